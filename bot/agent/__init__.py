@@ -1,0 +1,1 @@
+"""The conversation with the model, and its tools."""

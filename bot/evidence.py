@@ -1,0 +1,79 @@
+"""What the proof found, as plain data."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class Verdict(StrEnum):
+    """Best first."""
+
+    PROVEN = "proven"
+    UNPROVEN = "unproven"
+    NEEDS_REVIEW = "needs_review"
+    INCONCLUSIVE = "inconclusive"
+    FAILED = "failed"
+
+
+REVIEW_RULES = frozenset(
+    {
+        "test_removed",
+        "test_skipped",
+        "test_weakened",
+        "expectation_changed",
+        "test_config_changed",
+        "detects_tests",
+        "forged_report",
+    }
+)
+
+
+class Finding(BaseModel, frozen=True):
+    rule: str
+    path: str
+    message: str
+
+
+class RunSummary(BaseModel, frozen=True):
+    name: str  # base, before, after, original, or the name of a confirming run
+    command: str
+    passed: int
+    failed: int
+    skipped: int
+    exit_code: int
+    seconds: float
+    cached: bool = False
+    problem: str | None = None  # Why the run is no evidence.
+
+
+State = Literal["passed", "failed", "cannot load", "skipped", "absent", "flaky"]
+
+
+class Comparison(BaseModel, frozen=True):
+    """One row of the report's table."""
+
+    before: State
+    after: State
+    message: str = ""  # The failure: after the patch if it fails there, else before.
+
+
+class Proof(BaseModel, frozen=True):
+    fixed: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()
+    already_failing: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    comparisons: dict[str, Comparison] = {}  # For every test in the lists above.
+    runs: tuple[RunSummary, ...] = ()
+    scope: Literal["all", "affected"] = "all"
+    notes: tuple[str, ...] = ()  # What a reviewer should know about how the runs were made.
+
+
+class Judgement(BaseModel, frozen=True):
+    verdict: Verdict
+    reason: str  # One sentence for a person.
+    proof: Proof
+    tests_passed: bool  # The after run gave a usable report, ran tests, and none failed.
+    test_output: str  # Of the run that explains the verdict best.

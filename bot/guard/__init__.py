@@ -1,0 +1,1 @@
+"""Risk levels for commands and patches."""

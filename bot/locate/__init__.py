@@ -1,0 +1,1 @@
+"""Ranking the files that an issue is about, with no model."""

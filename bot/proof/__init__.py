@@ -1,0 +1,1 @@
+"""The test runs, and the verdict that follows from them."""

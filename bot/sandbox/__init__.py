@@ -1,0 +1,1 @@
+"""Where the repository's code runs."""

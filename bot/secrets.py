@@ -1,0 +1,47 @@
+"""Known secret values, and their removal from anything that leaves the controller."""
+
+import base64
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+from urllib.parse import quote
+
+MASK = "***"
+SHORTEST_SECRET = 8  # Shorter values are placeholders, such as Ollama's key, and would match ordinary words.
+_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|APIKEY|(API|PRIVATE|ACCESS|SECRET)_KEY)$", re.IGNORECASE)
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        stripped = {value.strip() for value in values}
+        forms = {form for value in stripped if len(value) >= SHORTEST_SECRET for form in _forms(value)}
+        self._forms = sorted(forms, key=len, reverse=True)
+
+    @classmethod
+    def from_environment(cls, environ: Mapping[str, str], *more: str) -> Self:
+        return cls([*(value for name, value in environ.items() if _SECRET_NAME.search(name)), *more])
+
+    def redact(self, text: str) -> str:
+        for form in self._forms:
+            text = text.replace(form, MASK)
+        return text
+
+    def redact_json(self, value: Any) -> Any:
+        """Redact every string in a JSON value. Redacting its serialised form would miss escaped characters."""
+        if isinstance(value, str):
+            return self.redact(value)
+        if isinstance(value, dict):
+            return {self.redact(key): self.redact_json(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.redact_json(item) for item in value]
+        return value
+
+    def occur_in(self, content: bytes) -> bool:
+        return any(form.encode(errors="surrogateescape") in content for form in self._forms)
+
+
+def _forms(value: str) -> set[str]:
+    raw = value.encode(errors="surrogateescape")
+    # The second is how actions/checkout saves a token.
+    encoded = (base64.b64encode(plain).decode().rstrip("=") for plain in (raw, b"x-access-token:" + raw))
+    return {value, quote(raw, safe=""), *encoded}

@@ -1,0 +1,120 @@
+"""The settings, with their defaults. `settings_file` reads them."""
+
+from pathlib import PurePosixPath
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+DEFAULT_MODEL = "gpt-6.2-sol"
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _script(value: Any) -> Any:
+    return " && ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _inside_repository(path: str) -> str:
+    if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+        raise ValueError("must be a path inside the repository, without `..`")
+    return str(PurePosixPath(path))
+
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Command = Annotated[str | None, BeforeValidator(_script)]
+RelativePath = Annotated[str, AfterValidator(_inside_repository)]
+
+
+class Section(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False):
+    pass
+
+
+class Price(Section, frozen=True):
+    """Dollars per million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached: NonNegativeFloat | None = None
+
+
+class ModelSettings(Section, frozen=True):
+    name: str = Field(DEFAULT_MODEL, min_length=1)
+    api: Annotated[Literal["auto", "responses", "chat"], AnyCase] = "auto"
+    escalate: str | None = None
+    effort: str | None = None
+    temperature: NonNegativeFloat | None = None
+    price: Price | None = None
+    timeout: PositiveFloat = 600
+
+
+class SuiteSettings(Section, frozen=True):
+    command: Command = None
+    report: str | None = None
+    directory: RelativePath = "."
+    paths: Names = ()
+    scope: Annotated[Literal["all", "affected"], AnyCase] = "all"
+    timeout: PositiveFloat = 900
+    strength_seconds: NonNegativeFloat = 30
+
+
+class LintSettings(Section, frozen=True):
+    command: Command = None
+    fix: Command = None
+
+
+class SandboxSettings(Section, frozen=True):
+    kind: Annotated[Literal["bubblewrap", "docker", "none"] | None, AnyCase] = None
+    image: str | None = None
+    dockerfile: RelativePath | None = None
+    env: Names = ()
+    mounts: Names = ()
+    ports: Annotated[tuple[Annotated[int, Field(ge=1, le=65535)], ...], BeforeValidator(_listed)] = ()
+    memory_mb: PositiveInt = 4096
+    processes: PositiveInt = 1024
+
+    @property
+    def chosen_kind(self) -> str:
+        return self.kind or ("docker" if self.image or self.dockerfile else "bubblewrap")
+
+
+class BudgetSettings(Section, frozen=True):
+    requests: PositiveInt = 60
+    attempts: PositiveInt = 15
+    candidates: PositiveInt = 1
+    minutes: PositiveFloat = 30
+    cost_usd: PositiveFloat = 2
+
+
+class GuardrailSettings(Section, frozen=True):
+    protected_paths: Names = ()
+    allowed_dependencies: Names = ()
+    max_files: PositiveInt = 100
+    max_patch_mb: PositiveFloat = 4
+    max_file_mb: PositiveFloat = 10
+
+
+class TriggerSettings(Section, frozen=True):
+    label: str = "miracle"
+    allowed_bots: Names = ()
+    runs_per_issue: PositiveInt = 10
+    runs_per_day: PositiveInt = 50
+
+
+class Settings(Section, frozen=True):
+    model: Annotated[ModelSettings, BeforeValidator(lambda v: {"name": v} if isinstance(v, str) else v)] = (
+        ModelSettings()
+    )
+    setup: Command = None
+    test: SuiteSettings = SuiteSettings()
+    lint: LintSettings = LintSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    budget: BudgetSettings = BudgetSettings()
+    guardrails: GuardrailSettings = GuardrailSettings()
+    triggers: TriggerSettings = TriggerSettings()
+    # Reserved names: accepted, and reported as having no effect.
+    chores: tuple[dict[str, Any], ...] = ()
+    memory: dict[str, Any] = {}
+    mcp: dict[str, Any] = {}

@@ -1,0 +1,1 @@
+"""Copies of the checkout, and the trees and patches made from them."""
