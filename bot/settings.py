@@ -88,12 +88,19 @@ class BudgetSettings(Section, frozen=True):
     cost_usd: PositiveFloat = 2
 
 
+RiskLevel = Annotated[Literal["low", "medium", "high", "refused"], AnyCase]
+
+
 class GuardrailSettings(Section, frozen=True):
     protected_paths: Names = ()
     allowed_dependencies: Names = ()
     max_files: PositiveInt = 100
     max_patch_mb: PositiveFloat = 4
     max_file_mb: PositiveFloat = 10
+    # These three add to, and override, the tables of the same names in templates/guardrails.yml.
+    commands: dict[Annotated[str, Field(pattern=r"\S")], RiskLevel] = {}
+    calls: dict[Annotated[str, Field(pattern=r"^[\w.]+$")], RiskLevel] = {}
+    bandit: dict[Annotated[str, Field(pattern=r"^[Bb]\d{3}$")], RiskLevel] = {}
 
 
 class TriggerSettings(Section, frozen=True):
@@ -104,9 +111,7 @@ class TriggerSettings(Section, frozen=True):
 
 
 class Settings(Section, frozen=True):
-    model: Annotated[ModelSettings, BeforeValidator(lambda v: {"name": v} if isinstance(v, str) else v)] = (
-        ModelSettings()
-    )
+    model: ModelSettings = ModelSettings()
     setup: Command = None
     test: SuiteSettings = SuiteSettings()
     lint: LintSettings = LintSettings()

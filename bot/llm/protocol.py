@@ -1,0 +1,61 @@
+"""A conversation, in the same terms for every endpoint."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Protocol
+
+from pydantic import BaseModel, Field
+
+from bot.errors import MiracleError
+from bot.result import Usage
+
+Json = dict[str, Any]
+
+
+class Message(BaseModel, frozen=True):
+    type: Literal["message"] = "message"
+    role: Literal["system", "user"] = "user"
+    text: str
+
+
+class ToolCall(BaseModel, frozen=True):
+    id: str
+    name: str
+    arguments: str  # As the model wrote them, which need not be JSON.
+
+
+class Reply(BaseModel, frozen=True):
+    type: Literal["reply"] = "reply"
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    stop: Literal["done", "cut_off", "refused"] = "done"
+    usage: Usage = Usage(requests=1)
+    model: str = ""
+    api: str = ""
+    raw: tuple[Json, ...] = ()  # Sent back whole, since providers keep reasoning and signatures in it.
+
+
+class ToolResult(BaseModel, frozen=True):
+    type: Literal["result"] = "result"
+    call_id: str
+    text: str
+    failed: bool = False  # A refusal or a failed edit.
+
+
+Item = Annotated[Message | Reply | ToolResult, Field(discriminator="type")]
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Json
+
+
+class ContextOverflow(MiracleError):
+    """The conversation is longer than the model takes."""
+
+
+class Model(Protocol):
+    def reply(self, name: str, conversation: Sequence[Item], tools: Sequence[Tool], seconds: float) -> Reply:
+        """The next reply of the model `name`, within `seconds`. Raises `MiracleError` when there will be none."""

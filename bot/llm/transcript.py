@@ -1,0 +1,59 @@
+"""`transcript.jsonl`, and the model that plays one back."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from bot.errors import MiracleError, SetupError
+from bot.llm.protocol import Item, Reply, Tool
+from bot.result import Usage
+from bot.secrets import Secrets
+
+FORMAT = 1
+MAX_BYTES = 100_000_000
+_ITEM: TypeAdapter[Item] = TypeAdapter(Item)
+
+
+def write_transcript(path: Path, items: Iterable[Item], secrets: Secrets) -> None:
+    entries = [{"format": FORMAT}, *(item.model_dump(exclude={"raw"}) for item in items)]
+    path.write_text("".join(json.dumps(secrets.redact_json(entry)) + "\n" for entry in entries))
+
+
+def read_transcript(path: Path) -> list[Item]:
+    remedy = "Give --replay the transcript.jsonl of an earlier run."
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise SetupError(f"{path} is larger than {MAX_BYTES:,} bytes. {remedy}")
+        lines = path.read_bytes().splitlines()
+    except OSError as error:
+        raise SetupError(f"{path} cannot be read ({error.strerror}). {remedy}") from None
+    items = []
+    for number, line in enumerate(lines, 1):
+        try:
+            entry = json.loads(line) if line.strip(b"\xef\xbb\xbf \t") else {"format": FORMAT}
+            if "format" not in entry:
+                items.append(_ITEM.validate_python(entry))
+            elif entry["format"] != FORMAT:
+                raise SetupError(f"{path} has format {entry['format']}, and this Miracle reads {FORMAT}. Upgrade it.")
+        except (ValueError, TypeError, ValidationError):
+            raise SetupError(f"{path}, line {number}: this is no transcript entry. {remedy}") from None
+    return items
+
+
+class Replay:
+    """Gives the recorded replies in order, whatever it is asked. It uses no tokens."""
+
+    def __init__(self, path: Path, skip: int = 0) -> None:
+        self._path = path
+        self._replies = iter([item for item in read_transcript(path) if isinstance(item, Reply)][skip:])
+
+    def reply(self, name: str, conversation: Sequence[Item], tools: Sequence[Tool], seconds: float) -> Reply:
+        reply = next(self._replies, None)
+        if reply is None:
+            raise MiracleError(
+                f"The run needs more replies than {self._path.name} holds. "
+                "Replay it on the commit and with the settings that it was recorded with."
+            )
+        return reply.model_copy(update={"usage": Usage(requests=1)})

@@ -1,0 +1,1 @@
+"""Prompts, reports, comments and workflows: data that ships with the package."""
