@@ -1,0 +1,83 @@
+"""Whether a file parses. Nothing in it is run."""
+
+import ast
+import json
+import re
+import tomllib
+import warnings
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+import yaml
+
+# Files named .json that their readers allow comments and trailing commas in.
+_JSONC_PATH = re.compile(
+    r"\.jsonc$|(^|/)\.(vscode|devcontainer)/|(^|/)([tj]sconfig[^/]*|\.[^/]*|deno|biome|turbo|tslint|typedoc|rush|nx"
+    r"|devcontainer|renovate|pyrightconfig|appsettings[^/]*|launchsettings|api-extractor|cspell)\.json$"
+)
+_STRING = r'("(?:[^"\\\n]|\\.)*"?)'
+_JSON_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
+_TEMPLATE_TAG = re.compile(rb"(?<!\$)\{\{|\{%|<%")
+# Where files are broken on purpose, or are only completed later.
+_SAMPLE_PATH = re.compile(r"\{\{|(^|/)(fixtures?|__fixtures__|testdata|test_data)/|(^|/)tests?/(.*/)?(data|invalid)/")
+
+
+def syntax_error(path: str, content: bytes) -> str | None:
+    """The first error with its line, or None if the file parses or is of a kind that is not checked."""
+    name = path.lower()
+    check = _CHECKS.get(PurePosixPath(name).suffix)
+    if check is None or _SAMPLE_PATH.search(name):
+        return None
+    try:
+        check(name, content)
+    except (RecursionError, MemoryError):  # The parser's limit, which the file's own reader may not have.
+        return None
+    except (SyntaxError, ValueError, yaml.YAMLError) as error:
+        return None if _is_template(name, content) else _describe(error)
+    return None
+
+
+def parse_python(content: bytes) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(content)
+
+
+def _check_json(name: str, content: bytes) -> None:
+    text = content.decode("utf-8-sig")
+    if _JSONC_PATH.search(name):
+        for allowed in (_JSON_COMMENT, _TRAILING_COMMA):
+            text = allowed.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
+    if text.strip():
+        json.loads(text, parse_int=str)
+
+
+def _check_yaml(name: str, content: bytes) -> None:
+    # Events only: building values would trip over an application's own tags.
+    for _ in yaml.parse(content, Loader=yaml.SafeLoader):
+        pass
+
+
+def _is_template(name: str, content: bytes) -> bool:
+    if name.endswith((".yml", ".yaml")):
+        return _TEMPLATE_TAG.search(content) is not None
+    return "template" in name and _TEMPLATE_TAG.search(content) is not None
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, SyntaxError | json.JSONDecodeError) and error.lineno:
+        return f"line {error.lineno}: {error.msg}"
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + 1}: {error.problem}"
+    return str(error)
+
+
+_CHECKS: dict[str, Callable[[str, bytes], object]] = {
+    ".py": lambda _, content: parse_python(content),
+    ".pyi": lambda _, content: parse_python(content),
+    ".json": _check_json,
+    ".jsonc": _check_json,
+    ".toml": lambda _, content: tomllib.loads(content.decode("utf-8-sig")),
+    ".yml": _check_yaml,
+    ".yaml": _check_yaml,
+}
