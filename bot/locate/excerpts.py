@@ -1,0 +1,143 @@
+"""Picks the lines of code that an issue is most likely about, within a budget of characters."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from bot.locate.blocks import Block, Source
+from bot.locate.clues import Clues
+from bot.locate.words import Query, bm25, scaled
+
+_LONGEST_DOCSTRING = 6
+_SMALLEST_GAP = 4  # A shorter gap costs less to show than to mark.
+_HEADING_COST = 40
+_IMPORT = re.compile(r"(import|from|use|using|package|require|#include)\b|(const|let|var) .*\brequire\(")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    source: Source
+    block: Block
+    score: float
+
+
+def rank_blocks(clues: Clues, sources: Mapping[Source, float]) -> list[Candidate]:
+    """`sources` gives each file's own score, from 0 to 1."""
+    blocks = [(source, block) for source in sources for block in source.blocks]
+    query = Query(clues.terms)
+    bodies = {i: query.tally(source.text(_code_lines(block)).encode()) for i, (source, block) in enumerate(blocks)}
+    titles = {i: query.tally(f"{block.owner} {block.name}".encode()) for i, (_, block) in enumerate(blocks)}
+    weights = query.weigh(bodies.values())
+    by_body, by_title = scaled(bm25(bodies, weights)), scaled(bm25(titles, weights))
+    namesakes = Counter(block.name for _, block in blocks)
+    candidates = []
+    for i, (source, block) in enumerate(blocks):
+        named = min(clues.names.get(block.name, 0), 1) / namesakes[block.name]
+        pointed_at = max(_lines_pointed_at(clues, source, block).values(), default=0)
+        score = by_body[i] + by_title[i] / 2 + named / 2 + pointed_at
+        candidates.append(Candidate(source, block, score * sources[source]))
+    return sorted(candidates, key=lambda candidate: -candidate.score)
+
+
+def choose_lines(clues: Clues, candidates: Sequence[Candidate], budget: int) -> dict[Source, set[int]]:
+    """No block but the best may take more than a third of the budget."""
+    chosen: dict[Source, set[int]] = {}
+    left = budget
+    for candidate in candidates:
+        if left < budget / 20 or candidate.score <= candidates[0].score / 5:
+            break
+        source, block = candidate.source, candidate.block
+        lines = shortened(clues, source, block, budget // (3 if chosen else 2))
+        if not chosen:
+            lines |= import_lines(source, budget // 15)
+        cost = cost_of(source, lines - chosen.get(source, set()))
+        if lines and cost <= left:
+            chosen.setdefault(source, set()).update(lines)
+            left -= cost
+    return chosen
+
+
+def shortened(clues: Clues, source: Source, block: Block, limit: int) -> set[int]:
+    """The block under its class's first line, or if that is too long, its start and its most telling stretch."""
+    lines = _code_lines(block)
+    context = {block.owner_line} if block.owner_line else set()
+    if cost_of(source, {*context, *lines}) <= limit:
+        return {*context, *lines}
+    query, pointed_at = Query(clues.terms), _lines_pointed_at(clues, source, block)
+    tallies = {number: query.tally(source.lines[number - 1].encode()) for number in lines}
+    scores = scaled(bm25(tallies, query.weigh(tallies.values())))
+    context.update(lines[:2])
+    room = limit - cost_of(source, context) - _HEADING_COST
+    stretch = _best_stretch(
+        source, {number: scores[number] + 100 * pointed_at.get(number, 0) for number in lines}, room
+    )
+    return {*context, *stretch} if stretch else set()
+
+
+def import_lines(source: Source, limit: int) -> set[int]:
+    """From the first import to the end of the last, or as much of that end as fits."""
+    first_name = next(
+        (block.lines.start for block in source.blocks if block.name or block.owner), len(source.lines) + 1
+    )
+    starts = [number for number in range(1, first_name) if _IMPORT.match(source.lines[number - 1])]
+    if not starts:
+        return set()
+    end = starts[-1]
+    if source.lines[end - 1].rstrip().endswith(("(", "{")):
+        end = next((n for n in range(end, first_name) if source.lines[n - 1].startswith((")", "}"))), end)
+    lines: set[int] = set()
+    for number in range(end, starts[0] - 1, -1):
+        if cost_of(source, {*lines, number}) > limit:
+            break
+        lines.add(number)
+    return lines
+
+
+def cost_of(source: Source, lines: set[int]) -> int:
+    headings = sum(number - 1 not in lines for number in lines)
+    return headings * (_HEADING_COST + len(source.path)) + sum(len(source.lines[number - 1]) + 1 for number in lines)
+
+
+def show(source: Source, lines: set[int]) -> str:
+    """Word for word and without line numbers in front, so that an edit can quote it."""
+    shown = set(lines)
+    for number in lines:
+        after = next((n for n in range(number + 1, number + _SMALLEST_GAP) if n in lines), number)
+        if len(source.text(gap := range(number + 1, after))) < _HEADING_COST:
+            shown.update(gap)
+    parts = []
+    for _, run in groupby(enumerate(sorted(shown)), key=lambda pair: pair[1] - pair[0]):
+        numbers = [number for _, number in run]
+        ending = ", the end of the file" if numbers[-1] == len(source.lines) else ""
+        parts.append(f"--- {source.path} lines {numbers[0]}-{numbers[-1]}{ending}\n{source.text(numbers)}")
+    return "\n".join(parts)
+
+
+def _code_lines(block: Block) -> list[int]:
+    skipped = block.docstring if len(block.docstring) > _LONGEST_DOCSTRING else range(0)
+    return [number for number in block.lines if number not in skipped]
+
+
+def _lines_pointed_at(clues: Clues, source: Source, block: Block) -> dict[int, float]:
+    name = source.path.rpartition("/")[2]
+    return {
+        mention.line: mention.weight
+        for mention in clues.mentions
+        if mention.line and mention.line in block.lines and mention.path.replace("\\", "/").rpartition("/")[2] == name
+    }
+
+
+def _best_stretch(source: Source, scores: Mapping[int, float], room: int) -> list[int]:
+    numbers = list(scores)
+    best, best_total = range(0), -1.0
+    start, size, total = 0, 0, 0.0
+    for end, number in enumerate(numbers):
+        size, total = size + len(source.lines[number - 1]) + 1, total + scores[number]
+        while size > room and start <= end:
+            size, total = size - len(source.lines[numbers[start] - 1]) - 1, total - scores[numbers[start]]
+            start += 1
+        if total >= best_total:
+            best, best_total = range(start, end + 1), total
+    return [numbers[index] for index in best]

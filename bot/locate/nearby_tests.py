@@ -1,0 +1,46 @@
+"""The test file where a new test belongs, and enough of it to write one in the same style."""
+
+from collections.abc import Mapping, Sequence
+
+from bot.locate.blocks import Source
+from bot.locate.clues import Clues
+from bot.locate.excerpts import Candidate, cost_of, import_lines, rank_blocks, shortened
+from bot.locate.kinds import Kind, has_test_name, is_code, kind_of, module_parts
+from bot.locate.ranking import Ranked
+from bot.locate.words import scaled, terms_in
+
+_NOT_A_SUBJECT = frozenset({"test", "spec", "src", "lib"})
+
+
+def rank_tests(files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Sequence[Candidate]) -> list[str]:
+    """By their own match with the issue, and by being named after the likeliest file."""
+    tests = [path for path in files if kind_of(path) is Kind.TEST and is_code(path) and files[path].strip()]
+    tests = list(filter(has_test_name, tests)) or tests
+    own = {each.path: each.score for each in ranked}
+    matching = scaled({path: own.get(path, 0) for path in tests})
+    subject = module_parts(likely[0].source.path) if likely else [""]
+
+    def score(path: str) -> float:
+        parts = module_parts(path)
+        return matching[path] + _overlap(subject[-1:], parts[-1:]) / 2 + _overlap(subject[:-1], parts[:-1]) / 4
+
+    return sorted(tests, key=lambda path: (-score(path), path))
+
+
+def sample_lines(clues: Clues, source: Source, budget: int) -> set[int]:
+    """The imports, the nearest test, and the file's last lines if there is room."""
+    lines = import_lines(source, budget // 3)
+    candidates = [each for each in rank_blocks(clues, {source: 1}) if each.block.name]
+    tests = [each for each in candidates if "test" in each.block.name.lower()] or candidates
+    room = budget - cost_of(source, lines)
+    # A whole test shows the style better than part of a closer one.
+    whole = (each for each in tests[:5] if cost_of(source, set(each.block.lines)) <= room * 0.9)
+    if nearest := next(whole, tests[0] if tests else None):
+        lines |= shortened(clues, source, nearest.block, room)
+    ending = set(range(1, len(source.lines) + 1)[-4:])
+    return lines | ending if cost_of(source, lines | ending) <= budget else lines
+
+
+def _overlap(first: Sequence[str], second: Sequence[str]) -> float:
+    one, other = (set(terms_in(" ".join(parts).replace("_", " "))) - _NOT_A_SUBJECT for parts in (first, second))
+    return len(one & other) / (len(one | other) or 1)
