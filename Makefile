@@ -1,0 +1,67 @@
+PYTHON ?= python3
+UV ?= uv
+PYTEST_FLAGS ?= -n auto
+BIN := .venv/bin
+WORKFLOWS := $(wildcard .github/workflows/*.yml templates/workflows/*.yml)
+# `.ci/run` puts the programs that it installs here. Sandboxed tests need the path to be absolute.
+export PATH := $(PATH):$(CURDIR)/.tools/programs/bin
+
+.PHONY: demo test quick lint format tools lock clean
+.DELETE_ON_ERROR:
+
+demo: .venv/.runtime
+	$(BIN)/miracle demo
+
+test: .venv/.dev tools
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+quick: .venv/.dev tools
+	$(BIN)/pytest $(PYTEST_FLAGS) -m "not slow"
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/zizmor --offline --no-progress action.yml $(WORKFLOWS)
+	$(if $(shell PATH="$(PATH)" command -v actionlint),actionlint $(WORKFLOWS),@echo "Skipped: the program actionlint is not installed.")
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+.venv/.runtime: requirements.txt pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --require-hashes --no-deps -r requirements.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+.venv/.dev: .venv/.runtime requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps -r requirements-dev.txt
+	touch $@
+
+# What tests use besides programs. Without npm, the tests that need its packages skip and say so.
+tools: .tools/wheels/.done $(if $(shell command -v npm),.tools/node/.done .tools/github-openapi.json)
+
+.tools/wheels/.done: requirements.txt | .venv/.runtime
+	$(BIN)/pip download --quiet --require-hashes --no-deps --only-binary :all: -r requirements.txt -d $(@D)
+	touch $@
+
+.tools/node/.done: tests/support/node/package.json
+	mkdir -p $(@D)
+	cp $< $(@D)
+	npm install --no-package-lock --no-audit --no-fund --loglevel error --prefix $(@D)
+	touch $@
+
+.tools/github-openapi.json: tests/support/github_spec.py | .venv/.dev
+	$(BIN)/python -m tests.support.github_spec
+	touch $@
+
+# After a change to the dependencies in pyproject.toml. LOCK_FLAGS=--upgrade takes newer releases.
+LOCK := $(UV) pip compile --quiet pyproject.toml --universal --python-version 3.11 --custom-compile-command "make lock"
+lock:
+	$(LOCK) $(LOCK_FLAGS) --generate-hashes --only-binary :all: -o requirements.txt
+	$(LOCK) $(LOCK_FLAGS) --extra dev -c requirements.txt --no-annotate -o requirements-dev.txt
+
+clean:
+	rm -rf .venv .tools build dist *.egg-info .coverage .coverage.* .*_cache .hypothesis
