@@ -1,0 +1,154 @@
+"""`bubblewrap`: the host's toolchain, read-only, in namespaces that hold nothing else of the host."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from bot.errors import MiracleError, SetupError
+from bot.sandbox import ports, processes, view
+from bot.sandbox.base import Cut, Output, Request
+from bot.sandbox.local import LocalSandbox, kill_group
+from bot.sandbox.mounts import named_mounts, usable_mounts
+from bot.sandbox.script import launcher
+from bot.sandbox.toolchain import SYSTEM
+
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
+_OTHER_KINDS = "Or set `sandbox.image` to use Docker."
+_THREADS_PER_PROCESS = 4
+
+
+class Bubblewrap(LocalSandbox):
+    kind = "bubblewrap"
+    _bridge: ports.Bridge | None = None
+
+    def start(self) -> None:
+        program = shutil.which("bwrap")
+        if program is None:
+            install = "Install it: `sudo apt-get install bubblewrap`." if sys.platform == "linux" else "It needs Linux."
+            raise SetupError(f"The bubblewrap sandbox cannot run, since bwrap is not on PATH. {install} {_OTHER_KINDS}")
+        self._program = program
+        self._can_size = b"--size" in subprocess.run([program, "--help"], capture_output=True, env={}).stdout
+        self._mounts = named_mounts(self.settings.mounts, self.checkout)
+        self._system = [*view.system_arguments(), *view.own_etc_arguments(self.scratch)]
+        self._network = list(view.network_arguments(self.scratch, self.checkout, self.environ))
+        if self.settings.ports:
+            self._bridge = ports.Bridge(self.scratch / "ports", self.settings.ports)
+        try:
+            probe = self.run("true", self._probe_site(), timeout=30)
+        except _NotStarted as failure:
+            raise SetupError(
+                f"The bubblewrap sandbox cannot run here ({failure.said}). {remedy(failure.said)}"
+            ) from None
+        if probe.exit_code:
+            raise SetupError(f"The bubblewrap sandbox cannot run a command here: {probe.output.strip()}")
+
+    def close(self) -> None:
+        super().close()
+        if self._bridge:
+            self._bridge.close()
+
+    def _execute(self, request: Request, output: Output) -> int | Cut:
+        command = launcher(request.command, self.checkout, request.directory, self._setting_up(request))
+        request.site.tree.chmod(0o755)
+        with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status:
+            # Through a file, so that the values of variables are not on a command line for all to read.
+            arguments.write(b"".join(os.fsencode(argument) + b"\0" for argument in self._arguments(request)))
+            arguments.seek(0)
+            process = subprocess.Popen(
+                [self._program, "--args", str(arguments.fileno()), "--json-status-fd", str(status.fileno()), *command],
+                env={},  # The first process inside is a fork of bwrap, whose variables /proc would show.
+                cwd="/",
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=(arguments.fileno(), status.fileno()),
+                start_new_session=True,
+            )
+            ending = self._watch(process, request, output, lambda: _end(process, status.fileno()))
+            if ending == 1 and "exit-code" not in _reported(status.fileno()):
+                raise _NotStarted(output.text().strip())
+            return ending
+
+    def _setting_up(self, request: Request) -> Iterator[str]:
+        yield from self._preparation()
+        tasks = _THREADS_PER_PROCESS * self.settings.processes  # Holds a fork bomb until the next count.
+        yield f"{{ ulimit -c 0; ulimit -u {tasks} || ulimit -p {tasks}; }} 2>/dev/null"
+        if self._bridge and not request.network:
+            yield ports.relay_script(self.settings.ports)
+
+    def _arguments(self, request: Request) -> Iterator[str]:
+        """Later mounts cover earlier ones. None is made in a folder that commands can write to, bar the user's own."""
+        site, inside = request.site, self.inside(request.site)
+        yield from _ISOLATION
+        yield from ("--proc", "/proc", "--dev", "/dev")
+        for folder in ("/tmp", "/var/tmp", "/dev/shm"):
+            yield from ("--size", str(self.settings.memory_mb * 2**20)) if self._can_size else ()
+            yield from ("--tmpfs", folder)
+        yield from self._system
+        for folder in map(Path, self.toolchain.folders):
+            yield from view.read_only(folder)
+        yield from ("--share-net", *self._network) if request.network else ()
+        yield from view.hiding_arguments(self.toolchain.folders, self.environ)
+        yield from view.socket_arguments([*SYSTEM[:1], *self.toolchain.folders])
+        for source, target in ((site.tree, inside.tree), (site.home, inside.home), (site.exchange, inside.exchange)):
+            yield from ("--bind", str(source), str(target))
+        for path in usable_mounts(self._mounts, self.checkout, site):
+            yield from view.read_only(path)
+        if self._bridge:
+            yield from ("--ro-bind", str(self._bridge.folder), str(ports.INSIDE))
+        yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
+        for name, value in {"USER": view.user_name(), **self._variables(request)}.items():
+            yield from ("--setenv", name, value.replace("\0", ""))
+
+
+class _NotStarted(MiracleError):
+    """bwrap itself failed, which must never count as a failing test."""
+
+    def __init__(self, said: str) -> None:
+        super().__init__(f"The bubblewrap sandbox could not start a command ({said}). {remedy(said)}")
+        self.said = said
+
+
+def remedy(said: str) -> str:
+    if Path("/.dockerenv").exists() or Path("/run/.containerenv").exists():
+        return (
+            "In a container it needs `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+            "--security-opt systempaths=unconfined`, and a host that allows user namespaces."
+        )
+    if "setting up uid map" in said or "RTM_NEWADDR" in said:
+        return (
+            "AppArmor forbids its namespaces. Load the `bwrap-userns-restrict` profile, or run "
+            f"`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`. {_OTHER_KINDS}"
+        )
+    if "namespace" in said:
+        return (
+            "It needs user namespaces: `sudo sysctl -w user.max_user_namespaces=15000`, and on older Debian "
+            f"`sudo sysctl -w kernel.unprivileged_userns_clone=1`. {_OTHER_KINDS}"
+        )
+    return f"Check the path that it names, and `sandbox.mounts`. {_OTHER_KINDS}"
+
+
+def _reported(status: int) -> dict[str, int]:
+    lines = os.pread(status, 4096, 0).split(b"\n")[:-1]
+    return {name: value for line in lines for name, value in json.loads(line).items()}
+
+
+def _end(process: subprocess.Popen[bytes], status: int) -> None:
+    """The sandbox's first process takes all others with it, and is the last to go."""
+    first = _reported(status).get("child-pid")
+    if first and process.poll() is None:
+        with suppress(ProcessLookupError):
+            os.kill(first, signal.SIGKILL)
+    if process.poll() is None:
+        kill_group(process)
+    deadline = time.monotonic() + 10
+    while first and processes.is_running(first) and time.monotonic() < deadline:
+        time.sleep(0.001)

@@ -1,0 +1,37 @@
+"""Choosing a sandbox, and making sure that it works before anything depends on it."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from bot.errors import MiracleError
+from bot.sandbox.base import BaseSandbox
+from bot.sandbox.bubblewrap import Bubblewrap
+from bot.sandbox.protocol import Sandbox
+from bot.sandbox.unconfined import Unconfined
+from bot.settings import SandboxSettings
+
+
+@contextmanager
+def open_sandbox(settings: SandboxSettings, checkout: Path) -> Iterator[Sandbox]:
+    """Raises SetupError, with the remedy, if the chosen kind cannot run. No other kind is tried in its place."""
+    with ExitStack() as stack:
+        try:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="miracle-"))).resolve()
+            sandbox = _kind(settings.chosen_kind)(settings, checkout.resolve(), scratch)
+            stack.callback(sandbox.close)
+            sandbox.start()
+        except OSError as error:
+            raise MiracleError(
+                f"The sandbox cannot be prepared: {error}. Check that TMPDIR is writable and has free space."
+            ) from error
+        yield sandbox
+
+
+def _kind(name: str) -> type[BaseSandbox]:
+    if name == "docker":
+        from bot.sandbox.container import Container  # The docker library is slow to import.
+
+        return Container
+    return Unconfined if name == "none" else Bubblewrap

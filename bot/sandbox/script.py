@@ -1,0 +1,32 @@
+"""The lines of shell that run before each command, inside the sandbox."""
+
+import shlex
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+ENVIRONMENT_FOLDERS = (".venv", "venv", "env", ".env")
+
+# A virtual environment counts only if its interpreter is there: the host's is not, in a container.
+_SCRIPT = """\
+exec 2>&1 </dev/null
+{preparation}
+PATH="$HOME/.local/bin:$PATH"
+for venv in {environments}; do
+  if [ -f "$venv/pyvenv.cfg" ] && [ -x "$venv/bin/python" ]; then
+    export VIRTUAL_ENV="$venv" PATH="$venv/bin:$PATH"
+    break
+  fi
+done
+cd {directory} || exit 126
+if command -v bash >/dev/null; then exec bash -c "$1"; fi
+exec /bin/sh -c "$1"
+"""
+
+
+def launcher(command: str, tree: PurePosixPath, directory: str, preparation: Iterable[str] = ()) -> list[str]:
+    start = tree / directory
+    environments = [str(folder / name) for folder in dict.fromkeys((start, tree)) for name in ENVIRONMENT_FOLDERS]
+    script = _SCRIPT.format(
+        preparation="\n".join(preparation), environments=shlex.join(environments), directory=shlex.quote(str(start))
+    )
+    return ["/bin/sh", "-c", script, "sh", command]

@@ -1,0 +1,223 @@
+"""Finding the installations behind PATH, so that a sandbox can show them and nothing beside them."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.sandbox.script import ENVIRONMENT_FOLDERS
+from bot.sandbox.variables import toolchain_variables
+
+SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
+_PYTHON = "lib/python3*/os.py"
+# What shows that a folder is one installation and not somebody's home or project.
+_MARKERS = ("pyvenv.cfg", "conda-meta", _PYTHON, "pkg/tool", "lib/jvm.cfg", "lib/rustlib", "bin/m2.conf", "Cellar")
+_PARTS = ("lib", "lib64", "libexec", "include", "share")
+_MANAGER_PARTS = ("bin", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d")  # Beside `shims`.
+_HOMES = ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME")
+_SEARCH_PATHS = ("LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "PYTHONPATH", "NODE_PATH", "GEM_HOME", "GEM_PATH")
+_FIRST_PROGRAMS = ("python", "python3", "node", "go", "cargo", "rustc", "java", "mvn", "gradle")
+
+
+@dataclass(frozen=True)
+class Downloads:
+    """Packages that a tool keeps in the home folder."""
+
+    variable: str
+    default: str  # Below the home folder.
+    parts: tuple[str, ...] = (".",)  # The rest of the folder may hold credentials.
+    prefix: str = ""
+
+    def on_host(self, environ: Mapping[str, str]) -> Path:
+        named = "" if self.prefix else environ.get(self.variable)
+        if self.variable == "GOMODCACHE" and not named and environ.get("GOPATH"):
+            named = environ["GOPATH"].split(os.pathsep)[0] + "/pkg/mod"
+        return Path(named) if named else home_of(environ) / self.default
+
+
+_DOWNLOADS = (
+    Downloads("CARGO_HOME", ".cargo", ("registry", "git/db", "git/checkouts")),
+    Downloads("GOMODCACHE", "go/pkg/mod"),
+    Downloads("MAVEN_OPTS", ".m2/repository", prefix="-Dmaven.repo.local="),
+    Downloads("GRADLE_RO_DEP_CACHE", ".gradle/caches", ("modules-2",)),
+    Downloads("COREPACK_HOME", ".cache/node/corepack"),
+    Downloads("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
+    Downloads("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs"),
+)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    variables: Mapping[str, str]
+    folders: tuple[Path, ...]  # And single programs. None lies in another, in the system or in the checkout.
+    downloads: Mapping[Downloads, Path]
+    user_sites: tuple[Path, ...]
+
+    def download_variables(self, home: Path) -> dict[str, str]:
+        """The host's downloads, read-only, for each tool that `setup` gave none of its own."""
+        return {
+            kind.variable: f"{kind.prefix}{folder}"
+            for kind, folder in self.downloads.items()
+            if not os.path.lexists(home / kind.default / kind.parts[0])
+        }
+
+    def state(self) -> object:
+        """Installing or removing a program or a package changes the time of its folder."""
+        search = [Path(entry) for entry in self.variables["PATH"].split(os.pathsep)]
+        programs = [folder / name for folder in search for name in _FIRST_PROGRAMS]
+        tops = [*self.folders, Path("/usr"), Path("/usr/local")]
+        patterns = ("lib/python3*/*-packages", "*/lib/python3*/site-packages", "lib/node_modules", "toolchains/*/bin")
+        packages = [found for top in tops for pattern in patterns for found in sorted(top.glob(pattern))]
+        watched = [*programs, *packages, *self.user_sites, *self.folders, Path("/var/lib/dpkg/status")]
+        return self.variables, [(path, _changed(path)) for path in watched if path.name != "shims"]
+
+
+def find_toolchain(checkout: Path, directories: Iterable[Path], environ: Mapping[str, str]) -> Toolchain:
+    home = home_of(environ)
+    search = _search_path(environ)
+    variables = {**toolchain_variables(environ), "PATH": os.pathsep.join(search)}
+    if (rustup := Path(environ.get("RUSTUP_HOME") or home / ".rustup")).is_dir():
+        variables["RUSTUP_HOME"] = str(rustup)
+    downloads = {kind: kind.on_host(environ) for kind in _DOWNLOADS}
+    downloads = {kind: folder for kind, folder in downloads.items() if os.access(folder / kind.parts[0], os.R_OK)}
+    user_base = Path(environ.get("PYTHONUSERBASE") or home / ".local")
+    user_sites = tuple(sorted(user_base.glob("lib/python3*/site-packages")))
+
+    finder = _Finder(checkout, private_folders(checkout, environ))
+    for entry in [*search, *(f"{variables[name]}/bin" for name in _HOMES if name in variables)]:
+        finder.add_programs(Path(entry))
+    for name in ("RUSTUP_HOME", *_SEARCH_PATHS):
+        finder.add(*map(Path, variables.get(name, "").split(os.pathsep)))
+    finder.add(*user_sites, *(folder / part for kind, folder in downloads.items() for part in kind.parts))
+    finder.add(*(Path(environ.get("UV_PYTHON_INSTALL_DIR") or home / ".local/share/uv/python"),))
+    for directory in directories:
+        for name in ENVIRONMENT_FOLDERS:
+            finder.add_interpreter_of(directory / name)
+    return Toolchain(variables, outermost(finder.found), downloads, user_sites)
+
+
+def home_of(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("HOME") or "/nonexistent")
+
+
+def private_folders(checkout: Path, environ: Mapping[str, str]) -> set[Path]:
+    """Neither these nor any folder above them is ever shown whole."""
+    home = home_of(environ)
+    folders = [home / name for name in (".local/share", ".config", ".cache", ".cargo", ".m2", ".gradle", ".ssh")]
+    folders += [checkout, Path(tempfile.gettempdir()), *map(Path, ("/tmp", "/run", "/etc", "/var/tmp", "/proc"))]
+    folders += [Path(environ[name]) for name in ("RUNNER_TEMP", "XDG_RUNTIME_DIR") if environ.get(name)]
+    return {*folders, *map(_real, folders)}
+
+
+def outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
+    paths = set(paths)
+    return tuple(sorted(path for path in paths if paths.isdisjoint(path.parents)))
+
+
+class _Finder:
+    def __init__(self, checkout: Path, private: set[Path]) -> None:
+        self.found: set[Path] = set()
+        self._checkout = checkout
+        self._forbidden = private.union(*(folder.parents for folder in private))
+        self._visited: set[Path] = set()
+
+    def add(self, *paths: Path) -> None:
+        for path in paths:
+            if path.is_absolute() and not path.is_relative_to(self._checkout) and os.access(path, os.R_OK):
+                forms = {Path(os.path.normpath(path)), _real(path)}
+                if self._forbidden.isdisjoint(forms) and not _real(path).is_relative_to(self._checkout):
+                    self.found.update(form for form in forms if not _is_system(form))
+
+    def add_programs(self, folder: Path) -> None:
+        """A folder on PATH, its installation, and those of the programs that it links to."""
+        if not folder.is_absolute():
+            return
+        if folder.is_relative_to(self._checkout):
+            self.add_interpreter_of(folder.parent)
+            return
+        self.add(folder)
+        self._add_installation(folder)
+        if _is_system(folder) and not folder.is_relative_to("/usr/local"):
+            folder = Path("/etc/alternatives")  # The only way in which a distribution's links lead elsewhere.
+        if folder in self._visited or folder in self._forbidden:
+            return
+        self._visited.add(folder)
+        with suppress(OSError), os.scandir(folder) as entries:
+            for link in [Path(entry.path) for entry in entries if entry.is_symlink()]:
+                self._add_link_targets(link)
+
+    def add_interpreter_of(self, environment: Path) -> None:
+        """The repository may have written this link itself, so only a whole Python installation is accepted."""
+        for program in _hops(environment / "bin/python"):
+            prefix = program.parent.parent
+            if program.name.startswith(("python", "pypy")) and _has(prefix, (_PYTHON, "lib/pypy3*/os.py")):
+                self.add(prefix)
+        if (real := _real(environment)) != environment and _has(real, ("lib/python3*/site-packages",)):
+            self.add(*(real / part for part in ("bin", "lib", "lib64", "pyvenv.cfg") if _has(real, ("pyvenv.cfg",))))
+
+    def _add_link_targets(self, link: Path) -> None:
+        for program in _hops(link):
+            outside = not _is_system(program) and not program.is_relative_to("/etc") and program.parent != link.parent
+            if outside and os.access(program, os.X_OK) and program.is_file():
+                self.add(program, *(above for above in program.parents if above.name == "node_modules"))
+                self._add_installation(program.parent)
+
+    def _add_installation(self, programs: Path) -> None:
+        for folder in {programs, _real(programs)}:
+            prefix = folder.parent
+            if (
+                folder.name not in ("bin", "sbin", "shims", "condabin")
+                or prefix in self._forbidden
+                or _is_system(prefix)
+            ):
+                continue
+            if _has(prefix, _MARKERS):
+                self.add(prefix)
+                self.add_interpreter_of(prefix)
+            else:
+                managed = _MANAGER_PARTS if (prefix / "shims").is_dir() else ()
+                self.add(folder, *(prefix / part for part in (*_PARTS, *managed)))
+
+
+def _search_path(environ: Mapping[str, str]) -> list[str]:
+    """PATH as the user has it. uvx and pipx put Miracle's own environment there, which is not the user's doing."""
+    entries = [entry for entry in dict.fromkeys(environ.get("PATH", os.defpath).split(os.pathsep)) if entry]
+    own = Path(sys.prefix)
+    if "archive-v0" in own.parts or _has(own, ("uv-receipt.toml", "pipx_metadata.json")):
+        return [entry for entry in entries if Path(entry) != own / "bin"]
+    return entries
+
+
+def _hops(link: Path) -> Iterator[Path]:
+    """Each name on the way from a link to its file."""
+    with suppress(OSError):
+        for _ in range(10):
+            link = Path(os.path.normpath(_real(link.parent) / link.readlink()))
+            yield link
+    yield _real(link)
+
+
+def _has(folder: Path, patterns: Iterable[str]) -> bool:
+    with suppress(OSError):
+        return any(next(folder.glob(pattern), None) for pattern in patterns)
+    return False
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _is_system(path: Path) -> bool:
+    return f"{path}/".startswith(_SYSTEM_PREFIXES)
+
+
+def _changed(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return None
+
+
+_SYSTEM_PREFIXES = tuple(f"{folder}/" for folder in SYSTEM)

@@ -1,0 +1,114 @@
+"""The user's repository. It is only read, with commands that run nothing, until `apply_to_checkout`."""
+
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from bot.errors import SetupError
+from bot.workspace.git import Git, GitError
+
+# These say how files on disk map to files in a commit. They are values, and none can name a program.
+_FILE_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|excludesfile)$"
+_USERS_CONFIGURATION = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+
+
+@dataclass(frozen=True)
+class Repository:
+    git: Git
+    own: Path  # Holds HEAD and the index.
+    common: Path  # Holds the objects and refs. It differs in a linked worktree.
+    object_format: str
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        """`path` is the top of a checkout, or a bare repository."""
+        path = path.absolute()
+        git = Git(path / ".git" if os.path.lexists(path / ".git") else path)
+        try:
+            answer = git.text("rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
+        except GitError as error:
+            raise SetupError(f"{path} is not a git repository that can be read ({error}). Clone it again.") from error
+        own, common, object_format = answer.split("\n")
+        return cls(git, Path(own), Path("/", common), object_format)
+
+    def find_commit(self, ref: str) -> str | None:
+        arguments = ("--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+        return self.git.text("rev-parse", *arguments, accept=(0, 1, 128)) or None
+
+    def commit(self, ref: str) -> str:
+        if commit := self.find_commit(ref):
+            return commit
+        if ref == "HEAD":
+            raise SetupError("The repository has no commit yet. Commit the project, then try again.")
+        raise SetupError(f"The repository has no commit named `{ref}`. Check the spelling, or fetch it first.")
+
+    def lend_objects(self, git: Git) -> Git:
+        """Only for commands that write no loose object: those update the times of the lender's files."""
+        quoted = str(self.common / "objects").replace("\\", "\\\\").replace('"', '\\"')
+        return git.given(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
+
+    def create_twin(self, folder: Path) -> Git:
+        """An empty repository that converts line ends and ignores files as this one does."""
+        twin = create_repository(folder, self.object_format)
+        users = {name: os.environ[name] for name in _USERS_CONFIGURATION if name in os.environ}
+        home = Path(os.environ.get("HOME", "/"))
+        defaults = {"GIT_CONFIG_GLOBAL": str(home / ".gitconfig"), "GIT_CONFIG_NOSYSTEM": "0"}
+        reader = self.git.given(**(defaults | users))
+        settings = {"core.excludesfile": str(Path(users.get("XDG_CONFIG_HOME") or home / ".config", "git/ignore"))}
+        for entry in reader.fields("config", "-z", "--get-regexp", _FILE_SETTINGS, accept=(0, 1, 128)):
+            name, has_value, value = entry.partition("\n")
+            settings[name] = value if has_value else "true"
+        settings["core.excludesfile"] = settings["core.excludesfile"].replace("~/", f"{home}/", 1)
+        for name in ("info/exclude", "info/attributes"):
+            if (self.common / name).is_file():
+                shutil.copyfile(self.common / name, folder / name)
+        settings |= {"core.safecrlf": "false", "core.looseCompression": "1", "core.fsync": "none"}
+        variables = {"GIT_CONFIG_COUNT": str(len(settings))}
+        for number, (name, value) in enumerate(settings.items()):
+            variables |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+        return twin.given(**variables)
+
+
+def create_repository(folder: Path, object_format: str) -> Git:
+    for name in ("objects/pack", "refs/heads", "refs/tags", "info"):
+        (folder / name).mkdir(parents=True)
+    extensions = "" if object_format == "sha1" else f"[extensions]\n\tobjectformat = {object_format}\n"
+    (folder / "config").write_text(f"[core]\n\trepositoryformatversion = {int(bool(extensions))}\n{extensions}")
+    (folder / "HEAD").write_text("ref: refs/heads/main\n")
+    return Git(folder)
+
+
+def find_checkout(path: Path) -> Path:
+    """The top of the checkout that holds `path`."""
+    if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises for a folder that cannot be entered.
+        raise SetupError(f"There is no folder {path}. Pass the project's folder with --repo.")
+    path = path.resolve()
+    for folder in (path, *path.parents):
+        if os.path.lexists(folder / ".git"):
+            Repository.at(folder)
+            return folder
+    raise SetupError(f"{path} is not in a git repository. Run Miracle in a checkout, or pass one with --repo.")
+
+
+def read_committed(repository: Path, ref: str, path: str) -> bytes | None:
+    try:
+        return Repository.at(repository).git.run("cat-file", "blob", "--end-of-options", f"{ref}:{path}")
+    except GitError:
+        return None
+
+
+def apply_to_checkout(checkout: Path, diff: bytes) -> None:
+    """Change the files, all or none, and leave the index alone."""
+    if not diff:
+        return
+    with tempfile.TemporaryDirectory(prefix="miracle-") as scratch:
+        git = Repository.at(checkout).create_twin(Path(scratch)).within(checkout.absolute())
+        try:
+            git.run("apply", "--whitespace=nowarn", stdin=diff)
+        except GitError as error:
+            raise SetupError(
+                f"The patch does not fit {checkout} as it is now ({error}). Merge patch.diff with `git apply --3way`."
+            ) from error

@@ -1,0 +1,160 @@
+"""The model's own lasting copy of the project."""
+
+import os
+import stat
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+
+from bot.site import Site
+from bot.workspace import names
+from bot.workspace.environment import Environment, folders_of
+from bot.workspace.files import PathError, read_inside, remove, resolve, write_inside
+from bot.workspace.patch import SUBMODULE, Tree
+from bot.workspace.replica import Replica, check_out
+from bot.workspace.scan import Signature, is_file_or_link, is_folder, scan, unlock
+from bot.workspace.store import Store, filters, not_ignored, stage, write_tree
+
+LARGEST_READ = 50_000_000
+LARGEST_SNAPSHOT = 500_000_000  # Of changed and new files together.
+
+
+class Desk:
+    """The copy is made in the background, so that the first request to the model need not wait for it."""
+
+    def __init__(
+        self, store: Store, checkout: Path, tree: Tree, environment: Environment, replica: Future[Replica]
+    ) -> None:
+        self._store = store
+        self._checkout = checkout
+        self._start = tree
+        self._environment = environment
+        self._replica = replica
+        self._tracked = frozenset(store.paths(tree))
+        self._submodules = frozenset(store.submodules(tree))
+        self._written: set[str] = set()  # Meant, even if named like a report or a credential.
+        self._restored: set[str] = set()  # Part of a tree already, even if ignored.
+
+    @property
+    def site(self) -> Site:
+        return self._replica.result().site
+
+    def relative(self, path: str) -> str:
+        """The path from the top of the tree, with links followed."""
+        return self._resolve(path, follow_last=True)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(self.site.tree / self.relative(path))  # noqa: PTH112 - It never raises.
+
+    def listing(self, path: str) -> list[str]:
+        """Names in order, those of folders ending in a slash."""
+        try:
+            with os.scandir(self.site.tree / self.relative(path)) as entries:
+                found = [entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
+        except OSError as error:
+            raise PathError(f"{path} cannot be listed: {error.strerror}.") from error
+        return sorted(name for name in found if name not in (".git/", "__pycache__/"))
+
+    def read(self, path: str) -> bytes | None:
+        relative = self.relative(path)
+        return None if relative == "." else read_inside(self.site.tree, relative, LARGEST_READ)
+
+    def write(self, path: str, content: bytes) -> None:
+        relative = self._outside_submodules(self.relative(path))
+        write_inside(self.site.tree, relative, content)
+        self._written.add(relative)
+        self._drop_bytecode(relative)
+
+    def delete(self, path: str) -> None:
+        """Delete a file, or a link rather than its target."""
+        relative = self._outside_submodules(self._resolve(path, follow_last=False))
+        try:
+            (self.site.tree / relative).unlink()
+        except OSError as error:
+            raise PathError(f"{path} cannot be deleted: {error.strerror}.") from error
+        self._drop_bytecode(relative)
+
+    def snapshot(self) -> Tree:
+        """The tracked files, and new ones that are not ignored, caches, reports or part of the environment."""
+        replica = self._replica.result()
+        files = {path: signed for path, signed in self._scan().items() if not is_folder(signed)}
+        touched = {path for path, signed in files.items() if signed != replica.as_made(path)}
+        known = self._tracked | self._restored
+        with self._store.index(self._start) as index:
+            git = index.within(self.site.tree)
+            changed = touched & known
+            pointers = {path for path, name in filters(git, changed).items() if name == "lfs"} - self._restored
+            new = not_ignored(git, (path for path in touched - known if not self._environment.provides(path)))
+            present = sorted([*(changed - pointers), *new])
+            self._refuse_bulk(present)
+            stage(git, present, self._tracked.difference(files))
+            return write_tree(git)
+
+    def restore(self, tree: Tree) -> None:
+        """Make the snapshot equal to `tree`. What lies outside snapshots stays."""
+        changes = [c for c in self._store.changes(self.snapshot(), tree) if SUBMODULE not in (c.old_mode, c.new_mode)]
+        deleted = {change.path for change in changes if change.status == "deleted"}
+        wanted = {change.path for change in changes} - deleted
+        for path in deleted:
+            self.delete(path)
+        with self._store.index(tree) as git:
+            check_out(git.within(self.site.tree), wanted, deleted)
+        for path in wanted:
+            self._drop_bytecode(path)
+        self._restored = (self._restored - deleted) | wanted
+
+    def _resolve(self, path: str, *, follow_last: bool) -> str:
+        return resolve(self.site.tree, self._checkout, path, follow_last=follow_last)
+
+    def _outside_submodules(self, path: str) -> str:
+        if inside := self._submodules & folders_of([path]):
+            raise PathError(f"{path} belongs to the submodule {min(inside)}, which a patch here cannot change.")
+        return path
+
+    def _scan(self) -> dict[str, Signature]:
+        root = self.site.tree
+        meant = self._tracked | self._written | self._restored
+        needed = folders_of(meant)
+        doubtful: set[str] = set()  # Folders that would be passed over, but for the files meant in them.
+
+        def keep(path: str, status: os.stat_result) -> bool:
+            parent, _, name = path.rpartition("/")
+            folder = stat.S_ISDIR(status.st_mode)
+            if not folder and not is_file_or_link(status.st_mode):
+                remove(root / path)  # git would wait for ever on a pipe named .gitignore.
+                return False
+            if not folder:
+                return path in meant or not (parent in doubtful or _is_clutter(name, folder=False))
+            if name.lower() == ".git" or path in self._submodules or len(path) > 1000:
+                return False
+            unlock(root / path, status)
+            if parent in doubtful or _is_clutter(name, folder=True) or names.is_installation(root / path):
+                doubtful.add(path)
+                return path in needed
+            return True
+
+        root.chmod(0o755)
+        return scan(root, keep)
+
+    def _refuse_bulk(self, paths: list[str]) -> None:
+        """A sparse file costs its maker nothing, and would keep git busy for hours."""
+        sizes = {}
+        for path in paths:
+            status = (self.site.tree / path).lstat()
+            sizes[path] = status.st_size
+            if stat.S_ISREG(status.st_mode) and not status.st_mode & stat.S_IRUSR:
+                (self.site.tree / path).chmod(status.st_mode | stat.S_IRUSR)
+        if sum(sizes.values()) > LARGEST_SNAPSHOT:
+            largest = max(sizes, key=sizes.__getitem__)
+            raise PathError(f"The changed files hold over {LARGEST_SNAPSHOT:,} bytes. Delete the largest, {largest}.")
+
+    def _drop_bytecode(self, path: str) -> None:
+        """Python would go on using it after an edit of the same size within the same second."""
+        file = Path(path)
+        if file.suffix == ".py":
+            with suppress(PathError):
+                remove(self.site.tree / self._resolve(str(file.parent / "__pycache__"), follow_last=False))
+
+
+def _is_clutter(name: str, *, folder: bool) -> bool:
+    return names.is_leftover(name, folder=folder) or names.is_credential(name, folder=folder)

@@ -1,0 +1,142 @@
+"""Reading and writing in folders that untrusted code has had its hands on."""
+
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from bot.errors import MiracleError
+
+MOST_LINKS = 40
+LONGEST_PATH = 1024
+
+
+class PathError(MiracleError):
+    """A path leaves its tree, or cannot be used for what was asked."""
+
+
+def parts_of(relative: str) -> tuple[str, ...]:
+    """The names in a path, which must go straight down from its root."""
+    path = _parse(relative)
+    if path.is_absolute() or ".." in path.parts or not path.parts:
+        raise PathError(f"{relative!r} is not a path inside the repository.")
+    return path.parts
+
+
+def resolve(root: Path, alias: Path, path: str, *, follow_last: bool = True) -> str:
+    """Where `path` leads within `root`, which commands know as `alias`. Nothing outside `root` is looked at."""
+    outside = PathError(f"{path!r} leads out of the repository. Use a path inside it.")
+
+    def steps(text: str) -> tuple[bool, list[str]]:
+        parsed = _parse(text)
+        if not parsed.is_absolute():
+            return False, list(parsed.parts)
+        for top in (alias, root):
+            if parsed.is_relative_to(top):
+                return True, list(parsed.relative_to(top).parts)
+        raise outside
+
+    reached: list[str] = []
+    _, pending = steps(path)
+    links = 0
+    while pending:
+        name = pending.pop(0)
+        if name.lower() == ".git":
+            raise PathError(f"{path!r} is inside .git, which is not part of the project.")
+        if name == "..":
+            if not reached:
+                raise outside
+            reached.pop()
+        elif (pending or follow_last) and os.path.islink(link := root.joinpath(*reached, name)):  # noqa: PTH114
+            if (links := links + 1) > MOST_LINKS:
+                raise PathError(f"{path!r} leads through a loop of links.")
+            from_top, more = steps(str(link.readlink()))
+            reached, pending = [] if from_top else reached, more + pending
+        else:
+            reached.append(name)
+    return "/".join(reached) or "."
+
+
+def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
+    """A regular file, never through a link; else None. PathError if it has more than `limit` bytes."""
+    *folders, name = parts_of(relative)
+    try:
+        with _open_folder(root, folders, create=False) as folder:
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    except OSError:
+        return None
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        if status.st_size > limit:
+            raise PathError(f"{relative} has {status.st_size:,} bytes, and the limit is {limit:,}.")
+        with os.fdopen(descriptor, "rb", closefd=False) as file:
+            return file.read(status.st_size)
+    finally:
+        os.close(descriptor)
+
+
+def write_inside(root: Path, relative: str, content: bytes) -> None:
+    """Put a new file in place of whatever has that name, keeping a file's mode. No link is followed."""
+    *folders, name = parts_of(relative)
+    draft = f".miracle-{os.urandom(8).hex()}"
+    try:
+        with _open_folder(root, folders, create=True) as folder:
+            try:
+                with os.fdopen(
+                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "wb"
+                ) as file:
+                    file.write(content)
+                    with suppress(FileNotFoundError):
+                        if stat.S_ISREG(mode := os.lstat(name, dir_fd=folder).st_mode):
+                            os.fchmod(file.fileno(), mode & 0o777)
+                os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=folder)
+    except OSError as error:
+        raise PathError(f"{relative} cannot be written: {error.strerror}.") from error
+
+
+def remove(path: Path) -> None:
+    """Remove a file, a link, or a folder with all in it."""
+    try:
+        if stat.S_ISDIR(path.lstat().st_mode):
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    except FileNotFoundError:
+        pass
+    except (OSError, RecursionError):
+        if not path.is_symlink():  # Folders that were locked, or nested too deeply for Python.
+            subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True, check=False)
+        subprocess.run(["rm", "-rf", path], capture_output=True, check=False)
+
+
+def _parse(text: str) -> PurePosixPath:
+    try:
+        encoded = os.fsencode(text)
+    except UnicodeError:
+        encoded = b"\0"
+    if b"\0" in encoded or len(encoded) > LONGEST_PATH:
+        raise PathError(f"{text[:80]!r} cannot be the name of a file.")
+    return PurePosixPath(text)
+
+
+@contextmanager
+def _open_folder(root: Path, names: Sequence[str], *, create: bool) -> Iterator[int]:
+    folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for name in names:
+            if create:
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=folder)
+            parent, folder = folder, os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            os.close(parent)
+        yield folder
+    finally:
+        os.close(folder)

@@ -1,0 +1,177 @@
+"""Trees, and what can be done with them without a copy on disk. Files are held as git would commit them."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from bot.errors import MiracleError, SetupError
+from bot.workspace.checkout import Repository
+from bot.workspace.files import parts_of
+from bot.workspace.git import Git, GitError, joined
+from bot.workspace.patch import ABSENT, REGULAR, SUBMODULE, Change, Patch, Tree, readings
+
+_STATUS: dict[str, Literal["added", "deleted"]] = {"A": "added", "D": "deleted"}
+_DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
+# Objects are copied as they are stored: searching for deltas or compressing again would only cost time.
+QUICK_PACK = ("pack-objects", "--quiet", "--window=0", "--compression=0", "--delta-base-offset")
+
+
+class Store:
+    """A private repository. Each operation has an index of its own, so threads can share it."""
+
+    def __init__(self, folder: Path, source: Repository) -> None:
+        self.git = source.create_twin(folder)
+        self._numbers = itertools.count()
+        self._no_object = "0" * (40 if source.object_format == "sha1" else 64)
+
+    def apply(self, tree: Tree, diff: bytes) -> Tree:
+        if not diff.removeprefix(b"\xef\xbb\xbf").strip():
+            return tree
+        refusals = []
+        for reading in readings(diff):
+            with self.index(tree) as git:
+                try:
+                    git.run("apply", "--cached", "--whitespace=nowarn", stdin=reading)
+                    return write_tree(git)
+                except GitError as error:
+                    refusals.append(error)
+        raise SetupError(f"The patch does not apply ({refusals[0]}). Make it with `git diff --binary` on this commit.")
+
+    def compose(self, tree: Tree, files: Mapping[str, bytes | None]) -> Tree:
+        """`None` deletes a file. One that exists keeps its mode."""
+        known = self._entries(tree)
+        entries: dict[str, tuple[str, str] | None] = {}
+        for path, content in files.items():
+            mode, _ = known.get(path, (REGULAR, ""))
+            entries[path] = None if content is None else (mode, self._save(content))
+        return self._with_entries(tree, entries)
+
+    def graft(self, tree: Tree, source: Tree, paths: Iterable[str]) -> Tree:
+        """`tree` with these paths as `source` has them, or lacks them."""
+        known = self._entries(source)
+        return self._with_entries(tree, {path: known.get(path) for path in paths})
+
+    def compare(self, base: Tree, tree: Tree) -> Patch:
+        diff = self.git.run(*_DIFF, "--patch", "--binary", base, tree) if base != tree else b""
+        return Patch(base, tree, self.changes(base, tree), diff)
+
+    def changes(self, base: Tree, tree: Tree) -> tuple[Change, ...]:
+        fields = self.git.fields(*_DIFF, "-z", base, tree) if base != tree else []
+        changes = []
+        for summary, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, _, _, letter = summary.removeprefix(":").split()
+            changes.append(Change(path, _STATUS.get(letter, "modified"), old_mode, new_mode))
+        return tuple(changes)
+
+    def paths(self, tree: Tree) -> list[str]:
+        """Files and links. Submodules are listed apart."""
+        return [path for path, (mode, _) in self._entries(tree).items() if mode != SUBMODULE]
+
+    def submodules(self, tree: Tree) -> list[str]:
+        return [path for path, (mode, _) in self._entries(tree).items() if mode == SUBMODULE]
+
+    def read(self, tree: Tree, path: str) -> bytes | None:
+        """A link reads as its target's name."""
+        try:
+            return self.git.run("cat-file", "blob", f"{tree}:{path}")
+        except GitError:
+            return None
+
+    def read_many(self, tree: Tree, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """Paths that the tree lacks are passed over."""
+        known = self._entries(tree)
+        wanted = [path for path in paths if path in known and known[path][0] != SUBMODULE]
+        request = joined((known[path][1] for path in wanted), b"\n")
+        with self.git.stream("cat-file", "--batch", "--buffer", stdin=request) as output:
+            for path in wanted:
+                size = output.readline().split()[-1]
+                if size != b"missing":
+                    yield path, output.read(int(size))
+                    output.read(1)
+
+    def search(self, tree: Tree, pattern: str, *, regex: bool) -> Iterator[tuple[str, int, str]]:
+        """Path, line number and line of each match in a text file. A regular expression is Perl's kind."""
+        if "\0" in pattern:
+            raise MiracleError("A search cannot hold a NUL character.")
+        arguments = ("grep", "-I", "-n", "-z", "--no-textconv", "-P" if regex else "-F", "-e", pattern)
+        if regex:  # A stream has no errors to read, so try the pattern on nothing first.
+            self.git.run(*arguments, self.git.text("mktree"), accept=(0, 1))
+        with self.git.stream(*arguments, tree) as output:
+            for record in output:
+                while record.count(b"\0") < 2 and (rest := output.readline()):  # A name with a newline in it.
+                    record += rest
+                name, number, line = record.split(b"\0", 2)
+                yield os.fsdecode(name[len(tree) + 1 :]), int(number), line.rstrip(b"\r\n").decode(errors="replace")
+
+    def take(self, source: Repository, objects: Iterable[str]) -> None:
+        """Copy objects in, with all that they refer to."""
+        destination = str(self.git.folder / "objects/pack/pack")
+        arguments = (*QUICK_PACK, "--revs", "--missing=allow-any", "--non-empty", destination)
+        source.lend_objects(self.git).run(*arguments, stdin=joined(objects, b"\n"))
+
+    @contextmanager
+    def index(self, tree: Tree | None = None) -> Iterator[Git]:
+        """git with a temporary index, which holds `tree`."""
+        file = self.git.folder / f"index-{next(self._numbers)}"
+        git = self.git.given(GIT_INDEX_FILE=str(file))
+        try:
+            if tree:
+                git.run("read-tree", tree)
+            yield git
+        finally:
+            file.unlink(missing_ok=True)
+
+    def _save(self, content: bytes) -> str:
+        return self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
+
+    def _entries(self, tree: Tree) -> dict[str, tuple[str, str]]:
+        """The mode and object of each path."""
+        rows = (row.partition("\t") for row in self.git.fields("ls-tree", "-r", "-z", tree))
+        return {path: (summary[:6], summary.rpartition(" ")[2]) for summary, _, path in rows}
+
+    def _with_entries(self, tree: Tree, entries: Mapping[str, tuple[str, str] | None]) -> Tree:
+        if not entries:
+            return tree
+        rows = (
+            "{} {}\t{}".format(*(entry or (ABSENT, self._no_object)), "/".join(parts_of(path)))
+            for path, entry in entries.items()
+        )
+        with self.index(tree) as git:
+            git.run("update-index", "--replace", "-z", "--index-info", stdin=joined(rows))
+            return write_tree(git)
+
+
+def write_tree(git: Git) -> Tree:
+    return Tree(git.text("write-tree", "--missing-ok"))  # A partial clone lacks the files that it did not check out.
+
+
+def stage(git: Git, present: Iterable[str], absent: Iterable[str] = ()) -> None:
+    """Unlike `git add`, this never looks into a submodule, where that repository's configuration would run."""
+    if gone := joined(absent):
+        git.run("update-index", "--force-remove", "-z", "--stdin", stdin=gone)
+    if there := joined(present):
+        git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=there)
+
+
+def filters(git: Git, paths: Iterable[str]) -> dict[str, str]:
+    """The paths that the user's git passes through a program, such as `lfs`, each with that filter's name."""
+    request = joined(paths)
+    fields = git.fields("check-attr", "-z", "--stdin", "filter", stdin=request) if request else []
+    named = zip(fields[::3], fields[2::3], strict=True)
+    return {path: name for path, name in named if name not in ("unspecified", "unset", "set")}
+
+
+def not_ignored(git: Git, paths: Iterable[str]) -> list[str]:
+    paths = list(paths)
+    if not paths:
+        return []
+    request = joined(f"./{path}" for path in paths)  # A leading colon would be read as an instruction.
+    ignored = set(git.fields("check-ignore", "--no-index", "-z", "--stdin", stdin=request, accept=(0, 1)))
+    return [path for path in paths if f"./{path}" not in ignored]
+
+
+def index_file(git: Git) -> Path:
+    return Path(git.variables["GIT_INDEX_FILE"])

@@ -1,0 +1,169 @@
+"""A run's private store and copies."""
+
+import errno
+import hashlib
+import itertools
+import tempfile
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from bot.errors import MiracleError, SetupError
+from bot.site import Site
+from bot.workspace.checkout import Repository, find_checkout
+from bot.workspace.desk import Desk
+from bot.workspace.environment import Environment, fingerprint_by_content, survey, survey_home
+from bot.workspace.files import remove
+from bot.workspace.git import full_disk
+from bot.workspace.history import write_history
+from bot.workspace.mirror import Layer
+from bot.workspace.patch import Tree
+from bot.workspace.replica import Replica
+from bot.workspace.scan import is_folder
+from bot.workspace.standing import StandingCheckout
+from bot.workspace.store import Store
+
+
+class Workspace(Store):
+    """Safe to share between threads."""
+
+    def __init__(self, checkout: Path, folder: Path) -> None:
+        self.checkout = checkout
+        self._repository = Repository.at(checkout)
+        super().__init__(folder / "store", self._repository)
+        self.head = self._repository.find_commit("HEAD")
+        self._folder = folder
+        self._standing = StandingCheckout(checkout, self._repository, self, folder)
+        self._commits: dict[Tree, tuple[Repository, str]] = {}
+        self._histories: dict[Tree, Layer] = {}
+        self._idle: list[Replica] = []
+        self._copy_numbers = itertools.count()
+        self._lock = threading.Lock()
+        self._history_lock = threading.Lock()
+        self._closing = threading.Event()
+        self._background = ThreadPoolExecutor(thread_name_prefix="desk")
+
+    def tracked_tree(self) -> Tree:
+        """The tracked files as they stand, uncommitted edits included."""
+        with self._lock, _disk_errors():
+            return self._standing.tracked_tree()
+
+    def working_tree(self) -> Tree:
+        """Also new files that are not ignored, installed, caches or credentials. Call it before `environment`."""
+        with self._lock, _disk_errors():
+            return self._standing.working_tree()
+
+    def commit_tree(self, ref: str, repository: Path | None = None) -> Tree:
+        source = Repository.at(repository) if repository else self._repository
+        commit = source.commit(ref)
+        tree = Tree(source.git.text("rev-parse", f"{commit}^{{tree}}"))
+        if tree not in self._commits:
+            self.take(source, [tree])
+            self._commits[tree] = (source, commit)
+        return tree
+
+    def merge_base(self, ref: str) -> str:
+        commits = self._repository.commit(ref), self._repository.commit("HEAD")
+        if base := self._repository.git.text("merge-base", *commits, accept=(0, 1)):
+            return base
+        shallow = (self._repository.common / "shallow").exists()
+        remedy = "Run `git fetch --unshallow`, or check out with `fetch-depth: 0`." if shallow else "Name another base."
+        raise SetupError(f"`{ref}` and HEAD have no commit in common here. {remedy}")
+
+    def environment(
+        self, tree: Tree, setup: Callable[[Site], None] | None = None, *, without: Collection[str] = ()
+    ) -> Environment:
+        """The checkout's untracked files, except `without`, and then what `setup` makes of them on `tree`."""
+        with self._lock, _disk_errors():
+            found = self._standing.environment(tree, without)
+        if setup is None:
+            return found
+        replica = self._prepare(tree, found)
+        setup(replica.site)
+        with _disk_errors():
+            return self._freeze(replica, tree, found)
+
+    @contextmanager
+    def fresh(self, tree: Tree, environment: Environment) -> Iterator[Site]:
+        """Exactly this tree and environment. Several can be open at once."""
+        replica = self._prepare(tree, environment)
+        try:
+            yield replica.site
+        finally:
+            with self._lock:
+                self._idle.append(replica)
+
+    def desk(self, tree: Tree, environment: Environment) -> Desk:
+        replica = self._background.submit(self._prepare, tree, environment, reuse=False)
+        return Desk(self, self.checkout, tree, environment, replica)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._background.shutdown(cancel_futures=True)
+
+    def _prepare(self, tree: Tree, environment: Environment, *, reuse: bool = True) -> Replica:
+        with _disk_errors():
+            with self._lock:
+                self._idle.sort(key=lambda idle: idle.environment is environment)
+                if reuse and self._idle:
+                    replica = self._idle.pop()
+                else:
+                    replica = Replica(self._folder / f"copy-{next(self._copy_numbers)}", self, self._closing)
+            replica.become(tree, environment, self._history(environment.origin))
+            return replica
+
+    def _history(self, tree: Tree) -> Layer:
+        with self._history_lock:
+            if tree not in self._histories:
+                source, commit = self._commits.get(tree, (self._repository, self.head))
+                if not source.common.is_dir():
+                    source, commit = self._repository, self.head
+                folder = self._folder / f"history-{next(self._copy_numbers)}"
+                self._histories[tree] = write_history(folder, self, source, commit, tree)
+            return self._histories[tree]
+
+    def _freeze(self, replica: Replica, tree: Tree, before: Environment) -> Environment:
+        """The copy that `setup` ran in is never used again, except to be copied."""
+        site = replica.site
+        tracked = frozenset(self.paths(tree))
+        entries = survey(site.tree, tracked | before.files.entries.keys(), credentials=True)
+        made = {path for path, signed in entries.items() if signed != replica.as_made(path)}
+        removed = sorted(before.files.entries.keys() - entries.keys() - before.tracked)
+        for path in made & tracked:
+            if is_folder(entries.pop(path)):
+                entries = {other: signed for other, signed in entries.items() if not other.startswith(f"{path}/")}
+        files, home = Layer(site.tree, entries), Layer(site.home, survey_home(site.home))
+        parts = (
+            fingerprint_by_content(files, (made - tracked) & entries.keys()),
+            fingerprint_by_content(home, home.entries),
+        )
+        fingerprint = hashlib.sha256(repr((before.fingerprint, parts, removed)).encode()).hexdigest()
+        return Environment(fingerprint, tree, tracked, files, home, tree)
+
+
+@contextmanager
+def open_workspace(checkout: Path) -> Iterator[Workspace]:
+    checkout = find_checkout(checkout)
+    with _disk_errors():
+        folder = Path(tempfile.mkdtemp(prefix="miracle-")).resolve()
+    try:
+        with _disk_errors():
+            workspace = Workspace(checkout, folder)
+        try:
+            yield workspace
+        finally:
+            workspace.close()
+    finally:
+        remove(folder)
+
+
+@contextmanager
+def _disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise full_disk() from error
+        raise MiracleError(f"The checkout cannot be copied: {error}. Check that file's permissions.") from error
