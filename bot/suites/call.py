@@ -1,0 +1,161 @@
+"""One run of a suite: its commands, its clock and the files that it leaves."""
+
+import json
+import os
+import posixpath
+import re
+import secrets
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from bot.sandbox.protocol import Finished, Sandbox
+from bot.site import Site
+from bot.suites.cases import CannotStart, NoEvidence
+from bot.suites.junit import REPORT_LIMIT, too_large
+from bot.suites.project import Project
+from bot.suites.protocol import Selection
+from bot.workspace import read_inside, write_inside
+
+NOT_FOUND = (126, 127)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_NOT_THE_PROJECT = frozenset({".git", "node_modules", "__pycache__", "site-packages", ".tox", ".nox", ".gradle"})
+
+
+class TimedOut(NoEvidence):
+    pass
+
+
+class Call:
+    def __init__(
+        self,
+        project: Project,
+        sandbox: Sandbox,
+        site: Site,
+        selection: Selection,
+        timeout: float,
+        patience: float,
+        cover: Sequence[str],
+    ) -> None:
+        self.project, self.site, self.selection = project, site, selection
+        self.timeout, self.patience, self.cover = timeout, patience, cover
+        self.started = time.monotonic()
+        self.inside = sandbox.inside(site)
+        self.outputs: list[str] = []
+        self.exit_code = 0
+        self.command = ""
+        self.stale: str | None = None
+        self.uncovered: Mapping[str, frozenset[int]] | None = None
+        self._sandbox = sandbox
+        self._folder = secrets.token_hex(6)  # New for each run, so nothing in it can be an earlier run's.
+
+    def shell(self, command: str, env: Mapping[str, str] | None = None) -> Finished:
+        """Run in the test directory. The first exit code other than 0 becomes the run's."""
+        directory = self.project.settings.directory
+        if not (self.site.tree / directory).is_dir():
+            raise CannotStart(f"There is no folder `{directory}` to run the tests in. Correct `test.directory`.")
+        left = max(self.timeout - (time.monotonic() - self.started), 0.1)
+        finished = self._sandbox.run(command, self.site, timeout=left, directory=directory, env=env)
+        self.outputs.append(finished.output)
+        self.exit_code = self.exit_code or finished.exit_code
+        if finished.timed_out:
+            raise TimedOut(
+                f"The tests did not finish within {self.timeout:g} s. One may hang; if not, raise `test.timeout`."
+            )
+        return finished
+
+    def no_report(self) -> NoEvidence:
+        last_words = "".join(self.plain("".join(self.outputs)).strip().splitlines()[-1:])[:300]
+        if self.exit_code in NOT_FOUND:
+            return CannotStart(
+                f"The test command `{self.command}` cannot start: {last_words or 'not found'}. "
+                "Install what it needs in `setup` or before Miracle runs, or correct `test.command`."
+            )
+        ending = f" It ended with: {last_words}" if last_words else ""
+        return NoEvidence(f"The test command exited with {self.exit_code} and wrote no report.{ending}")
+
+    def scratch(self, name: str = "") -> str:
+        """Where commands see a file of this run."""
+        return str(self.inside.exchange / self._folder / name)
+
+    def put(self, name: str, content: str = "") -> str:
+        write_inside(self.site.exchange, f"{self._folder}/{name}", content.encode(errors="surrogateescape"))
+        return self.scratch(name)
+
+    def lend(self, *names: str, **orders: object) -> None:
+        """Put helpers from templates/suites beside the `orders.json` that they read."""
+        for name in names:
+            self.put(name, (resources.files("bot.templates") / "suites" / name).read_text("utf-8"))
+        self.put("orders.json", json.dumps(orders))
+
+    def get(self, name: str) -> bytes | None:
+        return read_limited(self.site.exchange, f"{self._folder}/{name}")
+
+    def get_all(self, name: str) -> list[bytes]:
+        """The file, or the XML files in it if the command made it a folder."""
+        folder = self.site.exchange / self._folder / name
+        names = [f"{name}/{path}" for path in walk(folder) if path.endswith(".xml")] or [name]
+        return [content for name in names if (content := self.get(name)) is not None]
+
+    def get_json(self, name: str) -> Any:
+        if (content := self.get(name)) is None:
+            raise self.no_report()
+        return json.loads(content.decode(errors="replace"))
+
+    def read(self, local: str) -> str:
+        """A file of the tree under test, by its path from the test directory."""
+        return read_text(self.site, self.project.rooted(local))
+
+    def exists(self, path: str) -> bool:
+        return os.path.isfile(self.site.tree / path)  # noqa: PTH113 - Path.is_file raises for a name too long.
+
+    @cached_property
+    def files(self) -> list[str]:
+        return walk(self.site.tree)
+
+    def selected_files(self, wanted: Callable[[str], bool] = bool) -> list[str] | None:
+        """The files to run; None for all of them, as when a selected case does not know its file."""
+        files = [*self.selection.files, *(case.file or "" for case in self.selection.cases)]
+        if not files or not all(files):
+            return None
+        return sorted({file for file in files if self.exists(file) and wanted(file)})
+
+    def tree_path(self, path: str) -> str | None:
+        """A path that a command printed, from the repository's root. None if it is not in the tree."""
+        seen = posixpath.normpath(posixpath.join(self.inside.tree, self.project.settings.directory, path))
+        prefix = f"{self.inside.tree}/"
+        return seen.removeprefix(prefix) if seen.startswith(prefix) else "." if f"{seen}/" == prefix else None
+
+    def plain(self, text: str) -> str:
+        """Without colours, or the paths that differ from run to run."""
+        for path, name in self._temporary:
+            text = text.replace(path, name)
+        return _COLOUR.sub("", text) if "\x1b" in text else text
+
+    @cached_property
+    def _temporary(self) -> list[tuple[str, str]]:
+        return [(f"{self.inside.tree}/", ""), (f"{self.scratch()}/", "")]
+
+
+def read_limited(root: Path, relative: str) -> bytes | None:
+    path = root / relative
+    if os.path.isfile(path) and path.lstat().st_size > REPORT_LIMIT:  # noqa: PTH113
+        raise too_large()
+    return read_inside(root, relative, REPORT_LIMIT)
+
+
+def read_text(site: Site, path: str) -> str:
+    return (read_inside(site.tree, path, REPORT_LIMIT) or b"").decode("utf-8-sig", "replace")
+
+
+def walk(root: Path) -> list[str]:
+    """The files below a folder, without installed packages, and never through a link."""
+    found: list[str] = []
+    for folder, folders, names in () if root.is_symlink() else os.walk(root):
+        folders[:] = [name for name in folders if name not in _NOT_THE_PROJECT and "pyvenv.cfg" not in names]
+        prefix = folder[len(str(root)) + 1 :]
+        found.extend(posixpath.join(prefix, name) for name in names)
+    return sorted(found)

@@ -1,0 +1,94 @@
+"""A `test.command` of the user's own, which writes JUnit."""
+
+import posixpath
+from collections.abc import Sequence
+from functools import cached_property
+from shlex import quote
+
+from bot.sandbox.protocol import Sandbox
+from bot.site import Site
+from bot.suites import shell
+from bot.suites.call import Call
+from bot.suites.cases import NoEvidence
+from bot.suites.coverage import coverage_files, read_coverage
+from bot.suites.planting import Seed
+from bot.suites.project import Project
+from bot.suites.protocol import Case, Plant
+from bot.suites.python import KEEP_GOING, NO_TESTS, PythonRunner
+from bot.suites.reports import cases_from, fresh_reports, remove_reports
+from bot.suites.runner import Runner
+
+_TASK_FILES = {
+    "make": ("Makefile", "makefile", "GNUmakefile"),
+    "just": ("justfile", "Justfile"),
+    "tox": ("tox.ini", "tox.toml"),
+    "nox": ("noxfile.py",),
+}
+
+
+class CommandRunner(Runner):
+    """Runs the command whole. `known` is the runner behind it, as far as the command or the project shows."""
+
+    name = "command"
+    selects = False
+
+    def __init__(self, project: Project, sandbox: Sandbox, given: str, known: Runner) -> None:
+        super().__init__(project, sandbox, given)
+        self.known = known
+
+    @property
+    def command(self) -> str:
+        return self.given or ""
+
+    def collects(self, path: str) -> bool:
+        return self.known.collects(path)
+
+    def configures(self, path: str) -> bool:
+        return path in self._scripts or self.known.configures(path)
+
+    def needs_setup(self, path: str) -> bool:
+        return self.known.needs_setup(path)
+
+    def sow(self, seed: Seed, site: Site, sibling: str | None) -> Plant | None:
+        return self.known.sow(seed, site, sibling)
+
+    def execute(self, call: Call) -> list[Case]:
+        pattern = self.project.settings.report
+        patterns = [self.project.rooted(pattern), posixpath.normpath(pattern)] if pattern else []
+        call.put("started")  # Makes the folder that the report goes into.
+        old_coverage = coverage_files(call)
+        lines = remove_reports(call, patterns) + self.known.prepare(call)
+        if isinstance(self.known, PythonRunner):
+            lines += f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS {KEEP_GOING}"\n'
+        call.shell(lines + _with_report(self.command, call.scratch("report.xml")))
+        self.known.conclude(call)
+        cases = cases_from(call, self._reports(call, patterns))
+        if not cases and call.exit_code == NO_TESTS:
+            call.exit_code = 0
+        call.uncovered = read_coverage(call, old_coverage)
+        return cases
+
+    def _reports(self, call: Call, patterns: Sequence[str]) -> list[bytes]:
+        if reports := call.get_all("report.xml") or fresh_reports(call, patterns):
+            return reports
+        problem = call.no_report()
+        if type(problem) is NoEvidence and not patterns and "{report}" not in self.command:
+            raise NoEvidence(f"{problem} Have it write JUnit XML to `{{report}}`, or name its files in `test.report`.")
+        raise problem
+
+    @cached_property
+    def _scripts(self) -> frozenset[str]:
+        """The files of the project that the command starts, which decide what it reports."""
+        names: list[str] = []
+        for step in shell.steps(self.command):
+            words = [word for word in step if not shell.ASSIGNMENT.match(word)]
+            names += [shell.unquoted(word) for word in words[:2]]
+            names += [name for word in words[:1] for name in _TASK_FILES.get(shell.program(word), ())]
+        paths = {self.project.rooted(name) for name in names if self.project.has(name)}
+        return frozenset(path for path in paths if not self.known.collects(path))
+
+
+def _with_report(command: str, path: str) -> str:
+    for quoted in ('"{report}"', "'{report}'", "{report}"):
+        command = command.replace(quoted, quote(path))
+    return command

@@ -1,0 +1,176 @@
+"""Reads JUnit reports, whichever tool wrote them."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+from xml.etree import ElementTree
+
+from junitparser import Error, Failure, Skipped, TestCase
+
+from bot.suites.cases import NoEvidence, clip, worst
+from bot.suites.protocol import Case, Status
+
+REPORT_LIMIT = 64 * 2**20
+_CHUNK = 2**16
+
+_DECLARED_ENCODING = re.compile(rb"<\?xml[^>]{0,80}encoding=[\"']([\w.-]+)")
+_DOCTYPE = re.compile(r"(?:\s|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE", re.DOTALL)
+# Runners copy what tests print into their reports, colour codes and all, and XML forbids it even when escaped.
+_ILLEGAL = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff\ud800-\udfff]"
+    r"|&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?i:[0-8bcef]|1[\da-f]|d[89a-f][\da-f]{2}|fff[ef]));"
+)
+_METHOD_NAME = re.compile(r"\w+(\(\))?|Test\S+")
+_SCRIPT_FILE = re.compile(r"\.[cm]?[jt]sx?$")
+_LOAD_MESSAGES = {"collection failure", "collection skipped"}
+_LOAD_NAMES = {"[build failed]", "[setup failed]", "Test suite failed to run", "unittest.loader._FailedTest"}
+
+Outcome = Literal["passed", "failed", "errored", "skipped"]
+_STATUS = {"passed": Status.PASSED, "failed": Status.FAILED, "errored": Status.FAILED, "skipped": Status.SKIPPED}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One `testcase` element."""
+
+    classname: str
+    name: str
+    outcome: Outcome
+    message: str
+    file: str
+    suite: str
+    load_error: bool
+    passed_on_rerun: bool
+
+    @property
+    def id(self) -> str:
+        return f"{self.classname}::{self.name}" if self.classname else self.name
+
+
+def read_report(content: bytes) -> list[Entry]:
+    """Every `testcase`, at any depth. The totals in a report's headers are too often wrong to be used."""
+    if len(content) > REPORT_LIMIT:
+        raise too_large()
+    declared = _DECLARED_ENCODING.match(content)
+    try:
+        text = content.decode(declared[1].decode() if declared else json.detect_encoding(content), "replace")
+        text = _ILLEGAL.sub("\ufffd", text).lstrip()
+        if _DOCTYPE.match(text):
+            raise NoEvidence("The test report has a DOCTYPE, which can expand without limit, so it was not read.")
+        return list(_entries(text))
+    except (ElementTree.ParseError, LookupError, UnicodeError) as error:
+        raise NoEvidence(f"The test report is cut short or is not XML ({error}).") from error
+
+
+def too_large() -> NoEvidence:
+    return NoEvidence(
+        f"The test report is larger than the limit of {REPORT_LIMIT // 2**20} MB. Keep the tests' output out of it."
+    )
+
+
+def merge_attempts(entries: Iterable[Entry], *, by_pytest: bool = False) -> list[Case]:
+    """The tests of one report. `Case.file` is still as the report has it, or the suite's name."""
+    cases: list[Case] = []
+    latest: dict[tuple[str, str], tuple[int, Entry]] = {}
+    for entry in entries:
+        if not entry.name:
+            raise NoEvidence("The test report has a test with no name, so the run was cut short.")
+        case = Case(
+            entry.id,
+            _STATUS[entry.outcome],
+            entry.message,
+            entry.file or entry.suite,
+            entry.load_error,
+            entry.passed_on_rerun,
+        )
+        key = (entry.suite, case.id)
+        index, earlier = latest.get(key, (0, None))
+        if earlier and (by_pytest or entry.suite == "pytest" or _is_retry(earlier, entry)):
+            # Only the last attempt can be believed: pytest-rerunfailures writes the failed ones as passed.
+            cases[index] = replace(worst(cases[index], case), unsteady=entry.outcome == "passed")
+        else:
+            index = len(cases)
+            cases.append(case)
+        latest[key] = (index, entry)
+    return cases
+
+
+def _is_retry(earlier: Entry, entry: Entry) -> bool:
+    """A class or package cannot have two methods of one name, and only a test that did not pass is tried again."""
+    return (
+        earlier.outcome != "passed"
+        and entry.suite == entry.classname
+        and bool(_METHOD_NAME.fullmatch(entry.name))
+        and not _SCRIPT_FILE.search(entry.classname)
+    )
+
+
+def _events(text: str) -> Iterator[Any]:
+    parser: Any = ElementTree.XMLPullParser(("start", "end"))
+    start, size = 0, _CHUNK
+    while start < len(text):
+        parser.feed(text[start : start + size])
+        events = list(parser.read_events())
+        # Expat reads an unfinished token again with every chunk, so a huge one gets ever larger chunks.
+        start, size = start + size, _CHUNK if events else size * 2
+        yield from events
+    parser.close()
+    yield from parser.read_events()
+
+
+def _entries(text: str) -> Iterator[Entry]:
+    events = _events(text)
+    _, root = next(events)
+    if root.tag not in ("testsuites", "testsuite"):
+        raise NoEvidence(f"The test report is not JUnit XML: it starts with <{root.tag[:40]}>.")
+    suites = [root]
+    for event, element in events:
+        if element.tag == "testsuite" and element is not root:
+            if event == "start":
+                suites.append(element)
+            else:
+                suites.pop()
+        elif element.tag == "testcase" and event == "end":
+            yield _entry(element, suites[-1])
+            element.clear()
+
+
+def _entry(element: ElementTree.Element, suite: ElementTree.Element) -> Entry:
+    case = TestCase.fromelem(element)
+    results = case.result
+    outcome = _outcome(results, element.get("status"))
+    classname, name = case.classname or "", case.name or ""
+    return Entry(
+        classname,
+        name,
+        outcome,
+        clip("\n".join(_message(result.message or "", result.text or "") for result in results)),
+        element.get("file") or suite.get("file") or suite.get("filepath") or "",
+        suite.get("name", ""),
+        load_error=outcome != "passed" and _is_load_error(classname, name, results),
+        passed_on_rerun=outcome == "passed" and any(child.tag.startswith("flaky") for child in element),
+    )
+
+
+def _outcome(results: list[Any], status: str | None) -> Outcome:
+    kinds = {type(result) for result in results}
+    if Failure in kinds:
+        return "failed"
+    if Error in kinds:
+        return "errored"
+    return "skipped" if Skipped in kinds or status in ("notrun", "disabled") else "passed"
+
+
+def _is_load_error(classname: str, name: str, results: list[Any]) -> bool:
+    return (
+        name in _LOAD_NAMES
+        or classname in _LOAD_NAMES
+        or any(result.message in _LOAD_MESSAGES for result in results)
+        or (classname in ("test", name) and bool(_SCRIPT_FILE.search(name)) and " " not in name)
+    )
+
+
+def _message(summary: str, detail: str) -> str:
+    return detail if detail.strip().startswith(summary) else f"{summary}\n{detail}"

@@ -1,0 +1,69 @@
+"""Whether a change to a manifest alters what is installed or built, or only settings that are read afresh."""
+
+import configparser
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import Any
+
+_BUILD_TOOLS = (
+    *("setuptools", "poetry", "hatch", "pdm", "uv", "flit"),
+    *("maturin", "scikit-build", "meson-python", "pixi", "mypyc", "cython"),
+)
+_PROJECT_KEYS = ("name", "dependencies", "optional-dependencies", "dynamic", "scripts", "gui-scripts", "entry-points")
+_DESCRIPTIVE = ("version", "description", "authors", "maintainers", "classifiers", "keywords", "readme", "urls")
+_PACKAGE_KEYS = (
+    *("dependencies", "devDependencies", "peerDependencies", "optionalDependencies"),
+    *("overrides", "resolutions", "pnpm", "workspaces", "packageManager"),
+)
+
+
+def changes_build(path: str, old: bytes | None, new: bytes | None) -> bool:
+    """For a file that `needs_setup`. In doubt it does."""
+    name = PurePosixPath(path).name
+    essence = _requirements if name.endswith((".txt", ".in")) and name != "CMakeLists.txt" else _ESSENCE.get(name)
+    if essence is None:
+        return old != new
+    try:
+        before, after = (essence((content or b"").decode("utf-8-sig")) for content in (old, new))
+    except (ValueError, AttributeError, TypeError, RecursionError, configparser.Error):
+        return old != new
+    return bool(before != after)
+
+
+def _only(table: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: table[key] for key in keys if table.get(key)}
+
+
+def _pyproject(text: str) -> object:
+    data = tomllib.loads(text)
+    tools = _only(data.get("tool", {}), _BUILD_TOOLS)
+    return (
+        _only(data, ("build-system", "dependency-groups")),
+        _only(data.get("project", {}), _PROJECT_KEYS),
+        {(name, key): value for name, tool in tools.items() for key, value in tool.items() if key not in _DESCRIPTIVE},
+    )
+
+
+def _setup_cfg(text: str) -> object:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    return {name: dict(parser[name]) for name in parser.sections() if name.startswith(("options", "build"))}
+
+
+def _package_json(text: str) -> object:
+    data = json.loads(text or "{}")
+    scripts = _only(data.get("scripts", {}), ("preinstall", "install", "postinstall", "prepare", "build"))
+    return _only(data, _PACKAGE_KEYS), scripts
+
+
+def _requirements(text: str) -> object:
+    return {f" {line}".partition(" #")[0].strip() for line in text.splitlines()} - {""}
+
+
+_ESSENCE: dict[str, Callable[[str], object]] = {
+    "pyproject.toml": _pyproject,
+    "setup.cfg": _setup_cfg,
+    "package.json": _package_json,
+}

@@ -1,0 +1,49 @@
+"""The project as it stands on the base, which is what its runner is chosen from."""
+
+import posixpath
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from bot.settings import SuiteSettings
+from bot.workspace import Tree, Workspace
+
+Reader = Callable[[str], str]  # A file's text by its path from the test directory; empty if there is none.
+
+
+@dataclass(frozen=True)
+class Project:
+    workspace: Workspace
+    tree: Tree
+    settings: SuiteSettings
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        return frozenset(self.workspace.paths(self.tree))
+
+    @cached_property
+    def local_paths(self) -> frozenset[str]:
+        return frozenset(local for path in self.paths if (local := self.local(path)))
+
+    def rooted(self, local: str) -> str:
+        """A path from the test directory, as a path from the repository's root."""
+        return posixpath.normpath(posixpath.join(self.settings.directory, local))
+
+    def local(self, path: str) -> str | None:
+        """The reverse of `rooted`; None for what lies outside the test directory."""
+        prefix = "" if self.settings.directory == "." else f"{self.settings.directory}/"
+        return path.removeprefix(prefix) if path.startswith(prefix) else None
+
+    def has(self, *names: str) -> bool:
+        return any(self.rooted(name) in self.paths for name in names)
+
+    def read(self, local: str) -> str:
+        content = self.workspace.read(self.tree, self.rooted(local)) if self.has(local) else None
+        return (content or b"").decode("utf-8-sig", "replace")
+
+
+def dig(data: object, *keys: str) -> object:
+    """A nested value from a file that anyone may have written; None if the shape is another."""
+    for key in keys:
+        data = data.get(key) if isinstance(data, Mapping) else None
+    return data

@@ -1,0 +1,130 @@
+"""What all runners do alike. Each ecosystem adds how to call its tool and how to read the answer."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+from bot.sandbox.protocol import Sandbox
+from bot.site import Site
+from bot.suites.call import Call, TimedOut, read_text, walk
+from bot.suites.cases import CannotStart, NoEvidence, numbered
+from bot.suites.planting import Seed
+from bot.suites.project import Project
+from bot.suites.protocol import EVERYTHING, Case, Plant, Selection, SuiteRun
+
+log = logging.getLogger(__name__)
+
+OUTPUT_LIMIT = 200_000
+
+
+class Runner(ABC):
+    name: str
+    selects = True
+    configuration: tuple[str, ...] = ()  # Patterns of file names.
+    dependencies: tuple[str, ...] = ()
+
+    def __init__(self, project: Project, sandbox: Sandbox, given: str | None = None) -> None:
+        """`given` is the user's own way to call this runner."""
+        self.project, self.sandbox, self.given = project, sandbox, given
+
+    @property
+    @abstractmethod
+    def command(self) -> str:
+        """As a person would type it."""
+
+    @abstractmethod
+    def execute(self, call: Call) -> list[Case]:
+        """One case for each test. Raises NoEvidence."""
+
+    @abstractmethod
+    def collects(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def sow(self, seed: Seed, site: Site, sibling: str | None) -> Plant | None:
+        """A failing test in the manner of `sibling`, which is None in a project with no test file."""
+
+    def prepare(self, call: Call) -> str:
+        """Shell lines that make any command of this ecosystem use the tree's code."""
+        return ""
+
+    def conclude(self, call: Call) -> None:  # noqa: B027 - Most ecosystems have nothing to do here.
+        """Read what the lines from `prepare` found."""
+
+    def describe(self) -> str:
+        directory = self.project.settings.directory
+        return f"{self.name}: `{self.command}`" + ("" if directory == "." else f" in {directory}/")
+
+    def configures(self, path: str) -> bool:
+        return named(path, self.configuration)
+
+    def needs_setup(self, path: str) -> bool:
+        return named(path, self.dependencies)
+
+    def plant(self, site: Site, near: Sequence[str] = ()) -> Plant | None:
+        seed = Seed.new()
+        siblings = [path for path in near if self.collects(path) and read_text(site, path)]
+        siblings = siblings or [path for path in walk(site.tree) if self.collects(path)]
+        return self.sow(seed, site, seed.choose(siblings) if siblings else None)
+
+    def run(
+        self,
+        site: Site,
+        selection: Selection = EVERYTHING,
+        *,
+        timeout: float | None = None,
+        patience: float | None = None,
+        cover: Sequence[str] = (),
+    ) -> SuiteRun:
+        timeout = timeout or self.project.settings.timeout
+        call = Call(self.project, self.sandbox, site, selection, timeout, patience or timeout / 2, cover)
+        call.command = self.command
+        cases, problem = self._attempt(call)
+        output = call.plain("".join(call.outputs))
+        if len(output) > OUTPUT_LIMIT:
+            output = f"{output[: OUTPUT_LIMIT // 2]}\n[…]\n{output[-OUTPUT_LIMIT // 2 :]}"
+        run = SuiteRun(
+            numbered(_plain(call, case) for case in cases),
+            call.exit_code,
+            output,
+            call.command,
+            time.monotonic() - call.started,
+            problem=call.plain(str(problem)) if problem else None,
+            timed_out=isinstance(problem, TimedOut),
+            cannot_start=isinstance(problem, CannotStart),
+            stale=call.stale,
+            uncovered=call.uncovered,
+        )
+        facts = {"command": run.command, "tests": len(run.cases), "exit_code": run.exit_code, "problem": run.problem}
+        log.info("Ran tests", extra={"data": facts})
+        return run
+
+    def _attempt(self, call: Call) -> tuple[list[Case], NoEvidence | None]:
+        if self.selects and call.selected_files() == []:
+            return [], None
+        try:
+            return self.execute(call), None
+        except NoEvidence as problem:
+            return [], problem
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            # The code under test can write anything where the runner's results belong.
+            log.warning("Unreadable test results", exc_info=True)
+            return [], NoEvidence(f"The test results are cut short or malformed ({type(error).__name__}).")
+
+
+def named(path: str, patterns: Sequence[str]) -> bool:
+    """Whether the file's name, or for a pattern with a slash the end of its path, matches."""
+    name = PurePosixPath(path).name
+    return any(fnmatchcase(f"/{path}", f"*/{p}") if "/" in p else fnmatchcase(name, p) for p in patterns)
+
+
+def _plain(call: Call, case: Case) -> Case:
+    name, message = (_encodable(call.plain(text)) for text in (case.id, case.message))
+    return case if (name, message) == (case.id, case.message) else replace(case, id=name, message=message)
+
+
+def _encodable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,122 @@
+"""A pytest plugin: selects tests without changing how they are found, and notes what JUnit leaves out."""
+
+import os
+import re
+
+import miracle_watch as watch
+import pytest
+
+FOLDERS = {file[:end] for file in watch.FILES or () for end, letter in enumerate(file) if letter == "/"} | {"."}
+finish_measuring = watch.measure() if watch.ORDERS["cover"] else None
+
+
+def selector(nodeid):
+    """Without the parameters, whose ids may differ from run to run."""
+    return nodeid.partition("::")[2].partition("[")[0].partition("@")[0]
+
+
+def junit_id(nodeid):
+    path, bracket, parameters = nodeid.partition("[")
+    names = path.split("::")
+    names[0] = re.sub(r"\.py$", "", names[0].replace("/", "."))
+    classname, name = ".".join(names[:-1]), names[-1] + bracket + parameters
+    return classname + "::" + name if classname else name
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(early_config, args):
+    options = early_config.known_args_namespace
+    if (watch.FILES is not None or finish_measuring) and hasattr(options, "no_cov"):
+        options.no_cov = True  # A part of the suite cannot reach the threshold for all of it.
+        args.append("--no-cov")
+    if (watch.TESTS or finish_measuring) and getattr(options, "numprocesses", None):
+        args.append("-n0")
+    yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    for option in ("stepwise", "stepwise_skip", "lf"):
+        if getattr(config.option, option, False):
+            setattr(config.option, option, False)
+    config.pluginmanager.register(Notes(config))
+
+
+def _ignored(path):
+    relative = watch.in_tree(path)
+    if watch.FILES is None or relative is None or os.path.basename(relative) == "__init__.py":
+        return None
+    return None if relative in watch.FILES or relative in FOLDERS else True
+
+
+if int(pytest.__version__.split(".")[0]) >= 7:
+
+    def pytest_ignore_collect(collection_path):
+        return _ignored(collection_path)
+else:
+
+    def pytest_ignore_collect(path):
+        return _ignored(path)
+
+
+def _patiently():
+    with watch.patience(pytest.fail):
+        yield
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector):
+    if isinstance(collector, pytest.Module):
+        yield from _patiently()
+    else:
+        yield
+
+
+pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = pytest.hookimpl(hookwrapper=True)(_patiently)
+
+
+class Notes:
+    def __init__(self, config):
+        self.root = str(getattr(config, "rootpath", None) or config.rootdir)
+        self.is_worker = hasattr(config, "workerinput")
+        self.expected, self.finished, self.rerun, self.failed, self.files = [], set(), set(), set(), {}
+        self.seen = set()
+
+    def file(self, nodeid):
+        path = nodeid.partition("::")[0]
+        if path not in self.files:
+            self.files[path] = watch.in_tree(os.path.join(self.root, path))
+        return self.files[path]
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items):
+        if watch.FILES is not None:
+            items[:] = [item for item in items if watch.is_selected(self.file(item.nodeid), selector(item.nodeid))]
+
+    def pytest_collection_finish(self, session):
+        self.expected = [item.nodeid for item in session.items]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids):
+        self.expected = list(ids)
+
+    def pytest_collectreport(self, report):
+        if not report.passed:
+            self.seen.add(report.nodeid)
+
+    def pytest_runtest_logreport(self, report):
+        self.seen.add(report.nodeid)
+        if report.outcome == "rerun":
+            self.rerun.add(report.nodeid)
+        elif report.failed:
+            self.failed.add(report.nodeid)
+        if report.when == "call" or report.failed or report.skipped:
+            self.finished.add(report.nodeid)
+
+    def pytest_unconfigure(self):
+        watch.check_imports()
+        if not self.is_worker:
+            unsteady = self.rerun - self.failed
+            tests = {junit_id(node): [self.file(node), selector(node), node in unsteady] for node in self.seen}
+            unfinished = [node for node in self.expected if node not in self.finished]
+            watch.leave_notes(finish_measuring, runner="pytest", tests=tests, unfinished=unfinished)

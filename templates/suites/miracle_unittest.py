@@ -1,0 +1,185 @@
+"""Runs unittest suites and writes JUnit, with the ids that pytest would give. After `--` come unittest's arguments."""
+
+import importlib
+import os
+import re
+import sys
+import traceback
+import unittest
+from fnmatch import fnmatchcase
+from pathlib import Path
+from xml.etree import ElementTree
+
+import miracle_watch as watch
+
+NOT_THE_PROJECT = {"build", "dist", "node_modules", "site-packages", "venv"}
+NEEDS_PYTEST = "Its tests need pytest, which is not installed."
+report = ElementTree.Element("testsuite", name="unittest")
+tests, origins, reasons = {}, {}, []
+
+
+class Hang(BaseException):
+    """Not an Exception, which the code under test might catch."""
+
+
+def stop(message):
+    raise Hang(message)
+
+
+def dotted(file):
+    return os.path.splitext(os.path.relpath(str(watch.TREE / file), START))[0].replace(os.sep, ".")
+
+
+def record(classname, name, file, selector="", kind=None, message="", detail=""):
+    case = ElementTree.SubElement(report, "testcase", classname=classname, name=name)
+    if kind:
+        ElementTree.SubElement(case, kind, message=message).text = detail
+    tests[classname + "::" + name if classname else name] = [file, selector, False]
+
+
+def record_load(file, kind, detail):
+    reasons.append(detail)
+    record("", dotted(file), file, "", kind, "collection failure" if kind == "error" else "collection skipped", detail)
+
+
+def flatten(suite):
+    for test in suite:
+        yield from flatten(test) if isinstance(test, unittest.TestSuite) else [test]
+
+
+def module_file(name):
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return file and watch.in_tree(os.path.realpath(file))
+
+
+def describe(test):
+    """Class name, name, file and selector."""
+    file = origins.get(id(test)) or module_file(type(test).__module__)
+    prefix = f"{type(test).__module__}.{type(test).__qualname__}."
+    if file and test.id().startswith(prefix):
+        name = test.id()[len(prefix) :]
+        return f"{dotted(file)}.{type(test).__name__}", name, file, f"{type(test).__name__}::{name}"
+    return "", test.id(), file, test.id()
+
+
+class Result(unittest.TextTestResult):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.outcomes, self.waiting = {}, None
+
+    def startTest(self, test):
+        super().startTest(test)
+        self.waiting = watch.patience(stop)
+        self.waiting.__enter__()
+
+    def stopTest(self, test):
+        if self.waiting:
+            self.waiting.__exit__(None, None, None)
+        super().stopTest(test)
+
+    def addSuccess(self, test):
+        super().addSuccess(test)
+        self.outcomes[id(test)] = (None, "", "")
+
+    def write_down(self, listed):
+        """Returns the tests that have no result."""
+        skips = [(test, "skipped", why) for test, why in self.skipped + self.expectedFailures]
+        failures = [(test, "failure", text) for test, text in self.failures + self.errors]
+        failures += [(test, "failure", "Unexpected success") for test in self.unexpectedSuccesses]
+        for test, kind, text in skips + failures:
+            for each in self.affected(test, listed):
+                self.outcomes[id(each)] = (kind, "".join(text.strip().splitlines()[-1:]), text)
+        for test in listed:
+            if id(test) in self.outcomes:
+                record(*describe(test), *self.outcomes[id(test)])
+        return [test.id() for test in listed if id(test) not in self.outcomes]
+
+    @staticmethod
+    def affected(test, listed):
+        """A subtest stands for its test, and a class's or module's fixture for all the tests in it."""
+        fixture = re.fullmatch(r"(?:setUp|tearDown)(?:Class|Module) \((.*)\)", test.id())
+        if fixture:
+            return [each for each in listed if each.id().startswith(fixture.group(1) + ".")]
+        return [test.test_case if isinstance(test, unittest.case._SubTest) else test]
+
+
+def test_files():
+    for folder, folders, names in os.walk(START):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name not in NOT_THE_PROJECT)
+        if "pyvenv.cfg" in names:
+            folders.clear()
+        for path in (Path(folder, name) for name in sorted(names) if name.endswith(".py")):
+            if any(fnmatchcase(path.name, pattern) for pattern in watch.ORDERS["patterns"]):
+                yield path
+
+
+def import_file(path):
+    root = path.parent
+    while (root / "__init__.py").exists() and root != watch.TREE.parent:
+        root = root.parent
+    if str(root) not in sys.path:
+        sys.path.insert(0, str(root))
+    name = ".".join(path.relative_to(root).with_suffix("").parts)
+    if module_file(name) not in (None, watch.in_tree(path)):  # A test file of this name in another folder.
+        del sys.modules[name]
+        sys.path.insert(0, str(root))
+    return importlib.import_module(name)
+
+
+def load(path):
+    file, source = watch.in_tree(path), path.read_bytes()
+    named_as_test = path.name.startswith("test_") or path.name.endswith("_test.py")
+    if (watch.FILES is not None and file not in watch.FILES) or not (named_as_test or b"TestCase" in source):
+        return []
+    try:
+        with watch.patience(stop):
+            found = list(flatten(unittest.defaultTestLoader.loadTestsFromModule(import_file(path))))
+    except unittest.SkipTest as skip:
+        record_load(file, "skipped", str(skip))
+        return []
+    except BaseException:
+        traceback.print_exc()
+        record_load(file, "error", traceback.format_exc())
+        return []
+    if not found and re.search(rb"^\s*(async )?def test", source, re.MULTILINE):
+        record_load(file, "skipped", NEEDS_PYTEST)
+    origins.update((id(test), file) for test in found)
+    return found
+
+
+def load_as_told(arguments):
+    class Loader(unittest.TestProgram):
+        def runTests(self):
+            """Only the loading is wanted."""
+
+    for test in flatten(Loader(module=None, argv=["unittest", *arguments]).test):
+        if type(test).__module__ == "unittest.loader":
+            ending = "/" + test._testMethodName.replace(".", "/") + ".py"
+            file = next((watch.in_tree(path) for path in test_files() if str(path).endswith(ending)), None)
+            if file:
+                error = getattr(test, "_exception", None)
+                record_load(file, "error" if error else "skipped", str(error or "Skipped."))
+                continue
+        yield test
+
+
+def main():
+    finish_measuring = watch.measure() if watch.ORDERS["cover"] else None
+    sys.path[0] = START
+    found = load_as_told(sys.argv[2:]) if sys.argv[1:] else (test for path in test_files() for test in load(path))
+    listed = [test for test in list(found) if watch.is_selected(*describe(test)[2:])]
+    result = unittest.TextTestRunner(resultclass=Result).run(unittest.TestSuite(listed))
+    unfinished = result.write_down(listed)
+    ElementTree.ElementTree(report).write(str(watch.HERE / "report.xml"), "utf-8")
+    watch.check_imports()
+    needs_pytest = not listed and any(NEEDS_PYTEST in why or "named 'pytest'" in why for why in reasons)
+    watch.leave_notes(
+        finish_measuring, runner="unittest", tests=tests, unfinished=unfinished, needs_pytest=needs_pytest
+    )
+    return 0 if result.wasSuccessful() and report.find("testcase/error") is None else 1
+
+
+START = os.getcwd()
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,46 @@
+"""Runs a repository's tests the way the proof does: on a fresh tree, in the real sandbox."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from bot.sandbox import open_sandbox
+from bot.settings import SandboxSettings, SuiteSettings
+from bot.suites import Selection, detect_runner
+from bot.workspace import open_workspace
+from tests.support.programs import require
+
+
+@dataclass
+class Suite:
+    workspace: object
+    base: str
+    environment: object
+    runner: object
+
+    def site(self, changes=None):
+        files = {path: text.encode() if isinstance(text, str) else text for path, text in (changes or {}).items()}
+        return self.workspace.fresh(self.workspace.compose(self.base, files), self.environment)
+
+    def run(self, changes=None, files=(), cases=(), **options):
+        with self.site(changes) as site:
+            return self.runner.run(site, Selection(files, cases), **options)
+
+    def plant(self, near=()):
+        with self.site() as site:
+            return self.runner.plant(site, near)
+
+
+@contextmanager
+def open_suite(checkout, kind="bubblewrap", **settings):
+    if kind == "bubblewrap":
+        require("bwrap")
+    with open_workspace(checkout) as workspace, open_sandbox(SandboxSettings(kind=kind), checkout) as sandbox:
+        base = workspace.tracked_tree()
+        runner = detect_runner(workspace, base, SuiteSettings(**settings), sandbox)
+        yield Suite(workspace, base, workspace.environment(base), runner)
+
+
+def statuses(run):
+    """Of a run that is evidence."""
+    assert run.problem is None, f"{run.problem}\n{run.output}"
+    return {name: case.status for name, case in run.cases.items()}
