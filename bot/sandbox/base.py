@@ -13,14 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.errors import MiracleError
+from bot.sandbox.ports import Bridge
 from bot.sandbox.protocol import Finished
+from bot.sandbox.script import OWN_FOLDER
 from bot.sandbox.variables import named_variables
 from bot.settings import SandboxSettings
 from bot.site import Site
 
 log = logging.getLogger(__name__)
 
-OWN_FOLDER = Path("/run/miracle")  # In the sandbox. Apart from the host's home, so that nothing is mounted within it.
 KEPT_OUTPUT = 1_000_000  # Bytes, half from each end.
 MOST_OUTPUT = 1_000_000_000  # Bytes, after which a command is taken to be endless.
 LONGEST_COMMAND = 120_000  # Bytes. Linux takes no longer argument than 128 KiB.
@@ -77,6 +78,7 @@ class BaseSandbox(ABC):
         self.scratch = scratch
         self.named = named_variables(settings.env, os.environ)
         self._stopped = threading.Event()
+        self._bridge: Bridge | None = None
         self._running = 0
         self._idle = threading.Condition()
 
@@ -133,6 +135,12 @@ class BaseSandbox(ABC):
 
     def close(self) -> None:
         self.stop()
+        if self._bridge:
+            self._bridge.close()
+
+    def _open_ports(self) -> None:
+        if self.settings.ports:
+            self._bridge = Bridge(self.scratch / "ports", self.settings.ports)
 
     def _counted(self, request: Request, output: Output) -> int | Cut:
         with self._idle:

@@ -27,7 +27,6 @@ _THREADS_PER_PROCESS = 4
 
 class Bubblewrap(LocalSandbox):
     kind = "bubblewrap"
-    _bridge: ports.Bridge | None = None
 
     def start(self) -> None:
         program = shutil.which("bwrap")
@@ -38,9 +37,7 @@ class Bubblewrap(LocalSandbox):
         self._can_size = b"--size" in subprocess.run([program, "--help"], capture_output=True, env={}).stdout
         self._mounts = named_mounts(self.settings.mounts, self.checkout)
         self._system = [*view.system_arguments(), *view.own_etc_arguments(self.scratch)]
-        self._network = list(view.network_arguments(self.scratch, self.checkout, self.environ))
-        if self.settings.ports:
-            self._bridge = ports.Bridge(self.scratch / "ports", self.settings.ports)
+        self._open_ports()
         try:
             probe = self.run("true", self._probe_site(), timeout=30)
         except _NotStarted as failure:
@@ -49,11 +46,6 @@ class Bubblewrap(LocalSandbox):
             ) from None
         if probe.exit_code:
             raise SetupError(f"The bubblewrap sandbox cannot run a command here: {probe.output.strip()}")
-
-    def close(self) -> None:
-        super().close()
-        if self._bridge:
-            self._bridge.close()
 
     def _execute(self, request: Request, output: Output) -> int | Cut:
         command = launcher(request.command, self.checkout, request.directory, self._setting_up(request))
@@ -89,13 +81,14 @@ class Bubblewrap(LocalSandbox):
         site, inside = request.site, self.inside(request.site)
         yield from _ISOLATION
         yield from ("--proc", "/proc", "--dev", "/dev")
-        for folder in ("/tmp", "/var/tmp", "/dev/shm"):
+        for in_memory in ("/tmp", "/var/tmp", "/dev/shm"):
             yield from ("--size", str(self.settings.memory_mb * 2**20)) if self._can_size else ()
-            yield from ("--tmpfs", folder)
+            yield from ("--tmpfs", in_memory)
         yield from self._system
-        for folder in map(Path, self.toolchain.folders):
+        for folder in self.toolchain.folders:
             yield from view.read_only(folder)
-        yield from ("--share-net", *self._network) if request.network else ()
+        if request.network:
+            yield from view.network_arguments(self.scratch, self.checkout, self.environ)
         yield from view.hiding_arguments(self.toolchain.folders, self.environ)
         yield from view.socket_arguments([*SYSTEM[:1], *self.toolchain.folders])
         for source, target in ((site.tree, inside.tree), (site.home, inside.home), (site.exchange, inside.exchange)):
@@ -105,7 +98,7 @@ class Bubblewrap(LocalSandbox):
         if self._bridge:
             yield from ("--ro-bind", str(self._bridge.folder), str(ports.INSIDE))
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
-        for name, value in {"USER": view.user_name(), **self._variables(request)}.items():
+        for name, value in {"USER": view.user_name(os.getuid()), **self._variables(request)}.items():
             yield from ("--setenv", name, value.replace("\0", ""))
 
 

@@ -26,7 +26,7 @@ class LocalSandbox(BaseSandbox):
 
     def _variables(self, request: Request) -> dict[str, str]:
         if request.network:
-            situation = variables.index_variables(self.environ) | variables.network_file_variables(self.environ)
+            situation = variables.online_variables(self.environ)
         else:
             situation = variables.OFFLINE | self.toolchain.download_variables(request.site.home)
         home = {"HOME": str(self.inside(request.site).home)}

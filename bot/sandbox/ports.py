@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from bot.sandbox.base import OWN_FOLDER
+from bot.sandbox.script import OWN_FOLDER
 
 INSIDE = OWN_FOLDER / "ports"
 NO_RELAY = "`sandbox.ports` needs perl, python3 or node in the sandbox. Add one of them, or remove the setting."

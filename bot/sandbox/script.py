@@ -2,14 +2,16 @@
 
 import shlex
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from pathlib import Path
 
+OWN_FOLDER = Path("/run/miracle")  # In the sandbox. Apart from the host's home, so that nothing is mounted within it.
 ENVIRONMENT_FOLDERS = (".venv", "venv", "env", ".env")
 
 # A virtual environment counts only if its interpreter is there: the host's is not, in a container.
 _SCRIPT = """\
-exec 2>&1 </dev/null
+exec 2>&1
 {preparation}
+exec </dev/null
 PATH="$HOME/.local/bin:$PATH"
 for venv in {environments}; do
   if [ -f "$venv/pyvenv.cfg" ] && [ -x "$venv/bin/python" ]; then
@@ -23,7 +25,7 @@ exec /bin/sh -c "$1"
 """
 
 
-def launcher(command: str, tree: PurePosixPath, directory: str, preparation: Iterable[str] = ()) -> list[str]:
+def launcher(command: str, tree: Path, directory: str, preparation: Iterable[str] = ()) -> list[str]:
     start = tree / directory
     environments = [str(folder / name) for folder in dict.fromkeys((start, tree)) for name in ENVIRONMENT_FOLDERS]
     script = _SCRIPT.format(

@@ -43,6 +43,7 @@ class Unconfined(LocalSandbox):
                 launcher(request.command, site.tree, request.directory, self._preparation()),
                 cwd=site.tree,
                 env={**variables, "TMPDIR": temporary},
+                stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
             )

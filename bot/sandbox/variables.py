@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from bot.errors import SetupError
 
+NPM_SETTINGS = "/etc/npmrc"
 FIXED = {
     "CI": "true",
     "LANG": "C.UTF-8",
@@ -52,9 +53,10 @@ def toolchain_variables(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environ.items() if value and _TOOLCHAIN.fullmatch(name)}
 
 
-def index_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    """Proxies and package indexes."""
-    return {name: without_logins(value) for name, value in environ.items() if _INDEXES.fullmatch(name)}
+def online_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """Proxies, package indexes and certificates."""
+    indexes = {name: without_logins(value) for name, value in environ.items() if _INDEXES.fullmatch(name)}
+    return {**indexes, **network_file_variables(environ), "npm_config_globalconfig": NPM_SETTINGS}
 
 
 def network_file_variables(environ: Mapping[str, str]) -> dict[str, str]:

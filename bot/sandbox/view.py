@@ -3,13 +3,14 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bot.sandbox.base import OWN_FOLDER
-from bot.sandbox.toolchain import SYSTEM, home_of, private_folders
-from bot.sandbox.variables import network_file_variables, without_logins
+from bot.sandbox.script import OWN_FOLDER
+from bot.sandbox.toolchain import SYSTEM, home_of, outermost, private_folders
+from bot.sandbox.variables import NPM_SETTINGS, network_file_variables, without_logins
 
 # /etc is shown by name, since a list of what to hide would never be complete and root can read all of it.
 _ETC = """
@@ -19,6 +20,7 @@ _ETC = """
     pki/tls/openssl.cnf crypto-policies python3* java* .java maven/m2.conf maven/logging perl php R mono
     ImageMagick* texmf xml papersize
 """
+_SHOWN_CERTIFICATES = ("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
 _INDEX_SETTING = re.compile(
     r"\s*(\[\w+\]\s*$|((extra-)?index-url|find-links|trusted-host|no-index|cert|proxy|(@[\w.-]+:)?registry|cafile)\s*[=:])"
 )
@@ -41,39 +43,58 @@ def system_arguments() -> Iterator[str]:
 
 
 def own_etc_arguments(scratch: Path) -> Iterator[str]:
-    """Java and ssh take the home folder from `passwd`. The host's name must resolve, or some libraries stall."""
-    uid, gid, name = os.getuid(), os.getgid(), user_name()
-    others = "root:x:0:0::/root:/bin/sh\n" * bool(uid) + "nobody:x:65534:65534::/:/bin/false\n"
+    """The host's name must resolve, or some libraries stall."""
+    gid = os.getgid()
     files = {
-        "passwd": f"{name}:x:{uid}:{gid}::{OWN_FOLDER}/home:/bin/sh\n{others}",
-        "group": f"{name}:x:{gid}:\n" + "root:x:0:\n" * bool(gid) + "nogroup:x:65534:\n",
+        "passwd": passwd(os.getuid(), gid),
+        "group": "root:x:0:\nnogroup:x:65534:\n" + f"miracle:x:{gid}:\n" * bool(gid),
         "hosts": f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost ip6-localhost\n",
         "maven/settings.xml": "<settings/>\n",
     }
-    for path, content in files.items():
-        yield from _file(scratch, f"/etc/{path}", content)
+    for name, content in files.items():
+        yield from ("--ro-bind", str(_stored(scratch, content)), f"/etc/{name}")
 
 
-def user_name() -> str:
-    return "miracle" if os.getuid() else "root"
+def passwd(uid: int, gid: int) -> str:
+    """Java and ssh take the home folder from here."""
+    others = "root:x:0:0::/root:/bin/sh\n" * bool(uid) + "nobody:x:65534:65534::/:/bin/false\n"
+    return f"{user_name(uid)}:x:{uid}:{gid}::{OWN_FOLDER}/home:/bin/sh\n{others}"
+
+
+def user_name(uid: int) -> str:
+    return "miracle" if uid else "root"
 
 
 def network_arguments(scratch: Path, checkout: Path, environ: Mapping[str, str]) -> Iterator[str]:
-    """Name servers, certificates, and where the user's package managers look, without their logins."""
+    yield "--share-net"
+    yield from (*read_only(Path("/etc/resolv.conf")), *read_only(Path("/etc/hosts")))
+    for target, source in network_files(scratch, checkout, environ).items():
+        if not any(target.is_relative_to(top) for top in (*SYSTEM, *map(Path, _SHOWN_CERTIFICATES))):
+            yield from ("--ro-bind", str(source), str(target))
+
+
+def network_files(scratch: Path, checkout: Path, environ: Mapping[str, str]) -> dict[Path, Path]:
+    """Where pip and npm look for packages, without the logins, and the files named there. Targets give sources."""
     home = home_of(environ)
-    pip = _index_settings([Path("/etc/pip.conf")])
-    users_pip = _index_settings([home / ".pip/pip.conf", home / ".config/pip/pip.conf"][::-1], first_only=True)
-    npm = _index_settings([Path("/etc/npmrc"), home / ".npmrc"])
-    yield from _file(scratch, "/etc/pip.conf", pip)
-    yield from _file(scratch, "/etc/xdg/pip/pip.conf", users_pip)
-    yield from _file(scratch, "/etc/npmrc", npm)
-    mentions = " ".join([pip, users_pip, npm, *network_file_variables(environ).values()])
-    named = {Path(path) for path in re.findall(r"(?:(?<=file://)|(?<![^\s=]))/[^\s]+", mentions)}
+    users_pip = home / ".config/pip/pip.conf"
+    settings = {
+        "/etc/pip.conf": _index_settings(Path("/etc/pip.conf")),
+        "/etc/xdg/pip/pip.conf": _index_settings(users_pip) or _index_settings(home / ".pip/pip.conf"),
+        NPM_SETTINGS: _index_settings(Path("/etc/npmrc")) + _index_settings(home / ".npmrc"),
+    }
+    mentions = " ".join([*settings.values(), *network_file_variables(environ).values()])
+    named = {Path(os.path.normpath(path)) for path in re.findall(r"(?:(?<=file://)|(?<![^\s=]))/\S+", mentions)}
     private = private_folders(checkout, environ)
-    shown = [path for path in sorted(named) if not any(folder.is_relative_to(path) for folder in private)]
-    for path in [Path("/etc/resolv.conf"), Path("/etc/hosts"), *shown]:
-        if os.access(path, os.R_OK) and not path.is_relative_to(checkout) and not _in_system_view(path):
-            yield from read_only(path)
+    shown = [
+        path
+        for path in sorted(named)
+        if os.access(path, os.R_OK)
+        and not path.is_relative_to(checkout)
+        and not any(folder.is_relative_to(path) for folder in private)
+    ]
+    return {path: path for path in outermost(shown)} | {
+        Path(path): _stored(scratch, content) for path, content in settings.items()
+    }
 
 
 def hiding_arguments(shown: Sequence[Path], environ: Mapping[str, str]) -> Iterator[str]:
@@ -109,23 +130,18 @@ def _is_socket(path: Path) -> bool:
     return False
 
 
-def _in_system_view(path: Path) -> bool:
-    return any(
-        path.is_relative_to(top) for top in (*SYSTEM, "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/ssl/cert.pem")
-    )
+def _stored(scratch: Path, content: str) -> Path:
+    descriptor, name = tempfile.mkstemp(dir=scratch)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(os.fsencode(content))
+    return Path(name)
 
 
-def _file(scratch: Path, path: str, content: str) -> tuple[str, ...]:
-    source = scratch / path.replace("/", "-")
-    source.write_bytes(os.fsencode(content))
-    return ("--ro-bind", str(source), path)
-
-
-def _index_settings(files: Iterable[Path], *, first_only: bool = False) -> str:
-    texts = [os.fsdecode(file.read_bytes()) for file in files if os.access(file, os.R_OK)]
+def _index_settings(file: Path) -> str:
     lines, kept = [], False
-    for line in "\n".join(texts[:1] if first_only else texts).splitlines():
-        kept = bool(_INDEX_SETTING.match(line)) or (kept and line[:1].isspace() and "=" not in line)
-        if kept:
-            lines.append(without_logins(line) + "\n")
+    with suppress(OSError):
+        for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+            kept = bool(_INDEX_SETTING.match(line)) or (kept and line[:1].isspace() and "=" not in line)
+            if kept:
+                lines.append(without_logins(line) + "\n")
     return "".join(lines)

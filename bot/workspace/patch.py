@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NewType
 
 if TYPE_CHECKING:
-    from unidiff import Hunk
+    from unidiff.patch import Hunk
 
 Tree = NewType("Tree", str)  # A git tree id in the workspace's private store.
 
@@ -48,7 +48,7 @@ class Patch:
 
     def hunks(self, path: str) -> "list[Hunk]":
         """Empty for a binary file. Lines are decoded with `surrogateescape`, and keep their ends."""
-        from unidiff import PatchSet
+        from unidiff.patch import PatchSet
 
         hunks: list[Hunk] = []
         for section in self._sections.get(path, ()):
