@@ -1,0 +1,130 @@
+"""The calls that Miracle makes to GitHub. Reads that cannot change the run's course are made once."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from bot.github.records import Account, Comment, Issue, Pull, optional, text
+from bot.github.transport import GitHubError, Transport
+
+ACTIONS_BOT = "github-actions[bot]"
+_LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { issue(number: $number) {
+    lastEditedAt
+    timelineItems(itemTypes: [RENAMED_TITLE_EVENT], last: 1) { nodes { ... on RenamedTitleEvent { createdAt } } }
+  } }
+}"""
+
+
+class Api:
+    def __init__(self, transport: Transport, repository: str) -> None:
+        self.transport = transport
+        self._owner, _, self._name = repository.partition("/")
+        self._root = f"/repos/{repository}"
+        self._writers: dict[str, bool] = {}
+
+    def can_write(self, login: str) -> bool:
+        if login not in self._writers:
+            try:
+                reply = self.transport.send("GET", f"{self._root}/collaborators/{quote(login, safe='')}/permission")
+            except GitHubError as error:
+                if error.status != 404:
+                    raise
+                reply = None
+            self._writers[login] = text(reply, "permission") in ("admin", "maintain", "write")
+        return self._writers[login]
+
+    def is_miracle(self, account: Account) -> bool:
+        if account.login == ACTIONS_BOT:
+            return True
+        if self._own_login is None:
+            return account.is_bot
+        return account.login.removesuffix("[bot]") == self._own_login.removesuffix("[bot]")
+
+    @cached_property
+    def _own_login(self) -> str | None:
+        # `GET /user` is closed to the tokens of Actions and of apps; this is open to every token.
+        with self.transport.nicety("learn whose token this is"):
+            return text(self.transport.graphql("query { viewer { login } }"), "viewer.login") or None
+        return None
+
+    def issue(self, number: int) -> Issue:
+        return Issue.read(self.transport.send("GET", f"{self._root}/issues/{number}"))
+
+    def last_edit(self, number: int) -> str:
+        """When the issue's title or body last changed; empty if never, or if GitHub will not say."""
+        with self.transport.nicety("learn when the issue was edited"):
+            reply = self.transport.graphql(_LAST_EDIT, owner=self._owner, name=self._name, number=number)
+            renames = optional(reply, "repository.issue.timelineItems.nodes") or ()
+            return max([text(reply, "repository.issue.lastEditedAt"), *(text(node, "createdAt") for node in renames)])
+        return ""
+
+    def last_labelling(self, number: int, label: str) -> tuple[Account, str] | None:
+        """Who last added the label, and when."""
+        found = None
+        with self.transport.nicety("learn who added the label"):
+            for event in self.transport.pages(f"{self._root}/issues/{number}/events", limit=3):
+                if text(event, "event") == "labeled" and text(event, "label.name").casefold() == label.casefold():
+                    found = Account.read(event.get("actor")), text(event, "created_at")
+        return found
+
+    def comments(self, number: int) -> list[Comment]:
+        return [Comment.read(item) for item in self.transport.pages(f"{self._root}/issues/{number}/comments")]
+
+    def comments_changed_since(self, time: str) -> list[Comment]:
+        """Across the repository, the newest 300."""
+        parameters = {"since": time, "sort": "updated", "direction": "desc"}
+        return [
+            Comment.read(item) for item in self.transport.pages(f"{self._root}/issues/comments", parameters, limit=3)
+        ]
+
+    def post_comment(self, number: int, body: str, *, is_this: Callable[[Comment], bool]) -> Comment:
+        path = f"{self._root}/issues/{number}/comments"
+
+        def landed() -> Any:
+            return next((item for item in self.transport.pages(path) if is_this(Comment.read(item))), None)
+
+        return Comment.read(self.transport.send("POST", path, {"body": body}, landed=landed))
+
+    def edit_comment(self, comment: int, body: str) -> None:
+        self.transport.send("PATCH", f"{self._root}/issues/comments/{comment}", {"body": body})
+
+    def react(self, number: int, comment: Comment | None) -> None:
+        if comment is None:
+            target = f"issues/{number}"
+        elif comment.place == "review":  # Takes no reactions through REST.
+            return
+        else:
+            target = f"{'issues' if comment.place == 'issue' else 'pulls'}/comments/{comment.id}"
+        with self.transport.nicety("react"):
+            self.transport.send("POST", f"{self._root}/{target}/reactions", {"content": "eyes"})
+
+    def pull(self, number: int) -> Pull:
+        return Pull.read(self.transport.send("GET", f"{self._root}/pulls/{number}"))
+
+    def pulls_from(self, branch: str) -> list[Pull]:
+        return [Pull.read(item) for item in self._pulls_from(branch, "all")]
+
+    def open_pull(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> Pull:
+        def landed() -> Any:
+            return next(iter(self._pulls_from(branch, "open")), None)
+
+        fields = {"head": branch, "base": base, "title": title, "body": body, "draft": draft}
+        return Pull.read(self.transport.send("POST", f"{self._root}/pulls", fields, landed=landed))
+
+    def describe_pull(self, number: int, body: str) -> None:
+        self.transport.send("PATCH", f"{self._root}/pulls/{number}", {"body": body})
+
+    def set_draft(self, pull: Pull, draft: bool) -> bool:
+        """Whether it worked. GitHub refuses this to some tokens that may do everything else."""
+        mutation = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
+        input_type = f"{mutation[0].upper()}{mutation[1:]}Input!"
+        query = f"mutation($input: {input_type}) {{ {mutation}(input: $input) {{ clientMutationId }} }}"
+        with self.transport.nicety("switch between draft and ready"):
+            self.transport.graphql(query, input={"pullRequestId": pull.node_id})
+            return True
+        return False
+
+    def _pulls_from(self, branch: str, state: str) -> list[Any]:
+        return list(self.transport.pages(f"{self._root}/pulls", {"head": f"{self._owner}:{branch}", "state": state}))

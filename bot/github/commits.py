@@ -1,0 +1,37 @@
+"""Commit messages and titles. GitHub acts on what they say, though they are not Markdown."""
+
+import re
+import textwrap
+
+from bot.excerpt import one_line
+from bot.markdown import printable
+from bot.result import Result
+
+_TRAILER = "Miracle-Request"
+_JOINER = "\u2060"  # Unseen, and GitHub reads no mention, reference, trailer or `[skip ci]` across it.
+_LIVE = re.compile(
+    r"@|#(?=\d)|GH-(?=\d)|:(?=//)|/(?=(issues|pull)/\d)|-(?=(by|checks):)|<(?=!--)|\[(?=(skip|no|ci|actions) )",
+    re.IGNORECASE,
+)
+
+
+def inert_line(words: str, limit: int) -> str:
+    return _LIVE.sub(rf"\g<0>{_JOINER}", one_line(printable(words), limit))
+
+
+def title_of(result: Result, issue: int) -> str:
+    return inert_line(result.title, 100) or f"Address issue {issue}"
+
+
+def commit_message(result: Result, issue: int, request: str) -> str:
+    summary = textwrap.fill(inert_line(result.summary, 2000), 72, break_long_words=False, break_on_hyphens=False)
+    trailers = f"Miracle-Issue: #{issue}\n{_TRAILER}: {request}"
+    return "\n\n".join(filter(None, [title_of(result, issue), summary, trailers])) + "\n"
+
+
+def words_if_made_for(message: str, request: str) -> tuple[str, str] | None:
+    """The title and summary of a commit that `commit_message` wrote for this request."""
+    if not message.endswith(f"\n{_TRAILER}: {request}"):
+        return None
+    title, *summary, _ = message.replace(_JOINER, "").split("\n\n")
+    return title, " ".join(" ".join(summary).split())

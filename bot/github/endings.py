@@ -1,0 +1,114 @@
+"""Telling how a run ended, and what to do next."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from bot.errors import MiracleError
+from bot.github.commands import parse_command
+from bot.github.ledger import KEPT
+from bot.github.session import Session
+from bot.github.state import KEPT_PATCH, Files, state_ref, store_state
+from bot.github.thread import Thread
+from bot.rendering import render
+from bot.result import Outcome, Result
+from bot.run.endings import error_fields
+from bot.run.report import render_report
+
+log = logging.getLogger(__name__)
+
+ROOM_CHARACTERS = 65_000  # GitHub takes 65,536.
+SHOWN_PATCH_BYTES = 12_000
+
+
+@dataclass(frozen=True)
+class Ending:
+    result: Result
+    note: str = ""  # Miracle's own Markdown, which the report does not hold.
+    is_pushed: bool = False
+    report_is_on_pull: bool = False
+
+
+def failure(error: BaseException, so_far: Result | None = None) -> Result:
+    """An error as a result, which keeps the work that was done before it."""
+    if not isinstance(error, MiracleError | KeyboardInterrupt):
+        log.error("Unexpected error", exc_info=error)
+    return so_far.model_copy(update=error_fields(error)) if so_far else Result(**error_fields(error))
+
+
+def unpublished_patch(session: Session, ending: Ending) -> bytes:
+    """A patch that reached no branch, and that people may still see."""
+    patch = ending.result.patch
+    return b"" if ending.is_pushed or session.runner.secrets.occur_in(patch) else patch
+
+
+def tell(session: Session, thread: Thread, ending: Ending, *, verb: str = "fix", patch_is_kept: bool = False) -> Ending:
+    """Put the ending in the status comment. If GitHub will not have it the job fails, and its summary says so."""
+    try:
+        _record(thread, ending.result)
+        thread.show(_comment(session, thread, ending, verb, patch_is_kept))
+    except MiracleError as error:
+        untold = MiracleError(f"{ending.result.reason} This could not be posted on the issue: {error}")
+        return replace(ending, result=failure(untold, ending.result))
+    return ending
+
+
+def hurry_if_cancelled(session: Session, thread: Thread, result: Result) -> None:
+    if result.error == "cancelled":
+        thread.api.transport.hurry()
+        session.clone.hurry()
+
+
+def state_to_keep(session: Session, ending: Ending, files: Files) -> Files:
+    if ending.result.outcome in (Outcome.PATCHED, Outcome.NO_CHANGE):
+        return {}
+    patch = unpublished_patch(session, ending)
+    return {**files, KEPT_PATCH: patch} if patch else files
+
+
+def store_and_tell(session: Session, thread: Thread, ending: Ending, files: Files | None) -> Ending:
+    """`files` is the state folder, or None to leave the stored one as it is."""
+    hurry_if_cancelled(session, thread, ending.result)
+    if files is None:
+        return tell(session, thread, ending)
+    files = state_to_keep(session, ending, files)
+    if ending.result.error == "cancelled":  # There may be time for only one of the two.
+        told = tell(session, thread, ending)
+        store_state(session, thread.number, files)
+        return told
+    return tell(session, thread, ending, patch_is_kept=store_state(session, thread.number, files))
+
+
+def _record(thread: Thread, result: Result) -> None:
+    ledger = thread.ledger
+    if result.outcome is Outcome.ERROR:
+        thread.note(phase="unfinished")
+        return
+    phase = "out_of_budget" if result.outcome is Outcome.OUT_OF_BUDGET else "done"
+    thread.note(phase=phase, answered=(*ledger.answered, *ledger.unfinished)[-KEPT:], unfinished=())
+    if result.outcome is Outcome.AWAITING_APPROVAL:
+        shown = tuple(approval.id for approval in result.approvals)
+        thread.note(phase="waiting", shown=shown, too_early=_approvals_so_far(thread))
+
+
+def _approvals_so_far(thread: Thread) -> tuple[str, ...]:
+    """No one can approve a request that they have not seen yet."""
+    commands = ((comment.key, parse_command(comment.body)) for comment in thread.api.comments(thread.number))
+    return tuple(key for key, command in commands if command and command.verb == "approve")[-KEPT:]
+
+
+def _comment(session: Session, thread: Thread, ending: Ending, verb: str, patch_is_kept: bool) -> str:
+    result = ending.result
+    patch = unpublished_patch(session, ending) if verb == "fix" else b""
+    closing = render(
+        "github/ending.md",
+        result=result,
+        note=ending.note,
+        verb=verb,
+        patch=patch.decode(errors="replace") if len(patch) <= SHOWN_PATCH_BYTES else "",
+        kept_at=(state_ref(thread.number), KEPT_PATCH) if patch and patch_is_kept else None,
+        run_url=session.runner.run_url,
+    )
+    if ending.report_is_on_pull:
+        return closing
+    room = ROOM_CHARACTERS - len(thread.ledger.marker()) - len(closing.encode())
+    return f"{render_report(result, limit=room)}\n\n{closing}"

@@ -1,0 +1,86 @@
+"""An issue and its comments as the text of a task."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from bot.errors import SetupError
+from bot.excerpt import excerpt
+from bot.github.api import Api
+from bot.github.commands import parse_command
+from bot.github.git import ask_git
+from bot.github.records import Account, Comment, Issue
+from bot.github.transport import Transport
+from bot.github.visible import visible_text
+from bot.rendering import render
+
+MAX_LOOKUPS = 5  # Of people who only commented. Any more count as strangers.
+COMMENT_CHARACTERS = 8_000
+ROOM_CHARACTERS = 24_000  # For maintainers' comments, and as much again for everyone else's.
+
+
+@dataclass(frozen=True)
+class Remark:
+    author: str
+    text: str
+    by_maintainer: bool
+    is_request: bool
+
+
+def task_text(
+    issue: Issue, comments: Sequence[Comment], is_maintainer: Callable[[Account], bool], asked_at: str
+) -> str:
+    """Bare commands and Miracle's comments add nothing, so asking again gives the same text, and a run can resume."""
+    room = {True: ROOM_CHARACTERS, False: ROOM_CHARACTERS}
+    remarks = []
+    for remark in _remarks(comments, is_maintainer, asked_at):
+        room[remark.by_maintainer] -= len(remark.text)
+        if room[remark.by_maintainer] >= 0:
+            remarks.append(remark)
+    return render(
+        "github/task.md", title=visible_text(issue.title), body=visible_text(issue.body), remarks=remarks[::-1]
+    )
+
+
+def _remarks(comments: Sequence[Comment], is_maintainer: Callable[[Account], bool], asked_at: str) -> Iterator[Remark]:
+    """Newest first."""
+    looked_up: dict[Account, bool] = {}
+    for comment in reversed(comments):
+        command, author = parse_command(comment.body), comment.author
+        words = command.words if command else visible_text(comment.body)
+        if not words or comment.is_marked or (command and command.verb not in ("fix", "plan")):
+            continue
+        if author not in looked_up and len(looked_up) < (4 * MAX_LOOKUPS if command else MAX_LOOKUPS):
+            looked_up[author] = is_maintainer(author)
+        trusted = looked_up.get(author, False)
+        unseen = bool(asked_at) and comment.updated_at > asked_at
+        if trusted or not (unseen or command or author.is_bot):
+            yield Remark(author.login, excerpt(words, COMMENT_CHARACTERS), trusted, command is not None)
+
+
+def fetch_issue_text(checkout: Path, number: int, environ: Mapping[str, str]) -> str:
+    """For `miracle fix --issue`. A public repository needs no token."""
+    transport = Transport(
+        environ.get("GITHUB_API_URL") or "https://api.github.com", environ.get("GITHUB_TOKEN", "").strip()
+    )
+    api = Api(transport, environ.get("GITHUB_REPOSITORY") or _origin(checkout, environ))
+
+    def is_maintainer(account: Account) -> bool:
+        with transport.nicety("look up a commenter's permission"):
+            return not account.is_bot and api.can_write(account.login)
+        return False
+
+    return task_text(api.issue(number), api.comments(number), is_maintainer, asked_at="")
+
+
+def _origin(checkout: Path, environ: Mapping[str, str]) -> str:
+    host = urlsplit(environ.get("GITHUB_SERVER_URL") or "https://github.com").hostname or ""
+    url = ask_git(checkout, "remote", "get-url", "origin") or ""
+    found = re.search(rf"(?:^|[/@]){re.escape(host)}(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", url)
+    if not found:
+        raise SetupError(
+            f"The `origin` remote is not on {host}. Set GITHUB_REPOSITORY to OWNER/NAME, or use --issue-file."
+        )
+    return found[1]

@@ -1,0 +1,129 @@
+"""The few fields that Miracle reads of GitHub's objects, which look alike in payloads and in replies."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from bot.errors import SetupError
+
+MARKER = "<!-- miracle:"  # Opens everything that Miracle posts.
+
+
+def optional(data: Any, path: str) -> Any:
+    for name in path.split("."):
+        data = data.get(name) if isinstance(data, dict) else None
+    return data
+
+
+def required(data: Any, path: str, kind: type, owner: str) -> Any:
+    value = optional(data, path)
+    if not isinstance(value, kind):
+        raise SetupError(
+            f"GitHub's {owner} has no usable `{path}`. "
+            "Check that GITHUB_EVENT_NAME, GITHUB_EVENT_PATH and GITHUB_API_URL are as the runner set them."
+        )
+    return value
+
+
+def text(data: Any, path: str) -> str:
+    value = optional(data, path)
+    return value if isinstance(value, str) else ""
+
+
+@dataclass(frozen=True)
+class Account:
+    login: str  # Empty for a deleted account.
+    is_bot: bool = False
+
+    @classmethod
+    def read(cls, data: Any) -> Self:
+        login = text(data, "login")
+        return cls(login, text(data, "type") == "Bot" or login.endswith("[bot]"))
+
+
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    title: str
+    body: str
+    author: Account
+    labels: tuple[str, ...]
+    updated_at: str  # Times stay as GitHub writes them, in UTC, which sorts as text.
+    is_pull: bool
+
+    @classmethod
+    def read(cls, data: Any) -> Self:
+        return cls(
+            number=required(data, "number", int, "issue"),
+            title=required(data, "title", str, "issue"),
+            body=text(data, "body"),
+            author=Account.read(data.get("user")),
+            labels=tuple(text(label, "name") for label in data.get("labels") or ()),
+            updated_at=text(data, "updated_at"),
+            is_pull=data.get("pull_request") is not None or "head" in data,
+        )
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    author: Account
+    body: str
+    created_at: str
+    updated_at: str
+    place: str = "issue"  # Or `review` or `line`: each is numbered on its own.
+
+    @classmethod
+    def read(cls, data: Any, place: str = "issue") -> Self:
+        created_at = text(data, "created_at") or text(data, "submitted_at")
+        return cls(
+            id=required(data, "id", int, "comment"),
+            author=Account.read(data.get("user")),
+            body=text(data, "body"),
+            created_at=created_at,
+            updated_at=text(data, "updated_at") or created_at,
+            place=place,
+        )
+
+    @property
+    def key(self) -> str:
+        return f"{self.place}-{self.id}"
+
+    @property
+    def is_marked(self) -> bool:
+        return self.body.startswith(MARKER)
+
+
+@dataclass(frozen=True)
+class Pull:
+    number: int
+    node_id: str
+    url: str  # Shown to people, never requested.
+    author: Account
+    body: str
+    is_open: bool
+    is_merged: bool
+    is_draft: bool
+    base_branch: str
+    head_branch: str
+    head_commit: str
+    head_repository: str  # Empty once the fork is deleted.
+
+    @classmethod
+    def read(cls, data: Any) -> Self:
+        return cls(
+            number=required(data, "number", int, "pull request"),
+            node_id=text(data, "node_id"),
+            url=text(data, "html_url"),
+            author=Account.read(data.get("user")),
+            body=text(data, "body"),
+            is_open=data.get("state") != "closed",
+            is_merged=bool(data.get("merged_at") or data.get("merged")),
+            is_draft=bool(data.get("draft")),
+            base_branch=required(data, "base.ref", str, "pull request"),
+            head_branch=text(data, "head.ref"),
+            head_commit=text(data, "head.sha"),
+            head_repository=text(data, "head.repo.full_name"),
+        )
+
+    def is_from_fork_of(self, repository: str) -> bool:
+        return self.head_repository.casefold() != repository.casefold()

@@ -1,0 +1,172 @@
+"""A GitHub with one repository, on loopback: REST, a little GraphQL, and git over HTTP, all behind token checks.
+
+Each REST call and reply is checked against GitHub's own description of its API, and a mismatch fails the test.
+"""
+
+import itertools
+import subprocess
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import ThreadingHTTPServer
+
+from tests.support.github_http import WRITE_TOKEN, Handler
+from tests.support.github_shapes import BOT, REPOSITORY, Comment, Issue, Pull
+from tests.support.projects import commit, git, make_repository
+
+_REFUSE_WORKFLOWS = """#!/bin/sh
+[ -n "$REMOTE_USER" ] || exit 0
+while read -r old new ref; do
+  case $new in *[!0]*) ;; *) continue ;; esac
+  file=$(git log --format= --name-only "$new" --not --all -- .github/workflows | head -n 1)
+  [ -z "$file" ] || { echo "refusing to allow a GitHub App to create or update workflow $file" >&2; exit 1; }
+done
+"""
+
+
+class GitHub:
+    token = WRITE_TOKEN
+
+    def __init__(self, folder, files, branch="main"):
+        self.folder, self.default_branch = folder / "github", branch
+        self.bare = self.folder / f"{REPOSITORY}.git"
+        self.roles = {"maria": "write", "adam": "admin", "mona": "maintain", "tom": "triage", "rita": "read"}
+        self.login = BOT  # Whose token it is.
+        self.actions_may_open_pulls = True
+        self.issues, self.comments, self.reactions = {}, [], []
+        self.calls = []  # Such as "GET /repos/acme/calc/issues/1", "POST /graphql" or "GET git-upload-pack".
+        self.fault = lambda index, call: None  # Gives the `Fault` to answer a call with.
+        self.violations = []
+        self.lock = threading.RLock()
+        self._ids = itertools.count(1001)
+        self._clock = datetime.now(UTC) - timedelta(hours=1)
+        self._desk = make_repository(self.folder / "desk", files, branch)
+        git(self.folder, "clone", "--bare", "--template=", self._desk, self.bare)
+        hook = self.bare / "hooks/pre-receive"
+        hook.parent.mkdir()
+        hook.write_text(_REFUSE_WORKFLOWS)
+        hook.chmod(0o755)
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._http.github = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self._http.shutdown()
+        self._http.server_close()
+        assert not self.violations, "\n".join(self.violations)
+
+    def now(self):
+        """Later at every call, so that things happen in a clear order."""
+        self._clock += timedelta(seconds=1)
+        return self._clock.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def catch_up_with_the_runner(self):
+        self._clock = datetime.now(UTC) + timedelta(seconds=1)
+
+    # What people do.
+
+    def add_issue(self, title, body=None, author="stranger"):
+        number = len(self.issues) + 1
+        self.issues[number] = Issue(number, title, body, author, self.now())
+        return number
+
+    def edit_issue(self, number, body):
+        issue = self.issues[number]
+        issue.body = body
+        issue.updated_at = issue.edited_at = self.now()
+
+    def add_comment(self, number, body, author="maria"):
+        now = self.issues[number].updated_at = self.now()
+        self.comments.append(Comment(next(self._ids), number, author, body, now, now, [body]))
+        return self.comments[-1]
+
+    def push(self, branch, files, message="A person's change", start=None):
+        """Commit on the branch, which if it is new begins at `start` or the default branch."""
+        ref = branch if branch.startswith("refs/") else f"refs/heads/{branch}"
+        git(self._desk, "fetch", self.bare, "+refs/*:refs/server/*")
+        git(self._desk, "checkout", "--detach", self.tip(ref) or start or self.tip(self.default_branch))
+        new = commit(self._desk, files, message)
+        git(self._desk, "push", self.bare, f"HEAD:{ref}")
+        self.follow_pushes()
+        return new
+
+    def commit_listing(self, branch, listing):
+        """Commit a tree as `git ls-tree` lists it, which can hold what no folder can."""
+        made = subprocess.run(
+            ["git", "mktree"], cwd=self.bare, input=listing, text=True, capture_output=True, check=True
+        )
+        self.git(
+            "update-ref",
+            f"refs/heads/{branch}",
+            self.git("commit-tree", made.stdout.strip(), "-p", branch, "-m", "Add"),
+        )
+
+    def add_pull(self, files, branch="feature", author="maria", fork=None, base=None, start=None, **fields):
+        """With no files, for a branch that is there already."""
+        number = len(self.issues) + 1
+        if files:
+            self.push(f"refs/pull/{number}/head" if fork else branch, files, start=start)
+        fields = {"title": "A change", "body": "In my own words.", "base": base or self.default_branch} | fields
+        self.issues[number] = Pull(number, author=author, updated_at=self.now(), branch=branch, fork=fork, **fields)
+        self.follow_pushes()
+        return self.issues[number]
+
+    def squash(self, pull):
+        """Merge the pull request, and leave its branch."""
+        git(self._desk, "fetch", self.bare, "+refs/*:refs/server/*")
+        git(self._desk, "checkout", "--detach", self.tip(pull.base))
+        git(self._desk, "merge", "--squash", pull.commit)
+        commit(self._desk, {}, pull.title)
+        git(self._desk, "push", self.bare, f"HEAD:refs/heads/{pull.base}")
+        pull.state, pull.merged = "closed", True
+
+    def follow_pushes(self):
+        for pull in self.pulls:
+            ref = f"refs/pull/{pull.number}/head"
+            if pull.state == "open":
+                pull.commit = self.tip(ref if pull.fork else pull.branch)
+                self.git("update-ref", ref, pull.commit)
+
+    # What they see.
+
+    @property
+    def pulls(self):
+        return [item for item in self.issues.values() if isinstance(item, Pull)]
+
+    @property
+    def api_calls(self):
+        return [call for call in self.calls if " git-" not in call]
+
+    @property
+    def writes(self):
+        return [call for call in self.calls if not call.startswith("GET") and "git-upload-pack" not in call]
+
+    @property
+    def branches(self):
+        """Other than the default one."""
+        names = self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split()
+        return [name for name in names if name != self.default_branch]
+
+    def posts(self, number=1):
+        return [each.body for each in self.comments if each.number == number and each.author == self.login]
+
+    def status(self, number=1):
+        """The one status comment, without its hidden line."""
+        [body] = [body for body in self.posts(number) if body.startswith("<!-- miracle:status")]
+        return body.partition("\n")[2].strip()
+
+    def git(self, *arguments):
+        return git(self.bare, *arguments)
+
+    def tip(self, ref):
+        ref = ref if ref.startswith("refs/") else f"refs/heads/{ref}"
+        return self.git("for-each-ref", "--format=%(objectname)", ref) or None
+
+    def changed(self, old, new):
+        return self.git("diff", "--name-only", f"{old}...{new}").splitlines()
+
+    def contains(self, branch, commit):
+        return commit in self.git("rev-list", branch).split()

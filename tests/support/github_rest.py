@@ -1,0 +1,157 @@
+"""The stand-in's API."""
+
+import re
+from urllib.parse import unquote
+
+from tests.support import github_shapes as shapes
+from tests.support.github_shapes import OWNER, REPOSITORY, URL
+from tests.support.github_spec import violations
+
+LONGEST_BODY = 65_536
+_DOCS = {"documentation_url": URL}
+_NOT_FOUND = 404, {"message": "Not Found", **_DOCS}
+_FORBIDDEN = 403, {"message": "Resource not accessible by integration", **_DOCS}
+_ROUTES = []
+
+
+def answer(github, rights, verb, path, query, request):
+    """The status, the reply and the headers."""
+    if not rights:
+        return 401, {"message": "Bad credentials", **_DOCS}, {}
+    if path == "/graphql":
+        return 200, _graphql(github, rights, request["query"], request["variables"]), {}
+    for route_verb, template, right, handler in _ROUTES:
+        pattern = re.sub(r"\{\w+\}", r"(\\d+)", template.replace("{username}", "([^/]+)"))
+        if route_verb == verb and (found := re.fullmatch(f"/repos/{REPOSITORY}{pattern}", path)):
+            arguments = [int(part) if part.isdecimal() else unquote(part) for part in found.groups()]
+            if right not in rights:
+                status, reply = _FORBIDDEN
+            elif len((request or {}).get("body", "")) > LONGEST_BODY:
+                status, reply = _invalid("Body is too long (maximum is 65536 characters)")
+            else:
+                status, reply = handler(github, query if verb == "GET" else request, *arguments)
+            reply, headers = _page(reply, query) if isinstance(reply, list) else (reply, {})
+            github.violations += violations(verb, "/repos/{owner}/{repo}" + template, query, request, status, reply)
+            return status, reply, headers
+    github.violations.append(f"{verb} {path} is no call that the stand-in knows")
+    return *_NOT_FOUND, {}
+
+
+def _page(items, query):
+    size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+    more = {"Link": f'<{URL}?page={page + 1}>; rel="next"'} if len(items) > page * size else {}
+    return items[(page - 1) * size : page * size], more
+
+
+def _invalid(message):
+    return 422, {"message": "Validation Failed", "errors": [{"code": "custom", "message": message}], **_DOCS}
+
+
+def _route(verb, template, right="read"):
+    def register(handler):
+        _ROUTES.append((verb, template, right, handler))
+        return handler
+
+    return register
+
+
+def pull_shape(github, pull):
+    return shapes.pull(pull, github.url, github.tip(pull.base))
+
+
+@_route("GET", "/collaborators/{username}/permission")
+def _permission(github, query, login):
+    return _NOT_FOUND if login == "ghost" else (200, shapes.permission(login, github.roles.get(login, "none")))
+
+
+@_route("GET", "/issues/{issue_number}")
+def _issue(github, query, number):
+    return (200, shapes.issue(github.issues[number])) if number in github.issues else _NOT_FOUND
+
+
+@_route("GET", "/issues/{issue_number}/events")
+def _events(github, query, number):
+    return 200, [shapes.labelling(index, *each) for index, each in enumerate(github.issues[number].labellings)]
+
+
+@_route("GET", "/issues/{issue_number}/comments")
+def _comments(github, query, number):
+    if number not in github.issues:
+        return _NOT_FOUND
+    return 200, [shapes.comment(each) for each in github.comments if each.number == number]
+
+
+@_route("GET", "/issues/comments")
+def _all_comments(github, query):
+    recent = (each for each in github.comments if each.updated_at >= query.get("since", ""))
+    return 200, [shapes.comment(each) for each in sorted(recent, key=lambda each: each.updated_at, reverse=True)]
+
+
+@_route("POST", "/issues/{issue_number}/comments", "comment")
+def _post_comment(github, request, number):
+    return 201, shapes.comment(github.add_comment(number, request["body"], github.login))
+
+
+@_route("PATCH", "/issues/comments/{comment_id}", "comment")
+def _edit_comment(github, request, comment_id):
+    for comment in github.comments:
+        if comment.id == comment_id:
+            comment.body, comment.updated_at = request["body"], github.now()
+            comment.versions.append(comment.body)
+            return 200, shapes.comment(comment)
+    return _NOT_FOUND
+
+
+@_route("POST", "/issues/{issue_number}/reactions", "comment")
+@_route("POST", "/issues/comments/{comment_id}/reactions", "comment")
+@_route("POST", "/pulls/comments/{comment_id}/reactions", "comment")
+def _react(github, request, target):
+    github.reactions.append((target, request["content"]))
+    return 201, shapes.reaction(request["content"], github.now())
+
+
+@_route("GET", "/pulls")
+def _pulls(github, query):
+    def is_wanted(pull):
+        return not pull.fork and query["head"] == f"{OWNER}:{pull.branch}" and query["state"] in ("all", pull.state)
+
+    return 200, [pull_shape(github, pull) for pull in reversed(github.pulls) if is_wanted(pull)]
+
+
+@_route("GET", "/pulls/{pull_number}")
+def _pull(github, query, number):
+    return 200, pull_shape(github, github.issues[number])
+
+
+@_route("POST", "/pulls", "push")
+def _open_pull(github, request):
+    head, base = request["head"], request["base"]
+    if not github.actions_may_open_pulls:
+        return 403, {"message": "GitHub Actions is not permitted to create or approve pull requests.", **_DOCS}
+    if not (github.tip(head) and github.tip(base)):
+        return _invalid("head or base is invalid")
+    if any(pull.branch == head and pull.state == "open" for pull in github.pulls):
+        return _invalid(f"A pull request already exists for {OWNER}:{head}.")
+    if not github.git("rev-list", f"{base}..{head}"):
+        return _invalid(f"No commits between {base} and {head}")
+    fields = {name: request[name] for name in ("title", "body", "draft", "base")}
+    return 201, pull_shape(github, github.add_pull({}, head, github.login, **fields))
+
+
+@_route("PATCH", "/pulls/{pull_number}", "push")
+def _edit_pull(github, request, number):
+    vars(github.issues[number]).update(request)
+    return 200, pull_shape(github, github.issues[number])
+
+
+def _graphql(github, rights, query, variables):
+    if "viewer" in query:
+        return {"data": {"viewer": {"login": github.login}}}
+    if "lastEditedAt" in query:
+        edits = {"lastEditedAt": github.issues[variables["number"]].edited_at, "timelineItems": {"nodes": []}}
+        return {"data": {"repository": {"issue": edits}}}
+    [mutation] = re.findall(r"\b(convertPullRequestToDraft|markPullRequestReadyForReview)\(", query)
+    if "push" not in rights:
+        return {"data": {mutation: None}, "errors": [{"type": "FORBIDDEN", "message": _FORBIDDEN[1]["message"]}]}
+    github.issues[int(variables["input"]["pullRequestId"].removeprefix("PR_"))].draft = mutation.startswith("convert")
+    return {"data": {mutation: {"clientMutationId": None}}}
