@@ -68,7 +68,14 @@ def _parsed_calls(module: ast.Module | None, rules: Mapping[str, Risk]) -> Itera
             if name not in rules and _uses_shell(node, name):
                 name = "shell"
             if name in rules:
-                yield _Call(name, node.lineno, ast.unparse(node))
+                yield _Call(name, node.lineno, _code(node))
+
+
+def _code(call: ast.Call) -> str:
+    try:
+        return ast.unparse(call)
+    except RecursionError:
+        return "(nested too deeply to show)"
 
 
 def _aliases(nodes: list[ast.AST]) -> Iterator[tuple[str, str]]:

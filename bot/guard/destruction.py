@@ -17,10 +17,12 @@ _FIND_EVERYTHING = frozenset({"-delete", "-type", "-mindepth", "-depth", "-xdev"
 
 def destructive_acts(invocations: Sequence[Invocation]) -> Iterator[str]:
     """What each destructive invocation would do, in words."""
-    folder = "."
+    folders = {0: "."}  # By depth, since a `cd` ends with its subshell.
     for invocation in invocations:
+        folders = {depth: path for depth, path in folders.items() if depth <= invocation.command.depth}
+        folder = folders[max(folders)]
         if invocation.program in ("cd", "pushd"):
-            folder = _resolve(folder, next(iter(invocation.operands), "~"))
+            folders[invocation.command.depth] = _resolve(folder, next(iter(invocation.operands), "~"))
         yield from (f"overwrite the device {path}" for path in _written(invocation) if _DISK.match(path))
         for path in (_resolve(folder, target) for target in _removed(invocation)):
             if _is_system(path) or _CHECKOUT.fullmatch(path):

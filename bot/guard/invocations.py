@@ -81,7 +81,7 @@ def _unwrap(words: list[str], command: Command, depth: int) -> Iterator[Invocati
     invocation = Invocation(versioned[1] if versioned else name, tuple(arguments), command)
     yield invocation
     if script := _script(invocation):
-        yield from invocations(script, depth + 1)
+        yield from invocations(script, max(depth + 1, command.depth))
     elif wrapped := _wrapped(invocation):
         yield from _unwrap(wrapped, command, depth + 1)
 

@@ -15,7 +15,8 @@ from bot.settings import GuardrailSettings
 
 def bandit_findings(edits: Sequence[Edit], settings: GuardrailSettings) -> Iterator[Concern]:
     rules = levels(bundled().bandit, {test.upper(): level for test, level in settings.bandit.items()})
-    moved = {line.strip() for edit in edits if not edit.new for line in edit.old.splitlines()}
+    deleted = (edit for edit in edits if not edit.new and edit.is_python and not is_test_file(edit.path))
+    moved = {line.strip() for edit in deleted for line in edit.old.splitlines()}
     for edit, issue in _issues([edit for edit in edits if _is_worth_scanning(edit)]):
         lines = [edit.added_lines[number] for number in issue.linerange if number in edit.added_lines]
         if not moved.issuperset(lines):

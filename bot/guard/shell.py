@@ -23,6 +23,7 @@ class Command:
     writes: list[str] = field(default_factory=list)  # The targets of `>` and `>>`.
     stdin: str = ""  # A here-document or here-string.
     piped: bool = False  # It reads what the command before it prints.
+    depth: int = 0  # Grows with each subshell that it stands in.
 
 
 def parse(text: str, depth: int = 0) -> list[Command]:
@@ -68,6 +69,7 @@ class _Parser:
     def _end(self, command: Command, operator: str) -> Command:
         is_empty = not (command.words or command.writes)
         if not is_empty:
+            command.depth = self.depth
             self.commands.append(command)
         if operator == "\n":
             self._read_here_documents()

@@ -1,0 +1,56 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.guard import syntax_error
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        ("a.py", b"x = 1\ndef f(:\n"),
+        ("A.PY", b"if x:\r\npass\r\n"),
+        ("package.json", b'{"a": 1,\n "b" 2}'),
+        ("tsconfig.json", b'{ // options\n "a" 1}'),
+        ("a.toml", b"a = 1\nb = \n"),
+        ("a.yml", b"run: ${{ x }}\nb: c: d\n"),
+    ],
+)
+def test_an_error_names_its_line(path, content):
+    assert "line 2" in syntax_error(path, content)
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        ("a.py", b"\xef\xbb\xbfx = '\\d'\r\n"),
+        ("a.py", b"# coding: latin-1\nx = '\xe9'\n"),
+        ("a.json", b'\xef\xbb\xbf{"a": 1}\r\n'),
+        ("tsconfig.base.json", b'{/* a */ "url": "http://x/*", // b\n "list": [1,],}'),
+        (".vscode/settings.json", b"// none\n"),
+        ("a.toml", b"\xef\xbb\xbfa = 1\r\n"),
+        ("stack.yaml", b"a: !Ref b\n---\nc: !!python/name:os.getcwd\n"),
+        ("chart/deploy.yaml", b"{{- if .Values.on }}\na: {{ .b }}: c\n{{- end }}\n"),
+        ("{{cookiecutter.name}}/a.py", b"import {{ name }}\n"),
+        ("tests/fixtures/broken.json", b"{"),
+        ("notes.md", b"def f(:"),
+    ],
+)
+def test_what_a_file_type_allows_is_not_blamed(path, content):
+    assert syntax_error(path, content) is None
+
+
+def test_checking_runs_nothing(tmp_path):
+    marker = tmp_path / "ran"
+
+    assert syntax_error("a.py", f"open({str(marker)!r}, 'w')".encode()) is None
+    assert syntax_error("a.yml", f"!!python/object/apply:os.mkdir [{marker}]".encode()) is None
+    assert not marker.exists()
+
+
+@given(
+    st.sampled_from(["a.py", "a.json", "a.jsonc", "a.toml", "a.yml"]),
+    st.binary() | st.text("[]{}:\"'\\/*,\n a").map(str.encode),
+)
+def test_any_bytes_give_a_message_or_none(path, content):
+    assert syntax_error(path, content) != ""
