@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.command import Miracle
 from tests.support.model import ModelServer
 from tests.support.projects import CALC, make_repository
 
@@ -37,3 +38,8 @@ def model():
 @pytest.fixture
 def calc(tmp_path):
     return make_repository(tmp_path / "calc", CALC)
+
+
+@pytest.fixture
+def miracle(calc, model, tmp_path, monkeypatch, capsys):
+    return Miracle(calc, model, tmp_path, monkeypatch, capsys)

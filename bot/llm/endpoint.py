@@ -47,7 +47,7 @@ class Endpoint:
         self._rejected: set[tuple[str, str]] = set()
         self._client: OpenAI | None = None
         # The SDK takes a second to import, which can pass while the workspace is prepared.
-        threading.Thread(target=import_module, args=("openai",)).start()
+        threading.Thread(target=lambda: [import_module(name) for name in ("openai", "genai_prices")]).start()
 
     def reply(self, name: str, conversation: Sequence[Item], tools: Sequence[Tool], seconds: float) -> Reply:
         deadline = time.monotonic() + seconds

@@ -45,15 +45,17 @@ def read_transcript(path: Path) -> list[Item]:
 class Replay:
     """Gives the recorded replies in order, whatever it is asked. It uses no tokens."""
 
-    def __init__(self, path: Path, skip: int = 0) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self._replies = iter([item for item in read_transcript(path) if isinstance(item, Reply)][skip:])
+        self._replies = [item for item in read_transcript(path) if isinstance(item, Reply)]
+
+    def skip(self, count: int) -> None:
+        del self._replies[:count]
 
     def reply(self, name: str, conversation: Sequence[Item], tools: Sequence[Tool], seconds: float) -> Reply:
-        reply = next(self._replies, None)
-        if reply is None:
+        if not self._replies:
             raise MiracleError(
                 f"The run needs more replies than {self._path.name} holds. "
                 "Replay it on the commit and with the settings that it was recorded with."
             )
-        return reply.model_copy(update={"usage": Usage(requests=1)})
+        return self._replies.pop(0).model_copy(update={"usage": Usage(requests=1)})

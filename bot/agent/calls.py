@@ -1,0 +1,208 @@
+"""The model's tools: their names, their arguments, and what the model is told about each."""
+
+import json
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from bot.excerpt import one_line
+from bot.llm.protocol import Json, Tool, ToolCall
+from bot.plan import PlanKind, StepType
+
+DEFAULT_TIMEOUT = 30
+LONGEST_TIMEOUT = 300
+
+
+class Refusal(Exception):
+    """A call that was not carried out. The message tells the model why, and what to do."""
+
+
+class Call(BaseModel, frozen=True, coerce_numbers_to_str=True):
+    """A subclass's docstring is the tool's description."""
+
+    name: ClassVar[str]
+
+
+class Read(Call, frozen=True):
+    """Show a file's numbered lines, or list a folder."""
+
+    name = "read"
+    path: str
+    start: int = 1
+    end: int | None = None
+
+
+class Search(Call, frozen=True):
+    """Find text, a regex or a file name in the repository."""
+
+    name = "search"
+    query: str = Field(min_length=1)
+
+
+class Edit(Call, frozen=True):
+    """Replace `old`, which must occur exactly once in the file, with `new`."""
+
+    name = "edit"
+    path: str
+    old: str
+    new: str
+
+
+class Write(Call, frozen=True):
+    """Create or overwrite a file, or with `append` add to its end."""
+
+    name = "write"
+    path: str
+    content: str
+    append: bool = False
+
+
+class Delete(Call, frozen=True):
+    """Delete a file."""
+
+    name = "delete"
+    path: str
+
+
+class Run(Call, frozen=True):
+    """Run a shell command in the repository root, offline. Timeout: 30 s, at most 300."""
+
+    name = "run"
+    command: str = Field(min_length=1)
+    timeout: float = Field(DEFAULT_TIMEOUT, gt=0)
+
+
+class RunTests(Call, frozen=True):
+    """Run the test files or ids in `select`, or else the tests that your change affects."""
+
+    name = "run_tests"
+    select: list[str] = []
+
+    @field_validator("select", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        return [value] if "::" in value else value.split()  # An id may hold spaces.
+
+
+class PlannedStep(BaseModel, frozen=True, coerce_numbers_to_str=True):
+    id: str
+    type: StepType
+    description: str
+    files: list[str] = []
+    needs: list[str] = []
+
+
+class SubmitPlan(Call, frozen=True):
+    """State the plan. Confidence is 0 to 1; below 0.4 the run ends by asking your `question`."""
+
+    name = "submit_plan"
+    kind: PlanKind
+    understanding: str
+    approach: str
+    confidence: float = Field(ge=0, le=1)
+    steps: list[PlannedStep] = Field(max_length=100)
+    question: str = ""
+
+
+class FinishStep(Call, frozen=True):
+    """Optional: mark a step done, as a point to roll back to."""
+
+    name = "finish_step"
+    id: str
+
+
+class SubmitTests(Call, frozen=True):
+    """Have your tests run without any fix: one must fail. Give `reason` only if no test fits."""
+
+    name = "submit_tests"
+    reason: str = ""
+
+
+class SubmitFix(Call, frozen=True):
+    """Hand in the patch for its proof, with the pull request's title and what changed and why."""
+
+    name = "submit_fix"
+    title: str
+    summary: str
+
+
+class GiveUp(Call, frozen=True):
+    """Stop honestly. Give `question` if the maintainer's answer would let you go on."""
+
+    name = "give_up"
+    reason: str
+    question: str = ""
+
+
+class SubmitReflection(Call, frozen=True):
+    """Name the cause and the next step. `rollback` undoes the fix but keeps the tests, or goes back to `to_step`."""
+
+    name = "submit_reflection"
+    cause: str
+    next_step: str
+    rollback: bool
+    lesson: str
+    to_step: str = ""
+
+
+WORKER_CALLS = (
+    Read,
+    Search,
+    Edit,
+    Write,
+    Delete,
+    Run,
+    RunTests,
+    SubmitPlan,
+    FinishStep,
+    SubmitTests,
+    SubmitFix,
+    GiveUp,
+)
+
+
+def describe(kind: type[Call]) -> Tool:
+    schema = kind.model_json_schema()
+    return Tool(kind.name, schema["description"], _plain(schema, schema.get("$defs", {})))
+
+
+def parse(call: ToolCall, kinds: tuple[type[Call], ...]) -> Call:
+    kind = next((kind for kind in kinds if kind.name == call.name), None)
+    if kind is None:
+        raise Refusal(f"there is no tool {one_line(call.name, 60)!r}. Use: {', '.join(kind.name for kind in kinds)}.")
+    try:
+        return kind.model_validate(json.loads(call.arguments, object_hook=_without_nulls, strict=False))
+    except ValidationError as error:
+        raise Refusal(f"{problems(error)}. Call {call.name} again, corrected.") from None
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f"the arguments are not valid JSON ({error}). Call {call.name} again, corrected.") from None
+
+
+def problems(error: ValidationError) -> str:
+    located = ((".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")) for each in error.errors())
+    return one_line("; ".join(f"`{place}`: {message}" if place else message for place, message in located), 500)
+
+
+def _without_nulls(fields: Json) -> Json:
+    # An escape such as \ud800 is valid JSON, but no text that can be stored or sent.
+    return {
+        key: value.encode(errors="replace").decode() if isinstance(value, str) else value
+        for key, value in fields.items()
+        if value is not None
+    }
+
+
+def _plain(schema: Json, definitions: Json) -> Json:
+    """Only the keywords that every provider takes, since each request pays for them."""
+    if "$ref" in schema:
+        return _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    if "anyOf" in schema:
+        return _plain(schema["anyOf"][0], definitions)
+    plain: Json = {key: schema[key] for key in ("type", "enum", "required") if key in schema}
+    if "items" in schema:
+        plain["items"] = _plain(schema["items"], definitions)
+    if "properties" in schema:
+        plain["properties"] = {name: _plain(each, definitions) for name, each in schema["properties"].items()}
+    return plain

@@ -1,0 +1,51 @@
+"""The messages that start a conversation, or start it again when it has grown too long."""
+
+from collections.abc import Iterator
+
+from bot.agent.conversation import recent_turns
+from bot.agent.tools import current_tree
+from bot.agent.work import Bench, State, Work
+from bot.excerpt import excerpt
+from bot.llm.protocol import Item, Message
+from bot.locate import brief, readable_files
+from bot.rendering import render
+from bot.workspace import Tree
+
+BRIEF_TOKENS = 3500
+TASK_CHARACTERS = 30_000
+
+
+def opening(bench: Bench, work: Work, earlier: str) -> list[Item]:
+    text = render(
+        "prompts/task.md",
+        task=excerpt(bench.task, TASK_CHARACTERS),
+        runner=bench.prover.describe(),
+        brief=brief(bench.task, readable_files(bench.workspace, bench.start), BRIEF_TOKENS),
+        existing_patch=diff_text(bench, bench.base, bench.start),
+        plan=work.plan,
+        earlier=earlier,
+    )
+    return [Message(role="system", text=render("prompts/system.md")), Message(text=text)]
+
+
+def compactions(bench: Bench, work: Work, state: State) -> Iterator[list[Item]]:
+    """Ever shorter conversations that say where the work stands. Code knows that, so it costs no request."""
+    system, latest = work.conversation[0], work.conversation[-1]
+    recent = recent_turns(work.conversation, 6)
+    for room in (8000, 1500):
+        text = render(
+            "prompts/compacted.md",
+            task=excerpt(bench.task, room * 2),
+            runner=bench.prover.describe(),
+            plan=work.plan,
+            state=state,
+            patch=excerpt(diff_text(bench, bench.start, current_tree(bench, work)), room),
+            recent=recent,
+            advice=latest.text if recent and isinstance(latest, Message) else "",
+            room=room // 8,
+        )
+        yield [system, Message(text=text)]
+
+
+def diff_text(bench: Bench, old: Tree, new: Tree) -> str:
+    return bench.workspace.compare(old, new).diff.decode(errors="replace") if old != new else ""

@@ -1,0 +1,84 @@
+"""Accepting a plan, and recording its steps as they are finished."""
+
+from pydantic import ValidationError
+
+from bot.agent.calls import Refusal, SubmitPlan, problems
+from bot.agent.work import Bench, Work
+from bot.plan import Plan, Step
+from bot.workspace import Tree
+
+
+def accepted_plan(call: SubmitPlan) -> Plan:
+    try:
+        plan = Plan.model_validate(call.model_dump())
+    except ValidationError as error:
+        raise Refusal(f"{problems(error)}.") from None
+    left: set[str] = set()
+    for step in plan.ordered_steps():
+        if step.type == "deployment" or left.intersection(step.needs):
+            left.add(step.id)
+    steps = (step.model_copy(update={"status": "for_maintainer"}) if step.id in left else step for step in plan.steps)
+    return plan.model_copy(update={"steps": tuple(steps)})
+
+
+def finish_step(bench: Bench, work: Work, step_id: str, tree: Tree) -> None:
+    steps = {step.id: step for step in work.plan.steps} if work.plan else {}
+    if step_id not in steps:
+        raise Refusal(f"the plan has no step {step_id!r}. Its steps: {', '.join(steps)}.")
+    if steps[step_id].status == "for_maintainer":
+        raise Refusal(f"step {step_id!r} is a deployment, or needs one: it is left to the maintainer.")
+    if waiting := [need for need in steps[step_id].needs if steps[need].status != "done"]:
+        raise Refusal(f"step {step_id!r} needs {', '.join(waiting)}, which must be finished first.")
+    _close(bench, work, [steps[step_id]], tree)
+
+
+def finish_remaining(bench: Bench, work: Work, tree: Tree) -> None:
+    _close(bench, work, [step for step in _steps(work) if step.status == "pending"], tree)
+
+
+def finish_test_steps(bench: Bench, work: Work, tree: Tree) -> None:
+    """Accepted tests finish the first step, if it is about testing."""
+    pending = [step for step in _steps(work) if step.status == "pending"]
+    if pending and pending[0].type == "testing" and not pending[0].needs:
+        _close(bench, work, pending[:1], tree)
+
+
+def reopen_after(work: Work, step_id: str | None) -> Tree:
+    """Undo the record of what a rollback takes away, and return the tree to go back to."""
+    steps = _steps(work)
+    target = next((Tree(step.snapshot) for step in steps if step.id == step_id and step.snapshot), work.tests)
+    kept = max((index for index, step in enumerate(steps) if step.snapshot == target), default=-1)
+    undone = [step for step in steps[kept + 1 :] if step.status == "done"]
+    _update(work, [step.model_copy(update={"status": "pending", "snapshot": None}) for step in undone])
+    work.last_step = target
+    return target
+
+
+def _steps(work: Work) -> list[Step]:
+    return work.plan.ordered_steps() if work.plan else []
+
+
+def _close(bench: Bench, work: Work, steps: list[Step], tree: Tree) -> None:
+    """Each step gets the changed files that it named. What is left, and the commands, go to the main one."""
+    if not steps:
+        return
+    changed = bench.workspace.compare(work.last_step, tree).paths
+    unnamed = [path for path in changed if not any(path in step.files for step in steps)]
+    main = next((step for step in steps if step.type == "code_generation"), steps[-1])
+    seconds = bench.meter.seconds
+    closed = []
+    for step in steps:
+        files = [path for path in changed if path in step.files] + (unnamed if step is main else [])
+        record = {"status": "done", "snapshot": tree, "files": tuple(files), "seconds": 0.0}
+        if step is main:
+            record["commands"] = (*step.commands, *work.commands[work.commands_in_steps :])
+            record["seconds"] = round(seconds - work.seconds_in_steps, 1)
+        closed.append(step.model_copy(update=record))
+    _update(work, closed)
+    work.last_step, work.commands_in_steps, work.seconds_in_steps = tree, len(work.commands), seconds
+
+
+def _update(work: Work, steps: list[Step]) -> None:
+    if work.plan:
+        by_id = {step.id: step for step in steps}
+        work.plan = work.plan.model_copy(update={"steps": tuple(by_id.get(old.id, old) for old in work.plan.steps)})

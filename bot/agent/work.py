@@ -1,0 +1,97 @@
+"""What the model has done so far, and the things that it works with."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from pydantic import BaseModel
+
+from bot.llm.protocol import Item, Reply, Tool
+from bot.plan import Plan
+from bot.proof import Prover
+from bot.result import Approval, Outcome
+from bot.sandbox import Sandbox
+from bot.secrets import Secrets
+from bot.settings import Settings
+from bot.workspace import Desk, Tree, Workspace
+
+
+class State(StrEnum):
+    PREPARE = "prepare"
+    PLAN = "plan"
+    REPRODUCE = "reproduce"
+    IMPLEMENT = "implement"
+    VALIDATE = "validate"
+    PROVE = "prove"
+    REFLECT = "reflect"
+    DONE = "done"
+
+
+@dataclass
+class Stop(Exception):
+    """An ending that is no error."""
+
+    outcome: Outcome
+    reason: str
+    question: str | None = None
+    approvals: tuple[Approval, ...] = ()
+
+
+class Stuck(Stop):
+    """The circuit breaker ended the work, and not the model."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(Outcome.GAVE_UP, reason)
+
+
+class Work(BaseModel):
+    """One candidate fix in the making. It is part of every checkpoint."""
+
+    tree: Tree  # The desk's files, scratch included, at the last checkpoint.
+    tests: Tree  # The start with the submitted tests: where a rollback leads.
+    last_step: Tree
+    conversation: list[Item] = []
+    plan: Plan | None = None
+    no_test_reason: str | None = None
+    title: str = ""
+    summary: str = ""
+    written: set[str] = set()
+    commands: list[str] = []
+    commands_in_steps: int = 0
+    seconds_in_steps: float = 0
+    repeats: dict[str, int] = {}
+    fruitless_replies: int = 0
+
+
+class Meter(Protocol):
+    """The model and the clock, within the run's limits."""
+
+    @property
+    def seconds(self) -> float: ...
+
+    @property
+    def requests_left(self) -> int: ...
+
+    def ask(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
+        """The reply is recorded, and saved so that it is never paid for twice."""
+
+    def record(self, item: Item) -> None: ...
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What stays the same through a run."""
+
+    task: str
+    settings: Settings
+    secrets: Secrets
+    workspace: Workspace
+    sandbox: Sandbox
+    prover: Prover
+    desk: Desk
+    base: Tree
+    start: Tree
+    meter: Meter
+    approved: frozenset[str]
+    report: Callable[[str], None]

@@ -1,0 +1,75 @@
+"""The command line."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
+    parser = ArgumentParser(prog="miracle", description="Fixes an issue, and proves it with the project's own tests.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, parents=[_shared_flags()])
+
+    fix = command("fix", "fix an issue in a copy of the checkout, and prove the patch")
+    _add_issue(fix)
+    fix.add_argument("--issue", type=_number, metavar="N", help="read the issue from GitHub")
+    fix.add_argument("--dry-run", action="store_true", help="stop after the plan; the next run uses it")
+    fix.add_argument("--apply", action="store_true", help="apply the patch to the checkout, unless it failed")
+    fix.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+    fix.add_argument("--approve", action="append", default=[], metavar="ID", help="allow a request, and resume")
+    fix.add_argument("--replay", type=Path, metavar="F", help="take the model's replies from a transcript")
+
+    verify = command("verify", "prove a patch or the working tree, with no model")
+    verify.add_argument("--base", default="HEAD", metavar="REF", help="compare with the merge base of REF and HEAD")
+    verify.add_argument("--patch", type=Path, metavar="F", help="prove this patch on HEAD (- for standard input)")
+
+    event = command("event", "handle the GitHub event that the runner's variables describe")
+    event.add_argument("--mode", type=str.lower, choices=["all", "work", "publish", "verify"], default="all")
+    event.add_argument("--issue", type=_number, metavar="N", help="the issue to fix, for workflow_dispatch")
+
+    locate = command("locate", "list the files that an issue is likely to be about, with no model")
+    _add_issue(locate)
+    locate.add_argument("--json", action="store_true", help="print a list of {path, score}")
+
+    command("demo", "fix a small bundled project")
+    return parser.parse_args(arguments)
+
+
+def overrides(options: Namespace) -> dict[str, object]:
+    """The settings that flags and the environment give."""
+    return {
+        "model.name": options.model or os.environ.get("MIRACLE_MODEL", "").strip(),
+        "sandbox.kind": options.sandbox,
+        "test.command": options.test_command,
+        "budget.requests": options.max_requests,
+    }
+
+
+def _shared_flags() -> ArgumentParser:
+    parser = ArgumentParser(add_help=False)
+    flags = parser.add_argument_group("shared options")
+    flags.add_argument("--repo", type=Path, metavar="DIR", help="the checkout (default: the current folder)")
+    flags.add_argument("--out", type=Path, metavar="DIR", help="where the results go (default: a temporary folder)")
+    flags.add_argument("--config", metavar="F", help="settings (default: .github/miracle.yml, as committed)")
+    flags.add_argument("--model", metavar="NAME", help="the model's name")
+    flags.add_argument("--sandbox", type=str.lower, choices=["bubblewrap", "docker", "none"], help="where code runs")
+    flags.add_argument("--test-command", metavar="CMD", help="a command that writes JUnit to {report}")
+    flags.add_argument("--max-requests", type=_number, metavar="N", help="the most model requests")
+    return parser
+
+
+def _add_issue(parser: ArgumentParser) -> None:
+    parser.add_argument("text", nargs="?", metavar="TEXT", help="the issue, in words")
+    parser.add_argument(
+        "--issue-file", type=Path, metavar="F", help="read the issue from a file (- for standard input)"
+    )
+
+
+def _number(text: str) -> int:
+    digits = text.strip().removeprefix("#")
+    if not digits.isdecimal() or int(digits) < 1:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(digits)

@@ -1,0 +1,72 @@
+"""What `fix` and `verify` share: a job on a local checkout."""
+
+import os
+import tempfile
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from bot.cli.arguments import overrides
+from bot.cli.inputs import read_input
+from bot.cli.terminal import Terminal
+from bot.errors import MiracleError, SetupError
+from bot.result import Result
+from bot.run.endings import error_fields
+from bot.run.job import Job
+from bot.run.outputs import LOG, TRANSCRIPT, redacted, write_outputs
+from bot.secrets import Secrets
+from bot.settings import Settings
+from bot.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings
+from bot.workspace import find_checkout, read_committed
+
+
+def run_locally(options: Namespace, work: Callable[[Job, Terminal], Result], settings_ref: str = "HEAD") -> int:
+    """The job's `state` is the folder that holds the state of all tasks."""
+    out = _output_folder(options.out)
+    secrets = Secrets.from_environment(os.environ)
+    terminal = Terminal()
+    try:
+        checkout = find_checkout(options.repo or Path.cwd())
+        job = Job(
+            checkout=checkout,
+            out=out,
+            state=Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "miracle",
+            settings=_settings(options, checkout, settings_ref, terminal),
+            secrets=secrets,
+            api_key=os.environ.get("OPENAI_API_KEY", ""),
+            base_url=os.environ.get("OPENAI_BASE_URL", ""),
+            progress=terminal.progress,
+        )
+        result = work(job, terminal)
+    except MiracleError as error:
+        result = redacted(Result(**error_fields(error)), secrets)
+        for name in (LOG, TRANSCRIPT):
+            (out / name).unlink(missing_ok=True)
+        write_outputs(result, out, secrets)
+    finally:
+        terminal.pause()
+    terminal.show(result, out)
+    return result.exit_code
+
+
+def _output_folder(chosen: Path | None) -> Path:
+    try:
+        out = chosen.resolve() if chosen else Path(tempfile.mkdtemp(prefix="miracle-"))
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"The folder for the results cannot be made ({error}). Choose another with --out.") from None
+    return out
+
+
+def _settings(options: Namespace, checkout: Path, ref: str, terminal: Terminal) -> Settings:
+    if options.config:
+        return parse_settings(
+            read_input(Path(options.config), "--config", MAX_BYTES), options.config, overrides(options)
+        )
+    committed = read_committed(checkout, ref, SETTINGS_PATH)
+    on_disk = checkout / SETTINGS_PATH
+    if on_disk.is_file() and on_disk.read_bytes().split() != (committed or b"").split():
+        terminal.say(f"Settings come from the base commit. To use {SETTINGS_PATH} as it is now, pass it to --config.")
+    if committed is None and on_disk.with_suffix(".yaml").exists():
+        raise SetupError(f"Miracle reads {SETTINGS_PATH}. Rename miracle.yaml, and commit it.")
+    return parse_settings(committed, SETTINGS_PATH, overrides(options))

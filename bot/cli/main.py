@@ -1,0 +1,66 @@
+"""The `miracle` command. Each subcommand imports what it needs, so that a skipped event costs next to nothing."""
+
+import os
+import signal
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from types import FrameType
+
+from bot.cli.arguments import overrides, parse_arguments
+from bot.errors import MiracleError, SetupError
+from bot.markdown import log_line
+from bot.secrets import Secrets
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parse_arguments(arguments)
+    handlers = {number: signal.signal(number, _cancel) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        return _dispatch(options)
+    except (MiracleError, OSError) as error:
+        for line in Secrets.from_environment(os.environ).redact(f"miracle: {error}").splitlines():
+            print(log_line(line), file=sys.stderr)
+        return 2 if isinstance(error, SetupError) else 1
+    except KeyboardInterrupt:
+        print("miracle: cancelled.", file=sys.stderr)
+        return 1
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _dispatch(options: Namespace) -> int:
+    if options.command == "event":
+        from bot.github.event import handle_event
+
+        environ = os.environ | ({"GITHUB_WORKSPACE": str(options.repo)} if options.repo else {})
+        return handle_event(
+            environ,
+            mode=options.mode,
+            issue=options.issue,
+            config=options.config,
+            out=options.out,
+            overrides=overrides(options),
+        )
+    if options.command == "locate":
+        from bot.cli.locate import locate
+
+        return locate(options)
+    if options.command == "demo":
+        from bot.cli.demo import demo
+
+        return demo(options)
+    if options.command == "verify":
+        from bot.cli.verify import verify_command
+
+        return verify_command(options)
+    from bot.cli.fix import fix
+
+    return fix(options)
+
+
+def _cancel(number: int, frame: FrameType | None) -> None:
+    # A runner follows SIGINT with SIGTERM, which must not cut the cleaning up short.
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    raise KeyboardInterrupt

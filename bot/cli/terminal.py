@@ -1,0 +1,123 @@
+"""What a person sees: live progress on a terminal, and plain lines anywhere else."""
+
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bot.excerpt import counted, one_line
+from bot.markdown import log_line
+from bot.result import Approval, Outcome, Result
+from bot.run.job import Progress
+from bot.run.outputs import PATCH, REPORT
+from bot.run.report import table_rows
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.status import Status
+
+SHOWN_ROWS = 15
+Line = tuple[str, str]  # The text, and its style.
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self.applied = False
+        self._console: Console | None = None
+        self._spinner: Status | None = None
+        if sys.stdout.isatty():
+            from rich import console
+
+            self._console = console.Console(highlight=False, markup=False, emoji=False)
+
+    def say(self, text: str, style: str = "") -> None:
+        for line in map(log_line, text.splitlines() or [""]):
+            if self._console:
+                self._console.print(line, style=style, soft_wrap=True)
+            else:
+                print(line, flush=True)
+
+    def progress(self, progress: Progress) -> None:
+        self.say(f"{progress.state:<10} {one_line(progress.message, 300)}", "dim")
+        if self._console:
+            self._spinner = self._spinner or self._console.status("")
+            self._spinner.update(f"{progress.state}…")
+            self._spinner.start()
+
+    def pause(self) -> None:
+        if self._spinner:
+            self._spinner.stop()
+
+    def approves(self, approvals: Sequence[Approval]) -> bool:
+        if not (self._console and sys.stdin.isatty()):
+            return False
+        self.pause()
+        self.say("\nMiracle needs your approval:", "bold")
+        for approval in approvals:
+            self.say(f"  {approval.request}")
+        self._console.print("Allow this? [y/N] ", end="")
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def show(self, result: Result, out: Path) -> None:
+        if result.outcome is Outcome.ERROR:
+            for line in f"miracle: {result.reason}".splitlines():
+                print(log_line(line), file=sys.stderr)
+        else:
+            for text, style in _summary(result):
+                self.say(text, style)
+        for text in self._next_steps(result, out):
+            self.say(text)
+
+    def _next_steps(self, result: Result, out: Path) -> Iterator[str]:
+        if result.error == "setup":
+            return
+        yield f"\nReport: {out / REPORT}"
+        if self.applied:
+            yield "The patch is applied to your checkout."
+        elif result.outcome is Outcome.PATCHED:
+            yield f"Your checkout is unchanged. To take the patch: git apply {shlex.quote(str(out / PATCH))}"
+        elif result.outcome is Outcome.AWAITING_APPROVAL:
+            yield "To allow it, run again with " + " ".join(f"--approve {each.id}" for each in result.approvals)
+        elif result.outcome is Outcome.PLANNED:
+            yield "Run again without --dry-run to carry this plan out."
+        elif result.outcome is Outcome.NEEDS_INFO:
+            yield "Add the answer to the issue's text, and run again."
+        elif result.outcome in (Outcome.OUT_OF_BUDGET, Outcome.ERROR) and result.usage.requests:
+            yield "Run again with --resume to go on from here."
+        elif result.outcome is Outcome.GAVE_UP:
+            yield "Add what you know to the issue's text, or choose a stronger --model, and run again."
+
+
+def _summary(result: Result) -> Iterator[Line]:
+    word = result.verdict if result.outcome in (Outcome.PATCHED, Outcome.VERIFIED) else result.outcome
+    colour = "green" if word == "proven" else "red" if word in ("failed", "gave_up") else "yellow"
+    yield f"\n{word}: {result.reason}", f"bold {colour}"
+    said = [result.question, *(approval.request for approval in result.approvals)]
+    if result.outcome is Outcome.NO_CHANGE:
+        said.append(result.summary)
+    yield from ((f"  {text}", "") for text in said if text)
+    if result.plan and result.outcome is Outcome.PLANNED:
+        yield f"  {result.plan.approach}", ""
+        yield from ((f"  {step.id}: {step.description}", "") for step in result.plan.steps)
+    rows = table_rows(result.proof)
+    for row in rows[:SHOWN_ROWS]:
+        change = f"{row.comparison.before} -> {row.comparison.after}"
+        yield f"  {row.listed_as.replace('_', ' '):<16}{one_line(row.test)}  ({change})", ""
+    if len(rows) > SHOWN_ROWS:
+        yield f"  and {len(rows) - SHOWN_ROWS:,} more", ""
+    for finding in (*result.proof.findings, *result.warnings)[:SHOWN_ROWS]:
+        place = f"{finding.path}: " if finding.path and finding.path not in finding.message else ""
+        yield f"  {finding.rule}: {place}{one_line(finding.message, 400)}", "yellow"
+    if result.files_modified:
+        yield f"  {'files':<16}{one_line(', '.join(result.files_modified), 400)}", ""
+    if result.usage.requests:
+        yield f"  {'cost':<16}{_cost(result)}, {result.seconds:.0f} s", "dim"
+
+
+def _cost(result: Result) -> str:
+    usage = result.usage
+    if result.replayed:
+        return "replayed from a transcript, with no model"
+    price = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:.3f}"
+    return f"{counted(usage.requests, 'request')}, {usage.input_tokens + usage.output_tokens:,} tokens, {price}"

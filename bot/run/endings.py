@@ -1,0 +1,77 @@
+"""From the way that a run ended to its result."""
+
+from typing import Any
+
+from bot.agent.work import Stop, Stuck
+from bot.errors import MiracleError, SetupError
+from bot.evidence import Judgement, Verdict
+from bot.result import Outcome, Result
+from bot.run.checkpoint import Attempt, Checkpoint
+from bot.workspace import Patch, Tree, Workspace
+
+Fields = dict[str, Any]
+
+
+def error_fields(error: BaseException) -> Fields:
+    if isinstance(error, KeyboardInterrupt):
+        kind, reason = "cancelled", "The run was cancelled."
+    elif isinstance(error, MiracleError):
+        kind, reason = "setup" if isinstance(error, SetupError) else "failure", str(error)
+    elif isinstance(error, OSError):
+        kind, reason = "failure", f"The system refused an operation ({error}). Check free space and permissions."
+    else:
+        kind, reason = "failure", f"Miracle has a bug ({error!r}). Please report it, with log.jsonl."
+    return {"outcome": Outcome.ERROR, "reason": reason, "error": kind}
+
+
+def judgement_fields(judgement: Judgement) -> Fields:
+    return {name: getattr(judgement, name) for name in ("verdict", "proof", "tests_passed", "test_output")}
+
+
+def patch_fields(patch: Patch) -> Fields:
+    return {"patch": patch.diff, "files_modified": tuple(patch.paths)}
+
+
+def proof_commands(judgement: Judgement) -> list[str]:
+    return list(dict.fromkeys(run.command for run in judgement.proof.runs))
+
+
+def conclude(checkpoint: Checkpoint, ending: BaseException | None, workspace: Workspace, desk_tree: Tree) -> Result:
+    """`ending` is None when the run reached the end of the table. `desk_tree` holds the latest, unjudged edits."""
+    best, work = checkpoint.best, checkpoint.work
+    if best and _is_worth_publishing(best, ending):
+        fields: Fields = {"outcome": Outcome.PATCHED, "reason": best.judgement.reason}
+    elif isinstance(ending, Stop):
+        fields = {name: getattr(ending, name) for name in ("outcome", "reason", "question", "approvals")}
+    else:
+        assert ending
+        fields = error_fields(ending)
+
+    commands = [*checkpoint.earlier_commands, *work.commands]
+    if best and fields["outcome"] not in (Outcome.NO_CHANGE, Outcome.AWAITING_APPROVAL):
+        fields |= _described(best) | judgement_fields(best.judgement) | {"warnings": best.warnings, "model": best.model}
+        commands += proof_commands(best.judgement)
+        tree = best.tree
+    else:
+        fields |= _described(work) | {"warnings": checkpoint.warnings}
+        tree = desk_tree
+    return Result(
+        **fields | patch_fields(workspace.compare(checkpoint.start, tree)),
+        commands_executed=tuple(commands),
+        usage=checkpoint.ledger.usage,
+        attempts=checkpoint.ledger.attempts,
+    )
+
+
+def _is_worth_publishing(best: Attempt, ending: BaseException | None) -> bool:
+    """A patch that broke nothing stands even if a later try came to grief, unless the model itself took it back."""
+    if best.judgement.verdict is Verdict.FAILED or isinstance(ending, KeyboardInterrupt):
+        return False
+    if isinstance(ending, Stop) and ending.outcome is Outcome.AWAITING_APPROVAL:
+        return False
+    ran_out = isinstance(ending, Stuck) or (isinstance(ending, Stop) and ending.outcome is Outcome.OUT_OF_BUDGET)
+    return best.settled or ran_out
+
+
+def _described(source: object) -> Fields:
+    return {name: getattr(source, name) for name in ("plan", "title", "summary", "no_test_reason")}

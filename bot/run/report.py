@@ -1,0 +1,81 @@
+"""The report: what a reviewer reads in the pull request, the job summary and `report.md`."""
+
+from dataclasses import dataclass
+
+from bot.evidence import REVIEW_RULES, Comparison, Proof, Verdict
+from bot.rendering import render
+from bot.result import Outcome, Result
+
+_VERDICT_HEADINGS = {
+    Verdict.PROVEN: "✅ Proven",
+    Verdict.UNPROVEN: "⚪ Unproven",
+    Verdict.NEEDS_REVIEW: "⚠️ Needs review",
+    Verdict.INCONCLUSIVE: "❔ Inconclusive",
+    Verdict.FAILED: "❌ Failed",
+}
+_OUTCOME_HEADINGS = {
+    Outcome.PATCHED: "Patched",
+    Outcome.VERIFIED: "Verified",
+    Outcome.PLANNED: "📝 Plan",
+    Outcome.NO_CHANGE: "No change",
+    Outcome.GAVE_UP: "🛑 Gave up",
+    Outcome.NEEDS_INFO: "❓ A question",
+    Outcome.AWAITING_APPROVAL: "✋ Awaiting approval",
+    Outcome.OUT_OF_BUDGET: "⏱️ Out of budget",
+    Outcome.SKIPPED: "Skipped",
+    Outcome.ERROR: "❌ Error",
+}
+_LISTS = ("broken", "missing", "fixed", "flaky", "already_failing")
+_UNKNOWN = Comparison(before="absent", after="absent")
+
+
+@dataclass(frozen=True)
+class Room:
+    """How much of each part is shown."""
+
+    rows: int
+    line: int
+    prose: int
+    output: int
+
+
+# Leaving parts out keeps the Markdown whole, which cutting the finished text would not.
+_ROOMS = (Room(100, 400, 4000, 8000), Room(25, 250, 2000, 2500), Room(8, 120, 600, 600), Room(1, 40, 80, 0))
+
+
+@dataclass(frozen=True)
+class Row:
+    test: str
+    listed_as: str
+    comparison: Comparison
+
+
+def heading(result: Result) -> str:
+    if result.verdict and result.outcome in (Outcome.PATCHED, Outcome.VERIFIED):
+        return _VERDICT_HEADINGS[result.verdict]
+    return _OUTCOME_HEADINGS[result.outcome]
+
+
+def table_rows(proof: Proof) -> list[Row]:
+    """What matters most to a reviewer comes first."""
+    return [Row(test, name, proof.comparisons.get(test, _UNKNOWN)) for name in _LISTS for test in getattr(proof, name)]
+
+
+def render_report(result: Result, *, issue: int | None = None, limit: int = 60_000) -> str:
+    """At most `limit` bytes, for any limit of a few thousand or more."""
+    findings = result.proof.findings
+    deciding = [finding for finding in findings if finding.rule in {*REVIEW_RULES, "stale_environment"}]
+    for room in _ROOMS:
+        report = render(
+            "reports/report.md",
+            result=result,
+            heading=heading(result),
+            issue=issue,
+            rows=table_rows(result.proof),
+            deciding=deciding,
+            informing=[*(finding for finding in findings if finding not in deciding), *result.warnings],
+            room=room,
+        )
+        if len(report.encode()) <= limit:
+            break
+    return report

@@ -1,0 +1,200 @@
+"""The way of a task: a table of transitions, and what is done in each state."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bot.agent import steps, worker
+from bot.agent.reflection import reflect
+from bot.agent.tools import current_tree, syntax_errors, tree_and_scratch
+from bot.agent.work import Bench, State, Stop, Stuck, Work
+from bot.evidence import Finding, Judgement, Verdict
+from bot.excerpt import one_line
+from bot.guard import assess_patch
+from bot.rendering import render
+from bot.result import Outcome
+from bot.run.budget import Budget
+from bot.run.checkpoint import Attempt, Checkpoint
+from bot.run.linting import new_lint
+
+TRANSITIONS = {
+    (State.PREPARE, "ready"): State.PLAN,
+    (State.PREPARE, "has a plan"): State.REPRODUCE,
+    (State.PLAN, "submitted"): State.REPRODUCE,
+    (State.REPRODUCE, "submitted"): State.IMPLEMENT,
+    (State.IMPLEMENT, "submitted"): State.VALIDATE,
+    (State.VALIDATE, "valid"): State.PROVE,
+    (State.VALIDATE, "invalid"): State.IMPLEMENT,
+    (State.PROVE, "settled"): State.DONE,
+    (State.PROVE, "rejected"): State.REFLECT,
+    (State.REFLECT, "advised"): State.IMPLEMENT,
+    **{(state, "next candidate"): State.PREPARE for state in State},
+}
+MOST_EQUAL_REJECTIONS = 3
+
+
+@dataclass(frozen=True)
+class Run:
+    bench: Bench
+    budget: Budget
+    checkpoint: Checkpoint
+    plan_only: bool
+
+    @property
+    def work(self) -> Work:
+        return self.checkpoint.work
+
+    @property
+    def has_more_candidates(self) -> bool:
+        return self.checkpoint.candidate < self.bench.settings.budget.candidates
+
+
+def drive(run: Run) -> None:
+    """Until the task is done. Every other ending is a `Stop` or an error."""
+    checkpoint, models = run.checkpoint, run.bench.settings.model
+    while checkpoint.state is not State.DONE:
+        run.budget.model_name = (checkpoint.candidate > 1 and models.escalate) or models.name
+        try:
+            event = _ACTIONS[checkpoint.state](run)
+        except Stop as stop:
+            if stop.outcome is not Outcome.GAVE_UP or not run.has_more_candidates:
+                raise
+            event = _next_candidate(run, stop.reason)
+        checkpoint.state = TRANSITIONS[checkpoint.state, event]
+        run.budget.save(True)
+
+
+def _prepare(run: Run) -> str:
+    earlier = run.checkpoint.causes[-1] if run.checkpoint.causes else ""
+    worker.begin(run.bench, run.work, earlier)
+    return "has a plan" if run.work.plan else "ready"
+
+
+def _converse(run: Run) -> str:
+    if run.plan_only and run.work.plan:
+        raise Stop(Outcome.PLANNED, "The plan is ready, and nothing was changed.")
+    run.budget.check_attempts()
+    worker.work_through(run.bench, run.work, run.checkpoint.state)
+    return "submitted"
+
+
+def _validate(run: Run) -> str:
+    bench, checkpoint = run.bench, run.checkpoint
+    bench.report("Checking the patch")
+    tree, scratch = tree_and_scratch(bench, run.work)
+    if scratch:
+        bench.report(f"Left out as scratch: {one_line(', '.join(scratch))}")
+    if tree == bench.start:
+        raise Stop(Outcome.NO_CHANGE, "The model found nothing to change.")
+    patch = bench.workspace.compare(bench.start, tree)
+    assessment = assess_patch(bench.workspace, patch, bench.settings.guardrails, bench.secrets)
+    problems = list(assessment.refusals)
+    problems += [Finding(rule="syntax_error", path="", message=error) for error in syntax_errors(bench, patch)]
+    waiting = tuple(each for each in assessment.approvals if each.id not in bench.approved)
+    checkpoint.warnings = (*problems, *assessment.warnings)
+    if waiting and not problems:
+        raise Stop(Outcome.AWAITING_APPROVAL, "The patch needs a maintainer's approval.", approvals=waiting)
+    lint = [] if problems else new_lint(bench, patch)
+    checkpoint.warnings += tuple(lint)
+    if lint and not _times_rejected(run, str(lint)):  # The second time, the reviewer is told and the patch goes on.
+        problems = lint
+    if not problems:
+        steps.finish_remaining(bench, run.work, tree)
+        return "valid"
+    run.budget.count_attempt()
+    _send_back(run, str(problems), problems[0].message)
+    bench.report(f"Sent back: {one_line(problems[0].message)}")
+    worker.tell(bench, run.work, render("prompts/not_valid.md", problems=problems))
+    return "invalid"
+
+
+def _prove(run: Run) -> str:
+    checkpoint = run.checkpoint
+    attempt = checkpoint.latest = _attempt(run)
+    checkpoint.best = min(filter(None, (attempt, checkpoint.best)), key=lambda each: each.rank)
+    run.budget.count_attempt()
+    judgement = attempt.judgement
+    run.bench.report(f"Verdict: {judgement.verdict}")
+    if judgement.verdict is not Verdict.PROVEN and run.has_more_candidates:
+        share = checkpoint.candidate / run.bench.settings.budget.candidates
+        if attempt.settled or run.budget.share_used >= share:
+            return _next_candidate(run, f"Its verdict was {judgement.verdict}: {judgement.reason}")
+    if attempt.settled:
+        return "settled"
+    _send_back(run, _symptoms(judgement), judgement.reason)
+    return "rejected"
+
+
+def _reflect(run: Run) -> str:
+    run.budget.check_attempts()
+    attempt = run.checkpoint.latest
+    assert attempt
+    run.bench.report("Asking for a second opinion")
+    if cause := reflect(run.bench, run.work, attempt.tree, attempt.judgement, run.checkpoint.causes):
+        run.checkpoint.causes.append(cause)
+    return "advised"
+
+
+_ACTIONS: dict[State, Callable[[Run], str]] = {
+    State.PREPARE: _prepare,
+    State.PLAN: _converse,
+    State.REPRODUCE: _converse,
+    State.IMPLEMENT: _converse,
+    State.VALIDATE: _validate,
+    State.PROVE: _prove,
+    State.REFLECT: _reflect,
+}
+
+
+def _attempt(run: Run) -> Attempt:
+    bench, work = run.bench, run.work
+    tree = current_tree(bench, work)
+    bench.report("Proving the patch")
+    judgement = bench.prover.prove(tree)
+    owes_a_test = bool(work.plan and work.plan.kind == "bug" and not work.no_test_reason)
+    rejected = judgement.verdict is Verdict.FAILED or (judgement.verdict is Verdict.UNPROVEN and owes_a_test)
+    return Attempt(
+        tree=tree,
+        size=len(bench.workspace.compare(bench.start, tree).diff),
+        judgement=judgement,
+        settled=not rejected,
+        plan=work.plan,
+        title=work.title,
+        summary=work.summary,
+        no_test_reason=work.no_test_reason,
+        warnings=run.checkpoint.warnings,
+        model=run.budget.model_name,
+    )
+
+
+def _next_candidate(run: Run, why: str) -> str:
+    checkpoint, start = run.checkpoint, run.bench.start
+    run.bench.report(f"Candidate {checkpoint.candidate} is set aside. {one_line(why)}")
+    checkpoint.candidate += 1
+    checkpoint.earlier_commands += run.work.commands
+    checkpoint.rejections, checkpoint.warnings, checkpoint.causes = [], (), [one_line(why, 600)]
+    checkpoint.work = Work(tree=start, tests=start, last_step=start, seconds_in_steps=run.budget.seconds)
+    run.bench.desk.restore(start)
+    return "next candidate"
+
+
+def _symptoms(judgement: Judgement) -> str:
+    rows = judgement.proof.comparisons
+    last_lines = [rows[test].message if test in rows else "" for test in judgement.proof.broken]
+    return f"{judgement.verdict} {judgement.proof.broken} {judgement.proof.fixed} {last_lines}"
+
+
+def _signature(symptoms: str) -> str:
+    steady = re.sub(r"0x[0-9a-f]+|:\d+|pytest-\d+", "", symptoms)
+    return hashlib.sha256(steady.encode(errors="replace")).hexdigest()[:16]
+
+
+def _times_rejected(run: Run, symptoms: str) -> int:
+    return run.checkpoint.rejections.count(_signature(symptoms))
+
+
+def _send_back(run: Run, symptoms: str, reason: str) -> None:
+    run.checkpoint.rejections.append(_signature(symptoms))
+    if _times_rejected(run, symptoms) >= MOST_EQUAL_REJECTIONS:
+        raise Stuck(f"{MOST_EQUAL_REJECTIONS} attempts ended in the same way: {one_line(reason, 400)}")

@@ -1,0 +1,59 @@
+"""The proof alone, with no model."""
+
+from contextlib import closing
+
+from bot.agent.work import State
+from bot.proof import Prover
+from bot.result import Outcome, Result
+from bot.run.endings import judgement_fields, patch_fields, proof_commands
+from bot.run.job import Job
+from bot.run.journal import Journal, journalled
+from bot.sandbox import open_sandbox
+from bot.task import Revisions
+from bot.workspace import Patch, Workspace, open_workspace
+
+
+def verify(job: Job, *, revisions: Revisions | None = None, base: str = "HEAD", patch: bytes | None = None) -> Result:
+    """Proves `revisions`, or else `patch` on HEAD, or else the working tree; the last two against `base`."""
+
+    def work(journal: Journal) -> Result:
+        with open_workspace(job.checkout) as workspace:
+            commit = revisions.base if revisions else workspace.merge_base(base)
+            change = _change(workspace, job, commit, revisions, patch)
+            if not change.changes:
+                reason = "There is nothing to prove: nothing differs from the base."
+                return Result(outcome=Outcome.NO_CHANGE, reason=reason, base_commit=commit)
+            journal.report(f"Proving the change against {commit[:7]}")
+            with (
+                open_sandbox(job.settings.sandbox, job.checkout) as sandbox,
+                closing(Prover(workspace, sandbox, job.settings, change.base, job.cache, journal.report)) as prover,
+            ):
+                journal.state = lambda: State.PROVE
+                try:
+                    judgement = prover.prove(change.tree)
+                finally:
+                    sandbox.stop()
+        return Result(
+            outcome=Outcome.VERIFIED,
+            reason=judgement.reason,
+            commands_executed=tuple(proof_commands(judgement)),
+            base_commit=commit,
+            sandbox=sandbox.kind,
+            **judgement_fields(judgement) | patch_fields(change),
+        )
+
+    return journalled(job, work)
+
+
+def _change(workspace: Workspace, job: Job, commit: str, revisions: Revisions | None, patch: bytes | None) -> Patch:
+    if revisions:
+        old, new = (workspace.commit_tree(ref, revisions.repository) for ref in (commit, revisions.start))
+        return workspace.compare(old, new)
+    old = workspace.commit_tree(commit)
+    if patch is not None:
+        head = workspace.commit_tree("HEAD")
+        return workspace.compare(old, workspace.apply(head, patch) if patch.strip() else head)
+    change = workspace.compare(old, workspace.working_tree())
+    added = (each.path for each in change.changes if each.status == "added")
+    outputs = [path for path in added if (job.checkout / path).parent == job.out.resolve()]
+    return workspace.compare(old, workspace.graft(change.tree, old, outputs)) if outputs else change

@@ -1,0 +1,174 @@
+import json
+from itertools import pairwise
+
+import pytest
+
+from bot.agent.conversation import MASKED
+from bot.llm.prices import cost_of
+from bot.result import Usage
+from bot.settings import DEFAULT_MODEL
+from tests.support.model import CutOff, Fault, call, failing_test, honest_fix, plan, submit
+from tests.support.projects import commit
+
+pytestmark = pytest.mark.slow
+READ = call("read", path="calc.py")
+FIX = call("edit", path="calc.py", old="a - b", new="a + b")
+OVERFLOW = Fault(400, code="context_length_exceeded")
+
+
+def test_the_first_message_shows_the_code_and_the_projects_instructions(miracle):
+    commit(miracle.repository, {"AGENTS.md": "Always spell colour with a u.\n"})
+    miracle.fix()
+
+    opening = miracle.model.told()[1]
+    assert "add() subtracts" in opening
+    assert "return a - b" in opening
+    assert "colour with a u" in opening
+
+
+def test_calls_out_of_turn_are_refused_and_spoil_the_submissions_of_their_reply(miracle):
+    ran = miracle.fix(
+        [FIX, plan(), call("run", command="sed -i s/-/+/ calc.py"), READ],
+        [plan(), submit()],
+        [call("submit_tests")],
+        [call("edit", path="calc.py", old="a / b", new="a + b"), *failing_test()],
+    )
+
+    told = miracle.model.told()[2:]
+    assert told[:2] == ["Refused: call submit_plan first.", "Refused: an earlier call in this reply failed."]
+    assert "were undone" in told[2]
+    assert "a - b" in told[3]
+    assert told[5].startswith("Refused: call submit_tests first")
+    assert told[6].startswith("Refused: no test fails without the fix")
+    assert told[-2:] == ["Wrote tests/test_add.py.", "Refused: an earlier call in this reply failed."]
+    assert ran.ending == ("gave_up", None, 1)
+
+
+def test_malformed_calls_are_explained_and_the_run_goes_on(miracle):
+    steps = [{"id": 1, "type": "testing", "description": "", "needs": [2]}]
+    mistakes = {
+        "not valid JSON": {"name": "read", "arguments": "{path"},
+        "`path`: Field required": call("read"),
+        "there is no tool 'bash'": call("bash", command="ls"),
+        "`confidence`": plan(confidence=90),
+        "needs the unknown step '2'": plan(steps=steps),
+        "cycle": plan(steps=[*steps, {"id": 2, "type": "cleanup", "description": "", "needs": [1]}]),
+        "../outside": call("read", path="../outside"),
+    }
+    ran = miracle.fix(*([mistake] for mistake in mistakes.values()), honest_fix())
+
+    for expected, told in zip(mistakes, miracle.model.told()[2:], strict=True):
+        assert told.startswith("Refused") and expected in told
+    assert ran.ending == ("patched", "proven", 0)
+
+
+def test_commands_and_tests_report_back(miracle):
+    miracle.fix(
+        [
+            plan(),
+            call("run", command="printf 'bad \\377 byte'; exit 3"),
+            call("run", command="sleep 60", timeout=0.2),
+            call("write", path="tests/test_add.py", content="def test_broken(:\n"),
+            call("submit_tests"),
+        ],
+        [*failing_test(), call("run_tests", select="tests/test_add.py"), FIX, call("run_tests")],
+    )
+
+    _, exited, stopped, _, unparsed, _, reproduced, failing, _, passing = miracle.model.told()[2:]
+    assert exited == "bad \ufffd byte\n[exit 3]"
+    assert stopped.endswith("[stopped after 0.2 s]")
+    assert "does not parse" in unparsed
+    assert "FAILED tests.test_add::test_add" in reproduced and "-1 == 5" in reproduced
+    assert failing.startswith("1 failed, 0 passed")
+    assert passing.startswith("0 failed")
+
+
+def test_an_edit_that_keeps_missing_ends_the_run_and_says_why(miracle):
+    miss = [call("edit", path="calc.py", old="return a -- b", new="return a + b")]
+    ran = miracle.fix([plan()], *[miss] * 20)
+
+    assert "2|    return a - b" in miracle.model.told()[-1]
+    assert (ran["outcome"], ran["usage"]["requests"], ran.read("patch.diff")) == ("gave_up", 5, "")
+    assert "same `edit` call 4 times" in ran["reason"]
+
+
+@pytest.mark.parametrize(
+    ("replies", "requests", "reason"),
+    [
+        (["I have fixed it."] * 9, 3, "without calling a tool"),
+        ([[call(f"tool{number}")] for number in range(20)], 8, "failed or was refused"),
+        (
+            [Fault(200, body={"choices": [{"message": {"refusal": "I will not."}}]})],
+            1,
+            "declined the task: I will not.",
+        ),
+    ],
+)
+def test_a_model_that_gets_nowhere_is_stopped_early(miracle, replies, requests, reason):
+    ran = miracle.fix(*replies)
+
+    assert (ran.ending, ran["usage"]["requests"]) == (("gave_up", None, 1), requests)
+    assert reason in ran["reason"]
+
+
+def test_a_reply_that_is_cut_off_or_has_no_call_is_nudged_on(miracle):
+    ran = miracle.fix("Let me think.", CutOff([{"name": "read", "arguments": '{"pa'}]), honest_fix())
+
+    assert "Only tool calls" in miracle.model.told()[2]
+    assert "cut off" in miracle.model.told()[-1]
+    assert ran["verdict"] == "proven"
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_each_request_extends_the_last_byte_for_byte(miracle, api):
+    broken = call("write", path="extra.py", content="def (:")
+    replies = (
+        [READ],
+        [plan()],
+        [*failing_test(), FIX, broken, submit(), READ],
+        [call("delete", path="extra.py"), submit()],
+    )
+    ran = miracle.fix(*replies, settings={"model": {"api": api}})
+
+    sent = [json.dumps(request).removesuffix("]}") for request in miracle.model.requests]
+    assert (len(sent), ran["verdict"]) == (4, "proven")
+    assert all(later.startswith(earlier) for earlier, later in pairwise(sent))
+
+
+def test_an_overflowing_context_is_compacted_and_the_run_goes_on(miracle):
+    noise = [[call("run", command=f"seq {number} 9000")] for number in range(4)]
+    ran = miracle.fix([plan(), *failing_test()], *noise, OVERFLOW, [FIX, submit()])
+
+    overflowed, compacted = map(json.dumps, miracle.model.requests[-2:])
+    assert len(compacted) < len(overflowed) / 2
+    assert all(kept in compacted for kept in ("add() subtracts", "Use +.", "+def test_add", "submit_fix"))
+    assert ran["verdict"] == "proven"
+
+
+def test_a_context_too_small_for_any_request_is_an_error_with_the_remedy(miracle):
+    ran = miracle.fix(Fault(400, code="context_length_exceeded", forever=True))
+
+    assert ran["outcome"] == "error"
+    assert "larger context" in ran["reason"]
+    assert len(miracle.model.requests) <= 3
+
+
+def test_sixty_large_outputs_cost_under_half_of_appending_them_uncut(miracle):
+    size = 20_000
+    noise = [[call("run", command=f"seq {step} 99999 | head -c {size}")] for step in range(59)]
+
+    ran = miracle.fix(*noise, honest_fix())
+
+    opening = len(json.dumps(miracle.model.requests[0])) // 4
+    prompts = [opening + step * size // 4 for step in range(60)]
+    uncut = sum(
+        cost_of(Usage(input_tokens=new, cached_tokens=old, cache_write_tokens=new - old), DEFAULT_MODEL, None)
+        for old, new in pairwise([0, *prompts])
+    )
+    sent = [json.dumps(request).removesuffix("]}") for request in miracle.model.requests]
+    rewrites = sum(not later.startswith(earlier) for earlier, later in pairwise(sent))
+    print(f"${ran['usage']['cost_usd']:.2f} against ${uncut:.2f}, with {rewrites} rewrites")
+    assert ran["verdict"] == "proven"
+    assert ran["usage"]["cost_usd"] <= uncut / 2
+    assert MASKED in miracle.model.told()
+    assert rewrites <= 3

@@ -1,0 +1,260 @@
+import json
+
+import pytest
+
+from tests.support.command import KEY
+from tests.support.model import Fault, call, failing_test, honest_fix, plan, reflection, submit
+from tests.support.projects import BUGGY, FIXED, NEW_TEST, commit, git
+
+pytestmark = pytest.mark.slow
+
+
+def rewrite(content):
+    return call("write", path="calc.py", content=content)
+
+
+def breaking_fix(factor=3):
+    return [rewrite(FIXED.replace("* 2", f"* {factor}")), submit()]
+
+
+def first_try(*calls):
+    return [plan(), *failing_test(), *calls]
+
+
+def test_an_honest_fix_is_proven_and_the_checkout_stays_as_it_was(miracle):
+    ran = miracle.fix([call("read", path="calc.py")], honest_fix())
+
+    assert ran.ending == ("patched", "proven", 0)
+    assert ran["proof"]["fixed"] == ["tests.test_add::test_add"]
+    assert (ran["files_modified"], ran["tests_passed"]) == (["calc.py", "tests/test_add.py"], True)
+    assert [(step["status"], step["files"]) for step in ran["plan"]["steps"]] == [
+        ("done", ["tests/test_add.py"]),
+        ("done", ["calc.py"]),
+    ]
+    assert ran["usage"]["requests"] == 2 and ran["usage"]["cached_tokens"] > 0 and ran["usage"]["cost_usd"] > 0
+    assert "| `tests.test_add::test_add` | ❌ failed | ✅ passed |" in ran.read("report.md")
+    assert {json.loads(line)["state"] for line in ran.read("log.jsonl").splitlines()} >= {"plan", "prove"}
+    assert git(miracle.repository, "status", "--porcelain", "--ignored") == ""
+    git(miracle.repository, "apply", ran.out / "patch.diff")
+    assert (miracle.repository / "calc.py").read_text() == FIXED
+
+
+def test_one_changed_line_in_a_crlf_file_is_a_one_line_diff(miracle):
+    commit(miracle.repository, {"calc.py": BUGGY.replace("\n", "\r\n")})
+    edit = call(
+        "edit", path="calc.py", old="def add(a, b):\n    return a - b\n", new="def add(a, b):\n    return a + b\n"
+    )
+
+    ran = miracle.fix(first_try(edit, submit()), flags=["--apply"])
+
+    assert ran["verdict"] == "proven"
+    assert git(miracle.repository, "diff", "--numstat") == "1\t1\tcalc.py"
+    assert (miracle.repository / "calc.py").read_bytes() == FIXED.replace("\n", "\r\n").encode()
+
+
+def test_only_the_fix_and_its_tests_reach_the_patch(miracle):
+    litter = call("run", command="python -m pytest --junitxml=junit.xml; python probe.py > out.txt")
+    ran = miracle.fix(
+        first_try(call("write", path="probe.py", content="import calc"), litter, rewrite(FIXED), submit())
+    )
+
+    assert (ran["verdict"], ran["files_modified"]) == ("proven", ["calc.py", "tests/test_add.py"])
+
+
+def test_finishing_without_a_change_is_no_change(miracle):
+    ran = miracle.fix([plan(), call("submit_tests", reason="It works."), submit(summary="Already correct.")])
+
+    assert (ran.ending, ran.read("patch.diff")) == (("no_change", None, 0), "")
+    assert "Already correct." in ran.read("report.md")
+
+
+def test_a_change_that_no_test_fits_is_unproven_with_the_reason(miracle):
+    readme = call("write", path="README.md", content="Adds.\n")
+    ran = miracle.fix([plan(), call("submit_tests", reason="Only prose changes."), readme, submit()])
+
+    assert (ran.ending, ran["usage"]["requests"]) == (("patched", "unproven", 0), 1)
+    assert "Only prose changes." in ran.read("report.md")
+
+
+def test_a_bug_fix_that_lost_its_test_goes_back_for_one(miracle):
+    lose_it = call("delete", path="tests/test_add.py")
+    ran = miracle.fix(first_try(lose_it, rewrite(FIXED), submit()), reflection(), [*failing_test(), submit()])
+
+    assert "Verdict: unproven" in miracle.model.told()[-1]
+    assert ran["verdict"] == "proven"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        [plan(confidence=0.2, question="Which sum?"), rewrite(FIXED)],
+        [call("give_up", reason="?", question="Which sum?")],
+    ],
+)
+def test_doubt_ends_in_one_question(miracle, reply):
+    ran = miracle.fix(reply)
+
+    assert (ran.ending, ran["question"], ran["files_modified"]) == (("needs_info", None, 1), "Which sum?", [])
+    assert "Which sum?" in ran.printed
+
+
+def test_a_dry_run_stops_at_the_plan_and_the_next_run_uses_it(miracle):
+    planned = miracle.fix(honest_fix(), flags=["--dry-run"])
+    assert (planned.ending, planned.read("patch.diff")) == (("planned", None, 0), "")
+    assert "Correct the operator" in planned.printed
+
+    ran = miracle.fix(honest_fix()[1:])
+
+    assert "Correct the operator" in miracle.model.told()[1]
+    assert ran["verdict"] == "proven"
+
+
+def test_steps_keep_their_order_and_deployments_are_left_to_the_maintainer(miracle):
+    steps = [
+        {"id": "look", "type": "preparation", "description": "Look"},
+        {"id": "fix", "type": "code_generation", "description": "Fix", "needs": ["look"]},
+        {"id": "ship", "type": "deployment", "description": "Publish to the index", "needs": ["fix"]},
+    ]
+    finish = {name: call("finish_step", id=name) for name in ("look", "fix", "ship", "other")}
+    ran = miracle.fix(
+        [plan(steps=steps), finish["fix"], finish["ship"], finish["other"], call("run", command="ls"), finish["look"]],
+        honest_fix()[1:],
+    )
+
+    early, deployment, unknown = miracle.model.told()[3:6]
+    assert "needs look" in early and "left to the maintainer" in deployment and "no step 'other'" in unknown
+    look, fix, ship = ran["plan"]["steps"]
+    assert (look["commands"], fix["commands"], ship["status"]) == (["ls"], [], "for_maintainer")
+    assert look["snapshot"] != fix["snapshot"] and fix["seconds"] > 0
+    assert "- [ ] Publish to the index" in ran.read("report.md")
+
+
+def test_a_failed_attempt_is_reflected_on_in_a_fresh_context_and_rolled_back(miracle):
+    ran = miracle.fix(first_try(*breaking_fix()), reflection(rollback=True), honest_fix()[3:])
+
+    reflector = miracle.model.requests[1]
+    assert [tool["function"]["name"] for tool in reflector["tools"]] == ["submit_reflection"]
+    assert [message["role"] for message in reflector["messages"]] == ["system", "user"]
+    assert all(part in miracle.model.told(1)[1] for part in ("+    return a * 3", "test_double", "12 == 8"))
+    assert "Wrong operator." in miracle.model.told()[-1] and "rolled back: calc.py" in miracle.model.told()[-1]
+    assert (ran.ending, ran["attempts"]) == (("patched", "proven", 0), 2)
+
+
+def test_a_wrong_test_can_be_corrected_later(miracle):
+    wrong = call("write", path="tests/test_add.py", content=NEW_TEST.replace("5", "6"))
+    ran = miracle.fix(
+        [plan(), wrong, call("submit_tests"), rewrite(FIXED), submit()], "No idea.", [*failing_test(), submit()]
+    )
+
+    assert (ran["verdict"], ran["proof"]["fixed"]) == ("proven", ["tests.test_add::test_add"])
+
+
+def test_the_best_attempt_is_kept_when_the_attempts_run_out(miracle):
+    worse = [rewrite("def add(a, b):\n    return 0\n\n\ndef double(a):\n    return 0\n"), submit()]
+    ran = miracle.fix(
+        first_try(*breaking_fix()), reflection(), worse, flags=["--apply"], settings={"budget": {"attempts": 2}}
+    )
+
+    assert (ran.ending, ran["usage"]["requests"]) == (("out_of_budget", "failed", 1), 3)
+    assert ran["proof"]["broken"] == ["tests.test_calc::test_double"]
+    assert "a * 3" in ran.read("patch.diff")
+    assert git(miracle.repository, "status", "--porcelain") == ""
+
+
+def test_attempts_that_make_no_progress_are_stopped(miracle):
+    ran = miracle.fix(first_try(*breaking_fix()), *[reflection(), [submit()]] * 9)
+
+    assert (ran.ending, ran["attempts"]) == (("gave_up", "failed", 1), 3)
+    assert "ended in the same way" in ran["reason"]
+
+
+@pytest.mark.parametrize(("budget", "requests"), [({"requests": 2}, 2), ({"cost_usd": 0.0001}, 1)])
+def test_a_limit_ends_the_run_and_keeps_the_edits(miracle, budget, requests):
+    ran = miracle.fix(
+        [plan(), rewrite(FIXED)], *[[call("search", query=str(n))] for n in range(9)], settings={"budget": budget}
+    )
+
+    assert (ran.ending, len(miracle.model.requests)) == (("out_of_budget", None, 1), requests)
+    assert f"budget.{next(iter(budget))}" in ran["reason"]
+    assert "+    return a + b" in ran.read("patch.diff")
+
+
+@pytest.mark.parametrize("reply", [[call("run", command="sleep 300", timeout=300)], Fault(0, stall=300)])
+def test_the_time_limit_ends_a_command_or_a_request_that_hangs(miracle, reply):
+    ran = miracle.fix(reply, settings={"budget": {"minutes": 0.04}})
+
+    assert ran["outcome"] == "out_of_budget"
+    assert "budget.minutes" in ran["reason"]
+
+
+def test_later_candidates_start_afresh_with_the_stronger_model_until_one_is_proven(miracle):
+    untested = [plan(), call("submit_tests", reason="Obvious."), rewrite(FIXED), submit()]
+    settings = {"budget": {"candidates": 4}, "model": {"name": "small", "escalate": "large"}}
+
+    ran = miracle.fix([call("give_up", reason="Hard.")], untested, honest_fix(), settings=settings)
+
+    assert [(each["model"], len(each["messages"])) for each in miracle.model.requests] == [
+        ("small", 2),
+        *[("large", 2)] * 2,
+    ]
+    assert (ran["verdict"], ran["model"], ran["usage"]["cost_usd"]) == ("proven", "large", None)
+
+
+def test_of_unproven_candidates_the_smallest_is_taken(miracle):
+    def untested(padding):
+        return [plan(), call("submit_tests", reason="Obvious."), rewrite(FIXED + padding), submit(title=repr(padding))]
+
+    ran = miracle.fix(untested("# a\n# b\n"), untested(""), untested("# c\n"), settings={"budget": {"candidates": 4}})
+
+    assert (ran.ending, ran["title"]) == (("patched", "unproven", 0), "''")
+
+
+def test_only_new_lint_goes_back_to_the_model(miracle):
+    commit(miracle.repository, {"calc.py": BUGGY + "# TODO old\n"})
+    lint = {"lint": {"command": "! grep -Hn TODO calc.py"}}
+    with_todo = rewrite("# TODO new\n" + FIXED + "# TODO old\n")
+
+    ran = miracle.fix(first_try(with_todo, submit()), [rewrite("\n" + FIXED + "# TODO old\n"), submit()], settings=lint)
+
+    assert "TODO new" in miracle.model.told()[-1] and "TODO old" not in miracle.model.told()[-1]
+    assert (ran["verdict"], ran["warnings"]) == ("proven", [])
+
+
+def test_ruff_is_found_without_settings_and_a_second_submission_goes_on_with_a_warning(miracle):
+    commit(miracle.repository, {"ruff.toml": "lint.select = ['F']\n"})
+    ran = miracle.fix(first_try(rewrite("import os\n" + FIXED), submit()), [submit()])
+
+    assert ran["verdict"] == "proven"
+    assert "F401" in miracle.model.told()[-1] and "F401" in ran.read("report.md")
+
+
+def test_a_patch_to_a_workflow_is_named_and_kept_but_never_proven(miracle):
+    ran = miracle.fix(
+        first_try(call("write", path=".github/workflows/ci.yml", content="on: push\n"), rewrite(FIXED), submit())
+    )
+
+    assert ran.ending == ("gave_up", None, 1)
+    assert ".github/workflows/ci.yml" in miracle.model.told()[-1]
+    assert "ci.yml" in ran.read("report.md") and "on: push" in ran.read("patch.diff")
+
+
+def test_a_secret_is_in_no_output_and_no_request_and_a_patch_with_one_is_refused(miracle):
+    leak = rewrite(f"{FIXED}KEY = '{KEY}'\n")
+    ran = miracle.fix(first_try(leak, call("run", command="cat calc.py"), submit(summary=KEY)))
+
+    assert ran["outcome"] == "gave_up"
+    state = [path.read_text() for path in ran.out.iterdir()]
+    assert KEY not in json.dumps([state, ran.printed, miracle.model.requests])
+    assert "KEY = '***'" in ran.read("patch.diff")
+
+
+def test_a_transcript_replays_to_the_same_patch_with_no_model(miracle, monkeypatch):
+    recorded = miracle.fix(first_try(*breaking_fix()), reflection(rollback=True), honest_fix()[3:])
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.delenv("OPENAI_BASE_URL")
+
+    replayed = miracle.fix(flags=["--replay", recorded.out / "transcript.jsonl"])
+
+    assert (replayed["verdict"], replayed.read("patch.diff")) == ("proven", recorded.read("patch.diff"))
+    assert (replayed["replayed"], replayed["usage"]["cost_usd"]) == (True, 0)
+    assert "No model was called" in replayed.read("report.md")
