@@ -17,8 +17,8 @@ from bot.site import Site
 from bot.suites.cases import CannotStart, NoEvidence
 from bot.suites.junit import REPORT_LIMIT, too_large
 from bot.suites.project import Project
-from bot.suites.protocol import Selection
-from bot.workspace import read_inside, write_inside
+from bot.suites.protocol import Case, Selection, Status
+from bot.workspace import PathError, read_inside, write_inside
 
 NOT_FOUND = (126, 127)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -51,21 +51,33 @@ class Call:
         self.uncovered: Mapping[str, frozenset[int]] | None = None
         self._sandbox = sandbox
         self._folder = secrets.token_hex(6)  # New for each run, so nothing in it can be an earlier run's.
+        self.put("started")
 
-    def shell(self, command: str, env: Mapping[str, str] | None = None) -> Finished:
-        """Run in the test directory. The first exit code other than 0 becomes the run's."""
+    def shell(self, command: str) -> Finished:
+        """Run tests. The first exit code other than 0 becomes the run's."""
+        finished = self.aside(command)
+        self.outputs.append(finished.output)
+        self.exit_code = self.exit_code or finished.exit_code
+        return finished
+
+    def aside(self, command: str) -> Finished:
+        """Run something in the test directory that is no part of the result."""
         directory = self.project.settings.directory
         if not (self.site.tree / directory).is_dir():
             raise CannotStart(f"There is no folder `{directory}` to run the tests in. Correct `test.directory`.")
         left = max(self.timeout - (time.monotonic() - self.started), 0.1)
-        finished = self._sandbox.run(command, self.site, timeout=left, directory=directory, env=env)
-        self.outputs.append(finished.output)
-        self.exit_code = self.exit_code or finished.exit_code
+        finished = self._sandbox.run(command, self.site, timeout=left, directory=directory)
         if finished.timed_out:
+            self.outputs.append(finished.output)
+            self.exit_code = finished.exit_code
             raise TimedOut(
                 f"The tests did not finish within {self.timeout:g} s. One may hang; if not, raise `test.timeout`."
             )
         return finished
+
+    def note_failures(self, cases: Sequence[Case]) -> None:
+        """For a tool that we told to go on after a failure, and that then calls itself a success."""
+        self.exit_code = self.exit_code or int(any(case.status == Status.FAILED for case in cases))
 
     def no_report(self) -> NoEvidence:
         last_words = "".join(self.plain("".join(self.outputs)).strip().splitlines()[-1:])[:300]
@@ -81,8 +93,9 @@ class Call:
         """Where commands see a file of this run."""
         return str(self.inside.exchange / self._folder / name)
 
-    def put(self, name: str, content: str = "") -> str:
-        write_inside(self.site.exchange, f"{self._folder}/{name}", content.encode(errors="surrogateescape"))
+    def put(self, name: str, content: str | bytes = b"") -> str:
+        data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+        write_inside(self.site.exchange, f"{self._folder}/{name}", data)
         return self.scratch(name)
 
     def lend(self, *names: str, **orders: object) -> None:
@@ -94,10 +107,15 @@ class Call:
     def get(self, name: str) -> bytes | None:
         return read_limited(self.site.exchange, f"{self._folder}/{name}")
 
+    def get_text(self, name: str) -> str:
+        return (self.get(name) or b"").decode(errors="replace")
+
+    def on_host(self, name: str) -> Path:
+        return self.site.exchange / self._folder / name
+
     def get_all(self, name: str) -> list[bytes]:
         """The file, or the XML files in it if the command made it a folder."""
-        folder = self.site.exchange / self._folder / name
-        names = [f"{name}/{path}" for path in walk(folder) if path.endswith(".xml")] or [name]
+        names = [f"{name}/{path}" for path in walk(self.on_host(name)) if path.endswith(".xml")] or [name]
         return [content for name in names if (content := self.get(name)) is not None]
 
     def get_json(self, name: str) -> Any:
@@ -122,6 +140,11 @@ class Call:
         if not files or not all(files):
             return None
         return sorted({file for file in files if self.exists(file) and wanted(file)})
+
+    def single_tests(self) -> list[str]:
+        """The selectors, if single tests are all that is wanted."""
+        selectors = [case.selector for case in self.selection.cases]
+        return [] if self.selection.files or not all(selectors) else list(dict.fromkeys(selectors))
 
     def tree_path(self, path: str) -> str | None:
         """A path that a command printed, from the repository's root. None if it is not in the tree."""
@@ -148,7 +171,11 @@ def read_limited(root: Path, relative: str) -> bytes | None:
 
 
 def read_text(site: Site, path: str) -> str:
-    return (read_inside(site.tree, path, REPORT_LIMIT) or b"").decode("utf-8-sig", "replace")
+    """Empty for what is missing, a link, outside the tree or too large."""
+    try:
+        return (read_inside(site.tree, path, REPORT_LIMIT) or b"").decode("utf-8-sig", "replace")
+    except PathError:
+        return ""
 
 
 def walk(root: Path) -> list[str]:

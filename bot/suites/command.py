@@ -55,7 +55,6 @@ class CommandRunner(Runner):
     def execute(self, call: Call) -> list[Case]:
         pattern = self.project.settings.report
         patterns = [self.project.rooted(pattern), posixpath.normpath(pattern)] if pattern else []
-        call.put("started")  # Makes the folder that the report goes into.
         old_coverage = coverage_files(call)
         lines = remove_reports(call, patterns) + self.known.prepare(call)
         if isinstance(self.known, PythonRunner):

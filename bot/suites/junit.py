@@ -138,7 +138,7 @@ def _entries(text: str) -> Iterator[Entry]:
 
 
 def _entry(element: ElementTree.Element, suite: ElementTree.Element) -> Entry:
-    case = TestCase.fromelem(element)
+    case = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
     results = case.result
     outcome = _outcome(results, element.get("status"))
     classname, name = case.classname or "", case.name or ""

@@ -12,7 +12,7 @@ from shlex import quote
 from typing import Any
 
 from bot.site import Site
-from bot.suites.call import Call, read_text
+from bot.suites.call import Call, read_text, walk
 from bot.suites.cases import CannotStart, NoEvidence, load_errors
 from bot.suites.junit import merge_attempts, read_report
 from bot.suites.planting import Seed
@@ -28,7 +28,7 @@ _CONFIGURATIONS = (
     *(("pyproject.toml", "tool.pytest.ini_options"), ("pyproject.toml", "tool.pytest")),
     *(("tox.ini", "pytest"), ("setup.cfg", "tool:pytest")),
 )
-_UNITTEST_FILES = ("test*.py", "*_test.py", "*_tests.py")
+_UNITTEST_FILES = ("test.py", "tests.py", "tests_*.py", "test[A-Z0-9]*.py", "*_tests.py")
 _TEST_CLASS = re.compile(r"^class \w+\(.*Test\w*", re.MULTILINE)
 
 
@@ -90,7 +90,7 @@ class PythonRunner(Runner):
         )
 
     def conclude(self, call: Call) -> None:
-        call.stale = (call.get("stale.txt") or b"").decode(errors="replace")[:500] or None
+        call.stale = call.get_text("stale.txt")[:500] or None
 
     def execute(self, call: Call) -> list[Case]:
         call.shell(self.prepare(call) + self._script(call))
@@ -118,6 +118,7 @@ class PythonRunner(Runner):
         flags = f"-p miracle_pytest --junitxml={report} --junit-prefix= -o junit_logging=no --color=no {KEEP_GOING}"
         unittest = f'"$miracle_python" {quote(call.scratch("miracle_unittest.py"))}'
         if not self.given:
+            flags += f" -o {quote('python_files=' + ' '.join(self._patterns))}" if self._unittest_names else ""
             return f'if [ -n "$miracle_pytest" ]; then "$miracle_python" -m pytest {flags}; else {unittest}; fi'
         if arguments := re.search(r"-m\s+unittest\b(.*)", self.given):
             return f"{self.given[: arguments.start()]} {quote(call.scratch('miracle_unittest.py'))} -- {arguments[1]}"
@@ -151,21 +152,26 @@ class PythonRunner(Runner):
         return tests
 
     @cached_property
+    def _options(self) -> dict[str, Any]:
+        return next((options for options in _pytest_options(self.project) if options), {})
+
+    @cached_property
     def _patterns(self) -> tuple[str, ...]:
-        chosen = next((options for options in _pytest_options(self.project) if options), {}).get("python_files")
-        if chosen:
+        if chosen := self._options.get("python_files"):
             return tuple(map(str, chosen if isinstance(chosen, list) else str(chosen).split()))
-        candidates = [path for path in self.project.local_paths if named(path, ("test*.py", "*_tests.py"))]
-        unusual = [path for path in sorted(candidates) if not named(path, ("test_*.py",))]
-        # unittest also finds names such as tests.py, which pytest does not.
-        own = [path for path in unusual[:50] if _holds_test_classes(self.project.read(path))]
-        return ("test_*.py", "*_test.py", *(PurePosixPath(path).name for path in own))
+        return ("test_*.py", "*_test.py", *self._unittest_names)
+
+    @cached_property
+    def _unittest_names(self) -> list[str]:
+        """Test files, such as tests.py, that pytest would pass over in a project that was not written for it."""
+        paths = [] if self._options else sorted(p for p in self.project.local_paths if named(p, _UNITTEST_FILES))
+        kinds = {next(pattern for pattern in _UNITTEST_FILES if named(path, [pattern])): path for path in paths}
+        return [pattern for pattern, path in kinds.items() if _holds_test_classes(self.project.read(path))]
 
     @cached_property
     def _tracked(self) -> str:
         """What an installed copy holds beyond these files was made by the build."""
-        workspace = self.project.workspace
-        return "\n".join(self.project.paths.union(workspace.paths(workspace.working_tree())))
+        return "\n".join(self.project.paths.union(walk(self.project.workspace.checkout)))
 
 
 def _holds_test_classes(source: str) -> bool:

@@ -22,7 +22,6 @@ OUTPUT_LIMIT = 200_000
 
 
 class Runner(ABC):
-    name: str
     selects = True
     configuration: tuple[str, ...] = ()  # Patterns of file names.
     dependencies: tuple[str, ...] = ()
@@ -30,6 +29,10 @@ class Runner(ABC):
     def __init__(self, project: Project, sandbox: Sandbox, given: str | None = None) -> None:
         """`given` is the user's own way to call this runner."""
         self.project, self.sandbox, self.given = project, sandbox, given
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
 
     @property
     @abstractmethod

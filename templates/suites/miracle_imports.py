@@ -6,10 +6,12 @@ Prints shell assignments. Like the other helpers here, it uses only the standard
 import importlib.util
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
+from urllib.parse import unquote, urlparse
 
 HERE = Path(__file__).parent
 ORDERS = json.loads((HERE / "orders.json").read_text())
@@ -36,7 +38,8 @@ def projects(folder, depth=3):
     if names & MANIFESTS:
         yield folder
     for child in sorted(folder.iterdir()) if depth else ():
-        if child.is_dir() and not child.is_symlink() and child.name not in NOT_SOURCE and child.name[0] != ".":
+        is_open = child.is_dir() and not child.is_symlink() and os.access(str(child), os.R_OK | os.X_OK)
+        if is_open and child.name not in NOT_SOURCE and child.name[0] != ".":
             yield from projects(child, depth - 1)
 
 
@@ -68,23 +71,41 @@ def is_standard(name, place):
     )
 
 
-def local_installs():
-    """For each module that was installed as a copy of a folder on this machine, that folder."""
-    from urllib.parse import unquote, urlparse
+def origin(distribution):
+    """The file or folder on this machine that it was installed from, and whether as a copy."""
+    record = distribution / "direct_url.json"
+    facts = json.loads(record.read_text()) if record.exists() else {}
+    address = urlparse(facts.get("url", ""))
+    path = Path(unquote(address.path)).resolve() if address.scheme == "file" else None
+    return path, not facts.get("dir_info", {}).get("editable")
 
-    folders = {}
-    for record in (file for entry in sys.path for file in Path(entry).glob("*.dist-info/direct_url.json")):
-        origin = json.loads(record.read_text())
-        if "dir_info" in origin and not origin["dir_info"].get("editable") and record.with_name("RECORD").exists():
-            for line in record.with_name("RECORD").read_text().splitlines():
-                file = Path(line.split(",")[0])
-                if file.suffix == ".py" and file.parts[0] != "..":
-                    folders[Path(file.parts[0]).stem] = Path(unquote(urlparse(origin["url"]).path)).resolve()
-    return folders
+
+def provides(distribution):
+    record = distribution / "RECORD"
+    lines = record.read_text("utf-8", "replace").splitlines() if record.exists() else []
+    files = (Path(line.split(",")[0]) for line in lines)
+    return {Path(file.parts[0]).stem for file in files if file.suffix == ".py" and file.parts[0] != ".."}
+
+
+def is_copy_of(installed, source, project, is_main):
+    """Whether an installed module is the project's own, and not another package of the same name."""
+    owners = [folder for folder in installed.parent.glob("*.dist-info") if installed.stem in provides(folder)]
+    if not owners:
+        return is_main
+    manifests = "".join(
+        (project / name).read_text("utf-8", "replace") for name in MANIFESTS if (project / name).exists()
+    )
+    names = (re.sub("[_.]", "[-_.]", owner.name.partition("-")[0]) for owner in owners)
+    is_named = any(re.search(rf"""name\s*=\s*["']?{name}["',\s]""", manifests, re.IGNORECASE) for name in names)
+    is_local = any(origin(owner)[0] for owner in owners)
+    shared = [(installed / file.relative_to(source)).exists() for file in source.rglob("[!_]*.py")]
+    return is_local or (is_main and (is_named or sum(shared) > len(shared) / 2))
 
 
 def replace_installed(installed, source):
     """Give the tree what only the build makes; then let the installed copy be the tree's, if it is ours to change."""
+    if installed.is_symlink() or installed.is_dir() != source.is_dir():
+        return
     if installed.is_dir() and not (source / "__init__.py").exists():  # A namespace, which others may share.
         for child in source.iterdir():
             if (installed / child.name).exists():
@@ -104,30 +125,36 @@ def replace_installed(installed, source):
         installed.symlink_to(source)
 
 
-def claim(root, project, local):
+def claim(root, project):
     """The modules under a source root that are the project's own, and whether the root must lead the import path."""
-    own, needed = {}, False
+    own, needed, clashes = {}, False, False
     is_main = project == Path.cwd().resolve()
-    places = [(name, source, found_at(name)) for name, source in modules(root, namespaces=root != project)]
-    shadows = any(is_standard(name, place) for name, _, place in places)
-    for name, source, place in places:
+    for name, source in modules(root, namespaces=root != project):
+        place = found_at(name)
         if is_standard(name, place):
-            continue
-        if place is None:
-            needed = needed or (is_main and root.name == "src" and not shadows)
-        elif is_installed(place):
-            if not (is_main or name in local):
-                continue
-            replace_installed(place, source)
-            needed = True
-        elif not within(place, TREE):
-            if not (is_main or within(place, CHECKOUT)):
-                continue
-            needed = True
-        elif "build" in place.relative_to(TREE).parts:
-            needed = True
-        own[name] = str(root)
-    return own, needed
+            clashes = True
+        elif place and is_installed(place):
+            if is_copy_of(place, source, project, is_main):
+                replace_installed(place, source)
+                own[name], needed = str(root), True
+            else:
+                clashes = True
+        elif place and (is_main or within(place, CHECKOUT)):
+            own[name], needed = str(root), needed or place != source.resolve()
+        elif is_main:
+            own[name] = str(root)
+    # Sources that are not installed at all are put within reach, unless they would hide another package.
+    return own, needed or (is_main and root.name == "src" and bool(own) and not clashes)
+
+
+def unmatched_copies(own):
+    """Modules that were installed as copies from this project, and are in no source root."""
+    here = Path.cwd().resolve()
+    this_project = (here, CHECKOUT / here.relative_to(TREE))
+    for distribution in (file.parent for entry in sys.path for file in Path(entry).glob("*.dist-info/direct_url.json")):
+        folder, is_copy = origin(distribution)
+        if is_copy and folder in this_project:
+            yield from sorted(provides(distribution) - set(own) - NOT_SOURCE)
 
 
 def moved_paths():
@@ -138,23 +165,32 @@ def moved_paths():
     return [str(TREE / entry.relative_to(CHECKOUT)) for entry in moved]
 
 
-def main():
-    sys.path.remove(str(HERE))
-    here, local, own, roots = Path.cwd().resolve(), local_installs(), {}, []
-    for project in dict.fromkeys([here, *projects(TREE)]):
+def arrange():
+    """Returns the folders that must lead the import path."""
+    own, roots = {}, []
+    for project in dict.fromkeys([Path.cwd().resolve(), *projects(TREE)]):
         for root in source_roots(project):
-            names, needed = claim(root, project, {name for name in local if name not in own})
+            names, needed = claim(root, project)
             own = {**names, **own}
             roots += [str(root)] if needed else []
-    this_project = (here, CHECKOUT / here.relative_to(TREE))
-    lost = sorted(name for name, folder in local.items() if folder in this_project and name not in {*own, *NOT_SOURCE})
+    (HERE / "own.json").write_text(json.dumps(own))
+    lost = next(unmatched_copies(own), None)
     if lost:
         (HERE / "stale.txt").write_text(
-            f"The tests would import the installed copy of `{lost[0]}`, whose sources were not found in the tree. "
+            f"The tests would import the installed copy of `{lost}`, whose sources were not found in the tree. "
             "Install the project with `pip install -e`."
         )
-    (HERE / "own.json").write_text(json.dumps(own))
-    path = [*roots, *moved_paths(), *filter(None, [os.environ.get("PYTHONPATH")]), str(HERE)]
+    return roots + moved_paths()
+
+
+def main():
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != HERE]
+    try:
+        roots = arrange()
+    except (OSError, ValueError) as error:
+        roots = []
+        (HERE / "stale.txt").write_text(f"It could not be made sure that the tests import the tree's code: {error!a}")
+    path = [*roots, *filter(None, [os.environ.get("PYTHONPATH")]), str(HERE)]
     print("export PYTHONPATH=" + shlex.quote(os.pathsep.join(dict.fromkeys(path))))
     print("miracle_pytest=" + ("yes" if found_at("pytest") else ""))
 

@@ -1,7 +1,7 @@
 """A pytest plugin: selects tests without changing how they are found, and notes what JUnit leaves out."""
 
-import os
 import re
+from pathlib import Path
 
 import miracle_watch as watch
 import pytest
@@ -44,7 +44,7 @@ def pytest_configure(config):
 
 def _ignored(path):
     relative = watch.in_tree(path)
-    if watch.FILES is None or relative is None or os.path.basename(relative) == "__init__.py":
+    if watch.FILES is None or relative is None or Path(relative).name == "__init__.py":
         return None
     return None if relative in watch.FILES or relative in FOLDERS else True
 
@@ -85,7 +85,7 @@ class Notes:
     def file(self, nodeid):
         path = nodeid.partition("::")[0]
         if path not in self.files:
-            self.files[path] = watch.in_tree(os.path.join(self.root, path))
+            self.files[path] = watch.in_tree(Path(self.root, path))
         return self.files[path]
 
     @pytest.hookimpl(trylast=True)

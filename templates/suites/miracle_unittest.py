@@ -1,5 +1,7 @@
 """Runs unittest suites and writes JUnit, with the ids that pytest would give. After `--` come unittest's arguments."""
 
+# ruff: noqa: N802
+
 import importlib
 import os
 import re
@@ -12,6 +14,7 @@ from xml.etree import ElementTree
 
 import miracle_watch as watch
 
+START = str(Path.cwd())
 NOT_THE_PROJECT = {"build", "dist", "node_modules", "site-packages", "venv"}
 NEEDS_PYTEST = "Its tests need pytest, which is not installed."
 report = ElementTree.Element("testsuite", name="unittest")
@@ -27,7 +30,7 @@ def stop(message):
 
 
 def dotted(file):
-    return os.path.splitext(os.path.relpath(str(watch.TREE / file), START))[0].replace(os.sep, ".")
+    return os.path.relpath(str((watch.TREE / file).with_suffix("")), START).replace(os.sep, ".")
 
 
 def record(classname, name, file, selector="", kind=None, message="", detail=""):
@@ -178,8 +181,6 @@ def main():
     )
     return 0 if result.wasSuccessful() and report.find("testcase/error") is None else 1
 
-
-START = os.getcwd()
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -23,7 +23,7 @@ _set_timer, _set_handler, _get_handler = signal.setitimer, signal.signal, signal
 def in_tree(path):
     """The path from the repository's root, or None."""
     relative = os.path.relpath(str(path), str(TREE))
-    return None if relative.split(os.sep)[0] == ".." else relative
+    return None if relative == ".." or relative.startswith("../") else relative
 
 
 def is_selected(file, selector):
@@ -54,7 +54,8 @@ def patience(fail):
 def check_imports():
     own = json.loads((HERE / "own.json").read_text()) if (HERE / "own.json").exists() else {}
     for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__") if isinstance(module, type(sys)) else None
+        # Asking a lazy module for an attribute would load it.
+        file = issubclass(type(module), type(sys)) and object.__getattribute__(module, "__dict__").get("__file__")
         if isinstance(file, str) and _is_other_copy(name, file, own.get(name.partition(".")[0])):
             (HERE / "stale.txt").write_text(
                 f"The tests imported `{name}` from another copy than the one under test. "

@@ -1,15 +1,18 @@
 """One tiny project for each test runner. In all of them `add` subtracts, and `double` works and has a test."""
 
+import fcntl
 import json
 import os
 import shutil
+import subprocess
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 
 from tests.support.programs import require
-from tests.support.projects import BUGGY, CALC, NEW_TEST, make_repository
+from tests.support.projects import BUGGY, CALC, NEW_TEST, make_repository, write_files
 
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 NODE_MODULES = TOOLS / "node" / "node_modules"
@@ -42,16 +45,46 @@ class Ecosystem:
         make_repository(path, {f"{directory}/{name}": text for name, text in files.items()})
         for package in self.node_packages:
             _link_node_package(path / directory, package)
+        if "go" in self.programs:
+            _share_go_cache()
         return path
+
+
+def _add_to_path(folder):
+    if str(folder) not in os.environ["PATH"].split(os.pathsep):
+        os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
+
+
+def _share_go_cache():
+    """Put a `go` on PATH that starts from a compiled standard library, which takes a quarter of a minute to build."""
+    go = Path(shutil.which("go"))
+    if go.is_relative_to(TOOLS / "go-cache"):
+        return
+    version = subprocess.run([go, "env", "GOVERSION"], check=True, capture_output=True, text=True).stdout.split()[0]
+    folder = TOOLS / "go-cache" / version
+    (folder / "bin").mkdir(parents=True, exist_ok=True)
+    script = _GO_WITH_CACHE.format(go=go, cache=folder / "share")
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "bin/go").exists() or (folder / "bin/go").read_text() != script:
+            with tempfile.TemporaryDirectory() as sample:
+                write_files(Path(sample), ECOSYSTEMS["go"].files)
+                env = {"PATH": os.environ["PATH"], "HOME": sample, "GOCACHE": str(folder / "share")}
+                for flags in ([], ["-cover"]):
+                    subprocess.run([go, "test", *flags], cwd=sample, env=env, check=True, capture_output=True)
+            (folder / "bin/go").write_text(script)
+            (folder / "bin/go").chmod(0o755)
+    _add_to_path(folder / "bin")
 
 
 def _link_node_package(project, package):
     """As pnpm would: links to one store, which the sandbox shows because its programs are on PATH."""
     if not (NODE_MODULES / package).exists():
         pytest.skip(f"the program `{package}` is not installed")
+    _add_to_path(NODE_MODULES / ".bin")
     (project / "node_modules/.bin").mkdir(parents=True, exist_ok=True)
     (project / "node_modules" / package).symlink_to(NODE_MODULES / package)
-    (project / "node_modules/.bin" / package).symlink_to(os.readlink(NODE_MODULES / ".bin" / package))
+    (project / "node_modules/.bin" / package).symlink_to((NODE_MODULES / ".bin" / package).readlink())
 
 
 def _unittest(name, check):
@@ -111,7 +144,8 @@ def _java(build_files, program, needs):
         | {
             "src/main/java/calc/Calc.java": (
                 "package calc;\n\npublic class Calc {\n    public static int add(int a, int b) {\n"
-                "        return a - b;\n    }\n\n    public static int twice(int a) {\n        return a * 2;\n    }\n}\n"
+                "        return a - b;\n    }\n\n"
+                "    public static int twice(int a) {\n        return a * 2;\n    }\n}\n"
             ),
             "src/test/java/calc/CalcTest.java": _java_test("CalcTest", "doubles", 8, "twice(4)"),
         },
@@ -125,6 +159,12 @@ def _java(build_files, program, needs):
     )
 
 
+_GO_WITH_CACHE = """\
+#!/bin/sh
+own=${{GOCACHE:-$HOME/.cache/go-build}}
+[ -e "$own/README" ] || {{ mkdir -p "$own" && cp -rsn "{cache}"/?? "$own" 2> /dev/null; }}
+exec "{go}" "$@"
+"""
 _ASSERT = 'const assert = require("node:assert");\n'
 _EXPECT = "expect({}).toBe({})"
 _EQUAL = "assert.strictEqual({}, {})"
@@ -228,7 +268,7 @@ ECOSYSTEMS = {
         programs=("cargo",),
     ),
     "maven": _java(
-        {"pom.xml": _POM, ".gitignore": "target\n", ".mvn/maven.config": "-s /etc/maven/settings-debian.xml\n"},
+        {"pom.xml": _POM, ".gitignore": "target\n", ".mvn/maven.config": f"-Dmaven.repo.local={MAVEN_REPOSITORY}\n"},
         "mvn",
         {
             "libsurefire-java": _PLUGINS / "maven-surefire-plugin",
