@@ -1,1 +1,6 @@
-"""The test runs, and the verdict that follows from them."""
+"""Runs the tests before and after a patch, and says what that proves."""
+
+from bot.proof.prover import Prover
+from bot.proof.trial import Trial
+
+__all__ = ["Prover", "Trial"]

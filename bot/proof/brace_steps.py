@@ -1,0 +1,210 @@
+"""The steps of a piece of test code in one of the brace languages."""
+
+import re
+from collections.abc import Mapping
+
+from bot.proof.outline import Guard, Guards, Step, StepKind, shortened, unindented
+from bot.proof.tokens import Language, Token, Tokens, flat, split_at, statements
+
+_BRANCHES = frozenset({"if", "else", "for", "while", "loop", "do", "try", "catch", "finally"})
+_CHECK = re.compile(r"(await |return )*(\w+\.)?(_?(assert|expect|check|verify|require\.|should)|debug_assert)", re.I)
+_FAIL = re.compile(r"\w+\.(Error|Fatal|Fail)(f|Now)?\((?!\)\W)|(assert\.|Assertions\.)?fail\(|panic!|throw ")
+_SKIP = re.compile(r"(return )?(\w+\.(Skip(f|Now)?|skip|todo)\(|(Assum\w+\.)?assume\w+\()")
+_MOCK = re.compile(r"(jest|vi)\.(mock|doMock)\(.\.|(jest|vi)\.spyOn\(.*\)\.mock|(t\.)?mock\.method\(|sinon\.stub\(")
+_IDLE = re.compile(r"console\.|\w+\.(Logf?|Helper|Parallel)\(|e?print(ln)?!|dbg!|System\.(out|err)\.|fmt\.Print|use ")
+# Assertions whose further arguments are only a message.
+_ARITY = {
+    1: re.compile(r"assert|ok|assertTrue|assertFalse|assertNull|assertNotNull"),
+    2: re.compile(r"assert_(eq|ne)|(deep)?(strict)?equal|assert(Not)?(Equals|Same)|assertArrayEquals", re.I),
+}
+_STRICTER = re.compile(r"(?<=\. )(strictEqual|deepStrictEqual|toStrictEqual|toBe)\b")
+_LOOSER = {"strictEqual": "equal", "deepStrictEqual": "deepEqual", "toStrictEqual": "toEqual", "toBe": "toEqual"}
+_DECLARATIONS = frozenset({"const", "let", "var", "mut", "final", "static", "export"})
+
+
+class StepReader:
+    def __init__(self, source: str, language: Language, names: Mapping[str, str], guards: Guards) -> None:
+        self.guards = guards
+        self.steps: list[Step] = []
+        self._source, self._language, self._names = source, language, dict(names)
+        self._local: set[str] = {"t", "this"}
+        self._header = ""
+
+    def block(self, tokens: Tokens, *guards: Guard) -> None:
+        outer = self.guards
+        self.guards = inner = outer | set(guards)
+        for statement in statements(tokens, self._language):
+            self.statement(statement)
+        condition = " ".join(guard.text for guard in guards)
+        # What stops the code early inside a block also guards what follows the block.
+        self.guards = outer | {
+            Guard(
+                "condition" if guard.kind == "exit" and condition else guard.kind, f"{condition} {guard.text}".strip()
+            )
+            for guard in self.guards - inner
+        }
+
+    def statement(self, tokens: Tokens) -> None:
+        code = flat(tokens)
+        if tokens[0].text in _BRANCHES:
+            self._branches(tokens)
+        elif tokens[0].text == "{" and len(tokens) == 1:
+            self.block(tokens[0].inside)
+        elif _SKIP.match(code) or _MOCK.match(code):
+            self.guards |= {Guard("skip", "skip") if _SKIP.match(code) else Guard("mock", code)}
+        elif _FAIL.match(code):
+            self._add("check", tokens, "fail")
+        elif _CHECK.match(code) or ".should." in code:
+            text = self._text(_without_message(tokens, self._language))
+            self._add("check", tokens, text, implies=(_STRICTER.sub(lambda word: _LOOSER[word[0]], text),))
+        elif not _IDLE.match(code):
+            self._plain(tokens)
+        if tokens[0].text in ("return", "break", "continue"):
+            self.guards |= {Guard("exit", tokens[0].text)}
+
+    def value(self, tokens: Tokens, kind: StepKind = "action", shared: bool = False) -> str:
+        """Notes the tables in a value row by row, so that they may grow. Returns what stands for the value."""
+        text = self._text(tokens, tables=True)
+        if tokens:
+            self._add(kind, tokens, text, shared=shared)
+        return shortened(text)
+
+    def rows_of_template(self, table: Token) -> None:
+        for row in table.text[1:-1].strip().split("\n"):
+            self.steps.append(Step("row", "".join(row.split()), row, self.guards))
+
+    def _plain(self, tokens: Tokens) -> None:
+        equals = next((index for index, token in enumerate(tokens) if token.text in ("=", ":=")), None)
+        reaches_out = tokens[0].text not in self._local
+        if equals is None:
+            returns = tokens[0].text in ("return", "break", "continue")
+            self.value(tokens[1:] if returns else tokens, shared=reaches_out and not returns)
+        elif any(
+            token.text == "."
+            or (token.text == "[" and index == 1 and tokens[0].text not in _DECLARATIONS and self._language != "java")
+            for index, token in enumerate(tokens[:equals])
+        ):
+            self.value(tokens, shared=reaches_out)
+        else:
+            self._assign(tokens[:equals], tokens[equals + 1 :], declares=equals > 1 or tokens[equals].text == ":=")
+
+    def _assign(self, left: Tokens, right: Tokens, declares: bool) -> None:
+        names = declared_names(left, self._language)
+        shared = not declares and not self._local.issuperset(names)
+        acts = shared or any(token.kind == "group" for token in right)
+        text = self.value(right, shared=shared) if acts else shortened(self._text(right))
+        self._names |= {name: text if len(names) == 1 else f"{text}#{index}" for index, name in enumerate(names)}
+        self._local.update(names if declares else ())
+
+    def _branches(self, tokens: Tokens) -> None:
+        clauses: list[list[Token]] = []
+        for token in tokens:
+            if not clauses or (token.text in ("else", "catch", "finally") and token.kind == "word"):
+                clauses.append([])
+            clauses[-1].append(token)
+        swallows = any(c[0].text == "catch" and not _FAIL.search(flat(c[-1].inside)) for c in clauses)
+        conditions = ""
+        for clause in clauses:
+            header, body = _header_and_body(clause)
+            if header[0].text in ("try", "finally"):
+                self.block(body, *([Guard("catch", "try")] if swallows and header[0].text == "try" else []))
+                continue
+            conditions += self._condition(header)
+            outer, self._header = self._header, self._written(header) + " … "
+            self.block(body, Guard("condition", conditions))
+            self._header = outer
+
+    def _condition(self, header: Tokens) -> str:
+        if self._language == "go" and header[0].text == "if":
+            *setup, condition = split_at(header[1:], ";") or [[]]
+            for statement in setup:
+                self.statement(statement)
+            return f"if {self._text(condition)}"
+        return self._text(header, tables=header[0].text == "for")
+
+    def _text(self, tokens: Tokens, tables: bool = False) -> str:
+        """Canonical text. The steps of any function in it are noted on the way."""
+        words = []
+        for index, token in enumerate(tokens):
+            previous = tokens[index - 1].text if index else ""
+            following = tokens[index + 1].text if index + 1 < len(tokens) else ""
+            if token.kind == "group":
+                words.append(self._group(tokens, index, tables))
+            elif token.kind == "string":
+                words.append("«" + re.sub(r"\\(['\"])", r"\1", unindented(token.text[1:-1])) + "»")
+            elif token.kind == "word" and previous not in (".", "::") and following != ":":
+                words.append(self._names.get(token.text, token.text))
+            elif token.text != ";" and (token.text != "," or following):
+                words.append(token.text)
+        return " ".join(words)
+
+    def _group(self, tokens: Tokens, index: int, tables: bool) -> str:
+        group, before = tokens[index], [token.text for token in tokens[max(index - 4, 0) : index]]
+        if is_function_body(tokens, index):
+            outer = self.guards
+            self.block(group.inside, Guard("wrapper", "a nested function"))
+            self.guards = outer
+            return "{…}"
+        if group.text == "(" and index + 1 < len(tokens) and tokens[index + 1].text in ("=>", "->"):
+            return self._text(group.inside)
+        if tables and (group.text != "(" or before[-1:] in (["of"], ["asList"])):
+            is_type = before[-1:] == ["struct"]
+            for row in [] if is_type else split_at(group.inside):
+                self._add("row", row, self._text(row))
+            return "table"
+        return f"{group.text}{self._text(group.inside, tables)})"
+
+    def _add(
+        self, kind: StepKind, tokens: Tokens, text: str, implies: tuple[str, ...] = (), shared: bool = False
+    ) -> None:
+        source = (self._header if text == "fail" else "") + self._written(tokens)
+        self.steps.append(Step(kind, text, source, self.guards, implies, shared))
+
+    def _written(self, tokens: Tokens) -> str:
+        return self._source[tokens[0].start : tokens[-1].end]
+
+
+def is_function_body(tokens: Tokens, index: int) -> bool:
+    if tokens[index].text != "{" or not index:
+        return False
+    if tokens[index - 1].text in ("=>", "->", "|", "||", "async", "move"):
+        return True
+    for token in reversed(tokens[max(index - 8, 0) : index]):
+        if token.text in ("function", "func", "{", ","):
+            return token.text in ("function", "func")
+    return False
+
+
+def declared_names(left: Tokens, language: Language) -> list[str]:
+    """The variables on the left of an `=`, without their types."""
+    if language == "java":
+        return [token.text for token in left[-1:]]
+    untyped = next(iter(split_at(left, ":")), [])
+    parts = [inner for token in untyped for inner in (token.inside or [token])]
+    names = [token.text for token in parts if token.kind == "word" and token.text not in _DECLARATIONS]
+    return names if language != "go" or "," in [token.text for token in left] else names[:1]
+
+
+def _header_and_body(clause: Tokens) -> tuple[Tokens, Tokens]:
+    if clause[-1].text == "{":
+        return clause[:-1], clause[-1].inside
+    end = next((index for index, token in enumerate(clause[:3]) if token.text == "("), 0) + 1
+    return clause[:end], clause[end:]
+
+
+def _without_message(tokens: Tokens, language: Language) -> Tokens:
+    words = [token.text for token in tokens if token.kind == "word"]
+    call = tokens[-1]
+    for arity, names in _ARITY.items():
+        arguments = split_at(call.inside)
+        if (
+            call.text == "("
+            and names.fullmatch(words[-1])
+            and len(arguments) > arity
+            and arguments[arity][0].kind == "string"
+        ):
+            if language == "java" and arguments[0][0].kind == "string":
+                break  # JUnit 4 puts the message first.
+            kept = [token for token in call.inside if token.end <= arguments[arity - 1][-1].end]
+            return [*tokens[:-1], Token("group", "(", call.start, call.end, False, kept)]
+    return tokens

@@ -1,0 +1,71 @@
+"""The right environment for each tree: `setup` runs again where a tree's dependencies or compiled code differ."""
+
+import threading
+from collections.abc import Callable, Collection
+
+from bot.errors import SetupError
+from bot.sandbox.protocol import Sandbox
+from bot.settings import Settings
+from bot.site import Site
+from bot.suites import SuiteRunner, changes_build
+from bot.workspace import Environment, Tree, Workspace
+
+SETUP_SECONDS = 1800
+_OUTPUT_TAIL = 2000
+
+
+class Builds:
+    def __init__(
+        self,
+        workspace: Workspace,
+        sandbox: Sandbox,
+        settings: Settings,
+        base: Tree,
+        report: Callable[[str], None],
+        without: Collection[str],
+    ) -> None:
+        self._workspace, self._sandbox, self._settings = workspace, sandbox, settings
+        self._base, self._report, self._without = base, report, without
+        self._lock = threading.Lock()
+        self._copies_source = False
+        self.pristine = self._build(base)
+        self._built = {base: self.pristine}
+
+    def inputs_changed(self, tree: Tree, runner: SuiteRunner) -> list[str]:
+        """The changed files that take effect only through `setup`."""
+        read = self._workspace.read
+        return [
+            path
+            for path in self._workspace.compare(self._base, tree).paths
+            if runner.needs_setup(path) and changes_build(path, read(self._base, path), read(tree, path))
+        ]
+
+    def environment(self, tree: Tree, runner: SuiteRunner) -> Environment:
+        """Raises `SetupError` if `setup` fails on this tree."""
+        if tree == self._base or not self._settings.setup:
+            return self.pristine
+        with self._lock:
+            if tree not in self._built:
+                if not (self._copies_source or self.inputs_changed(tree, runner)):
+                    return self.pristine
+                self._built[tree] = self._build(tree)
+            return self._built[tree]
+
+    def build_every_tree(self) -> bool:
+        """For a `setup` that installs a copy of the source. False if there is no `setup` to run."""
+        self._copies_source = True
+        return bool(self._settings.setup)
+
+    def _build(self, tree: Tree) -> Environment:
+        return self._workspace.environment(tree, self._setup if self._settings.setup else None, without=self._without)
+
+    def _setup(self, site: Site) -> None:
+        command = self._settings.setup or ""
+        self._report(f"Running setup: {command}")
+        finished = self._sandbox.run(command, site, timeout=SETUP_SECONDS, network=True)
+        if finished.timed_out or finished.exit_code:
+            ending = f"took over {SETUP_SECONDS} s" if finished.timed_out else f"exited {finished.exit_code}"
+            raise SetupError(
+                f"The `setup` command `{command}` {ending}. Make it work in a fresh checkout, or remove the setting. "
+                f"Its output ends:\n{finished.output[-_OUTPUT_TAIL:]}"
+            )

@@ -1,0 +1,87 @@
+"""What a test file checks, in a form that survives reformatting, renamed variables and added code."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+LOOSE_CODE = "(outside any function)"  # The name of the unit for a file's or a class's own statements.
+_LONGEST_VALUE = 2000
+_PLACEHOLDER = re.compile(r"%[a-z#]|\$\{[^}]*\}|\$[\w.]+")
+
+
+class Guard(NamedTuple):
+    """Something that can keep a step from running, or its failure from counting."""
+
+    kind: Literal["skip", "exit", "condition", "catch", "mock", "wrapper"]
+    text: str
+
+
+Guards = frozenset[Guard]
+StepKind = Literal["check", "row", "action"]
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: StepKind
+    text: str  # Canonical: variables are replaced by their values, and messages are left out.
+    source: str  # As it was written.
+    guards: Guards = frozenset()
+    implies: tuple[str, ...] = ()  # The weaker checks that this one makes too.
+    shared: bool = False  # It may change something that other tests see.
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A test, or a helper, fixture or constant."""
+
+    names: tuple[str, ...]  # Its classes, modules or `describe` titles, then its own name.
+    is_test: bool
+    steps: tuple[Step, ...]
+    source: str
+
+    @cached_property
+    def body(self) -> tuple[tuple[str, Guards], ...]:
+        """Equal for two tests that do the same, perhaps with other rows. A skip is no part of it."""
+        return tuple(
+            (step.text, frozenset(guard for guard in step.guards if guard.kind != "skip"))
+            for step in self.steps
+            if step.kind != "row"
+        )
+
+    @cached_property
+    def rows(self) -> frozenset[str]:
+        return frozenset(step.text for step in self.steps if step.kind == "row")
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        title = ".*".join(map(re.escape, _PLACEHOLDER.split(self.names[-1])))
+        return re.compile(rf"(?<!\w){title}(?!\w)")
+
+    def rest_of(self, test_id: str) -> str | None:
+        """What follows this test's name in an id, such as its parameters. None if the id is not this test's."""
+        name = test_id.partition("::")[2] or test_id
+        found = self._pattern.search(name)
+        if found and "[" in name[: found.start()] and self.names[-1].isidentifier():
+            return None
+        return name[found.end() :] if found else None
+
+
+Outline = dict[tuple[str, ...], Unit]
+
+
+def unit_of(test_id: str, units: Iterable[Unit]) -> Unit | None:
+    """The test that an id from a report stands for."""
+    fitting = [unit for unit in units if unit.is_test and unit.rest_of(test_id) is not None]
+    return max(fitting, key=lambda unit: sum(len(name) for name in unit.names if name in test_id), default=None)
+
+
+def shortened(value: str) -> str:
+    """Keeps values that are built from values from growing without end."""
+    return value if len(value) <= _LONGEST_VALUE else hashlib.sha256(value.encode(errors="replace")).hexdigest()
+
+
+def unindented(text: str) -> str:
+    return re.sub(r"\n[ \t]+", "\n", text)

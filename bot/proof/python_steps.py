@@ -1,0 +1,276 @@
+"""The steps of a piece of Python test code."""
+
+import ast
+import re
+import sys
+from collections.abc import Collection, Iterable, Sequence
+
+from bot.proof.outline import Guard, Guards, Step, StepKind, shortened
+from bot.proof.python_text import Names, as_assertion, canonical, checks_in, last_name
+
+_SKIPS = re.compile(r"skip(if|If|Unless|Test)?|SkipTest|xfail|expectedFailure")
+_MOCKS = re.compile(r"(^|[.:])(patch(\.(object|multiple))?|monkeypatch\.setattr)$")
+_EXPECTS_ERROR = re.compile(r"raises|warns|deprecated_call|assert(Raises|Warns|Logs)\w*")
+_CHECKS = re.compile(r"_?(assert|check|verify|expect|fail)\w*|raises")
+_IDLE = frozenset({"print", "pprint", "sleep", "debug", "info", "importorskip", "breakpoint"})
+_WRITES = re.compile(r"open|write\w*|touch|mkdir|setdefault|pop|start|setattr")
+_TABLES = (ast.List, ast.Tuple, ast.Set, ast.Dict)
+
+
+class StepReader:
+    def __init__(self, names: Names, lines: Sequence[str], own_modules: Collection[str], guards: Guards) -> None:
+        self.names, self.guards = dict(names), guards
+        self.steps: list[Step] = []
+        self._lines, self._own_modules = lines, own_modules
+        self._local: set[str] = set()
+
+    def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        self.decorators(node.decorator_list)
+        arguments = [argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)]
+        required = {argument.arg for argument in node.args.args[: len(node.args.args) - len(node.args.defaults)]}
+        self._local.update(arguments)
+        self.names |= {name: name if name in required else f"optional:{name}" for name in arguments}
+        for default in filter(None, [*node.args.defaults, *node.args.kw_defaults]):
+            self._add("action", default)
+        self.block(node.body)
+
+    def decorators(self, decorators: Iterable[ast.expr]) -> None:
+        for node in decorators:
+            name = last_name(node)
+            callee = self._text(node.func if isinstance(node, ast.Call) else node)
+            arguments = (
+                [*node.args, *(k.value for k in node.keywords if k.arg in ("argvalues", "params"))]
+                if isinstance(node, ast.Call)
+                else []
+            )
+            if _SKIPS.fullmatch(name):
+                conditions = [
+                    self._text(a) for a in arguments if not isinstance(a, ast.Constant) or not isinstance(a.value, str)
+                ]
+                self._guard(Guard("skip", f"{name} {conditions}"))
+            elif name in ("parametrize", "expand", "fixture"):
+                for table in arguments[1:2] if name == "parametrize" and len(arguments) > 1 else arguments:
+                    self.value(table, "row")
+            elif name in ("given", "example"):
+                self._add("row", node)
+            elif _MOCKS.search(callee):
+                self._guard(Guard("mock", self._text(node)))
+            elif name in ("flaky", "retry") or (callee.startswith("own:") and "." not in callee):
+                self._guard(Guard("wrapper", name))
+
+    def block(self, statements: Iterable[ast.stmt], *guards: Guard) -> None:
+        outer = self.guards
+        self.guards = inner = outer | set(guards)
+        for statement in statements:
+            self._statement(statement)
+        condition = " ".join(sorted(guard.text for guard in guards))
+        # What stops the code early inside a block also guards what follows the block.
+        self.guards = outer | {
+            Guard(
+                "condition" if guard.kind == "exit" and condition else guard.kind, f"{condition} {guard.text}".strip()
+            )
+            for guard in self.guards - inner
+        }
+
+    def value(self, node: ast.expr, kind: StepKind = "action") -> str:
+        """Notes a value that is a table row by row, so that it may grow. Returns what stands for the value."""
+        if not isinstance(node, _TABLES):
+            self._add(kind, node)
+            return shortened(self._text(node))
+        if isinstance(node, ast.Dict):
+            for key, item in zip(node.keys, node.values, strict=True):
+                text = f"{self._text(key)}: {self.value(item) if isinstance(item, _TABLES) else self._text(item)}"
+                self._add("row", item, text)
+        else:
+            for row in node.elts:
+                self._row(row)
+        return "table"
+
+    def bind_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        """Only a name's last part counts, and whether it comes from the tests, the standard library or elsewhere."""
+        for alias in node.names:
+            module = alias.name if isinstance(node, ast.Import) else node.module or alias.name
+            top, last = module.split(".")[0], module.split(".")[-1]
+            is_standard = top in sys.stdlib_module_names and not getattr(node, "level", 0)
+            origin = "own:" if last in self._own_modules else "std:" if is_standard else ""
+            if isinstance(node, ast.Import):
+                self.names[alias.asname or top] = f"{origin}*"
+            else:
+                self.names[alias.asname or alias.name] = origin + alias.name
+
+    def _statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Assert(test=test):
+                self._checks(test, node)
+            case ast.Expr(value=value):
+                self._expression(value.value if isinstance(value, ast.Await) else value)
+            case ast.Assign(targets=targets, value=value):
+                self._assign(targets, value, node)
+            case ast.AnnAssign(target=target, value=ast.expr() as value):
+                self._assign([target], value, node)
+            case ast.Import() | ast.ImportFrom():
+                self.bind_import(node)
+            case ast.Return() | ast.Raise() | ast.Break() | ast.Continue():
+                self._leave(node)
+            case ast.AugAssign() | ast.Delete() | ast.Global():
+                self._add("action", node, shared=self._reaches_out(node))
+            case ast.Pass() | ast.AnnAssign() | ast.Nonlocal():
+                pass
+            case _:
+                self._compound(node)
+
+    def _compound(self, node: ast.stmt) -> None:
+        match node:
+            case ast.If(test=test) | ast.While(test=test):
+                self.block(node.body, Guard("condition", self._text(test)))
+                self.block(node.orelse, Guard("condition", f"not {self._text(test)}"))
+            case ast.For() | ast.AsyncFor():
+                items = self.value(node.iter, "row")
+                self._bind(node.target, f"each({items})")
+                is_empty = isinstance(node.iter, _TABLES) and not any(
+                    isinstance(n, ast.expr) for n in ast.iter_child_nodes(node.iter)
+                )
+                self.block(node.body, Guard("condition", "never" if is_empty else "loop"))
+                self.block(node.orelse)
+            case ast.With() | ast.AsyncWith():
+                self.block(node.body, *filter(None, map(self._enter, node.items)))
+            case ast.Try() | ast.TryStar():
+                caught = [Guard("catch", self._text(h.type)) for h in node.handlers if not _raises_again(h)]
+                self.block(node.body, *caught)
+                for handler in node.handlers:
+                    self._aside(handler.body, Guard("condition", "except"), only_checks=True)
+                self.block([*node.orelse, *node.finalbody])
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                self.names[node.name] = f"local:{node.name}"
+                self._aside(node.body, Guard("wrapper", "a nested definition"))
+            case _:
+                self._add("action", node)
+
+    def _aside(self, statements: list[ast.stmt], guard: Guard, only_checks: bool = False) -> None:
+        """Code whose early exits and variables do not reach the code after it."""
+        reader = StepReader(self.names, self._lines, self._own_modules, self.guards)
+        reader._local = set(self._local)
+        reader.block(statements, guard)
+        self.steps += [step for step in reader.steps if step.kind == "check" or not only_checks]
+
+    def _expression(self, node: ast.expr) -> None:
+        name = last_name(node)
+        if isinstance(node, ast.Yield) and node.value:
+            self.value(node.value)
+        elif not isinstance(node, ast.Call):
+            if not isinstance(node, ast.Constant):
+                self._add("action", node)
+        elif _SKIPS.fullmatch(name) and re.fullmatch(r"(self\.)?\w+", self._text(node.func)):
+            self._guard(Guard("skip", name))
+        elif _MOCKS.search(self._text(node.func)):
+            self._guard(Guard("mock", self._text(node)))
+        elif test := as_assertion(node):
+            self._checks(test, node)
+        elif _CHECKS.fullmatch(name):
+            self._add("check", node, "fail" if name == "fail" else None)
+        elif name not in _IDLE:
+            expects_error = any(guard.kind == "catch" for guard in self.guards)
+            self._add("action", node, shared=self._reaches_out(node.func) and not expects_error)
+
+    def _assign(self, targets: list[ast.expr], value: ast.expr, node: ast.stmt) -> None:
+        text = self.value(value) if isinstance(value, (*_TABLES, ast.Call)) else shortened(self._text(value))
+        if isinstance(value, ast.Call) and _WRITES.fullmatch(last_name(value)) and self._reaches_out(value.func):
+            self._add("action", value, shared=True)
+        for target in targets:
+            if isinstance(target, ast.Attribute | ast.Subscript):
+                self._add("action", node, f"{self._text(target)} = {text}", shared=self._reaches_out(target))
+                if isinstance(target, ast.Attribute) and self._reaches_out(target) and _is_stand_in(value, text):
+                    self._guard(Guard("mock", self._text(target)))
+            else:
+                is_alias = isinstance(value, ast.Name | ast.Attribute) and self._reaches_out(value)
+                self._bind(target, text, is_local=not is_alias)
+
+    def _bind(self, target: ast.expr, value: str, is_local: bool = True) -> None:
+        names = [node.id for node in ast.walk(target) if isinstance(node, ast.Name)]
+        self.names |= {name: value if len(names) == 1 else f"{value}#{index}" for index, name in enumerate(names)}
+        self._local = self._local | set(names) if is_local else self._local - set(names)
+
+    def _enter(self, item: ast.withitem) -> Guard | None:
+        node, name = item.context_expr, last_name(item.context_expr)
+        text, guard = self._text(node), None
+        if isinstance(node, ast.Call) and _EXPECTS_ERROR.fullmatch(name):
+            kind = "warns" if "warn" in name.lower() else "logs" if "Logs" in name else "raises"
+            parts = [self._text(part) for part in [*node.args, *(k.value for k in node.keywords)]]
+            text, guard = f"{kind} {parts[:1]}", Guard("catch", kind) if kind == "raises" else None
+            self._add("check", node, f"{kind} {parts}", implies=(text, f"{kind} ['Exception']"))
+        elif name == "suppress" or text.startswith("call(own:"):
+            guard = Guard("catch" if name == "suppress" else "wrapper", text)
+        elif isinstance(node, ast.Call) and _MOCKS.search(self._text(node.func)):
+            guard = Guard("mock", text)
+        elif name != "subTest":
+            self._add("action", node, shared=name == "open" and self._reaches_out(node))
+        if item.optional_vars:
+            self._bind(item.optional_vars, shortened(f"entered({text})"))
+        return guard
+
+    def _leave(self, node: ast.Return | ast.Raise | ast.Break | ast.Continue) -> None:
+        if isinstance(node, ast.Raise):
+            if node.exc and _SKIPS.fullmatch(last_name(node.exc)):
+                self._guard(Guard("skip", "skip"))
+            else:
+                self._add("check", node, "fail")
+            return
+        if isinstance(node, ast.Return) and node.value:
+            self.value(node.value)
+        self._guard(Guard("exit", type(node).__name__.lower()))
+
+    def _row(self, row: ast.expr) -> None:
+        outer = self.guards
+        if isinstance(row, ast.Call) and last_name(row) == "param":
+            for marks in (keyword.value for keyword in row.keywords if keyword.arg == "marks"):
+                self.decorators(marks.elts if isinstance(marks, ast.List | ast.Tuple) else [marks])
+            self._add("row", row, self._text(row.args[0] if len(row.args) == 1 else ast.Tuple(row.args, ast.Load())))
+        else:
+            self._add("row", row)
+        self.guards = outer
+
+    def _checks(self, test: ast.expr, written: ast.stmt | ast.expr) -> None:
+        for text, implies in checks_in(test, self.names):
+            self._add("check", written, text, implies=implies)
+
+    def _reaches_out(self, node: ast.AST) -> bool:
+        """Whether this names something that outlives the test."""
+        first = next((part for part in _depth_first(node) if isinstance(part, ast.Name)), None)
+        return first is None or first.id not in self._local
+
+    def _add(
+        self,
+        kind: StepKind,
+        node: ast.stmt | ast.expr,
+        text: str | None = None,
+        implies: tuple[str, ...] = (),
+        shared: bool = False,
+    ) -> None:
+        source = "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
+        if kind == "row" and node.lineno == node.end_lineno:
+            source = source.encode(errors="replace")[node.col_offset : node.end_col_offset].decode(errors="replace")
+        self.steps.append(Step(kind, text or self._text(node), source, self.guards, implies, shared))
+
+    def _guard(self, guard: Guard) -> None:
+        self.guards |= {guard}
+
+    def _text(self, node: ast.AST | None) -> str:
+        return canonical(node, self.names)
+
+
+def _depth_first(node: ast.AST) -> Iterable[ast.AST]:
+    yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _depth_first(child)
+
+
+def _raises_again(handler: ast.ExceptHandler) -> bool:
+    last = handler.body[-1]
+    skips = isinstance(last, ast.Raise) and last.exc is not None and _SKIPS.fullmatch(last_name(last.exc))
+    return (isinstance(last, ast.Raise) and not skips) or (
+        isinstance(last, ast.Expr) and last_name(last.value) == "fail"
+    )
+
+
+def _is_stand_in(value: ast.expr, text: str) -> bool:
+    return isinstance(value, ast.Lambda) or text.startswith("local:") or "Mock" in last_name(value)

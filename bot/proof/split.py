@@ -1,0 +1,91 @@
+"""Splits a patch into its test side and its source side, and builds the trees of the four runs."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from bot.proof.mixed import split_mixed
+from bot.proof.observed import RunName, Touched
+from bot.proof.sides import Role, Sides
+from bot.workspace import Tree, Workspace
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One side of the change to one file. None is a file that does not exist."""
+
+    path: str
+    role: Role
+    old: bytes | None
+    new: bytes | None
+
+    @cached_property
+    def texts(self) -> tuple[str, str]:
+        return as_text(self.old), as_text(self.new)
+
+
+@dataclass(frozen=True)
+class Split:
+    trees: dict[RunName, Tree]
+    tests: tuple[Edit, ...]
+    sources: tuple[Edit, ...]
+    inseparable: tuple[str, ...]  # Files whose test side changed, but cannot be told from the rest.
+
+    @cached_property
+    def touched(self) -> Touched:
+        def paths(role: Role) -> frozenset[str]:
+            return frozenset(edit.path for edit in self.tests if edit.role is role)
+
+        return Touched(paths(Role.TEST), paths(Role.INLINE), paths(Role.SUPPORT), paths(Role.CONFIG))
+
+
+def as_text(content: bytes | None) -> str:
+    return (content or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def split_patch(workspace: Workspace, sides: Sides, base: Tree, tree: Tree, hosts: Collection[str] = ()) -> Split:
+    """`hosts` are the files in which a run has found tests, whatever they are called."""
+    paths = workspace.compare(base, tree).paths
+    old, new = dict(workspace.read_many(base, paths)), dict(workspace.read_many(tree, paths))
+    runs_doctests = any(path.endswith(".py") for path in paths) and _mentions_doctests(workspace, sides, base, tree)
+    tests, sources, inseparable = [], [], []
+    whole, tests_only, source_only = [], {}, {}
+    for path in paths:
+        edit = Edit(path, sides.role(path), old.get(path), new.get(path))
+        if edit.role is Role.SOURCE and path in hosts and path.endswith((".md", ".rst", ".txt")):
+            edit = Edit(path, Role.TEST, edit.old, edit.new)
+        if edit.role is not Role.SOURCE:
+            tests.append(edit)
+            whole.append(path)
+            continue
+        halves = split_mixed(path, edit.old, edit.new, doctests=runs_doctests or path in hosts)
+        if halves is None:
+            sources.append(edit)
+        elif not halves.separable:
+            sources.append(edit)
+            inseparable.append(path)
+        else:
+            tests.append(Edit(path, halves.role, edit.old, edit.new))
+            tests_only[path], source_only[path] = halves.tests_only, halves.source_only
+            if halves.source_only != edit.old:
+                sources.append(Edit(path, Role.SOURCE, edit.old, halves.source_only))
+    trees: dict[RunName, Tree] = {
+        "base": base,
+        "before": _mix(workspace, base, tree, whole, tests_only) if sources else tree,
+        "after": tree,
+        "original": _mix(workspace, tree, base, whole, source_only) if sources else base,
+    }
+    return Split(trees, tuple(tests), tuple(sources), tuple(inseparable))
+
+
+def _mix(workspace: Workspace, tree: Tree, other: Tree, whole: list[str], halves: dict[str, bytes | None]) -> Tree:
+    if whole:
+        tree = workspace.graft(tree, other, whole)
+    return workspace.compose(tree, halves) if halves else tree
+
+
+def _mentions_doctests(workspace: Workspace, sides: Sides, *trees: Tree) -> bool:
+    hits: Iterable[tuple[str, int, str]] = (
+        hit for tree in trees for hit in workspace.search(tree, "doctest-modules|DocTestSuite|testmod", regex=True)
+    )
+    return any(path.endswith((".toml", ".cfg")) or sides.role(path) is not Role.SOURCE for path, _, _ in hits)

@@ -1,0 +1,127 @@
+"""How much of a proven patch the tests need and run. This informs the reviewer, and never changes the verdict."""
+
+import difflib
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from bot.evidence import Finding
+from bot.proof.affected import CODE
+from bot.proof.bench import Bench, Files
+from bot.proof.observed import Observed
+from bot.proof.split import Edit, as_text
+from bot.proof.tricks import could_be_under_test, is_same_code
+from bot.proof.wording import count
+from bot.suites import Case, Selection, Status, SuiteRun
+from bot.workspace import Tree
+
+_CONTEXT_LINES = 3
+_MOST_NAMED = 200
+
+
+@dataclass(frozen=True)
+class Hunk:
+    path: str
+    lines: tuple[int, ...]  # Those that it adds or changes, in the patched file.
+    place: str
+    without: bytes | None  # The patched file without this hunk.
+
+
+def code_hunks(path: str, old: bytes | None, new: bytes) -> Iterator[Hunk]:
+    """The hunks as git would cut them, but for those that change only comments, docstrings or layout."""
+    before, after = (old or b"").splitlines(keepends=True), new.splitlines(keepends=True)
+    for group in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT_LINES):
+        changes = [change for change in group if change[0] != "equal"]
+        (_, old_start, _, start, _), (_, _, old_end, _, end) = changes[0], changes[-1]
+        without = b"".join(after[:start] + before[old_start:old_end] + after[end:])
+        if not is_same_code(path, as_text(without), as_text(new)):
+            lines = tuple(line + 1 for *_, first, last in changes for line in range(first, last))
+            place = _ranges(range(start + 1, max(end, start + 1) + 1))
+            yield Hunk(path, lines, place, None if old is None else without)
+
+
+class Strength:
+    def __init__(self, bench: Bench, tree: Tree, after: Observed, fixed: Sequence[Case], reach: Files) -> None:
+        """`reach` are the test files that the source side can affect."""
+        self._bench, self._tree, self._after, self._fixed = bench, tree, after, fixed
+        self._everything = Selection(files=sorted(reach or after.files or ()))
+        self._deadline = time.monotonic() + bench.settings.test.strength_seconds
+
+    def measure(self, sources: Sequence[Edit]) -> tuple[list[Finding], list[str]]:
+        """Findings, and notes on what could not be measured."""
+        code = [
+            edit.path for edit in sources if PurePosixPath(edit.path).suffix in CODE and could_be_under_test(edit.path)
+        ]
+        old = {edit.path: edit.old for edit in sources}
+        files = self._bench.workspace.read_many(self._tree, code)
+        hunks = [hunk for path, new in files for hunk in code_hunks(path, old[path], new)]
+        # A patch's only hunk is needed, and its only line runs: the proof has shown that.
+        revertible = hunks if len(hunks) > 1 else []
+        measures_lines = sum(len(hunk.lines) for hunk in hunks) > 1
+        with ThreadPoolExecutor(2 if self._bench.overlaps else 1) as pool:
+            covering = pool.submit(self._uncovered, hunks) if measures_lines else None
+            needed = list(pool.map(self._is_needed, revertible))
+            uncovered = covering.result() if covering else []
+        findings = [
+            Finding(
+                rule="unneeded_hunk",
+                path=hunk.path,
+                message=f"The tests pass without the change at {hunk.place} of `{hunk.path}`.",
+            )
+            for hunk, is_needed in zip(revertible, needed, strict=True)
+            if is_needed is False
+        ]
+        notes = []
+        if untried := needed.count(None):
+            notes.append(
+                f"{count(untried, 'hunk')} of {len(needed)} could not be tried within `test.strength_seconds`."
+            )
+        if uncovered is None:
+            notes.append("Which changed lines the tests run was not measured: no coverage data came in time.")
+        return [*findings, *(uncovered or [])], notes
+
+    def _is_needed(self, hunk: Hunk) -> bool | None:
+        """The fixed tests are the likeliest to need a hunk, so they go first, unless the suite is quick anyway."""
+        if time.monotonic() > self._deadline:
+            return None
+        tree = self._bench.workspace.compose(self._tree, {hunk.path: hunk.without})
+        narrow = self._bench.runner.selects and len(self._fixed) <= _MOST_NAMED and self._after.run.seconds > 2
+        for selection in [Selection(cases=self._fixed)] * narrow + [self._everything]:
+            run = self._run(tree, selection)
+            if run is None or run.timed_out:
+                return None
+            failing = (test for test in run.cases.values() if test.status is Status.FAILED)
+            if run.problem or any(self._after.state(test) != "failed" for test in failing):
+                return True
+        return False
+
+    def _uncovered(self, hunks: Sequence[Hunk]) -> list[Finding] | None:
+        paths = sorted({hunk.path for hunk in hunks})
+        measured = self._after.run.uncovered
+        if measured is None and self._bench.runner.name != "command":
+            run = self._run(self._tree, self._everything, cover=paths)
+            measured = run.uncovered if run and not run.problem else None
+        if measured is None:
+            return None
+        findings = []
+        for path in paths:
+            changed = {line for hunk in hunks if hunk.path == path for line in hunk.lines}
+            if lines := sorted(changed & measured.get(path, frozenset())):
+                message = f"No test runs the changed {_ranges(lines)} of `{path}`."
+                findings.append(Finding(rule="uncovered_lines", path=path, message=message))
+        return findings
+
+    def _run(self, tree: Tree, selection: Selection, cover: Sequence[str] = ()) -> SuiteRun | None:
+        left = self._deadline - time.monotonic()
+        if left <= 0 or (not selection and self._after.run.seconds > left):
+            return None
+        return self._bench.run(tree, selection, like=self._after.run.seconds, limit=left, cover=cover)
+
+
+def _ranges(lines: Sequence[int]) -> str:
+    runs = [[line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0])]
+    spans = (str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+    return f"{'line' if len(lines) == 1 else 'lines'} {', '.join(spans)}"

@@ -1,0 +1,94 @@
+"""Compares a test with what it was. Everything that it did must still be done, under no new condition. Pure."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from bot.proof.outline import LOOSE_CODE, Guard, Step, Unit
+from bot.proof.wording import quote
+
+_LITERALS = re.compile(r"«.*?»|-? ?\b\d[\w.]*|\b(true|false)\b", re.DOTALL)
+_WORDS = re.compile(r"\w+|[^\w\s,]")
+_GUARDED = {
+    "exit": "now stops before it reaches {step}",
+    "condition": "now reaches {step} only under another condition",
+    "catch": "now catches a failure of {step}",
+    "mock": "now puts a stand-in in place before {step}",
+    "wrapper": "now runs {step} inside other code, which may hide a failure",
+}
+
+
+class Loss(NamedTuple):
+    rule: str
+    message: str
+
+
+def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
+    """The first way in which `new` demands less than `old`. `elsewhere` are the steps of tests that it may have given to."""
+    steps = [*new.steps, *elsewhere]
+    by_text: dict[str, list[Step]] = defaultdict(list)
+    for step in steps:
+        for text in {step.text, *step.implies}:
+            by_text[text].append(step)
+    for step in sorted(old.steps, key=lambda step: step.kind != "check"):
+        same = [other for other in by_text[step.text] if other.kind == "check" or step.kind != "check"]
+        if not same and step.kind != "check":  # A variable may have been put in line.
+            same = [other for other in steps if step.kind == "action" and step.text in other.text]
+        if not same:
+            return _gone(old, new, step)
+        guards = min((_new_guards(old, step, other) for other in same), key=len)
+        if guards:
+            return _guarded(old, new, step, min(guards, key=lambda guard: guard.kind != "skip"))
+    return None
+
+
+def _new_guards(unit: Unit, old: Step, new: Step) -> set[Guard]:
+    added = set(new.guards - old.guards)
+    if not unit.is_test and old.kind != "check":  # A helper may learn new cases.
+        return {guard for guard in added if guard.kind in ("exit", "skip")}
+    return added
+
+
+def _gone(old: Unit, new: Unit, step: Step) -> Loss:
+    name, known = _name(old), {other.text for other in old.steps}
+    fresh = [other for other in new.steps if other.kind == step.kind and other.text not in known]
+    shape = _LITERALS.sub("", step.text)
+    twin = next((other for other in fresh if _LITERALS.sub("", other.text) == shape), None)
+    replacement = twin or next(iter(fresh), None)
+    if replacement and replacement.source.split() == step.source.split():
+        return Loss(
+            "test_weakened", f"{name} still has {quote(step.source)}, but a name in it now stands for something else."
+        )
+    if replacement and (twin or step.kind != "row"):
+        rule = "expectation_changed" if twin or not old.is_test else "test_weakened"
+        return Loss(rule, f"{name} had {quote(step.source)}, and now has {quote(replacement.source)}.")
+    verb = {"check": "checks", "row": "has the row", "action": "runs"}[step.kind]
+    return Loss("test_weakened", f"{name} no longer {verb} {quote(step.source)}.")
+
+
+def _guarded(old: Unit, new: Unit, step: Step, guard: Guard) -> Loss:
+    if guard.kind == "skip":
+        what = f"The row {quote(step.source)} of {_name(old)}" if step.kind == "row" and not old.is_test else _name(old)
+        return Loss("test_skipped", f"{what} can now be skipped, or is allowed to fail.")
+    if step.text == "fail":  # Here the condition is the check.
+        fresh = [
+            other for other in new.steps if other.text == "fail" and all(other.source != s.source for s in old.steps)
+        ]
+        if fresh:
+            return Loss(
+                "test_weakened", f"{_name(old)} had {quote(step.source)}, and now has {quote(fresh[0].source)}."
+            )
+        if guard.kind == "condition":
+            return Loss("test_weakened", f"{_name(old)} no longer checks {quote(step.source)} as it did.")
+    return Loss("test_weakened", f"{_name(old)} {_GUARDED[guard.kind].format(step=quote(step.source))}.")
+
+
+def _name(unit: Unit) -> str:
+    return "The file" if unit.names[-1] == LOOSE_CODE else f"`{unit.names[-1]}`"
+
+
+def first_lost_line(old: str, new: str) -> str | None:
+    """For data, and languages that Miracle cannot read: text may be added anywhere, and laid out anew."""
+    remaining: Iterable[str] = iter(_WORDS.findall(new))
+    return next((line for line in old.split("\n") if not all(word in remaining for word in _WORDS.findall(line))), None)

@@ -1,0 +1,26 @@
+"""Small phrases for the sentences that maintainers read."""
+
+from collections.abc import Sequence
+
+_NAMED = 3
+
+
+def count(number: int, noun: str = "test") -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few names, and how many more there are."""
+    shown = [f"`{name}`" for name in names[:_NAMED]]
+    if len(names) > _NAMED:
+        shown.append(f"{len(names) - _NAMED} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def agree(subjects: Sequence[object], one: str, many: str) -> str:
+    return one if len(subjects) == 1 else many
+
+
+def quote(code: str, limit: int = 100) -> str:
+    line = " ".join(code.split())
+    return f"`{line if len(line) <= limit else line[: limit - 1] + '…'}`"

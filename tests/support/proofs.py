@@ -1,0 +1,47 @@
+"""A real prover on a real repository, for patches given as files."""
+
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from bot.proof import Prover
+from bot.sandbox import open_sandbox
+from bot.settings import Settings
+from bot.workspace import Workspace, open_workspace
+
+
+@dataclass(frozen=True)
+class Project:
+    workspace: Workspace
+    base: str
+    prover: Prover
+
+    def tree(self, *changes):
+        """Each change maps a path to its new text, to None to delete it, or to `(old, new)` to replace a part."""
+        files = {}
+        for path, change in (item for group in changes for item in group.items()):
+            if isinstance(change, tuple):
+                old = (files.get(path) or self.workspace.read(self.base, path)).decode()
+                assert change[0] in old, f"{path} has no {change[0]!r}"
+                change = old.replace(*change, 1)
+            files[path] = change.encode() if isinstance(change, str) else change
+        return self.workspace.compose(self.base, files)
+
+    def prove(self, *changes):
+        return self.prover.prove(self.tree(*changes))
+
+
+@contextmanager
+def open_project(checkout, cache=None, **settings):
+    """Strength is not measured unless `test` asks for it."""
+    settings = Settings.model_validate(settings | {"test": {"strength_seconds": 0} | settings.get("test", {})})
+    with open_workspace(checkout) as workspace, open_sandbox(settings.sandbox, checkout) as sandbox:
+        base = workspace.tracked_tree()
+        prover = Prover(workspace, sandbox, settings, base, cache, lambda line: None)
+        try:
+            yield Project(workspace, base, prover)
+        finally:
+            prover.close()
+
+
+def rules(judgement):
+    return {finding.rule for finding in judgement.proof.findings}
