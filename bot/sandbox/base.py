@@ -27,7 +27,7 @@ MOST_OUTPUT = 1_000_000_000  # Bytes, after which a command is taken to be endle
 LONGEST_COMMAND = 120_000  # Bytes. Linux takes no longer argument than 128 KiB.
 KILLED = 137
 TIMED_OUT = 124
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ from bot.sandbox.base import Cut, Output, Request
 from bot.sandbox.local import LocalSandbox, kill_group
 from bot.sandbox.mounts import named_mounts, usable_mounts
 from bot.sandbox.script import launcher
-from bot.sandbox.toolchain import SYSTEM
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _OTHER_KINDS = "Or set `sandbox.image` to use Docker."
@@ -29,14 +28,15 @@ class Bubblewrap(LocalSandbox):
     kind = "bubblewrap"
 
     def start(self) -> None:
-        program = shutil.which("bwrap")
+        search = [entry for entry in os.get_exec_path() if not (self.checkout / entry).is_relative_to(self.checkout)]
+        program = shutil.which("bwrap", path=os.pathsep.join(search))  # Never one that the repository supplies.
         if program is None:
             install = "Install it: `sudo apt-get install bubblewrap`." if sys.platform == "linux" else "It needs Linux."
             raise SetupError(f"The bubblewrap sandbox cannot run, since bwrap is not on PATH. {install} {_OTHER_KINDS}")
         self._program = program
         self._can_size = b"--size" in subprocess.run([program, "--help"], capture_output=True, env={}).stdout
         self._mounts = named_mounts(self.settings.mounts, self.checkout)
-        self._system = [*view.system_arguments(), *view.own_etc_arguments(self.scratch)]
+        self._host = list(view.host_arguments(self.toolchain.folders, self.scratch, self.environ))
         self._open_ports()
         try:
             probe = self.run("true", self._probe_site(), timeout=30)
@@ -84,13 +84,10 @@ class Bubblewrap(LocalSandbox):
         for in_memory in ("/tmp", "/var/tmp", "/dev/shm"):
             yield from ("--size", str(self.settings.memory_mb * 2**20)) if self._can_size else ()
             yield from ("--tmpfs", in_memory)
-        yield from self._system
-        for folder in self.toolchain.folders:
-            yield from view.read_only(folder)
+        yield from self._host
         if request.network:
             yield from view.network_arguments(self.scratch, self.checkout, self.environ)
-        yield from view.hiding_arguments(self.toolchain.folders, self.environ)
-        yield from view.socket_arguments([*SYSTEM[:1], *self.toolchain.folders])
+        yield from view.socket_arguments([Path("/usr"), *self.toolchain.folders])
         for source, target in ((site.tree, inside.tree), (site.home, inside.home), (site.exchange, inside.exchange)):
             yield from ("--bind", str(source), str(target))
         for path in usable_mounts(self._mounts, self.checkout, site):
@@ -110,8 +107,12 @@ class _NotStarted(MiracleError):
         self.said = said
 
 
+def in_container() -> bool:
+    return Path("/.dockerenv").exists() or Path("/run/.containerenv").exists()
+
+
 def remedy(said: str) -> str:
-    if Path("/.dockerenv").exists() or Path("/run/.containerenv").exists():
+    if in_container():
         return (
             "In a container it needs `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
             "--security-opt systempaths=unconfined`, and a host that allows user namespaces."

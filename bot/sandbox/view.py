@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,28 +21,43 @@ _ETC = """
     ImageMagick* texmf xml papersize
 """
 _SHOWN_CERTIFICATES = ("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
-_INDEX_SETTING = re.compile(
-    r"\s*(\[\w+\]\s*$|((extra-)?index-url|find-links|trusted-host|no-index|cert|proxy|(@[\w.-]+:)?registry|cafile)\s*[=:])"
-)
+_INDEX_KEYS = r"(extra-)?index-url|find-links|trusted-host|no-index|cert|proxy|(@[\w.-]+:)?registry|cafile"
+_INDEX_SETTING = re.compile(rf"\s*(\[\w+\]\s*$|({_INDEX_KEYS})\s*[=:])")
 # Files in installations where package managers keep logins.
 _LOGIN_FILES = (".env", ".netrc", ".npmrc", "etc/npmrc", ".condarc", "pip.conf", ".git/config", "credentials.toml")
 
 
-def system_arguments() -> Iterator[str]:
-    for folder in SYSTEM:
-        if folder.is_symlink():
-            yield from ("--symlink", str(folder.readlink()), str(folder))
-        elif folder.is_dir():
-            yield from read_only(folder)
+def host_arguments(toolchain: Sequence[Path], scratch: Path, environ: Mapping[str, str]) -> Iterator[str]:
+    """The system and the toolchain, with what is private in them covered."""
     etc = dict.fromkeys(found for pattern in _ETC.split() for found in sorted(Path("/etc").glob(pattern)))
-    for path in [*etc, Path("/sys/devices/system/cpu")]:
+    for path in [*SYSTEM, *etc, Path("/sys/devices/system/cpu")]:
         if path.is_symlink() and os.path.realpath(path).startswith("/usr/"):
             yield from ("--symlink", os.path.realpath(path), str(path))
         elif os.access(path, os.R_OK):
             yield from read_only(path)
+    yield from _own_etc_arguments(scratch)
+    for folder in (home_of(environ).resolve(), Path(environ.get("RUNNER_TEMP") or "/").resolve()):
+        if folder.is_relative_to("/usr") and len(folder.parts) > 3 and folder.is_dir():  # A daemon's is /usr/sbin.
+            yield from ("--tmpfs", str(folder))
+    for folder in toolchain:
+        yield from read_only(folder)
+    empty = _stored(scratch, "")
+    for file in [*_login_files([*toolchain, Path("/usr"), Path("/usr/local")]), *_closed_files(etc)]:
+        yield from ("--ro-bind", str(empty), str(file))
 
 
-def own_etc_arguments(scratch: Path) -> Iterator[str]:
+def _login_files(installations: Iterable[Path]) -> Iterator[Path]:
+    files = (top / name for top in installations for name in _LOGIN_FILES)
+    return (file for file in files if stat.S_ISREG(_mode(file)))
+
+
+def _closed_files(folders: Iterable[Path]) -> Iterator[Path]:
+    """Those that only their owner may read. Even without privileges, root owns most of them."""
+    files = (Path(top, name) for folder in folders for top, _, names in os.walk(folder) for name in names)
+    return (file for file in files if stat.S_ISREG(mode := _mode(file)) and not mode & stat.S_IROTH)
+
+
+def _own_etc_arguments(scratch: Path) -> Iterator[str]:
     """The host's name must resolve, or some libraries stall."""
     gid = os.getgid()
     files = {
@@ -84,7 +99,8 @@ def network_files(scratch: Path, checkout: Path, environ: Mapping[str, str]) -> 
     }
     mentions = " ".join([*settings.values(), *network_file_variables(environ).values()])
     named = {Path(os.path.normpath(path)) for path in re.findall(r"(?:(?<=file://)|(?<![^\s=]))/\S+", mentions)}
-    private = private_folders(checkout, environ)
+    named |= {path.parent for path in named if path.name == "simple"}  # An index on disk links to files beside it.
+    private = {*private_folders(checkout, environ), *SYSTEM}
     shown = [
         path
         for path in sorted(named)
@@ -97,18 +113,6 @@ def network_files(scratch: Path, checkout: Path, environ: Mapping[str, str]) -> 
     }
 
 
-def hiding_arguments(shown: Sequence[Path], environ: Mapping[str, str]) -> Iterator[str]:
-    """Cover what is private but lies within something that is shown."""
-    for folder in (home_of(environ), Path(environ.get("RUNNER_TEMP") or "/")):
-        if folder.is_dir() and any(top in folder.resolve().parents for top in SYSTEM) and len(folder.parts) > 3:
-            yield from ("--tmpfs", str(folder.resolve()))
-    for top in [*shown, Path("/usr"), Path("/usr/local")]:
-        for name in _LOGIN_FILES:
-            with suppress(OSError):
-                if stat.S_ISREG((top / name).lstat().st_mode):
-                    yield from ("--ro-bind", os.devnull, str(top / name))
-
-
 def socket_arguments(shown: Sequence[Path]) -> Iterator[str]:
     """A socket takes connections even on a read-only mount, so each that is open in a shown folder is covered."""
     with suppress(OSError):
@@ -116,7 +120,7 @@ def socket_arguments(shown: Sequence[Path]) -> Iterator[str]:
         for name in {row[row.index(" /") + 1 :] for row in rows if " /" in row}:
             real = Path(os.path.realpath(name))
             for top in shown:
-                if real.is_relative_to(source := os.path.realpath(top)) and _is_socket(real):
+                if real.is_relative_to(source := os.path.realpath(top)) and stat.S_ISSOCK(_mode(real)):
                     yield from ("--ro-bind", os.devnull, str(top / real.relative_to(source)))
 
 
@@ -124,10 +128,10 @@ def read_only(path: Path) -> tuple[str, ...]:
     return ("--ro-bind-try", str(path), str(path))
 
 
-def _is_socket(path: Path) -> bool:
+def _mode(path: Path) -> int:
     with suppress(OSError):
-        return path.is_socket()
-    return False
+        return path.lstat().st_mode
+    return 0
 
 
 def _stored(scratch: Path, content: str) -> Path:

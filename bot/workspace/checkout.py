@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from bot.errors import SetupError
-from bot.workspace.git import Git, GitError
+from bot.workspace.git import Git, GitError, path_outside
 
 # These say how files on disk map to files in a commit. They are values, and none can name a program.
 _FILE_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|excludesfile)$"
@@ -26,7 +26,7 @@ class Repository:
     def at(cls, path: Path) -> Self:
         """`path` is the top of a checkout, or a bare repository."""
         path = path.absolute()
-        git = Git(path / ".git" if os.path.lexists(path / ".git") else path)
+        git = Git(path / ".git" if os.path.lexists(path / ".git") else path).given(PATH=path_outside(path))
         try:
             answer = git.text("rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
         except GitError as error:
@@ -52,7 +52,7 @@ class Repository:
 
     def create_twin(self, folder: Path) -> Git:
         """An empty repository that converts line ends and ignores files as this one does."""
-        twin = create_repository(folder, self.object_format)
+        create_repository(folder, self.object_format)
         users = {name: os.environ[name] for name in _USERS_CONFIGURATION if name in os.environ}
         home = Path(os.environ.get("HOME", "/"))
         defaults = {"GIT_CONFIG_GLOBAL": str(home / ".gitconfig"), "GIT_CONFIG_NOSYSTEM": "0"}
@@ -69,16 +69,15 @@ class Repository:
         variables = {"GIT_CONFIG_COUNT": str(len(settings))}
         for number, (name, value) in enumerate(settings.items()):
             variables |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
-        return twin.given(**variables)
+        return Git(folder, variables={**self.git.variables, **variables})
 
 
-def create_repository(folder: Path, object_format: str) -> Git:
+def create_repository(folder: Path, object_format: str) -> None:
     for name in ("objects/pack", "refs/heads", "refs/tags", "info"):
         (folder / name).mkdir(parents=True)
     extensions = "" if object_format == "sha1" else f"[extensions]\n\tobjectformat = {object_format}\n"
     (folder / "config").write_text(f"[core]\n\trepositoryformatversion = {int(bool(extensions))}\n{extensions}")
     (folder / "HEAD").write_text("ref: refs/heads/main\n")
-    return Git(folder)
 
 
 def find_checkout(path: Path) -> Path:

@@ -80,6 +80,7 @@ class Desk:
         files = {path: signed for path, signed in self._scan().items() if not is_folder(signed)}
         touched = {path for path, signed in files.items() if signed != replica.as_made(path)}
         known = self._tracked | self._restored
+        self._refuse_bulk([path for path in touched if path.endswith((".gitignore", ".gitattributes"))])
         with self._store.index(self._start) as index:
             git = index.within(self.site.tree)
             changed = touched & known

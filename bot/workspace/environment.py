@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.errors import MiracleError
 from bot.workspace import names
 from bot.workspace.mirror import Layer
 from bot.workspace.patch import Tree
-from bot.workspace.scan import Signature, is_file_or_link, is_folder, mode_of, scan
+from bot.workspace.scan import Signature, is_file_or_link, is_folder, is_rewritten, mode_of, scan, signature_of
 
 # Downloads, logs and bytecode differ after each `setup`, though what was installed is the same.
 _VOLATILE = (".cache/", ".npm/", ".config/go/telemetry/")
@@ -28,8 +29,16 @@ class Environment:
     origin: Tree  # The tree that it was asked for, which decides the history that the sandbox sees.
 
     def provides(self, path: str) -> bool:
-        """Whether this untracked file or folder is there in every copy."""
-        return path in self.files.entries and path not in self.tracked
+        """Whether this untracked file is there in every copy."""
+        return path in self.files.entries and path not in self.tracked and not is_folder(self.files.entries[path])
+
+    def refuse_changed_packages(self, paths: Iterable[str]) -> None:
+        """Two runs with different packages could differ for that reason, and the patch would get the credit."""
+        for path in paths:
+            installed = any(map(names.holds_packages, folders_of([path]))) and not path.endswith(".pyc")
+            now = signature_of(f"{self.files.root}/{path}")
+            if installed and self.provides(path) and is_rewritten(self.files.entries[path], now):
+                raise MiracleError(f"{path} changed during the run. Try again when nothing is being installed.")
 
 
 def survey(

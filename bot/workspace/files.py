@@ -113,8 +113,8 @@ def remove(path: Path) -> None:
         pass
     except (OSError, RecursionError):
         if not path.is_symlink():  # Folders that were locked, or nested too deeply for Python.
-            subprocess.run(["chmod", "-R", "u+rwx", path], capture_output=True, check=False)
-        subprocess.run(["rm", "-rf", path], capture_output=True, check=False)
+            subprocess.run(["chmod", "-R", "u+rwx", path], env={"PATH": os.defpath}, capture_output=True)
+        subprocess.run(["rm", "-rf", path], env={"PATH": os.defpath}, capture_output=True)
 
 
 def _parse(text: str) -> PurePosixPath:

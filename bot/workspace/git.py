@@ -72,8 +72,7 @@ class Git:
     def _start(
         self, arguments: Iterable[str], stdin: int | IO[bytes], stderr: int
     ) -> Iterator[subprocess.Popen[bytes]]:
-        path = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))  # `.` would be the repository.
-        variables = {"PATH": path, **_ISOLATION, "GIT_DIR": str(self.folder), **self.variables}
+        variables = {**_ISOLATION, "GIT_DIR": str(self.folder), **self.variables}
         if self.work_tree:
             variables["GIT_WORK_TREE"] = str(self.work_tree)
         try:
@@ -94,6 +93,12 @@ class Git:
                 yield process
             finally:
                 process.kill()
+
+
+def path_outside(repository: Path) -> str:
+    """PATH without the folders in which the repository could have put a `git` of its own."""
+    entries = (entry for entry in os.get_exec_path() if Path(entry).is_absolute())
+    return os.pathsep.join(entry for entry in entries if not Path(entry).is_relative_to(repository))
 
 
 def joined(items: Iterable[str], end: bytes = b"\0") -> bytes:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.errors import MiracleError
 from bot.workspace.files import remove
-from bot.workspace.scan import Signature, is_folder, mode_of, scan, signature
+from bot.workspace.scan import Signature, is_folder, mode_of, scan, signature, signature_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,24 +30,25 @@ class Mirror:
         self.copies: dict[str, Signature] = {}
 
     def match(self, layer: Layer, omit: Collection[str] = ()) -> list[str]:
-        """Hold the layer's entries and nothing else. Returns those that have changed at the source, and are absent."""
+        """Hold the layer's entries and nothing else. Returns those that have changed at the source meanwhile."""
         if self.root.is_symlink() or not self.root.is_dir():
             remove(self.root)
             self.root.mkdir()
         self.root.chmod(0o755)
         self.copies = self._clear_out(layer.entries, omit)
         self._source = layer.entries
-        lost = []
+        changed = []
         for path, wanted in layer.entries.items():
             if path in self.copies or path in omit:
                 continue
             if self._closing.is_set():
                 raise MiracleError("The run was stopped.")
-            if copied := _copy(f"{layer.root}/{path}", f"{self.root}/{path}", wanted):
-                self.copies[path] = copied
+            source, target = f"{layer.root}/{path}", f"{self.root}/{path}"
+            if _copy(source, target, mode_of(wanted)) and (is_folder(wanted) or signature_of(source) == wanted):
+                self.copies[path] = signature(os.lstat(target))
             else:
-                lost.append(path)
-        return lost
+                changed.append(path)
+        return changed
 
     def _clear_out(self, entries: Mapping[str, Signature], omit: Collection[str]) -> dict[str, Signature]:
         """Remove all that is not an untouched copy of one of `entries`, and list the rest."""
@@ -68,24 +69,20 @@ class Mirror:
         return scan(self.root, keep)
 
 
-def _copy(source: str, target: str, wanted: Signature) -> Signature | None:
+def _copy(source: str, target: str, mode: int) -> bool:
     """Paths are strings here because making a Path costs as much as the copy of a small file."""
-    mode = mode_of(wanted)
-    if is_folder(wanted):
+    if stat.S_ISDIR(mode):
         os.mkdir(target)  # noqa: PTH102
         os.chmod(target, mode & 0o777)  # noqa: PTH101
-        return signature(os.lstat(target))
+        return True
     try:
         if stat.S_ISLNK(mode):
             os.symlink(os.readlink(source), target)  # noqa: PTH115, PTH211
         else:
             _copy_file(source, target, mode & 0o777)
-        if signature(os.lstat(source)) == wanted:
-            return signature(os.lstat(target))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
-        pass
-    remove(Path(target))
-    return None
+        return False
+    return True
 
 
 def _copy_file(source: str, target: str, mode: int) -> None:

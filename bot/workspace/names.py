@@ -30,6 +30,7 @@ _LEFTOVER_FOLDERS = _any_of("""
     failsafe-reports test-results
 """)
 _INSTALLED_FOLDERS = _any_of("node_modules site-packages __pypackages__ .tox .nox .eggs .gradle *.egg-info")
+_PACKAGES = re.compile(r"(^|/)(node_modules|site-packages|vendor/bundle|lib/python\d\.\d+t?)$")
 
 
 def is_credential(name: str, *, folder: bool) -> bool:
@@ -51,7 +52,4 @@ def is_installation(folder: Path) -> bool:
 
 def holds_packages(folder: str) -> bool:
     """Other people's packages, whose bytecode and certificates are part of them."""
-    return folder.rpartition("/")[2] in ("node_modules", "site-packages") or bool(_STANDARD_LIBRARY.search(folder))
-
-
-_STANDARD_LIBRARY = re.compile(r"(^|/)lib/python\d\.\d+t?$")
+    return bool(_PACKAGES.search(folder))

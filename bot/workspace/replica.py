@@ -36,11 +36,11 @@ class Replica:
         differing = {change.path for change in changes}
         deleted = {change.path for change in changes if change.status == "deleted"}
         entries = environment.files.entries
-        lost = self._files.match(
-            environment.files, {p for p in differing if p in entries and not is_folder(entries[p])}
-        )
+        files = {path for path in differing if path in entries and not is_folder(entries[path])}
+        overtaken = self._files.match(environment.files, omit=files)
+        environment.refuse_changed_packages(overtaken)
         lacking = environment.tracked.difference(entries)
-        wanted = set(itertools.chain(differing, lacking, environment.tracked.intersection(lost))) - deleted
+        wanted = set(itertools.chain(differing, lacking, environment.tracked.intersection(overtaken))) - deleted
         self._history.match(history)
         self._home.match(environment.home)
         with self._store.index(tree) as git:

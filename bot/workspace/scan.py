@@ -23,6 +23,18 @@ def signature(status: os.stat_result) -> Signature:
     return _LAYOUT.pack(status.st_mode, status.st_ino, status.st_size, modified, status.st_ctime_ns)
 
 
+def signature_of(path: str) -> Signature | None:
+    try:
+        return signature(os.lstat(path))
+    except OSError:
+        return None
+
+
+def is_rewritten(old: Signature, new: Signature | None) -> bool:
+    """Less strict than inequality: uv and pnpm alter a file's change time whenever they link to it again."""
+    return new is None or _LAYOUT.unpack(old)[2:4] != _LAYOUT.unpack(new)[2:4]
+
+
 def mode_of(signed: Signature) -> int:
     return int(_LAYOUT.unpack(signed)[0])
 

@@ -13,19 +13,19 @@ from bot.workspace.environment import Environment, fingerprint_by_status, folder
 from bot.workspace.git import Git
 from bot.workspace.mirror import Layer
 from bot.workspace.patch import SUBMODULE, Tree
-from bot.workspace.scan import is_folder, size_of
+from bot.workspace.scan import Signature, is_folder, size_of
 from bot.workspace.store import Store, filters, index_file, stage, write_tree
 
 MOST_LFS_BYTES = 1_000_000_000  # Past this, copies get the pointers and not what the user has downloaded.
 
 
 class StandingCheckout:
-    def __init__(self, root: Path, repository: Repository, store: Store, scratch: Path) -> None:
+    def __init__(self, root: Path, repository: Repository, store: Store, committed: Tree, scratch: Path) -> None:
         self._root = root
         self._repository = repository
         self._store = store
         self._scratch = scratch
-        self._taken: set[str] = set()
+        self._committed = committed
         self._claimed: set[str] = set()
 
     def tracked_tree(self) -> Tree:
@@ -59,8 +59,7 @@ class StandingCheckout:
         for path in unwatched.union(self._claimed, set(without) - tracked):
             if path in entries and not is_folder(entries[path]):
                 del entries[path]
-        for folder in folders_of(self._claimed.union(without)) - folders_of(entries.keys() - folders_of(entries)):
-            entries.pop(folder, None)
+        _drop_emptied(entries, self._claimed.union(without))
         fingerprint = fingerprint_by_status(entries, (entries.keys() - tracked) | downloaded)
         return Environment(fingerprint, tree, tracked, Layer(self._root, entries), Layer(self._root, {}), origin)
 
@@ -72,27 +71,25 @@ class StandingCheckout:
                 shutil.copyfile(shared, git.folder / shared.name)
             with suppress(FileNotFoundError):
                 shutil.copy2(self._repository.own / "index", index_file(git))
-            yield self._repository.lend_objects(git).within(self._root)
+            yield git.within(self._root)
 
     @contextmanager
     def _staged(self) -> Iterator[Git]:
         """The user's index with every edit added. Files behind a filter stay as they are: it must not be run."""
-        with self._users_index() as reader:
-            rows = (row.split(" ", 2) for row in reader.fields("ls-files", "-z", "--stage"))
-            self._take({blob for mode, blob, _ in rows if mode != SUBMODULE})
-            fields = reader.fields("diff-files", "-z", "--name-status", "--ignore-submodules=all")
+        with self._users_index() as git:
+            self._take_staged_files(git)
+            fields = git.fields("diff-files", "-z", "--name-status", "--ignore-submodules=all")
             status = dict(zip(fields[1::2], fields[::2], strict=True))
-            kept = filters(reader, (path for path, letter in status.items() if letter == "M"))
-            git = reader.given(GIT_ALTERNATE_OBJECT_DIRECTORIES="")
+            kept = filters(git, (path for path, letter in status.items() if letter == "M"))
             deleted = {path for path, letter in status.items() if letter == "D"}
             stage(git, status.keys() - deleted - kept.keys(), deleted)
             yield git
 
-    def _take(self, blobs: set[str]) -> None:
-        if new := blobs - self._taken:
-            lookup = self._repository.git.text("cat-file", "--batch-check", "--buffer", stdin="\n".join(new).encode())
-            self._store.take(self._repository, (row.split()[0] for row in lookup.split("\n") if " blob " in row))
-            self._taken |= new
+    def _take_staged_files(self, git: Git) -> None:
+        options = ("--cached", "-z", "--no-renames", "--ignore-submodules=all", "--ita-invisible-in-index")
+        summaries = git.fields("diff-index", *options, "--diff-filter=AMT", self._committed)[::2]
+        if blobs := {summary.split()[3] for summary in summaries}:
+            self._store.take(self._repository, blobs)
 
     def _project_files(self, paths: Iterable[str]) -> Iterator[str]:
         paths = [path for path in paths if not path.endswith("/")]  # Those are other repositories.
@@ -118,3 +115,12 @@ class StandingCheckout:
                     paths = {f"{submodule}/{row.partition(chr(9))[2]}": row[:6] for row in listed}
                     yield from paths
                     yield from self._submodule_files(path for path, mode in paths.items() if mode == SUBMODULE)
+
+
+def _drop_emptied(entries: dict[str, Signature], removed: Collection[str]) -> None:
+    """Python could import the empty folder that a removed package leaves."""
+    if removed:
+        in_use = folders_of(path for path, signed in entries.items() if not is_folder(signed))
+        emptied = tuple(f"{folder}/" for folder in folders_of(removed) - in_use)
+        for path in [path for path in entries if f"{path}/".startswith(emptied) and is_folder(entries[path])]:
+            del entries[path]

@@ -35,7 +35,6 @@ class Workspace(Store):
         super().__init__(folder / "store", self._repository)
         self.head = self._repository.find_commit("HEAD")
         self._folder = folder
-        self._standing = StandingCheckout(checkout, self._repository, self, folder)
         self._commits: dict[Tree, tuple[Repository, str]] = {}
         self._histories: dict[Tree, Layer] = {}
         self._idle: list[Replica] = []
@@ -44,6 +43,8 @@ class Workspace(Store):
         self._history_lock = threading.Lock()
         self._closing = threading.Event()
         self._background = ThreadPoolExecutor(thread_name_prefix="desk")
+        committed = self.commit_tree(self.head) if self.head else Tree(self.git.text("mktree"))
+        self._standing = StandingCheckout(checkout, self._repository, self, committed, folder)
 
     def tracked_tree(self) -> Tree:
         """The tracked files as they stand, uncommitted edits included."""

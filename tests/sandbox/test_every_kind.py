@@ -1,0 +1,188 @@
+"""What all three sandboxes promise."""
+
+import shutil
+import tempfile
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from bot.errors import MiracleError, SetupError
+from bot.sandbox import base, open_sandbox
+from bot.settings import SandboxSettings
+from tests.support.clients import call_on
+from tests.support.docker import require_image
+from tests.support.folders import state
+from tests.support.processes import running, wait_until
+from tests.support.projects import commit, git
+
+
+def sleeper():
+    """A command that no other test runs, so that it can be looked for."""
+    return f"sleep 300.{uuid.uuid4().int % 10**12}"
+
+
+def test_a_command_gives_its_exit_code_and_both_streams_in_order(enter, kind):
+    finished = enter(kind).run(r"echo one; echo two >&2; cat; printf '\377ü'; [[ a == a ]] && exit 3")
+
+    assert (finished.exit_code, finished.output, finished.timed_out) == (3, "one\ntwo\n\ufffdü", False)
+
+
+def test_the_projects_tests_and_git_work_and_only_the_copy_changes(enter, kind, calc):
+    git(calc, "tag", "v2")
+    before = state(calc)
+    room = enter(kind)
+    inside = room.sandbox.inside(room.site)
+
+    said = room.says(
+        f"python3 -m pytest -q .. --junitxml={inside.exchange}/report.xml | tail -1; git describe --tags; pwd; "
+        'git commit -q --allow-empty -m x && echo "$GIVEN" > ~/note && echo new > made',
+        directory="tests",
+        env={"GIVEN": "two words"},
+    ).splitlines()
+
+    assert ("1 passed" in said[0], said[1:]) == (True, ["v2", f"{inside.tree}/tests"])
+    assert (room.site.exchange / "report.xml").is_file()
+    assert (room.site.home / "note").read_text() == "two words\n"
+    assert (room.site.tree / "tests/made").is_file()
+    assert state(calc) == before
+
+
+def test_only_named_variables_get_through(enter, kind, monkeypatch):
+    for name in ("OPENAI_API_KEY", "GITHUB_TOKEN", "DATABASE_URL", "PYTHONSTARTUP", "GITHUB_ENV"):
+        monkeypatch.setenv(name, "made-up-secret")
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "shop.settings")
+
+    said = enter(kind, env=["DJANGO_SETTINGS_MODULE", "MODE=a=b", "UNSET"]).says("env").splitlines()
+
+    assert {"DJANGO_SETTINGS_MODULE=shop.settings", "MODE=a=b", "CI=true"} <= set(said)
+    assert not [line for line in said if "made-up-secret" in line or line.startswith("UNSET")]
+
+
+def test_setup_gets_the_network_and_the_indexes_without_their_logins(enter, kind, serve, monkeypatch, tmp_path):
+    (tmp_path / "ca.crt").write_text("certificate\n")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.crt"))
+    monkeypatch.setenv("PIP_INDEX_URL", "https://me:made-up@secret@index.invalid/simple")
+
+    said = enter(kind).says(f'{call_on(serve())}; echo "$PIP_INDEX_URL"; cat "$SSL_CERT_FILE"', network=True)
+
+    assert said.splitlines() == ["served 0", "https://index.invalid/simple", "certificate"]
+
+
+def test_nothing_outlives_its_command(enter, kind):
+    sleep = sleeper()
+
+    said = enter(kind).says(f"{sleep} & setsid {sleep} >/dev/null 2>&1 & sleep 0.1; echo done")
+
+    assert said == "done"
+    wait_until(lambda: not running(sleep))
+
+
+def test_a_command_past_its_time_is_ended_and_its_output_kept(enter, kind):
+    sleep = sleeper()
+
+    finished = enter(kind).run(f"trap '' TERM; echo begun; exec >&- 2>&-; {sleep}", timeout=1)
+
+    assert finished.timed_out
+    assert finished.output == "begun\n\n[Stopped: it ran for more than 1 s.]\n"
+    wait_until(lambda: not running(sleep))
+
+
+def test_endless_output_is_cut_to_its_head_and_tail(enter, kind, monkeypatch):
+    monkeypatch.setattr(base, "MOST_OUTPUT", 5_000_000)
+
+    finished = enter(kind).run("echo first; yes")
+
+    assert finished.output.startswith("first\ny\n")
+    assert "bytes left out" in finished.output
+    assert finished.output.endswith("it printed more than 5,000,000 bytes.]\n")
+    assert len(finished.output) < base.KEPT_OUTPUT + 200
+
+
+def test_memory_is_limited_but_address_space_is_not(enter, kind):
+    room = enter(kind, memory_mb=100)
+
+    reserved = room.says("python3 -c 'import mmap; print(len(mmap.mmap(-1, 2**36, prot=0, flags=mmap.MAP_PRIVATE)))'")
+    used = room.run("""python3 -c 'import time; block = b"x" * 300_000_000; time.sleep(30)'""")
+
+    assert reserved == str(2**36)
+    assert used.exit_code == 137
+    assert "sandbox.memory_mb" in used.output
+
+
+def test_the_number_of_processes_is_limited(enter, kind):
+    spawn = "import subprocess, time; [subprocess.Popen(['sleep', '30']) for _ in range(200)]; time.sleep(9)"
+
+    finished = enter(kind, processes=50).run(f'python3 -c "{spawn}"')
+
+    assert finished.exit_code != 0
+    assert "sandbox.processes" in finished.output or "Resource temporarily unavailable" in finished.output
+
+
+def test_stop_ends_every_command_and_refuses_new_ones(enter, kind):
+    room, sleep = enter(kind), sleeper()
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(room.run, f"touch {name}; {sleep}") for name in "ab"]
+        wait_until(lambda: all((room.site.tree / name).exists() for name in "ab"))
+
+        room.sandbox.stop()
+
+    assert [type(run.exception()) for run in runs] == [MiracleError] * 2
+    wait_until(lambda: not running(sleep))
+    with pytest.raises(MiracleError, match="stopped"):
+        room.run("true")
+
+
+def test_bad_commands_fail_like_any_other(enter, kind):
+    room = enter(kind)
+
+    runs = [room.run("a\0b"), room.run("x" * 200_000), room.run("true", directory="absent"), room.run("nothing-\ud800")]
+
+    assert [run.exit_code for run in runs] == [126, 126, 126, 127]
+
+
+def test_the_projects_own_environment_comes_first_and_points_at_the_copy(enter, kind, calc):
+    commit(calc, {"src/shop.py": "PLACE = 'checkout'"})
+    made = enter(kind)
+    made.says("python3 -m venv --without-pip .venv")
+    shutil.copytree(made.site.tree / ".venv", calc / ".venv", symlinks=True)
+    (next(calc.glob(".venv/lib/*/site-packages")) / "shop.pth").write_text(f"{calc}/src\n")
+    (calc / ".venv/bin/tool").write_text(f"#!{calc}/.venv/bin/python\nimport shop, sys; print(shop.PLACE, sys.prefix)")
+    (calc / ".venv/bin/tool").chmod(0o755)
+    room = enter(kind)
+
+    said = room.says("echo \"PLACE = 'copy'\" > ../src/shop.py; tool", directory="tests")
+
+    assert said == f"copy {room.sandbox.inside(room.site).tree}/.venv"
+
+
+def test_the_fingerprint_follows_what_commands_see(kind, calc, monkeypatch):
+    def fingerprint(mode):
+        monkeypatch.setenv("MODE", mode)
+        monkeypatch.setenv("UNSEEN", str(uuid.uuid4()))
+        settings = SandboxSettings(kind=kind, env=["MODE"], image=require_image() if kind == "docker" else None)
+        with open_sandbox(settings, calc) as sandbox:
+            return sandbox.fingerprint
+
+    assert fingerprint("a") == fingerprint("a") != fingerprint("b")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"env": ["OPENAI_API_KEY"]}, "OPENAI_API_KEY=placeholder"),
+        ({"env": ["not a name"]}, "NAME=value"),
+        ({"mounts": ["absent"]}, "Create it"),
+        ({"mounts": [".."]}, "narrower"),
+        ({"mounts": [".git/config"]}, "narrower"),
+        ({"kind": "docker"}, "sandbox.image"),
+    ],
+)
+def test_a_bad_setting_is_explained_and_leaves_nothing_behind(calc, tmp_path, monkeypatch, settings, message):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+
+    with pytest.raises(SetupError, match=message), open_sandbox(SandboxSettings(**settings), calc):
+        pass
+
+    assert list(scratch.iterdir()) == []

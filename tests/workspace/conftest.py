@@ -1,0 +1,22 @@
+from contextlib import ExitStack
+
+import pytest
+
+from bot.workspace import open_workspace
+
+
+@pytest.fixture
+def opened():
+    """Opens workspaces, and closes them when the test ends."""
+    with ExitStack() as stack:
+        yield lambda checkout: stack.enter_context(open_workspace(checkout))
+
+
+@pytest.fixture
+def desk_of(opened):
+    def desk_of(checkout):
+        workspace = opened(checkout)
+        tree = workspace.tracked_tree()
+        return workspace, tree, workspace.desk(tree, workspace.environment(tree))
+
+    return desk_of
