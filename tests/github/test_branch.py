@@ -1,0 +1,121 @@
+import pytest
+
+from tests.support.github_events import check_out, commented, dispatched, labelled
+from tests.support.github_project import FIX_FILES, FIXED, chore, fix, meanwhile, write
+
+BRANCH = "miracle/issue-1"
+NOTE = chore(write("NOTES", "By Miracle.\n"))
+
+
+@pytest.fixture
+def pull(github, model, run):
+    """Miracle's own, proven."""
+    model.script(fix())
+    run(labelled(github))
+    return github.pulls[0]
+
+
+def test_a_second_fix_builds_on_a_persons_commit_and_proves_the_whole(github, model, run, pull):
+    theirs = github.push(BRANCH, {"THEIRS": "Mine.\n"})
+    model.script(NOTE)
+
+    job = run(commented(github, "/miracle fix add notes"))
+
+    assert github.git("rev-parse", f"{BRANCH}^") == theirs
+    assert github.changed(theirs, BRANCH) == ["NOTES"]
+    assert job.result["proof"]["fixed"] == ["test_add"]
+    assert github.pulls == [pull]
+    assert github.tip(BRANCH) in pull.body
+
+
+def test_a_commit_that_arrives_mid_run_is_built_on_and_proven_with_the_patch(github, model, run, pull):
+    model.script(meanwhile(lambda: github.push(BRANCH, {"tests/test_zero.sh": '[ "$(add 0 1)" = 1 ]\n'}), NOTE))
+
+    job = run(commented(github, "/miracle fix add notes"))
+
+    assert github.git("log", "-2", "--format=%an", BRANCH).split() == ["Miracle", "Test"]
+    assert job.result["proof"]["fixed"] == ["test_add", "test_zero"]
+    assert job.result["usage"]["requests"] == 1
+
+
+@pytest.mark.parametrize(
+    ("theirs", "told"),
+    [({"NOTES": "By a person.\n"}, "no longer applies"), ({"calc.sh": FIXED.replace("* 2", "* 3")}, "test_double")],
+    ids=["conflicts", "breaks a test"],
+)
+def test_nothing_is_pushed_over_a_mid_run_commit_that_spoils_the_patch(github, model, run, pull, theirs, told):
+    pushed = []
+    model.script(meanwhile(lambda: pushed.append(github.push(BRANCH, theirs)), NOTE))
+
+    assert run(commented(github, "/miracle fix add notes")).ending == (0, "gave_up")
+    assert [github.tip(BRANCH)] == pushed
+    assert told in github.status()
+
+
+def test_a_commit_that_arrives_just_before_the_push_is_not_lost(github, model, run):
+    pushed = []
+
+    def push_first(index, call):
+        if call == "GET git-receive-pack" and not pushed:
+            pushed.append(github.push(BRANCH, {"THEIRS": "Mine.\n"}))
+
+    github.fault = push_first
+    model.script(fix())
+
+    assert run(labelled(github)).ending == (1, "error")
+    assert [github.tip(BRANCH)] == pushed
+    assert "nothing was pushed over it" in github.status()
+
+
+def test_a_closed_pull_request_is_not_reopened_and_its_commits_are_not_offered_again(github, model, run, pull):
+    pull.state = "closed"
+    model.script(NOTE)
+
+    run(commented(github, "/miracle fix only write notes"))
+
+    assert [each.state for each in github.pulls] == ["closed", "open"]
+    assert github.git("rev-parse", f"{BRANCH}^") == github.tip("trunk")
+
+
+def test_a_closed_pull_request_with_a_persons_commit_is_built_on(github, model, run, pull):
+    theirs = github.push(BRANCH, {"THEIRS": "Mine.\n"})
+    pull.state = "closed"
+    model.script(NOTE)
+
+    run(commented(github, "/miracle fix add notes"))
+
+    assert github.git("rev-parse", f"{BRANCH}^") == theirs
+    assert github.pulls[1].state == "open"
+
+
+@pytest.mark.parametrize("with_a_persons_commit", [False, True])
+def test_after_a_merge_the_new_pull_request_holds_only_the_new_change(github, model, run, pull, with_a_persons_commit):
+    theirs = github.push(BRANCH, {"THEIRS": "Mine.\n"}) if with_a_persons_commit else None
+    github.squash(pull)
+    model.script(NOTE)
+
+    run(commented(github, "/miracle fix add notes"))
+
+    assert [each.state for each in github.pulls] == ["closed", "open"]
+    assert github.changed("trunk", BRANCH) == ["NOTES"]
+    assert theirs is None or github.contains(BRANCH, theirs)
+
+
+def test_a_merge_mid_run_gives_a_new_pull_request(github, model, run, pull):
+    model.script(meanwhile(lambda: github.squash(pull), NOTE))
+
+    job = run(commented(github, "/miracle fix add notes"))
+
+    assert [each.state for each in github.pulls] == ["closed", "open"]
+    assert github.changed("trunk", BRANCH) == ["NOTES"]
+    assert job.outputs["verdict"] == "unproven"
+
+
+def test_a_checkout_of_another_branch_supplies_neither_code_nor_settings(github, model, run, tmp_path):
+    github.push("other", {".github/miracle.yml": "model: theirs\n", "OTHER": "Other.\n"})
+    model.script(fix())
+
+    run(dispatched(github, "1"), checkout=check_out(github, tmp_path / "other", "other"))
+
+    assert model.requests[0]["model"] != "theirs"
+    assert github.changed("trunk", BRANCH) == sorted(FIX_FILES)
