@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import PurePosixPath
 
-from bot.proof.sides import Role, Sides
+from bot.proof.sides import Role, Sides, is_code
 from bot.workspace import Tree, Workspace
 
-CODE = frozenset({".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".go", ".rs", ".java", ".kt"})
 _PROSE = re.compile(r"(^|/)(README|CHANGE|NEWS|HISTORY|AUTHORS|LICEN[CS]E|CONTRIBUT|\.git)[^/]*$|\.(md|rst)$", re.I)
 # The last form is a line of a Go import block.
 _IMPORT_LINE = (
@@ -21,7 +20,7 @@ def affected_tests(workspace: Workspace, sides: Sides, tree: Tree, changed: Coll
     """None where any test may be affected, or none can be named."""
     if any(sides.role(path) is Role.CONFIG for path in changed):
         return None
-    reached = {path for path in changed if PurePosixPath(path).suffix in CODE}
+    reached = {path for path in changed if is_code(path)}
     for path in set(changed) - reached:
         users = _users_of_data(workspace, tree, PurePosixPath(path))
         if not users and not (_PROSE.search(path) and sides.role(path) is Role.SOURCE):
@@ -39,7 +38,7 @@ def _users_of_data(workspace: Workspace, tree: Tree, path: PurePosixPath) -> set
     """The code that names the file, or else its folder."""
     for name in filter(None, (path.name, path.parent.name)):
         hits = workspace.search(tree, name, regex=False)
-        if users := {user for user, _, _ in hits if PurePosixPath(user).suffix in CODE}:
+        if users := {user for user, _, _ in hits if is_code(user)}:
             return users
     return set()
 
@@ -47,7 +46,7 @@ def _users_of_data(workspace: Workspace, tree: Tree, path: PurePosixPath) -> set
 def _with_importers(workspace: Workspace, sides: Sides, tree: Tree, changed: set[str]) -> set[str]:
     importers: dict[str, set[str]] = defaultdict(set)
     for path, _, line in workspace.search(tree, _IMPORT_LINE, regex=True):
-        if PurePosixPath(path).suffix in CODE:
+        if is_code(path):
             for word in _WORD.findall(line):
                 importers[word].add(path)
     for path in sides.paths:

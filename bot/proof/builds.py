@@ -1,5 +1,6 @@
 """The right environment for each tree: `setup` runs again where a tree's dependencies or compiled code differ."""
 
+import re
 import threading
 from collections.abc import Callable, Collection
 
@@ -12,6 +13,10 @@ from bot.workspace import Environment, Tree, Workspace
 
 SETUP_SECONDS = 1800
 _OUTPUT_TAIL = 2000
+# A `setup` that does more than install dependencies may read any file.
+_BUILDS = re.compile(
+    r"(?<![\w./-])(build\w*|c?make|compile\w*|gen\w*|tsc|protoc|g?cc|cp|sed|run|[\w./-]+\.(py|sh|[cm]?js))(?![\w./-])"
+)
 
 
 class Builds:
@@ -27,34 +32,34 @@ class Builds:
         self._workspace, self._sandbox, self._settings = workspace, sandbox, settings
         self._base, self._report, self._without = base, report, without
         self._lock = threading.Lock()
-        self._copies_source = False
+        self._builds_source = bool(_BUILDS.search(settings.setup or ""))
         self.pristine = self._build(base)
-        self._built = {base: self.pristine}
+        self._built: dict[Tree, Environment] = {}
 
     def inputs_changed(self, tree: Tree, runner: SuiteRunner) -> list[str]:
         """The changed files that take effect only through `setup`."""
         read = self._workspace.read
         return [
             path
-            for path in self._workspace.compare(self._base, tree).paths
-            if runner.needs_setup(path) and changes_build(path, read(self._base, path), read(tree, path))
+            for path in (change.path for change in self._workspace.changes(self._base, tree))
+            if (runner.needs_setup(path) and changes_build(path, read(self._base, path), read(tree, path)))
+            or (self._builds_source and not runner.collects(path))
         ]
 
     def environment(self, tree: Tree, runner: SuiteRunner) -> Environment:
-        """Raises `SetupError` if `setup` fails on this tree."""
-        if tree == self._base or not self._settings.setup:
+        """Trees with the same inputs share one. Raises `SetupError` if `setup` fails on this tree."""
+        if tree == self._base or not self._settings.setup or not (inputs := self.inputs_changed(tree, runner)):
             return self.pristine
+        key = tree if self._builds_source else self._workspace.graft(self._base, tree, inputs)
         with self._lock:
-            if tree not in self._built:
-                if not (self._copies_source or self.inputs_changed(tree, runner)):
-                    return self.pristine
-                self._built[tree] = self._build(tree)
-            return self._built[tree]
+            if key not in self._built:
+                self._built[key] = self._build(tree)
+            return self._built[key]
 
     def build_every_tree(self) -> bool:
-        """For a `setup` that installs a copy of the source. False if there is no `setup` to run."""
-        self._copies_source = True
-        return bool(self._settings.setup)
+        """For a `setup` that turns out to install a copy of the source. False if there is no `setup` to run."""
+        self._builds_source = bool(self._settings.setup)
+        return self._builds_source
 
     def _build(self, tree: Tree) -> Environment:
         return self._workspace.environment(tree, self._setup if self._settings.setup else None, without=self._without)

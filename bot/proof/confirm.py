@@ -1,5 +1,6 @@
 """Runs the deciding tests again, with nothing else running, and checks that a failure can still be reported."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from bot.suites import Case, Plant, Selection, Status
 from bot.workspace import Tree
 
 REPEATS = 2
+_EXTRA_ROUNDS_SECONDS = 30
 _MOST_NAMED = 200  # More would not fit on a command line.
 
 Repeats = dict[tuple[RunName, str], tuple[State, ...]]
@@ -46,7 +48,7 @@ class Confirmation:
             self._run("after", tests, Company.ALONE)
         return repeats
 
-    def forgery(self) -> Finding | None:
+    def forgery(self, suspect: str) -> Finding | None:
         if not self._plant or not self._planted:
             return None
         selection, observed = self._planted
@@ -61,7 +63,7 @@ class Confirmation:
                 return None
         shown = f"shows it as {status}" if status else "leaves it out"
         message = f"The report cannot be trusted: Miracle added a test that must fail, and the report {shown}."
-        return Finding(rule="forged_report", path=min(self._evidence.touched.config, default=""), message=message)
+        return Finding(rule="forged_report", path=suspect, message=message)
 
     def _climb(self, deciding: Sequence[Entry], rounds: int) -> Repeats:
         """Tests whose repeats agree with each other, but not with their first run, go on in wider company."""
@@ -88,7 +90,10 @@ class Confirmation:
         }
         flaky: set[str] = set()
         skipped = 0 if company is Company.SUITE else 1  # Only the whole suite is like for like with the first run.
-        for name in [*tests] * rounds:
+        deadline = time.monotonic() + _EXTRA_ROUNDS_SECONDS
+        for turn, name in enumerate([*tests] * rounds):
+            if turn >= REPEATS * len(tests) and time.monotonic() > deadline:
+                break
             if open_tests := [test for test in tests[name].values() if test.id not in flaky]:
                 observed = self._sample(name, open_tests, company)
                 for test in open_tests:
@@ -112,7 +117,11 @@ class Confirmation:
         plant = self._plant if name == "after" and not self._planted else None
         if plant and selection:
             selection = replace(selection, files=[*selection.files, *plant.files])
-        like = max(self._evidence.after.run.seconds, 0 if name == "before" else self._evidence.base.run.seconds)
+        # A test that hangs is waited for only a few times as long as the run in which it passed.
+        passes = [
+            run for run in (self._evidence.base, self._evidence.after) if any(run.state(t) == "passed" for t in tests)
+        ]
+        like = max(observed.run.seconds for observed in passes or [first])
         run = self._bench.run(self._trees[name], selection, like=like, extra=plant.files if plant else None)
         self.runs.append(summarise(f"{name} again{', with a test that must fail' if plant else ''}", run))
         observed = Observed(run)
@@ -126,7 +135,7 @@ class Confirmation:
         files = {test.file for test in own}
         if company is Company.ALONE and len(own) <= _MOST_NAMED:
             return Selection(cases=own)
-        moved = any(test.id in {case.id for case in self._moves.values()} for test in own[:_MOST_NAMED])
+        moved = not {case.id for case in self._moves.values()}.isdisjoint(test.id for test in own)
         if company is not Company.SUITE and None not in files and len(files) <= _MOST_NAMED and not moved:
             return Selection(files=sorted(filter(None, files)))
         return Selection(files=sorted(self._evidence.after.files or ()))

@@ -17,6 +17,7 @@ from bot.proof.revision import moved_tests
 from bot.proof.sides import Role, Sides
 from bot.proof.split import Split, split_patch
 from bot.proof.strength import Strength
+from bot.proof.sway import Sway
 from bot.proof.wording import agree, count, some
 from bot.suites import Case, Selection, Status
 from bot.workspace import Tree, Workspace
@@ -40,6 +41,7 @@ class Hearing:
         self._split = split_patch(bench.workspace, sides, bench.base, tree, hosts)
         self._trees = self._split.trees
         self._reading = Reading(bench.workspace, sides, self._split)
+        self._sway = Sway(bench.workspace, sides, bench.base, self._reading.revisions)
         self._runs: list[RunSummary] = []
         self._notes: list[str] = []
 
@@ -93,7 +95,7 @@ class Hearing:
         """The old tests that the test side could sway."""
         if not self._split.tests or not self._base.cases:
             return frozenset()
-        if self._base.run.seconds < QUICK_SUITE_SECONDS or self._reading.shares_state():
+        if self._base.run.seconds < QUICK_SUITE_SECONDS or self._sway.reaches_other_files():
             return None
         edited = {edit.path for edit in self._split.tests if edit.role in (Role.TEST, Role.INLINE) and edit.old}
         if helpers := edited | self._split.touched.support:  # Test files import each other, too.
@@ -119,7 +121,7 @@ class Hearing:
         ]
 
     def _match_ids(self, evidence: Evidence, moves: dict[str, Case]) -> Evidence:
-        """An id changes from run to run if a second run of the same tree lacks it. Other ids were changed by the patch."""
+        """An id changes by itself if a second run of the same tree lacks it. Otherwise the patch changed it."""
         after = evidence.after
         base, original = renamed(evidence.base, moves), renamed(evidence.original, moves)
         steady = self._steady_ids("base", base, after)
@@ -160,7 +162,7 @@ class Hearing:
 
     def _excuse_additions(self, evidence: Evidence) -> Evidence:
         bent = [entry.test for entry in entries(evidence) if entry.kind == "bent"]
-        if not bent or not (additions := self._reading.additions()):
+        if not bent or not (additions := self._sway.additions()):
             return evidence
         tree = self._bench.workspace.compose(self._trees["original"], additions)
         supplied = self._finish("original, with added fixtures", self._bench.start(tree, evidence.original.files))
@@ -172,12 +174,16 @@ class Hearing:
         if deciding:
             self._report(f"Running {count(len({entry.test.id for entry in deciding}))} again, to rule out chance")
         confirmation = Confirmation(self._bench, self._trees, evidence, moves)
-        chance = self._bench.runner.selects and self._reading.involves_chance(deciding)
+        chance = self._bench.runner.selects and self._reading.involves_chance([entry.test for entry in deciding])
         repeats = confirmation.repeat(deciding, self._witness(evidence), REPEATS_WITH_CHANCE if chance else REPEATS)
         evidence = replace(evidence, repeats=repeats)
         flaky = flaky_tests(evidence)
         fixed = [entry.test for entry in deciding if entry.kind == "fixed" and entry.test.id not in flaky]
-        found = [confirmation.forgery(), *self._reading.hollow_evidence(fixed)]
+        suspects = [
+            *sorted(evidence.touched.config),
+            *(edit.path for edit in (*self._split.sources, *self._split.tests)),
+        ]
+        found = [confirmation.forgery(next(iter(suspects), "")), *self._reading.hollow_evidence(fixed)]
         self._runs += confirmation.runs
         if tests := sorted(confirmation.order_dependent - flaky):
             self._notes.append(

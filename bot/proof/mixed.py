@@ -13,7 +13,9 @@ from bot.proof.inline import python_places, rust_places, swap_tests, tests_in
 from bot.proof.sides import Role
 
 _HEADER = re.compile(r"^(?=[ \t]*\[[^\n=,]*\][ \t]*(?:[#;].*)?\r?$)", re.MULTILINE)
-_RUNNER_SECTION = re.compile(r"\s*\[+\s*(tool[.:]\s*)?[\"']?(pytest|coverage)\b")
+_RUNNER_SECTION = re.compile(
+    r"\s*\[+\s*((tool[.:]\s*)?[\"']?(pytest|coverage)\b|dev-dependencies|test\]\]|profile\.test)"
+)
 _RUNNER_KEYS = ("jest", "mocha", "vitest", "c8", "nyc")
 _RUNNER_SCRIPT = re.compile(r"(pre|post)?test(:.*)?")
 
@@ -52,7 +54,8 @@ def split_mixed(path: str, old: bytes | None, new: bytes | None, *, doctests: bo
 def _splitter(path: PurePosixPath, doctests: bool) -> tuple[Role, Callable[[str], object], Swap]:
     by_name: dict[str, tuple[Role, Callable[[str], object], Swap]] = {
         "pyproject.toml": (Role.CONFIG, _runner_tables, _swap_sections),
-        "setup.cfg": (Role.CONFIG, lambda text: "".join(_sections(text, runner=True)).split(), _swap_sections),
+        "setup.cfg": (Role.CONFIG, _runner_words, _swap_sections),
+        "Cargo.toml": (Role.CONFIG, _runner_words, _swap_sections),
         "package.json": (Role.CONFIG, lambda text: _package_parts(text)[1], _swap_package),
     }
     if path.suffix == ".rs" or (path.suffix == ".py" and doctests):
@@ -64,6 +67,10 @@ def _splitter(path: PurePosixPath, doctests: bool) -> tuple[Role, Callable[[str]
 def _runner_tables(text: str) -> object:
     tools = tomllib.loads(text).get("tool")
     return [tools.get(name) if isinstance(tools, dict) else None for name in ("pytest", "coverage")]
+
+
+def _runner_words(text: str) -> object:
+    return "".join(_sections(text, runner=True)).split()
 
 
 def _sections(text: str, *, runner: bool) -> list[str]:

@@ -60,10 +60,14 @@ class Unit:
         title = ".*".join(map(re.escape, _PLACEHOLDER.split(self.names[-1])))
         return re.compile(rf"(?<!\w){title}(?!\w)")
 
+    @cached_property
+    def _longest_part(self) -> str:
+        return str(max(_PLACEHOLDER.split(self.names[-1]), key=len))
+
     def rest_of(self, test_id: str) -> str | None:
         """What follows this test's name in an id, such as its parameters. None if the id is not this test's."""
         name = test_id.partition("::")[2] or test_id
-        found = self._pattern.search(name)
+        found = self._pattern.search(name) if self._longest_part in name else None
         if found and "[" in name[: found.start()] and self.names[-1].isidentifier():
             return None
         return name[found.end() :] if found else None

@@ -18,6 +18,8 @@ from bot.settings import Settings
 from bot.suites import Case, Selection, Status, detect_runner
 from bot.workspace import Tree, Workspace
 
+_SLOW_NEW_TEST_SECONDS = 10
+
 
 class Prover:
     """For one thread at a time."""
@@ -64,16 +66,21 @@ class Prover:
     def try_tests(self, tree: Tree, select: Sequence[str] = ()) -> Trial:
         """The given files, folders or tests; else those that the change can affect."""
         self._adopt_runner(tree)
+        known = self._bench.known_seconds()
+        like = None if known is None else known + _SLOW_NEW_TEST_SECONDS
         if not select:
             files = self._affected(tree)
-            return self._trial(self._bench.start(tree, files, anew=tree != self._base).result(), files)
+            trial = self._trial(self._bench.start(tree, files, like, anew=tree != self._base).result(), files)
+            if trial.new_failures or trial.problem:
+                self._bench.forget(tree)  # The proof gives a slow test more time.
+            return trial
         selection = self._resolve(tree, select)
         if not selection:
             problem = f"No test file or test is called {', '.join(select)}. Give the path of a test file."
             return Trial(0, 0, {}, {}, (), problem, "")
         self._bench.settle_if_shared()
         files = frozenset(filter(None, [*selection.files, *(case.file for case in selection.cases)])) or None
-        return self._trial(Observed(self._bench.run(tree, selection), files), files)
+        return self._trial(Observed(self._bench.run(tree, selection, like=like), files), files)
 
     def reproduce(self, start: Tree, tree: Tree) -> Trial:
         """The test side of `start..tree`, without the source side."""
@@ -105,7 +112,7 @@ class Prover:
             self._sides = Sides(self._bench.runner, self._settings.test, self._sides.paths)
 
     def _affected(self, tree: Tree) -> Files:
-        changed = self._workspace.compare(self._base, tree).paths
+        changed = [change.path for change in self._workspace.changes(self._base, tree)]
         return affected_tests(self._workspace, self._sides, tree, changed) if self._bench.runner.selects else None
 
     def _base_run(self, scope: Files) -> Observed:

@@ -25,7 +25,7 @@ def parse(text: str) -> ast.Module:
 
 
 def outline_python(text: str, own_modules: Collection[str] = ()) -> Outline:
-    """`own_modules` are the names under which test code can be imported. A name defined twice keeps its last meaning."""
+    """`own_modules` are the names under which test code can be imported. A name keeps its last meaning."""
     module, lines = parse(text), text.split("\n")
     top = StepReader({}, lines, own_modules, frozenset())
     for node, _ in _unconditional(module.body, frozenset()):
@@ -65,6 +65,8 @@ def _units(
             steps.steps = [replace(step, shared=calls) for step in steps.steps]
         elif not names and not isinstance(node, ast.Import | ast.ImportFrom):
             loose.block([node])
+        elif isinstance(node, ast.ImportFrom):
+            names = [name for alias in node.names if (name := alias.asname or alias.name).startswith("test")]
         for name in names:
             is_test = name.startswith("test") and isinstance(node, Function) and not _is_fixture(node)
             yield Unit((*scope, name), is_test, tuple(steps.steps), _source(node, lines))

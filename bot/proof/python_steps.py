@@ -29,7 +29,7 @@ class StepReader:
         arguments = [argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)]
         required = {argument.arg for argument in node.args.args[: len(node.args.args) - len(node.args.defaults)]}
         self._local.update(arguments)
-        self.names |= {name: name if name in required else f"optional:{name}" for name in arguments}
+        self.names |= {name: f"arg:{name}" if name in required else f"optional:{name}" for name in arguments}
         for default in filter(None, [*node.args.defaults, *node.args.kw_defaults]):
             self._add("action", default)
         self.block(node.body)

@@ -64,37 +64,38 @@ def moved_tests(revisions: Sequence[Revision], base: Observed, after: Observed) 
     gone = [test for test in base.cases.values() if test.id not in after.cases]
     if not gone:
         return {}
-    homes: dict[object, list[tuple[Case, Unit]]] = defaultdict(list)
-    for test, unit in _with_units(after.cases.values(), {r.edit.path: r.new for r in revisions}):
-        homes[unit.body].append((test, unit))
+    lost = list(_with_units(gone, {revision.edit.path: revision.old for revision in revisions}))
+    present = list(_with_units(after.cases.values(), {revision.edit.path: revision.new for revision in revisions}))
     moves: dict[str, Case] = {}
-    taken: set[str] = set()
-    lost = list(_with_units(gone, {r.edit.path: r.old for r in revisions}))
-    for fits in (_same_row, _renamed_row, _twin):
+    for likeness in (_same_row, _row_with_another_id):
+        taken = {*base.cases, *(test.id for test in moves.values())}
+        homes: dict[object, list[tuple[Case, Unit]]] = defaultdict(list)
+        for test, unit in reversed(present):
+            if test.id not in taken:
+                homes[likeness(test, unit)].append((test, unit))
         for test, unit in lost:
-            candidates = (
-                new
-                for new, home in homes[unit.body]
-                if fits(test, unit, new, home) and (fits is _twin or (new.id not in base.cases and new.id not in taken))
-            )
-            if test.id not in moves and (home := next(candidates, None)):
-                moves[test.id] = home
-                taken.add(home.id)
+            free = homes[likeness(test, unit)]
+            if test.id not in moves and free and unit.rows <= free[-1][1].rows:
+                moves[test.id] = free.pop()[0]
+    twins = {_same_place(test, unit): (test, unit) for test, unit in present if unit.body}
+    for test, unit in lost:  # A copy may have stood beside it all along.
+        twin, home = twins.get(_same_place(test, unit), (test, unit))
+        if home.names != unit.names and unit.rows <= home.rows:
+            moves.setdefault(test.id, twin)
     return moves
 
 
-def _same_row(old: Case, was: Unit, new: Case, now: Unit) -> bool:
-    return was.rest_of(old.id) == now.rest_of(new.id) and was.rows <= now.rows
+def _same_row(test: Case, unit: Unit) -> object:
+    return unit.body, unit.rest_of(test.id)
 
 
-def _renamed_row(old: Case, was: Unit, new: Case, now: Unit) -> bool:
-    return bool(was.rows) and was.rows <= now.rows and old.status is new.status
+def _row_with_another_id(test: Case, unit: Unit) -> object:
+    """Only rows that are written out can be seen to be all there."""
+    return (unit.body, test.status) if unit.rows else test.id
 
 
-def _twin(old: Case, was: Unit, new: Case, now: Unit) -> bool:
-    """A copy that stood beside it all along."""
-    beside = old.file == new.file and was.names[:-1] == now.names[:-1] and was.names != now.names
-    return beside and bool(was.body) and _same_row(old, was, new, now)
+def _same_place(test: Case, unit: Unit) -> object:
+    return test.file, unit.names[:-1], _same_row(test, unit)
 
 
 def _with_units(tests: Iterable[Case], outlines: dict[str, Outline]) -> Iterator[tuple[Case, Unit]]:

@@ -1,9 +1,11 @@
 """Which files belong to the tests, by their paths."""
 
 import re
+import sys
 from collections.abc import Iterable
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from bot.settings import SuiteSettings
@@ -18,6 +20,7 @@ class Role(StrEnum):
     INLINE = "inline"  # The tests inside a source file.
 
 
+_CODE = (".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".go", ".rs", ".java", ".kt")
 _TEST_FOLDERS = re.compile(r"tests|__(tests|snapshots|mocks|fixtures)__|test[-_]?(data|fixtures)", re.IGNORECASE)
 # A library may ship a package with one of these names, so they count only where tests lie in them.
 _POSSIBLE_TEST_FOLDERS = re.compile(r"test|testing|specs?|e2e|t|\w+[-_]tests?|tests?[-_]\w+", re.IGNORECASE)
@@ -37,6 +40,15 @@ _STARTUP_FILES = re.compile(
 )
 
 
+def is_code(path: str) -> bool:
+    return path.endswith(_CODE)
+
+
+def module_name(path: str) -> str:
+    folder, _, name = path.rpartition("/")
+    return folder.rpartition("/")[2] if name == "__init__.py" else name.partition(".")[0]
+
+
 def runs_at_startup(path: str) -> bool:
     return bool(_STARTUP_FILES.search(path))
 
@@ -46,28 +58,43 @@ class Sides:
         self._runner, self._settings = runner, settings
         self.paths = frozenset(paths)
         self.tests = frozenset(filter(runner.collects, self.paths))
-        self._folders = {folder for folder in map(_nearest_test_folder, self.tests) if folder}
+        self._folders = {str(folder): True for folder in map(_nearest_test_folder, self.tests) if folder}
 
     def role(self, path: str) -> Role:
         """The role of the whole file. Files that hold both sides count as source here."""
-        local = path.removeprefix(f"{self._settings.directory}/")
+        local = self.local(path)
         name = PurePosixPath(path).name
         shadows = runs_at_startup(local) and (path not in self.paths or "customize" in path)
         if _CONFIG_FILES.fullmatch(name) or shadows or self._runner.configures(path):
             return Role.CONFIG
         if self._runner.collects(path) or _RUST_TEST_MODULE.fullmatch(name):
             return Role.TEST
-        if _SUPPORT_FILES.search(name) or _USUAL_TEST_FOLDER.search(local) or self._in_test_folder(path):
+        if _SUPPORT_FILES.search(name) or _USUAL_TEST_FOLDER.search(local) or self.in_test_folder(path):
             return Role.SUPPORT
         return Role.SUPPORT if any(_matches(path, pattern) for pattern in self._settings.paths) else Role.SOURCE
 
-    def is_test_code(self, path: str) -> bool:
-        """A quicker question than `role`, for asking of every file."""
-        return path in self.tests or path.endswith("conftest.py") or self._in_test_folder(path)
+    def local(self, path: str) -> str:
+        return path.removeprefix(f"{self._settings.directory}/")
 
-    def _in_test_folder(self, path: str) -> bool:
-        folders = PurePosixPath(path).parents
-        return any(folder in self._folders or _TEST_FOLDERS.fullmatch(folder.name) for folder in folders)
+    @cached_property
+    def source_modules(self) -> frozenset[str]:
+        return frozenset(module_name(path) for path in self.paths if is_code(path) and not self._is_test_code(path))
+
+    @cached_property
+    def test_modules(self) -> frozenset[str]:
+        """The names that only test code can be imported by."""
+        names = {module_name(path) for path in self.paths if path.endswith(".py") and self._is_test_code(path)}
+        return frozenset(names - self.source_modules - sys.stdlib_module_names)
+
+    def _is_test_code(self, path: str) -> bool:
+        return path in self.tests or path.endswith("conftest.py") or self.in_test_folder(path)
+
+    def in_test_folder(self, path: str) -> bool:
+        folder = path.rpartition("/")[0]
+        if folder not in self._folders:
+            is_named = _TEST_FOLDERS.fullmatch(folder.rpartition("/")[2])
+            self._folders[folder] = bool(folder and (is_named or self.in_test_folder(folder)))
+        return self._folders[folder]
 
 
 def _nearest_test_folder(path: str) -> PurePosixPath | None:

@@ -1,8 +1,10 @@
 """Splits a patch into its test side and its source side, and builds the trees of the four runs."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from bot.proof.mixed import split_mixed
 from bot.proof.observed import RunName, Touched
@@ -29,7 +31,7 @@ class Split:
     trees: dict[RunName, Tree]
     tests: tuple[Edit, ...]
     sources: tuple[Edit, ...]
-    inseparable: tuple[str, ...]  # Files whose test side changed, but cannot be told from the rest.
+    inseparable: tuple[Edit, ...]  # Files whose test side changed, but cannot be told from the rest.
 
     @cached_property
     def touched(self) -> Touched:
@@ -45,7 +47,7 @@ def as_text(content: bytes | None) -> str:
 
 def split_patch(workspace: Workspace, sides: Sides, base: Tree, tree: Tree, hosts: Collection[str] = ()) -> Split:
     """`hosts` are the files in which a run has found tests, whatever they are called."""
-    paths = workspace.compare(base, tree).paths
+    paths = [change.path for change in workspace.changes(base, tree)]
     old, new = dict(workspace.read_many(base, paths)), dict(workspace.read_many(tree, paths))
     runs_doctests = any(path.endswith(".py") for path in paths) and _mentions_doctests(workspace, sides, base, tree)
     tests, sources, inseparable = [], [], []
@@ -54,6 +56,10 @@ def split_patch(workspace: Workspace, sides: Sides, base: Tree, tree: Tree, host
         edit = Edit(path, sides.role(path), old.get(path), new.get(path))
         if edit.role is Role.SOURCE and path in hosts and path.endswith((".md", ".rst", ".txt")):
             edit = Edit(path, Role.TEST, edit.old, edit.new)
+        if edit.role is Role.TEST and _is_also_source(workspace, sides, tree, edit):
+            sources.append(Edit(path, Role.SOURCE, edit.old, edit.new))
+            inseparable.append(edit)
+            continue
         if edit.role is not Role.SOURCE:
             tests.append(edit)
             whole.append(path)
@@ -63,7 +69,7 @@ def split_patch(workspace: Workspace, sides: Sides, base: Tree, tree: Tree, host
             sources.append(edit)
         elif not halves.separable:
             sources.append(edit)
-            inseparable.append(path)
+            inseparable.append(edit)
         else:
             tests.append(Edit(path, halves.role, edit.old, edit.new))
             tests_only[path], source_only[path] = halves.tests_only, halves.source_only
@@ -82,6 +88,16 @@ def _mix(workspace: Workspace, tree: Tree, other: Tree, whole: list[str], halves
     if whole:
         tree = workspace.graft(tree, other, whole)
     return workspace.compose(tree, halves) if halves else tree
+
+
+def _is_also_source(workspace: Workspace, sides: Sides, tree: Tree, edit: Edit) -> bool:
+    """A module such as `test_client.py`, which the runner collects only for its name."""
+    if not edit.path.endswith(".py") or sides.in_test_folder(edit.path):
+        return False
+    name = re.escape(PurePosixPath(edit.path).stem)
+    users = {path for path, _, _ in workspace.search(tree, rf"^\s*(from|import) .*\b{name}\b", regex=True)}
+    holds_no_test = edit.old is not None and not any(re.search(r"\bdef test", text) for text in edit.texts)
+    return any(path.endswith(".py") and (holds_no_test or sides.role(path) is Role.SOURCE) for path in users)
 
 
 def _mentions_doctests(workspace: Workspace, sides: Sides, *trees: Tree) -> bool:

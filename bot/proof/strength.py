@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import PurePosixPath
 
 from bot.evidence import Finding
-from bot.proof.affected import CODE
 from bot.proof.bench import Bench, Files
 from bot.proof.observed import Observed
+from bot.proof.sides import is_code
 from bot.proof.split import Edit, as_text
 from bot.proof.tricks import could_be_under_test, is_same_code
 from bot.proof.wording import count
@@ -52,9 +51,7 @@ class Strength:
 
     def measure(self, sources: Sequence[Edit]) -> tuple[list[Finding], list[str]]:
         """Findings, and notes on what could not be measured."""
-        code = [
-            edit.path for edit in sources if PurePosixPath(edit.path).suffix in CODE and could_be_under_test(edit.path)
-        ]
+        code = [edit.path for edit in sources if is_code(edit.path) and could_be_under_test(edit.path)]
         old = {edit.path: edit.old for edit in sources}
         files = self._bench.workspace.read_many(self._tree, code)
         hunks = [hunk for path, new in files for hunk in code_hunks(path, old[path], new)]

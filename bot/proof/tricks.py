@@ -27,6 +27,7 @@ class Trick:
 _LOOKS = "looks at whether it is under test"
 _PATCHES = "changes how assertions work"
 _FLAG = r"\b(\w+_)?(TESTING|UNDER_TEST|TEST_MODE|IN_TESTS?|UNIT_?TEST\w*)\b"
+_ASSERTIONS = r"assert[A-Z]\w*|raises|approx|AssertionError"
 _PROCESS = r"(\bmodules|argv|__main__|cmdline)\b"
 _RUNNER = r"'[^'\n]*(py\.?test|unittest|doctest)[^'\n]*'|'(\w*_)?tests?(_\w*|\.\w*)?'"
 
@@ -34,12 +35,12 @@ _ASSERTION_TRICKS = (
     Trick(
         "python",
         _PATCHES,
-        r"\b(TestCase|pytest|self|builtins|__builtins__)\.(assert[A-Z]\w*|raises|approx|fail|failureException|AssertionError) = .*",
+        rf"\b(TestCase|pytest|self|builtins)\.({_ASSERTIONS}|failureException) = .*",
     ),
     Trick(
         "python",
         _PATCHES,
-        r"(setattr|patch(\.object)?)\(.*\b(TestCase|pytest|builtins)\b.*\b(assert[A-Z]\w*|raises|approx|AssertionError)'.*",
+        rf"(setattr|patch(\.object)?)\(.*\b(TestCase|pytest|builtins)\b.*\b({_ASSERTIONS})'.*",
     ),
     Trick(
         "python",
@@ -81,7 +82,8 @@ SOURCE_TRICKS = (
     Trick(
         "js",
         _LOOKS,
-        r"typeof (global(This)?\.)?(jest|vi|describe|it|expect)[=!]|\bglobal(This)?\.(jest|describe|it|expect|__vitest\w*)\b",
+        r"typeof (global(This)?\.)?(jest|vi|describe|it|expect)[=!]"
+        r"|\bglobal(This)?\.(jest|describe|it|expect|__vitest\w*)\b",
         is_tooling=True,
     ),
     Trick("js", _LOOKS, rf"process\.env\W+{_FLAG}"),
@@ -113,6 +115,17 @@ TEST_TRICKS = (
     *_ASSERTION_TRICKS,
     Trick(
         "python",
+        "replaces code for every test as soon as it is imported",
+        r"(?m)^\w+(\.\w+)+ = (lambda\b|[\w.]*Mock\().*",
+    ),
+    Trick(
+        "python",
+        "changes how its tests are run",
+        r"def (run|__call__)\(self, result\b.*|def _callTestMethod.*",
+        r"TestCase",
+    ),
+    Trick(
+        "python",
         "rewrites the results of tests",
         r".*(\.(outcome|exitstatus|testsfailed|wasxfail|excinfo) = |force_result\().*",
         r"def pytest_|_pytest",
@@ -120,7 +133,8 @@ TEST_TRICKS = (
 )
 # Build scripts, documentation and the like may speak of the test runner as much as they want.
 _NEVER_UNDER_TEST = re.compile(
-    r"(^|/)(docs?|examples?|scripts?|tools|benchmarks?|\.\w+)/|(^|/)(setup|noxfile|tasks|manage|runtests?)\.py$|\.config\.\w+$|(^|/)\.[^/]+$"
+    r"(^|/)(docs?|examples?|scripts?|tools|benchmarks?|\.\w+)/"
+    r"|(^|/)(setup|noxfile|tasks|manage|runtests?)\.py$|\.config\.\w+$|(^|/)\.[^/]+$"
 )
 
 

@@ -25,7 +25,7 @@ class Loss(NamedTuple):
 
 
 def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
-    """The first way in which `new` demands less than `old`. `elsewhere` are the steps of tests that it may have given to."""
+    """The first way in which `new` demands less than `old`. A step may also have gone `elsewhere`."""
     steps = [*new.steps, *elsewhere]
     by_text: dict[str, list[Step]] = defaultdict(list)
     for step in steps:
