@@ -25,7 +25,8 @@ class Rules:
 
 @cache
 def bundled() -> Rules:
-    return Rules(**yaml.safe_load(files("bot.templates").joinpath("guardrails.yml").read_bytes()))
+    loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader  # The first is ten times as fast.
+    return Rules(**yaml.load(files("bot.templates").joinpath("guardrails.yml").read_bytes(), loader))
 
 
 def levels(defaults: Mapping[str, str], overrides: Mapping[str, str]) -> dict[str, Risk]:

@@ -33,20 +33,10 @@ def _level(issue: Any) -> Risk:
 
 
 def _is_worth_scanning(edit: Edit) -> bool:
-    """Bandit is slow to load, and finds nothing of weight in lines without a call, an import or a string."""
-    if not edit.is_python or is_test_file(edit.path) or edit.new_module is None:
-        return False
-    if not all(line.isascii() for line in edit.added_lines.values()):  # It also looks for direction marks.
-        return True
-    kinds = (ast.Call, ast.Import, ast.ImportFrom, ast.JoinedStr)
-    return any(
-        _is_touched(node, edit)
-        for node in ast.walk(edit.new_module)
-        if isinstance(node, kinds) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
-    )
+    return edit.is_python and not is_test_file(edit.path) and bool(edit.added_lines) and edit.new_module is not None
 
 
-def _is_touched(node: ast.expr | ast.stmt, edit: Edit) -> bool:
+def _is_touched(node: ast.stmt, edit: Edit) -> bool:
     return any(number in edit.added_lines for number in range(node.lineno, (node.end_lineno or node.lineno) + 1))
 
 

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from bot.locate.definitions import definitions
 from bot.locate.kinds import is_code
@@ -50,21 +50,21 @@ class Source:
 
 
 def _python_blocks(body: Sequence[ast.stmt], owner: ast.ClassDef | None = None) -> Iterator[Block]:
-    where = (owner.name, owner.lineno) if owner else ("", None)
+    block = partial(Block, owner=owner.name if owner else "", owner_line=owner.lineno if owner else None)
     loose = range(owner.lineno, owner.lineno + 1) if owner else range(0)
     for node in body:
         lines = _span(node)
         if loose and (isinstance(node, _Function | ast.ClassDef) or len(loose) >= _PLAIN_BLOCK_LINES):
-            yield Block(loose, "", *where, _docstring(owner))
+            yield block(loose, docstring=_docstring(owner))
             loose = range(0)
         if isinstance(node, ast.ClassDef):
             yield from _python_blocks(node.body, node)
         elif isinstance(node, _Function):
-            yield Block(lines, node.name, *where, _docstring(node))
+            yield block(lines, node.name, docstring=_docstring(node))
         else:
             loose = range(loose.start or lines.start, lines.stop)
     if loose:
-        yield Block(loose, "", *where, _docstring(owner))
+        yield block(loose, docstring=_docstring(owner))
 
 
 def _span(node: ast.stmt) -> range:

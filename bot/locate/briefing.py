@@ -7,7 +7,7 @@ from itertools import groupby
 from bot.locate.blocks import Source
 from bot.locate.clues import Clues, read_clues
 from bot.locate.excerpts import Candidate, choose_lines, rank_blocks, show
-from bot.locate.habits import changelog, instructions, uses_hypothesis
+from bot.locate.habits import changelog, instructions, is_changelog, uses_hypothesis
 from bot.locate.kinds import Kind, kind_of
 from bot.locate.nearby_tests import rank_tests, sample_lines
 from bot.locate.ranking import Ranked, rank_files
@@ -22,7 +22,9 @@ def brief(issue: str, files: Mapping[str, bytes], budget_tokens: int) -> str:
     """Each part has a share of the budget, and the code gets all that the others leave."""
     budget = budget_tokens * CHARACTERS_PER_TOKEN
     clues, ranked = read_clues(issue), rank_files(issue, files)
-    best = [each for each in ranked if kind_of(each.path) is not Kind.TEST][:_LISTED_FILES]
+    best = [each for each in ranked if kind_of(each.path) is not Kind.TEST and not is_changelog(each.path)][
+        :_LISTED_FILES
+    ]
     sources = scaled({Source(each.path, files[each.path]): each.score for each in best})
     candidates = rank_blocks(clues, sources)
     listing = ", ".join(f"{source.path} ({len(source.lines)} lines)" for source in sources)
@@ -82,4 +84,4 @@ def _tests(
     source = Source(paths[0], files[paths[0]])
     habit = " The project uses hypothesis, so a property test fits." if uses_hypothesis(files) else ""
     summary = f"Nearest test files: {', '.join(paths)}.{habit}"
-    return f"{summary}\n{show(source, sample_lines(clues, source, budget - len(summary)))}".rstrip("\n")
+    return "\n".join(filter(None, [summary, show(source, sample_lines(clues, source, budget - len(summary)))]))

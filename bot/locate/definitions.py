@@ -3,16 +3,19 @@
 import re
 
 # Anchored on the line break, since a search for a fixed first character is several times faster than one for `^`.
-_PYTHON = re.compile(rb"\n(?:[ \t]*(?:async )?(?:def|class) +(\w+)|(\w+) *(?::[^=\n]+)?= )")
-_OTHER = re.compile(
-    rb"\n[ \t]*(?:"
+_PYTHON = re.compile(rb"\n(?:[ \t]*+(?:async )?(?:def|class) +(\w+)|(\w++) *+(?::[^=\n]+)?= )")
+_BY_KEYWORD = (
     rb"(?:[a-z]+(?:\(\w+\))? ){0,4}(?:function\*?|func|fn|fun|def|sub|class|struct|enum|trait|interface|module|type)"
     rb" +(?:\([^)\n]*\) *|self\.)?(\w+)"
-    rb"|(?:(?:export|const|let|var) ){0,2}[\w.]{0,60}?(\w{1,80}+) *[=:] *(?:async )?(?:function\b|(?:\([^()\n]*\)|\w+) *=>)"
-    rb"|(?!(?:if|for|while|switch|catch|return|else|new|do|try|match)\b)"
-    rb"(?:[\w<>\[\],.?*&:]++ ){0,6}[*&]*(?:\w+::)?(\w++) ?\([^()\n;'\"]*\)[^\n;=(){]{0,80}\n?[ \t]*\{"
-    rb")"
 )
+_BY_ASSIGNMENT = (
+    rb"(?:(?:export|const|let|var) ){0,2}(?:\w++\.)*+(\w++) *[=:] *(?:async )?(?:function\b|(?:\([^()\n]*\)|\w+) *=>)"
+)
+_BY_SIGNATURE = (
+    rb"(?!(?:if|for|while|switch|catch|return|else|new|do|try|match)\b)"
+    rb"(?:[\w<>\[\],.?*&:]++ ){0,6}[*&]*(?:\w+::)?(\w++) ?\([^()\n;'\"]*\)[^\n;=(){]{0,80}\n?[ \t]*\{"
+)
+_OTHER = re.compile(rb"\n[ \t]*+(?:%b|%b|%b)" % (_BY_KEYWORD, _BY_ASSIGNMENT, _BY_SIGNATURE))
 
 
 def definitions(path: str, content: bytes) -> list[tuple[str, int]]:

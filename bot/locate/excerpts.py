@@ -1,7 +1,7 @@
 """Picks the lines of code that an issue is most likely about, within a budget of characters."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,6 +13,9 @@ from bot.locate.words import Query, bm25, scaled
 _LONGEST_DOCSTRING = 6
 _SMALLEST_GAP = 4  # A shorter gap costs less to show than to mark.
 _HEADING_COST = 40
+_BEST_FEW = 4
+_MARGIN = 6
+_CONSTANT = re.compile(r"\s*(?:[a-z]+ )*(_?[A-Z][A-Z\d_]+)\b[^=(]*= ")
 _IMPORT = re.compile(r"(import|from|use|using|package|require|#include)\b|(const|let|var) .*\brequire\(")
 
 
@@ -32,25 +35,43 @@ def rank_blocks(clues: Clues, sources: Mapping[Source, float]) -> list[Candidate
     weights = query.weigh(bodies.values())
     by_body, by_title = scaled(bm25(bodies, weights)), scaled(bm25(titles, weights))
     namesakes = Counter(block.name for _, block in blocks)
+    best_in_class: dict[tuple[str, str], float] = defaultdict(float)
+    for i, (source, block) in enumerate(blocks):
+        best_in_class[source.path, block.owner] = max(best_in_class[source.path, block.owner], by_body[i])
     candidates = []
     for i, (source, block) in enumerate(blocks):
-        named = min(clues.names.get(block.name, 0), 1) / namesakes[block.name]
+        named = min(clues.names.get(block.name.strip("_"), 0), 1) / namesakes[block.name]
         pointed_at = max(_lines_pointed_at(clues, source, block).values(), default=0)
-        score = by_body[i] + by_title[i] / 2 + named / 2 + pointed_at
-        candidates.append(Candidate(source, block, score * sources[source]))
+        neighbours = best_in_class[source.path, block.owner]
+        score = by_body[i] + pointed_at + (by_title[i] + named + neighbours) / 2
+        weight = 2 if _defines_operator(clues, source, block) else _substance(block)
+        candidates.append(Candidate(source, block, score * weight * sources[source] ** 0.5))
     return sorted(candidates, key=lambda candidate: -candidate.score)
 
 
+def _defines_operator(clues: Clues, source: Source, block: Block) -> bool:
+    assigned = () if block.name else (line.partition("=")[0].strip() for line in source.text(block.lines).splitlines())
+    return not clues.operators.isdisjoint([block.name, *assigned])
+
+
+def _substance(block: Block) -> float:
+    """Words match as well in a list of imports or a one-line wrapper, but faults live where the logic is."""
+    size = min(1, 0.5 + (len(block.lines) - len(block.docstring)) / 20)
+    return size if block.name else size * 0.6
+
+
 def choose_lines(clues: Clues, candidates: Sequence[Candidate], budget: int) -> dict[Source, set[int]]:
-    """No block but the best may take more than a third of the budget."""
+    """A long block is cut down, so that one wrong guess cannot take the whole budget."""
     chosen: dict[Source, set[int]] = {}
     left = budget
-    for candidate in candidates:
-        if left < budget / 20 or candidate.score <= candidates[0].score / 5:
+    for place, candidate in enumerate(candidates):
+        if left < budget / 20 or candidate.score <= candidates[0].score / 3:
             break
         source, block = candidate.source, candidate.block
-        lines = shortened(clues, source, block, budget // (3 if chosen else 2))
-        if not chosen:
+        lines = shortened(clues, source, block, min(left, budget // (4 if chosen else 2)))
+        if lines and place < _BEST_FEW:
+            lines |= _constants_used(source, lines, budget // 15)
+        if lines and not chosen:
             lines |= import_lines(source, budget // 15)
         cost = cost_of(source, lines - chosen.get(source, set()))
         if lines and cost <= left:
@@ -95,6 +116,17 @@ def import_lines(source: Source, limit: int) -> set[int]:
     return lines
 
 
+def _constants_used(source: Source, lines: set[int], limit: int) -> set[int]:
+    """Those defined on one line. A pattern or a limit is often what has to change."""
+    used = set(re.findall(r"\w+", source.text(sorted(lines))))
+    found: set[int] = set()
+    for number, line in enumerate(source.lines, 1):
+        is_used = (match := _CONSTANT.match(line)) and match[1] in used and not line.endswith(("(", "[", "{"))
+        if is_used and cost_of(source, {*found, number}) <= limit:
+            found.add(number)
+    return found
+
+
 def cost_of(source: Source, lines: set[int]) -> int:
     headings = sum(number - 1 not in lines for number in lines)
     return headings * (_HEADING_COST + len(source.path)) + sum(len(source.lines[number - 1]) + 1 for number in lines)
@@ -110,7 +142,7 @@ def show(source: Source, lines: set[int]) -> str:
     parts = []
     for _, run in groupby(enumerate(sorted(shown)), key=lambda pair: pair[1] - pair[0]):
         numbers = [number for _, number in run]
-        ending = ", the end of the file" if numbers[-1] == len(source.lines) else ""
+        ending = ", the end of the file" if not "".join(source.lines[numbers[-1] :]).strip() else ""
         parts.append(f"--- {source.path} lines {numbers[0]}-{numbers[-1]}{ending}\n{source.text(numbers)}")
     return "\n".join(parts)
 
@@ -131,6 +163,8 @@ def _lines_pointed_at(clues: Clues, source: Source, block: Block) -> dict[int, f
 
 def _best_stretch(source: Source, scores: Mapping[int, float], room: int) -> list[int]:
     numbers = list(scores)
+    # Each line lends to those near it, so that the telling ones do not end up at an edge.
+    scores = {n: sum(scores.get(n + step, 0) for step in range(-_MARGIN, _MARGIN + 1)) for n in numbers}
     best, best_total = range(0), -1.0
     start, size, total = 0, 0, 0.0
     for end, number in enumerate(numbers):

@@ -1,10 +1,12 @@
 """The text files of a tree or a checkout that are worth ranking."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from bot.locate.kinds import is_worth_reading
-from bot.workspace import Tree, Workspace, open_workspace
+from bot.workspace import PathError, Tree, Workspace, read_inside
+from bot.workspace.checkout import Repository
 
 LARGEST_FILE = 1_000_000
 
@@ -14,8 +16,16 @@ def readable_files(workspace: Workspace, tree: Tree) -> dict[str, bytes]:
 
 
 def checkout_files(checkout: Path) -> dict[str, bytes]:
-    with open_workspace(checkout) as workspace:
-        return readable_files(workspace, workspace.tracked_tree())
+    """Straight from the disk, which is several times faster than through a workspace."""
+    tracked = Repository.at(checkout).git.within(checkout.absolute()).fields("ls-files", "-z")
+    return _text_only(_read(checkout, filter(is_worth_reading, tracked)))
+
+
+def _read(checkout: Path, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    for path in paths:
+        with suppress(PathError):  # Too large.
+            if (content := read_inside(checkout, path, LARGEST_FILE)) is not None:
+                yield path, content
 
 
 def _text_only(files: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:

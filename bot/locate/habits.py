@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from bot.locate.blocks import Source
 from bot.locate.excerpts import show
+from bot.locate.kinds import is_code
 
 _FOR_AGENTS = ("agents.md", "claude.md", ".github/copilot-instructions.md")
 _CONTRIBUTING = re.compile(r"(\.github/|docs/)?contributing(\.\w+)?", re.IGNORECASE)
@@ -31,13 +32,17 @@ def instructions(files: Mapping[str, bytes], likeliest: str, budget: int) -> str
 
 
 def changelog(files: Mapping[str, bytes], budget: int) -> str:
-    fragments = sorted(path for path in files if _FRAGMENT.search(path))
+    fragments = sorted(path for path in files if _FRAGMENT.search(path) and not is_code(path))
     if fragments:
         [(folder, _)] = Counter(map(posixpath.dirname, fragments)).most_common(1)
         sample = max(path for path in fragments if posixpath.dirname(path) == folder)
         return f"Each change has a file in {folder}/, such as:\n{_head(Source(sample, files[sample]), budget)}"
     path = min(filter(_CHANGELOG.fullmatch, files), key=lambda path: (-len(files[path]), path), default=None)
     return _head(Source(path, files[path]), budget) if path else ""
+
+
+def is_changelog(path: str) -> bool:
+    return bool(_CHANGELOG.fullmatch(path) or (_FRAGMENT.search(path) and not is_code(path)))
 
 
 def uses_hypothesis(files: Mapping[str, bytes]) -> bool:

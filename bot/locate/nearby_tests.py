@@ -1,5 +1,6 @@
 """The test file where a new test belongs, and enough of it to write one in the same style."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from bot.locate.blocks import Source
@@ -13,16 +14,18 @@ _NOT_A_SUBJECT = frozenset({"test", "spec", "src", "lib"})
 
 
 def rank_tests(files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Sequence[Candidate]) -> list[str]:
-    """By their own match with the issue, and by being named after the likeliest file."""
+    """By their own match with the issue, and by being named after the files with the likeliest code."""
     tests = [path for path in files if kind_of(path) is Kind.TEST and is_code(path) and files[path].strip()]
     tests = list(filter(has_test_name, tests)) or tests
     own = {each.path: each.score for each in ranked}
     matching = scaled({path: own.get(path, 0) for path in tests})
-    subject = module_parts(likely[0].source.path) if likely else [""]
+    weights: dict[str, float] = defaultdict(float)
+    for candidate in likely[:10]:
+        weights[candidate.source.path] += candidate.score
+    subjects = scaled(weights)
 
     def score(path: str) -> float:
-        parts = module_parts(path)
-        return matching[path] + _overlap(subject[-1:], parts[-1:]) / 2 + _overlap(subject[:-1], parts[:-1]) / 4
+        return matching[path] + max((_likeness(path, each) * weight for each, weight in subjects.items()), default=0)
 
     return sorted(tests, key=lambda path: (-score(path), path))
 
@@ -37,8 +40,14 @@ def sample_lines(clues: Clues, source: Source, budget: int) -> set[int]:
     whole = (each for each in tests[:5] if cost_of(source, set(each.block.lines)) <= room * 0.9)
     if nearest := next(whole, tests[0] if tests else None):
         lines |= shortened(clues, source, nearest.block, room)
-    ending = set(range(1, len(source.lines) + 1)[-4:])
+    last = max((number for number, line in enumerate(source.lines, 1) if line.strip()), default=0)
+    ending = set(range(1, last + 1)[-4:])
     return lines | ending if cost_of(source, lines | ending) <= budget else lines
+
+
+def _likeness(test: str, subject: str) -> float:
+    one, other = module_parts(test), module_parts(subject)
+    return _overlap(one[-1:], other[-1:]) / 2 + _overlap(one[:-1], other[:-1]) / 4
 
 
 def _overlap(first: Sequence[str], second: Sequence[str]) -> float:

@@ -1,8 +1,8 @@
 """Ranks files by how likely a fix for the issue is to change them."""
 
 import heapq
-import math
-from collections import Counter, defaultdict
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -10,14 +10,16 @@ from itertools import pairwise
 from bot.locate.clues import Clues, read_clues
 from bot.locate.definitions import definitions
 from bot.locate.kinds import Kind, is_code, kind_of, module_parts
-from bot.locate.words import Query, Tally, bm25, scaled, terms_in
+from bot.locate.words import Query, Tally, bm25, scaled
 
 Scores = dict[str, float]
 
 SHORTLIST = 40
 # Each signal gives a file from 0 to 1.
-WEIGHTS = {"text": 1, "passage": 1, "path": 0.5, "defines": 0.5, "mentioned": 0.5, "module": 0.25, "quoted": 0.25}
+WEIGHTS = {"text": 1, "passage": 1, "path": 0.5, "defines": 0.75, "mentioned": 2, "module": 1, "quoted": 0.25}
 PRIORS = {Kind.SOURCE: 1, Kind.OTHER: 0.5, Kind.EXAMPLE: 0.5, Kind.TEST: 0.4, Kind.VENDORED: 0.4}
+# Doctests and imports read just like a reporter's example, wherever the fault lies.
+_MERE_USE = re.compile(rb"\n(?:[ \t]*+>>> |from [\w.]++ import |import )[^\n]*")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ def rank_files(issue: str, files: Mapping[str, bytes]) -> list[Ranked]:
 
 
 def signals(clues: Clues, files: Mapping[str, bytes]) -> dict[str, Scores]:
+    files = {path: _MERE_USE.sub(b"", b"\n" + content) for path, content in files.items()}
     query = Query(clues.terms)
     tallies = {path: query.tally(content) for path, content in files.items()}
     weights = query.weigh(tallies.values())
@@ -72,7 +75,7 @@ def _defining(clues: Clues, files: Mapping[str, bytes]) -> Scores:
     """A name's weight is shared among the files that define it."""
     definers = defaultdict(list)
     for path, content in files.items():
-        for name in sorted(clues.names.keys() & {name for name, _ in definitions(path, content)}):
+        for name in sorted(clues.names.keys() & {name.strip("_") for name, _ in definitions(path, content)}):
             definers[name].append(path)
     scores: Scores = defaultdict(float)
     for name, paths in definers.items():
@@ -109,9 +112,9 @@ def _imported(clues: Clues, files: Mapping[str, bytes]) -> Scores:
     for path in files:
         by_ending[tuple(module_parts(path)[-2:])].append(path)
     scores: Scores = {}
-    for dotted in clues.dotted:
+    for dotted, weight in clues.dotted.items():
         paths = next((by_ending[pair] for pair in reversed(list(pairwise(dotted.split(".")))) if pair in by_ending), [])
-        scores.update({path: 1 / len(paths) for path in paths})
+        scores.update({path: max(scores.get(path, 0), weight / len(paths)) for path in paths})
     return scores
 
 

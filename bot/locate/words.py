@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeVar
 
 Key = TypeVar("Key")
@@ -12,10 +13,12 @@ Key = TypeVar("Key")
 _SEPARATORS = bytes(byte if chr(byte).isalnum() or byte == ord("_") or byte > 127 else 32 for byte in range(256))
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\x00-\x7f]+")
 _ENDING = re.compile(r"(?<=...)(ations?|ators?|at(e[sd]?|ing)|ings?|ions?|ers?|ie[sd]|e[sd]?|(?<!s)s|y)$")
-_FILLER = """a about after all also am an and any are as at be because been but by can could did do does for from had has
-    have how i if in into is it its just like may me more my no not of on one only or our same should so some such than that
-    the their them then there these they this to too us very was we were what when where which while who why will with would
-    you your"""
+_FILLER = """
+    a about after all also am an and any are as at be because been but by can could did do does for from had has
+    have how i if in into is it its just like may me more my no not of on one only or our same should so some such
+    than that the their them then there these they this to too us very was we were what when where which while who
+    why will with would you your
+"""
 _STOP_WORDS = frozenset(_FILLER.split())
 _SATURATION, _LENGTH_PENALTY = 1.2, 0.75  # BM25's usual k1 and b.
 
@@ -27,8 +30,13 @@ def identifiers(content: bytes) -> list[bytes]:
 def terms_of(identifier: str) -> list[str]:
     """The stems of its words, and for a name of several words, the whole too."""
     words = [part.lower() for part in _PART.findall(identifier)]
-    stems = [_ENDING.sub("", word) for word in words if len(word) > 1 and word not in _STOP_WORDS]
+    stems = [_stem(word) for word in words if len(word) > 1 and word not in _STOP_WORDS]
     return [*stems, _ENDING.sub("", "".join(words))] if len(words) > 1 else stems
+
+
+@lru_cache(maxsize=20_000)
+def _stem(word: str) -> str:
+    return _ENDING.sub("", word)
 
 
 def terms_in(text: str) -> list[str]:
@@ -52,7 +60,7 @@ class Query:
     def tally(self, content: bytes) -> Tally:
         words = identifiers(content)
         occurrences = Counter(words)
-        for word in set(occurrences).difference(self._seen):
+        for word in [word for word in occurrences if word not in self._seen]:
             self._seen.add(word)
             if terms := [term for term in terms_of(word.decode(errors="replace")) if term in self.weights]:
                 self._terms[word] = terms

@@ -1,0 +1,118 @@
+# Miracle on its own issues, as it stands on the default branch.
+# The job that runs the model and the tests cannot push. The job that can push runs neither.
+name: Miracle
+
+on:
+  issues:
+    types: [labeled]
+  # Safe here: only the default branch is checked out, and all other code runs in a sandbox.
+  issue_comment: # zizmor: ignore[dangerous-triggers]
+    types: [created]
+  workflow_dispatch:
+    inputs:
+      issue:
+        description: The number of the issue to fix
+        required: true
+
+permissions: {}
+
+# One queue for each issue holds both jobs. An event that fails the `if` below gets a queue of its own.
+concurrency:
+  group: >-
+    miracle-${{ (
+      github.event_name == 'workflow_dispatch' ||
+      (github.event.sender.type != 'Bot' && (
+        github.event.label.name == 'miracle' ||
+        (contains(github.event.comment.body, '/miracle') && !startsWith(github.event.comment.body, '<!-- miracle:'))
+      ))
+    ) && (github.event.issue.number || inputs.issue) || format('other-{0}', github.run_id) }}
+  cancel-in-progress: false
+
+jobs:
+  work:
+    name: Work
+    # No runner starts for any other event. Miracle itself checks that the sender has write access.
+    if: >-
+      !github.event.issue.pull_request && (
+      github.event_name == 'workflow_dispatch' ||
+      (github.event.sender.type != 'Bot' && (
+        github.event.label.name == 'miracle' ||
+        (contains(github.event.comment.body, '/miracle') && !startsWith(github.event.comment.body, '<!-- miracle:'))
+      )))
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read # Fetch the code.
+      issues: write # Comment.
+      pull-requests: read # Find the issue's pull request.
+    outputs:
+      outcome: ${{ steps.miracle.outputs.outcome }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+
+      - run: make .venv/.dev tools
+
+      - id: miracle
+        uses: ./ # zizmor: ignore[self-repository]
+        with:
+          mode: work
+          api-key: ${{ secrets.OPENAI_API_KEY }}
+
+      - if: always() && steps.miracle.outputs.outcome != 'skipped'
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: miracle
+          path: ${{ runner.temp }}/miracle
+          include-hidden-files: true
+          overwrite: true
+          retention-days: 7
+
+  publish:
+    name: Publish
+    needs: work
+    # After a failure or a cancel too: it stores the checkpoint and corrects the status comment.
+    if: always() && needs.work.result != 'skipped' && needs.work.outputs.outcome != 'skipped'
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    permissions:
+      contents: write # Push the branch.
+      issues: write # Comment.
+      pull-requests: write # Open the pull request.
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        continue-on-error: true
+        with:
+          name: miracle
+          path: ${{ runner.temp }}/miracle
+
+      - uses: ./ # zizmor: ignore[self-repository]
+        with:
+          mode: publish
+
+  # Commands on pull requests. This job has no key and cannot push, so it may run a fork's tests.
+  verify:
+    name: Verify
+    if: >-
+      github.event.issue.pull_request && github.event.sender.type != 'Bot' &&
+      contains(github.event.comment.body, '/miracle') && !startsWith(github.event.comment.body, '<!-- miracle:')
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: read # Fetch the code.
+      pull-requests: write # Comment.
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+
+      - run: make .venv/.dev tools
+
+      - uses: ./ # zizmor: ignore[self-repository]
+        with:
+          mode: work

@@ -1,0 +1,91 @@
+"""The Dockerfile, built for real, handles an event as the action does."""
+
+import os
+import re
+import subprocess
+import threading
+import uuid
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from tests.support.docker import require_image
+from tests.support.github import GitHub
+from tests.support.github_events import API_KEY, Job, labelled, runner_variables
+from tests.support.model import call, honest_fix
+from tests.support.programs import require
+from tests.support.projects import CALC, FIXED, ISSUE
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+WHEELS = ROOT / ".tools/wheels"
+# Taken from the manual, so that it cannot drift from what works.
+OPTIONS = list(dict.fromkeys(re.findall(r"--security-opt (\w+=\w+)", (ROOT / "docs/container.md").read_text())))
+
+
+def docker(*arguments, **variables):
+    command = ["docker", *map(str, arguments)]
+    return subprocess.run(
+        command, env=os.environ | variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=900
+    )
+
+
+@pytest.fixture
+def image():
+    base = require_image()
+    require("docker")
+    if not WHEELS.is_dir():
+        pytest.skip("needs .tools/wheels, which `make tools` downloads")
+    tag = f"miracle-test:{uuid.uuid4().hex}"
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=WHEELS)) as wheels:
+        threading.Thread(target=wheels.serve_forever, daemon=True).start()
+        arguments = [f"BASE_IMAGE={base}", "PIP_NO_INDEX=1", f"PIP_FIND_LINKS=http://127.0.0.1:{wheels.server_port}/"]
+        options = [f"--build-arg={argument}" for argument in arguments]
+        built = docker("build", "--network=host", "--force-rm", f"--tag={tag}", *options, ROOT, DOCKER_BUILDKIT="0")
+        wheels.shutdown()
+    assert built.returncode == 0, built.stdout
+    yield tag
+    docker("rmi", tag)
+
+
+def handle_in_container(image, github, model, folder, options):
+    variables = runner_variables(github, labelled(github), folder)
+    variables |= {"OPENAI_API_KEY": API_KEY, "OPENAI_BASE_URL": model.url}
+    done = docker(
+        "run",
+        "--rm",
+        "--network=host",  # Only to reach the stand-ins.
+        f"--user={os.getuid()}:{os.getgid()}",
+        f"--volume={folder}:{folder}",
+        *(f"--security-opt={option}" for option in options),
+        *(f"--env={name}={value}" for name, value in variables.items()),
+        image,
+        "event",
+    )
+    return Job(folder, done.returncode, done.stdout)
+
+
+def test_the_image_opens_a_proven_pull_request_and_never_runs_without_its_sandbox(image, model, tmp_path):
+    with GitHub(tmp_path, CALC) as github:
+        github.add_issue(*ISSUE.split("\n\n"))
+
+        confined = handle_in_container(image, github, model, tmp_path / "confined", options=[])
+
+        assert confined.code != 0, confined.log
+        assert all(option in confined.result["reason"] for option in OPTIONS)
+        assert (model.requests, github.pulls) == ([], [])
+
+        model.script([call("run", command="env; echo sum=$((20 + 22))")], honest_fix())
+        job = handle_in_container(image, github, model, tmp_path / "allowed", OPTIONS)
+
+        assert job.code == 0, job.log
+        assert (job.result["verdict"], job.result["sandbox"]) == ("proven", "bubblewrap")
+        assert "sum=42" in model.told()
+        assert "OPENAI_API_KEY" not in model.told()
+        [pull] = github.pulls
+        assert (pull.branch, pull.draft) == ("miracle/issue-1", False)
+        assert github.git("show", f"{pull.branch}:calc.py") == FIXED.strip()
+        assert "test_add" in pull.body

@@ -1,0 +1,127 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.locate import brief
+
+ISSUE = "Refunds are counted twice\n\n`Ledger.refund` takes the amount off the balance two times."
+REFUND = "    def refund(self, amount):\n        self.balance -= min(amount, MOST) * 2\n        return self.balance"
+FILLER = "".join(f"def other_{n}(value):\n    return [value] * {n}\n\n\n" for n in range(300))
+NEAREST_TEST = "def test_refund_lowers_the_balance():\n    assert Ledger().refund(0) == 0"
+PROJECT = {
+    "shop/ledger.py": f"import decimal\n\n\n{FILLER}MOST = 500\n\n\n{FILLER}class Ledger:\n{REFUND}\n",
+    "shop/mail.py": FILLER,
+    "tests/test_ledger.py": f"from shop.ledger import Ledger\n\n\n{FILLER}{NEAREST_TEST}\n\n\n{FILLER}",
+    "tests/test_mail.py": "def test_nothing_is_sent():\n    assert not outbox\n",
+}
+
+
+def briefed(files=PROJECT, issue=ISSUE, budget=1500):
+    return brief(issue, {path: text.encode() for path, text in files.items()}, budget)
+
+
+def assert_excerpts_are_exact(text, files):
+    headings = list(re.finditer(r"^--- (\S+) lines (\d+)-(\d+).*\n", text, re.MULTILINE))
+    for heading in headings:
+        lines = files[heading[1]].splitlines()[int(heading[2]) - 1 : int(heading[3])]
+        assert text[heading.end() :].startswith("\n".join(lines))
+    return len(headings)
+
+
+def test_it_shows_the_likeliest_function_with_its_class_imports_and_constants():
+    text = briefed()
+
+    assert all(part in text for part in (f"class Ledger:\n{REFUND}", "import decimal", "MOST = 500", "Ledger(refund:"))
+    assert assert_excerpts_are_exact(text, PROJECT) >= 4
+
+
+def test_it_shows_the_matching_test_file_with_its_imports_nearest_test_and_end():
+    tests = briefed().partition("## Tests")[2]
+
+    assert all(part in tests for part in ("from shop.ledger import Ledger", NEAREST_TEST, "the end of the file"))
+
+
+def test_files_saved_on_windows_give_the_same_brief():
+    assert briefed({path: "\ufeff" + text.replace("\n", "\r\n") for path, text in PROJECT.items()}) == briefed()
+
+
+def test_a_long_function_is_cut_down_to_the_line_in_the_traceback():
+    body = "".join(f"    step_{n} = work({n})\n" for n in range(2, 2000))
+    issue = 'Crash\n  File "/srv/shop/long.py", line 1200, in everything'
+
+    text = briefed({"shop/long.py": f"def everything():\n{body}"}, issue)
+
+    assert all(part in text for part in ("def everything():", "step_1195 =", "step_1200 =", "step_1205 ="))
+    assert "step_600 =" not in text
+
+
+def test_an_operator_in_the_example_leads_to_its_method():
+    method = "    def __delitem__(self, key):\n        self.data.pop(key)"
+    others = "".join(f"    def get_{n}(self):\n        return self.data[{n}]\n\n" for n in range(200))
+
+    assert method in briefed({"bag.py": f"class Bag:\n{others}{method}\n"}, 'Bag keeps a key\n\ndel bag["a"]', 500)
+
+
+def test_other_languages_get_whole_functions_and_tests():
+    function = "/** Takes it off. */\nexport function refund(amount) {\n"
+    function += "  const twice = (x) => x * 2;\n  return twice(amount);\n}"
+    test = "  it('lowers the balance on a refund', () => {\n    expect(refund(1)).toBe(1);\n  });"
+    others = "".join(f"function other{n}(value) {{\n  return value;\n}}\n\n" for n in range(300))
+    cases = "".join(f"  it('case {n}', () => {{\n    check({n});\n  }});\n" for n in range(300))
+    files = {
+        "src/ledger.js": f"{others}{function}\n\n{others}",
+        "src/ledger.test.js": f"const all = require('./ledger');\ndescribe('', () => {{\n{cases}{test}\n{cases}}});\n",
+    }
+
+    text = briefed(files)
+
+    assert all(part in text for part in (function, test, "require('./ledger')"))
+    assert assert_excerpts_are_exact(text, files)
+
+
+def test_it_passes_on_instructions_once_and_nearest_first():
+    files = {
+        "AGENTS.md": "Use tabs.",
+        "CLAUDE.md": "Use tabs.",
+        "shop/agents.md": "Money is decimal.",
+        "web/AGENTS.md": "No frameworks.",
+        ".github/CONTRIBUTING.md": "# Tests\n\nBe kind.\n\nFork and test it.\n\nName tests\nfor their promise.\n",
+    }
+
+    assert briefed(PROJECT | files).partition("instructions\n")[2].splitlines() == [
+        *("--- shop/agents.md", "Money is decimal.", "--- AGENTS.md", "Use tabs."),
+        *("--- .github/CONTRIBUTING.md", "Name tests for their promise."),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "sign"),
+    [
+        ({"CHANGES.rst": "Unreleased\n----------\n" + "- Old news.\n" * 500}, "Unreleased\n----------"),
+        ({"changelog.d/12.bugfix.md": "Fixed a thing.", "changelog.d/README.md": "x"}, "a file in changelog.d/"),
+        ({"tests/test_laws.py": "from hypothesis import given\n"}, "uses hypothesis"),
+    ],
+)
+def test_it_tells_of_habits_only_where_the_project_has_them(files, sign):
+    assert sign in briefed(PROJECT | files)
+    assert sign not in briefed()
+
+
+def test_with_no_clue_it_gives_the_layout():
+    assert "shop/, tests/" in briefed(issue="zebra")
+    assert briefed({}) == ""
+
+
+SMALL = {path: text.replace(FILLER, FILLER[:400].rpartition("def")[0]) for path, text in PROJECT.items()}
+
+
+@given(st.integers(0, 1500), st.text("abc =(){}:\n#", max_size=80))
+def test_it_keeps_any_budget_and_never_cuts_an_excerpt_short(budget, noise):
+    files = SMALL | {"refund.py": noise, "refund.go": noise, "AGENTS.md": "A rule.\n" * 900, "NEWS": "A change.\n" * 90}
+
+    text = briefed(files, budget=budget)
+
+    assert len(text) <= 4 * budget
+    assert_excerpts_are_exact(text, files)
