@@ -44,6 +44,11 @@ def host_arguments(toolchain: Sequence[Path], scratch: Path, environ: Mapping[st
     empty = _stored(scratch, "")
     for file in [*_login_files([*toolchain, Path("/usr"), Path("/usr/local")]), *_closed_files(etc)]:
         yield from ("--ro-bind", str(empty), str(file))
+    # pyenv rewrites its shims after each `pip install`, and would fail the command on finding them read-only.
+    (idle := _stored(scratch, "#!/bin/sh\n")).chmod(0o755)
+    for file in (folder / name for folder in toolchain for name in ("pyenv-rehash", "libexec/pyenv-rehash")):
+        if stat.S_ISREG(_mode(file)):
+            yield from ("--ro-bind", str(idle), str(file))
 
 
 def _login_files(installations: Iterable[Path]) -> Iterator[Path]:

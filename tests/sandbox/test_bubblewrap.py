@@ -117,6 +117,14 @@ def test_links_in_the_repository_cannot_ask_for_the_hosts_files(enter, home, cal
     assert "made-up-secret" in enter("none").run(f"cat {home}/vault/*/*").output
 
 
+def test_pyenv_does_not_fail_an_install_over_its_read_only_shims(enter, home, add_to_path):
+    program(home / ".pyenv/libexec/pyenv-rehash", f"touch {home}/.pyenv/shims/new")
+    program(home / ".pyenv/shims/pip", f"echo installed && {home}/.pyenv/libexec/pyenv-rehash")
+    add_to_path(home / ".pyenv/shims")
+
+    assert enter("bubblewrap").says("pip install six") == "installed"
+
+
 def test_logins_inside_an_installation_are_covered(enter, home, add_to_path):
     make_environment(home / "shop")
     write_files(home / "shop", {"pip.conf": "made-up-secret"})

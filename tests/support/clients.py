@@ -17,4 +17,4 @@ else:
 
 def call_on(address, size=0):
     """Prints the answer from a socket file or a (host, port), or `unreachable`."""
-    return f"python3 -c {shlex.quote(_CLIENT.format(address=address, size=size))}"
+    return f"python3 -Sc {shlex.quote(_CLIENT.format(address=address, size=size))}"
