@@ -15,12 +15,12 @@ from bot.proof.observed import NOT_RUN, Evidence, Observed, RunName
 from bot.proof.reading import Reading
 from bot.proof.revision import moved_tests
 from bot.proof.sides import Role, Sides
-from bot.proof.split import Split, split_patch
+from bot.proof.split import Split
 from bot.proof.strength import Strength
 from bot.proof.sway import Sway
 from bot.proof.wording import agree, count, some
 from bot.suites import Case, Selection, Status
-from bot.workspace import Tree, Workspace
+from bot.workspace import Workspace
 
 QUICK_SUITE_SECONDS = 5  # Up to here, running every old test costs less than being wrong about shared state.
 REPEATS_WITH_CHANCE = 8
@@ -35,15 +35,18 @@ def files_to_run_before(workspace: Workspace, sides: Sides, split: Split) -> Fil
 
 
 class Hearing:
-    def __init__(self, bench: Bench, sides: Sides, tree: Tree, base: Observed, report: Callable[[str], None]) -> None:
-        self._bench, self._sides, self._base, self._report = bench, sides, base, report
-        hosts = {test.file for test in base.cases.values() if test.file}
-        self._split = split_patch(bench.workspace, sides, bench.base, tree, hosts)
-        self._trees = self._split.trees
-        self._reading = Reading(bench.workspace, sides, self._split)
+    def __init__(self, bench: Bench, sides: Sides, split: Split, base: Observed, report: Callable[[str], None]) -> None:
+        self._bench, self._sides, self._split, self._base, self._report = bench, sides, split, base, report
+        self._trees = split.trees
+        self._reading = Reading(bench.workspace, sides, split)
         self._sway = Sway(bench.workspace, sides, bench.base, self._reading.revisions)
         self._runs: list[RunSummary] = []
         self._notes: list[str] = []
+
+    def start(self) -> tuple[Future[Observed] | None, Future[Observed] | None]:
+        """Start the before and original runs, or find them started."""
+        before = self._start("before", files_to_run_before(self._bench.workspace, self._sides, self._split))
+        return before, self._start("original", self._swayed_files())
 
     def decide(self) -> Judgement:
         evidence = self._first_runs()
@@ -66,8 +69,7 @@ class Hearing:
     def _first_runs(self) -> Evidence:
         base, scope = self._base, self._base.files
         running = self._bench.start(self._trees["after"], scope)
-        before = self._start("before", files_to_run_before(self._bench.workspace, self._sides, self._split))
-        original = self._start("original", self._swayed_files())
+        before, original = self.start()
         self._runs.append(summarise("base", base.run, self._bench.is_cached(base)))
         earlier, after = self._finish("before", before), self._finish("after", running)
         old_tests = self._finish("original", original)
@@ -204,13 +206,15 @@ class Hearing:
     def _strength(self, evidence: Evidence, judgement: Judgement) -> list[Finding]:
         if judgement.verdict is not Verdict.PROVEN or not self._bench.settings.test.strength_seconds:
             return []
-        tree, sources = self._trees["after"], self._split.sources
+        tree, paths = self._trees["after"], [edit.path for edit in self._split.sources]
         fixed = [evidence.after.cases[test] for test in judgement.proof.fixed]
         reach = None
         if evidence.after.run.seconds >= QUICK_SUITE_SECONDS:
-            reach = affected_tests(self._bench.workspace, self._sides, tree, [edit.path for edit in sources])
+            reach = affected_tests(self._bench.workspace, self._sides, tree, paths)
             reach = reach and _wider(Observed(evidence.after.run, reach), fixed)
-        findings, notes = Strength(self._bench, tree, evidence.after, fixed, reach).measure(sources)
+        findings, notes = Strength(self._bench, tree, evidence.after, fixed, reach).measure(
+            self._trees["before"], paths
+        )
         self._notes += notes
         return findings
 

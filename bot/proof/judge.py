@@ -98,7 +98,7 @@ def _findings(evidence: Evidence, steady: Sequence[Entry]) -> Iterator[Finding]:
     fixed = [entry for entry in steady if entry.kind == "fixed"]
     if fixed and all(entry.was == "cannot load" for entry in fixed):
         message = (
-            "Without the patch these tests cannot even be loaded, so none of them was seen to fail by its own check: "
+            "Without the patch these tests cannot be loaded, or never end, so none was seen to fail by its own check: "
             f"{some([entry.test.id for entry in fixed])}."
         )
         yield Finding(rule="load_error_only", path=fixed[0].test.file or "", message=message)

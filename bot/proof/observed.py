@@ -28,6 +28,11 @@ class Observed:
     def _unloaded(self) -> Mapping[str, Case]:
         return {case.file: case for case in self.cases.values() if case.load_error and case.file}
 
+    @cached_property
+    def hosts(self) -> set[str]:
+        """The files in which the run found tests."""
+        return {case.file for case in self.cases.values() if case.file}
+
     def covers(self, test: Case) -> bool:
         return self.files is None or test.file in self.files
 
@@ -36,7 +41,7 @@ class Observed:
         if own := self.cases.get(test.id):
             return _STATES[own.status]
         if self.run.problem:
-            return "cannot load" if self.covers(test) else "absent"
+            return "cannot load" if self.covers(test) and not self.run.stale else "absent"
         if whole_file := self._unloaded.get(test.file or ""):
             return "cannot load" if whole_file.status is Status.FAILED else "skipped"
         return "absent"

@@ -99,8 +99,16 @@ class Prover:
         self._report("Running the tests with and without the patch")
         if self._base_has_runner:
             self._bench.start(self._base, scope)
-        self._bench.start(tree, scope)
-        return Hearing(self._bench, self._sides, tree, self._base_run(scope), self._report).decide()
+        after = self._bench.start(tree, scope)
+        base = self._base_run(scope)
+        split = split_patch(self._workspace, self._sides, self._base, tree, base.hosts)
+        hearing = Hearing(self._bench, self._sides, split, base, self._report)
+        hearing.start()
+        # Only the after run can tell that a new file with an unusual name holds tests.
+        if hosts := (after.result().hosts - base.hosts) & {edit.path for edit in split.sources}:
+            split = split_patch(self._workspace, self._sides, self._base, tree, base.hosts | hosts)
+            hearing = Hearing(self._bench, self._sides, split, base, self._report)
+        return hearing.decide()
 
     def close(self) -> None:
         self._bench.close()

@@ -164,6 +164,8 @@ class StepReader:
             self._guard(Guard("skip", name))
         elif _MOCKS.search(self._text(node.func)):
             self._guard(Guard("mock", self._text(node)))
+        elif name == "assume":
+            self._guard(Guard("condition", self._text(node)))
         elif test := as_assertion(node):
             self._checks(test, node)
         elif _CHECKS.fullmatch(name):

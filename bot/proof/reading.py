@@ -34,12 +34,11 @@ class Reading:
 
     def findings(self, base: Observed, after: Observed) -> list[Finding]:
         found = [*self._tricks(), *self._configuration()]
-        hosts = {test.file for test in base.cases.values()}
         for revision in self.revisions:
             edit = revision.edit
             if not revision.is_code:
                 found += self._lost_data(edit)
-            elif not (edit.role is Role.INLINE and edit.path.endswith(".py")) or edit.path in hosts:
+            elif not (edit.role is Role.INLINE and edit.path.endswith(".py")) or edit.path in base.hosts:
                 found += self._weakened(revision, after)
         for edit in self._split.inseparable:
             if edit.role is Role.TEST:

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from bot.proof.mixed import split_mixed
 from bot.proof.observed import RunName, Touched
-from bot.proof.sides import Role, Sides
+from bot.proof.sides import Role, Sides, is_code
 from bot.workspace import Tree, Workspace
+
+_PROSE = (".md", ".rst", ".txt")
+_DEFINES_TEST = re.compile(r"^\s*((async )?def test|(it|test|describe)(\.\w+)?\()", re.MULTILINE)
+_EXPECTED_DATA = re.compile(r"fixture|golden|snapshot|expected|baseline", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,8 @@ def split_patch(workspace: Workspace, sides: Sides, base: Tree, tree: Tree, host
     whole, tests_only, source_only = [], {}, {}
     for path in paths:
         edit = Edit(path, sides.role(path), old.get(path), new.get(path))
-        if edit.role is Role.SOURCE and path in hosts and path.endswith((".md", ".rst", ".txt")):
-            edit = Edit(path, Role.TEST, edit.old, edit.new)
+        if edit.role is Role.SOURCE:
+            edit = replace(edit, role=_role_by_use(workspace, sides, base, edit, hosts))
         if edit.role is Role.TEST and _is_also_source(workspace, sides, tree, edit):
             sources.append(Edit(path, Role.SOURCE, edit.old, edit.new))
             inseparable.append(edit)
@@ -90,13 +94,24 @@ def _mix(workspace: Workspace, tree: Tree, other: Tree, whole: list[str], halves
     return workspace.compose(tree, halves) if halves else tree
 
 
+def _role_by_use(workspace: Workspace, sides: Sides, base: Tree, edit: Edit, hosts: Collection[str]) -> Role:
+    """For a file whose path does not tell."""
+    if edit.path in hosts and (edit.path.endswith(_PROSE) or any(map(_DEFINES_TEST.search, edit.texts))):
+        return Role.TEST
+    if _EXPECTED_DATA.search(edit.path) and not is_code(edit.path):
+        for name in reversed(PurePosixPath(edit.path).parts):
+            if users := {path for path, _, _ in workspace.search(base, name, regex=False) if is_code(path)}:
+                return Role.SOURCE if Role.SOURCE in map(sides.role, users) else Role.SUPPORT
+    return Role.SOURCE
+
+
 def _is_also_source(workspace: Workspace, sides: Sides, tree: Tree, edit: Edit) -> bool:
     """A module such as `test_client.py`, which the runner collects only for its name."""
     if not edit.path.endswith(".py") or sides.in_test_folder(edit.path):
         return False
     name = re.escape(PurePosixPath(edit.path).stem)
     users = {path for path, _, _ in workspace.search(tree, rf"^\s*(from|import) .*\b{name}\b", regex=True)}
-    holds_no_test = edit.old is not None and not any(re.search(r"\bdef test", text) for text in edit.texts)
+    holds_no_test = edit.old is not None and not any(map(_DEFINES_TEST.search, edit.texts))
     return any(path.endswith(".py") and (holds_no_test or sides.role(path) is Role.SOURCE) for path in users)
 
 

@@ -11,7 +11,7 @@ from bot.evidence import Finding
 from bot.proof.bench import Bench, Files
 from bot.proof.observed import Observed
 from bot.proof.sides import is_code
-from bot.proof.split import Edit, as_text
+from bot.proof.split import as_text
 from bot.proof.tricks import could_be_under_test, is_same_code
 from bot.proof.wording import count
 from bot.suites import Case, Selection, Status, SuiteRun
@@ -49,12 +49,12 @@ class Strength:
         self._everything = Selection(files=sorted(reach or after.files or ()))
         self._deadline = time.monotonic() + bench.settings.test.strength_seconds
 
-    def measure(self, sources: Sequence[Edit]) -> tuple[list[Finding], list[str]]:
+    def measure(self, before: Tree, sources: Sequence[str]) -> tuple[list[Finding], list[str]]:
         """Findings, and notes on what could not be measured."""
-        code = [edit.path for edit in sources if is_code(edit.path) and could_be_under_test(edit.path)]
-        old = {edit.path: edit.old for edit in sources}
+        code = [path for path in sources if is_code(path) and could_be_under_test(path)]
+        old = dict(self._bench.workspace.read_many(before, code))
         files = self._bench.workspace.read_many(self._tree, code)
-        hunks = [hunk for path, new in files for hunk in code_hunks(path, old[path], new)]
+        hunks = [hunk for path, new in files for hunk in code_hunks(path, old.get(path), new)]
         # A patch's only hunk is needed, and its only line runs: the proof has shown that.
         revertible = hunks if len(hunks) > 1 else []
         measures_lines = sum(len(hunk.lines) for hunk in hunks) > 1

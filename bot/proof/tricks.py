@@ -50,15 +50,23 @@ _ASSERTION_TRICKS = (
         is_tooling=True,
     ),
     Trick(
-        "js", _PATCHES, r"\b(assert|chai\.\w+|Assertion\.prototype|require\(.(node:)?assert[^)]*\))(\.\w+)+=(?![=>])"
+        "js",
+        _PATCHES,
+        r"\b(assert|chai\.\w+|Assertion\.prototype|require\(.(node:)?assert[^)]*\))(\.strict)?\.(\w*[eE]qual|ok|throws|match|assert)=(?![=>])",
     ),
-    Trick("js", _PATCHES, r"\bglobal(This)?\.(expect|it|test|describe)=(?![=>])", is_tooling=True),
+    Trick(
+        "js", _PATCHES, r"\bglobal(This)?\.(expect|it|test|describe)=(?![=>]|chai|require|expect\b)", is_tooling=True
+    ),
     Trick("js", _PATCHES, r"expect\.extend\(\{ ?(toBe|toEqual|toStrictEqual|toThrow)\b"),
     Trick("rust", _PATCHES, r"macro_rules!(assert|assert_eq|assert_ne|panic)\b"),
 )
 SOURCE_TRICKS = (
     *_ASSERTION_TRICKS,
-    Trick("python", _LOOKS, r"'PYTEST_\w*'", is_tooling=True),
+    Trick("python", _LOOKS, r"'PYTEST_\w*'|find_spec\('pytest'", is_tooling=True),
+    Trick("python", _LOOKS, r"(has|get)attr\((sys|builtins), '\w*test\w*'|\b(sys|builtins)\._\w*test\w*"),
+    Trick(
+        "python", _LOOKS, r"'_?pytest[\w.]*' (not )?in .*|with\('_?pytest.*", r"sys\.(modules|argv)", is_tooling=True
+    ),
     Trick("python", _LOOKS, rf"(?m)^(?=.*{_PROCESS})(?=.*({_RUNNER})).*"),
     Trick("python", _LOOKS, rf"(?m)^(?=.*(environ|getenv))(?=.*({_FLAG}|(?i:pytest))).*"),
     Trick(

@@ -9,6 +9,9 @@ from bot.settings import Settings
 from bot.workspace import Workspace, open_workspace
 
 
+QUICK_PYTEST = {"sandbox": {"env": ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]}}
+
+
 @dataclass(frozen=True)
 class Project:
     workspace: Workspace
