@@ -43,8 +43,13 @@ format: .venv/.dev
 # What tests use besides programs. Without npm, the tests that need its packages skip and say so.
 tools: .tools/wheels/.done $(if $(shell command -v npm),.tools/node/.done .tools/github-openapi.json)
 
+# For each Python that installs from them: the test image's, and the two that the action may pick.
+VERSION := -c 'import sys; print("%d.%d" % max(sys.version_info[:2], (3, 11)))'
 .tools/wheels/.done: requirements.txt | .venv/.runtime
-	$(BIN)/pip download --quiet --require-hashes --no-deps --only-binary :all: -r requirements.txt -d $(@D)
+	for version in $$({ echo 3.11; $(BIN)/python $(VERSION); /usr/bin/python3 $(VERSION); } 2>/dev/null | sort -u); do \
+	  $(BIN)/pip download --quiet --require-hashes --no-deps --only-binary :all: --python-version $$version \
+	    -r requirements.txt -d $(@D) || exit; \
+	done
 	touch $@
 
 .tools/node/.done: tests/support/node/package.json

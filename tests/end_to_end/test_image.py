@@ -26,6 +26,11 @@ WHEELS = ROOT / ".tools/wheels"
 OPTIONS = list(dict.fromkeys(re.findall(r"--security-opt (\w+=\w+)", (ROOT / "docs/container.md").read_text())))
 
 
+class QuietFiles(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
 def docker(*arguments, **variables):
     command = ["docker", *map(str, arguments)]
     return subprocess.run(
@@ -40,7 +45,7 @@ def image():
     if not WHEELS.is_dir():
         pytest.skip("needs .tools/wheels, which `make tools` downloads")
     tag = f"miracle-test:{uuid.uuid4().hex}"
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=WHEELS)) as wheels:
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietFiles, directory=WHEELS)) as wheels:
         threading.Thread(target=wheels.serve_forever, daemon=True).start()
         arguments = [f"BASE_IMAGE={base}", "PIP_NO_INDEX=1", f"PIP_FIND_LINKS=http://127.0.0.1:{wheels.server_port}/"]
         options = [f"--build-arg={argument}" for argument in arguments]
@@ -75,7 +80,7 @@ def test_the_image_opens_a_proven_pull_request_and_never_runs_without_its_sandbo
         confined = handle_in_container(image, github, model, tmp_path / "confined", options=[])
 
         assert confined.code != 0, confined.log
-        assert all(option in confined.result["reason"] for option in OPTIONS)
+        assert set(re.findall(r"\w+=unconfined", confined.result["reason"])) == set(OPTIONS) != set()
         assert (model.requests, github.pulls) == ([], [])
 
         model.script([call("run", command="env; echo sum=$((20 + 22))")], honest_fix())
@@ -83,8 +88,8 @@ def test_the_image_opens_a_proven_pull_request_and_never_runs_without_its_sandbo
 
         assert job.code == 0, job.log
         assert (job.result["verdict"], job.result["sandbox"]) == ("proven", "bubblewrap")
-        assert "sum=42" in model.told()
-        assert "OPENAI_API_KEY" not in model.told()
+        assert "sum=42" in model.told()[-1]
+        assert "OPENAI_API_KEY" not in model.told()[-1]
         [pull] = github.pulls
         assert (pull.branch, pull.draft) == ("miracle/issue-1", False)
         assert github.git("show", f"{pull.branch}:calc.py") == FIXED.strip()
