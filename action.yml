@@ -46,8 +46,8 @@ runs:
       run: |
         cd "$RUNNER_TEMP"
         home=$(mktemp -d "$RUNNER_TEMP/miracle-python.XXXXXX")
-        supported='import sys, ensurepip; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14))'
-        for python in /usr/bin/python3 python3 python3.{14,13,12,11} "$RUNNER_TOOL_CACHE"/Python/3.1[1-4].*/*/bin/python3 ''; do
+        supported='import sys, ensurepip; sys.exit(sys.abiflags or sys.implementation.cache_tag not in [f"cpython-3{n}" for n in range(11, 15)])'
+        for python in python3 /usr/bin/python3 python3.{14,13,12,11} "$RUNNER_TOOL_CACHE"/Python/3.1[1-4].*/*/bin/python3 ''; do
           if [ -z "$python" ]; then
             echo "::error title=Miracle::Miracle needs Python 3.11 to 3.14 with venv. Add an actions/setup-python step with 'update-environment: false' before it."
             exit 2

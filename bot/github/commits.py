@@ -10,7 +10,7 @@ from bot.result import Result
 _TRAILER = "Miracle-Request"
 _JOINER = "\u2060"  # Unseen, and GitHub reads no mention, reference, trailer or `[skip ci]` across it.
 _LIVE = re.compile(
-    r"@|#(?=\d)|GH-(?=\d)|:(?=//)|/(?=(issues|pull)/\d)|-(?=(by|checks):)|<(?=!--)|\[(?=(skip|no|ci|actions) )",
+    r"@|#(?=\d)|GH-(?=\d)|:(?=//)|(issues|pull)/(?=\d)|-(?=(by|checks):)|<(?=!--)|\[(?=(skip|no|ci|actions) )",
     re.IGNORECASE,
 )
 

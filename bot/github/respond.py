@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from bot.errors import SetupError
 from bot.github.access import may_ask, reached_cap, timestamp
 from bot.github.api import Api
+from bot.github.branch import branch_name
 from bot.github.endings import Ending, failure, hurry_if_cancelled, store_and_tell, tell
 from bot.github.fixing import Fix, catch_up, decide_fix, make_fix
 from bot.github.handover import hand_over, take_over
@@ -16,7 +17,7 @@ from bot.github.publishing import check_patch, publish
 from bot.github.records import Issue
 from bot.github.replies import answer_simple_orders
 from bot.github.session import Session
-from bot.github.state import read_state
+from bot.github.state import read_state, state_ref
 from bot.github.thread import Thread
 from bot.github.transport import Transport
 from bot.github.trigger import Skip, Trigger
@@ -30,6 +31,7 @@ def respond(session: Session, trigger: Trigger) -> Ending:
         if reason := reason_not_to_run(session, trigger.pull):
             raise SetupError(reason)
         return verify_pull(session, trigger.pull, session.job())
+    session.look_ahead(f"refs/heads/{branch_name(trigger.number)}", state_ref(trigger.number))
     if trigger.label is not None and trigger.label.casefold() != session.triggers.label.casefold():
         raise Skip(f"The label `{trigger.label}` is not `{session.settings.triggers.label}`.")
     thread = Thread(_connect(session), trigger.number, session.runner.secrets)

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -28,6 +28,11 @@ class Session:
     @cached_property
     def default_branch(self) -> str:
         return text(self.runner.payload, "repository.default_branch") or self.clone.default_branch()
+
+    def look_ahead(self, *refs: str) -> None:
+        """One request in place of one for each ref. If it fails, whoever needs a ref tries again and says so."""
+        with suppress(MiracleError):
+            self.clone.look(f"refs/heads/{self.default_branch}", *refs)
 
     def branch_tip(self, branch: str) -> str:
         tip = self.clone.fetch(f"refs/heads/{branch}")

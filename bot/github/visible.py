@@ -30,7 +30,7 @@ def visible_lines(markdown: str) -> Iterator[tuple[str, bool]]:
             fence = ""
             fences_are_plain &= line.startswith(("`", "~"))
         elif not fence and not in_comment and (opening := _FENCE.match(line)):
-            fence, in_code = opening["mark"], True
+            fence, in_code = " " * len(opening["indent"].expandtabs(4)) + opening["mark"], True
             fences_are_plain &= not opening["indent"]
         if not (in_code and fences_are_plain):
             line, in_comment = _without_comments(line, in_comment, closes_later=number < last_close)
@@ -40,7 +40,9 @@ def visible_lines(markdown: str) -> Iterator[tuple[str, bool]]:
 
 
 def _closes(fence: str, line: str) -> bool:
-    return line.strip(" \t").startswith(fence) and not line.strip(" \t").strip(fence[0])
+    """`fence` is the opening mark, with its indentation."""
+    mark, deepest = fence.lstrip(), fence.count(" ") + 3
+    return bool(re.fullmatch(rf" {{0,{deepest}}}{mark}+ *", line.expandtabs(4)))
 
 
 def _without_comments(line: str, in_comment: bool, *, closes_later: bool) -> tuple[str, bool]:

@@ -1,0 +1,202 @@
+import time
+
+import pytest
+
+from tests.support.github_events import commented, labelled
+from tests.support.github_http import Fault
+from tests.support.github_project import FIX_FILES, chore, fix, give_up, write
+from tests.support.model import Fault as ModelFault
+
+BRANCH = "miracle/issue-1"
+ROOT = "/repos/acme/calc"
+# The whole of an ordinary fix. The first test fails when this list is out of date.
+CALLS = [
+    "GET git-upload-pack",
+    "POST git-upload-pack",
+    f"GET {ROOT}/issues/1/comments",
+    f"GET {ROOT}/collaborators/maria/permission",
+    f"POST {ROOT}/issues/comments/1001/reactions",
+    f"GET {ROOT}/issues/comments",
+    f"POST {ROOT}/issues/1/comments",
+    "GET git-upload-pack",
+    "POST git-upload-pack",
+    "GET git-receive-pack",
+    "POST git-receive-pack",
+    f"POST {ROOT}/pulls",
+    f"PATCH {ROOT}/issues/comments/1002",
+]
+SECONDARY_LIMIT = Fault(403, "You have exceeded a secondary rate limit.", {"Retry-After": "7"})
+PASSING_FAULTS = {"502": Fault(502, html=True), "lost reply": Fault(0, lands=True), "rate limit": SECONDARY_LIMIT}
+MODEL_FAULTS = {
+    "401": ModelFault(401, code="invalid_api_key", forever=True),
+    "429": ModelFault(429, forever=True),
+    "500": ModelFault(500, forever=True),
+    "garbage": ModelFault(200, body="<html>", forever=True),
+    "dropped": ModelFault(0, forever=True),
+    "stall": ModelFault(500, stall=5, forever=True),
+}
+
+
+def assert_delivered_once(github):
+    [pull] = github.pulls
+    assert github.branches == [BRANCH]
+    assert github.git("rev-list", "--count", f"trunk..{BRANCH}") == "1"
+    assert github.changed("trunk", BRANCH) == sorted(FIX_FILES)
+    assert "Proven" in pull.body
+    assert len(github.posts()) == 1
+    assert "Proven" in github.status()
+
+
+def assert_truthful(github, job):
+    if job.code == 0:
+        assert_delivered_once(github)
+        return
+    assert job.outputs["outcome"] == "error"
+    assert "bug" not in job.result["reason"]
+    assert "GitHub" in job.summary or "git" in job.summary
+    assert "::error title=Miracle::" in job.log
+
+
+def test_the_sweep_covers_every_call_of_a_run(github, model, run):
+    model.script(fix())
+
+    run(commented(github, "/miracle fix"))
+
+    assert github.calls == CALLS
+
+
+@pytest.mark.parametrize("fault", PASSING_FAULTS)
+@pytest.mark.parametrize("position", range(len(CALLS)))
+def test_one_passing_fault_at_any_call_does_not_end_the_run(github, model, run, position, fault):
+    # GitHub's git server has no such header, and says 429.
+    chosen = Fault(429) if fault == "rate limit" and " git-" in CALLS[position] else PASSING_FAULTS[fault]
+    github.fault = lambda index, call: chosen if index == position else None
+    model.script(fix())
+
+    assert run(commented(github, "/miracle fix")).ending == (0, "patched")
+    assert_delivered_once(github)
+
+
+@pytest.mark.parametrize("position", range(len(CALLS)))
+def test_an_outage_from_any_call_on_is_told_and_running_again_converges(github, model, run, position):
+    event = commented(github, "/miracle fix")
+    github.fault = lambda index, call: Fault(503, lands=index == position) if index >= position else None
+    model.script(fix())
+
+    job = run(event)
+
+    assert job.code != 0
+    assert_truthful(github, job)
+    github.fault = lambda index, call: None
+    model.script(fix())
+    assert run(event).code == 0
+    assert_delivered_once(github)
+
+
+@pytest.mark.parametrize("broken", ["POST git-receive-pack", f"POST {ROOT}/pulls"])
+def test_a_write_that_keeps_failing_is_told_on_the_issue_and_a_new_command_converges(github, model, run, broken):
+    github.fault = lambda index, call: Fault(500) if call == broken else None
+    model.script(fix(), fix())
+
+    assert run(labelled(github)).ending == (1, "error")
+    assert "Try again later" in github.status()
+
+    github.fault = lambda index, call: None
+    run(commented(github, "/miracle fix"))
+    assert_delivered_once(github)
+
+
+@pytest.mark.parametrize("fault", MODEL_FAULTS)
+@pytest.mark.parametrize("position", range(2))
+def test_a_lasting_fault_at_any_model_call_is_told_and_no_reply_is_paid_for_twice(
+    github, model, run, configure, monkeypatch, position, fault
+):
+    monkeypatch.setattr("bot.llm.endpoint.MAX_TRIES", 2)
+    if fault == "stall":
+        configure("model: {timeout: 0.2}")
+    replies = [fix()[:3], fix()[3:]]
+    model.script(*replies[:position], MODEL_FAULTS[fault])
+
+    assert run(labelled(github)).code != 0
+    assert "Error" in github.status()
+    assert not github.branches
+
+    model.script(*replies[position:])
+    run(commented(github, "/miracle fix"))
+    assert_delivered_once(github)
+
+
+@pytest.mark.parametrize(
+    ("fault", "seconds"),
+    [
+        (lambda: SECONDARY_LIMIT, 7),
+        (lambda: Fault(429), 60),
+        (
+            lambda: Fault(
+                403, "API rate limit", {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 90}
+            ),
+            90,
+        ),
+    ],
+)
+def test_a_rate_limit_is_waited_out_for_as_long_as_github_says(github, run, pauses, fault, seconds):
+    github.fault = lambda index, call: fault() if call.endswith("/permission") and not pauses else None
+
+    run(commented(github, "/miracle help"))
+
+    assert pauses == [pytest.approx(seconds, rel=0.1)]
+    assert len(github.posts()) == 1
+
+
+def test_a_wait_of_an_hour_is_reported_and_not_sat_through(github, run, pauses):
+    github.fault = lambda index, call: Fault(429, headers={"Retry-After": 3600}) if "/repos" in call else None
+
+    job = run(labelled(github))
+
+    assert job.ending == (1, "error")
+    assert "Try again in 60 min" in job.summary
+    assert pauses == []
+
+
+def test_a_reply_whose_answer_is_lost_is_posted_once(github, run):
+    github.fault = lambda index, call: Fault(502, lands=True) if call == f"POST {ROOT}/issues/1/comments" else None
+
+    run(commented(github, "/miracle help"))
+
+    assert len(github.posts()) == 1
+
+
+def test_a_run_does_without_every_nicety(github, model, run, pauses):
+    def is_nicety(call):
+        return call.endswith(("/reactions", "/graphql", "/events", f"{ROOT}/issues/comments"))
+
+    github.fault = lambda index, call: Fault(500) if is_nicety(call) else None
+    model.script(chore(write("NOTES", "a\n")), fix())
+    run(labelled(github))
+
+    assert run(commented(github, "/miracle fix")).ending == (0, "patched")
+    assert "Proven" in github.pulls[0].body
+    assert "did not let Miracle mark it ready" in github.status()
+    assert pauses == []
+
+
+def test_a_state_ref_that_cannot_be_pushed_ends_nothing_and_is_not_promised(github, model, run):
+    github.fault = lambda index, call: Fault(500) if "receive-pack" in call else None
+    model.script([*fix()[:3], *give_up()])
+
+    job = run(labelled(github))
+
+    assert job.ending == (0, "gave_up")
+    assert "could not be updated" in job.log
+    assert "add 2 3" in github.status()
+    assert "refs/miracle" not in github.status()
+
+
+def test_progress_is_shown_in_a_few_edits(github, model, run, monkeypatch):
+    monkeypatch.setattr("bot.github.progress.SECONDS_BETWEEN_EDITS", 0)
+    model.script(fix())
+
+    run(labelled(github))
+
+    assert any("running the tests" in version for version in github.comments[0].versions)
+    assert len(github.api_calls) <= 20
