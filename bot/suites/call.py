@@ -81,7 +81,7 @@ class Call:
 
     def no_report(self) -> NoEvidence:
         last_words = "".join(self.plain("".join(self.outputs)).strip().splitlines()[-1:])[:300]
-        if self.exit_code in NOT_FOUND:
+        if self.exit_code in NOT_FOUND or re.search(r"python[\d.]*: (No module named|can't open file)", last_words):
             return CannotStart(
                 f"The test command `{self.command}` cannot start: {last_words or 'not found'}. "
                 "Install what it needs in `setup` or before Miracle runs, or correct `test.command`."

@@ -90,6 +90,7 @@ class GoRunner(Runner):
 class _Session:
     def __init__(self, call: Call, command: str, folders: dict[str, str]) -> None:
         self._call, self._command, self._folders = call, command, folders
+        self._last_results: dict[str, Status | None] = {}
         self._files: dict[str, list[str]] = {}
         for file in call.files:
             if file.endswith("_test.go"):
@@ -103,7 +104,10 @@ class _Session:
         if call.cover:
             hits = go_profile(call.get_text("profile"))
             call.uncovered = uncovered(call, ((self._source(file), line, ran) for file, line, ran in hits))
-        return [case for name in names for case in self._cases(name, packages[name], only)]
+        cases = [case for name in names for case in self._cases(name, packages[name], only)]
+        call.exit_code = int(Status.FAILED in self._last_results.values())
+        call.note_failures(cases)
+        return cases
 
     def _source(self, file: str) -> str:
         package, name = posixpath.split(file)
@@ -123,6 +127,7 @@ class _Session:
             raise call.no_report()
         if any(name not in packages or packages[name].status is None for name in names):
             raise NoEvidence("`go test` ended before it had reported on every package.")
+        self._last_results |= {name: package.status for name, package in packages.items()}
         return packages
 
     def _cases(self, name: str, package: Package, only: Sequence[str]) -> Iterator[Case]:

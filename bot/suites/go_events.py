@@ -24,6 +24,7 @@ class Package:
     tests: dict[str, Test] = field(default_factory=dict)
     output: list[str] = field(default_factory=list)
     timed_out: bool = False
+    closed: bool = False
     completed: bool = False  # The test program came to its own last line, so no panic or exit cut it short.
 
     def running(self) -> list[str]:
@@ -54,7 +55,9 @@ def read_events(text: str) -> tuple[dict[str, Package], str]:
 def _note(package: Package, event: dict[str, str]) -> None:
     action, output = event["Action"], event.get("Output", "")
     package.timed_out |= output.startswith("panic: test timed out")
-    if "Test" not in event:
+    # After a test that exits, Go gives the package's own result the name of that test.
+    package.closed |= bool(re.match(rf"(ok  |FAIL)\t{re.escape(event['Package'])}\s", output))
+    if "Test" not in event or package.closed:
         package.status = _ENDINGS.get(action, package.status)
         package.completed |= output in ("PASS\n", "FAIL\n")
         package.output.append(output)

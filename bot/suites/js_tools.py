@@ -157,7 +157,8 @@ def _file_cases(call: Call, result: dict[str, Any], separator: str) -> Iterator[
         statuses.add(status)
         message = clip("\n".join(filter(None, test.get("failureMessages") or ())))
         retried = status == Status.PASSED and (bool(message) or (test.get("invocations") or 1) > 1)
-        yield Case(f"{label}::{separator.join(titles)}", status, message, file, False, retried, " ".join(titles))
+        name = f"{label}::{separator.join(titles)}" if any(titles) else label
+        yield Case(name, status, message, file, False, retried, " ".join(titles))
     if result["status"] == "failed" and Status.FAILED not in statuses:
         message = clip(result.get("message") or "The file failed outside its tests.")
         yield Case(label, Status.FAILED, message, file, load_error=Status.PASSED not in statuses)
@@ -170,17 +171,22 @@ def _read_vitest(call: Call) -> list[Case]:
     return _read_results(call, " > ")
 
 
+def _read_ours(call: Call) -> list[Case]:
+    """Our reporters see failures that the runner's exit code leaves out."""
+    call.note_failures(cases := _read_results(call))
+    return cases
+
+
 def _read_mocha(call: Call) -> list[Case]:
     if call.get("report.json") is None and "No test files found" in "".join(call.outputs):
         call.exit_code = 0
         return []
-    call.note_failures(cases := _read_results(call))
-    return cases
+    return _read_ours(call)
 
 
 TOOLS = {
     "jest": Tool(_jest_words, _read_results),
     "vitest": Tool(_vitest_words, _read_vitest),
     "mocha": Tool(_mocha_words, _read_mocha),
-    "node": Tool(_node_words, _read_results),
+    "node": Tool(_node_words, _read_ours),
 }

@@ -18,10 +18,8 @@ _CHUNK = 2**16
 _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]{0,80}encoding=[\"']([\w.-]+)")
 _DOCTYPE = re.compile(r"(?:\s|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE", re.DOTALL)
 # Runners copy what tests print into their reports, colour codes and all, and XML forbids it even when escaped.
-_ILLEGAL = re.compile(
-    r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff\ud800-\udfff]"
-    r"|&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?i:[0-8bcef]|1[\da-f]|d[89a-f][\da-f]{2}|fff[ef]));"
-)
+_ILLEGAL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff\ud800-\udfff]")
+_REFERENCE = re.compile(r"&#(?:0*(\d{1,5})|x0*([\da-fA-F]{1,4}));", re.ASCII)
 _METHOD_NAME = re.compile(r"\w+(\(\))?|Test\S+")
 _SCRIPT_FILE = re.compile(r"\.[cm]?[jt]sx?$")
 _LOAD_MESSAGES = {"collection failure", "collection skipped"}
@@ -56,7 +54,7 @@ def read_report(content: bytes) -> list[Entry]:
     declared = _DECLARED_ENCODING.match(content)
     try:
         text = content.decode(declared[1].decode() if declared else json.detect_encoding(content), "replace")
-        text = _ILLEGAL.sub("\ufffd", text).lstrip()
+        text = _REFERENCE.sub(_if_legal, _ILLEGAL.sub("\ufffd", text)).lstrip()
         if _DOCTYPE.match(text):
             raise NoEvidence("The test report has a DOCTYPE, which can expand without limit, so it was not read.")
         return list(_entries(text))
@@ -95,6 +93,11 @@ def merge_attempts(entries: Iterable[Entry], *, by_pytest: bool = False) -> list
             cases.append(case)
         latest[key] = (index, entry)
     return cases
+
+
+def _if_legal(reference: re.Match[str]) -> str:
+    code = int(reference[1]) if reference[1] else int(reference[2], 16)
+    return "\ufffd" if _ILLEGAL.match(chr(code)) else reference[0]
 
 
 def _is_retry(earlier: Entry, entry: Entry) -> bool:

@@ -1,5 +1,6 @@
 """Whether a change to a manifest alters what is installed or built, or only settings that are read afresh."""
 
+import ast
 import configparser
 import json
 import tomllib
@@ -12,7 +13,10 @@ _BUILD_TOOLS = (
     *("maturin", "scikit-build", "meson-python", "pixi", "mypyc", "cython"),
 )
 _PROJECT_KEYS = ("name", "dependencies", "optional-dependencies", "dynamic", "scripts", "gui-scripts", "entry-points")
-_DESCRIPTIVE = ("version", "description", "authors", "maintainers", "classifiers", "keywords", "readme", "urls")
+_DESCRIPTIVE = (
+    *("version", "description", "long_description", "readme", "classifiers", "keywords", "license"),
+    *("author", "author_email", "authors", "maintainers", "url", "urls", "project_urls"),
+)
 _PACKAGE_KEYS = (
     *("dependencies", "devDependencies", "peerDependencies", "optionalDependencies"),
     *("overrides", "resolutions", "pnpm", "workspaces", "packageManager"),
@@ -27,7 +31,7 @@ def changes_build(path: str, old: bytes | None, new: bytes | None) -> bool:
         return old != new
     try:
         before, after = (essence((content or b"").decode("utf-8-sig")) for content in (old, new))
-    except (ValueError, AttributeError, TypeError, RecursionError, configparser.Error):
+    except (ValueError, AttributeError, TypeError, SyntaxError, RecursionError, configparser.Error):
         return old != new
     return bool(before != after)
 
@@ -58,6 +62,29 @@ def _package_json(text: str) -> object:
     return _only(data, _PACKAGE_KEYS), scripts
 
 
+def _setup_py(text: str) -> object:
+    module = ast.parse(text)
+    for node in ast.walk(module):
+        if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "setup":
+            node.keywords = [keyword for keyword in node.keywords if keyword.arg not in _DESCRIPTIVE]
+    return ast.dump(module)
+
+
+def _npm_lock(text: str) -> object:
+    data = json.loads(text or "{}")
+    for own in (data, data.get("packages", {}).get("", {})):
+        own.pop("version", None)
+    return data
+
+
+def _uv_lock(text: str) -> object:
+    data = tomllib.loads(text)
+    for package in data.get("package", ()):
+        if _only(package.get("source", {}), ("editable", "virtual")):
+            package.pop("version", None)
+    return data
+
+
 def _requirements(text: str) -> object:
     return {f" {line}".partition(" #")[0].strip() for line in text.splitlines()} - {""}
 
@@ -65,5 +92,8 @@ def _requirements(text: str) -> object:
 _ESSENCE: dict[str, Callable[[str], object]] = {
     "pyproject.toml": _pyproject,
     "setup.cfg": _setup_cfg,
+    "setup.py": _setup_py,
+    "uv.lock": _uv_lock,
     "package.json": _package_json,
+    "package-lock.json": _npm_lock,
 }

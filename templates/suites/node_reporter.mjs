@@ -1,10 +1,23 @@
 // A reporter for `node --test` that writes jest's JSON format. Node's own JUnit does not say which file a test is in.
+import fs from "node:fs";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
+
+const WAITING = { "test:enqueue": 1, "test:pass": -1, "test:fail": -1 };
 
 function describeError(error) {
   const cause = error?.cause ?? error;
   return String(cause?.stack ?? cause?.message ?? cause);
+}
+
+// A file that passes with no test of its own is a plain script of assertions, a helper, or one that exited early.
+function passedWhole(result) {
+  const source = fs.readFileSync(result.name, "utf8");
+  if (source.includes("node:test")) {
+    if (/^(await )?(it|test|describe|suite)\(/m.test(source)) result.waiting += 1;
+  } else if (/^assert\b/m.test(source)) {
+    result.assertionResults.push({ title: "", ancestorTitles: [], status: "passed" });
+  }
 }
 
 export default async function* report(events) {
@@ -13,16 +26,20 @@ export default async function* report(events) {
   for await (const { type, data } of events) {
     if (!data?.file) continue;
     const file = data.file.startsWith("file:") ? fileURLToPath(data.file) : data.file;
-    if (!results.has(file)) results.set(file, { name: file, status: "passed", message: "", assertionResults: [] });
+    if (!results.has(file)) {
+      results.set(file, { name: file, status: "passed", message: "", assertionResults: [], waiting: 0 });
+    }
     const result = results.get(file);
     if (type === "test:stderr") result.message = (result.message + data.message).slice(-4000);
     if (type === "test:start") titles.splice(data.nesting, Infinity, data.name);
+    // Node reports a file as a test when it has none of its own, or fails outside them.
+    const isFile = data.nesting === 0 && path.resolve(data.name ?? "") === file;
+    if (data.nesting === 0 && !isFile) result.waiting += WAITING[type] ?? 0;
     if (type !== "test:pass" && type !== "test:fail") continue;
 
     const failed = type === "test:fail";
     const message = failed ? describeError(data.details.error) : "";
-    // Node reports a file as a test when it has none of its own, or fails outside them.
-    const isFile = data.nesting === 0 && path.resolve(data.name) === file;
+    if (isFile && !failed) passedWhole(result);
     if (isFile || data.details.type === "suite") {
       if (failed) Object.assign(result, { status: "failed", message: `${result.message}\n${message}` });
       continue;
@@ -33,6 +50,11 @@ export default async function* report(events) {
       status: data.skip || data.todo ? "skipped" : failed ? "failed" : "passed",
       failureMessages: [message],
     });
+  }
+  for (const result of results.values()) {
+    if (result.waiting > 0 && result.status === "passed") {
+      Object.assign(result, { status: "failed", message: "The file ended before all of its tests had run." });
+    }
   }
   yield JSON.stringify({ testResults: [...results.values()] });
 }

@@ -196,6 +196,7 @@ _POM = """\
   <properties>
     <maven.compiler.source>11</maven.compiler.source>
     <maven.compiler.target>11</maven.compiler.target>
+    <forkCount>0</forkCount>
   </properties>
   <dependencies>
     <dependency>
