@@ -20,7 +20,10 @@ _JSON_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
 _TEMPLATE_TAG = re.compile(rb"(?<!\$)\{\{|\{%|<%")
 # Where files are broken on purpose, or are only completed later.
-_SAMPLE_PATH = re.compile(r"\{\{|(^|/)(fixtures?|__fixtures__|testdata|test_data)/|(^|/)tests?/(.*/)?(data|invalid)/")
+_SAMPLE_PATH = re.compile(
+    r"\{\{|(^|/)(fixtures?|__fixtures__|testdata|test_data)/"
+    r"|(^|/)tests?/(.*/)?(data/|errors?/|(?!test_)[^/]*(invalid|broken|malformed))"
+)
 
 
 def syntax_error(path: str, content: bytes) -> str | None:

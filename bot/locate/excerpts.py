@@ -42,7 +42,7 @@ def rank_blocks(clues: Clues, sources: Mapping[Source, float]) -> list[Candidate
     for i, (source, block) in enumerate(blocks):
         named = min(clues.names.get(block.name.strip("_"), 0), 1) / namesakes[block.name]
         pointed_at = max(_lines_pointed_at(clues, source, block).values(), default=0)
-        neighbours = best_in_class[source.path, block.owner]
+        neighbours = best_in_class[source.path, block.owner] if block.owner else by_body[i]
         score = by_body[i] + pointed_at + (by_title[i] + named + neighbours) / 2
         weight = 2 if _defines_operator(clues, source, block) else _substance(block)
         candidates.append(Candidate(source, block, score * weight * sources[source] ** 0.5))
@@ -68,7 +68,7 @@ def choose_lines(clues: Clues, candidates: Sequence[Candidate], budget: int) -> 
         if left < budget / 20 or candidate.score <= candidates[0].score / 3:
             break
         source, block = candidate.source, candidate.block
-        lines = shortened(clues, source, block, min(left, budget // (4 if chosen else 2)))
+        lines = shortened(clues, source, block, min(left, budget // (5 if chosen else 3)))
         if lines and place < _BEST_FEW:
             lines |= _constants_used(source, lines, budget // 15)
         if lines and not chosen:

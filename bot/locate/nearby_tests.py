@@ -1,5 +1,6 @@
 """The test file where a new test belongs, and enough of it to write one in the same style."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +11,7 @@ from bot.locate.kinds import Kind, has_test_name, is_code, kind_of, module_parts
 from bot.locate.ranking import Ranked
 from bot.locate.words import scaled, terms_in
 
+_A_TEST = re.compile(rb"def test|func Test|@Test|#\[test|\b(it|test)[( ]['\"`]")
 _NOT_A_SUBJECT = frozenset({"test", "spec", "src", "lib"})
 
 
@@ -17,6 +19,7 @@ def rank_tests(files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Seq
     """By their own match with the issue, and by being named after the files with the likeliest code."""
     tests = [path for path in files if kind_of(path) is Kind.TEST and is_code(path) and files[path].strip()]
     tests = list(filter(has_test_name, tests)) or tests
+    tests = [path for path in tests if _A_TEST.search(files[path])] or tests
     own = {each.path: each.score for each in ranked}
     matching = scaled({path: own.get(path, 0) for path in tests})
     weights: dict[str, float] = defaultdict(float)

@@ -9,6 +9,7 @@ from bot.guard import syntax_error
     ("path", "content"),
     [
         ("a.py", b"x = 1\ndef f(:\n"),
+        ("tests/test_invalid_keys.py", b"x = 1\ndef f(:\n"),
         ("A.PY", b"if x:\r\npass\r\n"),
         ("package.json", b'{"a": 1,\n "b" 2}'),
         ("tsconfig.json", b'{ // options\n "a" 1}'),
@@ -33,6 +34,7 @@ def test_an_error_names_its_line(path, content):
         ("chart/deploy.yaml", b"{{- if .Values.on }}\na: {{ .b }}: c\n{{- end }}\n"),
         ("{{cookiecutter.name}}/a.py", b"import {{ name }}\n"),
         ("tests/fixtures/broken.json", b"{"),
+        ("tests/cases/invalid_key.toml", b"a"),
         ("notes.md", b"def f(:"),
     ],
 )
