@@ -42,6 +42,7 @@ class Call:
     ) -> None:
         self.project, self.site, self.selection = project, site, selection
         self.timeout, self.patience, self.cover = timeout, patience, cover
+        self.short_patience = min(patience, timeout / 4)  # Where it may take two waits to see which test hangs.
         self.started = time.monotonic()
         self.inside = sandbox.inside(site)
         self.outputs: list[str] = []

@@ -112,8 +112,8 @@ def _to_the_end(call: Call, command: str, target: Target, only: list[str]) -> li
     """Only on one thread does the output show which test ended the program, or hangs."""
     results: dict[str, Status] = {}
     messages: dict[str, str] = {}
-    # Finding a hang takes two waits. Doctests are compiled as they run, and cannot be passed over by name.
-    limit = call.timeout if target.kind == "doc" else min(call.patience, call.timeout / 4)
+    # Doctests are compiled as they run, and cannot be passed over by name.
+    limit = call.timeout if target.kind == "doc" else call.short_patience
     alone = False
     while True:
         printed, finished = _run_once(call, command, [*only, *(f"--skip={name}" for name in results)], alone, limit)

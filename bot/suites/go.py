@@ -118,7 +118,7 @@ class _Session:
         selection = quote(f"-run=^({'|'.join(only)})$") if only else ""
         count = "" if "-count" in self._command else "-count=1"
         call.shell(
-            f"{self._command} -json -failfast=false {count} -timeout={call.patience:f}s {flags} {selection} "
+            f"{self._command} -json -failfast=false {count} -timeout={call.short_patience:f}s {flags} {selection} "
             f"{' '.join(map(quote, names))} > {quote(call.scratch('events'))}"
         )
         packages, printed = read_events(call.get_text("events"))
@@ -162,7 +162,7 @@ class _Session:
         top = {name: test for name, test in package.tests.items() if "/" not in name}
         running = [name for name in package.running() if name in top]
         # The time limit is the package's: a test that it stops may only have started late.
-        late = package.timed_out and sum(test.seconds for test in top.values()) > self._call.patience / 5
+        late = package.timed_out and sum(test.seconds for test in top.values()) > self._call.short_patience / 5
         panicked = any(line.startswith("panic: ") for test in top.values() if test.status for line in test.output)
         to_blame = running if (alone or len(running) == 1) and not late and not panicked else []
         done = {name for name, test in top.items() if test.status or name in to_blame}
