@@ -127,4 +127,6 @@ class Api:
         return False
 
     def _pulls_from(self, branch: str, state: str) -> list[Any]:
-        return list(self.transport.pages(f"{self._root}/pulls", {"head": f"{self._owner}:{branch}", "state": state}))
+        listed = self.transport.pages(f"{self._root}/pulls", {"head": f"{self._owner}:{branch}", "state": state})
+        # Checked again, since taking the wrong one would overwrite its description.
+        return [item for item in listed if text(item, "head.ref") == branch]

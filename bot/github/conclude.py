@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from bot.evidence import REVIEW_RULES, Verdict
-from bot.github.endings import Ending, failure
+from bot.github.endings import Ending, failure, with_advice
 from bot.github.runner import Runner
 from bot.github.trigger import Skip
 from bot.result import Outcome, Result
@@ -40,7 +40,7 @@ def conclude(runner: Runner, mode: str, act: Callable[[], Ending]) -> int:
     finally:
         logger.removeHandler(job_log)
     result = ending.result
-    runner.summarise("\n\n".join(filter(None, [render_report(result), ending.note])))
+    runner.summarise(with_advice(render_report(result), ending.note))
     runner.set_outputs(result.outcome, result.verdict, result.pull_request)
     fails = result.outcome is Outcome.ERROR or (mode == "verify" and result.verdict is Verdict.FAILED)
     _annotate(runner, result, fails)

@@ -1,6 +1,7 @@
 """Telling how a run ended, and what to do next."""
 
 import logging
+import re
 from dataclasses import dataclass, replace
 
 from bot.errors import MiracleError
@@ -99,16 +100,20 @@ def _approvals_so_far(thread: Thread) -> tuple[str, ...]:
 def _comment(session: Session, thread: Thread, ending: Ending, verb: str, patch_is_kept: bool) -> str:
     result = ending.result
     patch = unpublished_patch(session, ending) if verb == "fix" else b""
-    closing = render(
-        "github/ending.md",
-        result=result,
-        note=ending.note,
-        verb=verb,
+    advice = render("github/advice.md", result=result, note=ending.note, verb=verb)
+    appendix = render(
+        "github/appendix.md",
         patch=patch.decode(errors="replace") if len(patch) <= SHOWN_PATCH_BYTES else "",
         kept_at=(state_ref(thread.number), KEPT_PATCH) if patch and patch_is_kept else None,
         run_url=session.runner.run_url,
     )
     if ending.report_is_on_pull:
-        return closing
-    room = ROOM_CHARACTERS - len(thread.ledger.marker()) - len(closing.encode())
-    return f"{render_report(result, limit=room)}\n\n{closing}"
+        return f"{advice}\n\n{appendix}".strip()
+    room = ROOM_CHARACTERS - len(f"{thread.ledger.marker()}{advice}{appendix}".encode())
+    return f"{with_advice(render_report(result, limit=room), advice)}\n\n{appendix}".strip()
+
+
+def with_advice(report: str, advice: str) -> str:
+    """The advice goes after the report's opening, before its sections and folds."""
+    opening, *details = re.split(r"\n\n(?=### |<details>)", report, maxsplit=1)
+    return "\n\n".join(filter(None, [opening, advice, *details]))

@@ -2,9 +2,9 @@
 
 import json
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from bot.github.records import MARKER
 
@@ -12,20 +12,22 @@ STATUS_MARKER = f"{MARKER}status"
 _HIDDEN = re.compile(rf"{STATUS_MARKER} (.*?) -->")
 KEPT = 500  # Of each list, so that the comment stays within GitHub's limit.
 
+Hex = Annotated[str, Field(pattern="^[0-9a-f]*$")]
+
 
 class Ledger(BaseModel, frozen=True):
     format: Literal[1] = 1
     answered: tuple[str, ...] = ()  # Keys of comments.
     unfinished: tuple[str, ...] = ()  # Taken by a run that broke off. Only running their own job again takes them up.
     runs: tuple[str, ...] = ()  # When each run that could call the model began.
-    delivered: str = ""  # The last commit that reached a pull request and was announced.
+    delivered: Hex = ""  # The last commit that reached a pull request and was announced.
 
     # The latest run.
     run: str = ""
     phase: Literal["working", "unfinished", "waiting", "out_of_budget", "done"] = "done"
-    request: str = ""  # A digest of the task's text.
-    start: str = ""  # The commit that it worked on, and the one that the proof compares against.
-    base: str = ""
+    request: Hex = ""  # A digest of the task's text.
+    start: Hex = ""  # The commit that it worked on, and the one that the proof compares against.
+    base: Hex = ""
     approved: tuple[str, ...] = ()  # Ids of approvals.
     shown: tuple[str, ...] = ()  # Ids of those that it waits for.
     too_early: tuple[str, ...] = ()  # Keys of `approve` commands written before these were shown.

@@ -54,10 +54,15 @@ def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None) -> T
 
 def screen(trigger: Trigger, read_settings: Callable[[], str]) -> None:
     """Skip a label or a bot that the settings do not even mention, without the cost of parsing them."""
+
+    def mentions(*words: str) -> bool:
+        settings = read_settings().casefold()
+        return all(word.casefold() in settings for word in words)
+
     label, sender = trigger.label, trigger.sender
-    if label is not None and label.casefold() != DEFAULT_LABEL and label.casefold() not in read_settings().casefold():
+    if label is not None and label.casefold() != DEFAULT_LABEL and not mentions("label", label):
         raise Skip(f"The label `{label}` is not Miracle's.")
-    if sender and sender.is_bot and sender.login.removesuffix("[bot]").casefold() not in read_settings().casefold():
+    if sender and sender.is_bot and not mentions("bots", sender.login.removesuffix("[bot]")):
         raise Skip(f"{sender.login} is a bot that `triggers.allowed_bots` does not list.")
 
 

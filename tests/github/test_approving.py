@@ -38,7 +38,7 @@ def test_an_approval_covers_only_what_was_shown(github, model, run, waiting):
     model.script(fix(RISKY, RISKIER))
 
     assert run(commented(github, "/miracle approve")).ending == (0, "awaiting_approval")
-    assert [approval for approval in ("tool.py", "other.py") if approval in github.status()][-1] == "other.py"
+    assert "other.py:2 adds" in github.status()
     assert not github.branches
 
 

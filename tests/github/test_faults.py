@@ -7,6 +7,7 @@ from tests.support.github_http import Fault
 from tests.support.github_project import FIX_FILES, chore, fix, give_up, write
 from tests.support.model import Fault as ModelFault
 
+pytestmark = pytest.mark.slow
 BRANCH = "miracle/issue-1"
 ROOT = "/repos/acme/calc"
 # The whole of an ordinary fix. The first test fails when this list is out of date.
@@ -47,13 +48,11 @@ def assert_delivered_once(github):
     assert "Proven" in github.status()
 
 
-def assert_truthful(github, job):
-    if job.code == 0:
-        assert_delivered_once(github)
-        return
+def assert_failed_truthfully(job):
+    assert job.code != 0
     assert job.outputs["outcome"] == "error"
     assert "bug" not in job.result["reason"]
-    assert "GitHub" in job.summary or "git" in job.summary
+    assert "GitHub failed on" in job.summary
     assert "::error title=Miracle::" in job.log
 
 
@@ -85,8 +84,7 @@ def test_an_outage_from_any_call_on_is_told_and_running_again_converges(github, 
 
     job = run(event)
 
-    assert job.code != 0
-    assert_truthful(github, job)
+    assert_failed_truthfully(job)
     github.fault = lambda index, call: None
     model.script(fix())
     assert run(event).code == 0

@@ -37,7 +37,7 @@ def test_a_skipped_event_leaves_the_same_files_as_a_run(github, run):
     names = ["log.jsonl", "patch.diff", "report.md", "result.json", "transcript.jsonl"]
     assert sorted(path.name for path in job.out.iterdir()) == names
     whole = read_outputs(job.out).model_dump(mode="json")
-    assert job.result.pop("proof").items() <= whole["proof"].items()
+    assert job.result["proof"].items() <= whole["proof"].items()
     assert all(whole[name] == value for name, value in job.result.items() if name != "proof")
 
 
