@@ -45,4 +45,4 @@ def test_a_log_line_is_no_workflow_command(text):
 def test_honest_prose_keeps_its_code_and_lists():
     page = Rendered(markdown.prose("Use `a_b * 2` when x < 3 in snake_case:\n- one\n- two\n```py\n@cache\n```"))
     assert page.tags.count("li") == 2
-    assert page.text.split() == "Use a_b * 2 when x < 3 in snake_case: one two @cache".split(" ")
+    assert " ".join(page.text.split()) == "Use a_b * 2 when x < 3 in snake_case: one two @cache"

@@ -131,6 +131,7 @@ class _Tools:
         return answer
 
     def submit_fix(self, call: calls.SubmitFix) -> str:
+        self._bench.desk.snapshot()  # Refuses files that are too large to take.
         self._work.title, self._work.summary = one_line(call.title, 120), excerpt(call.summary.strip(), 10_000)
         return "Submitted."
 

@@ -24,8 +24,9 @@ from bot.run.outputs import TRANSCRIPT
 from bot.run.states import Run, drive
 from bot.sandbox import Sandbox, open_sandbox
 from bot.task import Task
-from bot.workspace import Workspace, open_workspace
+from bot.workspace import PathError, Workspace, open_workspace
 
+COMMAND_START_SECONDS = 1  # A mistyped test command fails within this, before a request is paid for.
 _RESUMABLE = (Outcome.PATCHED, Outcome.ERROR, Outcome.OUT_OF_BUDGET, Outcome.AWAITING_APPROVAL)
 log = logging.getLogger(__name__)
 
@@ -91,13 +92,15 @@ def _run(
         try:
             prover = Prover(workspace, sandbox, job.settings, checkpoint.base, job.cache, journal.report)
             stack.enter_context(closing(prover))
-            stack.callback(sandbox.stop)  # First, so that nothing waits for a test run whose result is not needed.
+            stack.callback(workspace.stop)  # First, so that nothing waits for a copy that is no longer needed.
             if not task.plan_only:
                 prover.start_base()
             run = Run(
                 _bench(job, journal, workspace, sandbox, prover, budget, checkpoint), budget, checkpoint, task.plan_only
             )
             budget.save = lambda with_files: _save(run, job, with_files)
+            if job.settings.test.command and not task.plan_only:
+                prover.check_command(COMMAND_START_SECONDS)
             drive(run)
         except (Exception, KeyboardInterrupt) as error:
             ending = budget.out_of_time() if isinstance(error, MiracleError) and budget.seconds_left <= 0 else error
@@ -140,7 +143,8 @@ def _bench(
 
 def _save(run: Run, job: Job, with_files: bool) -> None:
     if with_files:
-        run.work.tree = run.bench.desk.snapshot()
+        with suppress(PathError):  # The model is told of a file that is too large when it submits.
+            run.work.tree = run.bench.desk.snapshot()
     run.checkpoint.ledger.spent.seconds = run.budget.seconds
     save_checkpoint(run.checkpoint, job.state, run.bench.workspace, job.secrets)
 

@@ -24,15 +24,18 @@ def verify(job: Job, *, revisions: Revisions | None = None, base: str = "HEAD", 
                 reason = "There is nothing to prove: nothing differs from the base."
                 return Result(outcome=Outcome.NO_CHANGE, reason=reason, base_commit=commit)
             journal.report(f"Proving the change against {commit[:7]}")
+            added = [each.path for each in change.changes if each.status == "added"]
             with (
                 open_sandbox(job.settings.sandbox, job.checkout) as sandbox,
-                closing(Prover(workspace, sandbox, job.settings, change.base, job.cache, journal.report)) as prover,
+                closing(
+                    Prover(workspace, sandbox, job.settings, change.base, job.cache, journal.report, added)
+                ) as prover,
             ):
                 journal.state = lambda: State.PROVE
                 try:
                     judgement = prover.prove(change.tree)
                 finally:
-                    sandbox.stop()
+                    workspace.stop()
         return Result(
             outcome=Outcome.VERIFIED,
             reason=judgement.reason,

@@ -25,7 +25,7 @@ FIX = {"calc.py": FIXED, "tests/test_add.py": NEW_TEST}
         (["fix", ISSUE, "--config", "absent.yml"], None, "absent.yml cannot be read"),
         (["fix", ISSUE, "--replay", "absent.jsonl"], None, "transcript.jsonl of an earlier run"),
         (["fix", ISSUE, "--replay", __file__], None, "line 1: this is no transcript entry"),
-        (["fix", ISSUE, "--test-command", "no-such-runner {report}"], None, "no-such-runner"),
+        (["verify", "--base", "HEAD~1"], None, "HEAD~1"),
         (["fix", ISSUE], {"setup": "echo out of luck; exit 3"}, "out of luck"),
         (["fix", ISSUE, "--repo", "/"], None, "git repository"),
         (["verify", "--patch", __file__], None, "patch"),
@@ -38,6 +38,13 @@ def test_bad_input_is_named_before_any_request_and_changes_nothing(miracle, argu
     assert (ran.ending, miracle.model.requests) == (("error", None, 2), [])
     assert expected in ran.printed and expected in ran["reason"]
     assert git(miracle.repository, "status", "--porcelain", "--ignored") == ""
+
+
+def test_a_test_command_that_cannot_start_is_a_set_up_error(miracle):
+    ran = miracle.fix(honest_fix(), flags=["--test-command", "no-such-runner {report}"])
+
+    assert ran.ending == ("error", None, 2)
+    assert "no-such-runner" in ran.printed
 
 
 def test_no_key_is_a_set_up_error(miracle, monkeypatch):

@@ -1,7 +1,6 @@
 """Running the `miracle` command as a user would, and reading what it leaves."""
 
 import json
-import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +46,7 @@ class Miracle:
         exit_code = main(line)
         printed = self._capsys.readouterr()
         assert "Traceback" not in printed.err
-        assert set(os.listdir(out)) >= FIVE_FILES
+        assert {path.name for path in out.iterdir()} >= FIVE_FILES
         return Ran(exit_code, out, printed.out + printed.err)
 
     def fix(self, *replies, flags=(), settings=None):
