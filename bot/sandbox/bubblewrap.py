@@ -16,7 +16,7 @@ from bot.errors import MiracleError, SetupError
 from bot.sandbox import ports, processes, view
 from bot.sandbox.base import Cut, Output, Request
 from bot.sandbox.local import LocalSandbox, kill_group
-from bot.sandbox.mounts import named_mounts, usable_mounts
+from bot.sandbox.mounts import named_mounts, open_sockets, usable_mounts
 from bot.sandbox.script import launcher
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
@@ -87,11 +87,14 @@ class Bubblewrap(LocalSandbox):
         yield from self._host
         if request.network:
             yield from view.network_arguments(self.scratch, self.checkout, self.environ)
-        yield from view.socket_arguments([Path("/usr"), *self.toolchain.folders])
         for source, target in ((site.tree, inside.tree), (site.home, inside.home), (site.exchange, inside.exchange)):
             yield from ("--bind", str(source), str(target))
-        for path in usable_mounts(self._mounts, self.checkout, site):
+        mounts = usable_mounts(self._mounts, self.checkout, site)
+        for path in mounts:
             yield from view.read_only(path)
+        for path in open_sockets([Path("/usr"), *self.toolchain.folders, *mounts]).difference(mounts):
+            if not path.is_relative_to(self.checkout) or not set(mounts).isdisjoint(path.parents):
+                yield from ("--ro-bind", os.devnull, str(path))
         if self._bridge:
             yield from ("--ro-bind", str(self._bridge.folder), str(ports.INSIDE))
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")

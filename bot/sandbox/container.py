@@ -16,7 +16,7 @@ from docker.types import LogConfig, Mount
 from bot.errors import MiracleError, SetupError
 from bot.sandbox import images, ports, variables, view
 from bot.sandbox.base import KILLED, BaseSandbox, Cut, Output, Request, too_much_memory
-from bot.sandbox.mounts import named_mounts, usable_mounts
+from bot.sandbox.mounts import named_mounts, open_sockets, usable_mounts
 from bot.sandbox.script import launcher
 
 log = logging.getLogger(__name__)
@@ -145,6 +145,7 @@ class Container(BaseSandbox):
         for source, target in ((site.tree, inside.tree), (site.home, inside.home), (site.exchange, inside.exchange)):
             yield Mount(str(target), str(source), type="bind")
         shown = {path: path for path in usable_mounts(self._mounts, self.checkout, site)}
+        shown |= dict.fromkeys(open_sockets(shown).difference(shown), Path(os.devnull))
         if request.network:
             shown |= view.network_files(self.scratch, self.checkout, os.environ)
         if self._bridge:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from bot.errors import SetupError
@@ -29,10 +30,36 @@ def named_mounts(entries: Iterable[str], checkout: Path) -> list[Path]:
 
 
 def usable_mounts(mounts: Iterable[Path], checkout: Path, site: Site) -> list[Path]:
-    """A mount point is made by following links, and an earlier command may have put one in its way."""
+    return [
+        path
+        for path in mounts
+        if not path.is_relative_to(checkout)
+        or _make_mount_point(site.tree.resolve() / path.relative_to(checkout), path)
+    ]
 
-    def is_straight(path: Path) -> bool:
-        in_copy = site.tree / path.relative_to(checkout)
-        return os.path.realpath(in_copy) == str(site.tree.resolve() / path.relative_to(checkout))
 
-    return [path for path in mounts if not path.is_relative_to(checkout) or is_straight(path)]
+def open_sockets(folders: Iterable[Path]) -> set[Path]:
+    """The sockets within folders that are shown. They take connections even on a read-only mount."""
+    bound = set()
+    with suppress(OSError):
+        rows = os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n")
+        bound = {os.path.realpath(name) for name in {row[row.index(" /") + 1 :] for row in rows if " /" in row}}
+    found = set()
+    for folder in folders:
+        real = f"{os.path.realpath(folder)}/"
+        found |= {folder / name.removeprefix(real) for name in bound if name.startswith(real)}
+        # The kernel's list lacks those of other containers, and those that were opened by a relative name.
+        with suppress(OSError), os.scandir(folder) as entries:
+            found |= {Path(each.path) for each in entries if not (each.is_symlink() or each.is_file() or each.is_dir())}
+    return {path for path in found if os.access(path, os.F_OK) and path.is_socket()}
+
+
+def _make_mount_point(point: Path, source: Path) -> bool:
+    """The sandbox would make it by following links that a command has planted, and Docker would make it root's."""
+    with suppress(OSError):
+        if os.path.realpath(point) == str(point):
+            (point if source.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
+            if not point.exists():
+                point.touch()
+            return point.is_dir() == source.is_dir()
+    return False

@@ -18,7 +18,8 @@ def open_sandbox(settings: SandboxSettings, checkout: Path) -> Iterator[Sandbox]
     """Raises SetupError, with the remedy, if the chosen kind cannot run. No other kind is tried in its place."""
     with ExitStack() as stack:
         try:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="miracle-"))).resolve()
+            temporary = tempfile.TemporaryDirectory(prefix="miracle-", ignore_cleanup_errors=True)
+            scratch = Path(stack.enter_context(temporary)).resolve()
             sandbox = _kind(settings.chosen_kind)(settings, checkout.resolve(), scratch)
             stack.callback(sandbox.close)
             sandbox.start()

@@ -118,17 +118,6 @@ def network_files(scratch: Path, checkout: Path, environ: Mapping[str, str]) -> 
     }
 
 
-def socket_arguments(shown: Sequence[Path]) -> Iterator[str]:
-    """A socket takes connections even on a read-only mount, so each that is open in a shown folder is covered."""
-    with suppress(OSError):
-        rows = os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n")
-        for name in {row[row.index(" /") + 1 :] for row in rows if " /" in row}:
-            real = Path(os.path.realpath(name))
-            for top in shown:
-                if real.is_relative_to(source := os.path.realpath(top)) and stat.S_ISSOCK(_mode(real)):
-                    yield from ("--ro-bind", os.devnull, str(top / real.relative_to(source)))
-
-
 def read_only(path: Path) -> tuple[str, ...]:
     return ("--ro-bind-try", str(path), str(path))
 

@@ -76,6 +76,8 @@ class Desk:
 
     def snapshot(self) -> Tree:
         """The tracked files, and new ones that are not ignored, caches, reports or part of the environment."""
+        if not self._replica.done():  # Nobody can have changed it yet.
+            return self._start
         replica = self._replica.result()
         files = {path: signed for path, signed in self._scan().items() if not is_folder(signed)}
         touched = {path for path, signed in files.items() if signed != replica.as_made(path)}

@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import subprocess
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
@@ -112,9 +113,23 @@ def remove(path: Path) -> None:
     except FileNotFoundError:
         pass
     except (OSError, RecursionError):
-        if not path.is_symlink():  # Folders that were locked, or nested too deeply for Python.
-            subprocess.run(["chmod", "-R", "u+rwx", path], env={"PATH": os.defpath}, capture_output=True)
-        subprocess.run(["rm", "-rf", path], env={"PATH": os.defpath}, capture_output=True)
+        if not path.is_symlink():
+            discard(path)
+
+
+def discard(folder: Path, patience: float | None = None) -> None:
+    """Remove a folder, however large, deep or locked. After `patience` seconds that goes on in the background."""
+    remover = subprocess.Popen(
+        ["/bin/sh", "-c", 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }', folder],
+        env={"PATH": os.defpath},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    waiter = threading.Thread(target=remover.wait, name="discard", daemon=True)
+    waiter.start()
+    waiter.join(patience)
 
 
 def _parse(text: str) -> PurePosixPath:

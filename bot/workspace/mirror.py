@@ -22,6 +22,8 @@ class Layer:
 
 
 class Mirror:
+    """Only one thread may use it at a time."""
+
     def __init__(self, root: Path, closing: threading.Event, spare: str | None = None) -> None:
         self.root = root
         self._closing = closing

@@ -15,7 +15,7 @@ from bot.site import Site
 from bot.workspace.checkout import Repository, find_checkout
 from bot.workspace.desk import Desk
 from bot.workspace.environment import Environment, fingerprint_by_content, survey, survey_home
-from bot.workspace.files import remove
+from bot.workspace.files import discard
 from bot.workspace.git import full_disk
 from bot.workspace.history import write_history
 from bot.workspace.mirror import Layer
@@ -24,6 +24,8 @@ from bot.workspace.replica import Replica
 from bot.workspace.scan import is_folder
 from bot.workspace.standing import StandingCheckout
 from bot.workspace.store import Store
+
+CLEAN_UP_SECONDS = 3  # A cancelled job has about seven seconds, and must still tell the user.
 
 
 class Workspace(Store):
@@ -100,8 +102,12 @@ class Workspace(Store):
         replica = self._background.submit(self._prepare, tree, environment, reuse=False)
         return Desk(self, self.checkout, tree, environment, replica)
 
-    def close(self) -> None:
+    def stop(self) -> None:
+        """Give up the copies that are being made. Trees can still be read and compared."""
         self._closing.set()
+
+    def close(self) -> None:
+        self.stop()
         self._background.shutdown(cancel_futures=True)
 
     def _prepare(self, tree: Tree, environment: Environment, *, reuse: bool = True) -> Replica:
@@ -157,7 +163,7 @@ def open_workspace(checkout: Path) -> Iterator[Workspace]:
         finally:
             workspace.close()
     finally:
-        remove(folder)
+        discard(folder, CLEAN_UP_SECONDS)
 
 
 @contextmanager

@@ -97,6 +97,19 @@ def test_named_mounts_can_be_read(enter, confined, calc, tmp_path):
     assert said == "rows\nMODE=test"
 
 
+def test_a_socket_in_a_mounted_folder_gets_through_only_by_name(enter, confined, serve, monkeypatch):
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.chdir(folder)
+        serve("relative")
+        addresses = (serve(f"{folder}/named"), serve(f"{folder}/other"), f"{folder}/relative")
+        script = "; ".join(map(call_on, addresses))
+
+        assert enter("none").says(script).splitlines() == ["served 0"] * 3
+        said = enter(confined, mounts=[folder, addresses[0]]).says(script)
+
+    assert said.splitlines() == ["served 0", "unreachable", "unreachable"]
+
+
 def test_a_planted_link_cannot_redirect_a_mount_point(enter, confined, calc, tmp_path):
     write_files(calc, {"config/.env": "MODE=test"})
     (outside := tmp_path / "outside").mkdir()

@@ -228,6 +228,16 @@ def test_the_throwaway_git_has_history_and_tags_but_nothing_private(calc, desk_o
     assert "made-up-token" not in git(tree, *everything) + git(tree, "config", "--list")
 
 
+def test_a_stopped_workspace_copies_no_more_but_still_gives_patches(project):
+    workspace, base, environment = project
+
+    workspace.stop()
+
+    with pytest.raises(MiracleError, match="stopped"), workspace.fresh(base, environment):
+        pass
+    assert workspace.compare(base, workspace.compose(base, {"calc.py": None})).paths == ("calc.py",)
+
+
 def test_a_full_disk_is_named(project, monkeypatch):
     workspace, base, environment = project
 
