@@ -92,7 +92,7 @@ class SuiteRunner(Protocol):
         """Run the tests against the site's own code.
 
         `timeout` is `test.timeout` unless given. Where the runner can stop one test and go on, a test fails after
-        `patience` seconds (by default half the timeout at most). `cover` names the files to measure, which slows the run.
+        `patience` seconds (by default half the timeout, or less). `cover` names files to measure, which is slower.
         """
 
     def collects(self, path: str) -> bool:

@@ -124,3 +124,19 @@ def test_coverage_is_read_only_from_a_file_that_this_run_wrote(name, content, tm
     with open_suite(checkout, command=f"cp r {{report}}; cp measured {name}") as suite:
         assert suite.run(cover=["lib/a.rb"]).uncovered == {"lib/a.rb": {2}}
         assert suite.run({"measured": None}, cover=["lib/a.rb"]).uncovered is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "command", "old_id"),
+    [
+        ("node", "node --test --test-reporter=junit --test-reporter-destination={report}", "test::doubles"),
+        ("vitest", "vitest run --reporter=junit --outputFile={report}", "test/calc.test.js::doubles"),
+    ],
+)
+def test_a_runners_own_junit_keeps_its_ids_and_shows_the_planted_test(name, command, old_id, tmp_path):
+    with open_suite(ECOSYSTEMS[name].create(tmp_path), command=command) as suite:
+        plant = suite.plant()
+        run = suite.run(plant.files)
+    assert statuses(run)[old_id] == "passed"
+    assert [(case.status, case.load_error) for case in run.cases.values() if plant.owns(case)] == [("failed", False)]
