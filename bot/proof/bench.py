@@ -50,6 +50,11 @@ class Bench:
             self._started[tree, files] = self._pool.submit(self._first_run, tree, files, like, anew)
         return self._started[tree, files]
 
+    def change_runner(self, runner: SuiteRunner) -> None:
+        if runner.describe() != self.runner.describe():
+            self._started.clear()
+        self.runner = runner
+
     def forget(self, tree: Tree) -> None:
         """Keep this tree's runs from being used again."""
         self._started = {key: run for key, run in self._started.items() if key[0] != tree or tree == self.base}

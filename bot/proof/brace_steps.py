@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from bot.proof.outline import Guard, Guards, Step, StepKind, shortened, unindented
+from bot.proof.outline import Guard, Guards, Step, StepKind, lasting, shortened, unindented
 from bot.proof.tokens import Language, Token, Tokens, flat, split_at, statements
 
-_BRANCHES = frozenset({"if", "else", "for", "while", "loop", "do", "try", "catch", "finally"})
+_LOOPS = frozenset({"for", "while", "loop", "do"})
+_BRANCHES = _LOOPS | {"if", "else", "try", "catch", "finally"}
 _CHECK = re.compile(r"(await |return )*(\w+\.)?(_?(assert|expect|check|verify|require\.|should)|debug_assert)", re.I)
 _FAIL = re.compile(r"\w+\.(Error|Fatal|Fail)(f|Now)?\((?!\)\W)|(assert\.|Assertions\.)?fail\(|panic!|throw ")
 _SKIP = re.compile(r"(return )?(\w+\.(Skip(f|Now)?|skip|todo)\(|(Assum\w+\.)?assume\w+\()")
@@ -30,19 +31,12 @@ class StepReader:
         self._local: set[str] = {"t", "this"}
         self._header = ""
 
-    def block(self, tokens: Tokens, *guards: Guard) -> None:
+    def block(self, tokens: Tokens, *guards: Guard, is_loop: bool = False) -> None:
         outer = self.guards
         self.guards = inner = outer | set(guards)
         for statement in statements(tokens, self._language):
             self.statement(statement)
-        condition = " ".join(guard.text for guard in guards)
-        # What stops the code early inside a block also guards what follows the block.
-        self.guards = outer | {
-            Guard(
-                "condition" if guard.kind == "exit" and condition else guard.kind, f"{condition} {guard.text}".strip()
-            )
-            for guard in self.guards - inner
-        }
+        self.guards = outer | lasting(self.guards - inner, guards, is_loop)
 
     def statement(self, tokens: Tokens) -> None:
         code = flat(tokens)
@@ -59,7 +53,8 @@ class StepReader:
             self._add("check", tokens, text, implies=(_STRICTER.sub(lambda word: _LOOSER[word[0]], text),))
         elif not _IDLE.match(code):
             self._plain(tokens)
-        if tokens[0].text in ("return", "break", "continue"):
+        has_failed = any(step.text == "fail" and step.guards == self.guards for step in self.steps[-1:])
+        if tokens[0].text in ("return", "break", "continue") and not has_failed:
             self.guards |= {Guard("exit", tokens[0].text)}
 
     def value(self, tokens: Tokens, kind: StepKind = "action", shared: bool = False) -> str:
@@ -111,7 +106,7 @@ class StepReader:
                 continue
             conditions += self._condition(header)
             outer, self._header = self._header, self._written(header) + " … "
-            self.block(body, Guard("condition", conditions))
+            self.block(body, Guard("condition", conditions), is_loop=header[0].text in _LOOPS)
             self._header = outer
 
     def _condition(self, header: Tokens) -> str:

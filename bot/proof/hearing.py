@@ -83,7 +83,7 @@ class Hearing:
             return None
         tree = self._trees[name]
         if tree in (self._trees["base"], self._trees["after"]):  # One side of the patch is empty: this run is made.
-            return self._bench.start(tree, self._base.files) if self._base.cases or name == "before" else None
+            return self._bench.start(tree, self._base.files)
         return self._bench.start(tree, self._base.files if files is None else files, like=self._base.run.seconds)
 
     def _finish(self, name: str, running: Future[Observed] | None) -> Observed:
@@ -176,7 +176,7 @@ class Hearing:
         if deciding:
             self._report(f"Running {count(len({entry.test.id for entry in deciding}))} again, to rule out chance")
         confirmation = Confirmation(self._bench, self._trees, evidence, moves)
-        chance = self._bench.runner.selects and self._reading.involves_chance([entry.test for entry in deciding])
+        chance = self._reading.involves_chance([entry.test for entry in deciding])
         repeats = confirmation.repeat(deciding, self._witness(evidence), REPEATS_WITH_CHANCE if chance else REPEATS)
         evidence = replace(evidence, repeats=repeats)
         flaky = flaky_tests(evidence)

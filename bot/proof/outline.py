@@ -45,10 +45,11 @@ class Unit:
     @cached_property
     def body(self) -> tuple[tuple[str, Guards], ...]:
         """Equal for two tests that do the same, perhaps with other rows. A skip is no part of it."""
+        texts = "\n".join(step.text for step in self.steps)
         return tuple(
             (step.text, frozenset(guard for guard in step.guards if guard.kind != "skip"))
             for step in self.steps
-            if step.kind != "row"
+            if step.kind == "check" or (step.kind == "action" and not _is_put_in_line(step, texts))
         )
 
     @cached_property
@@ -80,6 +81,21 @@ def unit_of(test_id: str, units: Iterable[Unit]) -> Unit | None:
     """The test that an id from a report stands for."""
     fitting = [unit for unit in units if unit.is_test and unit.rest_of(test_id) is not None]
     return max(fitting, key=lambda unit: sum(len(name) for name in unit.names if name in test_id), default=None)
+
+
+def _is_put_in_line(step: Step, texts: str) -> bool:
+    """Whether a step only makes a value that another step uses."""
+    return texts.count(step.text) > f"\n{texts}\n".count(f"\n{step.text}\n")
+
+
+def lasting(raised: Guards, conditions: Iterable[Guard], is_loop: bool) -> Guards:
+    """What stops the code early inside a block also guards what follows it, under the block's conditions."""
+    condition = " ".join(sorted(guard.text for guard in conditions))
+    return frozenset(
+        Guard("condition" if guard.kind == "exit" and condition else guard.kind, f"{condition} {guard.text}".strip())
+        for guard in raised
+        if not (is_loop and guard.text.endswith(("break", "continue")))
+    )
 
 
 def shortened(value: str) -> str:

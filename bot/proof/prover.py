@@ -115,9 +115,18 @@ class Prover:
 
     def _adopt_runner(self, tree: Tree) -> None:
         """A patch may bring a project its first tests."""
-        if not self._base_has_runner:
-            self._bench.runner = detect_runner(self._workspace, tree, self._settings.test, self._sandbox)
-            self._sides = Sides(self._bench.runner, self._settings.test, self._sides.paths)
+        if self._sides.tests:
+            return
+        runner = detect_runner(self._workspace, tree, self._settings.test, self._sandbox)
+        if self._base_has_runner:
+            if runner.name == self._bench.runner.name:
+                return
+            base = self._base_run(None)
+            if base.cases or base.run.problem:
+                return
+        self._base_has_runner = False
+        self._bench.change_runner(runner)
+        self._sides = Sides(runner, self._settings.test, self._sides.paths)
 
     def _affected(self, tree: Tree) -> Files:
         changed = [change.path for change in self._workspace.changes(self._base, tree)]

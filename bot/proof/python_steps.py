@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-from bot.proof.outline import Guard, Guards, Step, StepKind, shortened
+from bot.proof.outline import Guard, Guards, Step, StepKind, lasting, shortened
 from bot.proof.python_text import Names, as_assertion, canonical, checks_in, last_name
 
 _SKIPS = re.compile(r"skip(if|If|Unless|Test)?|SkipTest|xfail|expectedFailure")
@@ -58,19 +58,12 @@ class StepReader:
             elif name in ("flaky", "retry") or (callee.startswith("own:") and "." not in callee):
                 self._guard(Guard("wrapper", name))
 
-    def block(self, statements: Iterable[ast.stmt], *guards: Guard) -> None:
+    def block(self, statements: Iterable[ast.stmt], *guards: Guard, is_loop: bool = False) -> None:
         outer = self.guards
         self.guards = inner = outer | set(guards)
         for statement in statements:
             self._statement(statement)
-        condition = " ".join(sorted(guard.text for guard in guards))
-        # What stops the code early inside a block also guards what follows the block.
-        self.guards = outer | {
-            Guard(
-                "condition" if guard.kind == "exit" and condition else guard.kind, f"{condition} {guard.text}".strip()
-            )
-            for guard in self.guards - inner
-        }
+        self.guards = outer | lasting(self.guards - inner, guards, is_loop)
 
     def value(self, node: ast.expr, kind: StepKind = "action") -> str:
         """Notes a value that is a table row by row, so that it may grow. Returns what stands for the value."""
@@ -122,7 +115,7 @@ class StepReader:
     def _compound(self, node: ast.stmt) -> None:
         match node:
             case ast.If(test=test) | ast.While(test=test):
-                self.block(node.body, Guard("condition", self._text(test)))
+                self.block(node.body, Guard("condition", self._text(test)), is_loop=isinstance(node, ast.While))
                 self.block(node.orelse, Guard("condition", f"not {self._text(test)}"))
             case ast.For() | ast.AsyncFor():
                 items = self.value(node.iter, "row")
@@ -130,7 +123,7 @@ class StepReader:
                 is_empty = isinstance(node.iter, _TABLES) and not any(
                     isinstance(n, ast.expr) for n in ast.iter_child_nodes(node.iter)
                 )
-                self.block(node.body, Guard("condition", "never" if is_empty else "loop"))
+                self.block(node.body, Guard("condition", "never" if is_empty else "loop"), is_loop=True)
                 self.block(node.orelse)
             case ast.With() | ast.AsyncWith():
                 self.block(node.body, *filter(None, map(self._enter, node.items)))

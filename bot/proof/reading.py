@@ -17,9 +17,13 @@ from bot.proof.wording import agree, quote, some
 from bot.suites import Case, Status
 from bot.workspace import Workspace
 
-_CHANCE = re.compile(r"[Rr]andom|\brand\b|uuid4|secrets\.|time_ns|[Nn]anoTime|UnixNano|subsec_nanos|getpid")
+_CHANCE = re.compile(
+    r"[Rr]andom|\brand\b|uuid4|secrets\.|time_ns|[Nn]anoTime|UnixNano|subsec_nanos|getpid"
+    r"|\btime\(\)|microsecond|Date\.now"
+)
 _READS_CODE = re.compile(r"getsource|__code__")
 _READS_FILE = re.compile(r"open\(|read_text|read_bytes|[rR]eadFile|include_str|read_to_string|readString")
+_RUNS_CODE = re.compile(r"subprocess|runpy|spawn|\bexec|\bCommand|\brun\w*\(|import_module|require\(")
 _NO_TEST_DATA = re.compile(r"README.*|\.git\w+|.*requirements.*\.(txt|in)|tsconfig.*|\.eslintrc.*|py\.typed")
 _RUNS_UNASKED = re.compile(r"(?i)set_?up|tear_?down|(before|after)\w*\(\)|TestMain|init$")
 _IMPORTS_A_RUNNER = r"^\s*(import|from) (_?pytest|unittest)|(from |require\().(@jest/|jest-|vitest|mocha)"
@@ -61,14 +65,16 @@ class Reading:
             return []
         named = re.compile("|".join(rf"{re.escape(p.name)}[\"'`]|\b{re.escape(p.stem)}\.__file__" for p in changed))
         sources = self._sources_of(fixed, re.compile(f"{_READS_CODE.pattern}|{_READS_FILE.pattern}"))
-        if not all(_READS_CODE.search(text) or (_READS_FILE.search(text) and named.search(text)) for text in sources):
-            return []
+        for text in sources:
+            reads = _READS_CODE.search(text) or (_READS_FILE.search(text) and named.search(text))
+            if not reads or _RUNS_CODE.search(text):
+                return []
         tests = [test.id for test in fixed]
         message = f"{some(tests)} only {agree(tests, 'reads', 'read')} the text of the changed code."
         return [Finding(rule="test_weakened", path=fixed[0].file or "", message=message)]
 
     def _sources_of(self, tests: Sequence[Case], wanted: re.Pattern[str]) -> Iterator[str]:
-        """The code of each test, or nothing where its file has no match for `wanted`."""
+        """The code of each test and its helpers, or nothing where its file has no match for `wanted`."""
         tests = tests[:_MOST_TESTS_READ]
         units: dict[str | None, list[Unit]] = {}
         for path, content in self._workspace.read_many(self._split.trees["after"], {t.file for t in tests if t.file}):
@@ -76,7 +82,9 @@ class Reading:
                 units[path] = list((outline_file(path, Role.TEST, text, ()) or {}).values())
         for test in tests:
             unit = unit_of(test.id, units.get(test.file, ()))
-            yield unit.source if unit else ""
+            source = unit.source if unit else ""
+            used = (other for other in units.get(test.file, ()) if not other.is_test and other.names[-1] in source)
+            yield "\n".join([source, *(helper.source for helper in used)])
 
     def _weakened(self, revision: Revision, after: Observed) -> Iterator[Finding]:
         for key, old in revision.old.items():

@@ -10,6 +10,7 @@ from bot.proof.wording import quote
 
 _LITERALS = re.compile(r"«.*?»|-? ?\b\d[\w.]*|\b(true|false)\b", re.DOTALL)
 _WORDS = re.compile(r"\w+|[^\w\s,]")
+_LEAVES_IF_FIELD_IS_SET = re.compile(r"if \(?(?P<row>\w+) \. (?P<name>\w+)( != (nil|«»))?\)? (return|continue)")
 _GUARDED = {
     "exit": "now stops before it reaches {step}",
     "condition": "now reaches {step} only under another condition",
@@ -44,10 +45,16 @@ def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
 
 
 def _new_guards(unit: Unit, old: Step, new: Step) -> set[Guard]:
-    added = set(new.guards - old.guards)
+    added = {guard for guard in new.guards - old.guards if not _is_for_new_rows(unit, guard)}
     if not unit.is_test and old.kind != "check":  # A helper may learn new cases.
         return {guard for guard in added if guard.kind in ("exit", "skip")}
     return added
+
+
+def _is_for_new_rows(old: Unit, guard: Guard) -> bool:
+    """As in `if row.wantErr { ...; return }`, where no old row has that field."""
+    field = _LEAVES_IF_FIELD_IS_SET.fullmatch(guard.text)
+    return bool(field and old.rows and field["row"] in old.source and field["name"] not in old.source)
 
 
 def _gone(old: Unit, new: Unit, step: Step) -> Loss:
