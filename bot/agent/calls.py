@@ -65,7 +65,7 @@ class Delete(Call, frozen=True):
 
 
 class Run(Call, frozen=True):
-    """Run a shell command in the repository root, offline. Timeout: 30 s, at most 300."""
+    """Run a shell command in the repository root, offline. Timeout: 30 s, at most 300. Shows 6,000 characters."""
 
     name = "run"
     command: str = Field(min_length=1)
