@@ -1,4 +1,4 @@
-"""A file cut into the pieces that a person would read or change: functions, methods and what lies between."""
+"""A file cut into the pieces that a person would read or change: functions, constants and what lies between."""
 
 import ast
 import re
@@ -13,6 +13,7 @@ from bot.locate.kinds import is_code
 _TEST_CALL = re.compile(r"""\s*(?:it|test)(?:\.\w+)?[( ]\s*['"`]([^'"`]*)""")
 _LEADS_IN = ("@", "#", "//", "/*", "*")
 _TYPE = re.compile(r"\b(class|module|interface|trait|impl|object|namespace)\b")
+_CONSTANT = re.compile(r"\s*(?:[a-z][\w<>]* )*(?:[A-Z]\w* )?(_?[A-Z][A-Z\d_]+)\b[^=(]*= ")
 _PLAIN_BLOCK_LINES = 25
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -24,6 +25,7 @@ class Block:
     owner: str = ""  # The class that it is in.
     owner_line: int | None = None
     docstring: range = range(0)
+    is_constant: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,17 +56,28 @@ def _python_blocks(body: Sequence[ast.stmt], owner: ast.ClassDef | None = None) 
     loose = range(owner.lineno, owner.lineno + 1) if owner else range(0)
     for node in body:
         lines = _span(node)
-        if loose and (isinstance(node, _Function | ast.ClassDef) or len(loose) >= _PLAIN_BLOCK_LINES):
+        constant = _constant_name(node, owner)
+        stands_apart = constant or isinstance(node, _Function | ast.ClassDef | ast.Import | ast.ImportFrom)
+        if loose and (stands_apart or len(loose) >= _PLAIN_BLOCK_LINES):
             yield block(loose, docstring=_docstring(owner))
             loose = range(0)
         if isinstance(node, ast.ClassDef):
             yield from _python_blocks(node.body, node)
         elif isinstance(node, _Function):
             yield block(lines, node.name, docstring=_docstring(node))
-        else:
+        elif constant and not constant.startswith("__"):
+            yield block(lines, constant, is_constant=True)
+        elif not stands_apart:
             loose = range(loose.start or lines.start, lines.stop)
     if loose:
         yield block(loose, docstring=_docstring(owner))
+
+
+def _constant_name(node: ast.stmt, owner: ast.ClassDef | None) -> str:
+    match node:
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return name if owner is None or name.isupper() else ""
+    return ""
 
 
 def _span(node: ast.stmt) -> range:
@@ -87,7 +100,8 @@ def _guessed_blocks(source: Source) -> list[Block]:
         starts = dict.fromkeys(range(1, len(source.lines) + 1, _PLAIN_BLOCK_LINES), starts[1])
     numbers = sorted(starts)
     ends = [*numbers[1:], len(source.lines) + 1]
-    return [Block(range(start, end), starts[start]) for start, end in zip(numbers, ends, strict=False) if start < end]
+    spans = (range(start, end) for start, end in zip(numbers, ends, strict=False) if start < end)
+    return [Block(lines, starts[lines.start], is_constant=starts[lines.start].isupper()) for lines in spans]
 
 
 def _named_lines(source: Source) -> Iterator[tuple[int, str]]:
@@ -104,7 +118,7 @@ def _named_lines(source: Source) -> Iterator[tuple[int, str]]:
         indent = len(line) - len(line.lstrip())
         if function_indent is not None and line.strip() and indent <= function_indent and line.strip()[0] not in "){":
             function_indent = None
-        name = match[1] if (match := _TEST_CALL.match(line)) else names.get(number, "")
+        name = match[1] if (match := _TEST_CALL.match(line) or _CONSTANT.match(line)) else names.get(number, "")
         if name and function_indent is None:
             function_indent = None if _TYPE.search(line.partition("(")[0]) else indent
             yield number, name

@@ -8,9 +8,10 @@ from bot.locate.blocks import Source
 from bot.locate.clues import Clues, read_clues
 from bot.locate.excerpts import Candidate, choose_lines, rank_blocks, show
 from bot.locate.habits import changelog, instructions, is_changelog, uses_hypothesis
-from bot.locate.kinds import Kind, kind_of
+from bot.locate.kinds import Kind, is_code, kind_of
 from bot.locate.nearby_tests import rank_tests, sample_lines
 from bot.locate.ranking import Ranked, rank_files
+from bot.locate.sightings import sightings
 from bot.locate.words import scaled
 
 CHARACTERS_PER_TOKEN = 4
@@ -22,9 +23,7 @@ def brief(issue: str, files: Mapping[str, bytes], budget_tokens: int) -> str:
     """Each part has a share of the budget, and the code gets all that the others leave."""
     budget = budget_tokens * CHARACTERS_PER_TOKEN
     clues, ranked = read_clues(issue), rank_files(issue, files)
-    best = [each for each in ranked if kind_of(each.path) is not Kind.TEST and not is_changelog(each.path)][
-        :_LISTED_FILES
-    ]
+    best = _worth_listing(ranked)
     sources = scaled({Source(each.path, files[each.path]): each.score for each in best})
     candidates = rank_blocks(clues, sources)
     listing = ", ".join(f"{source.path} ({len(source.lines)} lines)" for source in sources)
@@ -36,9 +35,17 @@ def brief(issue: str, files: Mapping[str, bytes], budget_tokens: int) -> str:
         _section("Changelog", changelog(files, budget // 35)),
     ]
     room = budget - len(opening) - sum(len(section) + 2 for section in closing)
-    code = "\n".join(show(source, lines) for source, lines in choose_lines(clues, candidates, room).items())
-    text = "\n\n".join(filter(None, [opening, _section("Likeliest code, word for word", code), *closing]))
+    chosen = choose_lines(clues, candidates, room - budget // 20)
+    code = _section("Likeliest code, word for word", "\n".join(show(source, lines) for source, lines in chosen.items()))
+    rare = _section("Other lines with the issue's rarer words", sightings(clues, sources, chosen, budget // 25))
+    text = "\n\n".join(filter(None, [opening, code, rare, *closing]))
     return text if len(text) <= budget else text[:budget].rpartition("\n")[0]
+
+
+def _worth_listing(ranked: Sequence[Ranked]) -> list[Ranked]:
+    """Tests and the changelog have parts of their own. Other files that are not code count only at the very top."""
+    others = (each for each in ranked if kind_of(each.path) is not Kind.TEST and not is_changelog(each.path))
+    return [each for place, each in enumerate(others) if place < 3 or is_code(each.path)][:_LISTED_FILES]
 
 
 def _section(title: str, body: str) -> str:

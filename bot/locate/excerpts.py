@@ -13,9 +13,8 @@ from bot.locate.words import Query, bm25, scaled
 _LONGEST_DOCSTRING = 6
 _SMALLEST_GAP = 4  # A shorter gap costs less to show than to mark.
 _HEADING_COST = 40
-_BEST_FEW = 4
+_FILES_WITH_IMPORTS = 2
 _MARGIN = 6
-_CONSTANT = re.compile(r"\s*(?:[a-z]+ )*(_?[A-Z][A-Z\d_]+)\b[^=(]*= ")
 _IMPORT = re.compile(r"(import|from|use|using|package|require|#include)\b|(const|let|var) .*\brequire\(")
 
 
@@ -55,24 +54,23 @@ def _defines_operator(clues: Clues, source: Source, block: Block) -> bool:
 
 
 def _substance(block: Block) -> float:
-    """Words match as well in a list of imports or a one-line wrapper, but faults live where the logic is."""
+    """Words match as well in a declaration or a one-line wrapper, but faults live where the logic is."""
     size = min(1, 0.5 + (len(block.lines) - len(block.docstring)) / 20)
-    return size if block.name else size * 0.6
+    return size if block.name and not block.is_constant else size * 0.75
 
 
 def choose_lines(clues: Clues, candidates: Sequence[Candidate], budget: int) -> dict[Source, set[int]]:
     """A long block is cut down, so that one wrong guess cannot take the whole budget."""
     chosen: dict[Source, set[int]] = {}
     left = budget
-    for place, candidate in enumerate(candidates):
-        if left < budget / 20 or candidate.score <= candidates[0].score / 3:
+    for candidate in candidates:
+        if left < budget / 20 or candidate.score <= candidates[0].score * 0.45:
             break
         source, block = candidate.source, candidate.block
         lines = shortened(clues, source, block, min(left, budget // (5 if chosen else 3)))
-        if lines and place < _BEST_FEW:
-            lines |= _constants_used(source, lines, budget // 15)
-        if lines and not chosen:
-            lines |= import_lines(source, budget // 15)
+        lines |= _constants_used(source, lines, min(budget // 8, left - cost_of(source, lines)))
+        if lines and source not in chosen and len(chosen) < _FILES_WITH_IMPORTS:
+            lines |= import_lines(source, min(budget // 30, left - cost_of(source, lines)))
         cost = cost_of(source, lines - chosen.get(source, set()))
         if lines and cost <= left:
             chosen.setdefault(source, set()).update(lines)
@@ -99,9 +97,8 @@ def shortened(clues: Clues, source: Source, block: Block, limit: int) -> set[int
 
 def import_lines(source: Source, limit: int) -> set[int]:
     """From the first import to the end of the last, or as much of that end as fits."""
-    first_name = next(
-        (block.lines.start for block in source.blocks if block.name or block.owner), len(source.lines) + 1
-    )
+    named = (block for block in source.blocks if block.owner or (block.name and not block.is_constant))
+    first_name = next((block.lines.start for block in named), len(source.lines) + 1)
     starts = [number for number in range(1, first_name) if _IMPORT.match(source.lines[number - 1])]
     if not starts:
         return set()
@@ -117,13 +114,14 @@ def import_lines(source: Source, limit: int) -> set[int]:
 
 
 def _constants_used(source: Source, lines: set[int], limit: int) -> set[int]:
-    """Those defined on one line. A pattern or a limit is often what has to change."""
-    used = set(re.findall(r"\w+", source.text(sorted(lines))))
+    """A pattern, a table or a limit is often what has to change. So is one that such a constant is built from."""
+    constants = sorted((block for block in source.blocks if block.is_constant), key=lambda block: len(block.lines))
     found: set[int] = set()
-    for number, line in enumerate(source.lines, 1):
-        is_used = (match := _CONSTANT.match(line)) and match[1] in used and not line.endswith(("(", "[", "{"))
-        if is_used and cost_of(source, {*found, number}) <= limit:
-            found.add(number)
+    for _ in range(2):
+        used = set(re.findall(r"\w+", source.text(sorted(lines | found))))
+        for block in constants:
+            if block.name in used and cost_of(source, {*found, *block.lines} - lines) <= limit:
+                found.update(block.lines)
     return found
 
 
@@ -174,4 +172,5 @@ def _best_stretch(source: Source, scores: Mapping[int, float], room: int) -> lis
             start += 1
         if total >= best_total:
             best, best_total = range(start, end + 1), total
-    return [numbers[index] for index in best]
+    telling = [index for index in best if scores[numbers[index]] >= max(scores.values()) / 4]
+    return numbers[telling[0] : telling[-1] + 1] if telling else []

@@ -25,7 +25,8 @@ _TEST_FOLDER = re.compile(r"(^|/)(tests|__tests__|testdata|src/test)/|^(test|tes
 _TEST_NAME = re.compile(r"^(test_.*|tests\.py|unittest_.*\.py)$|[._-](test|spec)\.\w+$|[a-z]Tests?\.\w+$")
 _UNREADABLE = re.compile(
     r"\.(png|jpe?g|gif|ico|svg|webp|pdf|woff2?|ttf|eot|otf|mo|pot?|zip|gz|bz2|xz|whl|jar|so|dll|exe|pyc|map|lock|sum"
-    r"|csv|tsv|ipynb|mp[34]|min\.(js|css))$|-lock\.(json|yaml)$|\.dist-info/",
+    r"|csv|tsv|ipynb|mp[34]|min\.(js|css))$|-lock\.(json|yaml)$|\.(dist|egg)-info/"
+    r"|(^|/)(PKG-INFO|(LICEN[CS]E(-\w+)?|COPYING|NOTICE|AUTHORS)(\.(txt|md|rst))?)$",
     re.IGNORECASE,
 )
 

@@ -36,7 +36,7 @@ def rank_tests(files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Seq
 def sample_lines(clues: Clues, source: Source, budget: int) -> set[int]:
     """The imports, the nearest test, and the file's last lines if there is room."""
     lines = import_lines(source, budget // 3)
-    candidates = [each for each in rank_blocks(clues, {source: 1}) if each.block.name]
+    candidates = [each for each in rank_blocks(clues, {source: 1}) if each.block.name and not each.block.is_constant]
     tests = [each for each in candidates if "test" in each.block.name.lower()] or candidates
     room = budget - cost_of(source, lines)
     # A whole test shows the style better than part of a closer one.

@@ -43,6 +43,36 @@ def test_it_shows_the_matching_test_file_with_its_imports_nearest_test_and_end()
     assert all(part in tests for part in ("from shop.ledger import Ledger", NEAREST_TEST, "the end of the file"))
 
 
+def test_a_constant_comes_whole_with_those_it_is_built_from():
+    constants = "_DIGITS = '0-9'\n\n\n" + FILLER + "_pattern = re.compile(\n    f'[{_DIGITS}]+',\n)\n"
+
+    text = briefed({"shop/ledger.py": f"{constants}{FILLER}def refund(amount):\n    return _pattern.match(amount)\n"})
+
+    assert all(part in text for part in ("_DIGITS = '0-9'", "_pattern = re.compile(\n    f'[{_DIGITS}]+',\n)"))
+
+
+def test_re_exports_and_weak_matches_are_left_out_but_a_rare_word_gets_its_line():
+    files = {
+        "shop/__init__.py": "from shop.ledger import Ledger, refund\n\n__all__ = ['Ledger', 'refund', 'balance']\n",
+        "shop/mail.py": FILLER
+        + "def send(letter):\n"
+        + "    prepare(letter)\n" * 30
+        + "    post(letter)  # Not twice.\n",
+    }
+
+    text = briefed(PROJECT | files)
+
+    assert "--- shop/__init__.py" not in text
+    assert "prepare(letter)" not in text
+    assert "shop/mail.py:1232: post(letter)  # Not twice." in text
+
+
+def test_an_outline_names_constants_functions_and_methods_with_their_lines():
+    text = briefed({"ledger.py": f"MOST = 500\ndef audit(): ...\nclass Ledger:\n{REFUND}\n"})
+
+    assert "ledger.py: MOST:1 audit:2 Ledger(refund:4)" in text
+
+
 def test_files_saved_on_windows_give_the_same_brief():
     assert briefed({path: "\ufeff" + text.replace("\n", "\r\n") for path, text in PROJECT.items()}) == briefed()
 

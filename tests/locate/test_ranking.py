@@ -88,7 +88,14 @@ def test_the_ranking_is_sorted_and_independent_of_the_order_of_files(issue, path
 
 
 def test_a_checkout_gives_its_tracked_text_as_it_stands_and_follows_no_link(tmp_path):
-    files = {"a.py": "old", "gone.py": "x", "blob": b"\0\1", "yarn.lock": "x", "huge.txt": "x" * 1_000_001}
+    files = {
+        "a.py": "old",
+        "gone.py": "x",
+        "blob": b"\0\1",
+        "yarn.lock": "x",
+        "LICENSE": "x",
+        "huge.txt": "x" * 1_000_001,
+    }
     write_files(tmp_path, {"outside/secret.py": "private"})
     (tmp_path / "project").mkdir()
     (tmp_path / "project/link.py").symlink_to(tmp_path / "outside/secret.py")
