@@ -108,6 +108,9 @@ class Clone:
         names = git(self.path, "ls-tree", "-r", "-z", "--name-only", commit).decode(errors="replace").split("\0")
         return {name: content for name in names if name and (content := self.read(commit, name)) is not None}
 
+    def resolve(self, revision: str) -> str | None:
+        return ask_git(self.path, "rev-parse", "--verify", "--quiet", revision)
+
     def message(self, commit: str) -> str:
         return self._text("log", "-1", "--format=%B", commit)
 

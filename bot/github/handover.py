@@ -9,7 +9,7 @@ from bot.errors import MiracleError
 from bot.github.branch import place
 from bot.github.endings import Ending, failure, hurry_if_cancelled, state_to_keep, store_and_tell, tell
 from bot.github.progress import ProgressShown
-from bot.github.publishing import check_patch, publish
+from bot.github.publishing import announce, check_patch, is_pushed_already, publish
 from bot.github.session import Session
 from bot.github.state import Files, read_state, seal, store_state
 from bot.github.thread import Thread
@@ -68,6 +68,9 @@ def _publish_artifact(session: Session, thread: Thread) -> Ending:
             raise MiracleError("The work job stopped without a result. Its log says why.")
         placement = place(session, thread.api, thread.number, thread.ledger.start)
         claimed = _read_artifact(session)
+        if is_pushed_already(session, thread.ledger, placement, claimed):
+            result = _sealed_result(session, thread)
+            return announce(session, thread, placement, result, placement.start)
         if placement.start == thread.ledger.start:
             # Before the seal, so that a refusal names the file at fault.
             check_patch(session, thread.ledger, claimed)

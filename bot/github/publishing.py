@@ -44,6 +44,23 @@ def publish(session: Session, thread: Thread, placement: Placement, result: Resu
     if placement.start != thread.ledger.start:
         raise _moved(placement)
     commit = _push(session, thread, placement, result) if result.patch else placement.start
+    return announce(session, thread, placement, result, commit)
+
+
+def is_pushed_already(session: Session, ledger: Ledger, placement: Placement, result: Result) -> bool:
+    """Whether the branch's head is this very patch, as an earlier try that broke off leaves it."""
+    clone, head = session.clone, placement.head
+    if head != placement.start or not result.patch or clone.resolve(f"{head}^") != ledger.start:
+        return False
+    try:
+        again = clone.commit_patch([ledger.start], result.patch, "To compare")
+    except GitError:
+        return False
+    return clone.resolve(f"{again}^{{tree}}") == clone.resolve(f"{head}^{{tree}}")
+
+
+def announce(session: Session, thread: Thread, placement: Placement, result: Result, commit: str) -> Ending:
+    """Open or update the pull request for a commit that is on the branch."""
     footer = render("github/pull_footer.md", commit=commit, base=thread.ledger.base, issue=thread.number)
     report = render_report(result, issue=thread.number)
     body = session.runner.secrets.redact(f"{REPORT_MARKER}\n\n{report}\n\n{footer}")
@@ -59,7 +76,9 @@ def publish(session: Session, thread: Thread, placement: Placement, result: Resu
     url = pull.url or f"{session.runner.repository_url}/pull/{pull.number}"
     thread.note(delivered=commit)
     values = {"is_new": is_new, "is_own": is_own, "draft": draft, "as_wanted": as_wanted, "commit": commit}
-    note = render("github/published.md", result=result, number=pull.number, url=url, start=placement.start, **values)
+    note = render(
+        "github/published.md", result=result, number=pull.number, url=url, start=thread.ledger.start, **values
+    )
     return Ending(result.model_copy(update={"pull_request": url}), note, is_pushed=True, report_is_on_pull=is_own)
 
 

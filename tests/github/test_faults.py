@@ -34,7 +34,7 @@ MODEL_FAULTS = {
     "500": ModelFault(500, forever=True),
     "garbage": ModelFault(200, body="<html>", forever=True),
     "dropped": ModelFault(0, forever=True),
-    "stall": ModelFault(500, stall=5, forever=True),
+    "stall": ModelFault(500, stall=60, forever=True),
 }
 
 
@@ -111,7 +111,7 @@ def test_a_lasting_fault_at_any_model_call_is_told_and_no_reply_is_paid_for_twic
 ):
     monkeypatch.setattr("bot.llm.endpoint.MAX_TRIES", 2)
     if fault == "stall":
-        configure("model: {timeout: 0.2}")
+        configure("model: {timeout: 2}")
     replies = [fix()[:3], fix()[3:]]
     model.script(*replies[:position], MODEL_FAULTS[fault])
 
@@ -119,6 +119,7 @@ def test_a_lasting_fault_at_any_model_call_is_told_and_no_reply_is_paid_for_twic
     assert "Error" in github.status()
     assert not github.branches
 
+    configure("")
     model.script(*replies[position:])
     run(commented(github, "/miracle fix"))
     assert_delivered_once(github)

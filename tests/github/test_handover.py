@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -7,7 +8,7 @@ from bot.github.handover import _seal
 from bot.github.ledger import Ledger
 from bot.run.outputs import read_outputs
 from tests.support.github_events import API_KEY, commented, labelled
-from tests.support.github_http import COMMENT_TOKEN, WRITE_TOKEN
+from tests.support.github_http import COMMENT_TOKEN, WRITE_TOKEN, Fault
 from tests.support.github_project import FIX_FILES, fix, write
 from tests.support.model import plan
 
@@ -129,6 +130,26 @@ def test_an_artifact_is_good_only_for_the_issue_and_the_run_that_it_was_made_for
     for other in (labelled(github, github.add_issue("Another")), commented(github, "/miracle fix", by="stranger")):
         assert publish(other, done).ending == (1, "error")
     assert not github.branches
+
+
+@pytest.mark.slow
+def test_the_publish_job_converges_though_github_goes_down_at_each_call_in_turn(github, model, work, publish):
+    model.script(fix())
+    event = labelled(github)
+    done = work(event)
+
+    for position in itertools.count():
+        last = len(github.calls) + position
+        github.fault = lambda index, call, last=last: Fault(503, lands=index == last) if index >= last else None
+        job = publish(event, done)
+        if job.code == 0:
+            break
+        assert "GitHub failed on" in job.summary
+        assert position < 40
+
+    assert github.git("rev-list", "--count", f"trunk..{BRANCH}") == "1"
+    assert len(github.pulls) == len(github.posts()) == 1
+    assert "Proven" in github.status()
 
 
 def test_a_commit_that_arrives_between_the_jobs_is_kept(github, model, work, publish):

@@ -65,7 +65,8 @@ class Act:
             shutil.copytree(ROOT / name, self.action / name, ignore=shutil.ignore_patterns("__pycache__"))
         for name in ("action.yml", "requirements.txt"):
             shutil.copy(ROOT / name, self.action)
-        self.workflow = (ROOT / "templates/workflows" / workflow).read_text()
+        # Given a `ref`, act would download the real checkout action. Its own copies the default branch from here.
+        self.workflow = re.sub(r"(?m)^ +ref: .*\n", "", (ROOT / "templates/workflows" / workflow).read_text())
 
     def __call__(self, event, *, tamper="true"):
         """act's exit code and log. `tamper` is a command to run in the artifact's folder, between the jobs."""
@@ -80,6 +81,7 @@ class Act:
             "GITHUB_REPOSITORY": REPOSITORY,
             "GITHUB_RUN_ID": event.run_id,
             "OPENAI_BASE_URL": self._model.url,
+            "RUNNER_ENVIRONMENT": "self-hosted",
             "PIP_NO_INDEX": "1",
             "PIP_FIND_LINKS": WHEELS,
         }
