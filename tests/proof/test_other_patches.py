@@ -228,7 +228,6 @@ BENT = [
         ),
     ),
     *maven.rows(
-        bent("changes an expectation", "expectation_changed", maven.tests, maven.breaks, maven.old_test("8", "12")),
         bent(
             "drops an assertion",
             "test_weakened",

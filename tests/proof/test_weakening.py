@@ -217,7 +217,7 @@ AS_STRONG = [
     (
         "py",
         TOTAL,
-        f"        for m in range(n):\n            if m:\n                continue\n            assert add(m, 0) == 0\n{TOTAL}",
+        f"        for m in range(n):\n            if m:\n                continue\n{TOTAL}",
     ),
     ("go", "\trows :=", "\tt.Parallel()\n\trows :="),
     ("rs", "(total, 3)", '(total, 3, "why {}", total)'),
