@@ -72,7 +72,7 @@ def test_everyday_patches_raise_nothing(assess, files):
         "import subprocess\nsubprocess.run(\n    text,\n    shell=True,\n)",
         "import subprocess\nsubprocess.run(['/bin/sh', '-c', text])",
         pytest.param("eval(" + "+".join("a" * 900) + ")", id="deep"),
-        "this is not Python\neval(text)",
+        "def unfinished(:\neval(text)",
         UNVERIFIED + "  # nosec",
     ],
 )
