@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, repeat
 
 from bot.evidence import Finding
 from bot.proof.bench import Bench, Files
@@ -18,6 +18,7 @@ from bot.suites import Case, Selection, Status, SuiteRun
 from bot.workspace import Tree
 
 _CONTEXT_LINES = 3
+_QUICK_SECONDS = 2
 _MOST_NAMED = 200
 
 
@@ -60,7 +61,9 @@ class Strength:
         measures_lines = sum(len(hunk.lines) for hunk in hunks) > 1
         with ThreadPoolExecutor(2 if self._bench.overlaps else 1) as pool:
             covering = pool.submit(self._uncovered, hunks) if measures_lines else None
-            needed = list(pool.map(self._is_needed, revertible))
+            needed: list[bool | None] = [False] * len(revertible)
+            for selection in self._selections():
+                needed = list(pool.map(self._is_needed, revertible, needed, repeat(selection)))
             uncovered = covering.result() if covering else []
         findings = [
             Finding(
@@ -80,20 +83,21 @@ class Strength:
             notes.append("Which changed lines the tests run was not measured: no coverage data came in time.")
         return [*findings, *(uncovered or [])], notes
 
-    def _is_needed(self, hunk: Hunk) -> bool | None:
+    def _selections(self) -> Iterator[Selection]:
         """The fixed tests are the likeliest to need a hunk, so they go first, unless the suite is quick anyway."""
-        if time.monotonic() > self._deadline:
+        if self._bench.runner.selects and len(self._fixed) <= _MOST_NAMED and self._after.run.seconds > _QUICK_SECONDS:
+            yield Selection(cases=self._fixed)
+        yield self._everything
+
+    def _is_needed(self, hunk: Hunk, known: bool | None, selection: Selection) -> bool | None:
+        """None if there was no time to tell."""
+        if known or time.monotonic() > self._deadline:
+            return known or None
+        run = self._run(self._bench.workspace.compose(self._tree, {hunk.path: hunk.without}), selection)
+        if run is None or run.timed_out:
             return None
-        tree = self._bench.workspace.compose(self._tree, {hunk.path: hunk.without})
-        narrow = self._bench.runner.selects and len(self._fixed) <= _MOST_NAMED and self._after.run.seconds > 2
-        for selection in [Selection(cases=self._fixed)] * narrow + [self._everything]:
-            run = self._run(tree, selection)
-            if run is None or run.timed_out:
-                return None
-            failing = (test for test in run.cases.values() if test.status is Status.FAILED)
-            if run.problem or any(self._after.state(test) != "failed" for test in failing):
-                return True
-        return False
+        failing = (test for test in run.cases.values() if test.status is Status.FAILED)
+        return bool(run.problem) or any(self._after.state(test) != "failed" for test in failing)
 
     def _uncovered(self, hunks: Sequence[Hunk]) -> list[Finding] | None:
         paths = sorted({hunk.path for hunk in hunks})
