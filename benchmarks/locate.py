@@ -43,12 +43,10 @@ def generate(folder: Path, count: int) -> Path:
         path = folder / f"package/part{number // 30}/module{number}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(function() for _ in range(16)))
-    for step in (
-        "init -q",
-        "add -A",
-        "-c user.name=benchmark -c user.email=benchmark@example.invalid commit -qm Start",
-    ):
-        subprocess.run(["git", *step.split()], cwd=folder, check=True)
+    # Without gc.auto=0, git would go on packing in the background while the clock runs.
+    options = "-c gc.auto=0 -c user.name=benchmark -c user.email=benchmark@example.invalid"
+    for step in ("init -q", "add -A", "commit -qm Start"):
+        subprocess.run(["git", *options.split(), *step.split()], cwd=folder, check=True)
     return folder
 
 

@@ -37,7 +37,8 @@ def risky_calls(edits: Sequence[Edit], settings: GuardrailSettings) -> Iterator[
             yield Concern(
                 Risk.MEDIUM, "not_scanned", "The file does not parse, so only its text was scanned.", edit.path
             )
-        calls = _parsed_calls(edit.new_module, rules) if edit.new_module else _written_calls(edit, rules)
+            yield from (_concern(edit, call, rules[call.name]) for call in _written_calls(edit, rules))
+        calls = _parsed_calls(edit.new_module, rules)
         for call in sorted(calls, key=lambda call: (call.line in edit.added_lines, call.line)):
             known[_identity(edit, call)] -= 1
             if known[_identity(edit, call)] < 0:
