@@ -46,7 +46,11 @@ def is_changelog(path: str) -> bool:
 
 
 def uses_hypothesis(files: Mapping[str, bytes]) -> bool:
-    return any(_HYPOTHESIS.search(b"\n" + content) for path, content in files.items() if path.endswith(".py"))
+    return any(
+        b"hypothesis" in content and _HYPOTHESIS.search(b"\n" + content)
+        for path, content in files.items()
+        if path.endswith(".py")
+    )
 
 
 def _instruction_texts(files: Mapping[str, bytes], likeliest: str) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from itertools import pairwise
 from bot.locate.clues import Clues, read_clues
 from bot.locate.definitions import definitions
 from bot.locate.kinds import Kind, is_code, kind_of, module_parts
+from bot.locate.narrowing import narrowed
 from bot.locate.words import Query, Tally, bm25, scaled
 
 Scores = dict[str, float]
@@ -30,7 +31,8 @@ class Ranked:
 
 def rank_files(issue: str, files: Mapping[str, bytes]) -> list[Ranked]:
     """Best first. A file that has nothing in common with the issue is left out."""
-    scores = _combine(signals(read_clues(issue), files))
+    clues = read_clues(issue)
+    scores = _combine(signals(clues, narrowed(clues, files)))
     ranked = (Ranked(path, round(score, 4)) for path, score in scores.items() if score > 0)
     return sorted(ranked, key=lambda each: (-each.score, each.path))
 

@@ -45,6 +45,18 @@ def test_each_kind_of_clue_leads_to_the_source_file(issue, path):
     assert rank_files(issue, SHOP)[0].path == path
 
 
+@pytest.mark.parametrize(
+    ("issue", "path"), [(TRACEBACK, "shop/tax.py"), ("Expired coupons apply", "shop/discounts.py")]
+)
+def test_the_first_pass_over_a_very_large_repository_keeps_the_right_file(issue, path):
+    crowd = {f"zone/part{number}.py": b"def apply(line): ..." for number in range(6000)}
+
+    ranked = rank_files(issue, crowd | SHOP)
+
+    assert ranked[0].path == path
+    assert len(ranked) <= 5000
+
+
 def test_a_document_wins_when_the_issue_is_about_it():
     assert rank_files("Typo in docs/discounts.md", SHOP)[0].path == "docs/discounts.md"
 
