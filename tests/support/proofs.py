@@ -8,7 +8,6 @@ from bot.sandbox import open_sandbox
 from bot.settings import Settings
 from bot.workspace import Workspace, open_workspace
 
-
 QUICK_PYTEST = {"sandbox": {"env": ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]}}
 
 
