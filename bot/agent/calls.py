@@ -3,7 +3,7 @@
 import json
 from typing import Any, ClassVar
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from bot.excerpt import one_line
 from bot.llm.protocol import Json, Tool, ToolCall
@@ -24,7 +24,7 @@ class Call(BaseModel, frozen=True, coerce_numbers_to_str=True):
 
 
 class Read(Call, frozen=True):
-    """Show a file's numbered lines, or list a folder."""
+    """Show up to 300 numbered lines of a file, or list a folder."""
 
     name = "read"
     path: str
@@ -145,6 +145,12 @@ class SubmitReflection(Call, frozen=True):
     rollback: bool
     lesson: str
     to_step: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _cause_is_enough(cls, fields: Any) -> Any:
+        """The reflector is asked only once, so a missing argument must not lose its advice."""
+        return {"next_step": "", "rollback": False, "lesson": ""} | fields if isinstance(fields, dict) else fields
 
 
 WORKER_CALLS = (

@@ -91,4 +91,7 @@ def _tests(
     source = Source(paths[0], files[paths[0]])
     habit = " The project uses hypothesis, so a property test fits." if uses_hypothesis(files) else ""
     summary = f"Nearest test files: {', '.join(paths)}.{habit}"
-    return "\n".join(filter(None, [summary, show(source, sample_lines(clues, source, budget - len(summary)))]))
+    # In a small file the model can see for itself whether an old expectation conflicts with the issue.
+    is_small = len(source.content) <= budget * 1.75
+    lines = set(range(1, len(source.lines) + 1)) if is_small else sample_lines(clues, source, budget - len(summary))
+    return "\n".join(filter(None, [summary, show(source, lines)]))

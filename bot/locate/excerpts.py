@@ -63,12 +63,15 @@ def choose_lines(clues: Clues, candidates: Sequence[Candidate], budget: int) -> 
     """A long block is cut down, so that one wrong guess cannot take the whole budget."""
     chosen: dict[Source, set[int]] = {}
     left = budget
+    for source in (each.source for each in candidates[:1] if len(each.source.content) <= budget * 0.6):
+        chosen[source] = set(range(1, len(source.lines) + 1))  # Gaps in a small file would cost a request.
+        left -= cost_of(source, chosen[source])
     for candidate in candidates:
         if left < budget / 20 or candidate.score <= candidates[0].score * 0.45:
             break
         source, block = candidate.source, candidate.block
         lines = shortened(clues, source, block, min(left, budget // (5 if chosen else 3)))
-        lines |= _constants_used(source, lines, min(budget // 8, left - cost_of(source, lines)))
+        lines |= _definitions_used(source, block, lines, min(budget // 8, left - cost_of(source, lines)))
         if lines and source not in chosen and len(chosen) < _FILES_WITH_IMPORTS:
             lines |= import_lines(source, min(budget // 30, left - cost_of(source, lines)))
         cost = cost_of(source, lines - chosen.get(source, set()))
@@ -113,13 +116,14 @@ def import_lines(source: Source, limit: int) -> set[int]:
     return lines
 
 
-def _constants_used(source: Source, lines: set[int], limit: int) -> set[int]:
-    """A pattern, a table or a limit is often what has to change. So is one that such a constant is built from."""
-    constants = sorted((block for block in source.blocks if block.is_constant), key=lambda block: len(block.lines))
+def _definitions_used(source: Source, user: Block, lines: set[int], limit: int) -> set[int]:
+    """What has to change is often a pattern, a table or a short helper that the code uses, or its constructor."""
+    near = (block for block in source.blocks if block.name and block.owner in ("", user.owner))
+    definitions = sorted(near, key=lambda block: (not block.is_constant, len(block.lines)))
     found: set[int] = set()
-    for _ in range(2):
-        used = set(re.findall(r"\w+", source.text(sorted(lines | found))))
-        for block in constants:
+    for _ in range(2 if lines else 0):
+        used = {"__init__", *re.findall(r"\w+", source.text(sorted(lines | found)))}
+        for block in definitions:
             if block.name in used and cost_of(source, {*found, *block.lines} - lines) <= limit:
                 found.update(block.lines)
     return found

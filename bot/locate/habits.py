@@ -16,6 +16,7 @@ _FRAGMENT = re.compile(r"(^|/)(changelog(\.d)?|changes|news(fragments)?|\.change
 _ABOUT_PATCHES = re.compile(r"\b(tests?|change ?log|style|docstrings?|type (hints|annotations)|conventions?)\b", re.I)
 _ABOUT_PROCESS = re.compile(r"\b(install|clone|fork|virtual ?env|tox|pre-commit|bug report|release)\b|://", re.I)
 _HYPOTHESIS = re.compile(rb"\n(from|import) hypothesis\b")
+_UNRELEASED = re.compile(r"unreleased|upcoming|development|next (release|version)|\.dev|\bTBD\b", re.I)
 _CHANGELOG_LINES = 14
 
 
@@ -38,7 +39,8 @@ def changelog(files: Mapping[str, bytes], budget: int) -> str:
         sample = max(path for path in fragments if posixpath.dirname(path) == folder)
         return f"Each change has a file in {folder}/, such as:\n{_head(Source(sample, files[sample]), budget)}"
     path = min(filter(_CHANGELOG.fullmatch, files), key=lambda path: (-len(files[path]), path), default=None)
-    return _head(Source(path, files[path]), budget) if path else ""
+    head = _head(Source(path, files[path]), budget) if path else ""
+    return head if not head or _UNRELEASED.search(head) else f"{path} lists only released versions."
 
 
 def is_changelog(path: str) -> bool:

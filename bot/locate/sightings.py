@@ -1,12 +1,15 @@
 """Single lines that hold the issue's rarest words, as a search would have found them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from bot.locate.blocks import Source
 from bot.locate.clues import Clues
+from bot.locate.kinds import is_code
 from bot.locate.words import Query
 
+_PROSE = re.compile(r"\s*(#|//|/?\*|:param|>>>)|.*://")
 _RARE = 8  # Lines, in all the listed files together.
 _PER_FILE = 3
 _WIDEST = 120
@@ -17,8 +20,8 @@ def sightings(clues: Clues, sources: Iterable[Source], shown: Mapping[Source, se
     terms = {
         (source, number): found
         for source in sources
-        for number, line in enumerate(source.lines, 1)
-        if (found := query.tally(line.encode()).counts)
+        for number in _code_lines(source)
+        if (found := query.tally(source.lines[number - 1].encode()).counts)
     }
     spread = Counter(term for found in terms.values() for term in found)
     scores = {
@@ -35,3 +38,9 @@ def sightings(clues: Clues, sources: Iterable[Source], shown: Mapping[Source, se
             taken[source] += 1
             budget -= len(line) + 1
     return "\n".join(lines)
+
+
+def _code_lines(source: Source) -> list[int]:
+    """Comments and docstrings are English, and so match an issue's words by chance."""
+    numbers = (n for block in source.blocks for n in block.lines if n not in block.docstring)
+    return [n for n in numbers if not _PROSE.match(source.lines[n - 1])] if is_code(source.path) else []

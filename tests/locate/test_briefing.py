@@ -139,6 +139,19 @@ def test_it_tells_of_habits_only_where_the_project_has_them(files, sign):
     assert sign not in briefed()
 
 
+def test_a_changelog_with_nothing_unreleased_takes_one_line():
+    assert briefed(PROJECT | {"NEWS.md": "# 1.0\n- Old news.\n"}).endswith("NEWS.md lists only released versions.")
+
+
+def test_a_small_file_is_shown_whole_and_a_method_of_a_large_one_comes_with_its_helpers():
+    helpers = "    def __init__(self):\n        self.x = 7\n\n    def _note(self):\n        return 8\n\n"
+    small = f"def unrelated():\n    return 9\n\n\nclass Ledger:\n{helpers}{REFUND} + self._note()\n"
+
+    assert small.strip() in briefed(PROJECT | {"shop/ledger.py": small})
+    of_large = briefed(PROJECT | {"shop/ledger.py": FILLER + small})
+    assert "self.x = 7" in of_large and "return 8" in of_large and "return 9" not in of_large
+
+
 def test_with_no_clue_it_gives_the_layout():
     assert "shop/, tests/" in briefed(issue="zebra")
     assert briefed({}) == ""
