@@ -8,12 +8,14 @@ from urllib.parse import quote
 
 MASK = "***"
 SHORTEST_SECRET = 8  # Shorter values are placeholders, such as Ollama's key, and would match ordinary words.
+# What test databases and local servers are given. Masking these words would garble the code and the patch.
+_PLACEHOLDERS = frozenset({"password", "postgres", "postgresql", "changeme", "rabbitmq", "minioadmin", "placeholder"})
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|APIKEY|(API|PRIVATE|ACCESS|SECRET)_KEY)$", re.IGNORECASE)
 
 
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        stripped = {value.strip() for value in values}
+        stripped = {value.strip() for value in values} - _PLACEHOLDERS
         forms = {form for value in stripped if len(value) >= SHORTEST_SECRET for form in _forms(value)}
         self._forms = sorted(forms, key=len, reverse=True)
 

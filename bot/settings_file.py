@@ -17,6 +17,7 @@ SETTINGS_PATH = ".github/miracle.yml"
 MAX_BYTES = 100_000
 MAX_VALUES = 10_000  # A few lines of YAML aliases can stand for billions.
 _RESERVED = ("chores", "memory", "mcp")
+_PATTERN_TABLES = {("guardrails", "commands"), ("guardrails", "calls")}  # Their keys are the user's, and stay as typed.
 
 Place = tuple[str | int, ...]
 log = logging.getLogger(__name__)
@@ -81,7 +82,9 @@ class _Reader:
             return None if scalar is None else node.value
         values = {}
         for key_node, value_node in node.value:
-            key, line = one_line(str(key_node.value)).lower().replace("-", "_"), key_node.start_mark.line + 1
+            key, line = one_line(str(key_node.value)), key_node.start_mark.line + 1
+            if place not in _PATTERN_TABLES:
+                key = key.lower().replace("-", "_")
             if earlier := self.lines.get((*place, key)):
                 raise SetupError(f"{self._source}, line {line}: `{key}` is already set on line {earlier}. Keep one.")
             self.lines[*place, key] = line

@@ -20,3 +20,8 @@ def test_the_environment_names_its_secrets():
 
 def test_json_is_redacted_at_any_depth():
     assert Secrets([TOKEN]).redact_json({TOKEN: [(1, f"a {TOKEN}")]}) == {"***": [[1, "a ***"]]}
+
+
+def test_a_test_databases_stock_password_is_an_ordinary_word():
+    secrets = Secrets.from_environment({"POSTGRES_PASSWORD": "postgres"})
+    assert secrets.redact("django.contrib.postgres") == "django.contrib.postgres"

@@ -88,6 +88,11 @@ def test_a_mistake_is_named_with_its_remedy(text, expected):
     assert expected in refusal(text)
 
 
+def test_the_patterns_of_guardrails_stay_as_typed():
+    rules = parse('Guardrails: {Commands: {"rm -R": high}, calls: {subprocess.Popen: low}}').guardrails
+    assert (rules.commands, rules.calls) == ({"rm -R": "high"}, {"subprocess.Popen": "low"})
+
+
 def test_an_alias_bomb_is_refused():
     lines = ["a0: &a0 [x, x]"] + [f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]" for n in range(1, 60)]
     assert "more than 10,000 values" in refusal("\n".join(lines))
