@@ -4,6 +4,7 @@ import hashlib
 import re
 
 from bot.agent.calls import Delete, Edit, Write
+from bot.agent.conversation import latest_turn
 from bot.agent.work import Stuck, Work
 from bot.excerpt import one_line
 from bot.llm.protocol import Reply, ToolCall, ToolResult
@@ -15,11 +16,12 @@ _FILE_TOOLS = (Edit.name, Write.name, Delete.name)
 
 
 def count_repeat(work: Work, call: ToolCall, result: ToolResult) -> int:
-    """How often this call has had this result since a file last changed."""
+    """How often this call has had this result on the same files: those that the reply began with, and its edits."""
+    reply, results = latest_turn(work.conversation)
+    earlier = zip(reply.calls, results, strict=False)
+    edits = [each.arguments for each, answer in earlier if each.name in _FILE_TOOLS and not answer.failed]
     timeless = re.sub(r"\d+\.\d+ ?m?s\b|0x[0-9a-f]+", "", result.text)
-    signature = hashlib.sha256(f"{call.name} {call.arguments} {timeless}".encode()).hexdigest()[:16]
-    if call.name in _FILE_TOOLS and not result.failed and signature not in work.repeats:
-        work.repeats.clear()
+    signature = hashlib.sha256(repr((work.tree, edits, call.name, call.arguments, timeless)).encode()).hexdigest()[:16]
     work.repeats[signature] = work.repeats.get(signature, 0) + 1
     return work.repeats[signature]
 

@@ -19,6 +19,7 @@ READ_CHARACTERS = 14_000
 LISTED_ENTRIES = 200
 SHOWN_MATCHES = 40
 MATCHES_PER_FILE = 10
+LONGEST_QUERY = 2000
 _BOM = "\ufeff"
 
 
@@ -65,6 +66,7 @@ def read(desk: Desk, path: str, start: int, end: int | None) -> str:
 
 
 def search(workspace: Workspace, tree: Tree, query: str) -> str:
+    query = max(re.split(r"[\r\n\0]", query), key=len)[:LONGEST_QUERY]  # git would match any one of several lines.
     matches = list(islice(workspace.search(tree, query, regex=False), 1000))
     if not matches and re.search(r"[\\|*+?^$\[(]", query):
         try:
@@ -132,6 +134,8 @@ def _syntax_warning(path: str, before: bytes | None, after: bytes) -> str:
 
 
 def _missing(desk: Desk, path: str) -> str:
+    if desk.is_folder(path):
+        return f"{path} is a folder."
     place = PurePosixPath(desk.relative(path))
     siblings = desk.listing(str(place.parent)) if desk.is_folder(str(place.parent)) else []
     similar = [str(place.parent / name) for name in get_close_matches(place.name, siblings)]

@@ -27,7 +27,7 @@ def with_line_ends_of(model: str, text: str) -> str:
 
 
 def replacements(text: str, old: str, new: str) -> list[str]:
-    """The text with `old` replaced: first as written, then in any other way that `new` may be meant to be indented."""
+    """The text with `old` replaced, once for each way that `new` may be meant to be indented, the likeliest first."""
     if not old.strip():
         raise Refusal("`old` is empty. Quote the text to replace, or use write with append.")
     literal = r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old)))
@@ -39,6 +39,8 @@ def replacements(text: str, old: str, new: str) -> list[str]:
     [(start, end)] = spans
     margin = text[text.rfind("\n", 0, start) + 1 : start]
     readings = [new, _shifted(new, "", margin).removeprefix(margin)] if margin.isspace() else [new]
+    if old[0] in " \t" and "\n" not in old.rstrip():
+        readings.reverse()  # `old` has only part of its line's indentation, so `new` lacks the rest too.
     return [_spliced(text, start, end, reading) for reading in readings]
 
 

@@ -20,7 +20,7 @@ def reflect(bench: Bench, work: Work, tree: Tree, judgement: Judgement, earlier_
     if reflection:
         bench.report(f"Likely cause: {one_line(reflection.cause, 160)}")
     if reflection and reflection.rollback:
-        target = steps.reopen_after(work, reflection.to_step)
+        target = steps.reopen_after(work, reflection.to_step, bench.start)
         undone = list(bench.workspace.compare(tree, target).paths)
         bench.desk.restore(target)
         work.repeats.clear()

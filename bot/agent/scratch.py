@@ -7,8 +7,8 @@ from pathlib import PurePosixPath
 
 from bot.workspace import Patch, Workspace
 
-_SCRATCH_FOLDER = re.compile(r"[._]?(scratch|tmp|temp)")
-_SCRATCH_NAME = re.compile(r"[._]?(scratch(pad)?|tmp|temp|repro|reproduce|reproduction|reproducer|debug)(?![a-z])")
+_SCRATCH_FOLDER = re.compile(r"[._]?(scratch|tmp|temp)", re.IGNORECASE)
+_SCRATCH_NAME = re.compile(r"(?i)[._]?(scratch(pad)?|tmp|temp|repro|reproduce|reproduction|reproducer|debug)(?![a-z])")
 _LEFTOVER_SUFFIXES = {".bak", ".log", ".orig", ".out", ".rej", ".tmp"}
 _LOCK_FILE = re.compile(r".*\.lock|.*-lock\.(json|yaml)|go\.(mod|sum)")
 
@@ -24,40 +24,53 @@ class Intent:
 
 def scratch_files(workspace: Workspace, patch: Patch, intent: Intent, is_test_side: Callable[[str], bool]) -> list[str]:
     added = [change.path for change in patch.changes if change.status == "added"]
-    doubtful = [path for path in added if not _plainly_meant(path, intent)]
-    if not doubtful:
+    if all(_plainly_meant(PurePosixPath(path), intent) for path in added):
         return []
     old_paths = map(PurePosixPath, workspace.paths(patch.base))
     kinds = {(path.parts[0], path.suffix) for path in old_paths if len(path.parts) > 1}
+    old_folders = {folder for folder, _ in kinds}
     deleted = [change.path for change in patch.changes if change.status == "deleted"]
     moved = {content for _, content in workspace.read_many(patch.base, deleted)}
     contents = dict(workspace.read_many(patch.tree, set(patch.paths) - set(deleted)))
 
     def belongs(path: str) -> bool:
         place = PurePosixPath(path)
-        if contents.get(path) in moved:
+        if _is_planned(place, intent) or contents.get(path) in moved:
             return True
-        if _looks_like_scratch(place) or (len(place.parts) == 1 and _was_run(place, intent) and not is_test_side(path)):
+        in_root, named_so = len(place.parts) == 1, bool(_SCRATCH_NAME.match(place.name))
+        if (in_root and named_so) or (_was_run(place, intent) and (named_so or (in_root and not is_test_side(path)))):
             return False
         fits_in = (place.parts[0], place.suffix) in kinds or bool(_LOCK_FILE.fullmatch(place.name))
-        return path in intent.written or is_test_side(path) or fits_in
+        if place.suffix in _LEFTOVER_SUFFIXES:  # Sample logs and expected output are test data.
+            return fits_in or (path in intent.written and is_test_side(path))
+        return fits_in or path in intent.written or is_test_side(path)
 
-    scratch = {path for path in doubtful if not belongs(path)}
-    while needed := {path for path in scratch if any(_mentions(contents[o], path) for o in contents.keys() - scratch)}:
-        scratch -= needed
-    return sorted(scratch)
+    def is_set_apart(place: PurePosixPath) -> bool:
+        return _in_scratch_folder(place) and not (place.parts[0] in old_folders and _is_planned(place, intent))
+
+    set_apart = {path for path in added if is_set_apart(PurePosixPath(path))}
+    doubtful = {path for path in added if path not in set_apart and not belongs(path)}
+    kept = contents.keys() - set_apart - doubtful
+    while needed := {path for path in doubtful if any(_mentions(contents[other], path) for other in kept)}:
+        kept |= needed & contents.keys()
+        doubtful -= needed
+    return sorted(set_apart | doubtful)
 
 
-def _plainly_meant(path: str, intent: Intent) -> bool:
-    place = PurePosixPath(path)
-    if path in intent.planned or any(str(parent) in intent.planned for parent in place.parents[:-1]):
-        return not _SCRATCH_FOLDER.fullmatch(place.parts[0])
-    return path in intent.written and not _looks_like_scratch(place) and not _was_run(place, intent)
+def _plainly_meant(place: PurePosixPath, intent: Intent) -> bool:
+    """The usual case, which needs no look at the repository."""
+    if _in_scratch_folder(place):
+        return False
+    suspect = _SCRATCH_NAME.match(place.name) or place.suffix in _LEFTOVER_SUFFIXES or _was_run(place, intent)
+    return _is_planned(place, intent) or (str(place) in intent.written and not suspect)
 
 
-def _looks_like_scratch(place: PurePosixPath) -> bool:
-    pattern = _SCRATCH_NAME.match if len(place.parts) == 1 else _SCRATCH_FOLDER.fullmatch
-    return bool(pattern(place.parts[0].lower())) or place.suffix in _LEFTOVER_SUFFIXES
+def _is_planned(place: PurePosixPath, intent: Intent) -> bool:
+    return any(str(each) in intent.planned for each in (place, *place.parents[:-1]))
+
+
+def _in_scratch_folder(place: PurePosixPath) -> bool:
+    return len(place.parts) > 1 and bool(_SCRATCH_FOLDER.fullmatch(place.parts[0]))
 
 
 def _was_run(place: PurePosixPath, intent: Intent) -> bool:
@@ -71,4 +84,6 @@ def _mentions(content: bytes, path: str) -> bool:
     module = place.parent.name if place.stem in ("__init__", "index", "mod") else place.stem
     imported = rf"\b(import|from|require|include|mod)\b.*(?<![\w-]){re.escape(module)}(?![\w-])"
     pattern = rf"(?<![\w-]){re.escape(place.name)}(?![\w-])|{imported}" if place.suffix else re.escape(path)
-    return bool(re.search(pattern.encode(errors="surrogateescape"), content))
+    # `from calc import check` takes a name from calc, and says nothing of a file check.py elsewhere.
+    elsewhere = rf"(\bfrom +(?!\.+ |(\S+\.)?{re.escape(place.parent.name)} )[\w.]+) +import\b.*"
+    return bool(re.search(pattern, re.sub(elsewhere, r"\1", content.decode(errors="surrogateescape"))))

@@ -33,24 +33,19 @@ def finish_step(bench: Bench, work: Work, step_id: str, tree: Tree) -> None:
 
 
 def finish_remaining(bench: Bench, work: Work, tree: Tree) -> None:
-    _close(bench, work, [step for step in _steps(work) if step.status == "pending"], tree)
+    """With none left, as in a second attempt, what was done since is added to the finished steps."""
+    steps = [step for step in _steps(work) if step.status != "for_maintainer"]
+    _close(bench, work, [step for step in steps if step.status == "pending"] or steps, tree)
 
 
-def finish_test_steps(bench: Bench, work: Work, tree: Tree) -> None:
-    """Accepted tests finish the first step, if it is about testing."""
-    pending = [step for step in _steps(work) if step.status == "pending"]
-    if pending and pending[0].type == "testing" and not pending[0].needs:
-        _close(bench, work, pending[:1], tree)
-
-
-def reopen_after(work: Work, step_id: str | None) -> Tree:
+def reopen_after(work: Work, step_id: str, start: Tree) -> Tree:
     """Undo the record of what a rollback takes away, and return the tree to go back to."""
     steps = _steps(work)
     target = next((Tree(step.snapshot) for step in steps if step.id == step_id and step.snapshot), work.tests)
     kept = max((index for index, step in enumerate(steps) if step.snapshot == target), default=-1)
     undone = [step for step in steps[kept + 1 :] if step.status == "done"]
     _update(work, [step.model_copy(update={"status": "pending", "snapshot": None}) for step in undone])
-    work.last_step = target
+    work.last_step = target if kept >= 0 else start
     return target
 
 
@@ -59,20 +54,29 @@ def _steps(work: Work) -> list[Step]:
 
 
 def _close(bench: Bench, work: Work, steps: list[Step], tree: Tree) -> None:
-    """Each step gets the changed files that it named. What is left, and the commands, go to the main one."""
+    """Each step gets the changed files that it named. Of the rest, tests go to a testing step, others to the main."""
     if not steps:
         return
-    changed = bench.workspace.compare(work.last_step, tree).paths
-    unnamed = [path for path in changed if not any(path in step.files for step in steps)]
     main = next((step for step in steps if step.type == "code_generation"), steps[-1])
+    tester = next((step for step in steps if step.type == "testing"), main)
+
+    def owners(path: str) -> list[Step]:
+        return [step for step in steps if path in step.files] or [tester if bench.prover.is_test_side(path) else main]
+
+    changed = bench.workspace.compare(work.last_step, tree).paths
     seconds = bench.meter.seconds
     closed = []
     for step in steps:
-        files = [path for path in changed if path in step.files] + (unnamed if step is main else [])
-        record = {"status": "done", "snapshot": tree, "files": tuple(files), "seconds": 0.0}
+        files = [*(step.files if step.status == "done" else ()), *(path for path in changed if step in owners(path))]
+        record = {
+            "status": "done",
+            "snapshot": step.snapshot or tree,
+            "files": tuple(dict.fromkeys(files)),
+            "seconds": step.seconds or 0.0,
+        }
         if step is main:
             record["commands"] = (*step.commands, *work.commands[work.commands_in_steps :])
-            record["seconds"] = round(seconds - work.seconds_in_steps, 1)
+            record["seconds"] = round((step.seconds or 0) + seconds - work.seconds_in_steps, 1)
         closed.append(step.model_copy(update=record))
     _update(work, closed)
     work.last_step, work.commands_in_steps, work.seconds_in_steps = tree, len(work.commands), seconds

@@ -34,10 +34,7 @@ def current_tree(bench: Bench, work: Work) -> Tree:
 
 def tree_and_scratch(bench: Bench, work: Work) -> tuple[Tree, list[str]]:
     everything = bench.workspace.compare(bench.start, bench.desk.snapshot())
-    planned = {
-        path.removeprefix("./").rstrip("/") for step in (work.plan.steps if work.plan else ()) for path in step.files
-    }
-    intent = Intent(planned, work.written, work.commands)
+    intent = Intent(work.planned, work.written, work.commands)
     scratch = scratch_files(bench.workspace, everything, intent, bench.prover.is_test_side)
     return bench.workspace.graft(everything.tree, bench.start, scratch) if scratch else everything.tree, scratch
 
@@ -108,7 +105,8 @@ class _Tools:
         return render("prompts/trial.md", trial=trial)
 
     def submit_plan(self, call: calls.SubmitPlan) -> str:
-        plan = self._work.plan = steps.accepted_plan(call)
+        plan = steps.accepted_plan(call)
+        self._work.adopt(plan)
         if plan.confidence < LOW_CONFIDENCE:
             question = call.question.strip() or render("prompts/default_question.md", plan=plan)
             raise Stop(Outcome.NEEDS_INFO, "The model is not sure what is being asked for.", question)
@@ -125,9 +123,14 @@ class _Tools:
         bench, work = self._bench, self._work
         patch = bench.workspace.compare(bench.start, current_tree(bench, work))
         tests = bench.workspace.graft(bench.start, patch.tree, filter(bench.prover.is_test_side, patch.paths))
-        answer = "Noted: no test." if call.reason.strip() else self._see_tests_fail(patch, tests)
-        work.no_test_reason, work.tests = call.reason.strip() or None, tests
-        steps.finish_test_steps(bench, work, tests)
+        reason, answer = call.reason.strip(), "Noted: no test."
+        if tests != bench.start or not reason:  # Models also fill `reason` in when they have written a test.
+            try:
+                reason, answer = "", self._see_tests_fail(patch, tests)
+            except Refusal:
+                if not reason:
+                    raise
+        work.no_test_reason, work.tests = reason or None, tests
         return answer
 
     def submit_fix(self, call: calls.SubmitFix) -> str:
@@ -146,7 +149,15 @@ class _Tools:
         self._bench.report(one_line(answer))
         if is_protected(relative, self._bench.settings.guardrails):
             return f"{answer} This path is protected: a patch that changes it cannot be published."
+        if self._is_beyond_patches(relative):
+            return f"{answer} Git ignores this file, or did not track it: the patch and the proof will not have this."
         return answer
+
+    def _is_beyond_patches(self, path: str) -> bool:
+        workspace, desk = self._bench.workspace, self._bench.desk
+        if workspace.read(self._bench.start, path) is not None or desk.read(path) is None:
+            return False
+        return workspace.read(desk.snapshot(), path) is None
 
     def _undo_early_edits(self) -> bool:
         if current_tree(self._bench, self._work) == self._bench.start:

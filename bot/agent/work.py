@@ -56,12 +56,17 @@ class Work(BaseModel):
     no_test_reason: str | None = None
     title: str = ""
     summary: str = ""
+    planned: set[str] = set()  # As the plan named them: a finished step lists what it changed instead.
     written: set[str] = set()
     commands: list[str] = []
     commands_in_steps: int = 0
     seconds_in_steps: float = 0
     repeats: dict[str, int] = {}
     fruitless_replies: int = 0
+
+    def adopt(self, plan: Plan) -> None:
+        self.plan = plan
+        self.planned |= {path.removeprefix("./").rstrip("/") for step in plan.steps for path in step.files}
 
 
 class Meter(Protocol):

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from contextlib import nullcontext
 from pathlib import Path
 
 from bot.errors import SetupError
@@ -11,7 +12,7 @@ MAX_ISSUE_BYTES = 1_000_000
 
 def read_input(path: Path, flag: str, limit: int) -> bytes:
     try:
-        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
             content = file.read(limit + 1)
     except OSError as error:
         raise SetupError(f"{path} cannot be read ({error.strerror}). Give {flag} the path of a file.") from None

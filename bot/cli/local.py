@@ -13,7 +13,7 @@ from bot.errors import MiracleError, SetupError
 from bot.result import Result
 from bot.run.endings import error_fields
 from bot.run.job import Job
-from bot.run.outputs import LOG, TRANSCRIPT, redacted, write_outputs
+from bot.run.outputs import clear_outputs, redacted, write_outputs
 from bot.secrets import Secrets
 from bot.settings import Settings
 from bot.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings
@@ -40,8 +40,7 @@ def run_locally(options: Namespace, work: Callable[[Job, Terminal], Result], set
         result = work(job, terminal)
     except MiracleError as error:
         result = redacted(Result(**error_fields(error)), secrets)
-        for name in (LOG, TRANSCRIPT):
-            (out / name).unlink(missing_ok=True)
+        clear_outputs(out, spare=getattr(options, "replay", None))
         write_outputs(result, out, secrets)
     finally:
         terminal.pause()

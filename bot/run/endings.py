@@ -70,7 +70,7 @@ def _is_worth_publishing(best: Attempt, ending: BaseException | None) -> bool:
     if isinstance(ending, Stop) and ending.outcome is Outcome.AWAITING_APPROVAL:
         return False
     ran_out = isinstance(ending, Stuck) or (isinstance(ending, Stop) and ending.outcome is Outcome.OUT_OF_BUDGET)
-    return best.settled or ran_out
+    return best.settled or ran_out or ending is None
 
 
 def _described(source: object) -> Fields:

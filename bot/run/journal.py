@@ -6,13 +6,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 from bot.agent.work import State
 from bot.errors import MiracleError
 from bot.result import Result
 from bot.run.endings import error_fields
 from bot.run.job import Job, Progress
-from bot.run.outputs import LOG, TRANSCRIPT, redacted, write_outputs
+from bot.run.outputs import LOG, clear_outputs, redacted, write_outputs
 
 MOST_LINES = 2000
 log = logging.getLogger(__name__)
@@ -49,14 +50,14 @@ class Journal(logging.Handler):
             self._job.progress(Progress(state, message))
 
 
-def journalled(job: Job, work: Callable[[Journal], Result]) -> Result:
+def journalled(job: Job, work: Callable[[Journal], Result], reads: Path | None = None) -> Result:
+    """`reads` is a file that the work needs, which may be an earlier run's in the same folder."""
     journal, logger = Journal(job), logging.getLogger("bot")
     logger.setLevel(logging.DEBUG)
     logger.addHandler(journal)
     try:
         job.out.mkdir(parents=True, exist_ok=True)
-        for name in (LOG, TRANSCRIPT):
-            (job.out / name).write_bytes(b"")
+        clear_outputs(job.out, spare=reads)
         result = work(journal)
     except (Exception, KeyboardInterrupt) as error:
         log_ending(error)

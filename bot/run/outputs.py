@@ -22,6 +22,13 @@ def redacted(result: Result, secrets: Secrets) -> Result:
     return Result.model_validate(secrets.redact_json(result.model_dump()) | {"patch": result.patch})
 
 
+def clear_outputs(out: Path, spare: Path | None = None) -> None:
+    """So that nobody takes an earlier run's result for this one's, even after a kill."""
+    for path in (out / name for name in (RESULT, REPORT, TRANSCRIPT, LOG)):
+        if not (spare and spare.resolve() == path.resolve()):
+            path.unlink(missing_ok=True)
+
+
 def write_outputs(result: Result, out: Path, secrets: Secrets) -> None:
     result = redacted(result, secrets)
     patch = secrets.redact(result.patch.decode(errors="surrogateescape")).encode(errors="surrogateescape")

@@ -56,7 +56,7 @@ def solve(
         _keep_state(result, job)
         return result.model_copy(update=facts)
 
-    return journalled(job, work)
+    return journalled(job, work, reads=replay)
 
 
 def _starting_point(task: Task, job: Job, workspace: Workspace, resume: bool, approved: Collection[str]) -> Checkpoint:
@@ -75,8 +75,10 @@ def _starting_point(task: Task, job: Job, workspace: Workspace, resume: bool, ap
         return saved
     if resume:
         log.warning("There is no checkpoint for this task and this code, so the run starts from the beginning.")
-    plan = None if task.plan_only else load(Plan, job.state / SAVED_PLAN)
-    return Checkpoint(task=text, base=base, start=start, work=Work(tree=start, tests=start, last_step=start, plan=plan))
+    work = Work(tree=start, tests=start, last_step=start)
+    if not task.plan_only and (plan := load(Plan, job.state / SAVED_PLAN)):
+        work.adopt(plan)
+    return Checkpoint(task=text, base=base, start=start, work=work)
 
 
 def _run(
@@ -108,8 +110,9 @@ def _run(
             log_ending(ending)
         desk_tree = checkpoint.work.tree
         with suppress(MiracleError, OSError):  # The result matters more than the record, as on a full disk.
-            desk_tree = current_tree(run.bench, run.work) if run else desk_tree
             write_transcript(job.out / TRANSCRIPT, checkpoint.ledger.transcript, job.secrets)
+        with suppress(MiracleError, OSError):
+            desk_tree = current_tree(run.bench, run.work) if run else desk_tree
             if isinstance(ending, Stop):  # Anything else may have come in the middle of a step.
                 checkpoint.out_of_budget = ending.outcome is Outcome.OUT_OF_BUDGET
                 budget.save(True)

@@ -96,6 +96,7 @@ def test_an_edit_that_keeps_missing_ends_the_run_and_says_why(miracle):
     ("replies", "requests", "reason"),
     [
         (["I have fixed it."] * 9, 3, "without calling a tool"),
+        ([[plan()], *[[FIX], [call("edit", path="calc.py", old="a + b", new="a - b")]] * 9], 8, "same `edit` call"),
         ([[call(f"tool{number}")] for number in range(20)], 8, "failed or was refused"),
         (
             [Fault(200, body={"choices": [{"message": {"refusal": "I will not."}}]})],
@@ -109,6 +110,28 @@ def test_a_model_that_gets_nowhere_is_stopped_early(miracle, replies, requests, 
 
     assert (ran.ending, ran["usage"]["requests"]) == (("gave_up", None, 1), requests)
     assert reason in ran["reason"]
+
+
+def test_the_same_check_after_different_edits_is_no_loop(miracle):
+    rounds = [
+        [call("run", command=f"echo '# {number}' >> calc.py"), call("run", command="false")] for number in range(5)
+    ]
+
+    assert "script has ended" in miracle.fix([plan()], *rounds)["reason"]
+
+
+def test_the_model_hears_of_a_change_that_no_patch_can_hold_and_survives_an_odd_search(miracle):
+    commit(miracle.repository, {".gitignore": "build/\n"})
+    (miracle.repository / "draft.py").write_text("x = 1\n")
+    changes = [call("write", path=path, content="x = 2\n") for path in ("build/a.py", "draft.py", "new.py")]
+
+    miracle.fix(
+        [plan(), *changes, call("search", query="def double(a):\n    r\0"), call("search", query="x" * 200_000)]
+    )
+
+    *written, lines, long = miracle.model.told()[3:]
+    assert ["will not have this" in text for text in written] == [True, True, False]
+    assert (lines, long) == ("calc.py\n5|def double(a):", "No matches.")
 
 
 def test_a_reply_that_is_cut_off_or_has_no_call_is_nudged_on(miracle):

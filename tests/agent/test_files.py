@@ -64,6 +64,11 @@ def test_an_edit_forgives_uniform_indentation(desk, old, new):
     assert edited(desk, NESTED, old, new).decode() == NESTED.replace("return x", "if x:\n            return x")
 
 
+def test_an_edit_quoted_with_too_little_indentation_stays_in_its_block(desk):
+    after = edited(desk, "def f():\n    if a:\n        b()\n", "    b()", "    b()\n    c()")
+    assert after == b"def f():\n    if a:\n        b()\n        c()\n"
+
+
 def test_an_edit_may_go_on_at_a_lower_level(desk):
     assert edited(desk, NESTED, "return x", "return x\n\n\nB = 2").decode() == NESTED + "\n\nB = 2\n"
 

@@ -4,7 +4,7 @@ from bot.agent.scratch import Intent, scratch_files
 from bot.workspace import open_workspace
 from tests.support.projects import make_repository
 
-PROJECT = {"app/main.py": "print('hello')\n", "app/old.txt": "words\n", "tests/test_main.py": ""}
+PROJECT = {"app/main.py": "print('hello')\n", "app/old.txt": "words\n", "tests/test_main.py": "", "temp/c.py": ""}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def test_a_file_named_like_scratch_is_left_out(scratch_among, path):
     assert scratch_among({path: b"x"}, written=[path]) == [path]
 
 
-@pytest.mark.parametrize("path", ["templates.py", "app/debug.py", "NEWS.md", "docs/guide.md", "test_repro.py"])
+@pytest.mark.parametrize("path", ["templates.py", "app/debug.py", "NEWS.md", "test_repro.py", "tests/a.out"])
 def test_a_file_written_on_purpose_is_kept(scratch_among, path):
     assert scratch_among({path: b"x"}, written=[path]) == []
 
@@ -47,3 +47,18 @@ def test_a_file_that_the_patch_needs_is_kept_whatever_its_name(scratch_among):
 
 def test_a_moved_file_is_kept(scratch_among):
     assert scratch_among({"app/old.txt": None, "words.rst": b"words\n"}) == []
+
+
+@pytest.mark.parametrize("path", ["scratch/main.py", "check.py", "app/repro.py", "tests/debug_check.py"])
+def test_a_script_is_not_kept_for_sharing_a_name_with_an_import(scratch_among, path):
+    files = {"tests/test_main.py": b"from app.main import check\n", path: b"x"}
+    assert scratch_among(files, written=[path], commands=[f"python {path}"]) == [path]
+
+
+def test_a_module_imported_from_its_package_is_kept(scratch_among):
+    assert scratch_among({"app/main.py": b"from lib import extra\n", "lib/extra.py": b"x"}) == []
+
+
+def test_the_projects_own_temp_folder_takes_only_planned_files(scratch_among):
+    made = ["temp/f.py", "temp/try.py", "scratch/a.py"]
+    assert scratch_among(dict.fromkeys(made, b"x"), ["temp/f.py", "scratch"], made) == ["scratch/a.py", "temp/try.py"]

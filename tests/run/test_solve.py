@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from tests.support.command import KEY
+from bot.cli.main import main
+from tests.support.command import KEY, Ran
 from tests.support.model import Fault, call, failing_test, honest_fix, plan, reflection, submit
-from tests.support.projects import BUGGY, FIXED, NEW_TEST, commit, git
+from tests.support.projects import BUGGY, FIXED, ISSUE, NEW_TEST, commit, git
 
 pytestmark = pytest.mark.slow
 
@@ -53,11 +54,11 @@ def test_one_changed_line_in_a_crlf_file_is_a_one_line_diff(miracle):
 
 
 def test_only_the_fix_and_its_tests_reach_the_patch(miracle):
+    probe = [call("write", path="probe.py", content="import calc"), call("finish_step", id="test")]
     litter = call("run", command="python -m pytest --junitxml=junit.xml; python probe.py > out.txt")
-    ran = miracle.fix(
-        first_try(call("write", path="probe.py", content="import calc"), litter, rewrite(FIXED), submit())
-    )
+    ran = miracle.fix(first_try(*probe, litter, rewrite(FIXED), submit()))
 
+    assert "tests/test_add.py" in ran["plan"]["steps"][0]["files"]
     assert (ran["verdict"], ran["files_modified"]) == ("proven", ["calc.py", "tests/test_add.py"])
 
 
@@ -78,10 +79,22 @@ def test_a_change_that_no_test_fits_is_unproven_with_the_reason(miracle):
 
 def test_a_bug_fix_that_lost_its_test_goes_back_for_one(miracle):
     lose_it = call("delete", path="tests/test_add.py")
-    ran = miracle.fix(first_try(lose_it, rewrite(FIXED), submit()), reflection(), [*failing_test(), submit()])
+    ran = miracle.fix(
+        [plan(), failing_test()[0], call("submit_tests", reason="Added one."), lose_it, rewrite(FIXED), submit()],
+        [call("submit_reflection", cause="The test is gone.")],
+        [*failing_test(), submit()],
+    )
 
-    assert "Verdict: unproven" in miracle.model.told()[-1]
+    assert "Verdict: unproven" in miracle.model.told()[-1] and "The test is gone." in miracle.model.told()[-1]
     assert ran["verdict"] == "proven"
+    assert [step["files"] for step in ran["plan"]["steps"]] == [["tests/test_add.py"], ["calc.py"]]
+
+
+def test_an_earlier_attempt_stands_when_the_last_one_ends_worse(miracle):
+    untested = first_try(call("delete", path="tests/test_add.py"), rewrite(FIXED), submit())
+    ran = miracle.fix(untested, reflection(), [*failing_test(), call("delete", path="tests/test_calc.py"), submit()])
+
+    assert (ran.ending, ran["files_modified"]) == (("patched", "unproven", 0), ["calc.py"])
 
 
 @pytest.mark.parametrize(
@@ -252,9 +265,11 @@ def test_a_transcript_replays_to_the_same_patch_with_no_model(miracle, monkeypat
     recorded = miracle.fix(first_try(*breaking_fix()), reflection(rollback=True), honest_fix()[3:])
     monkeypatch.delenv("OPENAI_API_KEY")
     monkeypatch.delenv("OPENAI_BASE_URL")
+    patch = recorded.read("patch.diff")
 
-    replayed = miracle.fix(flags=["--replay", recorded.out / "transcript.jsonl"])
+    flags = ["--repo", miracle.repository, "--out", recorded.out, "--replay", recorded.out / "transcript.jsonl"]
+    replayed = Ran(main(["fix", ISSUE, *map(str, flags)]), recorded.out, "")
 
-    assert (replayed["verdict"], replayed.read("patch.diff")) == ("proven", recorded.read("patch.diff"))
+    assert (replayed.ending, replayed.read("patch.diff")) == (("patched", "proven", 0), patch)
     assert (replayed["replayed"], replayed["usage"]["cost_usd"]) == (True, 0)
     assert "No model was called" in replayed.read("report.md")
