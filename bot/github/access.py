@@ -8,6 +8,8 @@ from bot.github.records import Account
 from bot.github.thread import Thread
 from bot.settings import TriggerSettings
 
+_TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+
 
 def may_ask(api: Api, account: Account, triggers: TriggerSettings) -> bool:
     """By real permission. A payload's `author_association` says only how someone relates to the repository."""
@@ -20,7 +22,7 @@ def reached_cap(thread: Thread, triggers: TriggerSettings) -> str | None:
     """The name of the setting that forbids another run."""
     if len(thread.ledger.runs) >= triggers.runs_per_issue:
         return "runs_per_issue"
-    since = timestamp(days_ago=1)
+    since = day_before(timestamp())
     ledgers = [thread.ledger]
     with thread.api.transport.nicety("count the runs of the last day"):
         here = {comment.id for comment in thread.comments}
@@ -31,8 +33,16 @@ def reached_cap(thread: Thread, triggers: TriggerSettings) -> str | None:
     return None
 
 
-def timestamp(days_ago: int = 0) -> str:
-    return (datetime.now(UTC) - timedelta(days=days_ago)).strftime("%Y-%m-%dT%H:%M:%SZ")
+def timestamp() -> str:
+    return datetime.now(UTC).strftime(_TIME_FORMAT)
+
+
+def day_before(time: str) -> str:
+    """Empty, which is before any time, if this is no time."""
+    try:
+        return (datetime.fromisoformat(time) - timedelta(days=1)).strftime(_TIME_FORMAT)
+    except ValueError:
+        return ""
 
 
 def _bot_name(login: str) -> str:

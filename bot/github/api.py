@@ -1,5 +1,6 @@
 """The calls that Miracle makes to GitHub. Reads that cannot change the run's course are made once."""
 
+import logging
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,8 @@ from urllib.parse import quote
 
 from bot.github.records import Account, Comment, Issue, Pull, optional, text
 from bot.github.transport import GitHubError, Transport
+
+log = logging.getLogger(__name__)
 
 ACTIONS_BOT = "github-actions[bot]"
 _LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
@@ -38,27 +41,30 @@ class Api:
     def is_miracle(self, account: Account) -> bool:
         if account.login == ACTIONS_BOT:
             return True
-        if self._own_login is None:
-            return account.is_bot
-        return account.login.removesuffix("[bot]") == self._own_login.removesuffix("[bot]")
+        return account.login == self._own_login if self._own_login else account.is_bot
 
     @cached_property
-    def _own_login(self) -> str | None:
-        # `GET /user` is closed to the tokens of Actions and of apps; this is open to every token.
+    def _own_login(self) -> str:
         with self.transport.nicety("learn whose token this is"):
-            return text(self.transport.graphql("query { viewer { login } }"), "viewer.login") or None
-        return None
+            return text(self.transport.graphql("query { viewer { login } }"), "viewer.login")
+        with self.transport.nicety("learn whether this is a person's token"):  # No other kind may call this.
+            return text(self.transport.send("GET", "/user"), "login")
+        return ""
 
     def issue(self, number: int) -> Issue:
         return Issue.read(self.transport.send("GET", f"{self._root}/issues/{number}"))
 
-    def last_edit(self, number: int) -> str:
-        """When the issue's title or body last changed; empty if never, or if GitHub will not say."""
-        with self.transport.nicety("learn when the issue was edited"):
+    def may_be_edited_since(self, number: int, time: str) -> bool:
+        """Of the issue's title and body. Only GraphQL tells, so a server without it goes unchecked."""
+        try:
             reply = self.transport.graphql(_LAST_EDIT, owner=self._owner, name=self._name, number=number)
-            renames = optional(reply, "repository.issue.timelineItems.nodes") or ()
-            return max([text(reply, "repository.issue.lastEditedAt"), *(text(node, "createdAt") for node in renames)])
-        return ""
+        except GitHubError as error:
+            log.info("Could not learn when the issue was edited: %s", error)
+            return error.status != 404
+        renames = optional(reply, "repository.issue.timelineItems.nodes") or ()
+        return (
+            max([text(reply, "repository.issue.lastEditedAt"), *(text(node, "createdAt") for node in renames)]) > time
+        )
 
     def last_labelling(self, number: int, label: str) -> tuple[Account, str] | None:
         """Who last added the label, and when."""
@@ -103,8 +109,8 @@ class Api:
     def pull(self, number: int) -> Pull:
         return Pull.read(self.transport.send("GET", f"{self._root}/pulls/{number}"))
 
-    def pulls_from(self, branch: str) -> list[Pull]:
-        return [Pull.read(item) for item in self._pulls_from(branch, "all")]
+    def pulls_from(self, branch: str, state: str) -> list[Pull]:
+        return [Pull.read(item) for item in self._pulls_from(branch, state)]
 
     def open_pull(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> Pull:
         def landed() -> Any:
@@ -129,4 +135,6 @@ class Api:
     def _pulls_from(self, branch: str, state: str) -> list[Any]:
         listed = self.transport.pages(f"{self._root}/pulls", {"head": f"{self._owner}:{branch}", "state": state})
         # Checked again, since taking the wrong one would overwrite its description.
-        return [item for item in listed if text(item, "head.ref") == branch]
+        here = (f"{self._owner}/{self._name}".casefold(), "")
+        named = (item for item in listed if text(item, "head.ref") == branch)
+        return [item for item in named if text(item, "head.repo.full_name").casefold() in here]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bot.errors import MiracleError
 from bot.github.api import Api
+from bot.github.ledger import Ledger
 from bot.github.records import Pull
 from bot.github.session import Session
 
@@ -21,6 +22,10 @@ class Placement:
     def parents(self) -> list[str]:
         return [self.start, self.head] if self.head and self.keeps_head else [self.start]
 
+    def is_as_proven(self, ledger: Ledger) -> bool:
+        """A merge moves only the base, and the proof must then lose what the merged commits showed."""
+        return (self.start, self.base) == (ledger.start, ledger.base)
+
 
 def branch_name(issue: int) -> str:
     return f"miracle/issue-{issue}"
@@ -30,9 +35,9 @@ def place(session: Session, api: Api, issue: int, preferred: str | None) -> Plac
     """Fresh work starts at `preferred` if that is on the default branch, and otherwise at the branch's tip."""
     clone, branch = session.clone, branch_name(issue)
     head = clone.fetch(f"refs/heads/{branch}")
-    pulls = api.pulls_from(branch) if head else []
+    pulls = api.pulls_from(branch, "all") if head else []
     pull = next((pull for pull in pulls if pull.is_open), None)
-    target = pull.base_branch if pull else session.default_branch
+    target = pull.base_branch if pull and pull.base_branch else session.default_branch
     tip = session.branch_tip(target)
 
     def afresh(*, keeps_head: bool = False) -> Placement:

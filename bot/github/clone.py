@@ -29,6 +29,7 @@ class Clone:
         self.path, self._url = path, url
         credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         self._access = {f"http.{url}.extraHeader": f"Authorization: Basic {credentials}"} if token else {}
+        self._origin = ""  # The checkout's, if that is a folder on this machine.
         self._seen: dict[str, str | None] = {}
         self._pauses: Sequence[float] = PAUSES
         self._timeout: float = 900
@@ -37,6 +38,8 @@ class Clone:
 
     def borrow(self, checkout: Path) -> None:
         """Read the checkout's objects in place, so that only what it lacks is downloaded."""
+        origin = ask_git(checkout, "remote", "get-url", "origin") or ""
+        self._origin = origin if origin.startswith(("/", "file://")) else ""
         found = ask_git(checkout, "rev-parse", "--git-common-dir")
         theirs = checkout / (found or "")
         if not found or any(theirs.glob("objects/pack/*.promisor")):  # A partial clone has gaps.
@@ -50,14 +53,14 @@ class Clone:
         self._pauses, self._timeout = (), 2.5
 
     def default_branch(self) -> str:
-        found = re.match(r"ref: refs/heads/(\S+)", self._remote("ls-remote", "--symref", self._url, "HEAD"))
+        found = re.match(r"ref: refs/heads/(\S+)", self._list("HEAD"))
         if not found:
             raise SetupError("The repository has no default branch. Push a first commit.")
         return found[1]
 
     def look(self, *refs: str) -> None:
         """Learn where the server has these refs now."""
-        listed = (line.split("\t") for line in self._remote("ls-remote", self._url, *refs).splitlines())
+        listed = (line.split("\t") for line in self._list(*refs).splitlines() if not line.startswith("ref:"))
         found = {ref: commit for commit, ref in listed}
         self._seen |= {ref: found.get(ref) for ref in refs}
 
@@ -111,8 +114,12 @@ class Clone:
     def resolve(self, revision: str) -> str | None:
         return ask_git(self.path, "rev-parse", "--verify", "--quiet", revision)
 
-    def message(self, commit: str) -> str:
-        return self._text("log", "-1", "--format=%B", commit)
+    def messages(self, *revisions: str) -> list[str]:
+        """Oldest first."""
+        return [each.strip() for each in self._text("log", "-z", "--reverse", "--format=%B", *revisions).split("\0")]
+
+    def changed_paths(self, old: str, new: str) -> tuple[str, ...]:
+        return tuple(filter(None, self._text("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")))
 
     def only_miracle_wrote(self, *revisions: str) -> bool:
         """A person who amends or rebases one of Miracle's commits becomes its committer."""
@@ -147,6 +154,18 @@ class Clone:
                 raise RefMoved(f"`{ref}` changed while Miracle was pushing to it.") from error
         self._seen[ref] = commit
 
+    def _list(self, *refs: str) -> str:
+        """Always the first contact. Outside GitHub's runners the server may have no git, and the origin serves."""
+        origin, self._origin = self._origin, ""
+        try:
+            return self._remote("ls-remote", "--symref", self._url, *refs)
+        except MiracleError as error:
+            if not origin:
+                raise
+            log.info("Using the checkout's origin, %s: %s", origin, error)
+            self._url = origin
+            return self._list(*refs)
+
     def _commit_index(self, parents: Sequence[str], message: str) -> str:
         arguments = [self._text("write-tree"), *(word for parent in parents for word in ("-p", parent))]
         git(self.path, "read-tree", "--empty")
@@ -177,7 +196,8 @@ class Clone:
             except GitError as error:
                 if _NO_ACCESS.search(error.detail):
                     access = "write" if arguments[0] == "push" else "read"
-                    raise SetupError(f"{error} Give the job `contents: {access}` under `permissions:`.") from None
+                    remedy = f"Give the job `contents: {access}` under `permissions:`."
+                    raise SetupError(f"{str(error).rstrip('.')}. {remedy}") from None
                 pause = next(pauses, None)
                 if pause is None or "rejected]" in error.detail:
                     raise

@@ -29,9 +29,9 @@ def commit_message(result: Result, issue: int, request: str) -> str:
     return "\n\n".join(filter(None, [title_of(result, issue), summary, trailers])) + "\n"
 
 
-def words_if_made_for(message: str, request: str) -> tuple[str, str] | None:
-    """The title and summary of a commit that `commit_message` wrote for this request."""
-    if not message.endswith(f"\n{_TRAILER}: {request}"):
+def words_if_made_for(message: str, request: str = "[0-9a-f]+") -> tuple[str, str] | None:
+    """The title and summary of a commit that `commit_message` wrote for this request, or by default for any."""
+    if not re.search(rf"\n\nMiracle-Issue: #\d+\n{_TRAILER}: {request}$", message):
         return None
     title, *summary, _ = message.replace(_JOINER, "").split("\n\n")
     return title, " ".join(" ".join(summary).split())

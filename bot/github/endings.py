@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bot.errors import MiracleError
@@ -53,10 +54,10 @@ def tell(session: Session, thread: Thread, ending: Ending, *, verb: str = "fix",
     return ending
 
 
-def hurry_if_cancelled(session: Session, thread: Thread, result: Result) -> None:
-    if result.error == "cancelled":
-        thread.api.transport.hurry()
-        session.clone.hurry()
+def hurry(session: Session, thread: Thread) -> None:
+    """After a cancel, the runner allows a few seconds."""
+    thread.api.transport.hurry()
+    session.clone.hurry()
 
 
 def state_to_keep(session: Session, ending: Ending, files: Files) -> Files:
@@ -66,17 +67,19 @@ def state_to_keep(session: Session, ending: Ending, files: Files) -> Files:
     return {**files, KEPT_PATCH: patch} if patch else files
 
 
-def store_and_tell(session: Session, thread: Thread, ending: Ending, files: Files | None) -> Ending:
+def store_and_tell(session: Session, thread: Thread, ending: Ending, files: Files | None, verb: str = "fix") -> Ending:
     """`files` is the state folder, or None to leave the stored one as it is."""
-    hurry_if_cancelled(session, thread, ending.result)
-    if files is None:
-        return tell(session, thread, ending)
-    files = state_to_keep(session, ending, files)
-    if ending.result.error == "cancelled":  # There may be time for only one of the two.
-        told = tell(session, thread, ending)
-        store_state(session, thread.number, files)
-        return told
-    return tell(session, thread, ending, patch_is_kept=store_state(session, thread.number, files))
+
+    def store() -> bool:
+        return files is not None and store_state(session, thread.number, state_to_keep(session, ending, files))
+
+    if ending.result.error != "cancelled":
+        with suppress(KeyboardInterrupt):  # A cancel that comes this late changes only the pace.
+            return tell(session, thread, ending, verb=verb, patch_is_kept=store())
+    hurry(session, thread)
+    told = tell(session, thread, ending, verb=verb)  # First, since there may be time for only one of the two.
+    store()
+    return told
 
 
 def _record(thread: Thread, result: Result) -> None:

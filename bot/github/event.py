@@ -51,7 +51,8 @@ def _trigger(runner: Runner, options: Options, issue: int | None) -> Trigger | M
     try:
         if options.mode not in MODES:
             raise SetupError(f"There is no mode `{options.mode}`. Choose from {', '.join(MODES)}.")
-        trigger = read_trigger(runner.require("GITHUB_EVENT_NAME"), runner.payload, mode=options.mode, issue=issue)
+        name, actor = runner.require("GITHUB_EVENT_NAME"), runner.variable("GITHUB_ACTOR")
+        trigger = read_trigger(name, runner.payload, mode=options.mode, issue=issue, actor=actor)
     except MiracleError as error:
         return error
     path = options.config or DEFAULT_CONFIG

@@ -13,6 +13,7 @@ from bot.github.session import Session
 from bot.github.state import restore_state
 from bot.github.thread import Thread
 from bot.result import Outcome, Result
+from bot.run.checkpoint import CHECKPOINT, Checkpoint, load
 from bot.run.job import Job
 from bot.run.solve import solve
 from bot.run.verify import verify
@@ -48,7 +49,11 @@ def decide_fix(text: str, verbs: set[str], earlier: Ledger) -> Fix:
 
 
 def make_fix(session: Session, thread: Thread, fix: Fix, job: Job) -> Result:
-    preferred = fix.resume_at or ask_git(job.checkout, "rev-parse", "--verify", "--quiet", "HEAD")
+    restore_state(session, thread.number)
+    # Only paid work is worth an older commit. A run that failed before any may have been cured by a newer one.
+    saved = load(Checkpoint, job.state / CHECKPOINT) if fix.resume_at else None
+    earlier = fix.resume_at if saved and saved.ledger.usage.requests else None
+    preferred = earlier or ask_git(job.checkout, "rev-parse", "--verify", "--quiet", "HEAD")
     placement = place(session, thread.api, thread.number, preferred)
     thread.note(start=placement.start, base=placement.base)
     revisions = Revisions(session.clone.path, placement.base, placement.start)
@@ -56,7 +61,6 @@ def make_fix(session: Session, thread: Thread, fix: Fix, job: Job) -> Result:
         session.runner.log("An earlier run pushed this fix and then broke off. Proving it again, with no model.")
         unfinished = Result(outcome=Outcome.PATCHED, reason="", title=words[0], summary=words[1])
         return _with_proof(unfinished, verify(job, revisions=revisions), patch=b"")
-    restore_state(session, thread.number)
     task = Task(fix.text, thread.number, revisions, fix.plan_only)
     return solve(task, job, resume=fix.resume_at is not None, approved=fix.approved)
 
@@ -66,7 +70,7 @@ def catch_up(session: Session, thread: Thread, result: Result, job: Job) -> tupl
     for _ in range(MAX_CATCH_UPS):
         session.clone.look(f"refs/heads/{branch_name(thread.number)}", f"refs/heads/{session.default_branch}")
         placement = place(session, thread.api, thread.number, thread.ledger.start)
-        if placement.start == thread.ledger.start or result.outcome is not Outcome.PATCHED:
+        if placement.is_as_proven(thread.ledger) or result.outcome is not Outcome.PATCHED:
             return result, placement
         session.runner.log(f"`{placement.branch}` has moved. Proving the patch again on {placement.start[:7]}.")
         result = _proven_at(session, placement, result, job)
@@ -80,7 +84,7 @@ def _proven_at(session: Session, placement: Placement, result: Result, job: Job)
         commit = clone.commit_patch([placement.start], result.patch, "To prove") if result.patch else placement.start
     except GitError:
         reason = f"`{placement.branch}` changed while Miracle worked, and the patch no longer applies to it."
-        return result.model_copy(update={"outcome": Outcome.GAVE_UP, "reason": reason, "verdict": None})
+        return _with_proof(result, Result(outcome=Outcome.GAVE_UP, reason=reason), patch=result.patch)
     elsewhere = replace(job, out=session.scratch / "proof")  # The run's transcript stays.
     proven = verify(elsewhere, revisions=Revisions(clone.path, placement.base, commit))
     return _with_proof(result, proven, patch=clone.diff(placement.start, commit))
@@ -100,7 +104,7 @@ def _pushed_but_not_delivered(session: Session, ledger: Ledger, placement: Place
     head = placement.head
     if head != placement.start or head == ledger.delivered or not session.clone.only_miracle_wrote("-1", head):
         return None
-    return words_if_made_for(session.clone.message(head), ledger.request)
+    return words_if_made_for(session.clone.messages("-1", head)[0], ledger.request)
 
 
 def _digest(text: str) -> str:

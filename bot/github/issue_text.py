@@ -1,7 +1,7 @@
 """An issue and its comments as the text of a task."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -30,12 +30,15 @@ class Remark:
 
 
 def task_text(
-    issue: Issue, comments: Sequence[Comment], is_maintainer: Callable[[Account], bool], asked_at: str
+    issue: Issue, comments: Sequence[Comment], is_maintainer: Callable[[Account], bool], unseen: Set[Comment]
 ) -> str:
-    """Bare commands and Miracle's comments add nothing, so asking again gives the same text, and a run can resume."""
+    """Bare commands and Miracle's comments add nothing, so asking again gives the same text, and a run can resume.
+
+    `unseen` are the comments that were written or changed after the request.
+    """
     room = {True: ROOM_CHARACTERS, False: ROOM_CHARACTERS}
     remarks = []
-    for remark in _remarks(comments, is_maintainer, asked_at):
+    for remark in _remarks(comments, is_maintainer, unseen):
         room[remark.by_maintainer] -= len(remark.text)
         if room[remark.by_maintainer] >= 0:
             remarks.append(remark)
@@ -44,7 +47,9 @@ def task_text(
     )
 
 
-def _remarks(comments: Sequence[Comment], is_maintainer: Callable[[Account], bool], asked_at: str) -> Iterator[Remark]:
+def _remarks(
+    comments: Sequence[Comment], is_maintainer: Callable[[Account], bool], unseen: Set[Comment]
+) -> Iterator[Remark]:
     """Newest first."""
     looked_up: dict[Account, bool] = {}
     for comment in reversed(comments):
@@ -55,8 +60,7 @@ def _remarks(comments: Sequence[Comment], is_maintainer: Callable[[Account], boo
         if author not in looked_up and len(looked_up) < (4 * MAX_LOOKUPS if command else MAX_LOOKUPS):
             looked_up[author] = is_maintainer(author)
         trusted = looked_up.get(author, False)
-        unseen = bool(asked_at) and comment.updated_at > asked_at
-        if trusted or not (unseen or command or author.is_bot):
+        if trusted or not (comment in unseen or command or author.is_bot):
             yield Remark(author.login, excerpt(words, COMMENT_CHARACTERS), trusted, command is not None)
 
 
@@ -72,7 +76,7 @@ def fetch_issue_text(checkout: Path, number: int, environ: Mapping[str, str]) ->
             return not account.is_bot and api.can_write(account.login)
         return False
 
-    return task_text(api.issue(number), api.comments(number), is_maintainer, asked_at="")
+    return task_text(api.issue(number), api.comments(number), is_maintainer, unseen=frozenset())
 
 
 def _origin(checkout: Path, environ: Mapping[str, str]) -> str:

@@ -23,7 +23,7 @@ class Ledger(BaseModel, frozen=True):
     delivered: Hex = ""  # The last commit that reached a pull request and was announced.
 
     # The latest run.
-    run: str = ""
+    sender: str = ""  # Of the event that started it.
     phase: Literal["working", "unfinished", "waiting", "out_of_budget", "done"] = "done"
     request: Hex = ""  # A digest of the task's text.
     start: Hex = ""  # The commit that it worked on, and the one that the proof compares against.

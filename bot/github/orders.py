@@ -6,7 +6,7 @@ GitHub keeps one waiting run for each concurrency group and drops the rest, so a
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bot.github.access import may_ask, timestamp
+from bot.github.access import day_before, may_ask, timestamp
 from bot.github.commands import parse_command
 from bot.github.records import Account, Comment, Issue
 from bot.github.thread import Thread
@@ -22,10 +22,11 @@ class Order:
     asked_at: str
     comment: Comment | None = None  # None for the label and for the `issue` input.
     is_this_event: bool = False
+    key: str = ""  # By which it is known as answered.
 
 
 def keys_of(orders: Sequence[Order]) -> tuple[str, ...]:
-    return tuple(order.comment.key for order in orders if order.comment)
+    return tuple(order.key for order in orders if order.key)
 
 
 def conversation(thread: Thread, trigger: Trigger) -> list[Comment]:
@@ -36,6 +37,13 @@ def conversation(thread: Thread, trigger: Trigger) -> list[Comment]:
     return [comment for comment in comments.values() if not comment.is_marked]
 
 
+def after_the_request(comments: Sequence[Comment], orders: Sequence[Order]) -> set[Comment]:
+    """Written or changed since the last order. Times are whole seconds, so the order of the comments counts too."""
+    last, asked_at = orders[-1].comment, max(order.asked_at for order in orders)
+    later = comments[comments.index(last) + 1 :] if last else []
+    return {*later, *(comment for comment in comments if asked_at and comment.updated_at > asked_at)}
+
+
 def open_orders(thread: Thread, trigger: Trigger, issue: Issue, triggers: TriggerSettings) -> list[Order]:
     """Oldest first. Skips the event if there are none."""
     allowed = trigger.sender is None or may_ask(thread.api, trigger.sender, triggers)
@@ -44,6 +52,10 @@ def open_orders(thread: Thread, trigger: Trigger, issue: Issue, triggers: Trigge
         orders.append(Order("fix", issue.updated_at if trigger.label else timestamp(), is_this_event=True))
     elif not any(order.verb == "fix" for order in orders):
         orders[:0] = _dropped_label(thread, issue, triggers)
+    if not allowed:
+        # A stranger's run stands in for one that it displaced. It revives no command that was never picked up.
+        since = day_before(trigger.comment.created_at if trigger.comment else issue.updated_at)
+        orders = [order for order in orders if order.asked_at >= since]
     if orders:
         return orders
     if trigger.sender and not allowed:
@@ -69,7 +81,7 @@ def _commands(thread: Thread, trigger: Trigger, triggers: TriggerSettings) -> It
             continue
         askers.add(comment.author)
         if may_ask(thread.api, comment.author, triggers):
-            yield Order(command.verb, comment.created_at, comment, is_this_event=own)
+            yield Order(command.verb, comment.created_at, comment, is_this_event=own, key=comment.key)
 
 
 def _dropped_label(thread: Thread, issue: Issue, triggers: TriggerSettings) -> list[Order]:
@@ -80,5 +92,6 @@ def _dropped_label(thread: Thread, issue: Issue, triggers: TriggerSettings) -> l
     if labelling is None:
         return []
     labeller, time = labelling
-    is_new = time > max(thread.ledger.runs[-1], timestamp(days_ago=1))
-    return [Order("fix", time)] if is_new and may_ask(thread.api, labeller, triggers) else []
+    order = Order("fix", time, key=f"label-{time}")
+    is_new = time > max(thread.ledger.runs[-1], day_before(timestamp())) and order.key not in thread.answered()
+    return [order] if is_new and may_ask(thread.api, labeller, triggers) else []

@@ -6,7 +6,7 @@ from bot.errors import MiracleError, SetupError
 from bot.evidence import Verdict
 from bot.github.branch import Placement
 from bot.github.clone import RefMoved
-from bot.github.commits import commit_message, title_of
+from bot.github.commits import commit_message, title_of, words_if_made_for
 from bot.github.endings import Ending, failure
 from bot.github.git import GitError
 from bot.github.ledger import Ledger
@@ -41,7 +41,7 @@ def check_patch(session: Session, ledger: Ledger, result: Result) -> None:
 
 def publish(session: Session, thread: Thread, placement: Placement, result: Result) -> Ending:
     """For a patch that `check_patch` has passed."""
-    if placement.start != thread.ledger.start:
+    if not placement.is_as_proven(thread.ledger):
         raise _moved(placement)
     commit = _push(session, thread, placement, result) if result.patch else placement.start
     return announce(session, thread, placement, result, commit)
@@ -62,7 +62,7 @@ def is_pushed_already(session: Session, ledger: Ledger, placement: Placement, re
 def announce(session: Session, thread: Thread, placement: Placement, result: Result, commit: str) -> Ending:
     """Open or update the pull request for a commit that is on the branch."""
     footer = render("github/pull_footer.md", commit=commit, base=thread.ledger.base, issue=thread.number)
-    report = render_report(result, issue=thread.number)
+    report = render_report(_whole_branch(session, thread.ledger, result, commit), issue=thread.number)
     body = session.runner.secrets.redact(f"{REPORT_MARKER}\n\n{report}\n\n{footer}")
     try:
         pull, is_new = (placement.pull, False) if placement.pull else _open(session, thread, placement, result, body)
@@ -82,6 +82,14 @@ def announce(session: Session, thread: Thread, placement: Placement, result: Res
     return Ending(result.model_copy(update={"pull_request": url}), note, is_pushed=True, report_is_on_pull=is_own)
 
 
+def _whole_branch(session: Session, ledger: Ledger, result: Result, commit: str) -> Result:
+    """The verdict is on every commit of the pull request, so its description tells of more than the last."""
+    earlier = filter(None, map(words_if_made_for, session.clone.messages(f"{ledger.base}..{ledger.start}")))
+    summary = "\n\n".join(dict.fromkeys([*(words for _, words in earlier), result.summary])).strip()
+    paths = session.clone.changed_paths(ledger.base, commit)
+    return result.model_copy(update={"summary": summary, "files_modified": paths})
+
+
 def _push(session: Session, thread: Thread, placement: Placement, result: Result) -> str:
     message = session.runner.secrets.redact(commit_message(result, thread.number, thread.ledger.request))
     commit = session.clone.commit_patch(placement.parents, result.patch, message)
@@ -91,7 +99,10 @@ def _push(session: Session, thread: Thread, placement: Placement, result: Result
         raise _moved(placement) from None
     except GitError as error:
         if "refusing to allow" in error.detail:
-            remedy = "GitHub lets this token push no change to a workflow, so apply the patch by hand."
+            remedy = (
+                "GitHub takes the push for a change to a workflow, as it can when one has changed on the default "
+                "branch since the run began. Add a few words to the next command, so that it starts anew."
+            )
         elif "rejected]" in error.detail:
             remedy = "Check that the repository's rules let Miracle push to `miracle/*`."
         else:
@@ -109,9 +120,8 @@ def _open(session: Session, thread: Thread, placement: Placement, result: Result
     except GitHubError as error:
         if "already exists" not in error.detail:
             raise
-        for pull in thread.api.pulls_from(placement.branch):
-            if pull.is_open:
-                return pull, False
+        for pull in thread.api.pulls_from(placement.branch, "open"):
+            return pull, False
         raise
 
 
@@ -128,4 +138,6 @@ def _pushed_only(session: Session, placement: Placement, result: Result, error: 
 
 
 def _moved(placement: Placement) -> MiracleError:
-    return MiracleError(f"`{placement.branch}` changed after the patch was proven, so nothing was pushed over it.")
+    return MiracleError(
+        f"`{placement.branch}` changed or was merged after the patch was proven, so nothing was pushed over it."
+    )

@@ -119,7 +119,7 @@ class Pull:
             is_open=data.get("state") != "closed",
             is_merged=bool(data.get("merged_at") or data.get("merged")),
             is_draft=bool(data.get("draft")),
-            base_branch=required(data, "base.ref", str, "pull request"),
+            base_branch=text(data, "base.ref"),
             head_branch=text(data, "head.ref"),
             head_commit=text(data, "head.sha"),
             head_repository=text(data, "head.repo.full_name"),

@@ -6,12 +6,12 @@ from bot.errors import SetupError
 from bot.github.access import may_ask, reached_cap, timestamp
 from bot.github.api import Api
 from bot.github.branch import branch_name
-from bot.github.endings import Ending, failure, hurry_if_cancelled, store_and_tell, tell
+from bot.github.endings import Ending, failure, store_and_tell
 from bot.github.fixing import Fix, catch_up, decide_fix, make_fix
 from bot.github.handover import hand_over, take_over
 from bot.github.issue_text import task_text
 from bot.github.ledger import KEPT
-from bot.github.orders import Order, conversation, keys_of, open_orders
+from bot.github.orders import Order, after_the_request, conversation, keys_of, open_orders
 from bot.github.progress import ProgressShown
 from bot.github.publishing import check_patch, publish
 from bot.github.records import Issue
@@ -36,7 +36,7 @@ def respond(session: Session, trigger: Trigger) -> Ending:
         raise Skip(f"The label `{trigger.label}` is not `{session.settings.triggers.label}`.")
     thread = Thread(_connect(session), trigger.number, session.runner.secrets)
     if session.options.mode == "publish":
-        return take_over(session, thread, _run_key(session, trigger))
+        return take_over(session, thread, _sender(trigger))
 
     issue = trigger.issue or thread.api.issue(trigger.number)
     orders = open_orders(thread, trigger, issue, session.triggers)
@@ -60,16 +60,19 @@ def _admit(session: Session, thread: Thread, trigger: Trigger, issue: Issue, ord
         thread.reply(keys_of(orders), render("github/cap.md", cap=cap, runs=getattr(triggers, cap)))
         raise Skip(f"The limit `triggers.{cap}` has been reached.")
     # The payload shows the issue as it stood at this event, which may be later than anyone with the right asked.
-    if not any(order.is_this_event for order in orders) and thread.api.last_edit(issue.number) > asked_at:
+    if not any(order.is_this_event for order in orders) and thread.api.may_be_edited_since(issue.number, asked_at):
         thread.reply(keys_of(orders), render("github/edited.md"))
-        raise Skip("The issue was edited after the request.")
-    text = task_text(issue, conversation(thread, trigger), lambda who: may_ask(thread.api, who, triggers), asked_at)
+        raise Skip("The issue may have been edited after the request.")
+    comments = conversation(thread, trigger)
+    text = task_text(
+        issue, comments, lambda who: may_ask(thread.api, who, triggers), after_the_request(comments, orders)
+    )
     return decide_fix(text, {order.verb for order in orders}, thread.ledger)
 
 
 def _fix(session: Session, thread: Thread, trigger: Trigger, orders: Sequence[Order], fix: Fix) -> Ending:
     progress = ProgressShown(thread, "plan" if fix.plan_only else "fix", session.runner.run_url)
-    _take(session, thread, trigger, orders)
+    _take(thread, trigger, orders)
     thread.note(runs=(*thread.ledger.runs, timestamp())[-KEPT:], request=fix.request, approved=fix.approved, shown=())
     result = files = None
     try:
@@ -94,7 +97,7 @@ def _fix(session: Session, thread: Thread, trigger: Trigger, orders: Sequence[Or
 
 def _verify(session: Session, thread: Thread, trigger: Trigger, orders: Sequence[Order]) -> Ending:
     progress = ProgressShown(thread, "verify", session.runner.run_url)
-    _take(session, thread, trigger, orders)
+    _take(thread, trigger, orders)
     try:
         pull = thread.api.pull(thread.number)
         if reason := reason_not_to_run(session, pull):
@@ -106,18 +109,16 @@ def _verify(session: Session, thread: Thread, trigger: Trigger, orders: Sequence
         raise
     except (Exception, KeyboardInterrupt) as error:
         ending = Ending(failure(error))
-    hurry_if_cancelled(session, thread, ending.result)
-    return tell(session, thread, ending, verb="verify")
+    return store_and_tell(session, thread, ending, None, verb="verify")
 
 
-def _take(session: Session, thread: Thread, trigger: Trigger, orders: Sequence[Order]) -> None:
+def _take(thread: Thread, trigger: Trigger, orders: Sequence[Order]) -> None:
     unfinished = tuple(dict.fromkeys((*thread.ledger.unfinished, *keys_of(orders))))[-KEPT:]
-    thread.note(run=_run_key(session, trigger), phase="working", unfinished=unfinished, result_seal="", state_seal="")
+    thread.note(sender=_sender(trigger), phase="working", unfinished=unfinished, result_seal="", state_seal="")
 
 
-def _run_key(session: Session, trigger: Trigger) -> str:
-    """The same in both jobs of one workflow run."""
-    return f"{session.runner.run_id}/{trigger.sender.login if trigger.sender else ''}"
+def _sender(trigger: Trigger) -> str:
+    return trigger.sender.login if trigger.sender else ""
 
 
 def _connect(session: Session) -> Api:

@@ -133,7 +133,8 @@ class Transport:
             raise GitHubError(request, error.status, detail, wait) from None
         except (OSError, ValueError, RuntimeError) as error:  # The connection, broken JSON, a redirect elsewhere.
             raise GitHubError(request, None, type(error).__name__) from None
-        if reply is None or (text(reply, "data") and "json" not in headers.get("content-type", "")):
+        is_other_text = text(reply, "data") and "json" not in headers.get("content-type", "")
+        if is_other_text or (reply is None and verb != "PATCH"):
             raise GitHubError(request, None, "the reply is not JSON")
         return headers, reply
 

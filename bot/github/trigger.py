@@ -31,7 +31,7 @@ class Trigger:
     pull: Pull | None = None  # Set only for `mode: verify` on a pull request's own event.
 
 
-def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None) -> Trigger:
+def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None, actor: str) -> Trigger:
     if event in ("pull_request", "pull_request_target"):
         if mode != "verify":
             raise Skip(f"A `{event}` event is handled only with `mode: verify`.")
@@ -49,7 +49,11 @@ def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None) -> T
     number = _issue_input(optional(payload, "inputs.issue")) if issue is None else issue
     if number is None:
         raise Skip(f"The `{event}` event names no issue. Pass the `issue` input to work on one.")
-    return Trigger(number, None if event == "schedule" else _sender(payload))
+    if event == "schedule":
+        return Trigger(number, sender=None)
+    return Trigger(
+        number, Account.read({"login": actor}) if actor and not optional(payload, "sender") else _sender(payload)
+    )
 
 
 def screen(trigger: Trigger, read_settings: Callable[[], str]) -> None:

@@ -39,13 +39,12 @@ def verify_pull(session: Session, pull: Pull, job: Job) -> Ending:
     head = pull.head_commit if clone.has(pull.head_commit) else tip
     if head is None:
         raise MiracleError(f"GitHub has no code for pull request {pull.number} yet. Try again in a minute.")
-    base = clone.merge_base(head, session.branch_tip(pull.base_branch))
+    target = pull.base_branch or session.default_branch
+    base = clone.merge_base(head, session.branch_tip(target))
     if base is None:
-        raise MiracleError(
-            f"This pull request shares no history with `{pull.base_branch}`. Rebase it onto that branch."
-        )
+        raise MiracleError(f"This pull request shares no history with `{target}`. Rebase it onto that branch.")
     result = verify(job, revisions=Revisions(clone.path, base, head))
-    note = render("github/verified.md", head=head, base=base, branch=pull.base_branch)
+    note = render("github/verified.md", head=head, base=base, branch=target)
     return Ending(result.model_copy(update={"pull_request": pull.url or None}), note)
 
 

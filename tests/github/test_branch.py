@@ -1,7 +1,9 @@
 import pytest
 
 from tests.support.github_events import check_out, commented, dispatched, labelled
+from tests.support.github_http import Fault
 from tests.support.github_project import FIX_FILES, FIXED, chore, fix, meanwhile, write
+from tests.support.projects import git
 
 BRANCH = "miracle/issue-1"
 NOTE = chore(write("NOTES", "By Miracle.\n"))
@@ -26,6 +28,7 @@ def test_a_second_fix_builds_on_a_persons_commit_and_proves_the_whole(github, mo
     assert job.result["proof"]["fixed"] == ["test_add"]
     assert github.pulls == [pull]
     assert github.tip(BRANCH) in pull.body
+    assert all(words in pull.body for words in ("wrong operator", "Tidied.", "`NOTES`, `THEIRS`, `calc.sh`"))
 
 
 def test_a_commit_that_arrives_mid_run_is_built_on_and_proven_with_the_patch(github, model, run, pull):
@@ -101,14 +104,41 @@ def test_after_a_merge_the_new_pull_request_holds_only_the_new_change(github, mo
     assert theirs is None or github.contains(BRANCH, theirs)
 
 
-def test_a_merge_mid_run_gives_a_new_pull_request(github, model, run, pull):
-    model.script(meanwhile(lambda: github.squash(pull), NOTE))
+@pytest.mark.parametrize("squashed", [True, False])
+def test_a_merge_mid_run_gives_a_new_pull_request_that_the_merged_tests_do_not_prove(
+    github, model, run, pull, squashed
+):
+    def fast_forward(pull):
+        github.git("update-ref", "refs/heads/trunk", pull.commit)
+        pull.state, pull.merged = "closed", True
+
+    model.script(meanwhile(lambda: (github.squash if squashed else fast_forward)(pull), NOTE))
 
     job = run(commented(github, "/miracle fix add notes"))
 
     assert [each.state for each in github.pulls] == ["closed", "open"]
     assert github.changed("trunk", BRANCH) == ["NOTES"]
     assert job.outputs["verdict"] == "unproven"
+
+
+def test_a_run_that_failed_before_any_paid_work_is_not_tied_to_its_commit(github, model, run):
+    assert run(labelled(github), OPENAI_API_KEY="", OPENAI_BASE_URL="").ending == (2, "error")
+    cure = github.push("trunk", {"NEWS": "Later.\n"})
+    model.script(fix())
+
+    run(commented(github, "/miracle fix"))
+
+    assert github.git("rev-parse", f"{BRANCH}^") == cure
+
+
+def test_a_local_origin_serves_where_the_server_has_no_git(github, model, run, tmp_path):
+    checkout = check_out(github, tmp_path / "checkout")
+    git(checkout, "remote", "set-url", "origin", github.bare)
+    github.fault = lambda index, call: Fault(404) if " git-" in call else None
+    model.script(fix())
+
+    assert run(labelled(github), checkout=checkout).ending == (0, "patched")
+    assert github.branches == [BRANCH]
 
 
 def test_a_checkout_of_another_branch_supplies_neither_code_nor_settings(github, model, run, tmp_path):

@@ -1,4 +1,5 @@
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -189,6 +190,15 @@ def test_a_state_ref_that_cannot_be_pushed_ends_nothing_and_is_not_promised(gith
     assert "could not be updated" in job.log
     assert "add 2 3" in github.status()
     assert "refs/miracle" not in github.status()
+
+
+def test_a_cancel_while_the_ending_is_told_leaves_no_working_status(github, run, monkeypatch):
+    interruptions = [KeyboardInterrupt(), True]
+    monkeypatch.setattr("bot.github.endings.store_state", Mock(side_effect=interruptions))
+
+    run(labelled(github))
+
+    assert "Gave up" in github.status()
 
 
 def test_progress_is_shown_in_a_few_edits(github, model, run, monkeypatch):

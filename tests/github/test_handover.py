@@ -6,7 +6,6 @@ import pytest
 
 from bot.github.handover import _seal
 from bot.github.ledger import Ledger
-from bot.run.outputs import read_outputs
 from tests.support.github_events import API_KEY, commented, labelled
 from tests.support.github_http import COMMENT_TOKEN, WRITE_TOKEN, Fault
 from tests.support.github_project import FIX_FILES, fix, write
@@ -89,7 +88,7 @@ def test_a_doctored_artifact_is_refused(github, model, work, publish, tmp_path):
         assert job.code != 0
         assert told in github.status()
         assert "Merge at once" not in github.status()
-        assert not github.branches
+        assert not any("receive-pack" in call for call in github.calls)
     assert (tmp_path / "elsewhere").read_bytes() == (done.out / "result.json").read_bytes()
 
 
@@ -102,7 +101,7 @@ def test_the_publisher_checks_a_patch_itself_though_the_work_job_vouches_for_it(
     def vouched(doctor):
         def both(out):
             doctor(out)
-            github.comments[0].body = ledger.model_copy(update={"result_seal": _seal(read_outputs(out))}).marker()
+            github.comments[0].body = ledger.model_copy(update={"result_seal": _seal(out)}).marker()
 
         return both
 
@@ -123,7 +122,7 @@ def test_the_publisher_checks_a_patch_itself_though_the_work_job_vouches_for_it(
         assert not github.branches
 
 
-def test_an_artifact_is_good_only_for_the_issue_and_the_run_that_it_was_made_for(github, model, work, publish):
+def test_an_artifact_is_good_only_for_the_issue_and_the_request_that_it_was_made_for(github, model, work, publish):
     model.script(fix())
     done = work(labelled(github))
 
@@ -194,6 +193,16 @@ def test_the_publish_job_does_nothing_after_a_skipped_work_job(github, work, pub
 
     assert publish(event, work(event)).ending == (0, "skipped")
     assert github.writes == []
+
+
+def test_an_ending_with_no_patch_cannot_be_made_into_one(github, model, work, publish):
+    event = labelled(github)
+    done = work(event)
+    asked_for_help = commented(github, "/miracle help")
+
+    assert publish(event, done, changed_result(outcome="patched", verdict="proven")).ending == (1, "error")
+    assert publish(asked_for_help, work(asked_for_help)).ending == (0, "skipped")
+    assert "Gave up" in github.status()
 
 
 def test_a_key_in_the_patch_reaches_no_artifact_ref_or_comment(github, model, work, publish):

@@ -18,6 +18,8 @@ def answer(github, rights, verb, path, query, request):
     """The status, the reply and the headers."""
     if not rights:
         return 401, {"message": "Bad credentials", **_DOCS}, {}
+    if path == "/user":
+        return *(_FORBIDDEN if github.login.endswith("[bot]") else (200, shapes.user(github.login))), {}
     if path == "/graphql":
         return 200, _graphql(github, rights, request["query"], request["variables"]), {}
     for route_verb, template, right, handler in _ROUTES:
