@@ -30,7 +30,7 @@ class Desk:
         self._start = tree
         self._environment = environment
         self._replica = replica
-        self._tracked = frozenset(store.paths(tree))
+        self._tracked = frozenset(store.paths(tree)) - store.unfetched(tree)
         self._submodules = frozenset(store.submodules(tree))
         self._written: set[str] = set()  # Meant, even if named like a report or a credential.
         self._restored: set[str] = set()  # Part of a tree already, even if ignored.
@@ -127,11 +127,11 @@ class Desk:
                 remove(root / path)  # git would wait for ever on a pipe named .gitignore.
                 return False
             if not folder:
-                return path in meant or not (parent in doubtful or _is_clutter(name, folder=False))
+                return path in meant or not (parent in doubtful or names.is_clutter(name, folder=False))
             if name.lower() == ".git" or path in self._submodules or len(path) > 1000:
                 return False
             unlock(root / path, status)
-            if parent in doubtful or _is_clutter(name, folder=True) or names.is_installation(root / path):
+            if parent in doubtful or names.is_clutter(name, folder=True) or names.is_installation(root / path):
                 doubtful.add(path)
                 return path in needed
             return True
@@ -157,7 +157,3 @@ class Desk:
         if file.suffix == ".py":
             with suppress(PathError):
                 remove(self.site.tree / self._resolve(str(file.parent / "__pycache__"), follow_last=False))
-
-
-def _is_clutter(name: str, *, folder: bool) -> bool:
-    return names.is_leftover(name, folder=folder) or names.is_credential(name, folder=folder)

@@ -1,6 +1,7 @@
 """The only way in which the workspace calls git: no hooks, no network, no prompts and nobody's configuration."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -49,6 +50,8 @@ class Git:
         message = errors.decode(errors="replace").strip()[-2000:]
         if "No space left on device" in message or "Out of diskspace" in message:
             raise full_disk()
+        if re.search(r"unable to read (sha1 file|[0-9a-f]{40})", message):
+            message += ". If the clone is partial, make it without `--filter`: Miracle downloads nothing into it."
         raise GitError(f"git {arguments[0]} failed: {message}")
 
     def text(self, *arguments: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> str:

@@ -11,16 +11,17 @@ def _any_of(patterns: str) -> re.Pattern[str]:
 
 
 _CREDENTIAL_FILES = _any_of("""
-    .env .env.* .env-* *.env .envrc .flaskenv .dev.vars .secrets .secrets.* .netrc _netrc .npmrc .yarnrc.yml .pypirc
+    .env[._~-]* *.env .envrc .flaskenv .dev.vars .secrets .secrets.* .netrc _netrc .npmrc .yarnrc.yml .pypirc
     pip.conf .pgpass .my.cnf .htpasswd .s3cfg .boto .dockercfg .git-credentials git-credentials* .vault-token
     .vault_pass* id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.ppk *.p8 *.p12 *.pfx *.jks *.keystore *.kdbx
     *.token .token credentials .credentials *credentials*.json credentials.toml credentials.y*ml credentials.ini
     credentials.csv gha-creds-*.json service[-_]account*.json client_secret*.json auth.json token.json kubeconfig
     *.kubeconfig secrets.json secrets.toml secrets.y*ml secrets.ini secrets.txt *.tfstate *.tfstate.backup *.tfvars
-    .terraformrc
+    .terraformrc .gitmodules .condarc .actrc .sentryclirc .mcp.json settings.local.json local.settings.json
+    *mise.local.toml auth.toml postactivate
 """)
-_TEMPLATES = _any_of("*.example *.sample *.template *.dist example.env sample.env")
-_CREDENTIAL_FOLDERS = frozenset({".aws", ".azure", ".docker", ".gcloud", ".gnupg", ".kube", ".secrets", ".ssh"})
+_PUBLIC_FILES = _any_of("*.example *.sample *.template *.dist example.env sample.env cacert.pem")
+_CREDENTIAL_FOLDERS = _any_of(".aws .azure .docker .gcloud .gnupg .kube .secrets .ssh *.git .bare")
 _LEFTOVER_FILES = _any_of("""
     *.pyc *.pyo .coverage .coverage.* coverage.xml lcov.info junit*.xml *[-_.]junit.xml TEST-*.xml report.xml
     results.xml test[-_]results.xml nosetests.xml .eslintcache .testmondata* .DS_Store nohup.out
@@ -35,13 +36,18 @@ _PACKAGES = re.compile(r"(^|/)(node_modules|site-packages|vendor/bundle|lib/pyth
 
 def is_credential(name: str, *, folder: bool) -> bool:
     if folder:
-        return name in _CREDENTIAL_FOLDERS
-    return bool(_CREDENTIAL_FILES.match(name)) and not _TEMPLATES.match(name)
+        return bool(_CREDENTIAL_FOLDERS.match(name))
+    return bool(_CREDENTIAL_FILES.match(name)) and not _PUBLIC_FILES.match(name)
 
 
 def is_leftover(name: str, *, folder: bool) -> bool:
     """A cache or a report of an earlier run."""
     return bool((_LEFTOVER_FOLDERS if folder else _LEFTOVER_FILES).match(name))
+
+
+def is_clutter(name: str, *, folder: bool) -> bool:
+    """It enters a patch only if somebody asks for it by name."""
+    return is_leftover(name, folder=folder) or is_credential(name, folder=folder)
 
 
 def is_installation(folder: Path) -> bool:

@@ -40,6 +40,7 @@ class Replica:
         overtaken = self._files.match(environment.files, omit=files)
         environment.refuse_changed_packages(overtaken)
         lacking = environment.tracked.difference(entries)
+        lacking -= self._store.unfetched(tree) if lacking else set()
         wanted = set(itertools.chain(differing, lacking, environment.tracked.intersection(overtaken))) - deleted
         self._history.match(history)
         self._home.match(environment.home)

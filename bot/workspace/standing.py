@@ -29,12 +29,12 @@ class StandingCheckout:
         self._claimed: set[str] = set()
 
     def tracked_tree(self) -> Tree:
-        with self._staged() as git:
+        with self._staged(credentials=False) as git:
             return write_tree(git)
 
     def working_tree(self) -> Tree:
         """The new files now belong to a tree, so later environments lack them: else the base would have them too."""
-        with self._staged() as git:
+        with self._staged(credentials=True) as git:
             new = list(self._project_files(git.fields("ls-files", "-z", "--others", "--exclude-standard")))
             stage(git, new)
             self._claimed.update(new)
@@ -55,7 +55,8 @@ class StandingCheckout:
         if sum(size_of(entries[path]) for path in downloaded) > MOST_LFS_BYTES:
             downloaded = set()
         # These may differ from the tree unnoticed, and are where people keep decrypted or local secrets.
-        unwatched = {path for summary, _, path in rows if summary[0] not in "HM"} | (filtered.keys() - downloaded)
+        unwatched = {path for summary, _, path in rows if summary[0] not in "HM"}
+        unwatched |= (filtered.keys() | _credentials(listed)) - downloaded
         for path in unwatched.union(self._claimed, set(without) - tracked):
             if path in entries and not is_folder(entries[path]):
                 del entries[path]
@@ -74,15 +75,19 @@ class StandingCheckout:
             yield git.within(self._root)
 
     @contextmanager
-    def _staged(self) -> Iterator[Git]:
-        """The user's index with every edit added. Files behind a filter stay as they are: it must not be run."""
+    def _staged(self, *, credentials: bool) -> Iterator[Git]:
+        """The user's index with every edit added. Files behind a filter stay as they are: it must not be run.
+
+        Without `credentials`, so do files such as `.npmrc`, to which workflows append a token.
+        """
         with self._users_index() as git:
             self._take_staged_files(git)
             fields = git.fields("diff-files", "-z", "--name-status", "--ignore-submodules=all")
             status = dict(zip(fields[1::2], fields[::2], strict=True))
-            kept = filters(git, (path for path, letter in status.items() if letter == "M"))
+            edited = [path for path, letter in status.items() if letter == "M"]
+            kept = filters(git, edited).keys() | _credentials(() if credentials else edited)
             deleted = {path for path, letter in status.items() if letter == "D"}
-            stage(git, status.keys() - deleted - kept.keys(), deleted)
+            stage(git, status.keys() - deleted - kept, deleted)
             yield git
 
     def _take_staged_files(self, git: Git) -> None:
@@ -96,14 +101,13 @@ class StandingCheckout:
         unwanted = {folder for folder in folders_of(paths) if self._is_unwanted(self._root / folder)}
         for path in paths:
             name = path.rpartition("/")[2]
-            clutter = names.is_leftover(name, folder=False) or names.is_credential(name, folder=False)
+            clutter = names.is_clutter(name, folder=False)
             linked_environment = (self._root / path).is_symlink() and names.is_installation(self._root / path)
             if not (clutter or linked_environment or unwanted & folders_of([path])):
                 yield path
 
     def _is_unwanted(self, folder: Path) -> bool:
-        clutter = names.is_leftover(folder.name, folder=True) or names.is_credential(folder.name, folder=True)
-        return clutter or folder == self._scratch or names.is_installation(folder)
+        return names.is_clutter(folder.name, folder=True) or folder == self._scratch or names.is_installation(folder)
 
     def _submodule_files(self, submodules: Iterable[str]) -> Iterator[str]:
         """They count as tracked, so that a test's key or report is not mistaken for the user's."""
@@ -115,6 +119,10 @@ class StandingCheckout:
                     paths = {f"{submodule}/{row.partition(chr(9))[2]}": row[:6] for row in listed}
                     yield from paths
                     yield from self._submodule_files(path for path, mode in paths.items() if mode == SUBMODULE)
+
+
+def _credentials(paths: Iterable[str]) -> set[str]:
+    return {path for path in paths if names.is_credential(path.rpartition("/")[2], folder=False)}
 
 
 def _drop_emptied(entries: dict[str, Signature], removed: Collection[str]) -> None:

@@ -73,6 +73,12 @@ class Store:
     def submodules(self, tree: Tree) -> list[str]:
         return [path for path, (mode, _) in self._entries(tree).items() if mode == SUBMODULE]
 
+    def unfetched(self, tree: Tree) -> set[str]:
+        """The files that a partial clone has not downloaded, such as those outside its sparse checkout."""
+        listing = self.git.text("rev-list", "--objects", "--quiet", "--missing=print", tree)
+        missing = {line.removeprefix("?") for line in listing.split()}
+        return {path for path, (_, blob) in self._entries(tree).items() if blob in missing} if missing else set()
+
     def read(self, tree: Tree, path: str) -> bytes | None:
         """A link reads as its target's name."""
         try:

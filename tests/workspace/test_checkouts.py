@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from bot.errors import SetupError
+from bot.errors import MiracleError, SetupError
 from bot.workspace import PathError, apply_to_checkout, open_workspace, read_committed
 from tests.support.folders import contents, state
 from tests.support.projects import BUGGY, CALC, FIXED, commit, git, make_repository, write_files
@@ -49,6 +49,12 @@ def sparse(origin, path):
     git(path, "sparse-checkout", "set", "--cone", "--sparse-index", "docs")
 
 
+def sparse_and_partial(origin, path):
+    """As actions/checkout makes it for `sparse-checkout`."""
+    git(origin, "config", "uploadpack.allowFilter", "true")
+    git(origin, "clone", "--filter=blob:none", "--sparse", f"file://{origin}", path)
+
+
 def split_index(origin, path):
     git(origin, "clone", origin, path)
     git(path, "update-index", "--split-index")
@@ -71,7 +77,9 @@ KINDS = {
     "copied": shutil.copytree,
     "borrowed objects": lambda origin, path: git(origin, "clone", "--shared", origin, path),
     "linked worktree": lambda origin, path: git(origin, "worktree", "add", "--detach", path),
-    **{make.__name__: make for make in (shallow, partial, sparse, split_index, sha256, other_owner)},
+    **{
+        make.__name__: make for make in (shallow, partial, sparse, sparse_and_partial, split_index, sha256, other_owner)
+    },
 }
 
 
@@ -85,6 +93,14 @@ def test_any_checkout_works_and_nothing_in_it_changes(calc, tmp_path, kind):
 
     assert patch.paths == ("calc.py", "copy.py")
     assert state(tmp_path) == before
+
+
+def test_a_base_that_a_partial_clone_lacks_is_explained(calc, tmp_path, opened):
+    partial(calc, tmp_path / "clone")
+    workspace = opened(tmp_path / "clone")
+
+    with pytest.raises(MiracleError, match="without `--filter`"):
+        workspace.compare(workspace.commit_tree("HEAD~"), workspace.tracked_tree())
 
 
 def test_every_copy_is_removed_even_after_an_interrupt(calc, tmp_path, monkeypatch):

@@ -247,3 +247,16 @@ def test_a_full_disk_is_named(project, monkeypatch):
     monkeypatch.setattr(shutil, "copyfileobj", full)
     with pytest.raises(MiracleError, match=r"is full.*TMPDIR"), workspace.fresh(base, environment):
         pass
+
+
+def test_a_token_that_was_added_to_a_tracked_file_or_a_mirror_stays_out(calc, opened):
+    commit(calc, {".npmrc": "save-exact=true\n", ".gitmodules": ""})
+    expected = contents(calc)
+    write_files(calc, dict.fromkeys((".npmrc", ".gitmodules", "mirror.git/config", ".env_old"), "made-up-secret"))
+    workspace = opened(calc)
+    base = workspace.tracked_tree()
+
+    with workspace.fresh(base, workspace.environment(base)) as site:
+        assert contents(site.tree) == expected
+    assert base == workspace.commit_tree("HEAD")
+    assert workspace.compare(base, workspace.working_tree()).paths == (".gitmodules", ".npmrc")
