@@ -111,7 +111,7 @@ class BaseSandbox(ABC):
         env: Mapping[str, str] | None = None,
         network: bool = False,
     ) -> Finished:
-        command = command.encode(errors="replace").decode() if not _is_encodable(command) else command
+        command = command.encode(errors="replace").decode()
         if "\0" in command or len(os.fsencode(command)) > LONGEST_COMMAND:
             return Finished(126, f"A command cannot hold a NUL or more than {LONGEST_COMMAND:,} bytes.\n", 0)
         output, started = Output(), time.monotonic()
@@ -147,6 +147,7 @@ class BaseSandbox(ABC):
             self._running += 1
         try:
             self._refuse_if_stopped()
+            request.site.tree.chmod(0o755)  # An earlier command may have closed it.
             return self._execute(request, output)
         except OSError as error:
             raise MiracleError(f"The {self.kind} sandbox could not run a command: {error}.") from error
@@ -189,11 +190,3 @@ class BaseSandbox(ABC):
 
 def too_much_memory(settings: SandboxSettings) -> Cut:
     return Cut(f"it used more than {settings.memory_mb} MB of memory; `sandbox.memory_mb` sets the limit")
-
-
-def _is_encodable(text: str) -> bool:
-    try:
-        os.fsencode(text)
-    except UnicodeError:
-        return False
-    return True

@@ -18,6 +18,7 @@ from bot.sandbox.base import Cut, Output, Request
 from bot.sandbox.local import LocalSandbox, kill_group
 from bot.sandbox.mounts import named_mounts, open_sockets, usable_mounts
 from bot.sandbox.script import launcher
+from bot.sandbox.variables import READ_ONLY_SYSTEM
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _OTHER_KINDS = "Or set `sandbox.image` to use Docker."
@@ -36,7 +37,7 @@ class Bubblewrap(LocalSandbox):
         self._program = program
         self._can_size = b"--size" in subprocess.run([program, "--help"], capture_output=True, env={}).stdout
         self._mounts = named_mounts(self.settings.mounts, self.checkout)
-        self._host = list(view.host_arguments(self.toolchain.folders, self.scratch, self.environ))
+        self._host = list(view.host_arguments(self.toolchain, self.scratch, self.environ))
         self._open_ports()
         try:
             probe = self.run("true", self._probe_site(), timeout=30)
@@ -49,7 +50,6 @@ class Bubblewrap(LocalSandbox):
 
     def _execute(self, request: Request, output: Output) -> int | Cut:
         command = launcher(request.command, self.checkout, request.directory, self._setting_up(request))
-        request.site.tree.chmod(0o755)
         with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status:
             # Through a file, so that the values of variables are not on a command line for all to read.
             arguments.write(b"".join(os.fsencode(argument) + b"\0" for argument in self._arguments(request)))
@@ -98,7 +98,11 @@ class Bubblewrap(LocalSandbox):
         if self._bridge:
             yield from ("--ro-bind", str(self._bridge.folder), str(ports.INSIDE))
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
-        for name, value in {"USER": view.user_name(os.getuid()), **self._variables(request)}.items():
+        for name, value in {
+            "USER": view.user_name(os.getuid()),
+            **READ_ONLY_SYSTEM,
+            **self._variables(request),
+        }.items():
             yield from ("--setenv", name, value.replace("\0", ""))
 
 

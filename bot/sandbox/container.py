@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 LABEL = "miracle.checkout"
 # Nothing is ever written to a container's input. It ends when the controller does, however that came about.
 _LIFELINE = "exec 3<&0; { read -r _ <&3; kill -9 -1; } >/dev/null 2>&1 & exec 3<&-"
+# The official images keep these outside the home folder, where they would go with the container.
+_DOWNLOADS = {"CARGO_HOME": ".cargo", "GOMODCACHE": "go/pkg/mod"}
 _HEADER = struct.Struct(">4xI")  # The engine sends output in frames, each led by its size.
 
 
@@ -68,7 +70,6 @@ class Container(BaseSandbox):
 
     def _execute(self, request: Request, output: Output) -> int | Cut:
         name = f"miracle-{uuid.uuid4().hex}"  # Known in advance, in case the reply to `create` is lost.
-        request.site.tree.chmod(0o755)
         try:
             with closing(images.connect(images.START_SECONDS, self._version)) as api:
                 api.create_container(self._image, name=name, use_config_proxy=False, **self._options(api, request))
@@ -113,6 +114,7 @@ class Container(BaseSandbox):
             mounts=list(self._binds(request)),
             tmpfs=dict.fromkeys(("/tmp", "/var/tmp"), f"exec,mode=1777,size={memory}"),
             network_mode="host" if request.network else "none",
+            read_only=request.network,  # Else root would install into the container, and lose it all with that.
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
             init=True,
@@ -137,8 +139,14 @@ class Container(BaseSandbox):
 
     def _variables(self, request: Request) -> dict[str, str]:
         situation = variables.online_variables(os.environ) if request.network else variables.OFFLINE
-        home = str(self.inside(request.site).home)
-        return {**variables.FIXED, **situation, **self.named, "HOME": home, **request.env}
+        home = self.inside(request.site).home
+        downloads = {
+            name: str(home / folder)
+            for name, folder in _DOWNLOADS.items()
+            if request.network or os.path.lexists(request.site.home / folder)
+        }
+        defaults = variables.FIXED | variables.READ_ONLY_SYSTEM | situation | downloads
+        return {**defaults, **self.named, "HOME": str(home), **request.env}
 
     def _binds(self, request: Request) -> Iterator[Mount]:
         site, inside = request.site, self.inside(request.site)
@@ -150,8 +158,7 @@ class Container(BaseSandbox):
             shown |= view.network_files(self.scratch, self.checkout, os.environ)
         if self._bridge:
             shown[ports.INSIDE] = self._bridge.folder
-        if self._user != "0:0":  # The image does not know this user, and many tools ask for its name.
-            shown[Path("/etc/passwd")] = self._passwd
+        shown[Path("/etc/passwd")] = self._passwd  # The image does not know this user, or not with this home.
         for target, source in shown.items():
             yield Mount(str(target), str(source), type="bind", read_only=True)
 

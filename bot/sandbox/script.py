@@ -14,7 +14,7 @@ exec 2>&1
 exec </dev/null
 PATH="$HOME/.local/bin:$PATH"
 for venv in {environments}; do
-  if [ -f "$venv/pyvenv.cfg" ] && [ -x "$venv/bin/python" ]; then
+  if {{ [ -f "$venv/pyvenv.cfg" ] || [ -d "$venv/conda-meta" ]; }} && [ -x "$venv/bin/python" ]; then
     export VIRTUAL_ENV="$venv" PATH="$venv/bin:$PATH"
     break
   fi

@@ -1,11 +1,14 @@
 """Finding the installations behind PATH, so that a sandbox can show them and nothing beside them."""
 
+import base64
+import hashlib
 import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from bot.sandbox.script import ENVIRONMENT_FOLDERS
@@ -35,9 +38,12 @@ class Downloads:
         named = "" if self.prefix else environ.get(self.variable)
         if self.variable == "GOMODCACHE" and not named and environ.get("GOPATH"):
             named = environ["GOPATH"].split(os.pathsep)[0] + "/pkg/mod"
+        if not named and self.default.startswith(".cache/") and environ.get("XDG_CACHE_HOME"):
+            named = environ["XDG_CACHE_HOME"] + self.default.removeprefix(".cache")
         return Path(named) if named else home_of(environ) / self.default
 
 
+_POETRY = Downloads("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs")
 _DOWNLOADS = (
     Downloads("CARGO_HOME", ".cargo", ("registry", "git/db", "git/checkouts")),
     Downloads("GOMODCACHE", "go/pkg/mod"),
@@ -45,20 +51,26 @@ _DOWNLOADS = (
     Downloads("GRADLE_RO_DEP_CACHE", ".gradle/caches", ("modules-2",)),
     Downloads("COREPACK_HOME", ".cache/node/corepack"),
     Downloads("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
-    Downloads("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs"),
+    _POETRY,
 )
 
 
 @dataclass(frozen=True)
 class Toolchain:
     variables: Mapping[str, str]
-    folders: tuple[Path, ...]  # And single programs. None lies in another, in the system or in the checkout.
+    installations: frozenset[Path]  # And single programs. None lies in the system or in the checkout.
     downloads: Mapping[Downloads, Path]
     user_sites: tuple[Path, ...]
+    poetry: Path | None  # The project's environment, where Poetry keeps it outside the checkout.
+
+    @cached_property
+    def folders(self) -> tuple[Path, ...]:
+        return outermost(self.installations)
 
     def download_variables(self, home: Path) -> dict[str, str]:
         """The host's downloads, read-only, for each tool that `setup` gave none of its own."""
-        return {
+        activated = {"VIRTUAL_ENV": str(self.poetry), "PATH": f"{self.poetry}/bin:{self.variables['PATH']}"}
+        return (activated if self.poetry else {}) | {
             kind.variable: f"{kind.prefix}{folder}"
             for kind, folder in self.downloads.items()
             if not os.path.lexists(home / kind.default / kind.parts[0])
@@ -92,11 +104,21 @@ def find_toolchain(checkout: Path, directories: Iterable[Path], environ: Mapping
     for name in ("RUSTUP_HOME", *_SEARCH_PATHS):
         finder.add(*map(Path, variables.get(name, "").split(os.pathsep)))
     finder.add(*user_sites, *(folder / part for kind, folder in downloads.items() for part in kind.parts))
-    finder.add(*(Path(environ.get("UV_PYTHON_INSTALL_DIR") or home / ".local/share/uv/python"),))
+    finder.add(Path(environ.get("UV_PYTHON_INSTALL_DIR") or home / ".local/share/uv/python"))
+    if poetry := None if "VIRTUAL_ENV" in variables else _poetry_environment(checkout, environ):
+        finder.add_programs(poetry / "bin")
     for directory in directories:
         for name in ENVIRONMENT_FOLDERS:
             finder.add_interpreter_of(directory / name)
-    return Toolchain(variables, outermost(finder.found), downloads, user_sites)
+    return Toolchain(variables, frozenset(finder.found), downloads, user_sites, poetry)
+
+
+def _poetry_environment(checkout: Path, environ: Mapping[str, str]) -> Path | None:
+    """Poetry names it by a hash of the project's path. Of several Pythons, the one that was last installed into."""
+    mark = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(checkout)).digest()).decode()[:8]
+    packages = _POETRY.on_host(environ).glob(f"*-{mark}-py*/lib/*/site-packages")
+    latest = max(packages, key=lambda folder: _changed(folder) or 0, default=None)
+    return latest.parents[2] if latest else None
 
 
 def home_of(environ: Mapping[str, str]) -> Path:

@@ -26,6 +26,10 @@ OFFLINE = {
     "npm_config_fetch_retries": "0",
     "npm_config_update_notifier": "false",
 }
+# Tests look for the project's environment in the tree.
+_INSTALLING = {"POETRY_VIRTUALENVS_IN_PROJECT": "true", "PIPENV_VENV_IN_PROJECT": "1"}
+# Where the system is read-only there is nothing to break: pip installs into the sandbox's home.
+READ_ONLY_SYSTEM = {"PIP_BREAK_SYSTEM_PACKAGES": "1"}
 _TOOLCHAIN = re.compile(
     r"LANG|LANGUAGE|LC_[A-Z]+|TZ|LD_LIBRARY_PATH|PKG_CONFIG_PATH|CC|CXX|VIRTUAL_ENV|CONDA_PREFIX|PYTHONPATH|NODE_PATH"
     r"|(PY|RB|NOD)ENV_(ROOT|VERSION)|(ASDF|MISE)_DATA_DIR|(JAVA|MAVEN|M2|GRADLE|GEM|VOLTA|RUSTUP)_HOME|GEM_PATH"
@@ -46,7 +50,8 @@ _NETWORK_FILES = re.compile(
 _MIRACLES_OWN = re.compile(
     r"OPENAI_API_KEY|(GITHUB|GH)_TOKEN|MIRACLE_(.*_)?(KEY|TOKEN|URL)|INPUT_.*|ACTIONS_.*(TOKEN|URL)", re.IGNORECASE
 )
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+# A proxy may be written with no scheme.
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@|(?<![^\s=])[^/\s=:@]+:[^/\s]*@")
 
 
 def toolchain_variables(environ: Mapping[str, str]) -> dict[str, str]:
@@ -56,7 +61,7 @@ def toolchain_variables(environ: Mapping[str, str]) -> dict[str, str]:
 def online_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """Proxies, package indexes and certificates."""
     indexes = {name: without_logins(value) for name, value in environ.items() if _INDEXES.fullmatch(name)}
-    return {**indexes, **network_file_variables(environ), "npm_config_globalconfig": NPM_SETTINGS}
+    return {**_INSTALLING, **indexes, **network_file_variables(environ), "npm_config_globalconfig": NPM_SETTINGS}
 
 
 def network_file_variables(environ: Mapping[str, str]) -> dict[str, str]:

@@ -4,12 +4,13 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 from bot.sandbox.script import OWN_FOLDER
-from bot.sandbox.toolchain import SYSTEM, home_of, outermost, private_folders
+from bot.sandbox.toolchain import SYSTEM, Toolchain, home_of, outermost, private_folders
 from bot.sandbox.variables import NPM_SETTINGS, network_file_variables, without_logins
 
 # /etc is shown by name, since a list of what to hide would never be complete and root can read all of it.
@@ -23,11 +24,14 @@ _ETC = """
 _SHOWN_CERTIFICATES = ("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
 _INDEX_KEYS = r"(extra-)?index-url|find-links|trusted-host|no-index|cert|proxy|(@[\w.-]+:)?registry|cafile"
 _INDEX_SETTING = re.compile(rf"\s*(\[\w+\]\s*$|({_INDEX_KEYS})\s*[=:])")
-# Files in installations where package managers keep logins.
-_LOGIN_FILES = (".env", ".netrc", ".npmrc", "etc/npmrc", ".condarc", "pip.conf", ".git/config", "credentials.toml")
+# Where logins are kept in an installation, or in a project that is on PATH.
+_LOGINS = """
+    .git src/*/.git .env .env.* .envrc .netrc .npmrc etc/npmrc .pypirc pip.conf credentials.toml bin/postactivate
+    .condarc conda-meta/state etc/conda/activate.d/env_vars.sh
+"""
 
 
-def host_arguments(toolchain: Sequence[Path], scratch: Path, environ: Mapping[str, str]) -> Iterator[str]:
+def host_arguments(toolchain: Toolchain, scratch: Path, environ: Mapping[str, str]) -> Iterator[str]:
     """The system and the toolchain, with what is private in them covered."""
     etc = dict.fromkeys(found for pattern in _ETC.split() for found in sorted(Path("/etc").glob(pattern)))
     for path in [*SYSTEM, *etc, Path("/sys/devices/system/cpu")]:
@@ -39,21 +43,26 @@ def host_arguments(toolchain: Sequence[Path], scratch: Path, environ: Mapping[st
     for folder in (home_of(environ).resolve(), Path(environ.get("RUNNER_TEMP") or "/").resolve()):
         if folder.is_relative_to("/usr") and len(folder.parts) > 3 and folder.is_dir():  # A daemon's is /usr/sbin.
             yield from ("--tmpfs", str(folder))
-    for folder in toolchain:
+    for folder in toolchain.folders:
         yield from read_only(folder)
-    empty = _stored(scratch, "")
-    for file in [*_login_files([*toolchain, Path("/usr"), Path("/usr/local")]), *_closed_files(etc)]:
-        yield from ("--ro-bind", str(empty), str(file))
+    empty_file, empty_folder = _stored(scratch, ""), tempfile.mkdtemp(dir=scratch)
+    for path in [*_logins(toolchain), *_closed_files(etc)]:
+        yield from ("--ro-bind", empty_folder if path.is_dir() else str(empty_file), str(path))
     # pyenv rewrites its shims after each `pip install`, and would fail the command on finding them read-only.
     (idle := _stored(scratch, "#!/bin/sh\n")).chmod(0o755)
-    for file in (folder / name for folder in toolchain for name in ("pyenv-rehash", "libexec/pyenv-rehash")):
+    for file in (folder / name for folder in toolchain.folders for name in ("pyenv-rehash", "libexec/pyenv-rehash")):
         if stat.S_ISREG(_mode(file)):
             yield from ("--ro-bind", str(idle), str(file))
 
 
-def _login_files(installations: Iterable[Path]) -> Iterator[Path]:
-    files = (top / name for top in installations for name in _LOGIN_FILES)
-    return (file for file in files if stat.S_ISREG(_mode(file)))
+def _logins(toolchain: Toolchain) -> Iterator[Path]:
+    """Nothing is mounted through a link, which may lead elsewhere in the sandbox."""
+    inner = (path for path in toolchain.installations if path.resolve() == path)
+    for top in sorted({*toolchain.folders, *inner, Path("/usr"), Path("/usr/local")}):
+        for name in (name for pattern in _LOGINS.split() for name in glob(pattern, root_dir=top)):  # noqa: PTH207
+            is_plain = os.path.realpath(top / name) == f"{os.path.realpath(top)}/{name}"
+            if is_plain and (name.endswith(".git") or stat.S_ISREG(_mode(top / name))):  # .env may be an environment.
+                yield top / name
 
 
 def _closed_files(folders: Iterable[Path]) -> Iterator[Path]:

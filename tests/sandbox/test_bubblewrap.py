@@ -1,5 +1,7 @@
 """The host's toolchain in the sandbox, and the probe."""
 
+import base64
+import hashlib
 import os
 import shutil
 import subprocess
@@ -12,7 +14,7 @@ from bot.errors import MiracleError, SetupError
 from bot.sandbox import bubblewrap, open_sandbox
 from bot.settings import SandboxSettings
 from tests.support.programs import require
-from tests.support.projects import commit, write_files
+from tests.support.projects import CALC, commit, make_repository, write_files
 
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -35,7 +37,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     tools = dict.fromkeys(str(Path(shutil.which(name)).parent) for name in ("bwrap", "git", "sh"))
     monkeypatch.setenv("PATH", os.pathsep.join(tools))
-    for name in ("VIRTUAL_ENV", "CARGO_HOME", "GOPATH", "GOMODCACHE", "PYTHONUSERBASE"):
+    for name in ("VIRTUAL_ENV", "CARGO_HOME", "GOPATH", "GOMODCACHE", "PYTHONUSERBASE", "XDG_CACHE_HOME"):
         monkeypatch.delenv(name, raising=False)
     return home
 
@@ -127,10 +129,29 @@ def test_pyenv_does_not_fail_an_install_over_its_read_only_shims(enter, home, ad
 
 def test_logins_inside_an_installation_are_covered(enter, home, add_to_path):
     make_environment(home / "shop")
-    write_files(home / "shop", {"pip.conf": "made-up-secret"})
-    add_to_path(home / "shop/bin")
+    make_environment(home / "shop/envs/inner")
+    logins = ("pip.conf", "bin/postactivate", "src/library/.git/config", "envs/inner/conda-meta/state")
+    write_files(home / "shop", dict.fromkeys(logins, "made-up-secret") | {"src/library/code": "shown"})
+    write_files(home / "scripts", dict.fromkeys((".git/modules/library/config", ".env.local"), "made-up-secret"))
+    for folder in ("shop/bin", "shop/envs/inner/bin", "scripts"):
+        add_to_path(home / folder)
+    look = f"grep -rhxE 'made-up-secret|shown' {home}"
 
-    assert "made-up-secret" not in enter("bubblewrap").run(f"cat {home}/shop/pip.conf").output
+    assert enter("none").says(look).count("made-up-secret") == 6
+    assert enter("bubblewrap").says(look) == "shown"
+
+
+def test_poetrys_environment_for_this_project_is_used(enter, home, tmp_path):
+    checkout = make_repository(tmp_path / "shop", CALC)
+    mark = base64.urlsafe_b64encode(hashlib.sha256(bytes(checkout)).digest()).decode()[:8]
+    folder = home / ".cache/pypoetry/virtualenvs"
+    make_environment(folder / f"shop-{mark}-py3")
+    make_environment(folder / "other-12345678-py3")
+
+    assert (
+        enter("bubblewrap", checkout).says("python -c 'import installed, sys; print(sys.prefix)'")
+        == f"{folder}/shop-{mark}-py3"
+    )
 
 
 def test_etc_has_what_programs_need_and_no_more(enter):
@@ -143,12 +164,14 @@ def test_etc_has_what_programs_need_and_no_more(enter):
 
 def test_setup_is_told_the_users_indexes_without_their_logins(enter, home):
     pip = "[global]\r\nindex-url = https://me:made-up-secret@index.invalid/simple\r\nclient-cert = /made-up-secret\r\n"
+    pip += "proxy = me:made-up-secret@proxy.invalid:3128\r\n"
     npm = "registry=https://npm.invalid/\n//npm.invalid/:_authToken=made-up-secret\n"
     write_files(home, {".config/pip/pip.conf": pip, ".npmrc": npm})
 
     said = enter("bubblewrap").says('cat /etc/xdg/pip/pip.conf "$npm_config_globalconfig"', network=True)
 
     assert {"index-url = https://index.invalid/simple", "registry=https://npm.invalid/"} <= set(said.splitlines())
+    assert "proxy = proxy.invalid:3128" in said
     assert "made-up-secret" not in said
 
 

@@ -150,3 +150,13 @@ def test_a_killed_controller_takes_its_commands_with_it(confined, calc, tmp_path
         controller.kill()
 
     wait_until(lambda: not running(sleep))
+
+
+def test_setup_can_install_only_where_it_lasts(enter, confined):
+    """pip turns to the home folder when it cannot write to the system."""
+    room = enter(confined)
+
+    room.says('[ ! -w /usr/lib ] && [ "$PIP_BREAK_SYSTEM_PACKAGES" ]', network=True)
+    room.says("to=${CARGO_HOME:-$HOME/.cargo}/registry; mkdir -p $to; echo kept >$to/a", network=True)
+
+    assert room.says('cat "${CARGO_HOME:-$HOME/.cargo}/registry/a"') == "kept"
