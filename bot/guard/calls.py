@@ -41,7 +41,7 @@ def risky_calls(edits: Sequence[Edit], settings: GuardrailSettings) -> Iterator[
         calls = _parsed_calls(edit.new_module, rules)
         for call in sorted(calls, key=lambda call: (call.line in edit.added_lines, call.line)):
             known[_identity(edit, call)] -= 1
-            if known[_identity(edit, call)] < 0:
+            if known[_identity(edit, call)] < 0 and (edit.old_module or call.line in edit.added_lines):
                 yield _concern(edit, call, rules[call.name])
     for edit in edits:
         if edit.path.endswith(_SCRIPT_SUFFIXES) and not is_test_file(edit.path):

@@ -9,7 +9,7 @@ from bot.guard.invocations import Invocation
 from bot.guard.rules import bundled
 
 _DISK = re.compile(r"/dev/(?:[shv]d[a-z]|xvd|nvme|mmcblk|disk|mapper/|mem$)")
-_HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME\})(?=/|$)")
+_HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME(?::\?)?\})(?=/|$)")
 _WORKING = re.compile(r"^(?:\$PWD|\$\{PWD\})(?=/|$)")
 _CHECKOUT = re.compile(r"\.|\.git|\.\.(?:/\.\.)*")
 _FIND_EVERYTHING = frozenset({"-delete", "-type", "-mindepth", "-depth", "-xdev", "-exec", "-rf", "-f", "-r"})

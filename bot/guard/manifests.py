@@ -83,6 +83,7 @@ def _tables(tables: Iterable[Any]) -> Declared:
 
 def _pyproject(text: str) -> Declared:
     data = tomllib.loads(text)
+    itself = [(normal_name("Python", name), "") for name in _at(data, "project", "name")]  # As in `all = ["me[a,b]"]`.
     for keys in (
         "project dependencies",
         "project optional-dependencies *",
@@ -92,7 +93,8 @@ def _pyproject(text: str) -> Declared:
         "tool pdm dev-dependencies *",
         "tool hatch envs * dependencies",
     ):
-        yield from _requirements(line for lines in _at(data, *keys.split()) for line in lines)
+        declared = _requirements(line for lines in _at(data, *keys.split()) for line in lines)
+        yield from ((name, source) for name, source in declared if (normal_name("Python", name), source) not in itself)
     for keys in ("poetry dependencies", "poetry dev-dependencies", "poetry group * dependencies", "uv sources"):
         yield from _tables(_at(data, "tool", *keys.split()))
     for keys in ("uv index", "poetry source", "pdm source"):

@@ -12,7 +12,7 @@ _BARE_ADDRESS = re.compile(
     r"(?:[\w.-]+@)?(\[[^\]]*\]|localhost|[\w-]+(?:\.[\w-]+)*\.[A-Za-z]+|(?:\d+\.){3}\d+)(?:[:/]|$)"
 )
 _INDEX_OPTION = re.compile(r"-i$|--(?:index-url|index|default-index|registry)\b|\w*(?:INDEX_URL|REGISTRY|PROXY)=", re.I)
-_OFFLINE = frozenset({"--offline", "--no-index", "--help", "--version"})
+_OFFLINE = frozenset({"--offline", "--no-index", "--help"})
 
 
 def needs_network(invocation: Invocation) -> bool:

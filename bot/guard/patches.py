@@ -12,9 +12,9 @@ from bot.guard.security import bandit_findings
 from bot.secrets import Secrets
 from bot.settings import GuardrailSettings
 from bot.workspace import Patch, Workspace
+from bot.workspace.patch import LINK, SUBMODULE
 
 MEGABYTE = 1024 * 1024
-_LINK, _SUBMODULE = "120000", "160000"
 
 
 def assess_patch(workspace: Workspace, patch: Patch, settings: GuardrailSettings, secrets: Secrets) -> Assessment:
@@ -52,7 +52,7 @@ def _oversized(patch: Patch, settings: GuardrailSettings) -> Iterator[Concern]:
 
 
 def _edits(workspace: Workspace, patch: Patch) -> list[Edit]:
-    files = [change for change in patch.changes if _SUBMODULE not in (change.old_mode, change.new_mode)]
+    files = [change for change in patch.changes if SUBMODULE not in (change.old_mode, change.new_mode)]
     old = dict(workspace.read_many(patch.base, [change.path for change in files if change.status != "added"]))
     new = dict(workspace.read_many(patch.tree, [change.path for change in files if change.status != "deleted"]))
     return [Edit(change.path, old.get(change.path, b""), new.get(change.path, b"")) for change in files]
@@ -64,9 +64,9 @@ def _forbidden_changes(patch: Patch, edits: Sequence[Edit], settings: GuardrailS
         path, content = change.path, contents.get(change.path, b"")
         if is_protected(path, settings):
             yield _refusal("protected_path", path, f"{path} is protected. A maintainer must make that change.")
-        if _SUBMODULE in (change.old_mode, change.new_mode):
+        if SUBMODULE in (change.old_mode, change.new_mode):
             yield _refusal("submodule_changed", path, f"{path} is a submodule. Leave its pointer as it was.")
-        if change.new_mode == _LINK and link_escapes(path, content.decode(errors="replace")):
+        if change.new_mode == LINK and link_escapes(path, content.decode(errors="replace")):
             yield _refusal(
                 "link_leaves_tree", path, f"{path} is a link that may lead out of the repository. Remove it."
             )

@@ -15,6 +15,7 @@ FILES = {
     "web/package.json": "{}",
     ".github/workflows/ci.yml": "on: push\n",
     ".bandit": "[bandit]\nskips = B501\n",
+    "unfinished.py": "def run()\n    exec(CODE)\n",
     "tests/test_old.py": "exec(CODE)\n",
 }
 
@@ -52,6 +53,8 @@ def rules(findings):
         {"new.py": "from interpreter import eval\neval(tree)\n"},
         {"tests/test_new.py": "import pickle\n\ndef test_it():\n    assert pickle.loads(open('/tmp/x').read())\n"},
         {"requirements.txt": "Six==1.16\n", "pyproject.toml": "[project]\ndependencies = ['six']\n"},
+        {"pyproject.toml": "[project]\nname = 'my_app'\noptional-dependencies = {all = ['My-App[a,b]']}\n"},
+        {"unfinished.py": "def run():\n    exec(CODE)\n"},
         {"tests/fixtures/app/package.json": '{"dependencies": {"left-pad": "1"}}'},
         {"README.md": "Never call eval(text).\n", "logo.png": b"\x89PNG\0\xff"},
     ],
