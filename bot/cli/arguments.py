@@ -1,6 +1,7 @@
 """The command line."""
 
 import os
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,6 +36,8 @@ def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     locate.add_argument("--json", action="store_true", help="print a list of {path, score}")
 
     command("demo", "fix a small bundled project")
+    if not (sys.argv[1:] if arguments is None else arguments):
+        parser.exit(2, parser.format_help())
     return parser.parse_args(arguments)
 
 

@@ -40,7 +40,7 @@ def run_locally(options: Namespace, work: Callable[[Job, Terminal], Result], set
         result = work(job, terminal)
     except MiracleError as error:
         result = redacted(Result(**error_fields(error)), secrets)
-        clear_outputs(out, spare=getattr(options, "replay", None))
+        clear_outputs(out, spare=[getattr(options, "replay", None)])
         write_outputs(result, out, secrets)
     finally:
         terminal.pause()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from bot.errors import SetupError
+from bot.excerpt import one_line
 from bot.llm import chat, responses
 from bot.llm.failures import Failure, failure_from
 from bot.llm.prices import cost_of
@@ -67,9 +68,8 @@ class Endpoint:
             wait = wait if answer.retry_after is None else answer.retry_after
             if not answer.passing or tries == MAX_TRIES or wait > min(LONGEST_WAIT, deadline - time.monotonic()):
                 raise answer.error(name, self._host)
-            log.info(
-                "The model endpoint failed (%s %.200s). Trying again in %g s.", answer.status, answer.message, wait
-            )
+            problem = one_line(f"{answer.status or ''} {answer.message}")
+            log.warning("The model endpoint failed (%s). Trying again in %g s.", problem, wait)
             time.sleep(wait)
 
     def _options(self, model: str) -> Json:

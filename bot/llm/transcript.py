@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from bot.errors import MiracleError, SetupError
 from bot.llm.protocol import Item, Reply, Tool
@@ -35,9 +35,9 @@ def read_transcript(path: Path) -> list[Item]:
             entry = json.loads(line) if line.strip(b"\xef\xbb\xbf \t") else {"format": FORMAT}
             if "format" not in entry:
                 items.append(_ITEM.validate_python(entry))
-            elif entry["format"] != FORMAT:
+            elif entry["format"] > FORMAT:
                 raise SetupError(f"{path} has format {entry['format']}, and this Miracle reads {FORMAT}. Upgrade it.")
-        except (ValueError, TypeError, ValidationError):
+        except (ValueError, TypeError, RecursionError):
             raise SetupError(f"{path}, line {number}: this is no transcript entry. {remedy}") from None
     return items
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 class Spent(BaseModel):
     requests: int = 0
-    attempts: int = 0
+    attempts: int = 0  # Of the current candidate.
     seconds: float = 0
     dollars: float = 0  # Of the requests whose price is known.
 
@@ -53,10 +53,15 @@ class Budget:
 
     @property
     def share_used(self) -> float:
-        """Of whichever limit is nearest."""
+        """Of whichever limit that the candidates share is nearest."""
         spent, limits = self._ledger.spent, self._limits
-        shares = spent.requests / limits.requests, spent.attempts / limits.attempts, spent.dollars / limits.cost_usd
-        return max(*shares, self.seconds / 60 / limits.minutes)
+        return max(
+            spent.requests / limits.requests, spent.dollars / limits.cost_usd, self.seconds / 60 / limits.minutes
+        )
+
+    @property
+    def attempts_left(self) -> int:
+        return self._limits.attempts - self._ledger.spent.attempts
 
     def record(self, item: Item) -> None:
         self._ledger.transcript.append(item)
@@ -66,7 +71,7 @@ class Budget:
         self._ledger.spent.attempts += 1
 
     def check_attempts(self) -> None:
-        if self._ledger.spent.attempts >= self._limits.attempts:
+        if self.attempts_left <= 0:
             raise _exhausted(counted(self._limits.attempts, "attempt"), "attempts")
 
     def out_of_time(self) -> Stop:

@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -50,14 +50,14 @@ class Journal(logging.Handler):
             self._job.progress(Progress(state, message))
 
 
-def journalled(job: Job, work: Callable[[Journal], Result], reads: Path | None = None) -> Result:
-    """`reads` is a file that the work needs, which may be an earlier run's in the same folder."""
+def journalled(job: Job, work: Callable[[Journal], Result], spare: Collection[Path | None] = ()) -> Result:
+    """`spare` names files of an earlier run in the same folder that this one reads, or adds to."""
     journal, logger = Journal(job), logging.getLogger("bot")
     logger.setLevel(logging.DEBUG)
     logger.addHandler(journal)
     try:
         job.out.mkdir(parents=True, exist_ok=True)
-        clear_outputs(job.out, spare=reads)
+        clear_outputs(job.out, spare)
         result = work(journal)
     except (Exception, KeyboardInterrupt) as error:
         log_ending(error)

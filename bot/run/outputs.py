@@ -1,6 +1,7 @@
 """The files that every run leaves."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 
 from bot.errors import MiracleError
@@ -22,10 +23,10 @@ def redacted(result: Result, secrets: Secrets) -> Result:
     return Result.model_validate(secrets.redact_json(result.model_dump()) | {"patch": result.patch})
 
 
-def clear_outputs(out: Path, spare: Path | None = None) -> None:
+def clear_outputs(out: Path, spare: Collection[Path | None]) -> None:
     """So that nobody takes an earlier run's result for this one's, even after a kill."""
     for path in (out / name for name in (RESULT, REPORT, TRANSCRIPT, LOG)):
-        if not (spare and spare.resolve() == path.resolve()):
+        if not any(each and each.resolve() == path.resolve() for each in spare):
             path.unlink(missing_ok=True)
 
 

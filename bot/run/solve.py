@@ -20,7 +20,7 @@ from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load, rebuild
 from bot.run.endings import conclude
 from bot.run.job import Job
 from bot.run.journal import Journal, journalled, log_ending
-from bot.run.outputs import TRANSCRIPT
+from bot.run.outputs import LOG, TRANSCRIPT
 from bot.run.states import Run, drive
 from bot.sandbox import Sandbox, open_sandbox
 from bot.task import Task
@@ -56,7 +56,7 @@ def solve(
         _keep_state(result, job)
         return result.model_copy(update=facts)
 
-    return journalled(job, work, reads=replay)
+    return journalled(job, work, spare=(replay, job.out / LOG if resume else None))
 
 
 def _starting_point(task: Task, job: Job, workspace: Workspace, resume: bool, approved: Collection[str]) -> Checkpoint:
@@ -85,7 +85,7 @@ def _run(
     task: Task, job: Job, journal: Journal, model: Model, workspace: Workspace, sandbox: Sandbox, checkpoint: Checkpoint
 ) -> Result:
     budget = Budget(job.settings.budget, checkpoint.ledger, model, journal.began)
-    deadline = threading.Timer(budget.seconds_left, sandbox.stop)
+    deadline = threading.Timer(min(budget.seconds_left, threading.TIMEOUT_MAX), sandbox.stop)
     deadline.start()
     ending: BaseException | None = None
     run = None

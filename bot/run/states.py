@@ -58,7 +58,8 @@ def drive(run: Run) -> None:
         try:
             event = _ACTIONS[checkpoint.state](run)
         except Stop as stop:
-            if stop.outcome is not Outcome.GAVE_UP or not run.has_more_candidates:
+            out_of_attempts = stop.outcome is Outcome.OUT_OF_BUDGET and run.budget.attempts_left <= 0
+            if not (run.has_more_candidates and (stop.outcome is Outcome.GAVE_UP or out_of_attempts)):
                 raise
             event = _next_candidate(run, stop.reason)
         checkpoint.state = TRANSITIONS[checkpoint.state, event]
@@ -86,7 +87,8 @@ def _validate(run: Run) -> str:
     if scratch:
         bench.report(f"Left out as scratch: {one_line(', '.join(scratch))}")
     if tree == bench.start:
-        raise Stop(Outcome.NO_CHANGE, "The model found nothing to change.")
+        aside = f", apart from files that were left out as scratch: {one_line(', '.join(scratch))}" if scratch else ""
+        raise Stop(Outcome.NO_CHANGE, f"The model found nothing to change{aside}.")
     patch = bench.workspace.compare(bench.start, tree)
     assessment = assess_patch(bench.workspace, patch, bench.settings.guardrails, bench.secrets)
     problems = list(assessment.refusals)
@@ -172,6 +174,7 @@ def _next_candidate(run: Run, why: str) -> str:
     checkpoint, start = run.checkpoint, run.bench.start
     run.bench.report(f"Candidate {checkpoint.candidate} is set aside. {one_line(why)}")
     checkpoint.candidate += 1
+    checkpoint.ledger.spent.attempts = 0
     checkpoint.earlier_commands += run.work.commands
     checkpoint.rejections, checkpoint.warnings, checkpoint.causes = [], (), [one_line(why, 600)]
     checkpoint.work = Work(tree=start, tests=start, last_step=start, seconds_in_steps=run.budget.seconds)

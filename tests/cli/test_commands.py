@@ -118,7 +118,7 @@ def test_locate_lists_the_likeliest_file_first_however_the_issue_was_saved(calc,
 @pytest.mark.slow
 def test_on_a_terminal_progress_is_live_and_approval_is_a_prompt(miracle):
     miracle.model.script([call("run", command="true || pip install left-pad"), *honest_fix()])
-    line, _ = miracle.line("fix", ISSUE)
+    line, out = miracle.line("fix", ISSUE)
     screen, device = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}
     with subprocess.Popen([EXECUTABLE, *line], stdin=device, stdout=device, env=environment) as process:
@@ -131,6 +131,7 @@ def test_on_a_terminal_progress_is_live_and_approval_is_a_prompt(miracle):
 
     assert process.returncode == 0
     assert all(part in shown for part in (b"\x1b[", b"pip install left-pad", b"Allow this? [y/N]", b"proven"))
+    assert "The model replied" in (out / "log.jsonl").read_text()  # From before the approval.
 
 
 @pytest.mark.slow

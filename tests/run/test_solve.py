@@ -213,6 +213,13 @@ def test_later_candidates_start_afresh_with_the_stronger_model_until_one_is_prov
     assert (ran["verdict"], ran["model"], ran["usage"]["cost_usd"]) == ("proven", "large", None)
 
 
+def test_each_candidate_has_its_own_attempts(miracle):
+    settings = {"budget": {"candidates": 2, "attempts": 1}}
+    ran = miracle.fix(first_try(*breaking_fix()), honest_fix(), settings=settings)
+
+    assert (ran.ending, ran["attempts"], ran["usage"]["requests"]) == (("patched", "proven", 0), 2, 2)
+
+
 def test_of_unproven_candidates_the_smallest_is_taken(miracle):
     def untested(padding):
         return [plan(), call("submit_tests", reason="Obvious."), rewrite(FIXED + padding), submit(title=repr(padding))]
