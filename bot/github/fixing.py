@@ -12,6 +12,7 @@ from bot.github.ledger import Ledger
 from bot.github.session import Session
 from bot.github.state import restore_state
 from bot.github.thread import Thread
+from bot.rendering import render
 from bot.result import Outcome, Result
 from bot.run.checkpoint import CHECKPOINT, Checkpoint, load
 from bot.run.job import Job
@@ -61,7 +62,9 @@ def make_fix(session: Session, thread: Thread, fix: Fix, job: Job) -> Result:
         session.runner.log("An earlier run pushed this fix and then broke off. Proving it again, with no model.")
         unfinished = Result(outcome=Outcome.PATCHED, reason="", title=words[0], summary=words[1])
         return _with_proof(unfinished, verify(job, revisions=revisions), patch=b"")
-    task = Task(fix.text, thread.number, revisions, fix.plan_only)
+    changed = session.clone.changed_paths(placement.base, placement.start)
+    text = render("github/continued.md", text=fix.text, changed=changed)
+    task = Task(text, thread.number, revisions, fix.plan_only)
     return solve(task, job, resume=fix.resume_at is not None, approved=fix.approved)
 
 

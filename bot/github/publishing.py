@@ -29,9 +29,14 @@ def check_patch(session: Session, ledger: Ledger, result: Result) -> None:
         raise MiracleError("Nothing was pushed, since the patch has no passing verdict.")
     if not result.patch:
         return
-    with open_workspace(session.clone.path) as workspace:
-        start = workspace.commit_tree(ledger.start, session.clone.path)
-        patch = workspace.compare(start, workspace.apply(start, result.patch))
+    clone = session.clone
+    try:
+        # Applied as it will be for the push, so that what is checked is what is pushed.
+        commit = clone.commit_patch([ledger.start], result.patch, "To check")
+    except GitError as error:
+        raise MiracleError(f"Nothing was pushed, since the patch does not apply: {error.detail}") from None
+    with open_workspace(clone.path) as workspace:
+        patch = workspace.compare(*(workspace.commit_tree(each, clone.path) for each in (ledger.start, commit)))
         assessment = assess_patch(workspace, patch, session.settings.guardrails, session.runner.secrets)
     objections = [f"`{finding.path}`: {finding.message}" for finding in assessment.refusals]
     objections += [f"Not approved: {ask.request}" for ask in assessment.approvals if ask.id not in ledger.approved]

@@ -25,6 +25,7 @@ def test_a_second_fix_builds_on_a_persons_commit_and_proves_the_whole(github, mo
 
     assert github.git("rev-parse", f"{BRANCH}^") == theirs
     assert github.changed(theirs, BRANCH) == ["NOTES"]
+    assert "earlier work on this issue, in `THEIRS`, `calc.sh`" in str(model.told())
     assert job.result["proof"]["fixed"] == ["test_add"]
     assert github.pulls == [pull]
     assert github.tip(BRANCH) in pull.body
