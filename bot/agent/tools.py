@@ -5,7 +5,7 @@ from bot.agent.calls import Call, Refusal
 from bot.agent.scratch import Intent, scratch_files
 from bot.agent.work import Bench, State, Stop, Work
 from bot.excerpt import counted, excerpt, one_line
-from bot.guard import assess_command, is_protected
+from bot.guard import assess_command, assess_patch, is_protected
 from bot.rendering import render
 from bot.result import Outcome
 from bot.workspace import Patch, Tree
@@ -101,7 +101,9 @@ class _Tools:
 
     def run_tests(self, call: calls.RunTests) -> str:
         self._bench.report(f"Running {one_line(' '.join(call.select), 100) or 'the tests'}")
-        trial = self._bench.prover.try_tests(current_tree(self._bench, self._work), call.select)
+        tree = current_tree(self._bench, self._work)
+        self._guard_setup(tree)
+        trial = self._bench.prover.try_tests(tree, call.select)
         return render("prompts/trial.md", trial=trial)
 
     def submit_plan(self, call: calls.SubmitPlan) -> str:
@@ -159,6 +161,19 @@ class _Tools:
             return False
         return workspace.read(desk.snapshot(), path) is None
 
+    def _guard_setup(self, tree: Tree) -> None:
+        """Testing a tree may run `setup` on it, with the network, which would install what its manifests name."""
+        bench = self._bench
+        if not bench.settings.setup:
+            return
+        patch = bench.workspace.compare(bench.start, tree)
+        assessment = assess_patch(bench.workspace, patch, bench.settings.guardrails, bench.secrets)
+        if assessment.refusals:  # A refused patch has not been searched for dependencies.
+            raise Refusal(assessment.refusals[0].message)
+        asked = (each for each in assessment.approvals if each.kind == "dependency")
+        if waiting := tuple(each for each in asked if each.id not in bench.approved):
+            raise Stop(Outcome.AWAITING_APPROVAL, "A new dependency needs a maintainer's approval.", approvals=waiting)
+
     def _undo_early_edits(self) -> bool:
         if current_tree(self._bench, self._work) == self._bench.start:
             return False
@@ -169,6 +184,7 @@ class _Tools:
         bench = self._bench
         if errors := syntax_errors(bench, bench.workspace.compare(bench.start, tests)):
             raise Refusal(f"a test that does not parse shows nothing. {errors[0]}")
+        self._guard_setup(patch.tree)
         bench.report("Checking that the tests fail without the fix")
         trial = bench.prover.reproduce(bench.start, patch.tree)
         if not (trial.new_failures or trial.old_failures) and bench.start != bench.base:

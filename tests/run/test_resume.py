@@ -128,3 +128,12 @@ def test_a_new_dependency_waits_for_approval_before_anything_is_tested(miracle):
         [],
     )
     assert "left-pad" in ran.read("report.md")
+
+
+@pytest.mark.parametrize("tool", ["run_tests", "submit_tests"])
+def test_setup_never_runs_on_a_dependency_that_is_not_approved(miracle, tool):
+    requirement = call("write", path="requirements.txt", content="left-pad\n")
+    ran = miracle.fix([plan(), failing_test()[0], requirement, call(tool)], settings={"setup": "true"})
+
+    assert (ran["outcome"], ran["approvals"][0]["kind"]) == ("awaiting_approval", "dependency")
+    assert ran.printed.count("Running setup") == 1
