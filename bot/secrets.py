@@ -8,20 +8,23 @@ from urllib.parse import quote
 
 MASK = "***"
 SHORTEST_SECRET = 8  # Shorter values are placeholders, such as Ollama's key, and would match ordinary words.
-# What test databases and local servers are given. Masking these words would garble the code and the patch.
-_PLACEHOLDERS = frozenset({"password", "postgres", "postgresql", "changeme", "rabbitmq", "minioadmin", "placeholder"})
+# Test databases get passwords such as `postgres`. Masking such a word would garble the code and the patch.
+_WORD = re.compile(r"[a-z_]{1,11}")
+_NEVER_STOCK = ("TOKEN", "API_KEY")
 _SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|APIKEY|(API|PRIVATE|ACCESS|SECRET)_KEY)$", re.IGNORECASE)
 
 
 class Secrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
-        stripped = {value.strip() for value in values} - _PLACEHOLDERS
+        stripped = {value.strip() for value in values}
         forms = {form for value in stripped if len(value) >= SHORTEST_SECRET for form in _forms(value)}
         self._forms = sorted(forms, key=len, reverse=True)
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str], *more: str) -> Self:
-        return cls([*(value for name, value in environ.items() if _SECRET_NAME.search(name)), *more])
+        named = {name: value for name, value in environ.items() if _SECRET_NAME.search(name)}
+        words = {name for name, value in named.items() if not name.endswith(_NEVER_STOCK) and _WORD.fullmatch(value)}
+        return cls([*(value for name, value in named.items() if name not in words), *more])
 
     def redact(self, text: str) -> str:
         for form in self._forms:

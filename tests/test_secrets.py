@@ -23,5 +23,5 @@ def test_json_is_redacted_at_any_depth():
 
 
 def test_a_test_databases_stock_password_is_an_ordinary_word():
-    secrets = Secrets.from_environment({"POSTGRES_PASSWORD": "postgres"})
-    assert secrets.redact("django.contrib.postgres") == "django.contrib.postgres"
+    secrets = Secrets.from_environment({"POSTGRES_PASSWORD": "postgres", "GITHUB_TOKEN": "topsecret"})
+    assert secrets.redact("django.contrib.postgres topsecret") == "django.contrib.postgres ***"
