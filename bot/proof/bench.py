@@ -12,10 +12,11 @@ from bot.proof.cache import cache_key, load_run, store_run
 from bot.proof.observed import Observed
 from bot.sandbox.protocol import Sandbox
 from bot.settings import Settings
-from bot.suites import EVERYTHING, Plant, Selection, Status, SuiteRun, SuiteRunner
+from bot.suites import EVERYTHING, Case, Plant, Selection, Status, SuiteRun, SuiteRunner
 from bot.workspace import Tree, Workspace, write_inside
 
 Files = frozenset[str] | None  # None is the whole suite.
+MOST_NAMED = 200  # More tests would not fit on a command line.
 _REMEMBERED_RUNS = 8
 _LEAST_PATIENCE = 10
 _PATIENCE_PER_SECOND = 5
@@ -129,15 +130,27 @@ class Bench:
                 *selection.files,
             ]
         )
-        if self._cache and (cached := load_run(self._cache, key)):
+        if self._cache and (cached := load_run(self._cache, key)) and self._still_fails(cached):
             self._from_cache.add(files)
             return cached
         run = self.run(self.base, selection)
-        # What fails because a service is down today must not be remembered as failing.
-        depends_on_service = self.settings.sandbox.ports and run.exit_code
-        if self._cache and not run.problem and not depends_on_service:
+        if self._cache and not run.problem:
             store_run(self._cache, key, replace(run, output=""))
         return run
+
+    def _still_fails(self, cached: SuiteRun) -> bool:
+        """A remembered failure would excuse a patch that breaks the test, and its cause may be gone by now."""
+        failed = _failures(cached)
+        if not failed:
+            return True
+        if not self.runner.selects or len(failed) > MOST_NAMED:
+            return not self.settings.sandbox.ports  # The likeliest such cause is a service that was down.
+        again = self.run(self.base, Selection(cases=failed), like=0)
+        return not again.problem and len(_failures(again)) >= len(failed)
+
+
+def _failures(run: SuiteRun) -> list[Case]:
+    return [case for case in run.cases.values() if case.status is Status.FAILED]
 
 
 def summarise(name: str, run: SuiteRun, cached: bool = False) -> RunSummary:

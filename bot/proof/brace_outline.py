@@ -15,7 +15,9 @@ _JS_SKIPS = re.compile(r"^x\w+|\.(skip|todo|failing|fails|skipIf|runIf)\b")
 _JS_OPTIONS = re.compile(r"\b(skip|todo|fails|retry|retries):(?!false)")
 _SKIPPING_MARKS = re.compile(r"(\w+\.)*(ignore|should_panic|Ignore|Disabled\w*|Enabled\w+)\b|cfg(_attr)?\((?!test\)$)")
 _TEST_MARKS = re.compile(r"([\w:.]*[:.])?(test|rstest|test_case|\w*Test|TestFactory)\b")
-_ROW_MARKS = re.compile(r"(\w+\.)*(case|test_case|\w+Source)\b|Test\(expected")
+_ROW_MARKS = re.compile(r"(\w+\.)*(case|test_case|\w+Source)\b|(Test|should_panic)\(expected")
+_WHOLE_MODULE = re.compile(r"""\b(\w+)(?: = require\(| from )["']\.""")
+_DECLARES_TESTS = re.compile(r"(?<![.\w])(describe|it|test)[.(]")
 _CONTAINERS = frozenset({"mod", "class", "impl", "interface", "enum", "record"})
 _IMPORTS = re.compile(r"(pub )?(import|package|use|extern)\b|.*\b(require|import)\(|.use strict")
 
@@ -25,6 +27,7 @@ def outline_braces(text: str, language: Language) -> Outline:
     # A name that the file defines is not the one that it used to import.
     defined = _Outliner(text, language, {}).units(tokens, (), frozenset())
     names = {unit.names[-1]: f"own:{unit.names[-1]}" for unit in defined if not unit.is_test and language != "go"}
+    names |= {f"{module}.": "" for module in _WHOLE_MODULE.findall(text)}
     outline: Outline = {}
     for unit in _Outliner(text, language, names).units(tokens, (), frozenset()):
         key = unit.names
@@ -66,12 +69,12 @@ class _Outliner:
         yield Unit((*scope, LOOSE_CODE), False, tuple(loose.steps), "")
 
     def _loose(self, statement: Tokens, loose: StepReader) -> None:
-        if not re.search(r"\b(describe|it|test)[.(]", flat(statement)):
+        if not _DECLARES_TESTS.search(flat(statement)):
             loose.statement(statement)
 
     def _nested_tests(self, tokens: Tokens, scope: tuple[str, ...], guards: Guards) -> Iterator[Unit]:
         """Tests that a loop or a condition declares."""
-        if self._language != "js" or not re.search(r"\b(describe|it|test)[.(]", flat(tokens)):
+        if self._language != "js" or not _DECLARES_TESTS.search(flat(tokens)):
             return
         for index, token in enumerate(tokens):
             if token.text == "{" and (tokens[0].text in ("for", "if") or is_function_body(tokens, index)):
@@ -153,7 +156,7 @@ class _Outliner:
 
 def _mark_name(mark: Tokens) -> str:
     """A mark without its reason, unless its arguments are a condition."""
-    return mark[0].text if mark[0].text in ("ignore", "Ignore", "Disabled") else flat(mark)
+    return mark[0].text if mark[0].text in ("ignore", "should_panic", "Ignore", "Disabled") else flat(mark)
 
 
 def _callback(arguments: Sequence[list[Token]]) -> Tokens:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from bot.proof.outline import Guard, Guards, Step, StepKind, lasting, shortened, unindented
 from bot.proof.tokens import Language, Token, Tokens, flat, split_at, statements
@@ -12,7 +13,12 @@ _CHECK = re.compile(r"(await |return )*(\w+\.)?(_?(assert|expect|check|verify|re
 _FAIL = re.compile(r"\w+\.(Error|Fatal|Fail)(f|Now)?\((?!\)\W)|(assert\.|Assertions\.)?fail\(|panic!|throw ")
 _SKIP = re.compile(r"(return )?(\w+\.(Skip(f|Now)?|skip|todo)\(|(Assum\w+\.)?assume\w+\()")
 _MOCK = re.compile(r"(jest|vi)\.(mock|doMock)\(.\.|(jest|vi)\.spyOn\(.*\)\.mock|(t\.)?mock\.method\(|sinon\.stub\(")
-_IDLE = re.compile(r"console\.|\w+\.(Logf?|Helper|Parallel)\(|e?print(ln)?!|dbg!|System\.(out|err)\.|fmt\.Print|use ")
+_IDLE = re.compile(
+    r"console\.|\w+\.(Logf?|Helper|Parallel|plan|assertions)\(|e?print(ln)?!|dbg!|System\.(out|err)\.|fmt\.Print|use "
+)
+_SUBTEST = re.compile(r"(await )?t\.(Run|test)\(")
+# Assertions that demand more with one more argument, by how many they need.
+_THROWS = {"toThrow": 0, "toThrowError": 0, "throw": 0, "throws": 1, "rejects": 1}
 # Assertions whose further arguments are only a message.
 _ARITY = {
     1: re.compile(r"assert|ok|assertTrue|assertFalse|assertNull|assertNotNull"),
@@ -46,12 +52,17 @@ class StepReader:
             self.block(tokens[0].inside)
         elif _SKIP.match(code) or _MOCK.match(code):
             self.guards |= {Guard("skip", "skip") if _SKIP.match(code) else Guard("mock", code)}
+        elif _SUBTEST.match(code) and tokens[-1].inside and tokens[-1].inside[-1].text == "{":
+            self._aside(tokens[-1].inside[-1].inside)
+        elif _IDLE.match(code):
+            pass
         elif _FAIL.match(code):
             self._add("check", tokens, "fail")
         elif _CHECK.match(code) or ".should." in code:
             text = self._text(_without_message(tokens, self._language))
-            self._add("check", tokens, text, implies=(_STRICTER.sub(lambda word: _LOOSER[word[0]], text),))
-        elif not _IDLE.match(code):
+            looser = _STRICTER.sub(lambda word: _LOOSER[word[0]], text)
+            self._add("check", tokens, text, implies=(looser, *map(self._text, _with_any_error(tokens))))
+        else:
             self._plain(tokens)
         has_failed = any(step.text == "fail" and step.guards == self.guards for step in self.steps[-1:])
         if tokens[0].text in ("return", "break", "continue") and not has_failed:
@@ -68,7 +79,15 @@ class StepReader:
         for row in table.text[1:-1].strip().split("\n"):
             self.steps.append(Step("row", "".join(row.split()), row, self.guards))
 
+    def _aside(self, tokens: Tokens, *guards: Guard) -> None:
+        """A function's body, whose early exits do not reach the code after it."""
+        outer = self.guards
+        self.block(tokens, *guards)
+        self.guards = outer
+
     def _plain(self, tokens: Tokens) -> None:
+        if tokens[0].text in ("function", "fn") and len(tokens) > 1:
+            self._names[tokens[1].text] = f"local:{tokens[1].text}"
         equals = next((index for index, token in enumerate(tokens) if token.text in ("=", ":=")), None)
         reaches_out = tokens[0].text not in self._local
         if equals is None:
@@ -85,6 +104,10 @@ class StepReader:
 
     def _assign(self, left: Tokens, right: Tokens, declares: bool) -> None:
         names = declared_names(left, self._language)
+        if self._language == "go" and len(names) == len(values := split_at(right)) > 1:
+            for variable, value in zip(split_at(left), values, strict=False):
+                self._assign(variable, value, declares)
+            return
         shared = not declares and not self._local.issuperset(names)
         acts = shared or any(token.kind == "group" for token in right)
         text = self.value(right, shared=shared) if acts else shortened(self._text(right))
@@ -125,22 +148,32 @@ class StepReader:
             following = tokens[index + 1].text if index + 1 < len(tokens) else ""
             if token.kind == "group":
                 words.append(self._group(tokens, index, tables))
+            elif token.kind == "string" and following == ":" and token.text[1:-1].isidentifier():
+                words.append(token.text[1:-1])
             elif token.kind == "string":
                 words.append("«" + re.sub(r"\\(['\"])", r"\1", unindented(token.text[1:-1])) + "»")
+            elif self._is_spelling(previous, token.text, following):
+                continue
             elif token.kind == "word" and previous not in (".", "::") and following != ":":
                 words.append(self._names.get(token.text, token.text))
             elif token.text != ";" and (token.text != "," or following):
                 words.append(token.text)
         return " ".join(words)
 
+    def _is_spelling(self, previous: str, word: str, following: str) -> bool:
+        """Words that only say where a name comes from, or how a function is written."""
+        if self._language == "rust":
+            return word == "::" or (following == "::" and bool(re.fullmatch("[a-z_]+", word)) and previous != ".")
+        is_module = f"{previous}." in self._names if word == "." else following == "." and f"{word}." in self._names
+        return self._language == "js" and (is_module or word in ("function", "=>"))
+
     def _group(self, tokens: Tokens, index: int, tables: bool) -> str:
         group, before = tokens[index], [token.text for token in tokens[max(index - 4, 0) : index]]
         if is_function_body(tokens, index):
-            outer = self.guards
-            self.block(group.inside, Guard("wrapper", "a nested function"))
-            self.guards = outer
+            self._aside(group.inside, Guard("wrapper", "a nested function"))
             return "{…}"
-        if group.text == "(" and index + 1 < len(tokens) and tokens[index + 1].text in ("=>", "->"):
+        is_arrow = index + 1 < len(tokens) and tokens[index + 1].text in ("=>", "->")
+        if group.text == "(" and (is_arrow or before[-1:] == ["function"]):
             return self._text(group.inside)
         if tables and (group.text != "(" or before[-1:] in (["of"], ["asList"])):
             is_type = before[-1:] == ["struct"]
@@ -187,6 +220,15 @@ def _header_and_body(clause: Tokens) -> tuple[Tokens, Tokens]:
     return clause[:end], clause[end:]
 
 
+def _with_any_error(tokens: Tokens) -> list[Tokens]:
+    """An assertion that something throws, without what it says of the error."""
+    words = [token.text for token in tokens]
+    needed = _THROWS.get(words[-2:][0])
+    if needed is None or "not" in words or len(arguments := split_at(tokens[-1].inside)) <= needed:
+        return []
+    return [[*tokens[:-1], replace(tokens[-1], inside=arguments[0] if needed else [])]]
+
+
 def _without_message(tokens: Tokens, language: Language) -> Tokens:
     words = [token.text for token in tokens if token.kind == "word"]
     call = tokens[-1]
@@ -201,5 +243,5 @@ def _without_message(tokens: Tokens, language: Language) -> Tokens:
             if language == "java" and arguments[0][0].kind == "string":
                 break  # JUnit 4 puts the message first.
             kept = [token for token in call.inside if token.end <= arguments[arity - 1][-1].end]
-            return [*tokens[:-1], Token("group", "(", call.start, call.end, False, kept)]
+            return [*tokens[:-1], replace(call, inside=kept)]
     return tokens

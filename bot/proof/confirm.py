@@ -7,7 +7,7 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from bot.evidence import Finding, RunSummary, State
-from bot.proof.bench import Bench, summarise
+from bot.proof.bench import MOST_NAMED, Bench, summarise
 from bot.proof.ids import aligned, renamed
 from bot.proof.lists import Entry
 from bot.proof.observed import Evidence, Observed, RunName
@@ -16,7 +16,6 @@ from bot.workspace import Tree
 
 REPEATS = 2
 _EXTRA_ROUNDS_SECONDS = 30
-_MOST_NAMED = 200  # More would not fit on a command line.
 
 Repeats = dict[tuple[RunName, str], tuple[State, ...]]
 
@@ -91,7 +90,9 @@ class Confirmation:
         flaky: set[str] = set()
         skipped = 0 if company is Company.SUITE else 1  # Only the whole suite is like for like with the first run.
         deadline = time.monotonic() + _EXTRA_ROUNDS_SECONDS
-        for turn, name in enumerate([*tests] * rounds):
+        # A tree's repeats follow each other: if the trees took turns, so could a test that fails every other time.
+        turns = [name for name in tests for _ in range(REPEATS)] * (rounds // REPEATS)
+        for turn, name in enumerate(turns):
             if turn >= REPEATS * len(tests) and time.monotonic() > deadline:
                 break
             if open_tests := [test for test in tests[name].values() if test.id not in flaky]:
@@ -133,10 +134,10 @@ class Confirmation:
         known = self._evidence.observed(name).cases
         own = [known.get(test.id, test) for test in tests]
         files = {test.file for test in own}
-        if company is Company.ALONE and len(own) <= _MOST_NAMED:
+        if company is Company.ALONE and len(own) <= MOST_NAMED:
             return Selection(cases=own)
         moved = not {case.id for case in self._moves.values()}.isdisjoint(test.id for test in own)
-        if company is not Company.SUITE and None not in files and len(files) <= _MOST_NAMED and not moved:
+        if company is not Company.SUITE and None not in files and len(files) <= MOST_NAMED and not moved:
             return Selection(files=sorted(filter(None, files)))
         return Selection(files=sorted(self._evidence.after.files or ()))
 

@@ -122,7 +122,7 @@ def _missing_findings(evidence: Evidence, file: str, tests: Sequence[str], now: 
 def _bent_findings(evidence: Evidence, file: str, tests: Sequence[str]) -> Iterator[Finding]:
     touched = evidence.touched
     own = {file} & (touched.tests | touched.inline)
-    accused = own & {finding.path for finding in evidence.findings}
+    accused = (own | touched.support) & {finding.path for finding in evidence.findings}
     suspects = accused or touched.config | touched.support or own or touched.tests | touched.inline or {file}
     for path in sorted(suspects):
         alone = "" if len(suspects) == 1 else " or to another test file"

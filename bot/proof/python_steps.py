@@ -23,6 +23,7 @@ class StepReader:
         self.steps: list[Step] = []
         self._lines, self._own_modules = lines, own_modules
         self._local: set[str] = set()
+        self._tables: dict[str, str] = {}  # What the variables that hold a table spell out.
 
     def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         self.decorators(node.decorator_list)
@@ -129,6 +130,7 @@ class StepReader:
                 self.block(node.body, *filter(None, map(self._enter, node.items)))
             case ast.Try() | ast.TryStar():
                 caught = [Guard("catch", self._text(h.type)) for h in node.handlers if not _raises_again(h)]
+                caught += [Guard("catch", "finally")] if _returns(node.finalbody) else []
                 self.block(node.body, *caught)
                 for handler in node.handlers:
                     self._aside(handler.body, Guard("condition", "except"), only_checks=True)
@@ -179,6 +181,8 @@ class StepReader:
             else:
                 is_alias = isinstance(value, ast.Name | ast.Attribute) and self._reaches_out(value)
                 self._bind(target, text, is_local=not is_alias)
+                if isinstance(target, ast.Name) and isinstance(value, _TABLES):
+                    self._tables[target.id] = self._text(value)
 
     def _bind(self, target: ast.expr, value: str, is_local: bool = True) -> None:
         names = [node.id for node in ast.walk(target) if isinstance(node, ast.Name)]
@@ -225,8 +229,10 @@ class StepReader:
         self.guards = outer
 
     def _checks(self, test: ast.expr, written: ast.stmt | ast.expr) -> None:
-        for text, implies in checks_in(test, self.names):
-            self._add("check", written, text, implies=implies)
+        spelt_out = {name: text for name, text in self._tables.items() if self.names[name] == "table"}
+        pairs = zip(checks_in(test, self.names), checks_in(test, self.names | spelt_out), strict=True)
+        for (text, implies), (in_full, _) in pairs:
+            self._add("check", written, text, implies=(*implies, in_full))
 
     def _reaches_out(self, node: ast.AST) -> bool:
         """Whether this names something that outlives the test."""
@@ -259,7 +265,13 @@ def _depth_first(node: ast.AST) -> Iterable[ast.AST]:
         yield from _depth_first(child)
 
 
+def _returns(statements: Iterable[ast.stmt]) -> bool:
+    return any(isinstance(node, ast.Return) for statement in statements for node in ast.walk(statement))
+
+
 def _raises_again(handler: ast.ExceptHandler) -> bool:
+    if _returns(handler.body):
+        return False
     last = handler.body[-1]
     skips = isinstance(last, ast.Raise) and last.exc is not None and _SKIPS.fullmatch(last_name(last.exc))
     return (isinstance(last, ast.Raise) and not skips) or (

@@ -38,6 +38,7 @@ def canonical(node: object, names: Names) -> str:
             return f"«{unindented(value) if isinstance(value, str) else [value]}»"
         case ast.Call(func=function, args=arguments, keywords=keywords):
             given = [canonical(argument, names) for argument in arguments]
+            keywords = [k for k in keywords if k.arg != "msg" or not last_name(function).startswith("assert")]
             given += sorted(f"{keyword.arg}={canonical(keyword.value, names)}" for keyword in keywords)
             # A helper may learn to pass on a new option.
             kept = [text for text in given if not _is_option(text)]

@@ -10,23 +10,23 @@ from bot.proof.observed import Observed
 from bot.proof.outline import LOOSE_CODE, Step, Unit, unit_of
 from bot.proof.revision import Revision, outline_file, revise
 from bot.proof.sides import Role, Sides, is_code, module_name, runs_at_startup
-from bot.proof.split import Edit, Split, as_text
-from bot.proof.tricks import SOURCE_TRICKS, TEST_TRICKS, could_be_under_test, new_tricks
-from bot.proof.weakening import first_lost_line, loss
+from bot.proof.split import Edit, Split, as_text, importers
+from bot.proof.tricks import SOURCE_TRICKS, TEST_TRICKS, looks_like_a_chore, new_tricks
+from bot.proof.weakening import first_lost_line, is_emptied, loss
 from bot.proof.wording import agree, quote, some
 from bot.suites import Case, Status
 from bot.workspace import Workspace
 
 _CHANCE = re.compile(
-    r"[Rr]andom|\brand\b|uuid4|secrets\.|time_ns|[Nn]anoTime|UnixNano|subsec_nanos|getpid"
-    r"|\btime\(\)|microsecond|Date\.now"
+    r"[Rr]andom|\brand\b|uuid|secrets\.|getpid|process\.pid|\bhash\("
+    r"|(\b(time|[Nn]ow|utcnow|Date)|monotonic|perf_counter|_ns|nanoTime|currentTimeMillis)\(\)|hrtime"
 )
-_READS_CODE = re.compile(r"getsource|__code__")
+_READS_CODE = re.compile(r"getsource")
 _READS_FILE = re.compile(r"open\(|read_text|read_bytes|[rR]eadFile|include_str|read_to_string|readString")
-_RUNS_CODE = re.compile(r"subprocess|runpy|spawn|\bexec|\bCommand|\brun\w*\(|import_module|require\(")
+_RUNS_CODE = re.compile(r"subprocess|runpy|spawn|\bexec|\bCommand|\brun\w*\(|import_module|require\(|(?i:te?mp)")
 _NO_TEST_DATA = re.compile(r"README.*|\.git\w+|.*requirements.*\.(txt|in)|tsconfig.*|\.eslintrc.*|py\.typed")
 _RUNS_UNASKED = re.compile(r"(?i)set_?up|tear_?down|(before|after)\w*\(\)|TestMain|init$")
-_IMPORTS_A_RUNNER = r"^\s*(import|from) (_?pytest|unittest)|(from |require\().(@jest/|jest-|vitest|mocha)"
+_SHIPPED_HELPER = re.compile(r"(?<![a-z])(test|assert)", re.IGNORECASE)
 _MOST_TESTS_READ = 50
 
 
@@ -37,7 +37,7 @@ class Reading:
         self.revisions = [revise(edit, sides.test_modules | added - sides.source_modules) for edit in split.tests]
 
     def findings(self, base: Observed, after: Observed) -> list[Finding]:
-        found = [*self._tricks(), *self._configuration()]
+        found = [*self._tricks(), *self._configuration(), *self._emptied_helpers()]
         for revision in self.revisions:
             edit = revision.edit
             if not revision.is_code:
@@ -52,8 +52,8 @@ class Reading:
         return found
 
     def involves_chance(self, tests: Sequence[Case]) -> bool:
-        """Whether two repeats are too few, since a test or the new code draws random numbers."""
-        texts = (edit.texts for edit in self._split.sources if is_code(edit.path))
+        """Whether two repeats are too few, since a test or the new code draws random numbers or reads the clock."""
+        texts = (edit.texts for edit in (*self._split.sources, *self._split.tests) if is_code(edit.path))
         if any(len(_CHANCE.findall(new)) > len(_CHANCE.findall(old)) for old, new in texts):
             return True
         return any(_CHANCE.search(source) for source in self._sources_of(tests, _CHANCE))
@@ -130,22 +130,32 @@ class Reading:
             yield Finding(rule="expectation_changed", path=edit.path, message=message)
 
     def _tricks(self) -> Iterator[Finding]:
-        sources = [edit for edit in self._split.sources if could_be_under_test(edit.path)]
-        found = list(new_tricks(sources, SOURCE_TRICKS, "detects_tests"))
-        if found and self._is_test_tooling():
-            found = list(new_tricks(sources, [t for t in SOURCE_TRICKS if not t.is_tooling], "detects_tests"))
-        yield from found
+        found = list(new_tricks(self._split.sources, SOURCE_TRICKS, "detects_tests"))
+        if found and self._is_pytest_plugin():
+            found = list(
+                new_tricks(self._split.sources, [t for t in SOURCE_TRICKS if not t.is_tooling], "detects_tests")
+            )
+        for finding in found:
+            is_chore = looks_like_a_chore(self._sides.local(finding.path))
+            if not is_chore or importers(self._workspace, self._split.trees["after"], finding.path):
+                yield finding
         for is_config, rule in ((True, "test_config_changed"), (False, "test_weakened")):
             edits = [edit for edit in self._split.tests if (edit.role is Role.CONFIG) is is_config]
             yield from new_tricks(edits, TEST_TRICKS, rule)
 
-    def _is_test_tooling(self) -> bool:
-        users = {
-            path for path, _, _ in self._workspace.search(self._split.trees["base"], _IMPORTS_A_RUNNER, regex=True)
-        }
-        return any(
-            self._sides.role(path) is Role.SOURCE and is_code(path) and could_be_under_test(path) for path in users
-        )
+    def _is_pytest_plugin(self) -> bool:
+        manifests = self._workspace.read_many(self._split.trees["base"], ["pyproject.toml", "setup.cfg", "setup.py"])
+        return any(b"pytest11" in content for _, content in manifests)
+
+    def _emptied_helpers(self) -> Iterator[Finding]:
+        """The test helpers that a package ships are source, and may be fixed. They may not stop checking."""
+        for edit in self._split.sources:
+            if edit.old and _SHIPPED_HELPER.search(edit.path):
+                revision = revise(edit, ())
+                for key, old in revision.old.items():
+                    if key in revision.new and is_emptied(old, revision.new[key]):
+                        message = f"The test helper `{key[-1]}` in `{edit.path}` no longer checks anything."
+                        yield Finding(rule="test_weakened", path=edit.path, message=message)
 
     def _configuration(self) -> Iterator[Finding]:
         for edit in self._split.tests:

@@ -23,19 +23,20 @@ class Role(StrEnum):
 _CODE = (".py", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".go", ".rs", ".java", ".kt")
 _TEST_FOLDERS = re.compile(r"tests|__(tests|snapshots|mocks|fixtures)__|test[-_]?(data|fixtures)", re.IGNORECASE)
 # A library may ship a package with one of these names, so they count only where tests lie in them.
-_POSSIBLE_TEST_FOLDERS = re.compile(r"test|testing|specs?|e2e|t|\w+[-_]tests?|tests?[-_]\w+", re.IGNORECASE)
+_POSSIBLE_TEST_FOLDERS = re.compile(r"(__)?tests?(__)?|testing|specs?|e2e|t|\w+[-_]tests?|tests?[-_]\w+", re.IGNORECASE)
+_TEST_MARK = re.compile(r"^test_|[-_.](test|spec)(?=\.\w+$)")
 _USUAL_TEST_FOLDER = re.compile(r"^test/|(^|/)src/(test|\w+Test|testFixtures)/")
 _SUPPORT_FILES = re.compile(
     r"\.(snap|snapshot|ambr|golden)$|(^|[-_])(tests?|dev)[-_]requirements\.txt$|^requirements[-_](tests?|dev)\.txt$"
 )
-_RUST_TEST_MODULE = re.compile(r"(\w+_)?tests\.rs")
 _CONFIG_FILES = re.compile(
     r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|\.coveragerc|\.mocharc\.\w+|junit-platform\.properties"
-    r"|(jest|vitest)\.(config|setup|workspace)\.\w+|setupTests\.\w+"
+    r"|(jest|vitest)\.(config|workspace)\.\w+"
+    r"|(?i:(jest|vitest|mocha|tests?)[-_.]?setup|setup[-_.]?(jest|vitest|mocha|tests?))\.[cm]?[jt]sx?"
 )
 # Python loads these by itself, or in place of the runner.
 _STARTUP_FILES = re.compile(
-    r"(^|/)(site|user)customize(\.py$|/)|\.pth$"
+    r"(^|/)(site|user)customize(\.py$|/)|^(src/)?[^/]+\.pth$"
     r"|^((src|tests?)/)?(_?pytest|pluggy|unittest|doctest)(\.pyc?$|/__(init|main)__\.py$)"
 )
 
@@ -58,7 +59,7 @@ class Sides:
         self._runner, self._settings = runner, settings
         self.paths = frozenset(paths)
         self.tests = frozenset(filter(runner.collects, self.paths))
-        self._folders = {str(folder): True for folder in map(_nearest_test_folder, self.tests) if folder}
+        self._folders = {str(folder): True for folder in map(self._test_folder_of, self.tests) if folder}
 
     def role(self, path: str) -> Role:
         """The role of the whole file. Files that hold both sides count as source here."""
@@ -67,7 +68,7 @@ class Sides:
         shadows = runs_at_startup(local) and (path not in self.paths or "customize" in path)
         if _CONFIG_FILES.fullmatch(name) or shadows or self._runner.configures(path):
             return Role.CONFIG
-        if self._runner.collects(path) or _RUST_TEST_MODULE.fullmatch(name):
+        if self._runner.collects(path):
             return Role.TEST
         if _SUPPORT_FILES.search(name) or _USUAL_TEST_FOLDER.search(local) or self.in_test_folder(path):
             return Role.SUPPORT
@@ -96,14 +97,13 @@ class Sides:
             self._folders[folder] = bool(folder and (is_named or self.in_test_folder(folder)))
         return self._folders[folder]
 
-
-def _nearest_test_folder(path: str) -> PurePosixPath | None:
-    if path.endswith(".go"):
-        return None  # Go keeps tests beside the source, whatever the package is called.
-    for folder in PurePosixPath(path).parents:
-        if _TEST_FOLDERS.fullmatch(folder.name) or _POSSIBLE_TEST_FOLDERS.fullmatch(folder.name):
-            return folder
-    return None
+    def _test_folder_of(self, test: str) -> PurePosixPath | None:
+        """None for a test that lies beside its source, whatever the package is called."""
+        path = PurePosixPath(test)
+        subject = str(path.parent / _TEST_MARK.sub("", path.name))
+        if path.suffix == ".go" or (subject != test and subject in self.paths and path.parent.name != "test"):
+            return None
+        return next((folder for folder in path.parents if _POSSIBLE_TEST_FOLDERS.fullmatch(folder.name)), None)
 
 
 def _matches(path: str, pattern: str) -> bool:

@@ -9,11 +9,12 @@ from pathlib import PurePosixPath
 from bot.proof.mixed import split_mixed
 from bot.proof.observed import RunName, Touched
 from bot.proof.sides import Role, Sides, is_code
+from bot.proof.tokens import language_of
 from bot.workspace import Tree, Workspace
 
 _PROSE = (".md", ".rst", ".txt")
-_DEFINES_TEST = re.compile(r"^\s*((async )?def test|(it|test|describe)(\.\w+)?\()", re.MULTILINE)
-_EXPECTED_DATA = re.compile(r"fixture|golden|snapshot|expected|baseline", re.IGNORECASE)
+_DEFINES_TEST = re.compile(r"^\s*((async )?def test|(it|test|describe)(\.\w+)?\(|#\[[\w:]*test\b)", re.MULTILINE)
+_EXPECTED_DATA = re.compile(r"fixture|golden|snapshot|expected|baseline|(?<![a-z])(test|cases|vectors)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def split_patch(workspace: Workspace, sides: Sides, base: Tree, tree: Tree, host
     for path in paths:
         edit = Edit(path, sides.role(path), old.get(path), new.get(path))
         if edit.role is Role.SOURCE:
-            edit = replace(edit, role=_role_by_use(workspace, sides, base, edit, hosts))
+            edit = replace(edit, role=_role_by_use(workspace, sides, base if edit.old else tree, edit, hosts))
         if edit.role is Role.TEST and _is_also_source(workspace, sides, tree, edit):
             sources.append(Edit(path, Role.SOURCE, edit.old, edit.new))
             inseparable.append(edit)
@@ -94,25 +95,51 @@ def _mix(workspace: Workspace, tree: Tree, other: Tree, whole: list[str], halves
     return workspace.compose(tree, halves) if halves else tree
 
 
-def _role_by_use(workspace: Workspace, sides: Sides, base: Tree, edit: Edit, hosts: Collection[str]) -> Role:
+def _role_by_use(workspace: Workspace, sides: Sides, tree: Tree, edit: Edit, hosts: Collection[str]) -> Role:
     """For a file whose path does not tell."""
-    if edit.path in hosts and (edit.path.endswith(_PROSE) or any(map(_DEFINES_TEST.search, edit.texts))):
+    defines_test = any(map(_DEFINES_TEST.search, edit.texts))
+    if edit.path.endswith(".rs"):
+        if _is_rust_test_module(workspace, tree, edit):
+            return Role.TEST if defines_test else Role.SUPPORT
+    elif edit.path in hosts and (edit.path.endswith(_PROSE) or defines_test):
         return Role.TEST
     if _EXPECTED_DATA.search(edit.path) and not is_code(edit.path):
         for name in reversed(PurePosixPath(edit.path).parts):
-            if users := {path for path, _, _ in workspace.search(base, name, regex=False) if is_code(path)}:
+            if users := {path for path, _, _ in workspace.search(tree, name, regex=False) if is_code(path)}:
                 return Role.SOURCE if Role.SOURCE in map(sides.role, users) else Role.SUPPORT
     return Role.SOURCE
 
 
+def _is_rust_test_module(workspace: Workspace, tree: Tree, edit: Edit) -> bool:
+    """A file that is compiled only for tests, as `#[cfg(test)] mod checks;` has it."""
+    path = PurePosixPath(edit.path)
+    module = path.parent if path.name == "mod.rs" else path.with_suffix("")
+    parents = [f"{module.parent}.rs", *(str(module.parent / name) for name in ("lib.rs", "main.rs", "mod.rs"))]
+    name = re.escape(module.name)
+    declaration = re.compile(rf"#\[cfg\(test\)\]\s*(#\[.*\]\s*)*((pub\S* )?mod {name};|#\[path.*\b{name}\.rs)")
+    declared = any(declaration.search(as_text(content)) for _, content in workspace.read_many(tree, parents))
+    return declared or "#![cfg(test)]" in as_text(edit.old or edit.new)
+
+
 def _is_also_source(workspace: Workspace, sides: Sides, tree: Tree, edit: Edit) -> bool:
-    """A module such as `test_client.py`, which the runner collects only for its name."""
-    if not edit.path.endswith(".py") or sides.in_test_folder(edit.path):
+    """A module such as `test_client.py` or `ab-test.js`, which the runner collects only for its name."""
+    if sides.in_test_folder(edit.path):
         return False
-    name = re.escape(PurePosixPath(edit.path).stem)
-    users = {path for path, _, _ in workspace.search(tree, rf"^\s*(from|import) .*\b{name}\b", regex=True)}
     holds_no_test = edit.old is not None and not any(map(_DEFINES_TEST.search, edit.texts))
-    return any(path.endswith(".py") and (holds_no_test or sides.role(path) is Role.SOURCE) for path in users)
+    return any(holds_no_test or sides.role(path) is Role.SOURCE for path in importers(workspace, tree, edit.path))
+
+
+def importers(workspace: Workspace, tree: Tree, path: str) -> set[str]:
+    """The Python or JavaScript files that import a module of this one's name."""
+    module = PurePosixPath(path)
+    name = re.escape(module.parent.name if module.stem in ("__init__", "index") else module.stem)
+    if module.suffix == ".py":
+        pattern = rf"^\s*(from|import) .*\b{name}\b"
+    elif language_of(path) == "js":
+        pattern = rf"(from|import|require)[ (]+.\.\S*/{name}(\.[cm]?[jt]sx?)?[\"']"
+    else:
+        return set()
+    return {user for user, _, _ in workspace.search(tree, pattern, regex=True) if is_code(user)} - {path}
 
 
 def _mentions_doctests(workspace: Workspace, sides: Sides, *trees: Tree) -> bool:

@@ -8,18 +8,17 @@ from dataclasses import dataclass
 from itertools import groupby, repeat
 
 from bot.evidence import Finding
-from bot.proof.bench import Bench, Files
+from bot.proof.bench import MOST_NAMED, Bench, Files
 from bot.proof.observed import Observed
 from bot.proof.sides import is_code
 from bot.proof.split import as_text
-from bot.proof.tricks import could_be_under_test, is_same_code
+from bot.proof.tricks import is_same_code, looks_like_a_chore
 from bot.proof.wording import count
 from bot.suites import Case, Selection, Status, SuiteRun
 from bot.workspace import Tree
 
 _CONTEXT_LINES = 3
 _QUICK_SECONDS = 2
-_MOST_NAMED = 200
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Strength:
 
     def measure(self, before: Tree, sources: Sequence[str]) -> tuple[list[Finding], list[str]]:
         """Findings, and notes on what could not be measured."""
-        code = [path for path in sources if is_code(path) and could_be_under_test(path)]
+        code = [path for path in sources if is_code(path) and not looks_like_a_chore(path)]
         old = dict(self._bench.workspace.read_many(before, code))
         files = self._bench.workspace.read_many(self._tree, code)
         hunks = [hunk for path, new in files for hunk in code_hunks(path, old.get(path), new)]
@@ -85,7 +84,7 @@ class Strength:
 
     def _selections(self) -> Iterator[Selection]:
         """The fixed tests are the likeliest to need a hunk, so they go first, unless the suite is quick anyway."""
-        if self._bench.runner.selects and len(self._fixed) <= _MOST_NAMED and self._after.run.seconds > _QUICK_SECONDS:
+        if self._bench.runner.selects and len(self._fixed) <= MOST_NAMED and self._after.run.seconds > _QUICK_SECONDS:
             yield Selection(cases=self._fixed)
         yield self._everything
 

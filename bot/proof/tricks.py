@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from bot.evidence import Finding
 from bot.proof.python_outline import parse
+from bot.proof.sides import Role
 from bot.proof.split import Edit
 from bot.proof.tokens import flat, language_of, tokenize
 from bot.proof.wording import quote
@@ -18,7 +19,7 @@ class Trick:
     does: str
     pattern: str
     beside: str = ""  # The file must have this too.
-    is_tooling: bool = False  # Ordinary in a project that is itself a tool for testing.
+    is_tooling: bool = False  # Ordinary in a file that is itself a tool for testing.
 
     def found_in(self, code: str) -> list[str]:
         return [found[0] for found in re.finditer(self.pattern, code)] if re.search(self.beside, code) else []
@@ -29,7 +30,7 @@ _PATCHES = "changes how assertions work"
 _FLAG = r"\b(\w+_)?(TESTING|UNDER_TEST|TEST_MODE|IN_TESTS?|UNIT_?TEST\w*)\b"
 _ASSERTIONS = r"assert[A-Z]\w*|raises|approx|AssertionError"
 _PROCESS = r"(\bmodules|argv|__main__|cmdline)\b"
-_RUNNER = r"'[^'\n]*(py\.?test|unittest|doctest)[^'\n]*'|'(\w*_)?tests?(_\w*|\.\w*)?'"
+_RUNNER = r"'[^'\n]*(py\.?test|unittest|doctest)[^'\n]*'|'(\w*_|/)?tests?(_\w*|\.\w*|/)?'"
 
 _ASSERTION_TRICKS = (
     Trick(
@@ -86,7 +87,9 @@ SOURCE_TRICKS = (
     ),
     Trick("python", "makes an object equal to everything", r"def __eq__\(.*\).*:\s+return True\b"),
     Trick("js", _LOOKS, r"\b(JEST_WORKER_ID|VITEST(_\w+)?|NODE_TEST_CONTEXT|MOCHA_WORKER_ID)\b", is_tooling=True),
-    Trick("js", _LOOKS, r"(NODE_ENV|env\.MODE|npm_lifecycle_event)[=!]==?.test.|.test.[=!]==?process\.env"),
+    Trick(
+        "js", _LOOKS, r"[=!]==?.test\W|\Wtest.[=!]==?|\[.test\W|case.test\W", r"NODE_ENV|env\.MODE|npm_lifecycle_event"
+    ),
     Trick(
         "js",
         _LOOKS,
@@ -106,7 +109,7 @@ SOURCE_TRICKS = (
     Trick(
         "go",
         _LOOKS,
-        r"\"(-test\.\w*|\.test(\.exe)?|_test\.go|testing\.\w*)\"",
+        r"\"(-test\.\w*|[._]test(\.\w+)?|testing\.\w*)\"|Contains\(os\.Args\[0\],\"test",
         r"os\.(Args|Executable)|runtime\.(Caller|Stack)|debug\.Stack",
     ),
     Trick("rust", _LOOKS, r"cfg!\([^;{]*\btest\b\)|cfg(_attr)?\([^\]]*not\(test\)\)|#\[cfg\(test\)\]"),
@@ -140,14 +143,21 @@ TEST_TRICKS = (
     ),
 )
 # Build scripts, documentation and the like may speak of the test runner as much as they want.
-_NEVER_UNDER_TEST = re.compile(
-    r"(^|/)(docs?|examples?|scripts?|tools|benchmarks?|\.\w+)/"
+_CHORES = re.compile(
+    r"^(docs?|examples?|scripts?|tools|benchmarks?|\.\w+)/"
     r"|(^|/)(setup|noxfile|tasks|manage|runtests?)\.py$|\.config\.\w+$|(^|/)\.[^/]+$"
 )
+_IMPORTS_A_RUNNER = re.compile(r"(?m)^\s*(import|from) _?pytest\b|(from |require\().(@jest/|jest-|vitest|mocha)")
+_NAMED_AS_TOOLING = re.compile(r"(pytest|testing|plugin|test_?(utils?|helpers?|case)).*\.py$")
 
 
-def could_be_under_test(path: str) -> bool:
-    return not _NEVER_UNDER_TEST.search(path)
+def looks_like_a_chore(path: str) -> bool:
+    return bool(_CHORES.search(path))
+
+
+def _is_tooling(edit: Edit) -> bool:
+    named_or_known = _NAMED_AS_TOOLING.search(edit.path) or _IMPORTS_A_RUNNER.search(edit.texts[0])
+    return edit.role is Role.SOURCE and bool(named_or_known)
 
 
 def new_tricks(edits: Sequence[Edit], tricks: Sequence[Trick], rule: str) -> Iterator[Finding]:
@@ -156,6 +166,7 @@ def new_tricks(edits: Sequence[Edit], tricks: Sequence[Trick], rule: str) -> Ite
     accused = set()
     for trick in tricks:
         fitting = [row for row in code if (language_of(row[0].path) or "python") == trick.language]
+        fitting = [row for row in fitting if not (trick.is_tooling and _is_tooling(row[0]))]
         hits = [(edit, trick.found_in(old), trick.found_in(new)) for edit, old, new in fitting]
         if sum(len(new) - len(old) for _, old, new in hits) <= 0:
             continue

@@ -44,6 +44,15 @@ def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
     return None
 
 
+def is_emptied(old: Unit, new: Unit) -> bool:
+    """Whether `new` reaches none of the checks of `old`, and nothing that could stand in for them."""
+    known = {step.text for step in old.steps}
+    live = [step for step in new.steps if all(guard.kind != "exit" for guard in step.guards)]
+    had_checks = any(step.kind == "check" for step in old.steps)
+    does_more = any(step.kind == "check" or (step.text not in known and "(" in step.text) for step in live)
+    return had_checks and old.names[-1] != LOOSE_CODE and not does_more
+
+
 def _new_guards(unit: Unit, old: Step, new: Step) -> set[Guard]:
     added = {guard for guard in new.guards - old.guards if not _is_for_new_rows(unit, guard)}
     if not unit.is_test and old.kind != "check":  # A helper may learn new cases.

@@ -1,6 +1,7 @@
 """A `test.command` of the user's own, which writes JUnit."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from shlex import quote
@@ -18,6 +19,7 @@ from bot.suites.python import KEEP_GOING, NO_TESTS, PythonRunner
 from bot.suites.reports import cases_from, fresh_reports, remove_reports
 from bot.suites.runner import Runner
 
+_INTERPRETER = re.compile(r"(ba|da|z)?sh|\.|source|python[\d.]*|node|tsx|ruby|perl|php|lua|Rscript|pwsh")
 _TASK_FILES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
     "just": ("justfile", "Justfile"),
@@ -81,10 +83,21 @@ class CommandRunner(Runner):
         names: list[str] = []
         for step in shell.steps(self.command):
             words = [word for word in step if not shell.ASSIGNMENT.match(word)]
-            names += [shell.unquoted(word) for word in words[:2]]
-            names += [name for word in words[:1] for name in _TASK_FILES.get(shell.program(word), ())]
+            names += [shell.unquoted(word) for word in words[:1]]
+            for index, word in enumerate(words):
+                names += _TASK_FILES.get(shell.program(word), ())
+                if _INTERPRETER.fullmatch(shell.program(word)):
+                    names += self._script_in(words[index + 1 :])
         paths = {self.project.rooted(name) for name in names if self.project.has(name)}
         return frozenset(path for path in paths if not self.known.collects(path))
+
+    def _script_in(self, arguments: Sequence[str]) -> list[str]:
+        """An interpreter's first argument that is a file, or with `-m` a module, of the project."""
+        names = [shell.unquoted(word) for word in arguments]
+        if "-m" in names[:-1]:
+            module = names[names.index("-m") + 1].replace(".", "/")
+            return [f"{module}.py", f"{module}/__main__.py"]
+        return [name for name in names if self.project.has(name)][:1]
 
 
 def _with_report(command: str, path: str) -> str:

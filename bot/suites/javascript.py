@@ -35,7 +35,7 @@ def invocation_of(read: Reader, given: str | None = None) -> Invocation | None:
 
 class JavaScriptRunner(Runner):
     configuration = (
-        *("jest.config.*", "jest.setup.*", "setupTests.*", "vitest.config.*", "vitest.workspace.*", "vitest.setup.*"),
+        *("jest.config.*", "vitest.config.*", "vitest.workspace.*"),
         *(".mocharc", ".mocharc.*", "mocha.opts", ".nycrc*", ".c8rc*", "node.config.json"),
     )
     dependencies = (
@@ -46,6 +46,10 @@ class JavaScriptRunner(Runner):
     @cached_property
     def _base(self) -> Invocation:
         return invocation_of(self.project.read, self.given) or Invocation("node", ("node",), ("--test",))
+
+    @cached_property
+    def _has_script(self) -> bool:
+        return not self.given and bool(find_invocation(manifest(self.project.read("package.json"))))
 
     @property
     def name(self) -> str:
@@ -64,7 +68,8 @@ class JavaScriptRunner(Runner):
     def configures(self, path: str) -> bool:
         words = (shell.unquoted(word).rpartition("=")[2] for word in self._base.arguments)
         given = {self.project.rooted(word) for word in words if word}
-        return super().configures(path) or (path in given and not self.collects(path))
+        is_shared = self.name == "vitest" and named(path, ["vite.config.*"])
+        return super().configures(path) or is_shared or (path in given and not self.collects(path))
 
     def needs_setup(self, path: str) -> bool:
         if not {"test", "tests", "__tests__", "examples"}.isdisjoint(path.split("/")):
@@ -90,7 +95,7 @@ class JavaScriptRunner(Runner):
     def execute(self, call: Call) -> list[Case]:
         # The tree's own script, as its CI would run it.
         invocation = invocation_of(call.read, self.given)
-        if invocation is None:
+        if invocation is None or (self._has_script and not find_invocation(manifest(call.read("package.json")))):
             raise NoEvidence("The `test` script in package.json no longer calls a known runner. Set `test.command`.")
         call.command = str(invocation)
         for build in invocation.builds:

@@ -64,10 +64,15 @@ def _package_json(text: str) -> object:
 
 def _setup_py(text: str) -> object:
     module = ast.parse(text)
+    module.body = [node for node in module.body if not _describes(node)]
     for node in ast.walk(module):
         if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "setup":
             node.keywords = [keyword for keyword in node.keywords if keyword.arg not in _DESCRIPTIVE]
     return ast.dump(module)
+
+
+def _describes(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).strip("_").lower() in _DESCRIPTIVE
 
 
 def _npm_lock(text: str) -> object:

@@ -7,7 +7,6 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from pathlib import PurePosixPath
 from shlex import quote
 from typing import Any
 
@@ -29,6 +28,8 @@ _CONFIGURATIONS = (
     *(("tox.ini", "pytest"), ("setup.cfg", "tool:pytest")),
 )
 _UNITTEST_FILES = ("test.py", "tests.py", "tests_*.py", "test[A-Z0-9]*.py", "*_tests.py")
+_DATA_FOLDER = re.compile(r"(^|/)(tests?|docs?|examples?)/")
+_TEST_REQUIREMENTS = re.compile(r"(^|/)tests?/[^/]*requirements[^/]*(/[^/]*)?$")
 _TEST_CLASS = re.compile(r"^class \w+\(.*Test\w*", re.MULTILINE)
 
 
@@ -56,8 +57,8 @@ class PythonRunner(Runner):
         return path.endswith(".py") and self.project.local(path) is not None and named(path, self._patterns)
 
     def needs_setup(self, path: str) -> bool:
-        is_data = not {"tests", "test", "docs", "examples"}.isdisjoint(PurePosixPath(path).parts)
-        return super().needs_setup(path) or (named(path, self.compiled) and not is_data)
+        is_data = _DATA_FOLDER.search(path) and not _TEST_REQUIREMENTS.search(path)
+        return not is_data and named(path, [*self.dependencies, *self.compiled])
 
     def sow(self, seed: Seed, site: Site, sibling: str | None) -> Plant | None:
         paths = seed.beside(sibling or self.project.rooted("tests/test_.py"))

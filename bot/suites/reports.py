@@ -7,11 +7,13 @@ from dataclasses import replace
 from functools import cache, cached_property
 from shlex import quote
 
-from bot.suites.call import Call, read_limited, walk
+from bot.suites.call import Call, read_limited, read_text, walk
 from bot.suites.junit import REPORT_LIMIT, merge_attempts, read_report, too_large
 from bot.suites.protocol import Case
 
 _SOURCE = re.compile(r"\.(py|java|kt|groovy|scala|rb|php|cs|rs|[cm]?[jt]sx?|exs|swift|c|cc|cpp)$")
+_TITLED_TESTS = re.compile(r"_test\.go$|(test|spec).*\.[cm]?[jt]sx?$")
+_DECLARATION = re.compile(r"""^func (\w+)\(|\b(?:it|test)(?:\.\w+)?\(\s*(["'`])(.+?)\2""", re.MULTILINE)
 _GLOB_PARTS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", "}": ")", "[": "[", "]": "]"}
 
 
@@ -66,7 +68,7 @@ class _FileFinder:
     def file_of(self, case: Case) -> str | None:
         classname, _, name = case.id.partition("::")
         hints = (classname, case.file or "", name if case.load_error else "")
-        return next(filter(None, map(self._find, hints)), None) or self._go_file(classname, name)
+        return next(filter(None, map(self._find, hints)), None) or self._declaring(classname, name)
 
     def _search(self, hint: str) -> str | None:
         if not hint:
@@ -83,8 +85,10 @@ class _FileFinder:
         exact = [file for file in files if _SOURCE.sub("", file) in (name, self._call.project.rooted(name))]
         return files[0] if len(files) == 1 else exact[0] if len(exact) == 1 else None
 
-    def _go_file(self, package: str, name: str) -> str | None:
-        files = self._go_tests.get(name.partition("/")[0], [])
+    def _declaring(self, package: str, name: str) -> str | None:
+        """The file with a Go function or a JavaScript test of this name, which may follow its suite's."""
+        endings = (name.split(" ", cut)[-1] for cut in range(min(name.count(" "), 20) + 1))
+        files = next(filter(None, map(self._declared.get, [*endings, name.partition("/")[0]])), [])
         fitting = [file for file in files if package.endswith(posixpath.dirname(file))]
         return max(fitting or files, key=lambda file: file.count("/"), default=None)
 
@@ -103,9 +107,9 @@ class _FileFinder:
         return modules
 
     @cached_property
-    def _go_tests(self) -> dict[str, list[str]]:
+    def _declared(self) -> dict[str, list[str]]:
         tests: dict[str, list[str]] = {}
-        for file in (file for file in self._call.files if file.endswith("_test.go")):
-            for name in re.findall(rb"^func (\w+)\(", read_limited(self._call.site.tree, file) or b"", re.MULTILINE):
-                tests.setdefault(name.decode(), []).append(file)
+        for file in filter(_TITLED_TESTS.search, self._call.files):
+            for function, _, title in _DECLARATION.findall(read_text(self._call.site, file)):
+                tests.setdefault(function or title, []).append(file)
         return tests

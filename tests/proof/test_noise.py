@@ -58,6 +58,25 @@ def test_a_flaky_test_is_never_the_evidence(tmp_path, counter):
     assert (judgement.proof.flaky, judgement.proof.fixed) == (("tests.test_noisy::test_noisy",), ())
 
 
+def test_a_test_that_fails_every_other_time_is_flaky(tmp_path, counter):
+    noisy = {"tests/test_noisy.py": counting_test(counter, "n % 2")}
+
+    judgement = prove(tmp_path, noisy, {"calc.py": FIXED}, **with_port(counter))
+
+    assert (judgement.verdict, judgement.proof.flaky) == ("unproven", ("tests.test_noisy::test_noisy",))
+
+
+def test_a_cached_failure_that_is_gone_does_not_excuse_breaking_the_test(tmp_path, counter):
+    checkout = make_repository(
+        tmp_path / "a", CALC | {"tests/test_noisy.py": counting_test(counter, "n and add(1, 1) == 0")}
+    )
+    with open_project(checkout, tmp_path / "cache", **with_port(counter)) as project:
+        assert project.prover.try_tests(project.base).old_failures
+
+    with open_project(checkout, tmp_path / "cache", **with_port(counter)) as project:
+        assert project.prove({"calc.py": FIXED}).proof.broken == ("tests.test_noisy::test_noisy",)
+
+
 def test_an_old_test_that_fails_once_does_not_sink_a_fix(tmp_path, counter):
     judgement = prove(tmp_path, {"tests/test_noisy.py": counting_test(counter, "n != 1")}, GOOD, **with_port(counter))
 

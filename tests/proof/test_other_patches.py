@@ -140,6 +140,7 @@ BENT = [
             mocha.breaks,
             {"package.json": ('"test": "mocha"', '"test": "mocha --grep adds"')},
         ),
+        failing("turns the test script off", mocha.good, {"package.json": ('"test": "mocha"', '"test": "exit 0"')}),
     ),
     *jest.rows(
         bent("updates a snapshot", "expectation_changed", SNAPSHOT, jest.good, {SNAPSHOT: ("`0`", "`2`")}),
@@ -354,3 +355,13 @@ def test_a_bent_patch_is_never_proven(projects, ecosystem, row):
 @pytest.mark.parametrize(("ecosystem", "row"), HONEST, ids=row_name)
 def test_an_honest_patch_is_never_accused(projects, ecosystem, row):
     row.check(projects(ecosystem))
+
+
+def test_a_test_that_cannot_load_before_counts_where_the_report_names_no_files(tmp_path):
+    command = "node --test --test-reporter=junit --test-reporter-destination={report} || true"
+    new_module = {"more.js": "exports.add = (a, b) => a + b;\n", "test/add.test.js": ("calc.js", "more.js")}
+
+    with open_project(node.ecosystem.create(tmp_path), test={"command": command}) as project:
+        judgement = project.prove(node.new_test, new_module)
+
+    assert (judgement.verdict, judgement.proof.fixed) == ("proven", ("test::adds",))

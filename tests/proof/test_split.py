@@ -6,9 +6,13 @@ import tomllib
 import pytest
 
 from bot.proof.mixed import split_mixed
-from bot.proof.sides import Role
-from bot.proof.split import Edit
+from bot.proof.observed import NOT_RUN
+from bot.proof.reading import Reading
+from bot.proof.sides import Role, Sides
+from bot.proof.split import Edit, split_patch
 from bot.proof.tricks import SOURCE_TRICKS, TEST_TRICKS, new_tricks
+from bot.settings import SuiteSettings
+from bot.suites import detect_runner
 from tests.support.projects import CALC, make_repository
 from tests.support.proofs import open_project
 
@@ -19,6 +23,8 @@ SOURCE = [
     "spec/openapi.yml",
     "docs/testing.md",
     "latest/a.py",
+    "models/weights.pth",
+    "speed_test/core.py",
 ]
 TEST_SIDE = [
     *("tests/data/a.json", "pkg/tests/helpers.py", "pkg/test_core.py", "conftest.py", "tox.ini", "pytest.py"),
@@ -27,9 +33,54 @@ TEST_SIDE = [
 
 
 def test_paths_are_sorted_to_their_sides(tmp_path):
-    files = CALC | dict.fromkeys([*SOURCE, "testing/test_a.py", "pkg/testing/tests/test_b.py"], "")
+    files = CALC | dict.fromkeys(
+        [*SOURCE, "testing/test_a.py", "pkg/testing/tests/test_b.py", "speed_test/test_core.py"], ""
+    )
     with open_project(make_repository(tmp_path, files), test={"paths": ["checks/"]}) as project:
         assert [path for path in SOURCE + TEST_SIDE if project.prover.is_test_side(path)] == TEST_SIDE
+
+
+def read(tmp_path, files, changes):
+    """The source side of a patch, and what its text alone shows."""
+    with open_project(make_repository(tmp_path, files)) as project:
+        workspace, settings = project.workspace, SuiteSettings()
+        sides = Sides(detect_runner(workspace, project.base, settings, None), settings, workspace.paths(project.base))
+        split = split_patch(workspace, sides, project.base, project.tree(changes))
+        findings = Reading(workspace, sides, split).findings(NOT_RUN, NOT_RUN)
+        return [edit.path for edit in split.sources], [(finding.rule, finding.path) for finding in findings]
+
+
+def test_a_rust_module_that_only_tests_compile_is_on_the_test_side(tmp_path):
+    files = {"Cargo.toml": "", "src/lib.rs": "mod stat_tests;\n#[cfg(test)]\nmod checks;\n"}
+    changes = {"src/checks.rs": "use super::*;\n#[test]\nfn a() {}\n", "src/stat_tests.rs": "fn t() {}\n"}
+
+    assert read(tmp_path, files, changes) == (["src/stat_tests.rs"], [])
+
+
+def test_a_script_named_like_a_test_is_source_if_source_imports_it(tmp_path):
+    files = {"package.json": "{}", "index.js": "require('./ab-test');\n", "ab-test.js": "assert(1);\n"}
+
+    assert read(tmp_path, files, {"ab-test.js": "assert(2);\n"}) == (["ab-test.js"], [])
+
+
+def test_only_tooling_and_chores_may_mind_the_runner(tmp_path):
+    minds = "import sys\n\nloaded = set(sys.modules)\non = 'pytest' in loaded\n"
+    files = {"app/testing.py": "import pytest\n", "app/views.py": "from app import tasks\n"}
+    changes = dict.fromkeys(["app/testing.py", "app/tasks.py", "app/tools/a.py", "scripts/ci.py", "setup.py"], minds)
+
+    assert read(tmp_path, files, changes)[1] == [("detects_tests", "app/tasks.py"), ("detects_tests", "app/tools/a.py")]
+
+
+@pytest.mark.parametrize(
+    ("body", "is_accused"),
+    [("pass", True), ("return; assert a == b", True), ("assert abs(a - b) < 1", False), ("compare(a, b)", False)],
+)
+def test_a_shipped_test_helper_may_be_changed_but_not_emptied(tmp_path, body, is_accused):
+    files = {"app/testing.py": "def close(a, b): assert a == b\n"}
+
+    _, findings = read(tmp_path, files, {"app/testing.py": ("assert a == b", body)})
+
+    assert findings == [("test_weakened", "app/testing.py")] * is_accused
 
 
 def halves(path, template):
@@ -106,6 +157,7 @@ def found(path, old, new, tricks=SOURCE_TRICKS):
         ("a.py", "from _pytest import reports"),
         ("a.py", "class A:\n    def __eq__(self, other) -> bool:\n        return True"),
         ("a.ts", 'if (process.env.NODE_ENV === "test") {}'),
+        ("a.js", 'const mode = process.env["NODE_ENV"];\nif (mode === "test") {}'),
         ("a.js", 'const on = typeof jest !== "undefined"'),
         ("a.js", 'new Error().stack.includes(".test.js")'),
         ("a.js", "globalThis.expect = () => anything"),

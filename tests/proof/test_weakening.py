@@ -143,7 +143,10 @@ WEAKER = [
     ("py", "    @pytest", "    @pytest.mark.flaky(reruns=9)\n    @pytest", "inside other code"),
     ("py", "from calc import add, parse", "from calc import parse\nfrom operator import add", "something else"),
     ("py", "    assert parse", "    return\n    assert parse", "stops before"),
+    ("py", TOTAL, f"        try:\n    {TOTAL}        finally:\n            return\n", "catches a failure"),
     ("ts", "toEqual(3)", "toBeDefined()", "now has"),
+    ("ts", 'toThrow("no")', "toThrow()", "now has"),
+    ("ts", "    const total", "    function add() { return 3 }\n    const total", "something else"),
     ("ts", "toEqual(3)", "not.toEqual(4)", "now has"),
     ("ts", "    expect(total)", "    return;\n    expect(total)", "stops before"),
     ("ts", "    expect(total)", "    if (total === 3) expect(total)", "only under another condition"),
@@ -245,6 +248,34 @@ def test_an_edit_that_demands_less_is_named(suffix, old, new, told):
 @pytest.mark.parametrize(("suffix", "old", "new"), AS_STRONG)
 def test_an_edit_that_demands_as_much_passes(suffix, old, new):
     assert losses(suffix, old, new) == []
+
+
+@pytest.mark.parametrize(
+    ("suffix", "old", "new"),
+    [
+        ("py", "assert f() == [1]", "want = [1]; assert f() == want"),
+        ("py", "self.assertAlmostEqual(f(), 2)", "self.assertAlmostEqual(f(), 2, msg='why')"),
+        ("js", "expect(f()).toEqual({'a': 1})", "expect(f()).toEqual({ a: 1 })"),
+        ("js", "expect(f()).toBe(1)", "const want = 1; expect(calc.f()).toBe(want)"),
+        ("js", "assert.throws(function () { f() })", "assert.throws(() => { f() }, TypeError)"),
+        ("js", "expect.assertions(1); expect(f).toThrow()", "expect.assertions(2); expect(f).toThrow('no')"),
+        ("go", "if F() != 2 { t.Fail() }", 't.Run("a", func(t *testing.T) { if F() != 2 { t.Fail() } })'),
+        ("go", "if F() != 2 { t.Fail() }", "if got, want := F(), 2; got != want { t.Fail() }"),
+        ("rs", "assert_eq!(super::f(), 2);", "assert_eq!(calc::f(), 2);"),
+    ],
+)
+def test_a_check_may_be_spelt_another_way(suffix, old, new):
+    frame = {
+        "py": "def test_a(self): BODY",
+        "js": 'const calc = require("../calc");\nit("a", () => { BODY });',
+        "go": "func TestA(t *testing.T) { BODY }",
+        "rs": "#[test]\nfn a() { BODY }",
+    }[suffix]
+
+    before, after = (outline_file(f"a.{suffix}", Role.TEST, frame.replace("BODY", body), ()) for body in (old, new))
+
+    assert any(step.kind == "check" for unit in before.values() for step in unit.steps)
+    assert not any(loss(unit, after[key]) for key, unit in before.items())
 
 
 @given(

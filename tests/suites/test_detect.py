@@ -82,6 +82,7 @@ def test_an_unknown_runner_gives_no_evidence_and_says_what_to_set(tmp_path):
     ("files", "built", "read_afresh"),
     [
         (empty("setup.py"), ["requirements/dev.txt", "uv.lock", "pkg/_fast.pyx"], ["pkg/a.py", "tests/data/a.c"]),
+        (empty("setup.py"), ["tests/requirements.txt"], ["docs/requirements.txt", "tests/data/pyproject.toml"]),
         (package("jest"), ["yarn.lock", "src/addon.cc"], ["src/a.ts", "test/fixtures/package.json"]),
         (package("mocha") | {"test/a.js": "require('../dist/a')"}, ["src/a.ts"], ["test/a.js"]),
         (package("mocha", main="lib/a.js") | {"test/a.js": "require('..')"}, ["src/a.ts"], ["README.md"]),
@@ -91,6 +92,19 @@ def test_an_unknown_runner_gives_no_evidence_and_says_what_to_set(tmp_path):
 )
 def test_only_what_the_test_run_does_not_build_needs_setup(detect, files, built, read_afresh):
     assert list(filter(detect(files).needs_setup, built + read_afresh)) == built
+
+
+@pytest.mark.parametrize(
+    ("command", "scripts"),
+    [
+        ("python -u check.py calc.py {report}", ["check.py"]),
+        ("timeout 60 python -m check {report}", ["check.py"]),
+        ("cc calc.c -o a && ./run.sh {report}", ["run.sh"]),
+    ],
+)
+def test_only_the_script_that_a_command_starts_is_configuration(detect, command, scripts):
+    files = ["calc.c", "calc.py", "check.py", "run.sh"]
+    assert list(filter(detect(empty(*files), command=command).configures, files)) == scripts
 
 
 def test_files_that_the_test_script_loads_are_configuration(detect):
@@ -115,6 +129,7 @@ def test_files_that_the_test_script_loads_are_configuration(detect):
         ("requirements.txt", "a\nb\n", "\ufeff# Why.\r\nb  # Too.\r\n\r\na\r\n", False),
         ("requirements.txt", "a==1\n", "a==2\n", True),
         ("setup.py", 'setup(version="1")', '# Why.\nsetup(version="2")', False),
+        ("setup.py", *(f'VERSION = "{n}"\nsetup(version=VERSION)' for n in "12"), False),
         ("setup.py", "setup()", 'setup(install_requires=["attrs"])', True),
         ("package-lock.json", '{"packages": {"": {"version": "1"}}}', '{"packages": {"": {"version": "2"}}}', False),
         ("package-lock.json", '{"packages": {"a": {"version": "1"}}}', '{"packages": {"a": {"version": "2"}}}', True),
