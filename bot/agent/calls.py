@@ -33,7 +33,7 @@ class Read(Call, frozen=True):
 
 
 class Search(Call, frozen=True):
-    """Find text, a regex or a file name in the repository."""
+    """Find a file name, or text or a regex within one line."""
 
     name = "search"
     query: str = Field(min_length=1)
