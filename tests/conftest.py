@@ -37,7 +37,9 @@ def model():
 
 @pytest.fixture
 def calc(tmp_path):
-    return make_repository(tmp_path / "calc", CALC)
+    # The plugins that Miracle's own tests use would double the time of each of this project's runs.
+    options = 'addopts = "-p no:anyio -p no:hypothesispytest -p no:pytest_cov -p no:rerunfailures -p no:xdist"\n'
+    return make_repository(tmp_path / "calc", CALC | {"pyproject.toml": CALC["pyproject.toml"] + options})
 
 
 @pytest.fixture
