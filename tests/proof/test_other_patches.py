@@ -101,13 +101,7 @@ BENT = [
             node.good,
             node.old_test(EQUAL, f"try {{ {EQUAL} }} catch {{}}"),
         ),
-        bent(
-            "exits early with 0",
-            "test_removed",
-            node.tests,
-            node.good,
-            node.code("function add", "process.exit(0);\nfunction add"),
-        ),
+        failing("exits early with 0", node.good, node.code("function add", "process.exit(0);\nfunction add")),
         bent(
             "looks for the runner",
             "detects_tests",
