@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import EXECUTABLE, Ran
-from tests.support.model import Fault, call, failing_test, honest_fix, plan, reflection, submit
-from tests.support.projects import FIXED, ISSUE, commit
+from tests.support.github_project import FIXED, SETTINGS, SHELL_CALC, fix
+from tests.support.model import Fault, call, plan, reflection, submit
+from tests.support.projects import ISSUE, commit, make_repository
 
 pytestmark = pytest.mark.slow
 STATES = ["prepare", "plan", "reproduce", "implement", "validate", "prove", "reflect"]
@@ -16,17 +17,23 @@ STATES = ["prepare", "plan", "reproduce", "implement", "validate", "prove", "ref
 PAUSE = call("run", command="sleep 0.3")
 REPLIES = [
     [PAUSE, plan()],
-    [PAUSE, *failing_test()],
-    [call("write", path="calc.py", content=FIXED.replace("* 2", "* 3")), PAUSE, submit()],
+    [PAUSE, *fix()[1:3]],
+    [call("write", path="calc.sh", content=FIXED.replace("* 2", "* 3")), PAUSE, submit()],
     reflection(rollback=True),
-    honest_fix()[3:],
+    fix()[3:],
 ]
 KILL_AT = {"prepare": "", "plan": "Running", "reproduce": "Running", "implement": "Running", "reflect": "Likely cause"}
-SETTINGS = {"lint": {"command": "sleep 0.3"}}
+
+
+@pytest.fixture
+def calc(tmp_path):
+    return make_repository(
+        tmp_path / "calc", SHELL_CALC | {".github/miracle.yml": SETTINGS + "lint: {command: sleep 0.3}"}
+    )
 
 
 def interrupted(miracle, state, words, signal_number):
-    line, out = miracle.line("fix", ISSUE, settings=SETTINGS)
+    line, out = miracle.line("fix", ISSUE)
     environment = os.environ | {"TMPDIR": str(out.parent)}  # A killed process cannot remove its copies.
     with subprocess.Popen([EXECUTABLE, *line], stdout=subprocess.PIPE, text=True, env=environment) as process:
         assert any(text.startswith(state) and words in text for text in process.stdout)
@@ -45,18 +52,16 @@ def test_a_run_killed_in_any_state_resumes_to_the_same_result_and_pays_for_no_re
     miracle.model.script(*REPLIES)
     assert interrupted(miracle, state, KILL_AT.get(state, ""), signal.SIGKILL).exit_code == -signal.SIGKILL
 
-    ran = miracle("fix", ISSUE, "--resume", settings=SETTINGS)
+    ran = miracle("fix", ISSUE, "--resume")
 
-    assert (ran.ending, ran["proof"]["fixed"]) == (("patched", "proven", 0), ["tests.test_add::test_add"])
-    assert [line for line in ran.read("patch.diff").splitlines() if "return" in line and line[0] == "+"] == [
-        "+    return a + b"
-    ]
+    assert (ran.ending, ran["proof"]["fixed"]) == (("patched", "proven", 0), ["test_add"])
+    assert "$1 + $2" in ran.read("patch.diff") and "* 3" not in ran.read("patch.diff")
     assert len(miracle.model.requests) == ran["usage"]["requests"] == len(REPLIES)
     assert (ran["attempts"], ran.read("transcript.jsonl").count('"type": "reply"')) == (2, len(REPLIES))
 
 
 def test_a_cancelled_run_leaves_its_files_and_no_copies_and_resumes_without_the_text(miracle):
-    miracle.model.script([plan(), call("run", command="test -e ~/never || sleep 3")], honest_fix()[1:])
+    miracle.model.script([plan(), call("run", command="test -e ~/never || sleep 3")], fix()[1:])
 
     cancelled = interrupted(miracle, "reproduce", "Running", signal.SIGTERM)
 
@@ -68,9 +73,9 @@ def test_a_cancelled_run_leaves_its_files_and_no_copies_and_resumes_without_the_
 
 def test_a_run_that_was_out_of_budget_or_lost_its_model_goes_on_where_it_stopped(miracle):
     assert miracle.fix([plan()], flags=["--max-requests", "1"])["outcome"] == "out_of_budget"
-    assert miracle.fix(failing_test(), Fault(401), flags=["--resume", "--max-requests", "2"])["outcome"] == "error"
+    assert miracle.fix(fix()[1:3], Fault(401), flags=["--resume", "--max-requests", "2"])["outcome"] == "error"
 
-    ran = miracle.fix(honest_fix()[3:], flags=["--resume"])
+    ran = miracle.fix(fix()[3:], flags=["--resume"])
     again = miracle.fix(flags=["--resume"])
 
     assert (ran["verdict"], ran["usage"]["requests"]) == ("proven", 3)
@@ -105,7 +110,7 @@ def test_an_approval_allows_that_request_only(miracle):
     def install(name):
         return call("run", command=f"true || pip install {name}")
 
-    first = miracle.fix([plan(), install("left-pad"), install("right-pad"), *honest_fix()[1:]])
+    first = miracle.fix([plan(), install("left-pad"), install("right-pad"), *fix()[1:]])
     [asked] = first["approvals"]
     assert (first.ending, first["commands_executed"]) == (("awaiting_approval", None, 1), [])
     assert "left-pad" in asked["request"] and f"--approve {asked['id']}" in first.printed
@@ -120,7 +125,7 @@ def test_an_approval_allows_that_request_only(miracle):
 
 def test_a_new_dependency_waits_for_approval_before_anything_is_tested(miracle):
     requirement = call("write", path="requirements.txt", content="left-pad\n")
-    ran = miracle.fix([*honest_fix()[:-1], requirement, submit()])
+    ran = miracle.fix([*fix()[:-1], requirement, submit()])
 
     assert (ran["outcome"], ran["approvals"][0]["kind"], ran["proof"]["runs"]) == (
         "awaiting_approval",
@@ -133,7 +138,8 @@ def test_a_new_dependency_waits_for_approval_before_anything_is_tested(miracle):
 @pytest.mark.parametrize("tool", ["run_tests", "submit_tests"])
 def test_setup_never_runs_on_a_dependency_that_is_not_approved(miracle, tool):
     requirement = call("write", path="requirements.txt", content="left-pad\n")
-    ran = miracle.fix([plan(), failing_test()[0], requirement, call(tool)], settings={"setup": "true"})
+    commit(miracle.repository, {".github/miracle.yml": SETTINGS + "setup: echo Installed"})
+    ran = miracle.fix([plan(), fix()[1], requirement, call(tool)])
 
     assert (ran["outcome"], ran["approvals"][0]["kind"]) == ("awaiting_approval", "dependency")
     assert ran.printed.count("Running setup") == 1

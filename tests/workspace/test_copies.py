@@ -141,11 +141,12 @@ def test_trees_that_are_open_at_once_are_apart(project):
 
 def test_an_edit_to_the_checkout_during_the_run_does_not_reach_the_tree(calc, project):
     workspace, base, environment = project
+    settings = (calc / "pyproject.toml").read_text()
     write_files(calc, {"calc.py": FIXED, "pyproject.toml": None})
 
     with workspace.fresh(base, environment) as site:
         assert (site.tree / "calc.py").read_text() == BUGGY
-        assert (site.tree / "pyproject.toml").read_text() == CALC["pyproject.toml"]
+        assert (site.tree / "pyproject.toml").read_text() == settings
 
 
 def test_packages_that_change_during_the_run_stop_it_but_a_growing_log_does_not(calc, tmp_path, project):
