@@ -1,5 +1,6 @@
 """Shortening text while keeping what explains a failure."""
 
+import hashlib
 import re
 
 _FAILURE = re.compile(r"\b(FAIL(ED|URE)?|ERROR|[Ee]rror:|panic(ked)?|Traceback|not ok)|\w(Error|Exception)\b|^E {2,}")
@@ -31,3 +32,8 @@ def excerpt(text: str, limit: int) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def short_digest(text: str) -> str:
+    """Checkpoints, status comments and folder names hold these, so the form must not change."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

@@ -1,12 +1,11 @@
 """Noticing that the model goes round in circles."""
 
-import hashlib
 import re
 
 from bot.agent.calls import Delete, Edit, Write
 from bot.agent.conversation import latest_turn
 from bot.agent.work import Stuck, Work
-from bot.excerpt import one_line
+from bot.excerpt import one_line, short_digest
 from bot.llm.protocol import Reply, ToolCall, ToolResult
 
 MOST_REPEATS = 4
@@ -21,7 +20,7 @@ def count_repeat(work: Work, call: ToolCall, result: ToolResult) -> int:
     earlier = zip(reply.calls, results, strict=False)
     edits = [each.arguments for each, answer in earlier if each.name in _FILE_TOOLS and not answer.failed]
     timeless = re.sub(r"\d+\.\d+ ?m?s\b|0x[0-9a-f]+", "", result.text)
-    signature = hashlib.sha256(repr((work.tree, edits, call.name, call.arguments, timeless)).encode()).hexdigest()[:16]
+    signature = short_digest(repr((work.tree, edits, call.name, call.arguments, timeless)))
     work.repeats[signature] = work.repeats.get(signature, 0) + 1
     return work.repeats[signature]
 

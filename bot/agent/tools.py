@@ -85,8 +85,7 @@ class _Tools:
         assessment = assess_command(call.command, bench.settings.guardrails)
         if assessment.refusals:
             raise Refusal(assessment.refusals[0].message)
-        if waiting := tuple(each for each in assessment.approvals if each.id not in bench.approved):
-            raise Stop(Outcome.AWAITING_APPROVAL, "A command needs a maintainer's approval.", approvals=waiting)
+        bench.require_approval("A command", assessment.approvals)
         bench.report(f"Running {one_line(call.command, 100)}")
         self._work.commands.append(call.command)
         timeout = min(call.timeout, calls.LONGEST_TIMEOUT)
@@ -170,9 +169,7 @@ class _Tools:
         assessment = assess_patch(bench.workspace, patch, bench.settings.guardrails, bench.secrets)
         if assessment.refusals:  # A refused patch has not been searched for dependencies.
             raise Refusal(assessment.refusals[0].message)
-        asked = (each for each in assessment.approvals if each.kind == "dependency")
-        if waiting := tuple(each for each in asked if each.id not in bench.approved):
-            raise Stop(Outcome.AWAITING_APPROVAL, "A new dependency needs a maintainer's approval.", approvals=waiting)
+        bench.require_approval("A new dependency", (each for each in assessment.approvals if each.kind == "dependency"))
 
     def _undo_early_edits(self) -> bool:
         if current_tree(self._bench, self._work) == self._bench.start:

@@ -1,6 +1,6 @@
 """What the model has done so far, and the things that it works with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -100,3 +100,7 @@ class Bench:
     meter: Meter
     approved: frozenset[str]
     report: Callable[[str], None]
+
+    def require_approval(self, subject: str, asked: Iterable[Approval]) -> None:
+        if waiting := tuple(each for each in asked if each.id not in self.approved):
+            raise Stop(Outcome.AWAITING_APPROVAL, f"{subject} needs a maintainer's approval.", approvals=waiting)

@@ -1,6 +1,5 @@
 """`miracle fix`."""
 
-import hashlib
 import os
 from argparse import Namespace
 from dataclasses import replace
@@ -10,6 +9,7 @@ from bot.cli.inputs import typed_issue
 from bot.cli.local import run_locally
 from bot.cli.terminal import Terminal
 from bot.errors import MiracleError, SetupError
+from bot.excerpt import short_digest
 from bot.result import Outcome, Result
 from bot.run.checkpoint import CHECKPOINT, Checkpoint, load
 from bot.run.endings import error_fields
@@ -26,11 +26,11 @@ def fix(options: Namespace) -> int:
 
 def _fix(options: Namespace, job: Job, terminal: Terminal) -> Result:
     resume = options.resume or bool(options.approve)
-    tasks = job.state / _digest(str(job.checkout))
+    tasks = job.state / short_digest(str(job.checkout))
     text = _issue_text(options, job) or (_latest_task(tasks) if resume else "")
     if not text:
         raise SetupError('There is no issue to fix. Give its text (miracle fix "…"), --issue-file F or --issue N.')
-    job = replace(job, state=tasks / _digest(job.secrets.redact(text)))
+    job = replace(job, state=tasks / short_digest(job.secrets.redact(text)))
     task = Task(text, issue=options.issue, plan_only=options.dry_run)
     result = solve(task, job, resume=resume, approved=options.approve, replay=options.replay)
     while result.outcome is Outcome.AWAITING_APPROVAL and terminal.approves(result.approvals):
@@ -65,7 +65,3 @@ def _applied(result: Result, job: Job, terminal: Terminal) -> Result:
     else:
         terminal.applied = True
     return result
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]

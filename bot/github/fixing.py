@@ -1,10 +1,10 @@
 """The work on an issue: from what was asked to a proven patch for the branch as it stands now."""
 
-import hashlib
 from dataclasses import dataclass, replace
 
 from bot.errors import MiracleError
 from bot.evidence import Verdict
+from bot.excerpt import short_digest
 from bot.github.branch import Placement, branch_name, place
 from bot.github.commits import words_if_made_for
 from bot.github.git import GitError, ask_git
@@ -34,14 +34,14 @@ class Fix:
 
     @property
     def request(self) -> str:
-        return _digest(self.text)
+        return short_digest(self.text)
 
 
 def decide_fix(text: str, verbs: set[str], earlier: Ledger) -> Fix:
     if verbs == {"plan"}:
         return Fix(text, plan_only=True)
     approves = "approve" in verbs
-    goes_on = earlier.phase != "done" and earlier.request == _digest(text)
+    goes_on = earlier.phase != "done" and earlier.request == short_digest(text)
     # New words make a new task, which starts anew. What was approved for the old one does not carry over.
     if not (goes_on or (approves and "fix" not in verbs)):
         return Fix(text)
@@ -108,7 +108,3 @@ def _pushed_but_not_delivered(session: Session, ledger: Ledger, placement: Place
     if head != placement.start or head == ledger.delivered or not session.clone.only_miracle_wrote("-1", head):
         return None
     return words_if_made_for(session.clone.messages("-1", head)[0], ledger.request)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

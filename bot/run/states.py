@@ -1,6 +1,5 @@
 """The way of a task: a table of transitions, and what is done in each state."""
 
-import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from bot.agent.reflection import reflect
 from bot.agent.tools import current_tree, syntax_errors, tree_and_scratch
 from bot.agent.work import Bench, State, Stop, Stuck, Work
 from bot.evidence import Finding, Judgement, Verdict
-from bot.excerpt import one_line
+from bot.excerpt import one_line, short_digest
 from bot.guard import assess_patch
 from bot.rendering import render
 from bot.result import Outcome
@@ -93,10 +92,9 @@ def _validate(run: Run) -> str:
     assessment = assess_patch(bench.workspace, patch, bench.settings.guardrails, bench.secrets)
     problems = list(assessment.refusals)
     problems += [Finding(rule="syntax_error", path="", message=error) for error in syntax_errors(bench, patch)]
-    waiting = tuple(each for each in assessment.approvals if each.id not in bench.approved)
     checkpoint.warnings = (*problems, *assessment.warnings)
-    if waiting and not problems:
-        raise Stop(Outcome.AWAITING_APPROVAL, "The patch needs a maintainer's approval.", approvals=waiting)
+    if not problems:
+        bench.require_approval("The patch", assessment.approvals)
     lint = [] if problems else new_lint(bench, patch)
     checkpoint.warnings += tuple(lint)
     if lint and not _times_rejected(run, str(lint)):  # The second time, the reviewer is told and the patch goes on.
@@ -184,13 +182,12 @@ def _next_candidate(run: Run, why: str) -> str:
 
 def _symptoms(judgement: Judgement) -> str:
     rows = judgement.proof.comparisons
-    last_lines = [rows[test].message if test in rows else "" for test in judgement.proof.broken]
-    return f"{judgement.verdict} {judgement.proof.broken} {judgement.proof.fixed} {last_lines}"
+    failures = [rows[test].message if test in rows else "" for test in judgement.proof.broken]
+    return f"{judgement.verdict} {judgement.proof.broken} {judgement.proof.fixed} {failures}"
 
 
 def _signature(symptoms: str) -> str:
-    steady = re.sub(r"0x[0-9a-f]+|:\d+|pytest-\d+", "", symptoms)
-    return hashlib.sha256(steady.encode(errors="replace")).hexdigest()[:16]
+    return short_digest(re.sub(r"0x[0-9a-f]+|:\d+|pytest-\d+", "", symptoms))
 
 
 def _times_rejected(run: Run, symptoms: str) -> int:
