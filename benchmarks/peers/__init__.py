@@ -1,0 +1,1 @@
+"""Miracle beside mini-swe-agent and aider."""
