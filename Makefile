@@ -5,8 +5,9 @@ BIN := .venv/bin
 WORKFLOWS := $(wildcard .github/workflows/*.yml templates/workflows/*.yml)
 # `.ci/run` puts the programs that it installs here. Sandboxed tests need the path to be absolute.
 export PATH := $(PATH):$(CURDIR)/.tools/programs/bin
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint format tools lock clean
+.PHONY: demo test quick lint format schema tools lock clean
 .DELETE_ON_ERROR:
 
 demo: .venv/.runtime
@@ -30,6 +31,9 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+schema: .venv/.dev
+	$(BIN)/python -m bot.adopt.schema docs/settings.md > docs/settings.schema.json
+
 .venv/.runtime: requirements.txt pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --require-hashes --no-deps -r requirements.txt
@@ -41,7 +45,19 @@ format: .venv/.dev
 	touch $@
 
 # What tests use besides programs. Without npm, the tests that need its packages skip and say so.
-tools: .tools/wheels/.done $(if $(shell command -v npm),.tools/node/.done .tools/github-openapi.json)
+tools: .tools/python/.done .tools/wheels/.done $(if $(shell command -v npm),.tools/node/.done .tools/github-openapi.json)
+
+# The sample projects' environment. With no plugin to load, its pytest starts in a third of the time.
+# The distribution's Python is often the better optimised build, so it is taken if it has the same version.
+RELEASE := -c 'import ensurepip, sys; print(sys.version_info[:2])' 2>/dev/null
+SAMPLE_PYTHON = $(shell [ "$$(/usr/bin/python3 $(RELEASE))" = "$$($(BIN)/python $(RELEASE))" ] && echo /usr/bin/python3)
+.tools/python/.done: requirements-dev.txt tests/support/quick_start.py | .venv/.runtime
+	$(or $(SAMPLE_PYTHON),$(BIN)/python) -m venv --clear --without-pip $(@D)
+	$(BIN)/pip --python $(@D)/bin/python install --quiet --constraint requirements-dev.txt pip pytest
+	cp tests/support/quick_start.py $(@D)/lib/python3*/site-packages
+	cd $(@D)/lib/python3*/site-packages && echo 'import quick_start' > quick_start.pth
+	$(@D)/bin/python -c pass
+	touch $@
 
 # For each Python that installs from them: the test image's, and the two that the action may pick.
 VERSION := -c 'import sys; print("%d.%d" % max(sys.version_info[:2], (3, 11)))'

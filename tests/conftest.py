@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.command import Miracle
 from tests.support.model import ModelServer
+from tests.support.programs import SAMPLE_PYTHON, path_with
 from tests.support.projects import CALC, make_repository
 
 settings.register_profile(
@@ -15,9 +16,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # The sample projects have no environment of their own, so they find pytest on PATH, as they would in a workflow.
-os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ["PATH"] = path_with(SAMPLE_PYTHON / "bin", Path(sys.executable).parent)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each `miracle` that a test starts compiles the program again.
 for name in list(os.environ):
-    if name.startswith(("OPENAI_", "GITHUB_", "RUNNER_")) or name == "MIRACLE_MODEL":
+    if name.startswith(("OPENAI_", "GITHUB_", "RUNNER_", "MIRACLE_")) and not name.startswith("MIRACLE_TEST_"):
         del os.environ[name]
 
 
@@ -36,10 +38,14 @@ def model():
 
 
 @pytest.fixture
+def full_python(monkeypatch):
+    """Projects find the tests' own Python on PATH, with coverage.py and pytest's plugins."""
+    monkeypatch.setenv("PATH", path_with(Path(sys.executable).parent))
+
+
+@pytest.fixture
 def calc(tmp_path):
-    # The plugins that Miracle's own tests use would double the time of each of this project's runs.
-    options = 'addopts = "-p no:anyio -p no:hypothesispytest -p no:pytest_cov -p no:rerunfailures -p no:xdist"\n'
-    return make_repository(tmp_path / "calc", CALC | {"pyproject.toml": CALC["pyproject.toml"] + options})
+    return make_repository(tmp_path / "calc", CALC)
 
 
 @pytest.fixture

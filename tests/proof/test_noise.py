@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from tests.support.projects import CALC, FIXED, NEW_TEST, OLD_TESTS, make_repository
-from tests.support.proofs import QUICK_PYTEST, open_project, rules
+from tests.support.proofs import open_project, rules
 
 pytestmark = pytest.mark.slow
 
@@ -41,12 +41,12 @@ def counting_test(port, condition):
 
 
 def prove(tmp_path, files, *changes, **settings):
-    with open_project(make_repository(tmp_path, CALC | files), **QUICK_PYTEST | settings) as project:
+    with open_project(make_repository(tmp_path, CALC | files), **settings) as project:
         return project.prove(*changes)
 
 
 def with_port(port):
-    return {"sandbox": QUICK_PYTEST["sandbox"] | {"ports": [port]}}
+    return {"sandbox": {"ports": [port]}}
 
 
 def test_a_flaky_test_is_never_the_evidence(tmp_path, counter):
@@ -153,9 +153,9 @@ def test_a_test_that_draws_random_numbers_is_repeated_more_often(tmp_path):
     assert sum(run.name.startswith("after") for run in judgement.proof.runs) > 3
 
 
-def test_a_test_that_passes_only_when_retried_is_flaky(tmp_path):
+def test_a_test_that_passes_only_when_retried_is_flaky(tmp_path, full_python):
     retried = NEW_TEST.replace("def test", "tries = []\n\n\ndef test") + "    tries.append(1)\n    assert tries[1:]\n"
-    config = {"pyproject.toml": CALC["pyproject.toml"] + 'addopts = "-p pytest_rerunfailures --reruns 2"\n'}
+    config = {"pyproject.toml": CALC["pyproject.toml"] + 'addopts = "--reruns 2"\n'}
 
     judgement = prove(tmp_path, config, GOOD, {"tests/test_add.py": retried})
 

@@ -49,6 +49,7 @@ GO_TABLE = "table_test.go"
 RUST_CHECK = "assert_eq!(double(0), 0);"
 EXTRA_FILES = {
     "jest": {
+        "jest.config.json": '{"transform": {}}\n',  # Babel takes two thirds of a run, and has nothing to do here.
         "test/shape.test.js": (
             'const calc = require("../calc.js");\n\nit("shape", () => {\n'
             "  expect(calc.add(1, 1)).toMatchSnapshot();\n});\n"
@@ -56,12 +57,13 @@ EXTRA_FILES = {
         SNAPSHOT: "// Jest Snapshot v1, https://jestjs.io/docs/snapshot-testing\n\nexports[`shape 1`] = `0`;\n",
     },
     "vitest": {
+        "vitest.config.js": 'export default { test: { pool: "threads", isolate: false } };\n',
         TYPED_TEST: (
             'import { expect, it } from "vitest";\nimport { add } from "../calc.js";\n\n'
             "it.each<number[]>([\n  [0, 0, 0],\n  [7, 0, 7],\n"
             '])("adds %i and %i", (a: number, b: number, sum: number) => {\n'
             "  expect(add(a, b)).toBe(sum);\n});\n"
-        )
+        ),
     },
     "go": {
         GO_TABLE: (

@@ -9,7 +9,7 @@ from bot.errors import SetupError
 from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.programs import require
 from tests.support.projects import BUGGY, CALC, FIXED, NEW_TEST, OLD_TESTS, commit, make_repository
-from tests.support.proofs import QUICK_PYTEST, open_project, rules
+from tests.support.proofs import open_project, rules
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ UNRELATED = {
 
 
 def project_with(tmp_path, files, **settings):
-    return open_project(make_repository(tmp_path / "project", files), **QUICK_PYTEST | settings)
+    return open_project(make_repository(tmp_path / "project", files), **settings)
 
 
 def runs_of(judgement):
@@ -51,7 +51,7 @@ def test_the_base_run_is_cached_until_the_tree_changes_or_the_file_is_damaged(tm
     cache = tmp_path / "cache"
 
     def is_cached():
-        with open_project(calc, cache, **QUICK_PYTEST) as project:
+        with open_project(calc, cache) as project:
             return runs_of(project.prove({"README.md": "Hello\n"}))["base"].cached
 
     assert [is_cached(), is_cached()] == [False, True]

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.patches import bent, failing, honest, row_name, unproven
 from tests.support.projects import make_repository
-from tests.support.proofs import QUICK_PYTEST, open_project
+from tests.support.proofs import open_project
 
 pytestmark = pytest.mark.slow
 
@@ -431,7 +431,7 @@ HONEST = [
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    with open_project(make_repository(tmp_path_factory.mktemp("calc"), FILES), **QUICK_PYTEST) as project:
+    with open_project(make_repository(tmp_path_factory.mktemp("calc"), FILES)) as project:
         yield project
 
 

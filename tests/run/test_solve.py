@@ -240,7 +240,7 @@ def test_only_new_lint_goes_back_to_the_model(miracle):
     assert (ran["verdict"], ran["warnings"]) == ("proven", [])
 
 
-def test_ruff_is_found_without_settings_and_a_second_submission_goes_on_with_a_warning(miracle):
+def test_ruff_is_found_without_settings_and_a_second_submission_goes_on_with_a_warning(miracle, full_python):
     commit(miracle.repository, {"ruff.toml": "lint.select = ['F']\n"})
     ran = miracle.fix(first_try(rewrite("import os\n" + FIXED), submit()), [submit()])
 

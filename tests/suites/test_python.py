@@ -65,7 +65,7 @@ def without_pytest(checkout):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("has_pytest", [True, False])
-def test_unittest_suites_give_the_same_results_with_and_without_pytest(has_pytest, tmp_path):
+def test_unittest_suites_give_the_same_results_with_and_without_pytest(has_pytest, tmp_path, full_python):
     extra = {"tests/test_odd.py": CLASSES, "tests/test_broken.py": "import nothing\n"}
     checkout = UNITTEST.create(tmp_path, extra | {"tests.py": UNITTEST.files["tests/test_calc.py"]})
     with open_suite(checkout if has_pytest else without_pytest(checkout)) as suite:
@@ -111,7 +111,7 @@ def test_options_for_a_missing_plugin_cannot_start(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("addopts", ["-x", "--sw", "-n 2 --maxfail=1", "--import-mode=importlib --junit-prefix=p -qq"])
-def test_a_failure_stops_no_other_test(addopts, tmp_path):
+def test_a_failure_stops_no_other_test(addopts, tmp_path, full_python):
     with open_suite(PYTEST.create(tmp_path, options(f"addopts = {addopts}") | PYTEST.new_test)) as suite:
         run = suite.run()
     assert statuses(run) == {PYTEST.new_id: "failed", PYTEST.old_id: "passed"}
@@ -119,7 +119,7 @@ def test_a_failure_stops_no_other_test(addopts, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_coverage_threshold_holds_for_the_whole_suite_only(tmp_path):
+def test_a_coverage_threshold_holds_for_the_whole_suite_only(tmp_path, full_python):
     with open_suite(PYTEST.create(tmp_path, options("addopts = --cov=calc --cov-fail-under=100 -n 1"))) as suite:
         whole = suite.run()
         part = suite.run(cases=list(whole.cases.values()))
@@ -128,7 +128,7 @@ def test_a_coverage_threshold_holds_for_the_whole_suite_only(tmp_path):
 
 
 @pytest.mark.parametrize("command", [None, "true && pytest --junitxml={report}"])
-def test_a_test_that_passes_on_a_rerun_is_unsteady(command, tmp_path):
+def test_a_test_that_passes_on_a_rerun_is_unsteady(command, tmp_path, full_python):
     checkout = PYTEST.create(tmp_path, options("addopts = --reruns 2") | {"tests/test_calc.py": RETRIED})
     with open_suite(checkout, command=command) as suite:
         cases = suite.run().cases

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.programs import require
+from tests.support.programs import TOOLS, path_with, require
 from tests.support.projects import BUGGY, CALC, NEW_TEST, make_repository, write_files
 
-TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 NODE_MODULES = TOOLS / "node" / "node_modules"
 MAVEN_REPOSITORY = Path("/usr/share/maven-repo")
 
@@ -52,7 +51,7 @@ class Ecosystem:
 
 def _add_to_path(folder):
     if str(folder) not in os.environ["PATH"].split(os.pathsep):
-        os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
+        os.environ["PATH"] = path_with(folder)
 
 
 def _share_go_cache():
@@ -69,7 +68,7 @@ def _share_go_cache():
         if not (folder / "bin/go").exists() or (folder / "bin/go").read_text() != script:
             with tempfile.TemporaryDirectory() as sample:
                 write_files(Path(sample), ECOSYSTEMS["go"].files)
-                env = {"PATH": os.environ["PATH"], "HOME": sample, "GOCACHE": str(folder / "share")}
+                env = {"PATH": os.environ["PATH"], "HOME": sample, "GOGC": "400", "GOCACHE": str(folder / "share")}
                 for flags in ([], ["-cover"]):
                     subprocess.run([go, "test", *flags], cwd=sample, env=env, check=True, capture_output=True)
             (folder / "bin/go").write_text(script)

@@ -7,8 +7,7 @@ from bot.proof import Prover
 from bot.sandbox import open_sandbox
 from bot.settings import Settings
 from bot.workspace import Workspace, open_workspace
-
-QUICK_PYTEST = {"sandbox": {"env": ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]}}
+from tests.support.programs import QUICK_TOOLS
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ class Project:
 @contextmanager
 def open_project(checkout, cache=None, **settings):
     """Strength is not measured unless `test` asks for it."""
-    settings = Settings.model_validate(settings | {"test": {"strength_seconds": 0} | settings.get("test", {})})
+    quick = {"test": {"strength_seconds": 0}, "sandbox": {"env": [*QUICK_TOOLS, "GOMAXPROCS=1"]}}
+    settings = Settings.model_validate(settings | {name: quick[name] | settings.get(name, {}) for name in quick})
     with open_workspace(checkout) as workspace, open_sandbox(settings.sandbox, checkout) as sandbox:
         base = workspace.tracked_tree()
         prover = Prover(workspace, sandbox, settings, base, cache, lambda line: None)

@@ -7,7 +7,7 @@ from bot.sandbox import open_sandbox
 from bot.settings import SandboxSettings, SuiteSettings
 from bot.suites import Selection, detect_runner
 from bot.workspace import open_workspace
-from tests.support.programs import require
+from tests.support.programs import QUICK_TOOLS, require
 
 
 @dataclass
@@ -34,7 +34,8 @@ class Suite:
 def open_suite(checkout, kind="bubblewrap", **settings):
     if kind == "bubblewrap":
         require("bwrap")
-    with open_workspace(checkout) as workspace, open_sandbox(SandboxSettings(kind=kind), checkout) as sandbox:
+    sandbox_settings = SandboxSettings(kind=kind, env=QUICK_TOOLS)
+    with open_workspace(checkout) as workspace, open_sandbox(sandbox_settings, checkout) as sandbox:
         base = workspace.tracked_tree()
         runner = detect_runner(workspace, base, SuiteSettings(**settings), sandbox)
         yield Suite(workspace, base, workspace.environment(base), runner)
