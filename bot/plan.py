@@ -24,10 +24,18 @@ class Step(BaseModel, frozen=True, coerce_numbers_to_str=True):
     description: str
     files: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
-    status: Literal["pending", "done", "for_maintainer"] = "pending"
+    command: str | None = None
+    content: str | None = None  # For its one file.
+    status: Literal["pending", "done", "failed", "skipped", "for_maintainer"] = "pending"
+    problem: str | None = None  # Why it failed, or was skipped.
     commands: tuple[str, ...] = ()
     seconds: float | None = None
     snapshot: str | None = None
+
+    @property
+    def is_scripted(self) -> bool:
+        """It says exactly what to do, so it needs no model."""
+        return self.command is not None or self.content is not None
 
 
 class Plan(BaseModel, frozen=True):
@@ -37,6 +45,8 @@ class Plan(BaseModel, frozen=True):
     approach: str
     confidence: float = Field(ge=0, le=1)
     steps: tuple[Step, ...]
+    supplied: bool = False  # It came from a file, and the model may not replace it.
+    title: str = ""
 
     @model_validator(mode="after")
     def _steps_can_be_ordered(self) -> Self:
@@ -52,6 +62,34 @@ class Plan(BaseModel, frozen=True):
             raise ValueError(f"the steps need each other in a cycle: {' -> '.join(error.args[1])}") from None
         return self
 
+    @property
+    def needs_model(self) -> bool:
+        return any(not step.is_scripted and step.status != "for_maintainer" for step in self.steps)
+
     def ordered_steps(self) -> list[Step]:
         by_id = {step.id: step for step in self.steps}
         return [by_id[name] for name in TopologicalSorter({step.id: step.needs for step in self.steps}).static_order()]
+
+    def having(self, *statuses: str) -> list[Step]:
+        return [step for step in self.steps if step.status in statuses]
+
+    def ready_steps(self) -> list[Step]:
+        done = {step.id for step in self.having("done")}
+        return [step for step in self.having("pending") if done.issuperset(step.needs)]
+
+    def with_dependents(self, ids: set[str]) -> set[str]:
+        """These steps, and all that need one of them."""
+        found = set(ids)
+        for step in self.ordered_steps():
+            if found.intersection(step.needs):
+                found.add(step.id)
+        return found
+
+    def with_steps(self, changed: list[Step]) -> Self:
+        by_id = {step.id: step for step in changed}
+        return self.model_copy(update={"steps": tuple(by_id.get(old.id, old) for old in self.steps)})
+
+    def without_deploying(self) -> Self:
+        """Deployments, and the steps that need one, are left to the maintainer."""
+        left = self.with_dependents({step.id for step in self.steps if step.type == "deployment"})
+        return self.with_steps([s.model_copy(update={"status": "for_maintainer"}) for s in self.steps if s.id in left])

@@ -1,9 +1,21 @@
 """The settings, with their defaults. `settings_file` reads them."""
 
+import re
+import shlex
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 DEFAULT_MODEL = "gpt-6.2-sol"
 
@@ -16,6 +28,12 @@ def _script(value: Any) -> Any:
     return " && ".join(map(str, value)) if isinstance(value, list) else value
 
 
+def _one_word(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,39}", name, re.ASCII):
+        raise ValueError("must be at most 40 letters, digits, `-` and `_`")
+    return name
+
+
 def _inside_repository(path: str) -> str:
     if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
         raise ValueError("must be a path inside the repository, without `..`")
@@ -26,6 +44,7 @@ AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(valu
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Command = Annotated[str | None, BeforeValidator(_script)]
 RelativePath = Annotated[str, AfterValidator(_inside_repository)]
+Word = Annotated[str, AfterValidator(_one_word)]
 
 
 class Section(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False):
@@ -110,6 +129,61 @@ class TriggerSettings(Section, frozen=True):
     runs_per_day: PositiveInt = 50
 
 
+ChoreKind = Literal["failing-tests", "flaky-tests", "lint", "dependencies", "backlog", "refresh", "prompt", "plan"]
+
+
+class Chore(Section, frozen=True):
+    kind: Annotated[ChoreKind, BeforeValidator(lambda kind: re.sub("[_ ]", "-", str(kind).strip().lower()))]
+    name: Word | None = None
+    prompt: str | None = None
+    plan: Word | None = None
+    variables: dict[str, str] = {}
+    runs: Annotated[int, Field(ge=2, le=100)] = 10
+    ignore: Names = ()
+
+    @property
+    def title(self) -> str:
+        """It names the chore's branch and its folder of results."""
+        return (self.name or self.plan or self.kind).lower()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_alone(cls, value: Any) -> Any:
+        return {"kind": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _says_what_to_do(self) -> Self:
+        if self.kind in ("prompt", "plan") and not (getattr(self, self.kind) or "").strip():
+            raise ValueError(f"a chore of this kind needs `{self.kind}`")
+        return self
+
+
+class MaintenanceSettings(Section, frozen=True):
+    """Limits on all that one scheduled run starts, its matrix included."""
+
+    open_pull_requests: PositiveInt = 10
+    requests: PositiveInt = 600
+    cost_usd: PositiveFloat = 20
+
+
+class MemorySettings(Section, frozen=True):
+    store: Annotated[Literal["file", "postgres", "none"], AnyCase] = "file"
+    embeddings: str | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.6
+    tokens: PositiveInt = 600
+    share: bool = False
+
+
+class McpServer(Section, frozen=True):
+    command: Annotated[
+        tuple[str, ...],
+        BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words),
+        Field(min_length=1),
+    ]
+    tools: Names = ()
+    timeout: PositiveFloat = 30
+
+
 class Settings(Section, frozen=True):
     model: ModelSettings = ModelSettings()
     setup: Command = None
@@ -119,7 +193,15 @@ class Settings(Section, frozen=True):
     budget: BudgetSettings = BudgetSettings()
     guardrails: GuardrailSettings = GuardrailSettings()
     triggers: TriggerSettings = TriggerSettings()
-    # Reserved names: accepted, and reported as having no effect.
-    chores: tuple[dict[str, Any], ...] = ()
-    memory: dict[str, Any] = {}
-    mcp: dict[str, Any] = {}
+    chores: Annotated[tuple[Chore, ...], BeforeValidator(_listed)] = ()
+    maintenance: MaintenanceSettings = MaintenanceSettings()
+    memory: MemorySettings = MemorySettings()
+    mcp: dict[Word, McpServer] = {}
+
+    @field_validator("chores")
+    @classmethod
+    def _named_apart(cls, chores: tuple[Chore, ...]) -> tuple[Chore, ...]:
+        titles = [chore.title for chore in chores]
+        if twice := [title for title in titles if titles.count(title) > 1]:
+            raise ValueError(f"two chores are called `{twice[0]}`: give one another `name`")
+        return chores

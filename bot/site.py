@@ -11,3 +11,4 @@ class Site:
     tree: Path
     home: Path
     exchange: Path  # For reports and helper files, which must stay out of the tree.
+    holder: int | None = None  # For an overlay: the process in whose namespaces alone `tree` is mounted.

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.plan import Plan
+
 
 @dataclass(frozen=True)
 class Revisions:
@@ -19,3 +21,11 @@ class Task:
     issue: int | None = None
     revisions: Revisions | None = None
     plan_only: bool = False
+    plan: Plan | None = None  # Supplied, in place of the model's own.
+    draft: bytes = b""  # A patch on the start that the work begins with, and that the result includes.
+    tests_exist: bool = False  # The tests that matter are there already, so no new one is owed.
+    conflicts: tuple[str, ...] = ()  # Files of the start that hold a merge's conflict markers.
+
+    @property
+    def needs_model(self) -> bool:
+        return self.plan is None or (self.plan.needs_model and not self.plan_only)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bot.agent.conversation import recent_turns
+from bot.agent.scaffold import describe_tests
 from bot.agent.tools import current_tree
 from bot.agent.work import Bench, State, Work
 from bot.excerpt import excerpt
@@ -15,15 +16,17 @@ BRIEF_TOKENS = 3500
 TASK_CHARACTERS = 30_000
 
 
-def opening(bench: Bench, work: Work, earlier: str) -> list[Item]:
+def opening(bench: Bench, work: Work, earlier: str, tests_exist: bool) -> list[Item]:
     text = render(
         "prompts/task.md",
         task=excerpt(bench.task, TASK_CHARACTERS),
-        runner=bench.prover.describe(),
+        runner=describe_tests(bench),
         brief=brief(bench.task, readable_files(bench.workspace, bench.start), BRIEF_TOKENS),
         existing_patch=diff_text(bench, bench.base, bench.start),
+        given=diff_text(bench, bench.start, work.given or bench.start),
         plan=work.plan,
         earlier=earlier,
+        tests_exist=tests_exist,
     )
     return [Message(role="system", text=render("prompts/system.md")), Message(text=text)]
 
@@ -36,7 +39,7 @@ def compactions(bench: Bench, work: Work, state: State) -> Iterator[list[Item]]:
         text = render(
             "prompts/compacted.md",
             task=excerpt(bench.task, room * 2),
-            runner=bench.prover.describe(),
+            runner=describe_tests(bench),
             plan=work.plan,
             state=state,
             patch=excerpt(diff_text(bench, bench.start, current_tree(bench, work)), room),

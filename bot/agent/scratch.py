@@ -10,6 +10,7 @@ from bot.workspace import Patch, Workspace
 _SCRATCH_FOLDER = re.compile(r"[._]?(scratch|tmp|temp)", re.IGNORECASE)
 _SCRATCH_NAME = re.compile(r"(?i)[._]?(scratch(pad)?|tmp|temp|repro|reproduce|reproduction|reproducer|debug)(?![a-z])")
 _LEFTOVER_SUFFIXES = {".bak", ".log", ".orig", ".out", ".rej", ".tmp"}
+_PROGRAM_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe")  # How a compiled program begins, on Linux and on macOS.
 _LOCK_FILE = re.compile(r".*\.lock|.*-lock\.(json|yaml)|go\.(mod|sum)")
 
 
@@ -45,10 +46,13 @@ def scratch_files(workspace: Workspace, patch: Patch, intent: Intent, is_test_si
             return fits_in or (path in intent.written and is_test_side(path))
         return fits_in or path in intent.written or is_test_side(path)
 
+    def is_compiled(path: str) -> bool:
+        return contents.get(path, b"").startswith(_PROGRAM_MARKS) and not is_test_side(path)
+
     def is_set_apart(place: PurePosixPath) -> bool:
         return _in_scratch_folder(place) and not (place.parts[0] in old_folders and _is_planned(place, intent))
 
-    set_apart = {path for path in added if is_set_apart(PurePosixPath(path))}
+    set_apart = {path for path in added if is_set_apart(PurePosixPath(path)) or is_compiled(path)}
     doubtful = {path for path in added if path not in set_apart and not belongs(path)}
     kept = contents.keys() - set_apart - doubtful
     while needed := {path for path in doubtful if any(_mentions(contents[other], path) for other in kept)}:
@@ -74,7 +78,9 @@ def _in_scratch_folder(place: PurePosixPath) -> bool:
 
 
 def _was_run(place: PurePosixPath, intent: Intent) -> bool:
-    call = re.compile(rf"(\b(python[\d.]*|node|bash|sh|ruby|perl) +(\./)?|(^|[;&|] *)\./){re.escape(str(place))}\b")
+    call = re.compile(
+        rf"((?<![\w.])(python[\d.]*|node|bash|sh|ruby|perl) +(\./)?|(^|[;&|] *)\./){re.escape(str(place))}\b"
+    )
     return any(call.search(command) for command in intent.commands)
 
 

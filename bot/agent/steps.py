@@ -10,15 +10,9 @@ from bot.workspace import Tree
 
 def accepted_plan(call: SubmitPlan) -> Plan:
     try:
-        plan = Plan.model_validate(call.model_dump())
+        return Plan.model_validate(call.model_dump()).without_deploying()
     except ValidationError as error:
         raise Refusal(f"{problems(error)}.") from None
-    left: set[str] = set()
-    for step in plan.ordered_steps():
-        if step.type == "deployment" or left.intersection(step.needs):
-            left.add(step.id)
-    steps = (step.model_copy(update={"status": "for_maintainer"}) if step.id in left else step for step in plan.steps)
-    return plan.model_copy(update={"steps": tuple(steps)})
 
 
 def finish_step(bench: Bench, work: Work, step_id: str, tree: Tree) -> None:
@@ -27,6 +21,10 @@ def finish_step(bench: Bench, work: Work, step_id: str, tree: Tree) -> None:
         raise Refusal(f"the plan has no step {step_id!r}. Its steps: {', '.join(steps)}.")
     if steps[step_id].status == "for_maintainer":
         raise Refusal(f"step {step_id!r} is a deployment, or needs one: it is left to the maintainer.")
+    if steps[step_id].status == "skipped":
+        raise Refusal(f"step {step_id!r} is skipped. {steps[step_id].problem}")
+    if steps[step_id].is_scripted:
+        return  # Code carries it out, and keeps its record.
     if waiting := [need for need in steps[step_id].needs if steps[need].status != "done"]:
         raise Refusal(f"step {step_id!r} needs {', '.join(waiting)}, which must be finished first.")
     _close(bench, work, [steps[step_id]], tree)
@@ -34,8 +32,15 @@ def finish_step(bench: Bench, work: Work, step_id: str, tree: Tree) -> None:
 
 def finish_remaining(bench: Bench, work: Work, tree: Tree) -> None:
     """With none left, as in a second attempt, what was done since is added to the finished steps."""
-    steps = [step for step in _steps(work) if step.status != "for_maintainer"]
+    steps = [step for step in _steps(work) if step.status in ("pending", "done") and not step.is_scripted]
     _close(bench, work, [step for step in steps if step.status == "pending"] or steps, tree)
+
+
+def finish_ready(bench: Bench, work: Work, tree: Tree) -> None:
+    """The coder's steps, as far as they wait for no scripted one."""
+    assert work.plan
+    waiting = work.plan.with_dependents({step.id for step in work.plan.having("pending") if step.is_scripted})
+    _close(bench, work, [step for step in work.plan.having("pending") if step.id not in waiting], tree)
 
 
 def reopen_after(work: Work, step_id: str, start: Tree) -> Tree:
@@ -43,10 +48,15 @@ def reopen_after(work: Work, step_id: str, start: Tree) -> Tree:
     steps = _steps(work)
     target = next((Tree(step.snapshot) for step in steps if step.id == step_id and step.snapshot), work.tests)
     kept = max((index for index, step in enumerate(steps) if step.snapshot == target), default=-1)
-    undone = [step for step in steps[kept + 1 :] if step.status == "done"]
+    undone = [step for step in steps[kept + 1 :] if step.status == "done" and step.id in _after_the_coder(work)]
     _update(work, [step.model_copy(update={"status": "pending", "snapshot": None}) for step in undone])
-    work.last_step = target if kept >= 0 else start
+    work.last_step = target if kept >= 0 else work.given or start
     return target
+
+
+def _after_the_coder(work: Work) -> set[str]:
+    """The other steps ran before the coder began, and no rollback reaches them."""
+    return work.plan.with_dependents({step.id for step in _steps(work) if not step.is_scripted}) if work.plan else set()
 
 
 def _steps(work: Work) -> list[Step]:
@@ -84,5 +94,4 @@ def _close(bench: Bench, work: Work, steps: list[Step], tree: Tree) -> None:
 
 def _update(work: Work, steps: list[Step]) -> None:
     if work.plan:
-        by_id = {step.id: step for step in steps}
-        work.plan = work.plan.model_copy(update={"steps": tuple(by_id.get(old.id, old) for old in work.plan.steps)})
+        work.plan = work.plan.with_steps(steps)

@@ -1,8 +1,9 @@
 """Carrying out one call from the model."""
 
-from bot.agent import calls, files, steps
+from bot.agent import calls, files, scaffold, steps
 from bot.agent.calls import Call, Refusal
 from bot.agent.scratch import Intent, scratch_files
+from bot.agent.scripted import run_ready_steps
 from bot.agent.work import Bench, State, Stop, Work
 from bot.excerpt import counted, excerpt, one_line
 from bot.guard import assess_command, assess_patch, is_protected
@@ -22,6 +23,8 @@ def carry_out(bench: Bench, work: Work, state: State, call: Call) -> str:
         raise Refusal("call submit_plan first.")
     if state is State.REPRODUCE and isinstance(call, calls.SubmitFix):
         raise Refusal("call submit_tests first, with a failing test or a reason why none fits.")
+    if state is not State.PLAN:
+        scaffold.arrange(bench, work, call)
     tools = _Tools(bench, work, state)
     answer: str = getattr(tools, call.name)(call)
     return answer
@@ -37,6 +40,17 @@ def tree_and_scratch(bench: Bench, work: Work) -> tuple[Tree, list[str]]:
     intent = Intent(work.planned, work.written, work.commands)
     scratch = scratch_files(bench.workspace, everything, intent, bench.prover.is_test_side)
     return bench.workspace.graft(everything.tree, bench.start, scratch) if scratch else everything.tree, scratch
+
+
+def guard_setup(bench: Bench, tree: Tree) -> None:
+    """Testing a tree may run `setup` on it, with the network, which would install what its manifests name."""
+    if not bench.settings.setup:
+        return
+    patch = bench.workspace.compare(bench.start, tree)
+    assessment = assess_patch(bench.workspace, patch, bench.settings.guardrails, bench.secrets)
+    if assessment.refusals:  # A refused patch has not been searched for dependencies.
+        raise Refusal(assessment.refusals[0].message)
+    bench.require_approval("A new dependency", (each for each in assessment.approvals if each.kind == "dependency"))
 
 
 def syntax_errors(bench: Bench, patch: Patch) -> list[str]:
@@ -62,6 +76,7 @@ class _Tools:
 
     def __init__(self, bench: Bench, work: Work, state: State) -> None:
         self._bench, self._work, self._state = bench, work, state
+        self._given = work.given or bench.start
 
     def read(self, call: calls.Read) -> str:
         self._bench.report(f"Reading {call.path}")
@@ -101,11 +116,13 @@ class _Tools:
     def run_tests(self, call: calls.RunTests) -> str:
         self._bench.report(f"Running {one_line(' '.join(call.select), 100) or 'the tests'}")
         tree = current_tree(self._bench, self._work)
-        self._guard_setup(tree)
+        guard_setup(self._bench, tree)
         trial = self._bench.prover.try_tests(tree, call.select)
         return render("prompts/trial.md", trial=trial)
 
     def submit_plan(self, call: calls.SubmitPlan) -> str:
+        if self._work.plan and self._work.plan.supplied:
+            return "The plan was supplied, and stays as it is. Go on with its pending steps."
         plan = steps.accepted_plan(call)
         self._work.adopt(plan)
         if plan.confidence < LOW_CONFIDENCE:
@@ -118,14 +135,14 @@ class _Tools:
     def finish_step(self, call: calls.FinishStep) -> str:
         steps.finish_step(self._bench, self._work, call.id, current_tree(self._bench, self._work))
         self._bench.report(f"Finished step {call.id}")
-        return "Recorded."
+        return render("prompts/recorded.md", ran=run_ready_steps(self._bench, self._work))
 
     def submit_tests(self, call: calls.SubmitTests) -> str:
         bench, work = self._bench, self._work
         patch = bench.workspace.compare(bench.start, current_tree(bench, work))
-        tests = bench.workspace.graft(bench.start, patch.tree, filter(bench.prover.is_test_side, patch.paths))
+        tests = bench.workspace.graft(self._given, patch.tree, filter(bench.prover.is_test_side, patch.paths))
         reason, answer = call.reason.strip(), "Noted: no test."
-        if tests != bench.start or not reason:  # Models also fill `reason` in when they have written a test.
+        if tests != self._given or not reason:  # Models also fill `reason` in when they have written a test.
             try:
                 reason, answer = "", self._see_tests_fail(patch, tests)
             except Refusal:
@@ -160,28 +177,17 @@ class _Tools:
             return False
         return workspace.read(desk.snapshot(), path) is None
 
-    def _guard_setup(self, tree: Tree) -> None:
-        """Testing a tree may run `setup` on it, with the network, which would install what its manifests name."""
-        bench = self._bench
-        if not bench.settings.setup:
-            return
-        patch = bench.workspace.compare(bench.start, tree)
-        assessment = assess_patch(bench.workspace, patch, bench.settings.guardrails, bench.secrets)
-        if assessment.refusals:  # A refused patch has not been searched for dependencies.
-            raise Refusal(assessment.refusals[0].message)
-        bench.require_approval("A new dependency", (each for each in assessment.approvals if each.kind == "dependency"))
-
     def _undo_early_edits(self) -> bool:
-        if current_tree(self._bench, self._work) == self._bench.start:
+        if current_tree(self._bench, self._work) == self._given:
             return False
-        self._bench.desk.restore(self._bench.start)
+        self._bench.desk.restore(self._given)
         return True
 
     def _see_tests_fail(self, patch: Patch, tests: Tree) -> str:
         bench = self._bench
-        if errors := syntax_errors(bench, bench.workspace.compare(bench.start, tests)):
+        if errors := syntax_errors(bench, bench.workspace.compare(self._given, tests)):
             raise Refusal(f"a test that does not parse shows nothing. {errors[0]}")
-        self._guard_setup(patch.tree)
+        guard_setup(bench, patch.tree)
         bench.report("Checking that the tests fail without the fix")
         trial = bench.prover.reproduce(bench.start, patch.tree)
         if not (trial.new_failures or trial.old_failures) and bench.start != bench.base:

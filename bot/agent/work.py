@@ -1,13 +1,14 @@
 """What the model has done so far, and the things that it works with."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol
+from typing import Protocol, Self
 
 from pydantic import BaseModel
 
 from bot.llm.protocol import Item, Reply, Tool
+from bot.mcp import Toolbox
 from bot.plan import Plan
 from bot.proof import Prover
 from bot.result import Approval, Outcome
@@ -19,6 +20,7 @@ from bot.workspace import Desk, Tree, Workspace
 
 class State(StrEnum):
     PREPARE = "prepare"
+    STEPS = "steps"
     PLAN = "plan"
     REPRODUCE = "reproduce"
     IMPLEMENT = "implement"
@@ -51,6 +53,7 @@ class Work(BaseModel):
     tree: Tree  # The desk's files, scratch included, at the last checkpoint.
     tests: Tree  # The start with the submitted tests: where a rollback leads.
     last_step: Tree
+    given: Tree | None = None  # What the coder was handed, if that is more than the start: a draft, or finished steps.
     conversation: list[Item] = []
     plan: Plan | None = None
     no_test_reason: str | None = None
@@ -58,11 +61,18 @@ class Work(BaseModel):
     summary: str = ""
     planned: set[str] = set()  # As the plan named them: a finished step lists what it changed instead.
     written: set[str] = set()
+    scaffold: dict[str, str] = {}  # The files that Miracle laid for a new project.
     commands: list[str] = []
     commands_in_steps: int = 0
     seconds_in_steps: float = 0
     repeats: dict[str, int] = {}
     fruitless_replies: int = 0
+
+    @classmethod
+    def upon(cls, workspace: Workspace, start: Tree, draft: Tree | None) -> Self:
+        tree = draft or start
+        drafted = {change.path for change in workspace.changes(start, draft)} if draft else set()
+        return cls(tree=tree, tests=tree, last_step=tree, given=draft, planned=drafted)
 
     def adopt(self, plan: Plan) -> None:
         self.plan = plan
@@ -71,6 +81,8 @@ class Work(BaseModel):
 
 class Meter(Protocol):
     """The model and the clock, within the run's limits."""
+
+    save: Callable[[bool], None]  # Writes a checkpoint; with True, the desk's files too.
 
     @property
     def seconds(self) -> float: ...
@@ -100,6 +112,7 @@ class Bench:
     meter: Meter
     approved: frozenset[str]
     report: Callable[[str], None]
+    toolbox: Toolbox = field(default_factory=Toolbox)
 
     def require_approval(self, subject: str, asked: Iterable[Approval]) -> None:
         if waiting := tuple(each for each in asked if each.id not in self.approved):

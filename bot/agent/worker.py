@@ -10,6 +10,7 @@ from bot.agent.tools import carry_out
 from bot.agent.work import Bench, State, Work
 from bot.excerpt import one_line
 from bot.llm.protocol import ContextOverflow, Item, Message, Reply, Tool, ToolCall, ToolResult
+from bot.mcp import ToolError
 from bot.rendering import render
 from bot.workspace import PathError
 
@@ -38,8 +39,8 @@ def tell(bench: Bench, work: Work, text: str) -> None:
     _add(bench, work, Message(text=text))
 
 
-def begin(bench: Bench, work: Work, earlier: str = "") -> None:
-    for item in prompts.opening(bench, work, earlier):
+def begin(bench: Bench, work: Work, earlier: str, tests_exist: bool) -> None:
+    for item in prompts.opening(bench, work, earlier, tests_exist):
         _add(bench, work, item)
 
 
@@ -75,7 +76,7 @@ def _reply(bench: Bench, work: Work, state: State) -> Reply:
     shorter_forms = prompts.compactions(bench, work, state)
     while True:
         try:
-            return bench.meter.ask(work.conversation, _tools())
+            return bench.meter.ask(work.conversation, [*_tools(), *bench.toolbox.tools])
         except ContextOverflow:
             shorter = next((form for form in shorter_forms if total_size(form) < total_size(work.conversation)), None)
             if shorter is None:
@@ -86,6 +87,13 @@ def _reply(bench: Bench, work: Work, state: State) -> Reply:
             bench.meter.record(shorter[-1])
 
 
+def _carry_out(bench: Bench, work: Work, state: State, call: ToolCall) -> str:
+    if not bench.toolbox.offers(call.name):
+        return carry_out(bench, work, state, calls.parse(call, calls.WORKER_CALLS))
+    bench.report(f"Calling {call.name}")
+    return bench.toolbox.call(call.name, call.arguments, bench.desk.snapshot())
+
+
 def _answer(bench: Bench, work: Work, state: State, call: ToolCall) -> ToolResult:
     spoiled = any(result.failed for result in latest_turn(work.conversation)[1])
     try:
@@ -93,8 +101,8 @@ def _answer(bench: Bench, work: Work, state: State, call: ToolCall) -> ToolResul
             result = ToolResult(call_id=call.id, text="Refused: an earlier call in this reply failed.", failed=True)
             _add(bench, work, result)
             return result
-        text, failed = carry_out(bench, work, state, calls.parse(call, calls.WORKER_CALLS)), False
-    except (Refusal, PathError) as refusal:
+        text, failed = _carry_out(bench, work, state, call), False
+    except (Refusal, PathError, ToolError) as refusal:
         text, failed = f"Refused: {refusal}", True
         bench.report(f"Refused {one_line(call.name, 40)}: {one_line(str(refusal).partition(chr(10))[0], 120)}")
     result = ToolResult(call_id=call.id, text=text.encode(errors="replace").decode(), failed=failed)

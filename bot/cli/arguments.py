@@ -17,6 +17,8 @@ def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     fix = command("fix", "fix an issue in a copy of the checkout, and prove the patch")
     _add_issue(fix)
     fix.add_argument("--issue", type=_number, metavar="N", help="read the issue from GitHub")
+    fix.add_argument("--plan", type=Path, metavar="F", help="carry out this plan: a file, or a template's name")
+    fix.add_argument("--var", action="append", default=[], metavar="NAME=VALUE", help="set a variable of the plan")
     fix.add_argument("--dry-run", action="store_true", help="stop after the plan; the next run uses it")
     fix.add_argument("--apply", action="store_true", help="apply the patch to the checkout, unless it failed")
     fix.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
@@ -34,6 +36,34 @@ def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     locate = command("locate", "list the files that an issue is likely to be about, with no model")
     _add_issue(locate)
     locate.add_argument("--json", action="store_true", help="print a list of {path, score}")
+
+    maintain = command("maintain", "run the chores that the settings list")
+    maintain.add_argument("chores", nargs="*", metavar="CHORE", help="run only these, by name or kind")
+    command("backlog", "print the issues that are waiting, as a job matrix")
+
+    memory = command("memory", "list or forget lessons")
+    memory.add_argument("action", nargs="?", type=str.lower, choices=["list", "forget"], default="list")
+    memory.add_argument("ids", nargs="*", metavar="ID", help="the lessons to forget")
+    memory.add_argument("--all", action="store_true", help="forget every lesson")
+    memory.add_argument("--json", action="store_true", help="print the list as JSON")
+
+    mcp = command("mcp", "serve the tools and the proof to an editor's agent, over standard input and output")
+    mcp.add_argument("--apply", action="store_true", help="offer the `apply` tool, which changes the checkout")
+    mcp.add_argument("--approve", action="append", default=[], metavar="ID", help="allow a request")
+
+    init = command("init", "write a workflow for this project, from its files and its CI")
+    init.add_argument("--action", metavar="OWNER/REPO@REF", help="the action (default: where Miracle came from)")
+    init.add_argument("--job", metavar="FILE[:JOB]", help="the CI job to take the set-up from (default: the tests')")
+    form = init.add_mutually_exclusive_group()
+    form.add_argument("--public", dest="private", action="store_false", default=None, help="write the two-job form")
+    form.add_argument("--private", action="store_true", default=None, help="write the one-job form")
+    init.add_argument("--dry-run", action="store_true", help="print the files, and write nothing")
+    init.add_argument("--force", action="store_true", help="replace a workflow that is there")
+
+    doctor = command("doctor", "check the settings, key, model, token, sandbox and test command")
+    doctor.add_argument(
+        "--compare", action="store_true", help="also test without the sandbox, and explain what differs"
+    )
 
     command("demo", "fix a small bundled project")
     if not (sys.argv[1:] if arguments is None else arguments):

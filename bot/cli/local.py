@@ -1,4 +1,4 @@
-"""What `fix` and `verify` share: a job on a local checkout."""
+"""What the commands share: a job on a local checkout."""
 
 import os
 import tempfile
@@ -21,23 +21,11 @@ from bot.workspace import find_checkout, read_committed
 
 
 def run_locally(options: Namespace, work: Callable[[Job, Terminal], Result], settings_ref: str = "HEAD") -> int:
-    """The job's `state` is the folder that holds the state of all tasks."""
     out = _output_folder(options.out)
     secrets = Secrets.from_environment(os.environ)
     terminal = Terminal()
     try:
-        checkout = find_checkout(options.repo or Path.cwd())
-        job = Job(
-            checkout=checkout,
-            out=out,
-            state=Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "miracle",
-            settings=_settings(options, checkout, settings_ref, terminal),
-            secrets=secrets,
-            api_key=os.environ.get("OPENAI_API_KEY", ""),
-            base_url=os.environ.get("OPENAI_BASE_URL", ""),
-            progress=terminal.progress,
-        )
-        result = work(job, terminal)
+        result = work(local_job(options, terminal, settings_ref, out), terminal)
     except MiracleError as error:
         result = redacted(Result(**error_fields(error)), secrets)
         clear_outputs(out, spare=[getattr(options, "replay", None)])
@@ -46,6 +34,21 @@ def run_locally(options: Namespace, work: Callable[[Job, Terminal], Result], set
         terminal.pause()
     terminal.show(result, out)
     return result.exit_code
+
+
+def local_job(options: Namespace, terminal: Terminal, settings_ref: str = "HEAD", out: Path | None = None) -> Job:
+    """Its `state` is the folder that holds the state of all tasks."""
+    checkout = find_checkout(options.repo or Path.cwd())
+    return Job(
+        checkout=checkout,
+        settings=_settings(options, checkout, settings_ref, terminal),
+        out=out or _output_folder(options.out),
+        state=Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "miracle",
+        secrets=Secrets.from_environment(os.environ),
+        api_key=os.environ.get("OPENAI_API_KEY", ""),
+        base_url=os.environ.get("OPENAI_BASE_URL", ""),
+        progress=terminal.progress,
+    )
 
 
 def _output_folder(chosen: Path | None) -> Path:

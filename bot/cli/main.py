@@ -4,7 +4,8 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from io import TextIOWrapper
 from types import FrameType
 
@@ -46,21 +47,8 @@ def _dispatch(options: Namespace) -> int:
             out=options.out,
             overrides=overrides(options),
         )
-    if options.command == "locate":
-        from bot.cli.locate import locate
-
-        return locate(options)
-    if options.command == "demo":
-        from bot.cli.demo import demo
-
-        return demo(options)
-    if options.command == "verify":
-        from bot.cli.verify import verify_command
-
-        return verify_command(options)
-    from bot.cli.fix import fix
-
-    return fix(options)
+    command: Callable[[Namespace], int] = getattr(import_module(f"bot.cli.{options.command}"), options.command)
+    return command(options)
 
 
 def _cancel(number: int, frame: FrameType | None) -> None:

@@ -85,8 +85,10 @@ class Terminal:
             yield "Add the answer to the issue's text, and run again."
         elif result.outcome in (Outcome.OUT_OF_BUDGET, Outcome.ERROR) and result.usage.requests:
             yield "Run again with --resume to go on from here."
-        elif result.outcome is Outcome.GAVE_UP:
+        elif result.outcome is Outcome.GAVE_UP and not (result.plan and result.plan.supplied):
             yield "Add what you know to the issue's text, or choose a stronger --model, and run again."
+        if result.plan and result.plan.having("failed"):
+            yield "Mend the step that failed, and run again with --resume: finished steps are not repeated."
 
 
 def _summary(result: Result) -> Iterator[Line]:
@@ -98,8 +100,10 @@ def _summary(result: Result) -> Iterator[Line]:
         said.append(result.summary)
     yield from ((f"  {text}", "") for text in said if text)
     if result.plan and result.outcome is Outcome.PLANNED:
-        yield f"  {result.plan.approach}", ""
+        yield from ((f"  {approach}", "") for approach in [result.plan.approach] if approach)
         yield from ((f"  {step.id}: {step.description}", "") for step in result.plan.steps)
+    for step in result.plan.having("failed", "skipped")[:SHOWN_ROWS] if result.plan else ():
+        yield f"  {step.status:<16}step {step.id}: {one_line(step.problem or '', 400)}", "yellow"
     rows = table_rows(result.proof)
     for row in rows[:SHOWN_ROWS]:
         change = f"{row.comparison.before} -> {row.comparison.after}"

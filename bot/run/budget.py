@@ -33,7 +33,7 @@ class Ledger(BaseModel):
 class Budget:
     """The agent's `Meter`."""
 
-    def __init__(self, limits: BudgetSettings, ledger: Ledger, model: Model, began: float) -> None:
+    def __init__(self, limits: BudgetSettings, ledger: Ledger, model: Model | None, began: float) -> None:
         self.model_name = ""
         self.save: Callable[[bool], None] = lambda with_files: None
         self._limits, self._ledger, self._model = limits, ledger, model
@@ -84,6 +84,7 @@ class Budget:
 
     def _buy(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
         ledger = self._ledger
+        assert self._model, "only a plan that needs no model runs without one"
         if self.requests_left <= 0:
             raise _exhausted(counted(self._limits.requests, "model request"), "requests")
         if ledger.spent.dollars >= self._limits.cost_usd:

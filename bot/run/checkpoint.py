@@ -50,6 +50,7 @@ class Checkpoint(BaseModel):
     task: str
     base: Tree
     start: Tree
+    draft: Tree | None = None
     work: Work
     state: State = State.PREPARE
     ledger: Ledger = Ledger()
@@ -66,7 +67,7 @@ class Checkpoint(BaseModel):
 
     def trees(self) -> set[Tree]:
         steps = self.work.plan.steps if self.work.plan else ()
-        named = {self.work.tree, self.work.tests, self.work.last_step}
+        named = {self.work.tree, self.work.tests, self.work.last_step, *filter(None, [self.draft, self.work.given])}
         named |= {Tree(step.snapshot) for step in steps if step.snapshot}
         return (named | {attempt.tree for attempt in (self.best, self.latest) if attempt}) - {self.start}
 

@@ -5,6 +5,8 @@ from typing import Any
 from bot.agent.work import Stop, Stuck
 from bot.errors import MiracleError, SetupError
 from bot.evidence import Judgement, Verdict
+from bot.excerpt import counted, one_line
+from bot.plan import Plan
 from bot.result import Outcome, Result
 from bot.run.checkpoint import Attempt, Checkpoint
 from bot.workspace import Patch, Tree, Workspace
@@ -55,6 +57,7 @@ def conclude(checkpoint: Checkpoint, ending: BaseException | None, workspace: Wo
     else:
         fields |= _described(work) | {"warnings": checkpoint.warnings}
         tree = desk_tree
+    fields["reason"] += _unfinished_steps(fields["plan"])
     return Result(
         **fields | patch_fields(workspace.compare(checkpoint.start, tree)),
         commands_executed=tuple(commands),
@@ -71,6 +74,13 @@ def _is_worth_publishing(best: Attempt, ending: BaseException | None) -> bool:
         return False
     ran_out = isinstance(ending, Stuck) or (isinstance(ending, Stop) and ending.outcome is Outcome.OUT_OF_BUDGET)
     return best.settled or ran_out or ending is None
+
+
+def _unfinished_steps(plan: Plan | None) -> str:
+    if not (plan and (failed := plan.having("failed"))):
+        return ""
+    skipped = f", and {counted(len(skips), 'more step')} skipped" if (skips := plan.having("skipped")) else ""
+    return f" The plan is not complete: step {one_line(', '.join(step.id for step in failed))} failed{skipped}."
 
 
 def _described(source: object) -> Fields:

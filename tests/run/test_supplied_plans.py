@@ -1,0 +1,227 @@
+import json
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.support.command import EXECUTABLE
+from tests.support.github_project import BUGGY, FIXED, NEW_TEST, SHELL_CALC, fix, write
+from tests.support.model import call, plan, reflection, submit
+from tests.support.projects import ISSUE, commit, make_repository
+
+TEST = {"id": "test", "type": "testing", "description": "Test", "files": ["tests/test_add.sh"], "content": NEW_TEST}
+EDIT = call("edit", path="calc.sh", old="$1 - $2", new="$1 + $2")
+
+
+def step(name, command=None, **more):
+    return {"id": name, "type": "command_execution", "description": f"Do {name}", "command": command} | more
+
+
+FIX = step("fix", "sed -i 's/$1 - $2/$1 + $2/' calc.sh")
+
+
+@pytest.fixture
+def calc(tmp_path):
+    return make_repository(tmp_path / "calc", SHELL_CALC)
+
+
+@pytest.fixture
+def carry_out(miracle, tmp_path):
+    def run(*steps, flags=(), **fields):
+        (tmp_path / "steps.json").write_text(json.dumps({"steps": steps, **fields}))
+        return miracle("fix", "--plan", tmp_path / "steps.json", *flags)
+
+    return run
+
+
+def statuses(ran):
+    return {each["id"]: each["status"] for each in ran["plan"]["steps"]}
+
+
+def test_commands_and_contents_are_proven_with_no_model_and_no_key(carry_out, calc, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    monkeypatch.delenv("OPENAI_BASE_URL")
+
+    ran = carry_out(FIX | {"needs": ["test"]}, TEST, flags=["--apply"])
+
+    assert ran.ending == ("patched", "proven", 0)
+    assert (ran["usage"]["requests"], ran["model"], ran["proof"]["fixed"]) == (0, None, ["test_add"])
+    record = ran["plan"]["steps"][0]
+    assert (record["status"], record["files"], record["commands"]) == ("done", ["calc.sh"], [FIX["command"]])
+    assert (calc / "calc.sh").read_text() == FIXED
+
+
+def test_a_failed_step_is_rolled_back_and_those_that_need_it_are_skipped(carry_out):
+    broken = step("broken", "echo half >> calc.sh; touch new.sh; rm check; echo no luck; exit 3")
+
+    ran = carry_out(
+        TEST, broken, step("next", "touch a", needs=["broken"]), step("last", needs=["next"]), FIX
+    )  # fmt: skip
+
+    assert statuses(ran) == {"test": "done", "broken": "failed", "next": "skipped", "last": "skipped", "fix": "done"}
+    assert ran["files_modified"] == ["calc.sh", "tests/test_add.sh"]
+    assert "half" not in ran.read("patch.diff")
+    assert ran["usage"]["requests"] == 0
+    assert "step broken failed, and 2 more steps skipped" in ran["reason"]
+    assert "no luck" in ran.read("report.md").partition("<details>")[0]
+
+
+@pytest.mark.parametrize(
+    ("only", "why"),
+    [
+        (step("a", "false"), "step a failed"),
+        (step("a", "rm -rf /"), "step a failed"),
+        (step("a", "echo 'double() { echo 0; }' >> calc.sh"), "test_double"),
+        (step("a", files=[".github/workflows/ci.yml"], content="on: push\n"), "refused"),
+        (step("a", files=[".git/config"], content=""), "step a failed"),
+    ],
+)
+def test_a_plan_that_comes_to_nothing_good_gives_up_without_asking_a_model(carry_out, model, only, why):
+    ran = carry_out(only)
+
+    assert (ran["outcome"], ran.exit_code, model.requests) == ("gave_up", 1, [])
+    assert why in ran["reason"] + str(ran["proof"]["broken"])
+
+
+def test_independent_steps_run_at_once_and_fail_alone(carry_out):
+    def meet(own, other):  # Each waits for the other, through a file that is in no patch.
+        return (
+            f"touch ~/{own}; timeout 60 sh -c 'until [ -e ~/{other} ]; do sleep 0.05; done' && echo {own} > {own}.txt"
+        )
+
+    ran = carry_out(
+        step("a", meet("a", "b"), files=["a.txt"]), step("b", meet("b", "a") + " && false", files=["b.txt"])
+    )
+
+    assert (statuses(ran), ran["files_modified"]) == ({"a": "done", "b": "failed"}, ["a.txt"])
+
+
+@pytest.mark.parametrize("files", [lambda name: [], lambda name: ["calc.sh"], lambda name: [f"{name}.txt"]])
+def test_steps_that_share_a_file_run_in_order_whatever_they_declare(carry_out, calc, files):
+    lines = [("a", "sleep 0.2; echo '# a' >> calc.sh"), ("b", "echo '# b' >> calc.sh")]
+
+    carry_out(*(step(name, command, files=files(name)) for name, command in lines), flags=["--apply"])
+
+    assert (calc / "calc.sh").read_text() == BUGGY + "# a\n# b\n"
+
+
+def test_a_deployment_is_never_run_and_the_network_needs_approval(carry_out):
+    deploy = step("ship", "touch shipped.txt", type="deployment")
+    steps = (TEST, deploy, step("fetch", f"{FIX['command']}; true || pip install left-pad"))
+
+    asked = carry_out(*steps)
+    ran = carry_out(*steps, flags=["--approve", asked["approvals"][0]["id"]])
+
+    assert (asked["outcome"], statuses(asked)["fetch"]) == ("awaiting_approval", "pending")
+    assert (ran["verdict"], statuses(ran)["ship"]) == ("proven", "for_maintainer")
+    assert "shipped.txt" not in ran["files_modified"]
+
+
+def test_resume_takes_a_mended_plan_and_repeats_no_finished_step(carry_out):
+    once = step("once", "cat /proc/sys/kernel/random/uuid > stamp.txt")
+
+    first = carry_out(once, step("fix", "false"), TEST | {"needs": ["fix"]})
+    second = carry_out(once, FIX, TEST | {"needs": ["fix"]}, flags=["--resume"])
+    changed = carry_out(once | {"command": once["command"] + " " + "# new"}, FIX, TEST, flags=["--resume"])
+
+    assert second.ending == ("patched", "proven", 0)
+    assert first.read("patch.diff") in second.read("patch.diff")
+    assert first.read("patch.diff") not in changed.read("patch.diff")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_resume_after_a_kill_goes_on_at_the_step_that_was_running(miracle, carry_out, tmp_path, number):
+    once, path = step("once", "echo once >> notes.txt"), tmp_path / "steps.json"
+    path.write_text(json.dumps({"steps": [once, step("fix", "echo half >> notes.txt; sleep 600"), TEST]}))
+    line, out = miracle.line("fix", "--plan", path)
+    with subprocess.Popen([EXECUTABLE, *line], stdout=subprocess.PIPE, text=True) as process:
+        assert any("Step fix" in printed for printed in process.stdout)
+        time.sleep(0.2)
+        process.send_signal(number)
+
+    ran = carry_out(once, FIX, TEST, flags=["--resume"])
+
+    assert ran["verdict"] == "proven"
+    assert "Step once" in (out / "log.jsonl").read_text()
+    assert "Step once" not in ran.printed
+    assert "half" not in ran.read("patch.diff")
+
+
+def test_the_plan_that_a_dry_run_wrote_is_carried_out(miracle, model):
+    planned = miracle.fix([plan()], flags=["--dry-run"])
+    model.script(fix()[1:])
+
+    ran = miracle("fix", ISSUE, "--plan", planned.out / "plan.json")
+
+    assert ran.ending == ("patched", "proven", 0)
+    assert statuses(ran) == {"test": "done", "fix": "done"}
+    assert "Correct the operator" in model.told()[1]
+
+
+def test_a_dry_run_of_a_supplied_plan_runs_nothing(carry_out, model):
+    ran = carry_out(FIX, step("think"), flags=["--dry-run"])
+
+    assert (ran["outcome"], ran["commands_executed"], model.requests) == ("planned", [], [])
+
+
+MIXED = (
+    TEST,
+    step("fix", files=["calc.sh"]),
+    step("copy", "cp calc.sh copy.txt", needs=["fix"]),
+    step("sign", needs=["copy"]),
+)
+
+
+def test_scripted_steps_run_before_between_and_after_the_coders(carry_out, model, calc):
+    sign = call("write", path="copy.txt", content="signed\n", append=True)
+    model.script([plan(), EDIT, call("finish_step", id="fix"), sign, submit()])
+
+    ran = carry_out(*MIXED, step("count", "wc -l < copy.txt > count.txt", needs=["sign"]), flags=["--apply"])
+
+    assert (ran["verdict"], ran["usage"]["requests"], set(statuses(ran).values())) == ("proven", 1, {"done"})
+    assert NEW_TEST in model.told()[1]
+    assert (calc / "copy.txt").read_text() == FIXED + "signed\n"
+    assert (calc / "count.txt").read_text() == "7\n"
+
+
+def test_a_coder_who_submits_early_is_given_the_steps_that_then_became_ready(carry_out, model):
+    model.script([EDIT, submit()], [write("signed.txt", "yes\n"), submit()])
+
+    ran = carry_out(*MIXED)
+
+    assert "Now carry out sign" in model.told()[-1]
+    assert [each["files"] for each in ran["plan"]["steps"][1:]] == [["calc.sh"], ["copy.txt"], ["signed.txt"]]
+
+
+def test_a_rollback_keeps_the_steps_that_ran_before_the_coder(carry_out, model, calc):
+    model.script([write("calc.sh", ""), submit()], reflection(rollback=True), [EDIT, submit()])
+
+    ran = carry_out(TEST, step("note", "echo once >> notes.txt"), step("fix"), flags=["--apply"])
+
+    assert (ran["verdict"], (calc / "notes.txt").read_text()) == ("proven", "once\n")
+    assert ran.printed.count("Step note") == 1
+
+
+def test_a_committed_template_is_found_by_name_and_its_values_stay_text(miracle, calc):
+    template = (
+        "variables: {file: notes.txt}\n"
+        "title: Write {{ file }}\n"
+        "steps:\n"
+        "  - {id: say, type: file_operation, description: Say it, command: 'echo \"{{ words }}\" > {{ file }}'}\n"
+    )
+    commit(calc, {".github/miracle/plans/say.yml": template})
+    words = 'it\'s $(touch x) "so"'
+
+    ran = miracle("fix", "--plan", "say", "--var", f"words={words}", "--apply")
+
+    assert (ran["title"], ran["files_modified"]) == ("Write notes.txt", ["notes.txt"])
+    assert (calc / "notes.txt").read_text() == f"{words}\n"
+
+
+def test_a_wrong_plan_is_a_wrong_call(carry_out):
+    ran = carry_out(step("a", needs=["b"]))
+
+    assert (ran.exit_code, ran["outcome"]) == (2, "error")
+    assert "needs the unknown step 'b'" in ran.printed
