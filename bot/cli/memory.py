@@ -1,0 +1,116 @@
+"""`miracle memory`: list and forget lessons, both this machine's and those that the action keeps on the ref."""
+
+import json
+import os
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from bot.cli.local import local_job
+from bot.cli.terminal import Terminal
+from bot.errors import MiracleError, SetupError
+from bot.excerpt import counted
+from bot.github.lesson_store import LESSONS_REF, RefStore
+from bot.github.origin import clone_of_origin
+from bot.lesson import Lesson
+from bot.markdown import log_line
+from bot.memory import MemoryStore
+from bot.memory.ranking import has_faded
+from bot.run.job import Job
+from bot.workspace.checkout import Repository
+
+_LISTED = {"id", "kind", "text", "source", "learned", "files", "pull"}
+
+Found = list[tuple[str, Lesson]]  # Each with the place that keeps it.
+
+
+def memory(options: Namespace) -> int:
+    forgets = options.action == "forget"
+    if forgets == (not options.ids and not options.all) or (options.ids and options.all):
+        raise SetupError("Write `miracle memory list`, `miracle memory forget ID…` or `miracle memory forget --all`.")
+    with tempfile.TemporaryDirectory(prefix="miracle-") as scratch:
+        job = local_job(options, Terminal(), out=Path(scratch))
+        stores = dict(_stores(job, Path(scratch), options.local))
+        found, is_whole = _read(stores, job)
+        if forgets:
+            _forget(stores, found if options.all else _named(found, options.ids))
+        else:
+            _list(found, job, options)
+    return 1 if forgets and options.all and not is_whole else 0
+
+
+def _stores(job: Job, scratch: Path, local_only: bool) -> Iterator[tuple[str, MemoryStore]]:
+    if not job.memory:
+        raise SetupError("Memory is off, since `memory.store` is none.")
+    is_embedded = job.settings.memory.store == "file"
+    yield "this machine" if is_embedded else "PostgreSQL", job.memory.store
+    if is_embedded and not local_only and (clone := clone_of_origin(job.checkout, scratch / "clone", os.environ)):
+        yield LESSONS_REF, RefStore(clone)
+
+
+def _read(stores: Mapping[str, MemoryStore], job: Job) -> tuple[Found, bool]:
+    """The lessons, and whether every store answered. Being offline does not hide this machine's."""
+    found: Found = []
+    for place, store in stores.items():
+        try:
+            with _as_a_person():
+                found += [(place, lesson) for lesson in store.read() if lesson.state != "forgotten"]
+        except OriginError as error:
+            print(log_line(job.secrets.redact(f"miracle: {error}")), file=sys.stderr)
+            return found, False
+    return found, True
+
+
+def _list(found: Found, job: Job, options: Namespace) -> None:
+    paths = set(Repository.at(job.checkout).git.within(job.checkout).fields("ls-files", "-z"))
+    marked = [(place, lesson, has_faded(lesson, paths)) for place, lesson in found]
+    shown = sorted((each for each in marked if options.faded or not each[2]), key=lambda each: each[1].learned)
+    if options.json:
+        rows = [each.model_dump(include=_LISTED) | {"store": place, "faded": faded} for place, each, faded in shown]
+        print(json.dumps(rows, indent=2))
+        return
+    for place, lesson, faded in shown:
+        facts = [lesson.kind, lesson.learned[:10], f"from {lesson.source}", f"kept on {place}", "faded" * faded]
+        print(log_line(f"{lesson.id}  {', '.join(filter(None, facts))}"), log_line(f"    {lesson.text}"), sep="\n")
+    hidden = len(found) - len(shown)
+    print(f"{counted(len(shown), 'lesson')}." + (f" --faded also shows {hidden:,} no longer used." if hidden else ""))
+
+
+def _named(found: Found, typed: list[str]) -> Found:
+    """All or nothing, so that a slip in one id can be put right."""
+    ids = {word.casefold() for words in typed for word in words.replace(",", " ").split()}
+    if unknown := sorted(ids - {lesson.id for _, lesson in found}):
+        raise SetupError(f"There is no lesson `{unknown[0]}`, so nothing was forgotten. See `miracle memory list`.")
+    return [each for each in found if each[1].id in ids]
+
+
+def _forget(stores: Mapping[str, MemoryStore], chosen: Found) -> None:
+    for place, store in stores.items():
+        if markers := [lesson.forgotten() for kept_on, lesson in chosen if kept_on == place]:
+            with _as_a_person():
+                store.write(markers)
+            print(f"Forgot {counted(len(markers), 'lesson')} on {place}.")
+    if not chosen:
+        print("There is nothing to forget.")
+
+
+class OriginError(MiracleError):
+    pass
+
+
+@contextmanager
+def _as_a_person() -> Iterator[None]:
+    """The remedies for git's failures are otherwise those for a workflow."""
+    try:
+        yield
+    except MiracleError as error:
+        if not str(error).startswith("`git "):
+            raise
+        cause = str(error).partition(" Give the job")[0].rstrip(".")
+        raise OriginError(
+            f"The action's lessons on `origin` are out of reach: {cause}. "
+            "Check your access to it, or set GITHUB_TOKEN. --local leaves them out."
+        ) from None
