@@ -11,7 +11,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, MCPError, types
 
 from bot.llm.protocol import Json, Tool
-from bot.mcp.process import ServerProcess, ToolError
+from bot.mcp.process import LONGEST_LIFE, ServerProcess, ToolError
 from bot.mcp.transport import Wire
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class Connection:
 
     def __init__(self, process: ServerProcess) -> None:
         self._process, self._wire = process, Wire(process)
-        self._hung = False
+        self._broken = False
         self._connected: Future[tuple[Client, list[Tool]]] = Future()
         self._stack = ExitStack()
         self._portal = self._stack.enter_context(start_blocking_portal())
@@ -35,7 +35,7 @@ class Connection:
 
     @property
     def is_usable(self) -> bool:
-        return self._process.is_running and not (self._hung or self._wire.flooded)
+        return self._process.is_running and not (self._broken or self._wire.flooded)
 
     def tools(self, seconds: float) -> list[Tool]:
         return self._wait(self._connected, seconds)[1]
@@ -59,14 +59,15 @@ class Connection:
                 self._connected.set_result((client, await _all_tools(client)))
                 await anyio.sleep_forever()
         except Exception as error:
+            self._broken = True
             if not self._connected.done():
                 self._connected.set_exception(error)
 
     def _wait(self, answer: Future[T], seconds: float) -> T:
         try:
-            return answer.result(seconds)
+            return answer.result(min(seconds, LONGEST_LIFE))
         except TimeoutError:
-            self._hung = True
+            self._broken = True
             raise ToolError(f"did not answer within {seconds:g} s.") from None
         except Exception as error:  # What the package raises for a server's nonsense has no common class.
             raise ToolError(self._explain(error)) from None

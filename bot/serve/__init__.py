@@ -1,0 +1,1 @@
+"""`miracle mcp`: the tools and the proof, for an editor's agent."""

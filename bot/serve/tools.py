@@ -1,0 +1,180 @@
+"""Carrying out one call from the editor's agent."""
+
+import json
+import tempfile
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from bot.agent.calls import Call, Refusal, parse
+from bot.agent.tools import carry_out
+from bot.agent.work import State, Stop
+from bot.guard import assess_patch
+from bot.llm.protocol import ToolCall
+from bot.locate import checkout_files, rank_files, readable_files
+from bot.plan import Plan
+from bot.plan_file import plan_as_task, read_plan, template_plan
+from bot.rendering import render
+from bot.result import Outcome, Result
+from bot.run.endings import error_fields
+from bot.run.job import Job
+from bot.run.solve import solve
+from bot.run.verify import verify
+from bot.serve import calls
+from bot.serve.answers import Answer, result_answer
+from bot.serve.keeper import Keeper
+from bot.serve.session import Session
+from bot.settings_file import SETTINGS_PATH
+from bot.task import Task
+from bot.workspace import Patch, PathError, Workspace, apply_to_checkout, open_workspace, read_committed
+
+SHOWN_FILES = 20
+SHOWN_PATCH = 100_000
+
+
+class Tools:
+    """The workspace is made at the first call that needs it, so that the editor's start does not wait for `setup`."""
+
+    def __init__(
+        self,
+        job: Job,
+        offered: tuple[type[Call], ...],
+        approved: Collection[str],
+        cancellable: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._job, self._offered, self._approved, self._cancellable = job, offered, frozenset(approved), cancellable
+        self._notes: list[str] = []
+        self._keeper = Keeper(job, self._approved, self._notes.append)
+
+    def answer(self, name: str, arguments: str) -> Answer:
+        try:
+            call = parse(ToolCall(id="", name=name, arguments=arguments), self._offered)
+            method = self._use_workspace if isinstance(call, calls.WORKSPACE_CALLS) else getattr(self, f"_{name}")
+            answer: Answer = method(call)
+        except (Refusal, PathError) as refusal:
+            answer = Answer(f"Refused: {refusal}", failed=True)
+        except Stop as stop:
+            answer = Answer(render("mcp/approval.md", approvals=stop.approvals), failed=True)
+        except Exception as error:  # The agent's edits must outlive one bad call.
+            answer = Answer(error_fields(error)["reason"], failed=True)
+        notes = tuple(dict.fromkeys(filter(None, self._notes)))
+        self._notes.clear()
+        return replace(answer, notes=notes)
+
+    def close(self) -> None:
+        self._keeper.close()
+
+    def _use_workspace(self, call: Call) -> Answer:
+        session = self._keeper.session()
+        if call.name == "run_tests":
+            session.bench.prover.start_base()
+        if call.name != "run":
+            return Answer(carry_out(session.bench, session.work, State.IMPLEMENT, call))
+        with self._cancellable():
+            return Answer(carry_out(session.bench, session.work, State.IMPLEMENT, call))
+
+    def _locate(self, call: calls.Locate) -> Answer:
+        if self._keeper.is_open:
+            session = self._keeper.session()
+            files = readable_files(session.workspace, session.edits()[0].tree)
+        else:
+            files = checkout_files(self._job.checkout)
+        ranked = rank_files(call.issue, files)[:SHOWN_FILES]
+        return Answer(json.dumps([{"path": file.path, "score": round(file.score, 4)} for file in ranked]))
+
+    def _verify(self, call: calls.Verify) -> Answer:
+        patch = self._patch_to_prove(call)
+        if call.base != "HEAD" and self._committed(SETTINGS_PATH, call.base) != self._committed(SETTINGS_PATH):
+            self._notes.append(f"Warning: {SETTINGS_PATH} differs on the base. The server's own settings were used.")
+        with self._cancellable():
+            return result_answer(verify(self._job, base=call.base, patch=patch), self._job.out)
+
+    def _run_plan(self, call: calls.RunPlan) -> Answer:
+        plan = self._plan(call)
+        session, edits = self._provable_edits()
+        workspace = session.workspace
+        start = workspace.tracked_tree()  # Where a run begins.
+        drafted = workspace.graft(start, edits.tree, edits.paths)
+        result = self._solve(Task(plan_as_task(plan), plan=plan, draft=workspace.compare(start, drafted).diff))
+        if result.outcome is Outcome.PATCHED:
+            outcome = workspace.apply(start, result.patch)
+            session.take_files(outcome, workspace.compare(drafted, outcome).paths)
+        self._notes.append(render("mcp/planned.md", taken=result.outcome is Outcome.PATCHED, patch=result.patch))
+        return result_answer(result, self._job.out)
+
+    def _diff(self, call: calls.Diff) -> Answer:
+        edits = self._keeper.edits()[1] if self._keeper.is_open else None
+        if not (edits and edits.changes):
+            return Answer("There are no edits that the checkout lacks.")
+        self._keeper.save(edits)
+        with suppress(UnicodeDecodeError):
+            if len(edits.diff) <= SHOWN_PATCH:
+                return Answer(edits.diff.decode())
+        return Answer(f"The patch is too long to show, or is not UTF-8. It is in {self._keeper.patch_file}")
+
+    def _reset(self, call: calls.Reset) -> Answer:
+        if self._keeper.close():
+            self._notes.append(f"The dropped edits are in {self._keeper.patch_file}")
+        return Answer("The workspace is as the checkout is.")
+
+    def _apply(self, call: calls.Apply) -> Answer:
+        edits = self._keeper.edits()[1]
+        if not edits.changes:
+            raise Refusal("there are no edits that the checkout lacks.")
+        answer = self._verify(calls.Verify())
+        if answer.failed or (answer.data or {})["verdict"] == "failed":
+            self._notes.append("The checkout is unchanged.")
+            return replace(answer, failed=True)
+        apply_to_checkout(self._job.checkout, edits.diff)
+        self._notes.append("The edits are applied to the checkout.")
+        return answer
+
+    def _patch_to_prove(self, call: calls.Verify) -> bytes | None:
+        """None stands for the checkout as it is."""
+        if call.patch is not None:
+            if self._job.settings.setup:  # It would install what the patch names, with the network.
+                with open_workspace(self._job.checkout) as workspace:
+                    head = workspace.commit_tree("HEAD")
+                    self._guard(workspace, workspace.compare(head, workspace.apply(head, call.patch.encode())))
+            return call.patch.encode()
+        if call.changes == "checkout" or not self._keeper.is_open:
+            return b"" if call.changes == "workspace" else None
+        session, edits = self._provable_edits()
+        self._guard(session.workspace, edits)
+        if call.changes == "workspace":
+            return edits.diff
+        return session.with_checkout(edits).diff if edits.changes else None
+
+    def _provable_edits(self) -> tuple[Session, Patch]:
+        """Every run of a proof has the checkout's untracked files, and no patch on HEAD can take one away."""
+        session, edits = self._keeper.edits()
+        deleted = {change.path for change in edits.changes if change.status == "deleted"}
+        if untracked := deleted and deleted.difference(session.workspace.paths(session.bench.base)):
+            raise Refusal(f"{min(untracked)} is not committed, so the proof would keep it. Delete it in the checkout.")
+        return session, edits
+
+    def _guard(self, workspace: Workspace, patch: Patch) -> None:
+        assessment = assess_patch(workspace, patch, self._job.settings.guardrails, self._job.secrets)
+        if assessment.refusals:
+            raise Refusal(" ".join(finding.message for finding in assessment.refusals[:10]))
+        if waiting := tuple(each for each in assessment.approvals if each.id not in self._approved):
+            raise Stop(Outcome.AWAITING_APPROVAL, "The patch needs approval.", approvals=waiting)
+        self._notes += [f"Warning: {finding.message}" for finding in assessment.warnings[:10]]
+
+    def _plan(self, call: calls.RunPlan) -> Plan:
+        if call.template is not None:
+            return template_plan(self._committed, call.template, call.variables)
+        text = call.plan if isinstance(call.plan, str) else json.dumps(call.plan)
+        return read_plan(text.encode(), "The plan", call.variables)
+
+    def _committed(self, path: str, ref: str = "HEAD") -> bytes | None:
+        return read_committed(self._job.checkout, ref, path)
+
+    def _solve(self, task: Task) -> Result:
+        with tempfile.TemporaryDirectory(prefix="miracle-") as state, self._cancellable():
+            job = replace(self._job, state=Path(state))
+            result = solve(task, job)
+            if self._approved and result.outcome is Outcome.AWAITING_APPROVAL:
+                result = solve(task, job, resume=True, approved=self._approved)
+        return result
