@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from bot.evidence import Finding, Proof, Verdict
+from bot.lesson import Lesson, Note
 from bot.plan import Plan
 
 
@@ -69,6 +70,8 @@ class Result(BaseModel, frozen=True):
     pull_request: str | None = None
     warnings: tuple[Finding, ...] = ()  # From the guardrails and the linter; they never change the verdict.
     approvals: tuple[Approval, ...] = ()  # What `awaiting_approval` waits for.
+    lessons: tuple[Note, ...] = ()  # Those that were shown to the model.
+    learned: tuple[Lesson, ...] = ()  # New and changed lessons. In the action, the publisher stores them.
     error: Literal["setup", "cancelled", "failure"] | None = None
     base_commit: str | None = None
     model: str | None = None

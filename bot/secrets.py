@@ -4,14 +4,17 @@ import base64
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 MASK = "***"
 SHORTEST_SECRET = 8  # Shorter values are placeholders, such as Ollama's key, and would match ordinary words.
 # Test databases get passwords such as `postgres`. Masking such a word would garble the code and the patch.
 _WORD = re.compile(r"[a-z_]{1,11}")
 _NEVER_STOCK = ("TOKEN", "API_KEY")
-_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|APIKEY|(API|PRIVATE|ACCESS|SECRET)_KEY)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(^|_)(TOKEN|SECRET|(PG)?PASSWORD|PASSWD|APIKEY|(API|PRIVATE|ACCESS|SECRET)_KEY)$", re.IGNORECASE
+)
+_URL_PASSWORD = re.compile(r"://[^:/@]*:(.+)@|\bpassword=([^&\s]+)")
 
 
 class Secrets:
@@ -23,6 +26,10 @@ class Secrets:
     @classmethod
     def from_environment(cls, environ: Mapping[str, str], *more: str) -> Self:
         named = {name: value for name, value in environ.items() if _SECRET_NAME.search(name)}
+        url = environ.get("MIRACLE_MEMORY_URL", "").strip()
+        if found := _URL_PASSWORD.search(url):
+            typed = found[1] or found[2]
+            named |= {"url": url, "as typed": typed, "decoded": unquote(typed)}
         words = {name for name, value in named.items() if not name.endswith(_NEVER_STOCK) and _WORD.fullmatch(value)}
         return cls([*(value for name, value in named.items() if name not in words), *more])
 

@@ -170,7 +170,7 @@ class MemorySettings(Section, frozen=True):
     store: Annotated[Literal["file", "postgres", "none"], AnyCase] = "file"
     embeddings: str | None = None
     threshold: Annotated[float, Field(ge=0, le=1)] = 0.6
-    tokens: PositiveInt = 600
+    tokens: PositiveInt = 800
     share: bool = False
 
 

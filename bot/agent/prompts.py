@@ -26,6 +26,7 @@ def opening(bench: Bench, work: Work, earlier: str, tests_exist: bool) -> list[I
         given=diff_text(bench, bench.start, work.given or bench.start),
         plan=work.plan,
         earlier=earlier,
+        lessons=bench.recall(None),
         tests_exist=tests_exist,
     )
     return [Message(role="system", text=render("prompts/system.md")), Message(text=text)]
@@ -35,6 +36,7 @@ def compactions(bench: Bench, work: Work, state: State) -> Iterator[list[Item]]:
     """Ever shorter conversations that say where the work stands. Code knows that, so it costs no request."""
     system, latest = work.conversation[0], work.conversation[-1]
     recent = recent_turns(work.conversation, 6)
+    lessons = bench.recall(None)
     for room in (8000, 1500):
         text = render(
             "prompts/compacted.md",
@@ -42,6 +44,7 @@ def compactions(bench: Bench, work: Work, state: State) -> Iterator[list[Item]]:
             runner=describe_tests(bench),
             plan=work.plan,
             state=state,
+            lessons=excerpt(lessons, room // 2),
             patch=excerpt(diff_text(bench, bench.start, current_tree(bench, work)), room),
             recent=recent,
             advice=latest.text if recent and isinstance(latest, Message) else "",

@@ -6,8 +6,9 @@ from bot.agent import calls, steps
 from bot.agent.prompts import diff_text
 from bot.agent.work import Bench, Work
 from bot.agent.worker import tell
-from bot.evidence import Judgement
-from bot.excerpt import one_line
+from bot.evidence import Judgement, Verdict
+from bot.excerpt import excerpt, one_line
+from bot.lesson import Setback
 from bot.llm.protocol import ContextOverflow, Message
 from bot.rendering import render
 from bot.workspace import Tree
@@ -19,6 +20,7 @@ def reflect(bench: Bench, work: Work, tree: Tree, judgement: Judgement, earlier_
     undone: list[str] = []
     if reflection:
         bench.report(f"Likely cause: {one_line(reflection.cause, 160)}")
+        work.setbacks.append(_setback(bench, judgement, reflection))
     if reflection and reflection.rollback:
         target = steps.reopen_after(work, reflection.to_step, bench.start)
         undone = list(bench.workspace.compare(tree, target).paths)
@@ -26,6 +28,16 @@ def reflect(bench: Bench, work: Work, tree: Tree, judgement: Judgement, earlier_
         work.repeats.clear()
     tell(bench, work, render("prompts/not_proven.md", judgement=judgement, reflection=reflection, undone=undone))
     return reflection.cause if reflection else None
+
+
+def _setback(bench: Bench, judgement: Judgement, reflection: calls.SubmitReflection) -> Setback:
+    test = next(iter(judgement.proof.broken), "")
+    if row := judgement.proof.comparisons.get(test):
+        message = row.message
+    else:
+        message = judgement.test_output if judgement.verdict is Verdict.FAILED else judgement.reason
+    cure = reflection.lesson or reflection.next_step
+    return Setback(test=test, message=excerpt(bench.secrets.redact(message), 4000), cause=reflection.cause, cure=cure)
 
 
 def _ask_reflector(
@@ -38,6 +50,7 @@ def _ask_reflector(
         patch=diff_text(bench, bench.base, tree),
         judgement=judgement,
         earlier_causes=earlier_causes,
+        lessons=bench.recall(judgement),
     )
     conversation = [Message(role="system", text=render("prompts/reflector.md")), Message(text=evidence)]
     for message in conversation:

@@ -7,6 +7,8 @@ from typing import Protocol, Self
 
 from pydantic import BaseModel
 
+from bot.evidence import Judgement
+from bot.lesson import Setback
 from bot.llm.protocol import Item, Reply, Tool
 from bot.mcp import Toolbox
 from bot.plan import Plan
@@ -62,6 +64,7 @@ class Work(BaseModel):
     planned: set[str] = set()  # As the plan named them: a finished step lists what it changed instead.
     written: set[str] = set()
     scaffold: dict[str, str] = {}  # The files that Miracle laid for a new project.
+    setbacks: list[Setback] = []
     commands: list[str] = []
     commands_in_steps: int = 0
     seconds_in_steps: float = 0
@@ -113,6 +116,8 @@ class Bench:
     approved: frozenset[str]
     report: Callable[[str], None]
     toolbox: Toolbox = field(default_factory=Toolbox)
+    # Lessons for the planner or, given a failure, for the reflector.
+    recall: Callable[[Judgement | None], str] = lambda failed: ""
 
     def require_approval(self, subject: str, asked: Iterable[Approval]) -> None:
         if waiting := tuple(each for each in asked if each.id not in self.approved):

@@ -91,7 +91,11 @@ def _carry_out(bench: Bench, work: Work, state: State, call: ToolCall) -> str:
     if not bench.toolbox.offers(call.name):
         return carry_out(bench, work, state, calls.parse(call, calls.WORKER_CALLS))
     bench.report(f"Calling {call.name}")
-    return bench.toolbox.call(call.name, call.arguments, bench.desk.snapshot())
+    try:
+        return bench.toolbox.call(call.name, call.arguments, bench.desk.snapshot())
+    except ToolError as error:  # No refusal, so that a dead server does not spoil this reply's submissions.
+        bench.report(f"{call.name} failed: {one_line(str(error))}")
+        return f"Error: {error}"
 
 
 def _answer(bench: Bench, work: Work, state: State, call: ToolCall) -> ToolResult:
@@ -102,7 +106,7 @@ def _answer(bench: Bench, work: Work, state: State, call: ToolCall) -> ToolResul
             _add(bench, work, result)
             return result
         text, failed = _carry_out(bench, work, state, call), False
-    except (Refusal, PathError, ToolError) as refusal:
+    except (Refusal, PathError) as refusal:
         text, failed = f"Refused: {refusal}", True
         bench.report(f"Refused {one_line(call.name, 40)}: {one_line(str(refusal).partition(chr(10))[0], 120)}")
     result = ToolResult(call_id=call.id, text=text.encode(errors="replace").decode(), failed=failed)

@@ -45,6 +45,8 @@ def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     memory.add_argument("action", nargs="?", type=str.lower, choices=["list", "forget"], default="list")
     memory.add_argument("ids", nargs="*", metavar="ID", help="the lessons to forget")
     memory.add_argument("--all", action="store_true", help="forget every lesson")
+    memory.add_argument("--faded", action="store_true", help="also list lessons that are no longer used")
+    memory.add_argument("--local", action="store_true", help="leave out the action's lessons on `origin`")
     memory.add_argument("--json", action="store_true", help="print the list as JSON")
 
     mcp = command("mcp", "serve the tools and the proof to an editor's agent, over standard input and output")

@@ -22,7 +22,8 @@ from bot.task import Task
 def demo(options: Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="miracle-demo-") as scratch:
         options.repo = _committed_copy(Path(scratch, "invoices"))
-        return run_locally(options, lambda job, terminal: _show(replace(job, state=Path(scratch, "state")), terminal))
+        state = Path(scratch, "state")
+        return run_locally(options, lambda job, terminal: _show(replace(job, state=state, memory=None), terminal))
 
 
 def _show(job: Job, terminal: Terminal) -> Result:

@@ -10,6 +10,7 @@ from bot.cli.arguments import overrides
 from bot.cli.inputs import read_input
 from bot.cli.terminal import Terminal
 from bot.errors import MiracleError, SetupError
+from bot.memory import local_memory
 from bot.result import Result
 from bot.run.endings import error_fields
 from bot.run.job import Job
@@ -39,15 +40,18 @@ def run_locally(options: Namespace, work: Callable[[Job, Terminal], Result], set
 def local_job(options: Namespace, terminal: Terminal, settings_ref: str = "HEAD", out: Path | None = None) -> Job:
     """Its `state` is the folder that holds the state of all tasks."""
     checkout = find_checkout(options.repo or Path.cwd())
+    settings, secrets = _settings(options, checkout, settings_ref, terminal), Secrets.from_environment(os.environ)
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "miracle"
     return Job(
         checkout=checkout,
-        settings=_settings(options, checkout, settings_ref, terminal),
+        settings=settings,
         out=out or _output_folder(options.out),
-        state=Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "miracle",
-        secrets=Secrets.from_environment(os.environ),
+        state=state,
+        secrets=secrets,
         api_key=os.environ.get("OPENAI_API_KEY", ""),
         base_url=os.environ.get("OPENAI_BASE_URL", ""),
         progress=terminal.progress,
+        memory=local_memory(checkout, settings.memory, secrets, state),
     )
 
 

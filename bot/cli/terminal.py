@@ -115,6 +115,8 @@ def _summary(result: Result) -> Iterator[Line]:
         yield f"  {finding.rule}: {place}{one_line(finding.message, 400)}", "yellow"
     if result.files_modified:
         yield f"  {'files':<16}{one_line(', '.join(result.files_modified), 400)}", ""
+    if result.lessons:
+        yield f"  {'lessons used':<16}{', '.join(lesson.id for lesson in result.lessons)}", "dim"
     if result.usage.requests:
         yield f"  {'cost':<16}{_cost(result)}, {result.seconds:.0f} s", "dim"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 
 from bot.agent.calls import WORKER_CALLS, SubmitReflection
 from bot.agent.work import Bench, Meter
@@ -11,6 +12,7 @@ from bot.mcp import open_toolbox
 from bot.proof import Prover
 from bot.run.checkpoint import Checkpoint
 from bot.run.job import Job
+from bot.run.learning import recall
 from bot.sandbox import Sandbox
 from bot.task import Task
 from bot.workspace import Environment, Workspace
@@ -54,6 +56,7 @@ def open_bench(
             approved=frozenset(checkpoint.approved),
             report=report,
             toolbox=stack.enter_context(toolbox),
+            recall=partial(recall, job, workspace, checkpoint),
         )
 
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from bot.agent.work import State, Work
 from bot.errors import SetupError
 from bot.evidence import Finding, Judgement, Verdict
+from bot.lesson import Note
 from bot.plan import Plan
 from bot.run.budget import Ledger
 from bot.secrets import Secrets
@@ -61,6 +62,7 @@ class Checkpoint(BaseModel):
     causes: list[str] = []
     warnings: tuple[Finding, ...] = ()
     earlier_commands: list[str] = []  # Of the candidates before this one.
+    lessons: list[Note] = []
     approved: set[str] = set()
     out_of_budget: bool = False
     patches: dict[Tree, str] = {}  # Each tree named above, as a diff from the start with one character for each byte.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bot.memory import Memory
 from bot.secrets import Secrets
 from bot.settings import Settings
 
@@ -30,3 +31,4 @@ class Job:
     base_url: str = ""
     progress: Callable[[Progress], None] = lambda progress: None
     cache: Path = field(default_factory=user_cache)
+    memory: Memory | None = None

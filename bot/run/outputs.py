@@ -52,8 +52,11 @@ def read_outputs(out: Path) -> Result:
         if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise MiracleError(f"{path.name} is missing, or is no plain file under {MAX_BYTES:,} bytes. Run again.")
     try:
-        return Result.model_validate(json.loads((out / RESULT).read_bytes()) | {"patch": (out / PATCH).read_bytes()})
-    except (ValueError, TypeError, RecursionError) as error:
+        fields = json.loads((out / RESULT).read_bytes())
+        if fields["format"] > 1:
+            raise MiracleError(f"{RESULT} has format {fields['format']}, from a newer Miracle. Upgrade this job's too.")
+        return Result.model_validate(fields | {"patch": (out / PATCH).read_bytes()})
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise MiracleError(
             f"{RESULT} is not a result that this Miracle can read ({one_line(str(error), 120)}). "
             "Use one version of Miracle for both jobs, and run again."

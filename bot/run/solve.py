@@ -18,9 +18,11 @@ from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, save_checkpoi
 from bot.run.endings import conclude
 from bot.run.job import Job
 from bot.run.journal import Journal, journalled, log_ending
+from bot.run.learning import learn
 from bot.run.outputs import LOG, TRANSCRIPT
+from bot.run.run import Run
 from bot.run.starting import starting_point
-from bot.run.states import Run, drive
+from bot.run.states import drive
 from bot.sandbox import Sandbox, open_sandbox
 from bot.task import Task
 from bot.workspace import PathError, Workspace, open_workspace
@@ -45,6 +47,7 @@ def solve(
             if isinstance(model, Replay):
                 model.skip(checkpoint.ledger.usage.requests)
             result = _run(task, job, journal, model, workspace, sandbox, checkpoint)
+            result = learn(task, job, workspace, checkpoint, result)
             facts = {
                 "model": result.model or job.settings.model.name if isinstance(model, Endpoint) else None,
                 "replayed": replay is not None,

@@ -67,8 +67,8 @@ def _take_up_steps(saved: Checkpoint, plan: Plan) -> None:
     assert saved.work.plan
     again = {"status": "pending", "problem": None}
     plan = plan.with_steps([step.model_copy(update=again) for step in plan.having("failed", "skipped")])
-    had_ended = not saved.work.plan.having("pending")
-    saved.work.adopt(plan.without_deploying().with_steps(saved.work.plan.having("done")))
-    has_more = bool(saved.work.plan.having("pending"))
-    if has_more and (had_ended or not saved.work.conversation):
+    before = saved.work.plan
+    saved.work.adopt(plan.without_deploying().with_steps(before.having("done")))
+    coder_is_at_work = saved.work.conversation and before.having("pending")
+    if saved.work.plan != before and not coder_is_at_work:
         saved.state, saved.best, saved.latest = State.STEPS, None, None
