@@ -10,7 +10,7 @@ from bot.suites.command import CommandRunner
 from bot.suites.go import GoRunner
 from bot.suites.javascript import JavaScriptRunner, invocation_of
 from bot.suites.jvm import GradleRunner, MavenRunner
-from bot.suites.project import Project
+from bot.suites.project import Project, Reader
 from bot.suites.protocol import SuiteRunner
 from bot.suites.python import PythonRunner
 from bot.suites.runner import Runner, named
@@ -60,19 +60,20 @@ def detect_runner(workspace: Workspace, tree: Tree, settings: SuiteSettings, san
     command = (settings.command or "").strip()
     if not command:
         return _from_files(project, sandbox)
-    if not settings.report and (plain := _plain_call(project, command)):
+    if not settings.report and (plain := plain_call(project.read, command)):
         return plain(project, sandbox, command)
     return CommandRunner(project, sandbox, command, _behind(project, sandbox, command))
 
 
-def _plain_call(project: Project, command: str) -> type[Runner] | None:
-    if not shell.is_simple(command):
+def plain_call(read: Reader, command: str) -> type[Runner] | None:
+    """The runner that can run this command in the user's place."""
+    if not command or not shell.is_simple(command):
         return None
     text = " ".join(shell.tokens(command))
     kind = next((kind for kind, call in _PLAIN_CALLS.items() if re.fullmatch(_VARIABLES + call, text)), None)
     if "{report}" in command:  # The ids in the user's own report are the ones to keep; for pytest they are ours.
         return kind if kind is PythonRunner else None
-    return kind or (JavaScriptRunner if invocation_of(project.read, command) else None)
+    return kind or (JavaScriptRunner if invocation_of(read, command) else None)
 
 
 def _behind(project: Project, sandbox: Sandbox, command: str) -> Runner:

@@ -1,0 +1,108 @@
+"""What `miracle doctor` checks before it runs anything of the project's."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from bot.adopt.ci import WORKFLOWS
+from bot.adopt.folder import Folder
+from bot.adopt.hosting import connect
+from bot.adopt.workflow import PLACEHOLDER
+from bot.errors import MiracleError
+from bot.llm.endpoint import Endpoint
+from bot.llm.protocol import Message, Tool
+from bot.rendering import render
+from bot.secrets import Secrets
+from bot.settings import ModelSettings
+from bot.suites.project import dig
+
+MODEL_SECONDS = 60
+_PROBE = Tool("ready", "Say that you are ready.", {"type": "object", "properties": {}})
+
+
+class Health(StrEnum):
+    OK = "ok"
+    NOTE = "note"  # Worth knowing, or not checked. Miracle works all the same.
+    WRONG = "WRONG"
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    health: Health
+    said: str  # With the remedy, unless all is well.
+
+
+def check_workflow(checkout: Path) -> Check:
+    folder = Folder(checkout, WORKFLOWS)
+    texts = {path.name: folder.read(path.name) for path in sorted((checkout / WORKFLOWS).glob("*.y*ml"))}
+    if unfinished := [name for name, text in texts.items() if f"uses: {PLACEHOLDER}" in text]:
+        remedy = "Replace it with the account that hosts Miracle."
+        return Check("workflow", Health.NOTE, f"{WORKFLOWS}/{unfinished[0]} still names OWNER. {remedy}")
+    if ours := [name for name, text in texts.items() if "miracle@" in text.lower() or name == "miracle.yml"]:
+        return Check("workflow", Health.OK, ", ".join(f"{WORKFLOWS}/{name}" for name in ours))
+    return Check("workflow", Health.NOTE, "There is none, so Miracle works only on this machine. Run `miracle init`.")
+
+
+def check_model(settings: ModelSettings, environ: Mapping[str, str], secrets: Secrets) -> Iterator[Check]:
+    key, url = (environ.get(name, "").strip() for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"))
+    try:
+        endpoint = Endpoint(settings, key, url, secrets)
+    except MiracleError as error:
+        yield Check("key", Health.WRONG, f"{error} Only `miracle verify` works without a model.")
+        yield Check("model", Health.NOTE, f"`{settings.name}` was not asked.")
+        return
+    if not key:
+        yield Check("key", Health.NOTE, "OPENAI_API_KEY is not set. Set it, unless OPENAI_BASE_URL needs none.")
+        yield Check(
+            "model", Health.NOTE, f"`{settings.name}` was not asked. To try it, set OPENAI_API_KEY to any word."
+        )
+        return
+    yield Check("key", Health.OK, "OPENAI_API_KEY is set.")
+    for name in dict.fromkeys(filter(None, (settings.name, settings.escalate))):
+        yield _ask(endpoint, name)
+
+
+def _ask(endpoint: Endpoint, name: str) -> Check:
+    try:
+        reply = endpoint.reply(name, [Message(text=render("init/probe.txt"))], [_PROBE], MODEL_SECONDS)
+    except MiracleError as error:
+        return Check("model", Health.WRONG, str(error))
+    if not reply.calls:
+        remedy = "Miracle needs tool calls: choose a model that makes them, or turn them on in the server."
+        return Check("model", Health.NOTE, f"`{name}` answers, but did not call the tool that it was offered. {remedy}")
+    if reply.usage.cost_usd is None:
+        remedy = "Set `model.price`, or `budget.cost_usd` cannot hold."
+        return Check("model", Health.NOTE, f"`{name}` answers and calls tools, but its price is unknown. {remedy}")
+    return Check("model", Health.OK, f"`{name}` answers and calls tools.")
+
+
+def check_token(checkout: Path, environ: Mapping[str, str]) -> Iterator[Check]:
+    try:
+        connection = connect(checkout, environ)
+    except MiracleError as error:
+        yield Check("token", Health.NOTE, f"It was not tried. {error}")
+        return
+    if not connection:
+        remedy = "A workflow has its own. Here it is only for `fix --issue`, and to check the repository's settings."
+        yield Check("token", Health.NOTE, f"GITHUB_TOKEN is not set. {remedy}")
+        return
+    transport, repository = connection
+    try:
+        next(transport.pages(f"/repos/{repository}/pulls", limit=1), None)
+    except MiracleError as error:
+        cause = str(error).partition(" Check ")[0]  # Its remedies are for a workflow.
+        remedy = f"Set GITHUB_TOKEN to a valid token that can read the issues and pull requests of {repository}."
+        yield Check("token", Health.WRONG, f"{cause} {remedy}")
+        return
+    yield Check("token", Health.OK, f"GITHUB_TOKEN can read {repository}.")
+    allowed = None
+    with transport.nicety("read the Actions settings"):  # Only an administrator's token may.
+        reply = transport.send("GET", f"/repos/{repository}/actions/permissions/workflow")
+        allowed = dig(reply, "can_approve_pull_request_reviews")
+    if allowed is False:
+        remedy = (
+            'Under Settings > Actions > General, turn on "Allow GitHub Actions to create and approve pull requests".'
+        )
+        yield Check("actions", Health.WRONG, f"Workflows may not open pull requests in {repository}. {remedy}")

@@ -1,0 +1,49 @@
+"""CI's test command as a `test.command`, where it says more than Miracle would detect."""
+
+import re
+
+from bot.adopt.folder import Folder
+from bot.adopt.installs import ecosystems
+from bot.adopt.recipe import Recipe
+from bot.suites import shell
+from bot.suites.detect import plain_call
+
+_DETECTED = {"python": "python -m pytest", "javascript": "npm test", "go": "go test ./...", "rust": "cargo test"}
+_PYTHON_CALL = re.compile(r"(?:^|.*[ /])(?:py\.?test|(unittest))(?= |$)")
+# These only report, measure or share out the work, which Miracle does in its own way.
+_VALUED = (
+    r"--cov(-\w+)*|--junit-?xml|--durations|--color|--tb|-n|--numprocesses|--dist|-cover(profile|mode|pkg)|-timeout"
+)
+_VALUED += r"|--splits|--group|--shard|--reporters?|--outputFile"
+_BARE = r"-v+|-q|-r\w+|-s|-x|--verbose|--quiet|--cov-(append|branch)|-cover|-json|--coverage|--ci|--run|--watch(All)?"
+
+
+def plain_command(recipe: Recipe, folder: Folder) -> str:
+    """Empty where detection does as well."""
+    detected = _DETECTED.get((recipe.ecosystem or "").partition(" ")[0], "")
+    command = _tidied(recipe.ci_command, recipe.ecosystem or "") if detected else ""
+    if "$" in command or not plain_call(folder.read, command):
+        command = detected if plain_call(folder.read, detected) else ""
+    if re.search(r"(manage\.py|django-admin) test", recipe.ci_command):
+        recipe.notes.append(
+            "CI uses Django's own runner. Add pytest-django, or set a `test.command` that writes JUnit."
+        )
+    elif not ecosystems(folder):
+        recipe.notes.append("No known kind of project was found. Set `test.command` to a command that writes JUnit.")
+    return command if command != detected or len(ecosystems(folder)) > 1 else ""
+
+
+def _tidied(command: str, ecosystem: str) -> str:
+    if ecosystem == "python" and (call := _PYTHON_CALL.match(command)):
+        command = f"python -m {call[1] or 'pytest'}{command[call.end() :]}"
+    elif ecosystem == "python task":
+        return ""
+    command = re.sub(r"^(npm|yarn|pnpm)( run)? (test|t)(?= |$)", "npm test", command)
+    kept: list[str] = []
+    words = shell.tokens(command)
+    for word, last in zip(words, ["", *words], strict=False):
+        is_value = re.fullmatch(_VALUED, last) and not re.fullmatch(_BARE, last) and not word.startswith("-")
+        is_start = word == "-s" and "unittest" in words
+        if is_start or not (is_value or re.fullmatch(f"{_VALUED}|{_BARE}", word.partition("=")[0])):
+            kept.append(word)
+    return " ".join(kept).removesuffix(" --")

@@ -1,0 +1,96 @@
+"""How a Python project is installed for its tests, going by its own files."""
+
+import re
+from collections.abc import Iterable
+from shlex import quote
+from typing import Any
+
+from bot.adopt.folder import Folder
+from bot.suites.project import dig
+
+_FOR_TESTS = ("test", "tests", "testing", "dev", "develop")
+_REQUIREMENTS = (
+    *("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt"),
+    *("requirements/{}.txt", "{}/requirements.txt"),
+)
+# A line of tox's that holds for some of its environments only, or that tox has to fill in.
+_CONDITIONAL = re.compile(r"[\w{},.! -]+:\s|.*\{")
+
+
+def toolchain_inputs(folder: Folder) -> dict[str, str]:
+    if folder.first(".python-version"):
+        return {"python-version-file": folder.rooted(".python-version")}
+    manifests = "".join(map(folder.read, ("pyproject.toml", "setup.cfg", "setup.py")))
+    if minors := re.findall(r"Python :: 3\.(\d\d)\b", manifests):
+        return {"python-version": f"3.{max(minors)}"}
+    if dig(folder.toml("pyproject.toml"), "project", "requires-python"):
+        return {"python-version-file": folder.rooted("pyproject.toml")}
+    return {"python-version": "3.12"}
+
+
+def install_commands(folder: Folder) -> list[str]:
+    pyproject = folder.toml("pyproject.toml")
+    extras = _for_tests(_extras(folder, pyproject))
+    groups = _for_tests(pyproject.get("dependency-groups", ()))
+    if folder.first("uv.lock"):
+        chosen = [*(f"--extra {name}" for name in extras), *(f"--group {name}" for name in groups)]
+        return ["pipx install uv", " ".join(["uv sync --frozen", *chosen])]
+    if folder.first("poetry.lock") or dig(pyproject, "tool", "poetry", "name"):
+        return [
+            "pipx install poetry",
+            "poetry env use python",
+            " ".join(["poetry install", *(f"-E {e}" for e in extras)]),
+        ]
+    if folder.first("pdm.lock"):
+        return ["pipx install pdm", "pdm install"]
+    if folder.first("Pipfile"):
+        return ["pipx install pipenv", "PIPENV_VENV_IN_PROJECT=1 pipenv install --dev"]
+    return _with_pip(folder, pyproject, extras, groups)
+
+
+def _with_pip(folder: Folder, pyproject: dict[str, Any], extras: list[str], groups: list[str]) -> list[str]:
+    task = _task_environment(folder, pyproject)
+    extras, groups = task["extras"] or extras, task["dependency_groups"] or groups
+    files = [folder.first("requirements.txt")]
+    if not any(task.values()):
+        files.append(folder.first(*(pattern.format(name) for name in _FOR_TESTS for pattern in _REQUIREMENTS)))
+    # Each file apart, since one that pins by hash takes nothing else beside it.
+    lists = [f"-r {file}" for file in files if file] + [
+        f"-r {dep[2:].strip()}" for dep in task["deps"] if dep[:2] == "-r"
+    ]
+    words = []
+    if folder.first("setup.py") or "project" in pyproject or folder.ini("setup.cfg", "metadata"):
+        words.append("-e " + quote(f".[{','.join(extras)}]" if extras else "."))
+    words += [f"--group {quote(group)}" for group in groups]
+    words += [quote(dep) for dep in task["deps"] if not dep.startswith("-")]
+    last = " ".join(dict.fromkeys([*words, "pytest"]))
+    upgrade = ["--upgrade pip"] if groups else []  # `--group` is new.
+    return [f"python -m pip install {arguments}" for arguments in dict.fromkeys([*upgrade, *lists, last])]
+
+
+def _for_tests(names: Iterable[str]) -> list[str]:
+    return [name for name in _FOR_TESTS if name in names][:1]
+
+
+def _extras(folder: Folder, pyproject: dict[str, Any]) -> list[str]:
+    in_code = re.findall(r"(\w+)[\"']?\s*[:=]", folder.read("setup.py").partition("extras_require")[2])
+    declared = _listed(dig(pyproject, "project", "optional-dependencies"))
+    return [*declared, *folder.ini("setup.cfg", "options.extras_require"), *in_code]
+
+
+def _task_environment(folder: Folder, pyproject: dict[str, Any]) -> dict[str, list[str]]:
+    """What tox or Hatch would install. Miracle runs the tests itself, in the job's own Python."""
+    tox = dig(pyproject, "tool", "tox", "env_run_base") or folder.toml("tox.toml").get("env_run_base")
+    tox = tox or folder.ini("tox.ini", "testenv") or folder.ini("setup.cfg", "testenv")
+    task = {key: _listed(dig(tox, key)) for key in ("deps", "extras", "dependency_groups")}
+    for name in ("hatch-test", "test", "default"):
+        hatch = dig(pyproject, "tool", "hatch", "envs", name)
+        task["deps"] += _listed(dig(hatch, "dependencies")) + _listed(dig(hatch, "extra-dependencies"))
+        task["extras"] += _listed(dig(hatch, "features"))
+    return task
+
+
+def _listed(value: object) -> list[str]:
+    items = value.splitlines() if isinstance(value, str) else value if isinstance(value, list | dict) else ()
+    lines = (re.sub(r"\{tox_?(inidir|root)\}/?|\s+#.*", "", item).strip() for item in items if isinstance(item, str))
+    return [line for line in lines if line and not _CONDITIONAL.match(line)]

@@ -1,0 +1,101 @@
+"""From a checkout to the set-up of its job, and to the settings that go with it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from bot.adopt import installs, scripts
+from bot.adopt.ci import WORKFLOWS, CiJob, read_jobs
+from bot.adopt.ci_command import plain_command
+from bot.adopt.folder import Folder
+from bot.adopt.following import follow
+from bot.adopt.recipe import Recipe
+from bot.adopt.variables import MIRACLES_OWN, USUAL_PORTS
+from bot.errors import SetupError
+
+_SIDE_JOB = re.compile(
+    r"release|pypi|deploy|publish|\bcd\b|e2e|end.to.end|integration|downstream|nightly|cron|bench|fuzz|lint|docs|typ(e|ing)"
+    r"|msrv|\bmin|legacy|iojs|codeql|example|browser|smoke",
+    re.IGNORECASE,
+)
+_LOCAL_PORT = re.compile(r"(?:localhost|127\.0\.0\.1):(\d{2,5})\b|(?:-p|--publish)[ =](\d{2,5}):\d")
+_SERVER = "|".join(USUAL_PORTS)
+_STARTS_A_SERVER = re.compile(
+    rf"docker run|docker.compose .*up|^\S*({_SERVER})\S*@|(service|systemctl) .*({_SERVER})|^redis-server",
+    re.IGNORECASE,
+)
+
+
+def survey(checkout: Path, wanted_job: str | None = None) -> tuple[Recipe, dict[str, Any]]:
+    jobs, unread = read_jobs(checkout)
+    recipe = _named(jobs, wanted_job, checkout) if wanted_job else _best(jobs, checkout)
+    recipe.notes[:0] = unread
+    is_outside = recipe.directory.startswith(("/", "..")) or not (checkout / recipe.directory).is_dir()
+    if recipe.ecosystem is None or is_outside or not installs.ecosystems(Folder(checkout, recipe.directory)):
+        recipe.directory = installs.project_directory(checkout)
+    folder = Folder(checkout, recipe.directory)
+    command = plain_command(recipe, folder)
+    installs.complete(recipe, folder, command)
+    settings: dict[str, dict[str, Any]] = {
+        "test": {"command": command, "directory": "" if recipe.directory == "." else recipe.directory},
+        "sandbox": {"env": _variables(recipe), "ports": _ports(recipe)},
+    }
+    recipe.env = {name: value for name, value in recipe.env.items() if not MIRACLES_OWN.fullmatch(name)}
+    sections = {name: {key: value for key, value in keys.items() if value} for name, keys in settings.items()}
+    return recipe, {name: keys for name, keys in sections.items() if keys}
+
+
+def _named(jobs: list[CiJob], wanted: str, checkout: Path) -> Recipe:
+    name = wanted.removeprefix(f"{WORKFLOWS}/").lower()
+    fitting = [ci for ci in jobs if name in (str(ci).lower(), ci.file.lower(), ci.key.lower())]
+    if recipes := _ranked(fitting, checkout):
+        return recipes[0]
+    known = ", ".join(dict.fromkeys(map(str, jobs))) or "none"
+    raise SetupError(
+        f"No job that Miracle can follow on Linux is called `{wanted}`. The jobs in {WORKFLOWS} are: {known}."
+    )
+
+
+def _best(jobs: list[CiJob], checkout: Path) -> Recipe:
+    # A job with an `environment` deploys, and may test only the thing that it deployed.
+    recipes = _ranked([ci for ci in jobs if not ci.job.environment], checkout)
+    return recipes[0] if recipes and recipes[0].ecosystem is not None else Recipe()
+
+
+def _ranked(jobs: list[CiJob], checkout: Path) -> list[Recipe]:
+    at_the_top = installs.ecosystems(Folder(checkout))
+
+    def merit(ci: CiJob, recipe: Recipe) -> tuple[bool, ...]:
+        ecosystem = (recipe.ecosystem or "").partition(" ")[0]
+        return (
+            recipe.ecosystem is not None,
+            ci.checks_changes,
+            not _SIDE_JOB.search(ci.key),
+            not _SIDE_JOB.search(ci.file),
+            not ecosystem or (ecosystem in at_the_top and recipe.directory == "."),
+            "test" in ci.key.lower(),
+            not ci.job.container,
+            bool(ci.caller),
+        )
+
+    followed = [(merit(ci, recipe), recipe) for ci in jobs if (recipe := follow(ci, checkout))]
+    return [recipe for _, recipe in sorted(followed, key=lambda pair: pair[0], reverse=True)]
+
+
+def _variables(recipe: Recipe) -> list[str]:
+    """With their values, so that a run on the user's own machine has them too."""
+    entries = {name: name if "${{" in value else f"{name}={value}" for name, value in recipe.env.items()}
+    entries |= {name: name for name in scripts.exported(recipe.script)}
+    unfit = {name for name, entry in entries.items() if name == entry and MIRACLES_OWN.fullmatch(name)}
+    return [entry for name, entry in entries.items() if name not in {"PATH", "HOME", *unfit}]
+
+
+def _ports(recipe: Recipe) -> list[int]:
+    ports = [pair.partition(":")[0] for service in recipe.services.values() for pair in service.get("ports", ())]
+    # A step may start a server too: by an action, by Docker, or from the runner's own packages.
+    lines = [*(step.get("uses", "") for step in recipe.steps), *recipe.script.replace("\\\n", " ").splitlines()]
+    starters = "\n".join(filter(_STARTS_A_SERVER.search, lines)).lower()
+    if starters:
+        named = ["".join(found) for found in _LOCAL_PORT.findall("\n".join([*recipe.env.values(), starters]))]
+        ports += named or [port for name, port in USUAL_PORTS.items() if name in starters]
+    return sorted({int(port) for port in ports if 0 < int(port) < 2**16})

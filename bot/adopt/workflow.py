@@ -1,0 +1,72 @@
+"""Fills a shipped workflow in. Its triggers, permissions and comments stay as they are."""
+
+import json
+import re
+import textwrap
+from typing import Any
+
+import yaml
+
+from bot.adopt.recipe import PINS, Recipe
+from bot.rendering import render, template_path
+
+PLACEHOLDER = "OWNER/miracle@v1"
+_SET_UP_HERE = re.compile(r"^ {6}# Set the project up here.*\n(?: {6}#.*\n)*", re.MULTILINE)
+_JOB_START = re.compile(r"^(?= {2}[\w-]+:\n)", re.MULTILINE)
+
+
+def write_workflow(recipe: Recipe, *, one_job: bool, action: str, label: str) -> str:
+    text = template_path(f"workflows/miracle{'' if one_job else '-two-jobs'}.yml").read_text("utf-8")
+    text = text[text.index("\nname:") :].replace(PLACEHOLDER, action)
+    quoted_label = label.replace("'", "''")
+    text = text.replace("label.name == 'miracle'", f"label.name == '{quoted_label}'")
+    if recipe.watched:
+        # GitHub reads these names as patterns.
+        name = json.dumps(re.sub(r"[*?+\[\]!]", r"\\\g<0>", recipe.watched), ensure_ascii=False)
+        text = re.sub(r"(?m)^( +workflows: )\[.*", lambda line: f"{line[1]}[{name}]", text)
+    jobs = (_filled(part, recipe) if _SET_UP_HERE.search(part) else part for part in _JOB_START.split(text))
+    return render("init/heading.txt", source=recipe.source, one_job=one_job) + "".join(jobs)
+
+
+def write_settings(settings: dict[str, Any], action: str) -> str:
+    repository, _, ref = action.partition("@")
+    schema = "" if action == PLACEHOLDER else f"{repository}/{ref}"
+    return render("init/settings.txt", schema=schema, settings=as_yaml(settings)) + "\n"
+
+
+def as_yaml(value: object, indent: int = 0) -> str:
+    text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000) if value else ""
+    return textwrap.indent(text, " " * indent)
+
+
+def _filled(job: str, recipe: Recipe) -> str:
+    around = {key: value for key, value in (("env", recipe.env), ("services", recipe.services)) if value}
+    steps = "\n".join(_annotated(as_yaml([step], 6)) for step in recipe.steps)
+    options = {key: yaml.safe_load(value) for key, value in recipe.checkout.items() if value.isalnum()}
+    job = job.replace("runs-on: ubuntu-latest", f"runs-on: {recipe.runner}")
+    job = re.sub(r"(?m)^ {10}persist-credentials:.*\n", lambda line: line[0] + as_yaml(options, 10), job, count=1)
+    job = job.replace("\n    steps:\n", f"\n{_annotated(as_yaml(around, 4))}    steps:\n", 1)
+    return _SET_UP_HERE.sub(lambda comment: steps or comment[0], job, count=1)
+
+
+def _annotated(text: str) -> str:
+    """What CI left unpinned stays so: pinning it would take the network."""
+    for commit, release in PINS.values():
+        text = text.replace(f"@{commit}\n", f"@{commit} # {release}\n")
+    text = re.sub(r"(?m)^ {6}[- ] uses: \S+@(?![\da-f]{40})\S+$", r"\g<0> # zizmor: ignore[unpinned-uses]", text)
+    return re.sub(r"(?m)^ {8}image: [^@\s]+$", r"\g<0> # zizmor: ignore[unpinned-images]", text)
+
+
+class _Dumper(yaml.SafeDumper):
+    """As people write workflows: lists indented, scripts as blocks, no anchors."""
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        if "\n" in value:
+            return super().represent_scalar(tag, re.sub(r"(?m) +$", "", value), "|")
+        return super().represent_scalar(tag, value, style)

@@ -1,0 +1,88 @@
+"""`miracle init`."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from bot.adopt.ci import WORKFLOW_PATH
+from bot.adopt.folder import MAX_BYTES
+from bot.adopt.hosting import action_name, is_private
+from bot.adopt.survey import survey
+from bot.adopt.workflow import PLACEHOLDER, as_yaml, write_settings, write_workflow
+from bot.cli.terminal import Terminal
+from bot.errors import SetupError
+from bot.rendering import render
+from bot.settings import Settings
+from bot.settings_file import SETTINGS_PATH, parse_settings
+from bot.workspace import find_checkout, read_inside, write_inside
+
+
+def init(options: Namespace) -> int:
+    checkout, terminal = find_checkout(options.repo or Path.cwd()), Terminal()
+    action = action_name(options.action)
+    current = parse_settings(read_inside(checkout, SETTINGS_PATH, MAX_BYTES), SETTINGS_PATH)
+    recipe, settings = survey(checkout, options.job)
+    _add_flags(settings, options)
+    private = is_private(checkout, os.environ) if options.private is None else options.private
+    files = {WORKFLOW_PATH: write_workflow(recipe, one_job=bool(private), action=action, label=current.triggers.label)}
+    # The settings are the user's own work, so not even --force replaces them.
+    has_settings = any(os.path.lexists(checkout / name) for name in (SETTINGS_PATH, ".github/miracle.yaml"))
+    if settings and not has_settings:
+        files[SETTINGS_PATH] = write_settings(settings, action)
+    if options.dry_run:
+        terminal.say("\n".join(f"--- # {path}\n{text}" for path, text in files.items()))
+    else:
+        _write(checkout, files, options.force)
+    advice = render(
+        "init/next_steps.txt",
+        files=list(files),
+        written=not options.dry_run,
+        recipe=recipe,
+        private=private,
+        needs_owner=action == PLACEHOLDER,
+        label=current.triggers.label,
+        to_add=as_yaml(_lacking(settings, current), 4) if has_settings else "",
+    )
+    terminal.say(advice)
+    return 0
+
+
+def _add_flags(settings: dict[str, Any], options: Namespace) -> None:
+    flags = {
+        ("model", "name"): options.model,
+        ("test", "command"): options.test_command,
+        ("sandbox", "kind"): options.sandbox,
+        ("budget", "requests"): options.max_requests,
+    }
+    for (section, key), value in flags.items():
+        if value:
+            settings.setdefault(section, {})[key] = value
+
+
+def _write(checkout: Path, files: dict[str, str], force: bool) -> None:
+    for path in (WORKFLOW_PATH, WORKFLOW_PATH.replace(".yml", ".yaml")):
+        is_same = (read_inside(checkout, path, MAX_BYTES) or b"").splitlines() == files[
+            WORKFLOW_PATH
+        ].encode().splitlines()
+        if os.path.lexists(checkout / path) and not (path == WORKFLOW_PATH and (force or is_same)):
+            remedy = "Pass --force to replace it" if path == WORKFLOW_PATH else "Remove it and run this again"
+            raise SetupError(
+                f"{path} is there already, so nothing was written. {remedy}, or --dry-run to see the new one."
+            )
+    for path, text in files.items():
+        write_inside(checkout, path, text.encode())
+
+
+def _lacking(settings: dict[str, Any], current: Settings) -> dict[str, Any]:
+    """What the user's file leaves at its default, or out of a list."""
+    lacking: dict[str, Any] = {}
+    for name, keys in settings.items():
+        section = getattr(current, name)
+        for key, value in keys.items():
+            if isinstance(value, list):
+                listed = {str(item).partition("=")[0] for item in getattr(section, key)}
+                value = [item for item in value if str(item).partition("=")[0] not in listed]
+            if value and (isinstance(value, list) or key not in section.model_fields_set):
+                lacking.setdefault(name, {})[key] = value
+    return lacking
