@@ -13,10 +13,13 @@ ARG PIP_FIND_LINKS
 ARG PIP_NO_INDEX
 
 # Miracle's environment is never on PATH, so the project keeps the image's own Python.
-COPY requirements.txt /opt/miracle/requirements.txt
+# EXTRAS may name `mcp` and `postgres`, with a space between.
+ARG EXTRAS
+COPY requirements*.txt /opt/miracle/
 RUN python3 -m venv /opt/miracle \
     && /opt/miracle/bin/pip install --quiet --no-cache-dir --disable-pip-version-check \
-        --require-hashes --no-deps --only-binary :all: --requirement /opt/miracle/requirements.txt
+        --require-hashes --no-deps --only-binary :all: --requirement /opt/miracle/requirements.txt \
+        $(for extra in $EXTRAS; do echo "--requirement /opt/miracle/requirements-$extra.txt"; done)
 
 # A copy needs no build tools, which would be downloaded unpinned.
 COPY bot /opt/miracle/src/bot

@@ -2,6 +2,8 @@ PYTHON ?= python3
 UV ?= uv
 PYTEST_FLAGS ?= -n auto
 BIN := .venv/bin
+EXTRAS := mcp postgres
+PINNED := requirements.txt $(EXTRAS:%=requirements-%.txt)
 WORKFLOWS := $(wildcard .github/workflows/*.yml templates/workflows/*.yml)
 # `.ci/run` puts the programs that it installs here. Sandboxed tests need the path to be absolute.
 export PATH := $(PATH):$(CURDIR)/.tools/programs/bin
@@ -38,6 +40,7 @@ schema: .venv/.dev
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --require-hashes --no-deps -r requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
+	$(BIN)/python -m compileall -q bot
 	touch $@
 
 .venv/.dev: .venv/.runtime requirements-dev.txt
@@ -60,12 +63,14 @@ SAMPLE_PYTHON = $(shell [ "$$(/usr/bin/python3 $(RELEASE))" = "$$($(BIN)/python 
 	touch $@
 
 # For each Python that installs from them: the test image's, and the two that the action may pick.
+# setuptools lets the tests build Miracle's own wheel offline.
 VERSION := -c 'import sys; print("%d.%d" % max(sys.version_info[:2], (3, 11)))'
-.tools/wheels/.done: requirements.txt | .venv/.runtime
+.tools/wheels/.done: $(PINNED) | .venv/.runtime
 	for version in $$({ echo 3.11; $(BIN)/python $(VERSION); /usr/bin/python3 $(VERSION); } 2>/dev/null | sort -u); do \
 	  $(BIN)/pip download --quiet --require-hashes --no-deps --only-binary :all: --python-version $$version \
-	    -r requirements.txt -d $(@D) || exit; \
+	    $(PINNED:%=-r %) -d $(@D) || exit; \
 	done
+	$(BIN)/pip download --quiet --no-deps --only-binary :all: 'setuptools>=77' -d $(@D)
 	touch $@
 
 .tools/node/.done: tests/support/node/package.json
@@ -74,15 +79,20 @@ VERSION := -c 'import sys; print("%d.%d" % max(sys.version_info[:2], (3, 11)))'
 	npm install --no-package-lock --no-audit --no-fund --loglevel error --prefix $(@D)
 	touch $@
 
-.tools/github-openapi.json: tests/support/github_spec.py | .venv/.dev
+.tools/github-openapi.json: tests/support/github_spec.py | .venv/.runtime
 	$(BIN)/python -m tests.support.github_spec
 	touch $@
 
 # After a change to the dependencies in pyproject.toml. LOCK_FLAGS=--upgrade takes newer releases.
+# An extra's file holds only what it adds to requirements.txt.
 LOCK := $(UV) pip compile --quiet pyproject.toml --universal --python-version 3.11 --custom-compile-command "make lock"
 lock:
 	$(LOCK) $(LOCK_FLAGS) --generate-hashes --only-binary :all: -o requirements.txt
-	$(LOCK) $(LOCK_FLAGS) --extra dev -c requirements.txt --no-annotate -o requirements-dev.txt
+	for extra in $(EXTRAS); do \
+	  $(LOCK) $(LOCK_FLAGS) --generate-hashes --only-binary :all: --extra $$extra -c requirements.txt \
+	    $$(sed -n 's/^\([^ ]*\)==.*/--no-emit-package \1/p' requirements.txt) -o requirements-$$extra.txt || exit; \
+	done
+	$(LOCK) $(LOCK_FLAGS) --all-extras $(PINNED:%=-c %) --no-annotate -o requirements-dev.txt
 
 clean:
 	rm -rf .venv .tools build dist *.egg-info .coverage .coverage.* .*_cache .hypothesis

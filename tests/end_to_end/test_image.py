@@ -7,7 +7,6 @@ import threading
 import uuid
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
@@ -15,13 +14,11 @@ from tests.support.docker import require_image
 from tests.support.github import GitHub
 from tests.support.github_events import API_KEY, Job, labelled, runner_variables
 from tests.support.model import call, honest_fix
-from tests.support.programs import require
+from tests.support.programs import ROOT, require, require_wheels
 from tests.support.projects import CALC, FIXED, ISSUE
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
-WHEELS = ROOT / ".tools/wheels"
 # Taken from the manual, so that it cannot drift from what works.
 OPTIONS = list(dict.fromkeys(re.findall(r"--security-opt (\w+=\w+)", (ROOT / "docs/container.md").read_text())))
 
@@ -42,13 +39,12 @@ def docker(*arguments, **variables):
 def image():
     base = require_image()
     require("docker")
-    if not WHEELS.is_dir():
-        pytest.skip("needs .tools/wheels, which `make tools` downloads")
+    files = partial(QuietFiles, directory=require_wheels())
     tag = f"miracle-test:{uuid.uuid4().hex}"
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietFiles, directory=WHEELS)) as wheels:
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as wheels:
         threading.Thread(target=wheels.serve_forever, daemon=True).start()
         arguments = [f"BASE_IMAGE={base}", "PIP_NO_INDEX=1", f"PIP_FIND_LINKS=http://127.0.0.1:{wheels.server_port}/"]
-        options = [f"--build-arg={argument}" for argument in arguments]
+        options = [f"--build-arg={argument}" for argument in [*arguments, "EXTRAS=mcp postgres"]]
         built = docker("build", "--network=host", "--force-rm", f"--tag={tag}", *options, ROOT, DOCKER_BUILDKIT="0")
         wheels.shutdown()
     assert built.returncode == 0, built.stdout
@@ -74,6 +70,9 @@ def handle_in_container(image, github, model, folder, options):
 
 
 def test_the_image_opens_a_proven_pull_request_and_never_runs_without_its_sandbox(image, model, tmp_path):
+    extras = docker("run", "--rm", "--entrypoint=/opt/miracle/bin/python", image, "-c", "import mcp.server, psycopg")
+    assert extras.returncode == 0, extras.stdout
+
     with GitHub(tmp_path, CALC) as github:
         github.add_issue(*ISSUE.split("\n\n"))
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-TOOLS = Path(__file__).resolve().parents[2] / ".tools"
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / ".tools"
 # The environment that the sample projects find on PATH: pip and pytest, with no plugin. `make tools` builds it.
 SAMPLE_PYTHON = TOOLS / "python" if (TOOLS / "python/.done").exists() else Path(sys.prefix)
 # For `sandbox.env`. The sample programs run once, for milliseconds, so tuning them for a long life is waste.
@@ -22,6 +23,13 @@ def require(*programs):
     for program in programs:
         if not shutil.which(program):
             pytest.skip(f"the program `{program}` is not installed")
+
+
+def require_wheels():
+    """The folder from which pip can install Miracle's dependencies offline."""
+    if not (TOOLS / "wheels/.done").exists():
+        pytest.skip("needs .tools/wheels, which `make tools` downloads")
+    return TOOLS / "wheels"
 
 
 def path_with(*folders):
