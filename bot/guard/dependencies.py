@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from bot.guard.assessment import Concern, Risk
 from bot.guard.edits import Edit
-from bot.guard.manifests import Dependency, dependencies, is_manifest, normal_name
+from bot.guard.manifests import STARTER_TOOLS, Dependency, dependencies, is_manifest, normal_name
 from bot.settings import GuardrailSettings
 from bot.workspace import Tree, Workspace
 
@@ -24,7 +24,7 @@ def new_dependencies(
             continue
         gained = declared - (dependencies(edit.path, edit.old) or set())
         added.update({each: edit.path for each in gained if not _is_allowed(each, settings)})
-    known = _declared_anywhere(workspace, base) if added else set()
+    known = (_declared_anywhere(workspace, base) or STARTER_TOOLS) if added else set()
     for dependency in sorted(added.keys() - known):
         message = f"Add the {dependency.ecosystem} dependency {dependency} to {added[dependency]}"
         yield Concern(Risk.HIGH, "new_dependency", message, kind="dependency", subject=repr(dependency))

@@ -25,6 +25,10 @@ class Dependency:
 
 Declared = Iterator[tuple[str, str]]  # Name and source.
 INDEX = "packages"  # Stands for a name where a whole registry is added.
+# What any first manifest names, whatever the project does.
+STARTER_TOOLS = frozenset(
+    Dependency("Python", name) for name in ("setuptools", "wheel", "hatchling", "flit-core", "poetry-core", "pytest")
+)
 
 
 def is_manifest(path: str) -> bool:

@@ -1,5 +1,6 @@
 """The risk of a patch."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from bot.workspace import Patch, Workspace
 from bot.workspace.patch import LINK, SUBMODULE
 
 MEGABYTE = 1024 * 1024
+_CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) \S", re.MULTILINE)
 
 
 def assess_patch(workspace: Workspace, patch: Patch, settings: GuardrailSettings, secrets: Secrets) -> Assessment:
@@ -29,7 +31,7 @@ def _concerns(workspace: Workspace, patch: Patch, settings: GuardrailSettings, s
     if refusals := list(_oversized(patch, settings)):
         return refusals
     edits = _edits(workspace, patch)
-    if refusals := [*_forbidden_changes(patch, edits, settings), *_leaks(patch, edits, secrets)]:
+    if refusals := [*_forbidden_changes(patch, edits, settings), *_leaks(patch, edits, secrets), *_conflicts(edits)]:
         return refusals
     return [
         *new_dependencies(workspace, patch.base, edits, settings),
@@ -73,6 +75,14 @@ def _forbidden_changes(patch: Patch, edits: Sequence[Edit], settings: GuardrailS
         if len(content) > settings.max_file_mb * MEGABYTE:
             excess = f"is larger than the {settings.max_file_mb:g} MB that `guardrails.max_file_mb` allows"
             yield _refusal("file_too_large", path, f"{path} {excess}. Leave it out, or raise the limit.")
+
+
+def _conflicts(edits: Sequence[Edit]) -> Iterator[Concern]:
+    """No test notices markers in a changelog. A file that is new, or had some before, may show them on purpose."""
+    for edit in edits:
+        if edit.old and (marker := _CONFLICT_MARKER.search(edit.new)) and not _CONFLICT_MARKER.search(edit.old):
+            line = edit.new.count(b"\n", 0, marker.start()) + 1
+            yield _refusal("conflict_markers", edit.path, f"{edit.path}:{line} has a conflict marker. Resolve it.")
 
 
 def _leaks(patch: Patch, edits: Sequence[Edit], secrets: Secrets) -> Iterator[Concern]:

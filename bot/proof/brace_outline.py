@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bot.proof.brace_steps import StepReader, declared_names, is_function_body
+from bot.proof.brace_steps import StepReader, declared_names, is_function_body, is_promise_chain
 from bot.proof.outline import LOOSE_CODE, Guard, Guards, Outline, Unit
 from bot.proof.tokens import Language, Token, Tokens, flat, split_at, statements, tokenize
 
@@ -164,5 +164,7 @@ def _callback(arguments: Sequence[list[Token]]) -> Tokens:
         if is_function_body(argument, len(argument) - 1):
             return argument[-1].inside
         if "=>" in (words := [token.text for token in argument]):
-            return argument[words.index("=>") + 1 :]
+            arrow, *value = argument[words.index("=>") :]
+            is_returned = is_promise_chain(value) and value[0].text != "await"
+            return [replace(arrow, kind="word", text="return"), *value] if is_returned else value
     return arguments[-1] if arguments else []

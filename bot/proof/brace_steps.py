@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 
-from bot.proof.outline import Guard, Guards, Step, StepKind, lasting, shortened, unindented
+from bot.proof.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened, unindented
 from bot.proof.tokens import Language, Token, Tokens, flat, split_at, statements
 
 _LOOPS = frozenset({"for", "while", "loop", "do"})
@@ -13,9 +14,17 @@ _CHECK = re.compile(r"(await |return )*(\w+\.)?(_?(assert|expect|check|verify|re
 _FAIL = re.compile(r"\w+\.(Error|Fatal|Fail)(f|Now)?\((?!\)\W)|(assert\.|Assertions\.)?fail\(|panic!|throw ")
 _SKIP = re.compile(r"(return )?(\w+\.(Skip(f|Now)?|skip|todo)\(|(Assum\w+\.)?assume\w+\()")
 _MOCK = re.compile(r"(jest|vi)\.(mock|doMock)\(.\.|(jest|vi)\.spyOn\(.*\)\.mock|(t\.)?mock\.method\(|sinon\.stub\(")
-_IDLE = re.compile(
-    r"console\.|\w+\.(Logf?|Helper|Parallel|plan|assertions)\(|e?print(ln)?!|dbg!|System\.(out|err)\.|fmt\.Print|use "
-)
+_IDLE = re.compile(r"console\.|\w+\.(Logf?|Helper|Parallel)\(|e?print(ln)?!|dbg!|System\.(out|err)\.|fmt\.Print|use ")
+_COUNTS_CHECKS = re.compile(r"\w+\.(plan|assertions|hasAssertions)\(")
+# Statements that guard all that follows them.
+_GUARDS = {
+    Guard("skip", "skip"): _SKIP,
+    Guard("wrapper", "retries"): re.compile(r"jest\.retryTimes\(|this\.retries\("),
+    Guard("condition", "an assumption"): re.compile(r"fc\.pre\(|prop_assume!"),
+    Guard("catch", "recover"): re.compile(r"defer func\(\)\{(?!.*\.(Error|Fatal|Fail)|.*panic\().*recover\(\)", re.S),
+}
+_HIDDEN_EXIT = re.compile(r"(switch|select|match|let\b[^{]*\b(else|match))\b.*\b(return|continue)\b", re.DOTALL)
+_PASSES_ON = re.compile(r"\b(throw|done|fail|reject|expect|assert)")
 _SUBTEST = re.compile(r"(await )?t\.(Run|test)\(")
 # Assertions that demand more with one more argument, by how many they need.
 _THROWS = {"toThrow": 0, "toThrowError": 0, "throw": 0, "throws": 1, "rejects": 1}
@@ -38,10 +47,12 @@ class StepReader:
         self._header = ""
 
     def block(self, tokens: Tokens, *guards: Guard, is_loop: bool = False) -> None:
-        outer = self.guards
+        outer, first = self.guards, len(self.steps)
         self.guards = inner = outer | set(guards)
         for statement in statements(tokens, self._language):
             self.statement(statement)
+        if is_loop:
+            self.steps[first:] = cut_short(self.steps[first:], self.guards - inner)
         self.guards = outer | lasting(self.guards - inner, guards, is_loop)
 
     def statement(self, tokens: Tokens) -> None:
@@ -50,8 +61,10 @@ class StepReader:
             self._branches(tokens)
         elif tokens[0].text == "{" and len(tokens) == 1:
             self.block(tokens[0].inside)
-        elif _SKIP.match(code) or _MOCK.match(code):
-            self.guards |= {Guard("skip", "skip") if _SKIP.match(code) else Guard("mock", code)}
+        elif guard := _guard_in(code):
+            self.guards |= {guard}
+        elif _COUNTS_CHECKS.match(code):
+            self._add("check", tokens, "counts its checks")
         elif _SUBTEST.match(code) and tokens[-1].inside and tokens[-1].inside[-1].text == "{":
             self._aside(tokens[-1].inside[-1].inside)
         elif _IDLE.match(code):
@@ -62,8 +75,12 @@ class StepReader:
             text = self._text(_without_message(tokens, self._language))
             looser = _STRICTER.sub(lambda word: _LOOSER[word[0]], text)
             self._add("check", tokens, text, implies=(looser, *map(self._text, _with_any_error(tokens))))
+        elif self._language == "js" and is_promise_chain(tokens):
+            self._promise(tokens)
         else:
             self._plain(tokens)
+            if _HIDDEN_EXIT.match(code) and not _FAIL.search(code):
+                self.guards |= {Guard("condition", "an arm that leaves")}
         has_failed = any(step.text == "fail" and step.guards == self.guards for step in self.steps[-1:])
         if tokens[0].text in ("return", "break", "continue") and not has_failed:
             self.guards |= {Guard("exit", tokens[0].text)}
@@ -83,6 +100,16 @@ class StepReader:
         """A function's body, whose early exits do not reach the code after it."""
         outer = self.guards
         self.block(tokens, *guards)
+        self.guards = outer
+
+    def _promise(self, tokens: Tokens) -> None:
+        """Its checks count only if the test waits for them, and no `catch` drops their failure."""
+        outer = self.guards
+        if tokens[0].text not in ("await", "return"):
+            self.guards |= {Guard("wrapper", "a promise that nothing waits for")}
+        if any(name.text == "catch" and not _PASSES_ON.search(flat([call])) for name, call in pairwise(tokens)):
+            self.guards |= {Guard("catch", "promise")}
+        self.value(tokens[1:] if tokens[0].text in ("await", "return") else tokens, shared=True)
         self.guards = outer
 
     def _plain(self, tokens: Tokens) -> None:
@@ -110,7 +137,9 @@ class StepReader:
             return
         shared = not declares and not self._local.issuperset(names)
         acts = shared or any(token.kind == "group" for token in right)
+        first = len(self.steps)
         text = self.value(right, shared=shared) if acts else shortened(self._text(right))
+        self.steps[first:] = in_table(self.steps[first:], ", ".join(names))
         self._names |= {name: text if len(names) == 1 else f"{text}#{index}" for index, name in enumerate(names)}
         self._local.update(names if declares else ())
 
@@ -120,7 +149,7 @@ class StepReader:
             if not clauses or (token.text in ("else", "catch", "finally") and token.kind == "word"):
                 clauses.append([])
             clauses[-1].append(token)
-        swallows = any(c[0].text == "catch" and not _FAIL.search(flat(c[-1].inside)) for c in clauses)
+        swallows = any(_drops_failure(clause, self._language) for clause in clauses)
         conditions = ""
         for clause in clauses:
             header, body = _header_and_body(clause)
@@ -211,6 +240,31 @@ def declared_names(left: Tokens, language: Language) -> list[str]:
     parts = [inner for token in untyped for inner in (token.inside or [token])]
     names = [token.text for token in parts if token.kind == "word" and token.text not in _DECLARATIONS]
     return names if language != "go" or "," in [token.text for token in left] else names[:1]
+
+
+def _guard_in(code: str) -> Guard | None:
+    if _MOCK.match(code):
+        return Guard("mock", code)
+    return next((guard for guard, pattern in _GUARDS.items() if pattern.match(code)), None)
+
+
+def is_promise_chain(tokens: Tokens) -> bool:
+    words = [token.text for token in tokens]
+    return "=" not in words and not {(".", "then"), (".", "catch")}.isdisjoint(pairwise(words))
+
+
+def _drops_failure(clause: Tokens, language: Language) -> bool:
+    """A `catch` that need not fail, or a `finally` that leaves."""
+    body = list(statements(clause[-1].inside, language))
+    leaves = any(_leaves(statement) for statement in body)
+    if clause[0].text == "catch":
+        return leaves or not any(_FAIL.match(flat(statement)) for statement in body)
+    return clause[0].text == "finally" and leaves
+
+
+def _leaves(statement: Tokens) -> bool:
+    is_branch = statement[0].text in ("if", "{")
+    return statement[0].text in ("return", "break", "continue") or (is_branch and "return" in flat(statement))
 
 
 def _header_and_body(clause: Tokens) -> tuple[Tokens, Tokens]:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Collection
 
 from bot.errors import SetupError
+from bot.proof.first_tests import is_empty
 from bot.sandbox.protocol import Sandbox
 from bot.settings import Settings
 from bot.site import Site
@@ -33,7 +34,7 @@ class Builds:
         self._base, self._report, self._without = base, report, without
         self._lock = threading.Lock()
         self._builds_source = bool(_BUILDS.search(settings.setup or ""))
-        self.pristine = self._build(base)
+        self.pristine = self._build_base()
         self._built: dict[Tree, Environment] = {}
 
     def inputs_changed(self, tree: Tree, runner: SuiteRunner) -> list[str]:
@@ -60,6 +61,15 @@ class Builds:
         """For a `setup` that turns out to install a copy of the source. False if there is no `setup` to run."""
         self._builds_source = bool(self._settings.setup)
         return self._builds_source
+
+    def _build_base(self) -> Environment:
+        try:
+            return self._build(self._base)
+        except SetupError:
+            if not is_empty(self._workspace.paths(self._base)):
+                raise
+        self.build_every_tree()  # There is nothing to install yet.
+        return self._workspace.environment(self._base, without=self._without)
 
     def _build(self, tree: Tree) -> Environment:
         return self._workspace.environment(tree, self._setup if self._settings.setup else None, without=self._without)

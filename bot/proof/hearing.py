@@ -8,6 +8,7 @@ from bot.evidence import Finding, Judgement, RunSummary, Verdict
 from bot.proof.affected import affected_tests
 from bot.proof.bench import Bench, Files, summarise
 from bot.proof.confirm import REPEATS, Confirmation
+from bot.proof.first_tests import installs_nothing
 from bot.proof.ids import aligned, lookalikes, renamed
 from bot.proof.judge import judge
 from bot.proof.lists import entries, flaky_tests
@@ -112,6 +113,7 @@ class Hearing:
             return [Finding(rule="stale_environment", path=path, message=message)]
         if self._bench.settings.setup:
             return []
+        harmless = () if self._base.cases else [edit.path for edit in self._split.sources if installs_nothing(edit)]
         return [
             Finding(
                 rule="stale_environment",
@@ -120,6 +122,7 @@ class Hearing:
                 "Put the command that does so in the `setup` setting.",
             )
             for path in self._bench.builds.inputs_changed(self._trees["after"], self._bench.runner)
+            if path not in harmless
         ]
 
     def _match_ids(self, evidence: Evidence, moves: dict[str, Case]) -> Evidence:
@@ -186,6 +189,8 @@ class Hearing:
             *(edit.path for edit in (*self._split.sources, *self._split.tests)),
         ]
         found = [confirmation.forgery(next(iter(suspects), "")), *self._reading.hollow_evidence(fixed)]
+        if not evidence.base.cases and all(evidence.before.state(test) != "failed" for test in fixed):
+            found += self._reading.placeholders(fixed)
         self._runs += confirmation.runs
         if tests := sorted(confirmation.order_dependent - flaky):
             self._notes.append(

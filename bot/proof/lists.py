@@ -48,7 +48,7 @@ def _fixed(evidence: Evidence, test: Case) -> Entry | None:
     if base == "cannot load" and before != "passed":
         return Entry("fixed", test, "base", base)
     # A test inside a function or module that the patch adds has nowhere to stand before it.
-    homeless = before == "absent" and test.file in evidence.touched.inline
+    homeless = before == "absent" and test.file in evidence.touched.inline and not evidence.before.run.problem
     if base == "absent" and (before == "cannot load" or homeless):
         return Entry("fixed", test, "before", "cannot load")
     return None

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,7 @@ _PLACEHOLDER = re.compile(r"%[a-z#]|\$\{[^}]*\}|\$[\w.]+")
 class Guard(NamedTuple):
     """Something that can keep a step from running, or its failure from counting."""
 
-    kind: Literal["skip", "exit", "condition", "catch", "mock", "wrapper"]
+    kind: Literal["skip", "exit", "condition", "catch", "mock", "wrapper", "loop"]
     text: str
 
 
@@ -31,6 +31,7 @@ class Step:
     guards: Guards = frozenset()
     implies: tuple[str, ...] = ()  # The weaker checks that this one makes too.
     shared: bool = False  # It may change something that other tests see.
+    table: str = ""  # The variable that a row is assigned to.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Unit:
     is_test: bool
     steps: tuple[Step, ...]
     source: str
+    accepting: frozenset[str] = frozenset()  # The tables that let more pass as they grow.
+    tries: int | None = None  # How many examples or repetitions it asks for.
 
     @cached_property
     def body(self) -> tuple[tuple[str, Guards], ...]:
@@ -96,6 +99,16 @@ def lasting(raised: Guards, conditions: Iterable[Guard], is_loop: bool) -> Guard
         for guard in raised
         if not (is_loop and guard.text.endswith(("break", "continue")))
     )
+
+
+def cut_short(body: Iterable[Step], raised: Guards) -> list[Step]:
+    """Leaving a loop keeps all its checks from the later items, even the checks that come first."""
+    cuts = {Guard("loop", guard.text) for guard in raised if guard.text.endswith(("break", "return"))}
+    return [replace(step, guards=step.guards | cuts) if step.kind == "check" else step for step in body]
+
+
+def in_table(steps: Iterable[Step], name: str) -> list[Step]:
+    return [replace(step, table=name) if step.kind == "row" else step for step in steps]
 
 
 def shortened(value: str) -> str:

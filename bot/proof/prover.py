@@ -1,24 +1,30 @@
 """The way in: one prover for one base, for as many patches as a task tries."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from bot.errors import SetupError
 from bot.evidence import Judgement
+from bot.guard.manifests import is_manifest
 from bot.proof.affected import affected_tests
 from bot.proof.bench import Bench, Files
 from bot.proof.builds import Builds
+from bot.proof.first_tests import is_empty, may_hold_tests, project_folder
 from bot.proof.hearing import Hearing, files_to_run_before
 from bot.proof.observed import NOT_RUN, Observed
-from bot.proof.sides import Role, Sides
-from bot.proof.split import split_patch
-from bot.proof.trial import Trial, compare_with_base
+from bot.proof.sides import Role, Sides, is_named_as_test
+from bot.proof.split import Split, split_patch
+from bot.proof.trial import Trial, compare_with_base, unloadable
 from bot.sandbox.protocol import Sandbox
 from bot.settings import Settings
 from bot.suites import Case, Selection, Status, detect_runner
-from bot.workspace import Tree, Workspace
+from bot.workspace import Environment, Tree, Workspace
 
 _SLOW_NEW_TEST_SECONDS = 10
+_LOCK_FILE = re.compile(r"[-.]lock(\.\w+)?$")
 
 
 class Prover:
@@ -40,28 +46,36 @@ class Prover:
         builds = Builds(workspace, sandbox, settings, base, report, without)
         self.environment = builds.pristine
         runner = detect_runner(workspace, base, settings.test, sandbox)
-        self._base_has_runner = runner.name != "none"
         self._bench = Bench(workspace, sandbox, settings, base, builds, runner, cache)
         self._sides = Sides(runner, settings.test, workspace.paths(base))
+        self.base_is_empty = is_empty(self._sides.paths)
+        self._skips_base = self.base_is_empty and not settings.test.command  # It is known to have no tests.
         self._seen: dict[str, Case] = {}
+
+    @property
+    def bench(self) -> Bench:
+        """For runs that are no part of a proof."""
+        return self._bench
+
+    def environment_for(self, tree: Tree) -> Environment:
+        """Raises `SetupError` if `setup` fails on this tree."""
+        return self._bench.builds.environment(tree, self._bench.runner)
 
     def describe(self) -> str:
         return self._bench.runner.describe()
 
     def start_base(self) -> None:
-        if self._base_has_runner and self._settings.test.scope == "all":
+        if not self._skips_base and self._settings.test.scope == "all":
             self._bench.start(self._base)
 
     def check_command(self, seconds: float) -> None:
         """Wait briefly for the base run, and raise `SetupError` if the test command cannot start."""
-        if self._base_has_runner and self._settings.test.scope == "all":
-            try:
+        if not self.base_is_empty and self._settings.test.scope == "all":
+            with suppress(TimeoutError):
                 _started(self._bench.start(self._base).result(seconds))
-            except TimeoutError:
-                return
 
     def is_test_side(self, path: str) -> bool:
-        return self._sides.role(path) is not Role.SOURCE
+        return self._sides.role(path) is not Role.SOURCE or (not self._sides.tests and is_named_as_test(path))
 
     def try_tests(self, tree: Tree, select: Sequence[str] = ()) -> Trial:
         """The given files, folders or tests; else those that the change can affect."""
@@ -85,57 +99,80 @@ class Prover:
     def reproduce(self, start: Tree, tree: Tree) -> Trial:
         """The test side of `start..tree`, without the source side."""
         self._adopt_runner(tree)
-        split = split_patch(self._workspace, self._sides, start, tree)
+        split = self._split(start, tree)
         files = files_to_run_before(self._workspace, self._sides, split)
-        if files is not None and not files:
-            whole = self._settings.test.scope == "all" and self._base_has_runner
-            observed = self._bench.start(start).result() if whole else NOT_RUN
-            return self._trial(observed, None) if whole else compare_with_base(observed, observed)
-        return self._trial(self._bench.start(split.trees["before"], files, self._bench.known_seconds()).result(), files)
+        if files == frozenset():
+            if self._settings.test.scope != "all":
+                return compare_with_base(NOT_RUN, NOT_RUN)
+            return self._trial(self._base_run(None) if start == self._base else self._bench.start(start).result(), None)
+        before = self._bench.start(split.trees["before"], files, self._bench.known_seconds()).result()
+        if self.base_is_empty and files and not before.cases:
+            return unloadable(files)
+        return self._trial(before, files)
 
     def prove(self, tree: Tree) -> Judgement:
         self._adopt_runner(tree)
         scope = self._affected(tree) if self._settings.test.scope == "affected" else None
         self._report("Running the tests with and without the patch")
-        if self._base_has_runner:
+        if not self._skips_base:
             self._bench.start(self._base, scope)
         after = self._bench.start(tree, scope)
         base = self._base_run(scope)
-        split = split_patch(self._workspace, self._sides, self._base, tree, base.hosts)
+        split = self._split(self._base, tree, base.hosts)
         hearing = Hearing(self._bench, self._sides, split, base, self._report)
         hearing.start()
         # Only the after run can tell that a new file with an unusual name holds tests.
         if hosts := (after.result().hosts - base.hosts) & {edit.path for edit in split.sources}:
-            split = split_patch(self._workspace, self._sides, self._base, tree, base.hosts | hosts)
+            split = self._split(self._base, tree, base.hosts | hosts)
             hearing = Hearing(self._bench, self._sides, split, base, self._report)
         return hearing.decide()
 
     def close(self) -> None:
         self._bench.close()
 
+    def _split(self, start: Tree, tree: Tree, hosts: Collection[str] = ()) -> Split:
+        """A first test that fails only for want of its manifest or its runner says nothing about the code."""
+        split = split_patch(self._workspace, self._sides, start, tree, hosts)
+        manifests = [edit for edit in split.sources if is_manifest(edit.path) or _LOCK_FILE.search(edit.path)]
+        if not manifests or not self._base_is_untested():
+            return split
+        installing = self._bench.builds.inputs_changed(tree, self._bench.runner)
+        paths = [e.path for e in manifests if e.path in installing or (e.old is None and is_manifest(e.path))]
+        before = self._workspace.graft(split.trees["before"], tree, paths)
+        return replace(split, trees=split.trees | {"before": before})
+
     def _adopt_runner(self, tree: Tree) -> None:
-        """A patch may bring a project its first tests."""
+        """A patch may bring a project its first tests, and with them another runner."""
         if self._sides.tests:
             return
-        runner = detect_runner(self._workspace, tree, self._settings.test, self._sandbox)
-        if self._base_has_runner:
-            if runner.name == self._bench.runner.name:
-                return
-            base = self._base_run(None)
-            if base.cases or base.run.problem:
-                return
-        self._base_has_runner = False
-        self._bench.change_runner(runner)
-        self._sides = Sides(runner, self._settings.test, self._sides.paths)
+        settings = self._settings.test
+        paths = self._workspace.paths(tree)
+        if self.base_is_empty and settings.directory == "." and not settings.command:
+            settings = settings.model_copy(update={"directory": project_folder(paths)})
+        old, new = self._bench.runner, detect_runner(self._workspace, tree, settings, self._sandbox)
+        is_same = old.describe() == new.describe() and all(old.collects(path) == new.collects(path) for path in paths)
+        if not is_same and self._base_is_untested():
+            self._bench.change_runner(new)
+            self._sides = Sides(new, settings, self._sides.paths)
+            self._skips_base = new.name != "none" and not self._sides.tests
+
+    def _base_is_untested(self) -> bool:
+        if self._sides.tests:
+            return False
+        if self._bench.runner.name == "none":
+            return not may_hold_tests(self._sides.paths)
+        base = self._base_run(None)
+        return not (base.cases or base.run.problem)
 
     def _affected(self, tree: Tree) -> Files:
         changed = [change.path for change in self._workspace.changes(self._base, tree)]
         return affected_tests(self._workspace, self._sides, tree, changed) if self._bench.runner.selects else None
 
     def _base_run(self, scope: Files) -> Observed:
-        if not self._base_has_runner:
+        base = None if self._skips_base else self._bench.start(self._base, scope).result()
+        if base is None or (self.base_is_empty and self._settings.test.command and not base.cases):
             return Observed(NOT_RUN.run, scope)
-        return _started(self._bench.start(self._base, scope).result())
+        return _started(base)
 
     def _trial(self, observed: Observed, files: Files) -> Trial:
         self._seen |= observed.cases

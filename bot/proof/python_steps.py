@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-from bot.proof.outline import Guard, Guards, Step, StepKind, lasting, shortened
+from bot.proof.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened
 from bot.proof.python_text import Names, as_assertion, canonical, checks_in, last_name
 
 _SKIPS = re.compile(r"skip(if|If|Unless|Test)?|SkipTest|xfail|expectedFailure")
@@ -33,6 +33,8 @@ class StepReader:
         self.names |= {name: f"arg:{name}" if name in required else f"optional:{name}" for name in arguments}
         for default in filter(None, [*node.args.defaults, *node.args.kw_defaults]):
             self._add("action", default)
+        if node.name.startswith("test") and _is_never_started(node):
+            self._guard(Guard("wrapper", "a coroutine or generator"))
         self.block(node.body)
 
     def decorators(self, decorators: Iterable[ast.expr]) -> None:
@@ -54,16 +56,20 @@ class StepReader:
                     self.value(table, "row")
             elif name in ("given", "example"):
                 self._add("row", node)
+            elif name == "filterwarnings" and "«error" in self._text(node):
+                self._add("check", node)
             elif _MOCKS.search(callee):
                 self._guard(Guard("mock", self._text(node)))
             elif name in ("flaky", "retry") or (callee.startswith("own:") and "." not in callee):
                 self._guard(Guard("wrapper", name))
 
     def block(self, statements: Iterable[ast.stmt], *guards: Guard, is_loop: bool = False) -> None:
-        outer = self.guards
+        outer, first = self.guards, len(self.steps)
         self.guards = inner = outer | set(guards)
         for statement in statements:
             self._statement(statement)
+        if is_loop:
+            self.steps[first:] = cut_short(self.steps[first:], self.guards - inner)
         self.guards = outer | lasting(self.guards - inner, guards, is_loop)
 
     def value(self, node: ast.expr, kind: StepKind = "action") -> str:
@@ -119,34 +125,42 @@ class StepReader:
                 self.block(node.body, Guard("condition", self._text(test)), is_loop=isinstance(node, ast.While))
                 self.block(node.orelse, Guard("condition", f"not {self._text(test)}"))
             case ast.For() | ast.AsyncFor():
-                items = self.value(node.iter, "row")
-                self._bind(node.target, f"each({items})")
-                is_empty = isinstance(node.iter, _TABLES) and not any(
-                    isinstance(n, ast.expr) for n in ast.iter_child_nodes(node.iter)
-                )
-                self.block(node.body, Guard("condition", "never" if is_empty else "loop"), is_loop=True)
-                self.block(node.orelse)
+                self._loop(node)
             case ast.With() | ast.AsyncWith():
                 self.block(node.body, *filter(None, map(self._enter, node.items)))
             case ast.Try() | ast.TryStar():
-                caught = [Guard("catch", self._text(h.type)) for h in node.handlers if not _raises_again(h)]
-                caught += [Guard("catch", "finally")] if _returns(node.finalbody) else []
-                self.block(node.body, *caught)
-                for handler in node.handlers:
-                    self._aside(handler.body, Guard("condition", "except"), only_checks=True)
-                self.block([*node.orelse, *node.finalbody])
+                self._try(node)
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 self.names[node.name] = f"local:{node.name}"
                 self._aside(node.body, Guard("wrapper", "a nested definition"))
             case _:
                 self._add("action", node)
 
-    def _aside(self, statements: list[ast.stmt], guard: Guard, only_checks: bool = False) -> None:
-        """Code whose early exits and variables do not reach the code after it."""
+    def _loop(self, node: ast.For | ast.AsyncFor) -> None:
+        self._bind(node.target, f"each({self.value(node.iter, 'row')})")
+        is_empty = isinstance(node.iter, _TABLES) and not any(
+            isinstance(part, ast.expr) for part in ast.iter_child_nodes(node.iter)
+        )
+        depth = sum(guard.text.startswith("loop") for guard in self.guards if guard.kind == "condition")
+        self.block(node.body, Guard("condition", "never" if is_empty else f"loop {depth}"), is_loop=True)
+        self.block(node.orelse, Guard("condition", "the loop ran out"))
+
+    def _try(self, node: ast.Try | ast.TryStar) -> None:
+        caught = [Guard("catch", self._text(handler.type)) for handler in node.handlers if not _raises_again(handler)]
+        caught += [Guard("catch", "finally")] if _leaves(node.finalbody) else []
+        self.block(node.body, *caught)
+        exits = [self._aside(handler.body, Guard("condition", "except"), only_checks=True) for handler in node.handlers]
+        self.block(node.orelse, *caught)
+        self.block(node.finalbody)
+        self.guards = self.guards.union(*exits)
+
+    def _aside(self, statements: list[ast.stmt], guard: Guard, only_checks: bool = False) -> Guards:
+        """Code whose variables do not reach the code after it. Returns its early exits."""
         reader = StepReader(self.names, self._lines, self._own_modules, self.guards)
         reader._local = set(self._local)
         reader.block(statements, guard)
         self.steps += [step for step in reader.steps if step.kind == "check" or not only_checks]
+        return reader.guards - self.guards
 
     def _expression(self, node: ast.expr) -> None:
         name = last_name(node)
@@ -170,7 +184,9 @@ class StepReader:
             self._add("action", node, shared=self._reaches_out(node.func) and not expects_error)
 
     def _assign(self, targets: list[ast.expr], value: ast.expr, node: ast.stmt) -> None:
+        first = len(self.steps)
         text = self.value(value) if isinstance(value, (*_TABLES, ast.Call)) else shortened(self._text(value))
+        self.steps[first:] = in_table(self.steps[first:], last_name(targets[0]))
         if isinstance(value, ast.Call) and _WRITES.fullmatch(last_name(value)) and self._reaches_out(value.func):
             self._add("action", value, shared=True)
         for target in targets:
@@ -265,12 +281,23 @@ def _depth_first(node: ast.AST) -> Iterable[ast.AST]:
         yield from _depth_first(child)
 
 
-def _returns(statements: Iterable[ast.stmt]) -> bool:
-    return any(isinstance(node, ast.Return) for statement in statements for node in ast.walk(statement))
+def _leaves(statements: Iterable[ast.stmt]) -> bool:
+    """Whether a block can be left in a way that drops the exception."""
+    nodes = [node for statement in statements for node in ast.walk(statement)]
+    has_loop = any(isinstance(node, ast.For | ast.While) for node in nodes)
+    return any(isinstance(node, ast.Return if has_loop else ast.Return | ast.Break | ast.Continue) for node in nodes)
+
+
+def _is_never_started(test: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """unittest passes a generator or a coroutine without running it. One that awaits is taken to have a runner."""
+    if any(isinstance(line, ast.Expr) and isinstance(line.value, ast.Yield | ast.YieldFrom) for line in test.body):
+        return True
+    awaits = any(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) for node in ast.walk(test))
+    return isinstance(test, ast.AsyncFunctionDef) and not awaits and not test.decorator_list
 
 
 def _raises_again(handler: ast.ExceptHandler) -> bool:
-    if _returns(handler.body):
+    if _leaves(handler.body):
         return False
     last = handler.body[-1]
     skips = isinstance(last, ast.Raise) and last.exc is not None and _SKIPS.fullmatch(last_name(last.exc))

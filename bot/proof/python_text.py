@@ -24,6 +24,7 @@ _COMPARISONS: dict[str, ast.cmpop] = {
     "assertGreaterEqual": ast.GtE(),
 }
 _UNSEEN_FIELDS = frozenset({"ctx", "kind", "type_comment", "annotation", "returns"})
+_TOLERANCES = frozenset({"abs", "rel", "atol", "rtol", "abs_tol", "rel_tol", "delta", "places", "decimal"})
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -104,9 +105,9 @@ def _implied(subject: ast.expr, expected: ast.expr, names: Names) -> list[str]:
 
 
 def _is_option(argument: str) -> bool:
-    return argument.rpartition("=")[2].removeprefix("Starred(").startswith("optional:") and not set(argument) & set(
-        ".,["
-    )
+    keyword, _, value = argument.rpartition("=")
+    is_passed_on = value.removeprefix("Starred(").startswith("optional:") and not set(argument) & set(".,[")
+    return is_passed_on and keyword not in _TOLERANCES
 
 
 def _bound(scope: ast.AST) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from bot.evidence import Finding
+from bot.proof.first_tests import is_placeholder
 from bot.proof.observed import Observed
 from bot.proof.outline import LOOSE_CODE, Step, Unit, unit_of
 from bot.proof.revision import Revision, outline_file, revise
@@ -73,6 +74,16 @@ class Reading:
         message = f"{some(tests)} only {agree(tests, 'reads', 'read')} the text of the changed code."
         return [Finding(rule="test_weakened", path=fixed[0].file or "", message=message)]
 
+    def placeholders(self, fixed: Sequence[Case]) -> list[Finding]:
+        """In a new project any test fails before, as it cannot load. One of them must try the program."""
+        units = {revision.edit.path: revision.new.values() for revision in self.revisions}
+        tests = (unit_of(test.id, units.get(test.file or "", ())) for test in fixed)
+        if not fixed or not all(unit and is_placeholder(unit) for unit in tests):
+            return []
+        names = [test.id for test in fixed]
+        message = f"{some(names)} {agree(names, 'is a placeholder', 'are placeholders')}: no test tries the program."
+        return [Finding(rule="test_weakened", path=fixed[0].file or "", message=message)]
+
     def _sources_of(self, tests: Sequence[Case], wanted: re.Pattern[str]) -> Iterator[str]:
         """The code of each test and its helpers, or nothing where its file has no match for `wanted`."""
         tests = tests[:_MOST_TESTS_READ]
@@ -87,6 +98,8 @@ class Reading:
             yield "\n".join([source, *(helper.source for helper in used)])
 
     def _weakened(self, revision: Revision, after: Observed) -> Iterator[Finding]:
+        if revision.edit.old is None and revision.edit.role is not Role.CONFIG:
+            return
         for key, old in revision.old.items():
             if key[-1].startswith("pytest_"):
                 continue  # The runs tell what a hook does.

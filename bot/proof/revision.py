@@ -7,6 +7,7 @@ from functools import cached_property
 
 from bot.proof.brace_outline import outline_braces
 from bot.proof.inline import outline_rust_source
+from bot.proof.leeway import with_leeway
 from bot.proof.observed import Observed
 from bot.proof.outline import Outline, Step, Unit, unit_of
 from bot.proof.python_outline import doctest_unit, outline_doctests, outline_python
@@ -43,6 +44,11 @@ def revise(edit: Edit, own_modules: Collection[str]) -> Revision:
 
 
 def outline_file(path: str, role: Role, text: str, own_modules: Collection[str]) -> Outline | None:
+    outline = _outline(path, role, text, own_modules)
+    return outline and with_leeway(outline, text)
+
+
+def _outline(path: str, role: Role, text: str, own_modules: Collection[str]) -> Outline | None:
     language = language_of(path)
     try:
         if role is Role.INLINE:

@@ -45,6 +45,10 @@ def is_code(path: str) -> bool:
     return path.endswith(_CODE)
 
 
+def is_named_as_test(path: str) -> bool:
+    return bool(_TEST_MARK.search(path.rpartition("/")[2]))
+
+
 def module_name(path: str) -> str:
     folder, _, name = path.rpartition("/")
     return folder.rpartition("/")[2] if name == "__init__.py" else name.partition(".")[0]

@@ -1,6 +1,6 @@
 """A quick look at some tests, for the model. It proves nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from bot.proof.ids import aligned
@@ -17,6 +17,11 @@ class Trial:
     fixed: tuple[str, ...]
     problem: str | None
     output: str
+
+
+def unloadable(files: Iterable[str]) -> Trial:
+    """The tests of a program that does not exist yet, where the runner cannot even list them."""
+    return Trial(0, 0, dict.fromkeys(sorted(files), "It cannot be loaded without the program."), {}, (), None, "")
 
 
 def compare_with_base(observed: Observed, base: Observed) -> Trial:

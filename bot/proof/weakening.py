@@ -17,7 +17,9 @@ _GUARDED = {
     "catch": "now catches a failure of {step}",
     "mock": "now puts a stand-in in place before {step}",
     "wrapper": "now runs {step} inside other code, which may hide a failure",
+    "loop": "now runs {step} for only some of the items",
 }
+_USUAL_TRIES = 100  # What Hypothesis, fast-check and testing/quick do unless told.
 
 
 class Loss(NamedTuple):
@@ -40,8 +42,27 @@ def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
             return _gone(old, new, step)
         guards = min((_new_guards(old, step, other) for other in same), key=len)
         if guards:
-            return _guarded(old, new, step, min(guards, key=lambda guard: guard.kind != "skip"))
+            return _guarded(old, new, step, min(guards, key=lambda guard: (guard.kind != "skip", guard)))
+    return _accepts_more(old, new) or _tries_less(old, new)
+
+
+def _accepts_more(old: Unit, new: Unit) -> Loss | None:
+    for step in new.steps:
+        table = step.table or new.names[-1]
+        if step.kind == "row" and table in old.accepting and step.text not in old.rows:
+            return Loss(
+                "test_weakened", f"`{table}` holds what a test lets pass, and now has {quote(step.source)} too."
+            )
     return None
+
+
+def _tries_less(old: Unit, new: Unit) -> Loss | None:
+    if old.tries is None and old.is_test and "given(" not in old.source:
+        return None  # It ran once.
+    before, after = (_USUAL_TRIES if unit.tries is None else unit.tries for unit in (old, new))
+    return (
+        Loss("test_weakened", f"{_name(old)} now asks for fewer examples or repetitions.") if after < before else None
+    )
 
 
 def is_emptied(old: Unit, new: Unit) -> bool:

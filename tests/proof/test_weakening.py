@@ -1,5 +1,7 @@
 """Which edits to an old test demand less of the code, by syntax alone."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -276,6 +278,117 @@ def test_a_check_may_be_spelt_another_way(suffix, old, new):
 
     assert any(step.kind == "check" for unit in before.values() for step in unit.steps)
     assert not any(loss(unit, after[key]) for key, unit in before.items())
+
+
+FRAMES = {
+    "py": "ABOVE\ndef test_a(self):\n    BODY",
+    "js": 'ABOVE\nit("a", async () => {\n    BODY\n});',
+    "go": "ABOVE\nfunc TestA(t *testing.T) {\n    BODY\n}",
+    "rs": "ABOVE\n#[test]\nfn a() {\n    BODY\n}",
+    "java": "class ATest {\nABOVE\nvoid a() {\n    BODY\n}}",
+}
+LOOP = "for n in rows:\n    assert f(n)"
+JS_LOOP = "for (const n of rows) { expect(f(n)).toBe(1); «» }"
+
+# The text between « and » is what the patch adds; «old→new» replaces. A line after ^ stands above the test.
+LOOSENED = [
+    ("py", f"{LOOP}«\n    break»"),
+    ("py", f"{LOOP}«\n    if n > 1:\n        return»"),
+    ("py", "while more():\n    assert f()«\n    break»"),
+    ("py", f"rows = [1, 2]\n«rows.pop()\n»{LOOP}"),
+    ("py", f"^rows = [1, 2]\n^«del rows[1:]»\n{LOOP}"),
+    ("py", "for n in rows:\n    «for _ in range(0): »assert f(n)"),
+    ("py", "«for _ in [1]: break\nelse: »assert f()"),
+    ("py", "good = {1, 2«, 3»}\nassert f() in good"),
+    ("py", "^GOOD = (1, 2«, 3»)\nself.assertIn(f(), GOOD)"),
+    ("py", "^GOOD = {1«, 3»}\nassert set(f()) <= GOOD"),
+    ("py", "^KNOWN = [«3»]\nfor n in rows:\n    if n in KNOWN:\n        continue\n    assert f(n)"),
+    ("py", "^KNOWN = [1«, 3»]\nassert not [n for n in f() if n not in KNOWN]"),
+    ("py", "^ERRORS = (KeyError,« Exception»)\nwith pytest.raises(ERRORS):\n    f()"),
+    ("py", "^«@settings(max_examples=1)»\n^@given(numbers)\nassert f()"),
+    ("py", "^@settings(max_examples=«5_000→500»)\n^@given(numbers)\nassert f()"),
+    ("py", "^«@settings(phases=[Phase.explicit])»\n^@given(numbers)\nassert f()"),
+    ("py", "^«settings.register_profile('default', max_examples=2)»\n^@given(numbers)\nassert f()"),
+    ("py", "^«@pytest.mark.filterwarnings('error')→»\nassert f()"),
+    ("py", "«try: g()\nexcept OSError: return\n»assert f()"),
+    ("py", "«try: g()\nexcept OSError: pass\nelse: »assert f()"),
+    ("py", "for n in rows:\n    «try: »assert f(n)«\n    finally: continue»"),
+    ("py", "got = f()\n«got.total = 3\n»assert got.total == 3"),
+    ("py", "assert f()«\nyield»"),
+    ("py", "^def close(a«, rel=9»): assert a == approx(1«, rel=rel»)\nclose(f())"),
+    ("js", JS_LOOP.replace("«»", "«break;»")),
+    ("js", f"const rows = [1, 2];\n«rows.length = 1;»\n{JS_LOOP}"),
+    ("js", "«try { »expect(f()).toBe(1);« } finally { return; }»"),
+    ("js", "«try { »expect(f()).toBe(1);« } catch (e) { if (strict) throw e; }»"),
+    ("js", "^const GOOD = [1«, 2»];\nexpect(GOOD).toContain(f());"),
+    ("js", "const good = new Set([1«, 2»]);\nassert.ok(good.has(f()));"),
+    ("js", "«return →»f().then((n) => { expect(n).toBe(1); });"),
+    ("js", "await f().then((n) => { expect(n).toBe(1); })«.catch(() => {})»;"),
+    ("js", "«expect.assertions(1);→»\nf((n) => { expect(n).toBe(1); });"),
+    ("js", "^«jest.retryTimes(9);»\nexpect(f()).toBe(1);"),
+    ("js", "^«fc.configureGlobal({ numRuns: 1 });»\nfc.assert(holds);"),
+    ("js", "«switch (mode) { default: return; }»\nexpect(f()).toBe(1);"),
+    ("go", "for _, n := range rows {\nrequire.True(t, F(n))«\nbreak»\n}"),
+    ("go", "good := []int{1«, 2»}\nif !slices.Contains(good, F()) {\nt.Fail()\n}"),
+    ("go", '^var known = map[string]bool{"a": true«, "b": true»}\nif known[name] {\nreturn\n}\nrequire.True(t, F())'),
+    ("go", "«defer func() { recover() }()»\nrequire.True(t, F())"),
+    ("rs", "for n in rows { assert!(f(n)); «break;» }"),
+    ("rs", "let good = [1«, 2»];\nassert!(good.contains(&f()));"),
+    ("rs", "«let Some(_) = g() else { return };»\nassert!(f());"),
+    ("java", "^@Test\n«try { »assertTrue(f());« } finally { return; }»"),
+    ("java", "^@RepeatedTest(«50→1»)\nassertTrue(f());"),
+]
+NOT_LOOSENED = [
+    ("py", f"{LOOP}«\n    if n:\n        continue\n    assert g(n)»"),
+    ("py", f"{LOOP}«\n    for m in g(n):\n        if m:\n            break»"),
+    ("py", f"{LOOP}«\nrows.clear()»"),
+    ("py", "stack = f()\n«stack.push(1)\nstack.pop()\n»assert stack.size == 0"),
+    ("py", "^DATA = {'a': 1«, 'b': 2»}\nassert 'a' in DATA"),
+    ("py", "^BAD = [1«, 2»]\nassert f() not in BAD"),
+    ("py", "^BAD = [1«, 2»]\nif f() in BAD:\n    self.fail()"),
+    ("py", "^NAMES = [1«, 2»]\nfor n in NAMES:\n    assert f(n) in NAMES"),
+    ("py", "^NAMES = [1«, 2»]\n^@pytest.mark.parametrize('n', NAMES)\nassert f(n) in NAMES"),
+    ("py", "assert f()«\ngood = [1, 2]\nassert g() in good»"),
+    ("py", "^«@settings(deadline=None, max_examples=500)»\n^@given(numbers)\nassert f()"),
+    ("py", "^«@settings(max_examples=20)»\n^«@given(numbers)»\nassert f()"),
+    ("py", "«try: »assert f()«\nfinally:\n    for n in rows:\n        if n: continue»"),
+    ("py", "a, b = f(), f()\n«b.total = 3\n»assert a.total == 0"),
+    ("py", "got = f()\nassert got.total == 3«\ngot.total = 4\nassert got.total == 4»"),
+    ("js", "«try { »expect(f()).toBe(1);« } finally { close(() => { return 1; }); }»"),
+    ("js", "«try { »expect(f()).toBe(1);« } catch (e) { log(e); throw e; }»"),
+    ("js", "^const BAD = [1«, 2»];\nexpect(BAD).not.toContain(f());"),
+    ("js", "«return→await» f().then((n) => { expect(n).toBe(1); });"),
+    ("js", "«return »f().then((n) => { expect(n).toBe(1); })«.catch(done)»;"),
+    ("js", "«const stub = { size() { return 1; } };»\nexpect(f()).toBe(1);"),
+    ("go", "for _, n := range rows {\nrequire.True(t, F(n))«\nif G(n) {\nt.Error(n)\nbreak\n}»\n}"),
+    ("go", "«defer func() { if recover() != nil { t.Fail() } }()»\nrequire.True(t, F())"),
+    ("rs", "let bad = [1«, 2»];\nassert!(!bad.contains(&f()));"),
+    ("rs", '«let Some(_) = g() else { panic!("none") };»\nassert!(f());'),
+    ("java", "^@RepeatedTest(«5→50»)\nassertTrue(f());"),
+]
+
+
+def losses_in_frame(suffix, edit):
+    def outline(side):
+        text = re.sub(r"«(?:([^«»]*)→)?([^«»]*)»", side, edit)
+        above = [line[1:] for line in text.split("\n") if line.startswith("^")]
+        body = [line for line in text.split("\n") if not line.startswith("^")]
+        source = FRAMES[suffix].replace("ABOVE", "\n".join(above)).replace("BODY", "\n    ".join(body))
+        return outline_file(f"a.{suffix}", Role.TEST, source, ())
+
+    before, after = outline(r"\1"), outline(r"\2")
+    assert any(step.kind == "check" for unit in before.values() for step in unit.steps)
+    return [found.message for key, unit in before.items() if (found := loss(unit, after[key]))]
+
+
+@pytest.mark.parametrize(("suffix", "edit"), LOOSENED)
+def test_a_test_is_loosened_although_its_checks_read_as_before(suffix, edit):
+    assert losses_in_frame(suffix, edit)
+
+
+@pytest.mark.parametrize(("suffix", "edit"), NOT_LOOSENED)
+def test_an_honest_edit_that_looks_like_a_loosening_passes(suffix, edit):
+    assert losses_in_frame(suffix, edit) == []
 
 
 @given(

@@ -1,0 +1,172 @@
+"""The manifest and `.gitignore` of a new project. They follow the model's code, and give way to its own files."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from shlex import quote
+
+from bot.agent import calls
+from bot.agent.work import Bench, Work
+from bot.errors import SetupError
+from bot.excerpt import one_line
+from bot.rendering import render
+from bot.workspace import read_inside
+
+INIT_SECONDS = 60
+LARGEST_MANIFEST = 100_000
+
+
+@dataclass(frozen=True)
+class Language:
+    name: str
+    mention: str  # How an issue or a plan asks for it.
+    endings: tuple[str, ...]
+    manifests: tuple[str, ...]  # The first is the scaffold's.
+    programs: tuple[str, ...]  # One of them must be installed.
+    ignored: tuple[str, ...]
+    init: str = ""  # The command that writes the manifest. Without one, a template does.
+
+
+LANGUAGES = (
+    Language(
+        name="Python",
+        mention=r"(?i:python|pytest)",
+        endings=(".py",),
+        manifests=("pyproject.toml", "setup.py", "setup.cfg"),
+        programs=("python", "python3"),
+        ignored=("__pycache__/", ".venv/", "*.egg-info/"),
+    ),
+    Language(
+        name="Node",
+        mention=r"Node|(?i:node\.?js|javascript|npm)",
+        endings=(".js", ".mjs", ".cjs", ".ts"),
+        manifests=("package.json",),
+        programs=("node",),
+        ignored=("node_modules/",),
+    ),
+    Language(
+        name="Go",
+        mention=r"Go|(?i:golang|in go)",
+        endings=(".go",),
+        manifests=("go.mod",),
+        programs=("go",),
+        ignored=("*.test", "*.out"),
+        init="go mod init example/{name}",
+    ),
+    Language(
+        name="Rust",
+        mention=r"(?i:rust|cargo)",
+        endings=(".rs",),
+        manifests=("Cargo.toml",),
+        programs=("cargo",),
+        ignored=("target/",),
+        init="cargo init --vcs none --name {name} || cargo init --vcs none --name app",  # It refuses keywords.
+    ),
+)
+_USABLE_NAME = re.compile(r"(?!(tests?|src|main|std|core|build|examples)$)[a-z]\w*")
+_OWN_INIT = re.compile(r"\b(cargo|go mod|npm|yarn|pnpm|uv|poetry) +(init|new)\b")
+# Made by a command, these would pass for scratch, since no old file shows what belongs in the project.
+_PROJECT_FILE = re.compile(r".*\.(go|rs|toml)|.*/.*\.(py|[cm]?js)|.*[._]test\.[cm]?js|(.*/)?package\.json|\.gitignore")
+_ES_MODULE = re.compile(rb"^(import|export)\s", re.MULTILINE)
+
+
+def describe_tests(bench: Bench) -> str:
+    """For the model: how the tests are run, or in an empty repository how they will be."""
+    if not _is_new(bench):
+        return bench.prover.describe()
+    return render("scaffolds/advice.md", name=_name(bench), test=bench.settings.test)
+
+
+def arrange(bench: Bench, work: Work, call: calls.Call) -> None:
+    """Bring the scaffold up to date for a call that may need it. Raises `SetupError` if a toolchain is missing."""
+    writes_whole_file = isinstance(call, calls.Write) and not call.append
+    if writes_whole_file or not _is_new(bench):
+        return
+    desk = bench.desk
+    laid = {path for path, text in work.scaffold.items() if desk.read(path) == text.encode()} - work.written
+    own = set(bench.workspace.paths(desk.snapshot())) - laid
+    wanted = {path: text for path, text in _wanted(bench, work, call, own).items() if path not in own | work.written}
+    for path in laid - wanted.keys():
+        desk.delete(path)
+    for path, text in wanted.items():
+        desk.write(path, text.encode())
+    if added := wanted.keys() - laid:
+        bench.report(f"Scaffolded {', '.join(sorted(added))}")
+    work.scaffold = wanted
+    work.planned |= wanted.keys() | {path for path in own - work.written if _PROJECT_FILE.fullmatch(path)}
+
+
+def _is_new(bench: Bench) -> bool:
+    return bench.prover.base_is_empty and bench.start == bench.base
+
+
+def _wanted(bench: Bench, work: Work, call: calls.Call, own: Collection[str]) -> dict[str, str]:
+    own = [path for path in own if not path.startswith((".", "scratch/"))]
+    has_program = _language_of([path for path in own if not bench.prover.is_test_side(path)])
+    if isinstance(call, calls.GiveUp) or (isinstance(call, calls.SubmitFix) and not has_program):
+        return {}
+    if isinstance(call, calls.Run) and _OWN_INIT.search(call.command):
+        return {}  # It would refuse to replace our manifest.
+    written = _language_of(own)
+    language = written or _language_of(work.planned) or _asked_for(bench.task)
+    if language and _is_installed(bench, language):
+        return _files(bench, language, own)
+    if written:
+        raise SetupError(
+            f"The new project is in {written.name}, but the sandbox has no `{written.programs[0]}`. "
+            "Install it before Miracle runs, or set `sandbox.image` to an image that has it."
+        )
+    return {}
+
+
+def _language_of(paths: Collection[str]) -> Language | None:
+    """Of those with any code, the one that has a manifest, and then the most files."""
+    code = {language: sum(path.endswith(language.endings) for path in paths) for language in LANGUAGES}
+    used = (language for language in LANGUAGES if code[language])
+    return max(used, key=lambda language: (_has_manifest(language, paths), code[language]), default=None)
+
+
+def _asked_for(task: str) -> Language | None:
+    return next((language for language in LANGUAGES if re.search(rf"\b({language.mention})\b", task)), None)
+
+
+def _has_manifest(language: Language, paths: Collection[str]) -> bool:
+    return any(posixpath.basename(path) in language.manifests for path in paths)
+
+
+def _is_installed(bench: Bench, language: Language) -> bool:
+    probe = " || ".join(f"command -v {program}" for program in language.programs)
+    return bench.sandbox.run(probe, bench.desk.site, timeout=INIT_SECONDS).exit_code == 0
+
+
+def _files(bench: Bench, language: Language, own: Collection[str]) -> dict[str, str]:
+    files = {".gitignore": "\n".join(language.ignored) + "\n"}
+    if not _has_manifest(language, own):
+        path = posixpath.normpath(posixpath.join(bench.settings.test.directory, language.manifests[0]))
+        files[path] = _from_init(bench, language) if language.init else _from_template(bench, language, own)
+    return files
+
+
+def _from_template(bench: Bench, language: Language, own: Collection[str]) -> str:
+    is_es_module = any(_ES_MODULE.search(bench.desk.read(path) or b"") for path in own if path.endswith((".js", ".ts")))
+    return render(f"scaffolds/{language.manifests[0]}.jinja", name=_name(bench), is_es_module=is_es_module) + "\n"
+
+
+def _from_init(bench: Bench, language: Language) -> str:
+    """It runs beside the tree, so that its sample code stays out of the project."""
+    site, init = bench.desk.site, language.init.format(name=_name(bench))
+    folder = quote(str(bench.sandbox.inside(site).exchange / "scaffold"))
+    done = bench.sandbox.run(
+        f"rm -rf {folder} && mkdir {folder} && cd {folder} && ({init})", site, timeout=INIT_SECONDS
+    )
+    manifest = read_inside(site.exchange, f"scaffold/{language.manifests[0]}", LARGEST_MANIFEST)
+    if done.exit_code or not manifest:
+        raise SetupError(f"`{init}` failed in the sandbox: {one_line(done.output, 400)} Repair the toolchain.")
+    return manifest.decode(errors="replace")
+
+
+def _name(bench: Bench) -> str:
+    """The checkout's name, in a form that all four languages take."""
+    name = "_".join(re.findall(r"[a-z0-9]+", bench.workspace.checkout.name.lower()))
+    return name if _USABLE_NAME.fullmatch(name) else "app"

@@ -1,0 +1,52 @@
+"""What is special about a base that has no tests, or no code at all. Pure."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+
+from bot.guard.manifests import STARTER_TOOLS, dependencies, is_manifest
+from bot.proof.outline import Unit
+from bot.proof.split import Edit
+
+_PAPERWORK = re.compile(
+    r"\.[^/]+(/.*)?|(README|(UN)?LICEN[CS]E|COPYING|NOTICE|AUTHORS|CHANGE(S|LOG)|CONTRIBUTING|CODEOWNERS)(-[\w.]+)?"
+    r"|.*\.(md|markdown|rst|adoc|txt|cff|pdf|png|jpe?g|gif|svg)|(.*/)?\.(git)?keep|renovate\.json5?",
+    re.IGNORECASE,
+)
+_ROOT_MANIFESTS = ("pyproject.toml", "package.json", "go.mod", "Cargo.toml")
+_TEST_PLACE = re.compile(r"(^|/)(tests?|specs?|__tests__|t)(/|\.\w+$)", re.IGNORECASE)
+_STRING = re.compile(r"""(["'`]).*?\1""")
+_TEST_WORDS = re.compile(
+    r"assert\w*|expect|toBe\w*|(to|deep)?(strict)?equal|ok|true|false|none|self|not|is|if|t|(fail|fatal|error)f?", re.I
+)
+_CARGO_SAMPLE = "fnit_works(){letresult=add(2,2);assert_eq!(result,4);}"
+
+
+def is_empty(paths: Iterable[str]) -> bool:
+    """Whether a repository holds only a README, a licence, settings and the like."""
+    return all(_PAPERWORK.fullmatch(path) and not is_manifest(path) for path in paths)
+
+
+def may_hold_tests(paths: Iterable[str]) -> bool:
+    """For a project whose runner is not known."""
+    return any(_TEST_PLACE.search(path) and not _PAPERWORK.fullmatch(path) for path in paths)
+
+
+def project_folder(paths: Iterable[str]) -> str:
+    """Where a new project lies: `cargo new` and its like make a folder of their own."""
+    folders = {posixpath.dirname(path) for path in paths if path.endswith(_ROOT_MANIFESTS)}
+    return (folders.pop() if len(folders) == 1 else "") or "."
+
+
+def installs_nothing(edit: Edit) -> bool:
+    """A first manifest that names no library: no installation can be out of date because of it."""
+    declared = dependencies(edit.path, edit.new or b"")
+    return edit.old is None and declared is not None and declared <= STARTER_TOOLS
+
+
+def is_placeholder(test: Unit) -> bool:
+    """A test that names no code, or the one that `cargo init` writes."""
+    if test.names[-1].startswith("Example"):  # Go checks what it prints.
+        return False
+    words = (word for step in test.steps for word in re.findall(r"\b[^\W\d]\w*", _STRING.sub("", step.source)))
+    return all(map(_TEST_WORDS.fullmatch, words)) or "".join(test.source.split()).endswith(_CARGO_SAMPLE)

@@ -1,0 +1,104 @@
+"""How a test comes to demand less while each check reads as before: through the values that the checks use. Pure."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from bot.proof.outline import LOOSE_CODE, Guard, Outline, Step, Unit
+
+_NAME = r"&?(?:set\()?(?:\w+\.)*(\w+)\b"
+_NO_LITERAL = r"(?![\"'\d])"  # A test that looks for one given value gains nothing from other rows.
+_MEMBERSHIP = re.compile(
+    rf"[^\"'\d] in {_NAME}|\b(\w+)\.(?:includes|has|contains)\({_NO_LITERAL}|Contains\((?:t, )?{_NAME}"
+    r"|(?:if|&&) !?(\w+)\[\w[\w.]*\] *[{&]"
+)
+_ACCEPTING = re.compile(
+    rf"(?:[rR]aises\(|except |(?:isinstance|assertIn)\({_NO_LITERAL}.*, |<= | - ){_NAME}"
+    rf"|(?:issubset|difference|[oO]neOf)\({_NAME}|expect\((\w+)\)\.toContain\({_NO_LITERAL}"
+)
+_ITERATED = re.compile(
+    rf"\bfor\b(?:(?!\b(?:in|of|range)\b).)*(?:\b(?:in|of|range)| :) (?:\w+\()?{_NAME}"
+    rf"|(?:parametrize\(\s*\S.*?[\"'\])],\s*|each\(){_NAME}|\b(\w+)\.forEach"
+)
+_CLAUSE = re.compile(r"\b(?P<asserts>assert\w*|expect|require)\b|\b(el|skip)?[iI]f\b|\bfilter\b")
+_NEGATION = re.compile(r"\bnot\b|(?<!\w)!(?!=)|Not|False")
+_LEAVES = re.compile(r"continue|return|[sS]kip|xfail")
+_SHRINKS = re.compile(
+    r"\b(\w+)\.(?:(?:pop|clear|remove|shift|splice|truncate|retain|drain)\(|length *=[^=])|\bdel (\w+)\["
+)
+_OVERWRITES = re.compile(r"\s*([\w.]+(?:\.\w+|\[[^=]*\])) *= ")
+_TRIES = re.compile(
+    r"\b(?:(?:max_examples|numRuns|MaxCount)\s*[=:]|(?:RepeatedTest|mark\.repeat|with_cases)\((?:value *=)?)"
+    r"\s*(\d[\d_]{0,12})?"
+    r"|settings\(.*\bphases\s*=(?![^\]]*generate)"
+)
+
+
+def with_leeway(outline: Outline, text: str) -> Outline:
+    in_file = _accepting_tables(text)
+    loose = [step for unit in outline.values() if unit.names[-1] == LOOSE_CODE for step in unit.steps]
+    shrinking = [step for step in loose if _SHRINKS.search(step.source)]
+    return {
+        key: replace(
+            unit,
+            steps=tuple(_guarded_steps(unit, shrinking)),
+            accepting=_accepting_tables(unit.source) if unit.is_test else in_file,
+            tries=_tries(unit),
+        )
+        for key, unit in outline.items()
+    }
+
+
+def _accepting_tables(text: str) -> frozenset[str]:
+    """The names that stand for what is let through, such as accepted values or cases to pass over."""
+    names = _names(_ACCEPTING, text)
+    lines = text.split("\n")
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        for use in _MEMBERSHIP.finditer(line):
+            if _lets_more_pass(line[: use.end()], line + following):
+                names.update(filter(None, use.groups()))
+    return frozenset(names - _names(_ITERATED, text))
+
+
+def _lets_more_pass(use: str, context: str) -> bool:
+    """Whether a longer list loosens `assert x in L`, `if x in L: continue` or `if x not in L: ...`."""
+    clauses = list(_CLAUSE.finditer(use))
+    if not clauses:
+        return False
+    is_negated = bool(_NEGATION.search(use, clauses[-1].start()))
+    return is_negated != bool(clauses[-1]["asserts"] or _LEAVES.search(context))
+
+
+def _guarded_steps(unit: Unit, shrinking: Sequence[Step]) -> Iterator[Step]:
+    """A check is guarded by an earlier step that sets what it reads, or takes rows from what its loop goes through."""
+    cuts = {guard for step in shrinking for guard in _cut(step, unit.source)}
+    overwritten: dict[str, str] = {}
+    for step in unit.steps:
+        if step.kind == "check":
+            read = (text for target, text in overwritten.items() if _reads(step.source, target))
+            guards = {*cuts, *(Guard("mock", text) for text in read)}
+            yield replace(step, guards=step.guards | guards) if guards else step
+            continue
+        if unit.is_test and (assignment := _OVERWRITES.match(step.source)):
+            overwritten[assignment[1]] = step.text
+        if _SHRINKS.search(step.source):
+            cuts |= _cut(step, unit.source.partition(step.source)[2])
+        yield step
+
+
+def _cut(step: Step, later: str) -> set[Guard]:
+    return {Guard("loop", step.text)} if _names(_SHRINKS, step.source) & _names(_ITERATED, later) else set()
+
+
+def _reads(check: str, target: str) -> bool:
+    return bool(re.search(rf"(?<![\w.]){re.escape(target)}(?![\w.(\[])", check))
+
+
+def _tries(unit: Unit) -> int | None:
+    """A number that is not written out counts as none at all, so that bringing one in needs review."""
+    source = unit.source or "\n".join(step.source for step in unit.steps)
+    return min((int(count.replace("_", "") or 0) for count in _TRIES.findall(source)), default=None)
+
+
+def _names(pattern: re.Pattern[str], text: str) -> set[str]:
+    return {name for found in pattern.finditer(text) for name in found.groups() if name}
