@@ -101,6 +101,9 @@ class BaseSandbox(ABC):
     def inside(self, site: Site) -> Site:
         return Site(self.checkout, OWN_FOLDER / "home", OWN_FOLDER / "exchange")
 
+    def enters(self, site: Site) -> bool:
+        return False
+
     def run(
         self,
         command: str,

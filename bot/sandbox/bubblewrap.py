@@ -19,10 +19,12 @@ from bot.sandbox.local import LocalSandbox, kill_group
 from bot.sandbox.mounts import named_mounts, open_sockets, usable_mounts
 from bot.sandbox.script import launcher
 from bot.sandbox.variables import READ_ONLY_SYSTEM
+from bot.site import Site
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _OTHER_KINDS = "Or set `sandbox.image` to use Docker."
 _THREADS_PER_PROCESS = 4
+_NSENTER = shutil.which("nsenter", path=os.defpath)
 
 
 class Bubblewrap(LocalSandbox):
@@ -38,6 +40,7 @@ class Bubblewrap(LocalSandbox):
         self._can_size = b"--size" in subprocess.run([program, "--help"], capture_output=True, env={}).stdout
         self._mounts = named_mounts(self.settings.mounts, self.checkout)
         self._host = list(view.host_arguments(self.toolchain, self.scratch, self.environ))
+        self._has_entered = False
         self._open_ports()
         try:
             probe = self.run("true", self._probe_site(), timeout=30)
@@ -48,14 +51,22 @@ class Bubblewrap(LocalSandbox):
         if probe.exit_code:
             raise SetupError(f"The bubblewrap sandbox cannot run a command here: {probe.output.strip()}")
 
+    def enters(self, site: Site) -> bool:
+        with suppress(_NotStarted):
+            self._has_entered = self._has_entered or (
+                bool(_NSENTER) and not self.run("true", site, timeout=30).exit_code
+            )
+        return self._has_entered
+
     def _execute(self, request: Request, output: Output) -> int | Cut:
         command = launcher(request.command, self.checkout, request.directory, self._setting_up(request))
         with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status:
             # Through a file, so that the values of variables are not on a command line for all to read.
             arguments.write(b"".join(os.fsencode(argument) + b"\0" for argument in self._arguments(request)))
             arguments.seek(0)
+            files = ("--args", str(arguments.fileno()), "--json-status-fd", str(status.fileno()))
             process = subprocess.Popen(
-                [self._program, "--args", str(arguments.fileno()), "--json-status-fd", str(status.fileno()), *command],
+                [*_entering(request.site), self._program, *files, *command],
                 env={},  # The first process inside is a fork of bwrap, whose variables /proc would show.
                 cwd="/",
                 stdin=subprocess.DEVNULL,
@@ -87,7 +98,11 @@ class Bubblewrap(LocalSandbox):
         yield from self._host
         if request.network:
             yield from view.network_arguments(self.scratch, self.checkout, self.environ)
-        for source, target in ((site.tree, inside.tree), (site.home, inside.home), (site.exchange, inside.exchange)):
+        tree = site.tree
+        if site.holder:  # bwrap starts in its namespaces, where we count as root.
+            tree = "/" / tree.relative_to(f"/proc/{site.holder}/root")
+            yield from ("--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid()))
+        for source, target in ((tree, inside.tree), (site.home, inside.home), (site.exchange, inside.exchange)):
             yield from ("--bind", str(source), str(target))
         mounts = usable_mounts(self._mounts, self.checkout, site)
         for path in mounts:
@@ -135,6 +150,11 @@ def remedy(said: str) -> str:
             f"`sudo sysctl -w kernel.unprivileged_userns_clone=1`. {_OTHER_KINDS}"
         )
     return f"Check the path that it names, and `sandbox.mounts`. {_OTHER_KINDS}"
+
+
+def _entering(site: Site) -> list[str]:
+    options = ["--target", str(site.holder), "--user", "--mount", "--preserve-credentials"]
+    return [_NSENTER, *options] if site.holder and _NSENTER else []
 
 
 def _reported(status: int) -> dict[str, int]:

@@ -33,8 +33,7 @@ def usable_mounts(mounts: Iterable[Path], checkout: Path, site: Site) -> list[Pa
     return [
         path
         for path in mounts
-        if not path.is_relative_to(checkout)
-        or _make_mount_point(site.tree.resolve() / path.relative_to(checkout), path)
+        if not path.is_relative_to(checkout) or _make_mount_point(site.tree, path.relative_to(checkout), path)
     ]
 
 
@@ -54,10 +53,11 @@ def open_sockets(folders: Iterable[Path]) -> set[Path]:
     return {path for path in found if os.access(path, os.F_OK) and path.is_socket()}
 
 
-def _make_mount_point(point: Path, source: Path) -> bool:
+def _make_mount_point(tree: Path, relative: Path, source: Path) -> bool:
     """The sandbox would make it by following links that a command has planted, and Docker would make it root's."""
+    point = tree / relative
     with suppress(OSError):
-        if os.path.realpath(point) == str(point):
+        if not any((tree / step).is_symlink() for step in (relative, *relative.parents)):
             (point if source.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
             if not point.exists():
                 point.touch()

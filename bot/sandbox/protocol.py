@@ -40,5 +40,8 @@ class Sandbox(Protocol):
     def inside(self, site: Site) -> Site:
         """The site's folders under the paths that commands see."""
 
+    def enters(self, site: Site) -> bool:
+        """Whether commands can run in this overlay."""
+
     def stop(self) -> None:
         """End every running command, and refuse new ones. The `run` calls raise `MiracleError`."""

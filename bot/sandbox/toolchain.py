@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from bot.sandbox.script import ENVIRONMENT_FOLDERS
@@ -145,6 +145,7 @@ class _Finder:
         self._checkout = checkout
         self._forbidden = private.union(*(folder.parents for folder in private))
         self._visited: set[Path] = set()
+        self._real_folder = cache(os.path.realpath)
 
     def add(self, *paths: Path) -> None:
         for path in paths:
@@ -168,24 +169,32 @@ class _Finder:
             return
         self._visited.add(folder)
         with suppress(OSError), os.scandir(folder) as entries:
-            for link in [Path(entry.path) for entry in entries if entry.is_symlink()]:
+            for link in [entry.path for entry in entries if entry.is_symlink()]:
                 self._add_link_targets(link)
 
     def add_interpreter_of(self, environment: Path) -> None:
         """The repository may have written this link itself, so only a whole Python installation is accepted."""
-        for program in _hops(environment / "bin/python"):
+        for program in map(Path, self._hops(f"{environment}/bin/python")):
             prefix = program.parent.parent
             if program.name.startswith(("python", "pypy")) and _has(prefix, (_PYTHON, "lib/pypy3*/os.py")):
                 self.add(prefix)
         if (real := _real(environment)) != environment and _has(real, ("lib/python3*/site-packages",)):
             self.add(*(real / part for part in ("bin", "lib", "lib64", "pyvenv.cfg") if _has(real, ("pyvenv.cfg",))))
 
-    def _add_link_targets(self, link: Path) -> None:
-        for program in _hops(link):
-            outside = not _is_system(program) and not program.is_relative_to("/etc") and program.parent != link.parent
-            if outside and os.access(program, os.X_OK) and program.is_file():
+    def _add_link_targets(self, link: str) -> None:
+        for program in (Path(hop) for hop in self._hops(link) if not _is_system(hop) and not hop.startswith("/etc/")):
+            if program.parent != Path(link).parent and os.access(program, os.X_OK) and program.is_file():
                 self.add(program, *(above for above in program.parents if above.name == "node_modules"))
                 self._add_installation(program.parent)
+
+    def _hops(self, link: str) -> Iterator[str]:
+        """Each name on the way from a link to its file. There are hundreds, so they are strings and not paths."""
+        with suppress(OSError):
+            for _ in range(10):
+                folder = self._real_folder(os.path.split(link)[0])
+                yield (link := os.path.normpath(os.path.join(folder, os.readlink(link))))  # noqa: PTH115, PTH118
+        folder, name = os.path.split(link)
+        yield os.path.join(self._real_folder(folder), name)  # noqa: PTH118
 
     def _add_installation(self, programs: Path) -> None:
         for folder in {programs, _real(programs)}:
@@ -213,15 +222,6 @@ def _search_path(environ: Mapping[str, str]) -> list[str]:
     return entries
 
 
-def _hops(link: Path) -> Iterator[Path]:
-    """Each name on the way from a link to its file."""
-    with suppress(OSError):
-        for _ in range(10):
-            link = Path(os.path.normpath(_real(link.parent) / link.readlink()))
-            yield link
-    yield _real(link)
-
-
 def _has(folder: Path, patterns: Iterable[str]) -> bool:
     with suppress(OSError):
         return any(next(folder.glob(pattern), None) for pattern in patterns)
@@ -232,7 +232,7 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _is_system(path: Path) -> bool:
+def _is_system(path: Path | str) -> bool:
     return f"{path}/".startswith(_SYSTEM_PREFIXES)
 
 

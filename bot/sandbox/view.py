@@ -67,8 +67,11 @@ def _logins(toolchain: Toolchain) -> Iterator[Path]:
 
 def _closed_files(folders: Iterable[Path]) -> Iterator[Path]:
     """Those that only their owner may read. Even without privileges, root owns most of them."""
-    files = (Path(top, name) for folder in folders for top, _, names in os.walk(folder) for name in names)
-    return (file for file in files if stat.S_ISREG(mode := _mode(file)) and not mode & stat.S_IROTH)
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not entry.is_symlink()]
+            yield from _closed_files(Path(entry) for entry in entries if entry.is_dir())
+            yield from (Path(each) for each in entries if each.is_file() and not _mode(each.path) & stat.S_IROTH)
 
 
 def _own_etc_arguments(scratch: Path) -> Iterator[str]:
@@ -131,9 +134,9 @@ def read_only(path: Path) -> tuple[str, ...]:
     return ("--ro-bind-try", str(path), str(path))
 
 
-def _mode(path: Path) -> int:
+def _mode(path: Path | str) -> int:
     with suppress(OSError):
-        return path.lstat().st_mode
+        return os.lstat(path).st_mode
     return 0
 
 

@@ -4,6 +4,7 @@ import os
 import stat
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from bot.site import Site
@@ -11,7 +12,7 @@ from bot.workspace import names
 from bot.workspace.environment import Environment, folders_of
 from bot.workspace.files import PathError, read_inside, remove, resolve, write_inside
 from bot.workspace.patch import SUBMODULE, Tree
-from bot.workspace.replica import Replica, check_out
+from bot.workspace.replica import Replica, check_out, drop_emptied_folders
 from bot.workspace.scan import Signature, is_file_or_link, is_folder, scan, unlock
 from bot.workspace.store import Store, filters, not_ignored, stage, write_tree
 
@@ -30,10 +31,9 @@ class Desk:
         self._start = tree
         self._environment = environment
         self._replica = replica
-        self._tracked = frozenset(store.paths(tree)) - store.unfetched(tree)
-        self._submodules = frozenset(store.submodules(tree))
         self._written: set[str] = set()  # Meant, even if named like a report or a credential.
         self._restored: set[str] = set()  # Part of a tree already, even if ignored.
+        self._latest: tuple[object, Tree] = (None, tree)  # The last snapshot, with all that it was made from.
 
     @property
     def site(self) -> Site:
@@ -78,20 +78,11 @@ class Desk:
         """The tracked files, and new ones that are not ignored, caches, reports or part of the environment."""
         if not self._replica.done():  # Nobody can have changed it yet.
             return self._start
-        replica = self._replica.result()
-        files = {path: signed for path, signed in self._scan().items() if not is_folder(signed)}
-        touched = {path for path, signed in files.items() if signed != replica.as_made(path)}
-        known = self._tracked | self._restored
-        self._refuse_bulk([path for path in touched if path.endswith((".gitignore", ".gitattributes"))])
-        with self._store.index(self._start) as index:
-            git = index.within(self.site.tree)
-            changed = touched & known
-            pointers = {path for path, name in filters(git, changed).items() if name == "lfs"} - self._restored
-            new = not_ignored(git, (path for path in touched - known if not self._environment.provides(path)))
-            present = sorted([*(changed - pointers), *new])
-            self._refuse_bulk(present)
-            stage(git, present, self._tracked.difference(files))
-            return write_tree(git)
+        found = self._scan()
+        if (state := (found, frozenset(self._restored))) != self._latest[0]:
+            self._replica.result().await_next_tick()
+            self._latest = state, self._tree_of({path: each for path, each in found.items() if not is_folder(each)})
+        return self._latest[1]
 
     def restore(self, tree: Tree) -> None:
         """Make the snapshot equal to `tree`. What lies outside snapshots stays."""
@@ -100,11 +91,41 @@ class Desk:
         wanted = {change.path for change in changes} - deleted
         for path in deleted:
             self.delete(path)
+        drop_emptied_folders(self.site.tree, deleted)
         with self._store.index(tree) as git:
-            check_out(git.within(self.site.tree), wanted, deleted)
+            check_out(git.within(self.site.tree), wanted)
         for path in wanted:
             self._drop_bytecode(path)
         self._restored = (self._restored - deleted) | wanted
+
+    @cached_property
+    def _tracked(self) -> frozenset[str]:
+        return frozenset(self._store.paths(self._start)) - self._store.unfetched(self._start)
+
+    @cached_property
+    def _tracked_folders(self) -> set[str]:
+        return folders_of(self._tracked)
+
+    @cached_property
+    def _submodules(self) -> frozenset[str]:
+        return frozenset(self._store.submodules(self._start))
+
+    def _tree_of(self, files: dict[str, Signature]) -> Tree:
+        replica = self._replica.result()
+        touched = {path for path, signed in files.items() if signed != replica.as_made(path)}
+        deleted = self._tracked.difference(files)
+        if not touched and not deleted:
+            return self._start
+        changed = (touched & self._tracked) | (touched & self._restored)
+        self._refuse_bulk([path for path in touched if path.endswith((".gitignore", ".gitattributes"))])
+        with self._store.index(self._start) as index:
+            git = index.within(self.site.tree)
+            pointers = {path for path, name in filters(git, changed).items() if name == "lfs"} - self._restored
+            new = not_ignored(git, (path for path in touched - changed if not self._environment.provides(path)))
+            present = sorted([*(changed - pointers), *new])
+            self._refuse_bulk(present)
+            stage(git, present, deleted)
+            return write_tree(git)
 
     def _resolve(self, path: str, *, follow_last: bool) -> str:
         return resolve(self.site.tree, self._checkout, path, follow_last=follow_last)
@@ -117,10 +138,12 @@ class Desk:
     def _scan(self) -> dict[str, Signature]:
         root = self.site.tree
         meant = self._tracked | self._written | self._restored
-        needed = folders_of(meant)
+        needed = self._tracked_folders | folders_of(self._written | self._restored)
         doubtful: set[str] = set()  # Folders that would be passed over, but for the files meant in them.
 
         def keep(path: str, status: os.stat_result) -> bool:
+            if stat.S_ISREG(status.st_mode) and path in meant:
+                return True
             parent, _, name = path.rpartition("/")
             folder = stat.S_ISDIR(status.st_mode)
             if not folder and not is_file_or_link(status.st_mode):

@@ -103,6 +103,13 @@ def write_inside(root: Path, relative: str, content: bytes) -> None:
         raise PathError(f"{relative} cannot be written: {error.strerror}.") from error
 
 
+def remove_empty_folder(root: Path, relative: str) -> None:
+    """No link is followed."""
+    *folders, name = relative.split("/")
+    with _open_folder(root, folders, create=False) as folder:
+        os.rmdir(name, dir_fd=folder)
+
+
 def remove(path: Path) -> None:
     """Remove a file, a link, or a folder with all in it."""
     try:

@@ -2,8 +2,11 @@
 
 import itertools
 import os
+import shutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -26,6 +29,15 @@ class Store:
         self.git = source.create_twin(folder)
         self._numbers = itertools.count()
         self._no_object = "0" * (40 if source.object_format == "sha1" else 64)
+        # A tree never changes, and the same few are asked about again and again.
+        self._entries = lru_cache(maxsize=4)(self._list)
+        self.changes = lru_cache(maxsize=32)(self._changes)
+        self.compare = lru_cache(maxsize=4)(self._compare)
+        self.unfetched = lru_cache(maxsize=4)(self._unfetched)
+
+    @cached_property
+    def empty_tree(self) -> Tree:
+        return Tree(self.git.text("mktree"))
 
     def apply(self, tree: Tree, diff: bytes) -> Tree:
         if not diff.removeprefix(b"\xef\xbb\xbf").strip():
@@ -54,11 +66,11 @@ class Store:
         known = self._entries(source)
         return self._with_entries(tree, {path: known.get(path) for path in paths})
 
-    def compare(self, base: Tree, tree: Tree) -> Patch:
+    def _compare(self, base: Tree, tree: Tree) -> Patch:
         diff = self.git.run(*_DIFF, "--patch", "--binary", base, tree) if base != tree else b""
         return Patch(base, tree, self.changes(base, tree), diff)
 
-    def changes(self, base: Tree, tree: Tree) -> tuple[Change, ...]:
+    def _changes(self, base: Tree, tree: Tree) -> tuple[Change, ...]:
         fields = self.git.fields(*_DIFF, "-z", base, tree) if base != tree else []
         changes = []
         for summary, path in zip(fields[::2], fields[1::2], strict=True):
@@ -73,11 +85,11 @@ class Store:
     def submodules(self, tree: Tree) -> list[str]:
         return [path for path, (mode, _) in self._entries(tree).items() if mode == SUBMODULE]
 
-    def unfetched(self, tree: Tree) -> set[str]:
+    def _unfetched(self, tree: Tree) -> frozenset[str]:
         """The files that a partial clone has not downloaded, such as those outside its sparse checkout."""
         listing = self.git.text("rev-list", "--objects", "--quiet", "--missing=print", tree)
         missing = {line.removeprefix("?") for line in listing.split()}
-        return {path for path, (_, blob) in self._entries(tree).items() if blob in missing} if missing else set()
+        return frozenset(path for path, (_, blob) in self._entries(tree).items() if blob in missing)
 
     def read(self, tree: Tree, path: str) -> bytes | None:
         """A link reads as its target's name."""
@@ -90,6 +102,8 @@ class Store:
         """Paths that the tree lacks are passed over."""
         known = self._entries(tree)
         wanted = [path for path in paths if path in known and known[path][0] != SUBMODULE]
+        if not wanted:
+            return
         request = joined((known[path][1] for path in wanted), b"\n")
         with self.git.stream("cat-file", "--batch", "--buffer", stdin=request) as output:
             for path in wanted:
@@ -104,7 +118,7 @@ class Store:
             raise MiracleError("A search cannot hold a NUL character.")
         arguments = ("grep", "-I", "-n", "-z", "--no-textconv", "-P" if regex else "-F", "-e", pattern)
         if regex:  # A stream has no errors to read, so try the pattern on nothing first.
-            self.git.run(*arguments, self.git.text("mktree"), accept=(0, 1))
+            self.git.run(*arguments, self.empty_tree, accept=(0, 1))
         with self.git.stream(*arguments, tree) as output:
             for record in output:
                 while record.count(b"\0") < 2 and (rest := output.readline()):  # A name with a newline in it.
@@ -125,7 +139,10 @@ class Store:
         git = self.git.given(GIT_INDEX_FILE=str(file))
         try:
             if tree:
-                git.run("read-tree", tree)
+                if not (kept := self.git.folder / f"index-of-{tree}").exists():
+                    git.run("read-tree", tree)
+                    file.replace(kept)
+                shutil.copyfile(kept, file)
             yield git
         finally:
             file.unlink(missing_ok=True)
@@ -133,10 +150,10 @@ class Store:
     def _save(self, content: bytes) -> str:
         return self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
 
-    def _entries(self, tree: Tree) -> dict[str, tuple[str, str]]:
+    def _list(self, tree: Tree) -> dict[str, tuple[str, str]]:
         """The mode and object of each path."""
         rows = (row.partition("\t") for row in self.git.fields("ls-tree", "-r", "-z", tree))
-        return {path: (summary[:6], summary.rpartition(" ")[2]) for summary, _, path in rows}
+        return {sys.intern(path): (sys.intern(summary[:6]), summary.rpartition(" ")[2]) for summary, _, path in rows}
 
     def _with_entries(self, tree: Tree, entries: Mapping[str, tuple[str, str] | None]) -> Tree:
         if not entries:

@@ -3,12 +3,14 @@
 import errno
 import hashlib
 import itertools
+import logging
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from bot.errors import MiracleError, SetupError
 from bot.site import Site
@@ -19,6 +21,7 @@ from bot.workspace.files import discard
 from bot.workspace.git import full_disk
 from bot.workspace.history import write_history
 from bot.workspace.mirror import Layer
+from bot.workspace.overlay import NoOverlay, Outline, outline
 from bot.workspace.patch import Tree
 from bot.workspace.replica import Replica
 from bot.workspace.scan import is_folder
@@ -26,6 +29,10 @@ from bot.workspace.standing import StandingCheckout
 from bot.workspace.store import Store
 
 CLEAN_UP_SECONDS = 3  # A cancelled job has about seven seconds, and must still tell the user.
+LEAST_FOR_OVERLAY = 5000  # Files. Fewer are quickly copied, and a copy is truer: an overlay cannot rename folders.
+
+Made = TypeVar("Made")
+log = logging.getLogger(__name__)
 
 
 class Workspace(Store):
@@ -40,12 +47,14 @@ class Workspace(Store):
         self._commits: dict[Tree, tuple[Repository, str]] = {}
         self._histories: dict[Tree, Layer] = {}
         self._idle: list[Replica] = []
+        self._outlines: dict[Environment, Outline] = {}
+        self._overlays_work = True
         self._copy_numbers = itertools.count()
         self._lock = threading.Lock()
         self._history_lock = threading.Lock()
         self._closing = threading.Event()
         self._background = ThreadPoolExecutor(thread_name_prefix="desk")
-        committed = self.commit_tree(self.head) if self.head else Tree(self.git.text("mktree"))
+        committed = self.commit_tree(self.head) if self.head else self.empty_tree
         self._standing = StandingCheckout(checkout, self._repository, self, committed, folder)
 
     def tracked_tree(self) -> Tree:
@@ -83,23 +92,41 @@ class Workspace(Store):
             found = self._standing.environment(tree, without)
         if setup is None:
             return found
-        replica = self._prepare(tree, found)
+        replica = self._become(self._take_replica(found), tree, found)
         setup(replica.site)
         with _disk_errors():
             return self._freeze(replica, tree, found)
 
     @contextmanager
     def fresh(self, tree: Tree, environment: Environment) -> Iterator[Site]:
-        """Exactly this tree and environment. Several can be open at once."""
-        replica = self._prepare(tree, environment)
+        """Exactly this tree and environment, as a copy. Several can be open at once."""
+        replica = self._become(self._take_replica(environment), tree, environment)
         try:
             yield replica.site
         finally:
-            with self._lock:
-                self._idle.append(replica)
+            self._give_back(replica)
+
+    def on_fresh(
+        self, tree: Tree, environment: Environment, action: Callable[[Site], Made], enters: Callable[[Site], bool]
+    ) -> Made:
+        """Like `fresh`, but a large project is not copied if the sandbox `enters` an overlay.
+
+        If the user touches the checkout meanwhile, what `action` made is dropped, and it is called again on a copy.
+        """
+        if self._overlays_work and len(environment.files.entries) >= LEAST_FOR_OVERLAY:
+            try:
+                with self._overlay(tree, environment) as site:
+                    if not enters(site):
+                        raise NoOverlay("the sandbox cannot enter one")
+                    return action(site)
+            except NoOverlay as reason:
+                self._overlays_work = False
+                log.info("The tests run on copies, and not on overlays: %s.", reason)
+        with self.fresh(tree, environment) as site:
+            return action(site)
 
     def desk(self, tree: Tree, environment: Environment) -> Desk:
-        replica = self._background.submit(self._prepare, tree, environment, reuse=False)
+        replica = self._background.submit(lambda: self._become(self._new_replica(), tree, environment))
         return Desk(self, self.checkout, tree, environment, replica)
 
     def stop(self) -> None:
@@ -110,16 +137,37 @@ class Workspace(Store):
         self.stop()
         self._background.shutdown(cancel_futures=True)
 
-    def _prepare(self, tree: Tree, environment: Environment, *, reuse: bool = True) -> Replica:
+    def _new_replica(self) -> Replica:
         with _disk_errors():
-            with self._lock:
-                self._idle.sort(key=lambda idle: idle.environment is environment)
-                if reuse and self._idle:
-                    replica = self._idle.pop()
-                else:
-                    replica = Replica(self._folder / f"copy-{next(self._copy_numbers)}", self, self._closing)
+            return Replica(self._folder / f"copy-{next(self._copy_numbers)}", self, self._closing)
+
+    def _take_replica(self, environment: Environment) -> Replica:
+        with self._lock:
+            self._idle.sort(key=lambda idle: idle.environment is environment)
+            return self._idle.pop() if self._idle else self._new_replica()
+
+    def _give_back(self, replica: Replica) -> None:
+        with self._lock:
+            self._idle.append(replica)
+
+    def _become(self, replica: Replica, tree: Tree, environment: Environment) -> Replica:
+        with _disk_errors():
             replica.become(tree, environment, self._history(environment.origin))
-            return replica
+        return replica
+
+    @contextmanager
+    def _overlay(self, tree: Tree, environment: Environment) -> Iterator[Site]:
+        """An overlay shows the files as they are now, so its end raises `NoOverlay` if they were touched."""
+        with ExitStack() as stack:
+            with _disk_errors():
+                history = self._background.submit(self._history, environment.origin)
+                with self._lock:
+                    before = self._outlines[environment] = self._outlines.get(environment) or outline(environment.files)
+                stack.callback(self._give_back, replica := self._take_replica(environment))
+                site = stack.enter_context(replica.overlaid(tree, environment, history.result(), before.left_out))
+            yield site
+        if outline(environment.files) != before:
+            raise NoOverlay("a file has come or gone")
 
     def _history(self, tree: Tree) -> Layer:
         with self._history_lock:
@@ -128,7 +176,7 @@ class Workspace(Store):
                 if not source.common.is_dir():
                     source, commit = self._repository, self.head
                 folder = self._folder / f"history-{next(self._copy_numbers)}"
-                self._histories[tree] = write_history(folder, self, source, commit, tree)
+                self._histories[tree] = write_history(folder / ".git", self, source, commit, tree)
             return self._histories[tree]
 
     def _freeze(self, replica: Replica, tree: Tree, before: Environment) -> Environment:
