@@ -129,10 +129,11 @@ class Clone:
     def diff(self, old: str, new: str) -> bytes:
         return git(self.path, "diff-tree", "--patch", "--binary", "--full-index", "--no-renames", old, new)
 
-    def commit_patch(self, parents: Sequence[str], patch: bytes, message: str) -> str:
-        """Commit the patch on the first parent. GitError if it does not apply."""
-        git(self.path, "read-tree", parents[0])
-        git(self.path, "apply", "--cached", "--whitespace=nowarn", stdin=patch)
+    def commit_patch(self, parents: Sequence[str], patch: bytes, message: str, *, on: str = "") -> str:
+        """Commit the patch on the files of `on`, or else of the first parent. GitError if it does not apply."""
+        git(self.path, "read-tree", on or parents[0])
+        if patch:
+            git(self.path, "apply", "--cached", "--whitespace=nowarn", stdin=patch)
         return self._commit_index(parents, message)
 
     def commit_files(self, files: Mapping[str, bytes], message: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from bot.errors import MiracleError
 from bot.github.commands import parse_command
 from bot.github.ledger import KEPT
+from bot.github.reviews import answer_threads
 from bot.github.session import Session
 from bot.github.state import KEPT_PATCH, Files, state_ref, store_state
 from bot.github.thread import Thread
@@ -28,6 +29,7 @@ class Ending:
     note: str = ""  # Miracle's own Markdown, which the report does not hold.
     is_pushed: bool = False
     report_is_on_pull: bool = False
+    commit: str = ""  # The one that reached the pull request.
 
 
 def failure(error: BaseException, so_far: Result | None = None) -> Result:
@@ -46,10 +48,12 @@ def unpublished_patch(session: Session, ending: Ending) -> bytes:
 def tell(session: Session, thread: Thread, ending: Ending, *, verb: str = "fix", patch_is_kept: bool = False) -> Ending:
     """Put the ending in the status comment. If GitHub will not have it the job fails, and its summary says so."""
     try:
+        if verb == "fix" and (ending.commit or ending.result.outcome is Outcome.NO_CHANGE):
+            _settle(session, thread, ending)
         _record(thread, ending.result)
         thread.show(_comment(session, thread, ending, verb, patch_is_kept))
     except MiracleError as error:
-        untold = MiracleError(f"{ending.result.reason} This could not be posted on the issue: {error}")
+        untold = MiracleError(f"{ending.result.reason} This could not be posted on GitHub: {error}")
         return replace(ending, result=failure(untold, ending.result))
     return ending
 
@@ -82,6 +86,12 @@ def store_and_tell(session: Session, thread: Thread, ending: Ending, files: File
     return told
 
 
+def _settle(session: Session, thread: Thread, ending: Ending) -> None:
+    ledger = thread.ledger
+    answer_threads(session, thread, ending.result, ending.commit)
+    thread.note(delivered=ending.commit or ledger.delivered, settled=(*ledger.settled, *ledger.asked)[-KEPT:], asked=())
+
+
 def _record(thread: Thread, result: Result) -> None:
     ledger = thread.ledger
     if result.outcome is Outcome.ERROR:
@@ -96,7 +106,7 @@ def _record(thread: Thread, result: Result) -> None:
 
 def _approvals_so_far(thread: Thread) -> tuple[str, ...]:
     """No one can approve a request that they have not seen yet."""
-    commands = ((comment.key, parse_command(comment.body)) for comment in thread.api.comments(thread.number))
+    commands = ((comment.key, parse_command(comment.body)) for comment in thread.reread().comments)
     return tuple(key for key, command in commands if command and command.verb == "approve")[-KEPT:]
 
 

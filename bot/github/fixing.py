@@ -1,106 +1,125 @@
-"""The work on an issue: from what was asked to a proven patch for the branch as it stands now."""
+"""From what was asked, on an issue or a pull request, to a patch and its proof."""
 
-from dataclasses import dataclass, replace
+import logging
+from dataclasses import dataclass
 
-from bot.errors import MiracleError
+from bot.errors import SetupError
 from bot.evidence import Verdict
-from bot.excerpt import short_digest
-from bot.github.branch import Placement, branch_name, place
+from bot.github.branch import Placement, issue_of, place_thread, target_of
+from bot.github.catching_up import place_again, proven_at
+from bot.github.ci import blame_the_base, failures_of
 from bot.github.commits import words_if_made_for
-from bot.github.git import GitError, ask_git
+from bot.github.git import ask_git
 from bot.github.ledger import Ledger
+from bot.github.merging import refuse_what_needs_a_person, with_base_merged
+from bot.github.request import Request
 from bot.github.session import Session
 from bot.github.state import restore_state
 from bot.github.thread import Thread
+from bot.github.turns import wait_for_other_thread
 from bot.rendering import render
 from bot.result import Outcome, Result
-from bot.run.checkpoint import CHECKPOINT, Checkpoint, load
+from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load
 from bot.run.job import Job
 from bot.run.solve import solve
-from bot.run.verify import verify
-from bot.task import Revisions, Task
+from bot.task import Task
 
-MAX_CATCH_UPS = 3
+log = logging.getLogger(__name__)
+
+_NO_PATCH = Result(outcome=Outcome.PATCHED, reason="")
 
 
 @dataclass(frozen=True)
 class Fix:
     """What a run is to do, and what it takes over from the run before."""
 
-    text: str
+    request: Request
     plan_only: bool = False
     resume_at: str | None = None  # The commit that the earlier run worked on, if this one goes on with it.
     approved: tuple[str, ...] = ()
 
-    @property
-    def request(self) -> str:
-        return short_digest(self.text)
 
-
-def decide_fix(text: str, verbs: set[str], earlier: Ledger) -> Fix:
+def decide_fix(request: Request, verbs: set[str], earlier: Ledger) -> Fix:
     if verbs == {"plan"}:
-        return Fix(text, plan_only=True)
+        return Fix(request, plan_only=True)
     approves = "approve" in verbs
-    goes_on = earlier.phase != "done" and earlier.request == short_digest(text)
+    goes_on = earlier.phase != "done" and earlier.request == request.digest
     # New words make a new task, which starts anew. What was approved for the old one does not carry over.
     if not (goes_on or (approves and "fix" not in verbs)):
-        return Fix(text)
+        return Fix(request)
     approved = (*earlier.approved, *(earlier.shown if approves else ()))
-    return Fix(text, resume_at=earlier.start, approved=tuple(dict.fromkeys(approved)))
+    return Fix(request.limited_to(earlier.asked), resume_at=earlier.start, approved=tuple(dict.fromkeys(approved)))
 
 
-def make_fix(session: Session, thread: Thread, fix: Fix, job: Job) -> Result:
+def make_fix(session: Session, thread: Thread, fix: Fix, job: Job) -> tuple[Result, Placement]:
     restore_state(session, thread.number)
     # Only paid work is worth an older commit. A run that failed before any may have been cured by a newer one.
     saved = load(Checkpoint, job.state / CHECKPOINT) if fix.resume_at else None
     earlier = fix.resume_at if saved and saved.ledger.usage.requests else None
-    preferred = earlier or ask_git(job.checkout, "rev-parse", "--verify", "--quiet", "HEAD")
-    placement = place(session, thread.api, thread.number, preferred)
-    thread.note(start=placement.start, base=placement.base)
-    revisions = Revisions(session.clone.path, placement.base, placement.start)
+    placement = place_thread(session, thread, earlier or ask_git(job.checkout, "rev-parse", "--verify", "-q", "HEAD"))
+    if wait_for_other_thread(session, thread, placement):
+        placement = place_again(session, placement)
     if not fix.plan_only and (words := _pushed_but_not_delivered(session, thread.ledger, placement)):
-        session.runner.log("An earlier run pushed this fix and then broke off. Proving it again, with no model.")
-        unfinished = Result(outcome=Outcome.PATCHED, reason="", title=words[0], summary=words[1])
-        return _with_proof(unfinished, verify(job, revisions=revisions), patch=b"")
-    changed = session.clone.changed_paths(placement.base, placement.start)
-    text = render("github/continued.md", text=fix.text, changed=changed)
-    task = Task(text, thread.number, revisions, fix.plan_only)
-    return solve(task, job, resume=fix.resume_at is not None, approved=fix.approved)
+        log.info("An earlier run pushed this fix and then broke off. Proving it again, with no model.")
+        unfinished = _NO_PATCH.model_copy(update={"title": words[0], "summary": words[1]})
+        return proven_at(session, placement, unfinished, job), placement
+    as_before = with_base_merged(session, placement, thread.ledger.merged) if earlier else None
+    placement = as_before if as_before and as_before.start == earlier else _merged(session, placement, fix.request)
+    note_placement(thread, placement)
+    return _work(session, fix, placement, job), placement
 
 
-def catch_up(session: Session, thread: Thread, result: Result, job: Job) -> tuple[Result, Placement]:
-    """If the branch has moved meanwhile, move the patch onto it and prove it again there."""
-    for _ in range(MAX_CATCH_UPS):
-        session.clone.look(f"refs/heads/{branch_name(thread.number)}", f"refs/heads/{session.default_branch}")
-        placement = place(session, thread.api, thread.number, thread.ledger.start)
-        if placement.is_as_proven(thread.ledger) or result.outcome is not Outcome.PATCHED:
-            return result, placement
-        session.runner.log(f"`{placement.branch}` has moved. Proving the patch again on {placement.start[:7]}.")
-        result = _proven_at(session, placement, result, job)
-        thread.note(start=placement.start, base=placement.base)
-    raise MiracleError(f"`{branch_name(thread.number)}` keeps changing. Ask again once it has come to rest.")
+def note_placement(thread: Thread, placement: Placement) -> None:
+    thread.note(start=placement.start, base=placement.base, merged=placement.merged)
 
 
-def _proven_at(session: Session, placement: Placement, result: Result, job: Job) -> Result:
-    clone = session.clone
+def _merged(session: Session, placement: Placement, request: Request) -> Placement:
+    """A base that merges cleanly is merged only on request, since that adds a commit which nobody needs."""
+    tip = session.branch_tip(target_of(session, placement.pull))
     try:
-        commit = clone.commit_patch([placement.start], result.patch, "To prove") if result.patch else placement.start
-    except GitError:
-        reason = f"`{placement.branch}` changed while Miracle worked, and the patch no longer applies to it."
-        return _with_proof(result, Result(outcome=Outcome.GAVE_UP, reason=reason), patch=result.patch)
-    elsewhere = replace(job, out=session.scratch / "proof")  # The run's transcript stays.
-    proven = verify(elsewhere, revisions=Revisions(clone.path, placement.base, commit))
-    return _with_proof(result, proven, patch=clone.diff(placement.start, commit))
+        merged = with_base_merged(session, placement, tip)
+    except SetupError as error:
+        if request.wants_merge:
+            raise
+        log.info("Could not look for conflicts: %s", error)
+        return placement
+    refuse_what_needs_a_person(session, merged)
+    return merged if merged.conflicts or request.wants_merge else placement
 
 
-def _with_proof(result: Result, proven: Result, *, patch: bytes) -> Result:
-    outcome = proven.outcome
-    if outcome is Outcome.VERIFIED:
-        outcome = Outcome.GAVE_UP if proven.verdict is Verdict.FAILED else Outcome.PATCHED
-    fields = ("reason", "verdict", "proof", "tests_passed", "test_output", "error", "base_commit", "sandbox")
-    update = {name: getattr(proven, name) for name in fields}
-    update |= {"files_modified": result.files_modified or proven.files_modified, "outcome": outcome, "patch": patch}
-    return result.model_copy(update=update | {"seconds": result.seconds + proven.seconds})
+def _work(session: Session, fix: Fix, placement: Placement, job: Job) -> Result:
+    """The tests are run before the model is called wherever their result may spare it, or is its task."""
+    request, run = fix.request, fix.request.failed_run
+    failures = failures_of(session.api, run.id) if run else []
+    has_plans = fix.plan_only or fix.approved or (job.state / SAVED_PLAN).exists()
+    only_merges = placement.merged and request.is_bare and not has_plans
+    tried = proven_at(session, placement, _NO_PATCH, job) if (run or only_merges) and not placement.conflicts else None
+    if tried and (tried.outcome is Outcome.ERROR or not (run or tried.verdict is Verdict.FAILED)):
+        return tried
+    target = target_of(session, placement.pull)
+    if tried and run and request.is_repair and (reason := blame_the_base(session.api, run, failures, tried, target)):
+        return Result(outcome=Outcome.NO_CHANGE, reason=reason, base_commit=placement.base)
+    text = render(
+        "github/continued.md",
+        request=request,
+        placement=placement,
+        target=target,
+        changed=session.clone.changed_paths(placement.base, placement.start),
+        failures=failures,
+        tried=tried,
+    )
+    task = Task(
+        text,
+        issue_of(placement.branch),
+        placement.revisions(session),
+        fix.plan_only,
+        tests_exist=bool(run or placement.merged),
+        conflicts=placement.conflicts,
+    )
+    result = solve(task, job, resume=fix.resume_at is not None, approved=fix.approved)
+    if placement.merged and result.outcome is Outcome.NO_CHANGE:  # The merge is still to be proven and pushed.
+        return proven_at(session, placement, result, job)
+    return result
 
 
 def _pushed_but_not_delivered(session: Session, ledger: Ledger, placement: Placement) -> tuple[str, str] | None:

@@ -1,9 +1,11 @@
 """Git with none of the user's configuration, hooks or prompts."""
 
 import os
+import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from bot.errors import MiracleError, SetupError
 
@@ -32,6 +34,7 @@ def git(
     stdin: bytes = b"",
     config: Mapping[str, str] = {},
     timeout: float = 900,
+    accept: Collection[int] = (0,),
 ) -> bytes:
     """`config` travels in the environment, which unlike arguments and files is closed to other users."""
     settings = {**_CONFIG, **config}
@@ -49,7 +52,7 @@ def git(
         raise SetupError("Git is not installed. Install it in a step before Miracle's.") from None
     except subprocess.TimeoutExpired:
         raise GitError(arguments[0], f"no answer in {timeout:.0f} s") from None
-    if done.returncode:
+    if done.returncode not in accept:
         raise GitError(arguments[0], done.stderr.decode(errors="replace"))
     return done.stdout
 
@@ -60,3 +63,14 @@ def ask_git(folder: Path, *arguments: str) -> str | None:
         return git(folder, *arguments).decode(errors="replace").strip()
     except GitError:
         return None
+
+
+def origin_repository(checkout: Path, environ: Mapping[str, str]) -> str:
+    host = urlsplit(environ.get("GITHUB_SERVER_URL") or "https://github.com").hostname or ""
+    url = ask_git(checkout, "remote", "get-url", "origin") or ""
+    found = re.search(rf"(?:^|[/@]){re.escape(host)}(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", url)
+    if not found:
+        raise SetupError(
+            f"The `origin` remote is not on {host}. Set GITHUB_REPOSITORY to OWNER/NAME, or use --issue-file."
+        )
+    return found[1]

@@ -4,13 +4,17 @@ It also writes the artifact's digests into the ledger, so whoever can swap the a
 """
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from bot.errors import MiracleError
-from bot.github.branch import place
+from bot.github.branch import Placement, place_thread
 from bot.github.endings import Ending, failure, hurry, state_to_keep, store_and_tell, tell
+from bot.github.git import GitError
+from bot.github.ledger import Ledger
+from bot.github.merging import with_base_merged
 from bot.github.progress import ProgressShown
-from bot.github.publishing import announce, check_patch, is_pushed_already, publish
+from bot.github.publishing import announce, check_patch, moved, publish
 from bot.github.session import Session
 from bot.github.state import Files, read_state, seal, store_state
 from bot.github.thread import Thread
@@ -73,16 +77,36 @@ def _publish_artifact(session: Session, thread: Thread, sealed: Result | None) -
         if not ledger.result_seal:
             raise MiracleError("The work job stopped without a result. Its log says why.")
         claimed = sealed or _read_artifact(session)
-        placement = place(session, thread.api, thread.number, ledger.start)
-        if sealed and is_pushed_already(session, ledger, placement, sealed):
-            return announce(session, thread, placement, sealed, placement.start)
-        if placement.is_as_proven(ledger):
-            check_patch(session, ledger, claimed)  # Sealed or not, so that a refusal names the file at fault.
+        placement = place_thread(session, thread, ledger.start)
+        if sealed and (before := _before_its_push(session, ledger, placement, sealed)):
+            return announce(session, before, sealed, placement.start)
+        placement = with_base_merged(session, placement, ledger.merged)
+        is_as_proven = placement.proven_on == (ledger.start, ledger.base)
+        if is_as_proven:  # Sealed or not, so that a refusal names the file at fault.
+            check_patch(session, placement, claimed, ledger.approved)
         if not sealed:
             raise MiracleError(_REFUSED)
-        return publish(session, thread, placement, sealed)
+        if not is_as_proven:
+            raise moved(placement)
+        return publish(session, placement, sealed, ledger.request)
     except (Exception, KeyboardInterrupt) as error:
         return Ending(failure(error, sealed))
+
+
+def _before_its_push(session: Session, ledger: Ledger, placement: Placement, result: Result) -> Placement | None:
+    """The placement as it was, if the branch's head is this very patch, as a try that broke off leaves it."""
+    clone, head = session.clone, placement.head
+    parent = clone.resolve(f"{head}^") if head == placement.start and (result.patch or ledger.merged) else None
+    if parent is None:
+        return None
+    before = replace(placement, base=ledger.base, start=parent, head=parent)
+    before = with_base_merged(session, before, ledger.merged)
+    try:
+        again = clone.commit_patch([before.start], result.patch, "To compare")
+    except GitError:
+        return None
+    is_same = before.start == ledger.start and clone.resolve(f"{again}^{{tree}}") == clone.resolve(f"{head}^{{tree}}")
+    return before if is_same else None
 
 
 def _read_artifact(session: Session) -> Result:

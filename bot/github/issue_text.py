@@ -1,16 +1,13 @@
 """An issue and its comments as the text of a task."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from bot.errors import SetupError
 from bot.excerpt import excerpt
 from bot.github.api import Api
 from bot.github.commands import parse_command
-from bot.github.git import ask_git
+from bot.github.git import origin_repository
 from bot.github.records import Account, Comment, Issue
 from bot.github.transport import Transport
 from bot.github.visible import visible_text
@@ -27,6 +24,7 @@ class Remark:
     text: str
     by_maintainer: bool
     is_request: bool
+    comment: Comment
 
 
 def task_text(
@@ -36,32 +34,38 @@ def task_text(
 
     `unseen` are the comments that were written or changed after the request.
     """
-    room = {True: ROOM_CHARACTERS, False: ROOM_CHARACTERS}
-    remarks = []
-    for remark in _remarks(comments, is_maintainer, unseen):
-        room[remark.by_maintainer] -= len(remark.text)
-        if room[remark.by_maintainer] >= 0:
-            remarks.append(remark)
-    return render(
-        "github/task.md", title=visible_text(issue.title), body=visible_text(issue.body), remarks=remarks[::-1]
-    )
+    remarks = that_fit(remarks_in(comments, is_maintainer, unseen))
+    return render("github/task.md", title=visible_text(issue.title), body=visible_text(issue.body), remarks=remarks)
 
 
-def _remarks(
+def remarks_in(
     comments: Sequence[Comment], is_maintainer: Callable[[Account], bool], unseen: Set[Comment]
-) -> Iterator[Remark]:
-    """Newest first."""
+) -> list[Remark]:
+    """Oldest first. On a line, a bare command counts, and so does a bot's remark, which such a command may mean."""
     looked_up: dict[Account, bool] = {}
+    remarks = []
     for comment in reversed(comments):
         command, author = parse_command(comment.body), comment.author
         words = command.words if command else visible_text(comment.body)
-        if not words or comment.is_marked or (command and command.verb not in ("fix", "plan")):
+        if not (words or comment.spot) or comment.is_marked or (command and command.verb not in ("fix", "plan")):
             continue
-        if author not in looked_up and len(looked_up) < (4 * MAX_LOOKUPS if command else MAX_LOOKUPS):
+        if author not in looked_up and len(looked_up) < (4 * MAX_LOOKUPS if command or comment.spot else MAX_LOOKUPS):
             looked_up[author] = is_maintainer(author)
         trusted = looked_up.get(author, False)
-        if trusted or not (comment in unseen or command or author.is_bot):
-            yield Remark(author.login, excerpt(words, COMMENT_CHARACTERS), trusted, command is not None)
+        if trusted or not (comment in unseen or command or (author.is_bot and not comment.spot)):
+            remarks.append(Remark(author.login, excerpt(words, COMMENT_CHARACTERS), trusted, bool(command), comment))
+    return remarks[::-1]
+
+
+def that_fit(remarks: Sequence[Remark]) -> list[Remark]:
+    """The newest."""
+    room = {True: ROOM_CHARACTERS, False: ROOM_CHARACTERS}
+    kept = []
+    for remark in reversed(remarks):
+        room[remark.by_maintainer] -= len(remark.text)
+        if room[remark.by_maintainer] >= 0:
+            kept.append(remark)
+    return kept[::-1]
 
 
 def fetch_issue_text(checkout: Path, number: int, environ: Mapping[str, str]) -> str:
@@ -69,7 +73,7 @@ def fetch_issue_text(checkout: Path, number: int, environ: Mapping[str, str]) ->
     transport = Transport(
         environ.get("GITHUB_API_URL") or "https://api.github.com", environ.get("GITHUB_TOKEN", "").strip()
     )
-    api = Api(transport, environ.get("GITHUB_REPOSITORY") or _origin(checkout, environ))
+    api = Api(transport, environ.get("GITHUB_REPOSITORY") or origin_repository(checkout, environ))
 
     def is_maintainer(account: Account) -> bool:
         with transport.nicety("look up a commenter's permission"):
@@ -77,14 +81,3 @@ def fetch_issue_text(checkout: Path, number: int, environ: Mapping[str, str]) ->
         return False
 
     return task_text(api.issue(number), api.comments(number), is_maintainer, unseen=frozenset())
-
-
-def _origin(checkout: Path, environ: Mapping[str, str]) -> str:
-    host = urlsplit(environ.get("GITHUB_SERVER_URL") or "https://github.com").hostname or ""
-    url = ask_git(checkout, "remote", "get-url", "origin") or ""
-    found = re.search(rf"(?:^|[/@]){re.escape(host)}(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", url)
-    if not found:
-        raise SetupError(
-            f"The `origin` remote is not on {host}. Set GITHUB_REPOSITORY to OWNER/NAME, or use --issue-file."
-        )
-    return found[1]

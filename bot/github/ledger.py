@@ -1,4 +1,4 @@
-"""What Miracle remembers about one issue. It lies hidden in the status comment, which even the work job can write."""
+"""What Miracle remembers about a thread. It lies hidden in the status comment, which even the work job can write."""
 
 import json
 import re
@@ -6,11 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from bot.github.records import MARKER
+from bot.errors import SetupError
+from bot.github.records import MARKER, CiRun
 
 STATUS_MARKER = f"{MARKER}status"
 _HIDDEN = re.compile(rf"{STATUS_MARKER} (.*?) -->")
-KEPT = 500  # Of each list, so that the comment stays within GitHub's limit.
+KEPT = 400  # Of each list, so that the comment stays within GitHub's limit.
 
 Hex = Annotated[str, Field(pattern="^[0-9a-f]*$")]
 
@@ -21,13 +22,20 @@ class Ledger(BaseModel, frozen=True):
     unfinished: tuple[str, ...] = ()  # Taken by a run that broke off. Only running their own job again takes them up.
     runs: tuple[str, ...] = ()  # When each run that could call the model began.
     delivered: Hex = ""  # The last commit that reached a pull request and was announced.
+    settled: tuple[str, ...] = ()  # Keys of the remarks on a pull request that have been dealt with.
+    repairs: int = 0  # Times that the model was set to repair CI.
+    failed_run: CiRun | None = None  # The last one, for whichever run next works on its commit.
 
     # The latest run.
+    run_id: str = ""
+    began: str = ""
     sender: str = ""  # Of the event that started it.
     phase: Literal["working", "unfinished", "waiting", "out_of_budget", "done"] = "done"
     request: Hex = ""  # A digest of the task's text.
     start: Hex = ""  # The commit that it worked on, and the one that the proof compares against.
     base: Hex = ""
+    merged: Hex = ""  # The base's commit that it merged, if any.
+    asked: tuple[str, ...] = ()  # Keys of the remarks that it is to deal with.
     approved: tuple[str, ...] = ()  # Ids of approvals.
     shown: tuple[str, ...] = ()  # Ids of those that it waits for.
     too_early: tuple[str, ...] = ()  # Keys of `approve` commands written before these were shown.
@@ -39,7 +47,11 @@ class Ledger(BaseModel, frozen=True):
         found = _HIDDEN.match(comment)
         try:
             return cls.model_validate_json(found[1] if found else "{}")
-        except ValidationError:
+        except ValidationError as error:
+            if any(each["loc"] == ("format",) for each in error.errors()):
+                raise SetupError(
+                    "A newer version of Miracle wrote the status comment. Upgrade Miracle, or delete that comment."
+                ) from None
             return cls()
 
     def marker(self) -> str:

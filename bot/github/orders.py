@@ -23,6 +23,7 @@ class Order:
     comment: Comment | None = None  # None for the label and for the `issue` input.
     is_this_event: bool = False
     key: str = ""  # By which it is known as answered.
+    is_unasked: bool = False  # A repair or a refresh.
 
 
 def keys_of(orders: Sequence[Order]) -> tuple[str, ...]:
@@ -45,18 +46,20 @@ def after_the_request(comments: Sequence[Comment], orders: Sequence[Order]) -> s
 
 
 def open_orders(thread: Thread, trigger: Trigger, issue: Issue, triggers: TriggerSettings) -> list[Order]:
-    """Oldest first. Skips the event if there are none."""
-    allowed = trigger.sender is None or may_ask(thread.api, trigger.sender, triggers)
+    """Oldest first. Skips a person's event if there are none."""
+    if trigger.refresh:
+        return []
+    allowed = may_ask(thread.api, trigger.sender, triggers) if trigger.sender else not trigger.is_unasked
     orders = list(_commands(thread, trigger, triggers))[::-1]
     if allowed and not trigger.comment:
         orders.append(Order("fix", issue.updated_at if trigger.label else timestamp(), is_this_event=True))
     elif not any(order.verb == "fix" for order in orders):
         orders[:0] = _dropped_label(thread, issue, triggers)
     if not allowed:
-        # A stranger's run stands in for one that it displaced. It revives no command that was never picked up.
+        # Such a run stands in for one that it displaced. It revives no command that was never picked up.
         since = day_before(trigger.comment.created_at if trigger.comment else issue.updated_at)
         orders = [order for order in orders if order.asked_at >= since]
-    if orders:
+    if orders or trigger.is_unasked:
         return orders
     if trigger.sender and not allowed:
         lacks = (

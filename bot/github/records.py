@@ -6,6 +6,7 @@ from typing import Any, Self
 from bot.errors import SetupError
 
 MARKER = "<!-- miracle:"  # Opens everything that Miracle posts.
+BRANCH_PREFIX = "miracle/"  # Of every branch that Miracle makes.
 
 
 def optional(data: Any, path: str) -> Any:
@@ -64,6 +65,21 @@ class Issue:
 
 
 @dataclass(frozen=True)
+class Spot:
+    """Where in a pull request a line comment stands."""
+
+    thread: int  # The id of the thread's first comment.
+    path: str
+    line: int | None  # None once the line has changed, and for a comment on a whole file.
+    hunk: str  # The diff as it was then, down to that line.
+
+    @classmethod
+    def read(cls, data: Any) -> Self:
+        line = None if text(data, "side") == "LEFT" else data.get("line")
+        return cls(int(data.get("in_reply_to_id") or data["id"]), text(data, "path"), line, text(data, "diff_hunk"))
+
+
+@dataclass(frozen=True)
 class Comment:
     id: int
     author: Account
@@ -71,6 +87,8 @@ class Comment:
     created_at: str
     updated_at: str
     place: str = "issue"  # Or `review` or `line`: each is numbered on its own.
+    state: str = ""  # Of a review, such as `approved`.
+    spot: Spot | None = None  # Of a line comment.
 
     @classmethod
     def read(cls, data: Any, place: str = "issue") -> Self:
@@ -82,6 +100,8 @@ class Comment:
             created_at=created_at,
             updated_at=text(data, "updated_at") or created_at,
             place=place,
+            state=text(data, "state").lower(),
+            spot=Spot.read(data) if place == "line" else None,
         )
 
     @property
@@ -127,3 +147,24 @@ class Pull:
 
     def is_from_fork_of(self, repository: str) -> bool:
         return self.head_repository.casefold() != repository.casefold()
+
+
+@dataclass(frozen=True)
+class CiRun:
+    id: int
+    workflow: int
+    event: str
+    branch: str
+    commit: str
+    repository: str  # Where the branch is, which may be a fork.
+
+    @classmethod
+    def read(cls, data: Any) -> Self:
+        return cls(
+            id=required(data, "id", int, "workflow run"),
+            workflow=int(data.get("workflow_id") or 0),
+            event=text(data, "event"),
+            branch=text(data, "head_branch"),
+            commit=text(data, "head_sha"),
+            repository=text(data, "head_repository.full_name"),
+        )

@@ -3,38 +3,43 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from bot.github.branch import reason_not_to_push
 from bot.github.commands import VERBS
 from bot.github.orders import Order, keys_of
-from bot.github.records import Issue
 from bot.github.session import Session
 from bot.github.thread import Thread
+from bot.github.transport import GitHubError
+from bot.github.trigger import Skip
+from bot.github.verifying import reason_not_to_run
 from bot.rendering import render
 
 
-def answer_simple_orders(session: Session, thread: Thread, issue: Issue, orders: Sequence[Order]) -> list[Order]:
+def answer_simple_orders(session: Session, thread: Thread, orders: Sequence[Order]) -> list[Order]:
     """Returns the rest, which need a run."""
     by_answer: dict[str | None, list[Order]] = defaultdict(list)
     for order in orders:
-        by_answer[_answer(session, thread, issue, order)].append(order)
+        by_answer[_answer(session, thread, order)].append(order)
     for answer, group in by_answer.items():
-        if answer:
+        if not answer:
+            continue
+        try:
             thread.reply(keys_of(group), answer)
+        except GitHubError as error:
+            if error.status == 403 and thread.pull and thread.pull.is_from_fork_of(session.runner.repository):
+                raise Skip(f"{answer} (GitHub gives a review on a fork no token that can reply.)") from None
+            raise
     return by_answer[None]
 
 
-def _answer(session: Session, thread: Thread, issue: Issue, order: Order) -> str | None:
+def _answer(session: Session, thread: Thread, order: Order) -> str | None:
     if order.verb == "help" or order.verb not in VERBS:
         return render(
             "github/help.md", unknown=None if order.verb == "help" else order.verb, label=session.triggers.label
         )
-    if issue.is_pull and order.verb != "verify":
-        pull = thread.api.pull(issue.number)
-        is_fork = pull.is_from_fork_of(session.runner.repository)
-        own_issue = pull.head_branch.removeprefix("miracle/issue-")
-        is_own = not is_fork and own_issue != pull.head_branch and own_issue.isdecimal()
-        return render("github/not_on_pulls.md", verb=order.verb, is_fork=is_fork, issue=own_issue if is_own else None)
-    if not issue.is_pull and order.verb == "verify":
-        return render("github/not_on_issues.md")
+    if order.verb == "verify":
+        return reason_not_to_run(session, thread.pull) if thread.pull else render("github/not_on_issues.md")
+    if thread.pull and (reason := reason_not_to_push(session, thread.pull)):
+        return render("github/cannot_push.md", reason=reason, verb=order.verb)
     if order.verb == "approve" and order.comment:
         ledger, key = thread.ledger, order.comment.key
         is_waiting = ledger.phase == "waiting"

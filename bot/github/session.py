@@ -3,14 +3,20 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from bot.errors import MiracleError, SetupError
+from bot.github.api import Api
 from bot.github.clone import Clone
+from bot.github.lesson_store import LESSONS_REF
+from bot.github.lessons import action_memory
 from bot.github.options import Options
 from bot.github.records import text
 from bot.github.runner import Runner
+from bot.github.transport import Transport
+from bot.memory import Memory
 from bot.run.job import Job, Progress
 from bot.settings import Settings, TriggerSettings
 from bot.settings_file import SETTINGS_PATH, parse_settings
@@ -26,13 +32,26 @@ class Session:
         self.clone.borrow(runner.workspace)
 
     @cached_property
+    def api(self) -> Api:
+        runner = self.runner
+        if not runner.token:
+            raise SetupError("GITHUB_TOKEN is not set. Pass the job's token as the `github-token` input.")
+        if not runner.api_url.startswith(("https://", "http://")):
+            raise SetupError(f"GITHUB_API_URL is `{runner.api_url}`. It must start with https://.")
+        return Api(Transport(runner.api_url, runner.token), runner.repository)
+
+    @cached_property
+    def memory(self) -> Memory | None:
+        return action_memory(self)
+
+    @cached_property
     def default_branch(self) -> str:
         return text(self.runner.payload, "repository.default_branch") or self.clone.default_branch()
 
     def look_ahead(self, *refs: str) -> None:
         """One request in place of one for each ref. If it fails, whoever needs a ref tries again and says so."""
         with suppress(MiracleError):
-            self.clone.look(f"refs/heads/{self.default_branch}", *refs)
+            self.clone.look(f"refs/heads/{self.default_branch}", LESSONS_REF, *refs)
 
     def branch_tip(self, branch: str) -> str:
         tip = self.clone.fetch(f"refs/heads/{branch}")
@@ -63,7 +82,8 @@ class Session:
             progress(step)
 
         base_url = runner.variable("OPENAI_BASE_URL")
-        return Job(checkout, runner.out, self.state, self.settings, runner.secrets, runner.api_key, base_url, report)
+        job = Job(checkout, runner.out, self.state, self.settings, runner.secrets, runner.api_key, base_url, report)
+        return replace(job, memory=self.memory)
 
     @cached_property
     def _settings(self) -> Settings | MiracleError:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def state_ref(issue: int) -> str:
 
 
 def restore_state(session: Session, issue: int) -> None:
+    shutil.rmtree(session.state)  # A job may work on one issue after another.
+    session.state.mkdir()
     try:
         commit = session.clone.fetch(state_ref(issue))
         for name, content in (session.clone.files(commit) if commit else {}).items():

@@ -5,8 +5,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from http.client import HTTPException
 from time import sleep
 from typing import Any
+from urllib.request import Request, urlopen
 
 from github import Auth, Github, GithubException
 
@@ -86,6 +88,16 @@ class Transport:
         if optional(reply, "errors") or not optional(reply, "data"):
             raise GitHubError("POST /graphql", 400, _detail(reply))
         return reply["data"]
+
+    def download(self, path: str, limit: int) -> bytes:
+        """The first `limit` bytes. GitHub redirects to a storage host, which is not sent the token."""
+        request = Request(self._api_url + path, headers={"User-Agent": "miracle"})
+        request.add_unredirected_header("Authorization", f"token {self._token}")
+        try:
+            with urlopen(request, timeout=30) as reply:
+                return bytes(reply.read(limit))
+        except (OSError, HTTPException, ValueError) as error:
+            raise GitHubError(f"GET {path}", getattr(error, "code", None), type(error).__name__) from None
 
     def _connect(self, timeout: int) -> None:
         self._requester = Github(

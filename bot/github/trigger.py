@@ -6,7 +6,7 @@ from typing import Any
 
 from bot.errors import SetupError
 from bot.github.commands import PREFIX
-from bot.github.records import Account, Comment, Issue, Pull, optional, required, text
+from bot.github.records import BRANCH_PREFIX, Account, CiRun, Comment, Issue, Pull, optional, required, text
 
 DEFAULT_LABEL = "miracle"
 # event: the action that matters, the comment's field, the issue's field, and the comment's place
@@ -15,20 +15,32 @@ _COMMENT_EVENTS = {
     "pull_request_review": ("submitted", "review", "pull_request", "review"),
     "pull_request_review_comment": ("created", "comment", "pull_request", "line"),
 }
+# Miracle's own runs for a review count as runs on the pull request's branch, and are no CI.
+_NOT_CI = (*_COMMENT_EVENTS, "issues", "workflow_run", "pull_request_target")
 
 
 class Skip(Exception):
     """There is nothing for Miracle to do. The message says why."""
 
 
+class NoIssue(Skip):
+    """The event is about no one issue or pull request."""
+
+
 @dataclass(frozen=True)
 class Trigger:
-    number: int
+    number: int  # 0 for a CI run, which names only a branch.
     sender: Account | None  # None when no one acts: the workflow itself asks.
     issue: Issue | None = None  # As it stood at the event.
     comment: Comment | None = None
     label: str | None = None
     pull: Pull | None = None  # Set only for `mode: verify` on a pull request's own event.
+    failed_run: CiRun | None = None
+    refresh: bool = False  # Only bring the pull request up to date with its base.
+
+    @property
+    def is_unasked(self) -> bool:
+        return self.refresh or self.failed_run is not None
 
 
 def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None, actor: str) -> Trigger:
@@ -41,6 +53,8 @@ def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None, acto
         return _from_comment(event, payload)
     if mode == "verify":
         raise Skip(f"`mode: verify` proves pull requests, and a `{event}` event names none.")
+    if event == "workflow_run" and issue is None:
+        return _from_ci(payload)
     if event == "issues":
         _expect_action(payload, "labeled")
         labelled = Issue.read(required(payload, "issue", dict, "event payload"))
@@ -48,7 +62,7 @@ def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None, acto
         return Trigger(labelled.number, _sender(payload), labelled, label=label)
     number = _issue_input(optional(payload, "inputs.issue")) if issue is None else issue
     if number is None:
-        raise Skip(f"The `{event}` event names no issue. Pass the `issue` input to work on one.")
+        raise NoIssue(f"The `{event}` event names no issue. Pass the `issue` input to work on one.")
     if event == "schedule":
         return Trigger(number, sender=None)
     return Trigger(
@@ -82,6 +96,18 @@ def _from_comment(event: str, payload: Any) -> Trigger:
     issue = Issue.read(required(payload, issue_field, dict, "event payload"))
     author = comment.author if comment.author.login else _sender(payload)
     return Trigger(issue.number, author, issue, replace(comment, author=author))
+
+
+def _from_ci(payload: Any) -> Trigger:
+    _expect_action(payload, "completed")
+    run = CiRun.read(required(payload, "workflow_run", dict, "event payload"))
+    if text(payload, "workflow_run.conclusion") not in ("failure", "timed_out"):
+        raise Skip("The workflow run did not fail.")
+    if not run.branch.startswith(BRANCH_PREFIX):
+        raise Skip(f"`{run.branch}` is not one of Miracle's branches.")
+    if run.event in _NOT_CI:
+        raise Skip(f"A run for a `{run.event}` event is no CI run.")
+    return Trigger(0, sender=None, failed_run=run)
 
 
 def _expect_action(payload: Any, action: str) -> None:

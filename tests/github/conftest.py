@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.github import GitHub
 from tests.support.github_events import Runners
-from tests.support.github_project import SETTINGS, SHELL_CALC
+from tests.support.github_project import FIX_FILES, SETTINGS, SHELL_CALC
 from tests.support.programs import require
 
 
@@ -18,6 +18,18 @@ def github(tmp_path):
 def run(github, model, tmp_path):
     require("bwrap")
     return Runners(github, model, tmp_path)
+
+
+@pytest.fixture(params=["one job", "two jobs"])
+def either_form(request, run):
+    return run if request.param == "one job" else run.in_two_jobs
+
+
+@pytest.fixture
+def own(github):
+    """Miracle's pull request for issue 1, without the cost of a run."""
+    body = "<!-- miracle:report -->\n\nAn earlier report."
+    return github.add_pull(FIX_FILES, "miracle/issue-1", github.login, body=body)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from bot.github.handover import _seal
 from bot.github.ledger import Ledger
 from tests.support.github_events import API_KEY, commented, labelled
-from tests.support.github_http import COMMENT_TOKEN, WRITE_TOKEN, Fault
+from tests.support.github_http import WRITE_TOKEN, Fault
 from tests.support.github_project import FIX_FILES, fix, write
 from tests.support.model import plan
 
@@ -16,21 +16,12 @@ BRANCH = "miracle/issue-1"
 
 @pytest.fixture
 def work(run):
-    return lambda event: run(event, mode="work", GITHUB_TOKEN=COMMENT_TOKEN)
+    return run.work
 
 
 @pytest.fixture
 def publish(run):
-    """On another runner, with no key and no checkout."""
-
-    def publish(event, work_job, doctor=lambda out: None):
-        def download(folder):
-            shutil.copytree(work_job.out, folder / "temp/miracle")
-            doctor(folder / "temp/miracle")
-
-        return run(event, mode="publish", before=download, checkout=work_job.folder / "none", OPENAI_API_KEY="")
-
-    return publish
+    return run.publish
 
 
 def new_file(path, line="on: push", mode="100644"):

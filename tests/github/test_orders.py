@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import github_shapes as shapes
-from tests.support.github_events import Event, commented, dispatched, event, labelled, reviewed
+from tests.support.github_events import Event, commented, dispatched, event, labelled
 from tests.support.github_http import COMMENT_TOKEN, READ_TOKEN, Fault
 from tests.support.github_project import fix, give_up, meanwhile
 from tests.support.model import call
@@ -240,16 +240,9 @@ def test_runs_are_capped(github, model, run, configure, cap, next_issue):
 
 
 def test_a_command_in_the_wrong_place_is_told_what_works(github, model, run):
-    own = github.add_pull({"A": "a"}, "miracle/issue-1")
-    fork = github.add_pull({"A": "a"}, fork="stranger/calc")
-
     run(commented(github, "/miracle verify"))
-    run(reviewed(github, own, "/miracle fix this"))
-    run(commented(github, "/miracle fix", fork.number))
 
     assert "verifies pull requests" in github.posts(1)[0]
-    assert "Comment it on #1" in github.posts(own.number)[0]
-    assert "cannot push" in github.posts(fork.number)[0]
     assert model.requests == []
 
 

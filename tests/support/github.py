@@ -9,8 +9,9 @@ import threading
 from datetime import UTC, datetime, timedelta
 from http.server import ThreadingHTTPServer
 
-from tests.support.github_http import WRITE_TOKEN, Handler
-from tests.support.github_shapes import BOT, REPOSITORY, Comment, Issue, Pull
+from tests.support import github_pulls  # noqa: F401 - It adds its routes.
+from tests.support.github_http import WRITE_TOKEN, Handler, Storage
+from tests.support.github_shapes import BOT, REPOSITORY, Comment, Issue, LineComment, Pull, Review, Run
 from tests.support.projects import commit, git, make_repository
 
 _REFUSE_WORKFLOWS = """#!/bin/sh
@@ -33,6 +34,10 @@ class GitHub:
         self.login = BOT  # Whose token it is.
         self.actions_may_open_pulls = True
         self.issues, self.comments, self.reactions = {}, [], []
+        self.reviews, self.line_comments, self.runs = [], [], []
+        self.private = False
+        self.storage_url = None  # Where downloads are redirected to, once something has been stored.
+        self.storage_tokens = []  # The Authorization header of each request there.
         self.calls = []  # Such as "GET /repos/acme/calc/issues/1", "POST /graphql" or "GET git-upload-pack".
         self.fault = lambda index, call: None  # Gives the `Fault` to answer a call with.
         self.violations = []
@@ -45,18 +50,24 @@ class GitHub:
         hook.parent.mkdir()
         hook.write_text(_REFUSE_WORKFLOWS)
         hook.chmod(0o755)
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self._http.github = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
+        self._servers = []
+        self.url = self._serve(Handler)
 
     def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
     def __exit__(self, *exception):
-        self._http.shutdown()
-        self._http.server_close()
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
         assert not self.violations, "\n".join(self.violations)
+
+    def _serve(self, handler):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        server.github = self
+        self._servers.append(server)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        return f"http://127.0.0.1:{server.server_port}"
 
     def now(self):
         """Later at every call, so that things happen in a clear order."""
@@ -82,6 +93,27 @@ class GitHub:
         now = self.issues[number].updated_at = self.now()
         self.comments.append(Comment(next(self._ids), number, author, body, now, now, [body]))
         return self.comments[-1]
+
+    def add_review(self, number, body, author="maria", state="COMMENTED"):
+        now = self.issues[number].updated_at = self.now()
+        self.reviews.append(Review(next(self._ids), number, author, body, now, now, state=state))
+        return self.reviews[-1]
+
+    def add_line_comment(self, number, body, path="calc.sh", line=1, author="maria", reply_to=None):
+        """`reply_to` is the first comment of a thread."""
+        now = self.issues[number].updated_at = self.now()
+        if reply_to:
+            spot = {"path": reply_to.path, "line": reply_to.line, "hunk": reply_to.hunk, "reply_to": reply_to.id}
+        else:
+            lines = self.git("show", f"{self.issues[number].commit}:{path}").splitlines()[:line]
+            spot = {"path": path, "line": line, "hunk": "\n+".join([f"@@ -0,0 +1,{line} @@", *lines])}
+        self.line_comments.append(LineComment(next(self._ids), number, author, body, now, now, **spot))
+        return self.line_comments[-1]
+
+    def add_run(self, branch, **fields):
+        self.storage_url = self.storage_url or self._serve(Storage)
+        self.runs.append(Run(**{"id": next(self._ids), "branch": branch, "commit": self.tip(branch)} | fields))
+        return self.runs[-1]
 
     def push(self, branch, files, message="A person's change", start=None):
         """Commit on the branch, which if it is new begins at `start` or the default branch."""
@@ -152,6 +184,14 @@ class GitHub:
 
     def posts(self, number=1):
         return [each.body for each in self.comments if each.number == number and each.author == self.login]
+
+    def replies(self, first_comment):
+        return [
+            each.body for each in self.line_comments if each.reply_to == first_comment.id and each.author == self.login
+        ]
+
+    def parents(self, branch):
+        return self.git("log", "-1", "--format=%P", branch).split()
 
     def status(self, number=1):
         """The one status comment, without its hidden line."""

@@ -5,10 +5,12 @@ import io
 import itertools
 import json
 import os
+import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support import github_shapes as shapes
+from tests.support.github_http import COMMENT_TOKEN
 from tests.support.github_rest import pull_shape
 from tests.support.github_shapes import REPOSITORY
 from tests.support.projects import git
@@ -45,9 +47,20 @@ def commented(github, body, number=1, by="maria"):
 
 
 def reviewed(github, pull, body, by="maria"):
-    review = {"id": 77, "body": body, "state": "commented", "user": shapes.user(by), "submitted_at": github.now()}
+    review = shapes.review(github.add_review(pull.number, body, by)) | {"state": "commented"}
     shape = pull_shape(github, pull)
     return event(github, "pull_request_review", by, action="submitted", review=review, pull_request=shape)
+
+
+def commented_on_line(github, pull, body, by="maria", **spot):
+    comment = shapes.line_comment(github.add_line_comment(pull.number, body, author=by, **spot))
+    shape = pull_shape(github, pull)
+    return event(github, "pull_request_review_comment", by, action="created", comment=comment, pull_request=shape)
+
+
+def ci_ended(github, branch, **fields):
+    run = shapes.run(github.add_run(branch, **fields))
+    return event(github, "workflow_run", github.login, action="completed", workflow_run=run)
 
 
 def dispatched(github, issue, by="maria"):
@@ -139,3 +152,19 @@ class Runners:
             code = handle_event(environ, mode=mode, issue=issue, config=config, out=None, overrides={})
         print(log.getvalue())  # For the report of a failing test.
         return Job(folder, code, log.getvalue())
+
+    def work(self, event):
+        return self(event, mode="work", GITHUB_TOKEN=COMMENT_TOKEN)
+
+    def publish(self, event, work_job, doctor=lambda out: None):
+        """On another runner, with no key and no checkout."""
+
+        def download(folder):
+            shutil.copytree(work_job.out, folder / "temp/miracle")
+            doctor(folder / "temp/miracle")
+
+        return self(event, mode="publish", before=download, checkout=work_job.folder / "none", OPENAI_API_KEY="")
+
+    def in_two_jobs(self, event):
+        done = self.work(event)
+        return done if done.outputs["outcome"] == "skipped" else self.publish(event, done)

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
 from tests.support import github_rest
+from tests.support.github_pulls import stored
 from tests.support.github_shapes import REPOSITORY
 
 WRITE_TOKEN = "ghs_madeUpTokenThatCanPush0000000000000"
@@ -28,7 +29,31 @@ class Fault:
     html: bool = False
 
 
-class Handler(BaseHTTPRequestHandler):
+class _Quiet(BaseHTTPRequestHandler):
+    def _send(self, status, headers, content):
+        try:
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": len(content)}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            self.wfile.write(content)
+        except ConnectionError:
+            pass  # The client stopped waiting, or was killed.
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Storage(_Quiet):
+    """The other host, from which logs and artifacts are downloaded."""
+
+    def do_GET(self):
+        self.server.github.storage_tokens.append(self.headers.get("Authorization"))
+        _, kind, number = self.path.split("/")
+        self._send(200, {}, stored(self.server.github, kind, int(number)))
+
+
+class Handler(_Quiet):
     def _answer(self):
         github, url = self.server.github, urlsplit(self.path)
         query, body = dict(parse_qsl(url.query)), self._body()
@@ -91,19 +116,6 @@ class Handler(BaseHTTPRequestHandler):
             chunks.append(self.rfile.read(size + 2)[:-2])
         self.rfile.readline()
         return b"".join(chunks)
-
-    def _send(self, status, headers, content):
-        try:
-            self.send_response(status)
-            for name, value in {**headers, "Content-Length": len(content)}.items():
-                self.send_header(name, str(value))
-            self.end_headers()
-            self.wfile.write(content)
-        except ConnectionError:
-            pass  # The client stopped waiting, or was killed.
-
-    def log_message(self, *arguments):
-        pass
 
 
 def _as_json(status, reply, headers):

@@ -9,7 +9,7 @@ from tests.support.github_spec import violations
 
 LONGEST_BODY = 65_536
 _DOCS = {"documentation_url": URL}
-_NOT_FOUND = 404, {"message": "Not Found", **_DOCS}
+NOT_FOUND = 404, {"message": "Not Found", **_DOCS}
 _FORBIDDEN = 403, {"message": "Resource not accessible by integration", **_DOCS}
 _ROUTES = []
 
@@ -20,6 +20,10 @@ def answer(github, rights, verb, path, query, request):
         return 401, {"message": "Bad credentials", **_DOCS}, {}
     if path == "/user":
         return *(_FORBIDDEN if github.login.endswith("[bot]") else (200, shapes.user(github.login))), {}
+    if path == f"/repos/{REPOSITORY}":
+        permissions = {"admin": False, "push": "push" in rights, "pull": True}
+        fields = {"private": github.private, "permissions": permissions}
+        return 200, shapes.repository(REPOSITORY, github.default_branch) | fields, {}
     if path == "/graphql":
         return 200, _graphql(github, rights, request["query"], request["variables"]), {}
     for route_verb, template, right, handler in _ROUTES:
@@ -32,11 +36,13 @@ def answer(github, rights, verb, path, query, request):
                 status, reply = _invalid("Body is too long (maximum is 65536 characters)")
             else:
                 status, reply = handler(github, query if verb == "GET" else request, *arguments)
+            if status == 302:
+                return status, {}, {"Location": reply}
             reply, headers = _page(reply, query) if isinstance(reply, list) else (reply, {})
             github.violations += violations(verb, "/repos/{owner}/{repo}" + template, query, request, status, reply)
             return status, reply, headers
     github.violations.append(f"{verb} {path} is no call that the stand-in knows")
-    return *_NOT_FOUND, {}
+    return *NOT_FOUND, {}
 
 
 def _page(items, query):
@@ -49,9 +55,9 @@ def _invalid(message):
     return 422, {"message": "Validation Failed", "errors": [{"code": "custom", "message": message}], **_DOCS}
 
 
-def _route(verb, template, right="read"):
+def route(verb, template, right="read"):
     def register(handler):
-        _ROUTES.append((verb, template, right, handler))
+        _ROUTES.insert(0, (verb, template, right, handler))
         return handler
 
     return register
@@ -61,71 +67,84 @@ def pull_shape(github, pull):
     return shapes.pull(pull, github.url, github.tip(pull.base))
 
 
-@_route("GET", "/collaborators/{username}/permission")
+@route("GET", "/collaborators/{username}/permission")
 def _permission(github, query, login):
-    return _NOT_FOUND if login == "ghost" else (200, shapes.permission(login, github.roles.get(login, "none")))
+    return NOT_FOUND if login == "ghost" else (200, shapes.permission(login, github.roles.get(login, "none")))
 
 
-@_route("GET", "/issues/{issue_number}")
+@route("GET", "/issues")
+def _issues(github, query):
+    wanted = {label.casefold() for label in query.get("labels", "").split(",") if label}
+    listed = [
+        shapes.issue(each) | {"comments": sum(comment.number == each.number for comment in github.comments)}
+        for each in github.issues.values()
+        if wanted <= set(map(str.casefold, each.labels))
+        and query.get("state", "open") in ("all", getattr(each, "state", "open"))
+    ]
+    return 200, listed if query.get("direction") == "asc" else listed[::-1]
+
+
+@route("GET", "/issues/{issue_number}")
 def _issue(github, query, number):
-    return (200, shapes.issue(github.issues[number])) if number in github.issues else _NOT_FOUND
+    return (200, shapes.issue(github.issues[number])) if number in github.issues else NOT_FOUND
 
 
-@_route("GET", "/issues/{issue_number}/events")
+@route("GET", "/issues/{issue_number}/events")
 def _events(github, query, number):
     return 200, [shapes.labelling(index, *each) for index, each in enumerate(github.issues[number].labellings)]
 
 
-@_route("GET", "/issues/{issue_number}/comments")
+@route("GET", "/issues/{issue_number}/comments")
 def _comments(github, query, number):
     if number not in github.issues:
-        return _NOT_FOUND
+        return NOT_FOUND
     return 200, [shapes.comment(each) for each in github.comments if each.number == number]
 
 
-@_route("GET", "/issues/comments")
+@route("GET", "/issues/comments")
 def _all_comments(github, query):
     recent = (each for each in github.comments if each.updated_at >= query.get("since", ""))
     return 200, [shapes.comment(each) for each in sorted(recent, key=lambda each: each.updated_at, reverse=True)]
 
 
-@_route("POST", "/issues/{issue_number}/comments", "comment")
+@route("POST", "/issues/{issue_number}/comments", "comment")
 def _post_comment(github, request, number):
     return 201, shapes.comment(github.add_comment(number, request["body"], github.login))
 
 
-@_route("PATCH", "/issues/comments/{comment_id}", "comment")
+@route("PATCH", "/issues/comments/{comment_id}", "comment")
 def _edit_comment(github, request, comment_id):
     for comment in github.comments:
         if comment.id == comment_id:
             comment.body, comment.updated_at = request["body"], github.now()
             comment.versions.append(comment.body)
             return 200, shapes.comment(comment)
-    return _NOT_FOUND
+    return NOT_FOUND
 
 
-@_route("POST", "/issues/{issue_number}/reactions", "comment")
-@_route("POST", "/issues/comments/{comment_id}/reactions", "comment")
-@_route("POST", "/pulls/comments/{comment_id}/reactions", "comment")
+@route("POST", "/issues/{issue_number}/reactions", "comment")
+@route("POST", "/issues/comments/{comment_id}/reactions", "comment")
+@route("POST", "/pulls/comments/{comment_id}/reactions", "comment")
 def _react(github, request, target):
     github.reactions.append((target, request["content"]))
     return 201, shapes.reaction(request["content"], github.now())
 
 
-@_route("GET", "/pulls")
+@route("GET", "/pulls")
 def _pulls(github, query):
     def is_wanted(pull):
-        return not pull.fork and query["head"] == f"{OWNER}:{pull.branch}" and query["state"] in ("all", pull.state)
+        head = f"{(pull.fork or OWNER).partition('/')[0]}:{pull.branch}"
+        return query.get("head", head) == head and query.get("state", "open") in ("all", pull.state)
 
     return 200, [pull_shape(github, pull) for pull in reversed(github.pulls) if is_wanted(pull)]
 
 
-@_route("GET", "/pulls/{pull_number}")
+@route("GET", "/pulls/{pull_number}")
 def _pull(github, query, number):
     return 200, pull_shape(github, github.issues[number])
 
 
-@_route("POST", "/pulls", "push")
+@route("POST", "/pulls", "push")
 def _open_pull(github, request):
     head, base = request["head"], request["base"]
     if not github.actions_may_open_pulls:
@@ -140,7 +159,7 @@ def _open_pull(github, request):
     return 201, pull_shape(github, github.add_pull({}, head, github.login, **fields))
 
 
-@_route("PATCH", "/pulls/{pull_number}", "push")
+@route("PATCH", "/pulls/{pull_number}", "push")
 def _edit_pull(github, request, number):
     vars(github.issues[number]).update(request)
     return 200, pull_shape(github, github.issues[number])
@@ -152,6 +171,11 @@ def _graphql(github, rights, query, variables):
     if "lastEditedAt" in query:
         edits = {"lastEditedAt": github.issues[variables["number"]].edited_at, "timelineItems": {"nodes": []}}
         return {"data": {"repository": {"issue": edits}}}
+    if "reviewThreads" in query:
+        first = (each for each in github.line_comments if each.number == variables["number"] and not each.reply_to)
+        nodes = [{"isResolved": each.is_resolved, "comments": {"nodes": [{"databaseId": each.id}]}} for each in first]
+        threads = {"nodes": nodes, "pageInfo": {"hasNextPage": False, "endCursor": None}}
+        return {"data": {"repository": {"pullRequest": {"reviewThreads": threads}}}}
     [mutation] = re.findall(r"\b(convertPullRequestToDraft|markPullRequestReadyForReview)\(", query)
     if "push" not in rights:
         return {"data": {mutation: None}, "errors": [{"type": "FORBIDDEN", "message": _FORBIDDEN[1]["message"]}]}

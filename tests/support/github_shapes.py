@@ -54,6 +54,34 @@ class Comment:
     versions: list = field(default_factory=list)
 
 
+@dataclass
+class Review(Comment):
+    state: str = "COMMENTED"
+
+
+@dataclass
+class LineComment(Comment):
+    path: str = ""
+    line: int | None = 1
+    hunk: str = ""
+    reply_to: int | None = None
+    is_resolved: bool = False
+
+
+@dataclass
+class Run:
+    """Of a workflow. `logs` are those of its failed jobs, by name, and `artifacts` are zip files, by name."""
+
+    id: int
+    branch: str
+    commit: str
+    conclusion: str | None = "failure"
+    event: str = "push"
+    fork: str | None = None
+    logs: dict = field(default_factory=dict)
+    artifacts: dict = field(default_factory=dict)
+
+
 def _urls(names):
     return {"url": URL, **{f"{name}_url": URL for name in names.split()}}
 
@@ -136,7 +164,57 @@ def pull(item, server_url, base_commit):
 def comment(item):
     fields = {"body": item.body, "created_at": item.created_at, "updated_at": item.updated_at}
     author = {"user": user(item.author), "author_association": "CONTRIBUTOR"}
-    return _identity("IC", item.id) | _urls("html issue") | fields | author
+    return (
+        _identity("IC", item.id) | _urls("html issue") | fields | author | {"issue_url": f"{URL}/issues/{item.number}"}
+    )
+
+
+def review(item):
+    links = {"_links": {name: {"href": URL} for name in ("html", "pull_request", "self")}, "pull_request_url": URL}
+    return comment(item) | links | {"state": item.state, "submitted_at": item.created_at, "commit_id": "0" * 40}
+
+
+def line_comment(item):
+    fields = {"path": item.path, "diff_hunk": item.hunk, "side": "RIGHT", "pull_request_review_id": None}
+    fields |= {name: value for name, value in {"line": item.line, "in_reply_to_id": item.reply_to}.items() if value}
+    links = {"_links": {name: {"href": URL} for name in ("html", "pull_request", "self")}, "pull_request_url": URL}
+    return comment(item) | links | fields | dict.fromkeys(("commit_id", "original_commit_id"), "0" * 40)
+
+
+def run(item):
+    return {
+        **_identity("WR", item.id),
+        **_urls("html jobs logs check_suite artifacts cancel rerun workflow"),
+        **dict.fromkeys(("created_at", "updated_at"), _LONG_AGO),
+        **dict.fromkeys(("name", "display_title", "path"), "CI"),
+        **dict.fromkeys(("workflow_id", "run_number"), 1),
+        "head_branch": item.branch,
+        "head_sha": item.commit,
+        "head_commit": None,
+        "event": item.event,
+        "status": "completed" if item.conclusion else "in_progress",
+        "conclusion": item.conclusion,
+        "pull_requests": [],
+        "repository": repository(REPOSITORY, "main"),
+        "head_repository": repository(item.fork or REPOSITORY, "main"),
+    }
+
+
+def job(number, name, item):
+    return {
+        **_identity("CR", number),
+        **_urls("run html check_run"),
+        **dict.fromkeys(("created_at", "started_at", "completed_at"), _LONG_AGO),
+        **dict.fromkeys(("runner_id", "runner_name", "runner_group_id", "runner_group_name", "workflow_name")),
+        "run_id": item.id, "head_sha": item.commit, "head_branch": item.branch, "labels": [],
+        "name": name, "status": "completed", "conclusion": "failure",
+    }
+
+
+def artifact(number, name, content):
+    times = dict.fromkeys(("created_at", "updated_at", "expires_at"), _LONG_AGO)
+    fields = {"name": name, "size_in_bytes": len(content), "expired": False}
+    return _identity("A", number) | _urls("archive_download") | times | fields
 
 
 def labelling(number, who, label, when):

@@ -1,0 +1,131 @@
+"""A pull request and its review as a request, and the replies to the threads that were dealt with."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.errors import MiracleError
+from bot.github.access import may_ask
+from bot.github.branch import issue_of, target_of
+from bot.github.description import without_report
+from bot.github.issue_text import Remark, remarks_in, that_fit
+from bot.github.orders import Order, after_the_request, keys_of
+from bot.github.records import Account, Comment, Issue, Pull, Spot
+from bot.github.request import Request
+from bot.github.session import Session
+from bot.github.thread import Thread
+from bot.github.visible import visible_text
+from bot.rendering import render
+from bot.result import Result
+
+log = logging.getLogger(__name__)
+
+MAX_THREADS = 30  # For one run. The rest stay open for the next.
+
+
+@dataclass(frozen=True)
+class ReviewThread:
+    spot: Spot
+    remarks: Sequence[Remark]
+    asked: tuple[str, ...]  # Keys of the maintainers' remarks in it that have not been dealt with.
+
+
+def request_on_pull(
+    session: Session, thread: Thread, pull: Pull, issue: Issue, comments: Sequence[Comment], orders: Sequence[Order]
+) -> Request:
+    """A repair or a refresh leaves the review alone: only a command sets Miracle to work on that."""
+
+    def is_maintainer(account: Account) -> bool:
+        return may_ask(thread.api, account, session.triggers)
+
+    is_unasked = all(order.is_unasked for order in orders)
+    settled = {*thread.ledger.settled, *thread.replied_to()}
+    said = [] if is_unasked else remarks_in(comments, is_maintainer, after_the_request(comments, orders))
+    threads = _unresolved(thread, said, settled, keys_of(orders))
+    remarks = that_fit([each for each in said if not each.comment.spot and each.comment.key not in settled])
+    theirs = [remark for remark in remarks if remark.by_maintainer]
+    in_threads = [key for each in threads for key in each.asked]
+    is_bare = not in_threads and not any(map(_asks_for_a_change, theirs))
+    run = thread.ledger.failed_run
+    if run and (run.commit != session.clone.tip(f"refs/heads/{pull.head_branch}") or _is_refresh(orders)):
+        run = None
+    text = render(
+        "github/pull_task.md",
+        title=visible_text(issue.title),
+        description=visible_text(without_report(issue.body)),
+        issue=_its_issue(session, pull),
+        remarks=remarks,
+        threads=threads,
+    )
+    # CI for a `pull_request` event tests the merge with the base, so the failure is reproduced there.
+    wants_merge = run.event == "pull_request" if run else is_bare
+    return Request(
+        text,
+        asked=(*in_threads, *(remark.comment.key for remark in theirs)),
+        is_bare=is_bare,
+        wants_merge=wants_merge or any(_asks_for_a_merge(each, target_of(session, pull)) for each in theirs),
+        failed_run=run,
+        is_repair=is_unasked and run is not None,
+    )
+
+
+def answer_threads(session: Session, thread: Thread, result: Result, commit: str) -> None:
+    """Each reply says only what is known: whether the commit changes the thread's file. People resolve threads."""
+    waiting = set(thread.ledger.asked) - thread.replied_to()
+    keys: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for comment in thread.comments:
+        if comment.spot and comment.key in waiting:
+            keys[comment.spot.thread, comment.spot.path].append(comment.key)
+    changed = session.clone.changed_paths(f"{commit}^", commit) if commit and keys else ()
+    for (first_comment, path), answered in keys.items():
+        reply = render("github/thread_reply.md", result=result, commit=commit, is_changed=path in changed)
+        try:
+            thread.reply_on_line(first_comment, answered, reply)
+        except MiracleError as error:
+            log.info("Could not reply in a review thread: %s", error)
+
+
+def _unresolved(
+    thread: Thread, said: Sequence[Remark], settled: set[str], ordered: Sequence[str]
+) -> list[ReviewThread]:
+    """A thread that holds one of this run's commands counts even if it is resolved, and comes first."""
+    grouped: dict[int, list[Remark]] = defaultdict(list)
+    spots: dict[int, Spot] = {}
+    for remark in said:
+        if spot := remark.comment.spot:
+            spots.setdefault(spot.thread, spot)
+            grouped[spot.thread].append(remark)
+    resolved = thread.api.resolved_threads(thread.number) if grouped else set()
+    ranked = []
+    for first_comment, remarks in grouped.items():
+        asked = tuple(each.comment.key for each in remarks if each.by_maintainer and each.comment.key not in settled)
+        is_ordered = any(key in ordered for key in asked)
+        is_heard = any(each.by_maintainer or not each.comment.author.is_bot for each in remarks)
+        if is_ordered or (is_heard and first_comment not in resolved):
+            ranked.append((is_ordered, bool(asked), ReviewThread(spots[first_comment], that_fit(remarks), asked)))
+    chosen = sorted(ranked, key=lambda each: each[:2], reverse=True)[:MAX_THREADS]
+    return sorted((each for _, _, each in chosen), key=lambda each: each.spot.thread)
+
+
+def _is_refresh(orders: Sequence[Order]) -> bool:
+    return any(order.key.startswith("refresh-") for order in orders)
+
+
+def _asks_for_a_change(remark: Remark) -> bool:
+    return remark.is_request or remark.comment.state in ("changes_requested", "commented")
+
+
+def _asks_for_a_merge(remark: Remark, target: str) -> bool:
+    base = rf"(in |the |latest |origin/|`)*(base|{re.escape(target)})"
+    asks = rf"\b(rebase|(merge|resolve|resolve the) conflicts?|up.to.date|(merge|sync with) {base})\b"
+    return remark.is_request and bool(re.search(asks, remark.text, re.IGNORECASE))
+
+
+def _its_issue(session: Session, pull: Pull) -> str:
+    if number := issue_of(pull.head_branch):
+        with session.api.transport.nicety("read the pull request's issue"):
+            issue = session.api.issue(number)
+            return visible_text(f"{issue.title}\n\n{issue.body}")
+    return ""

@@ -1,0 +1,133 @@
+import pytest
+
+from bot.github.ledger import Ledger
+from bot.github.options import Options
+from bot.github.respond import respond
+from bot.github.runner import Runner
+from bot.github.session import open_session
+from bot.github.trigger import Skip, Trigger
+from tests.support.github_events import commented, dispatched
+from tests.support.github_http import Fault
+from tests.support.github_project import BUGGY, FIXED, chore, meanwhile, write
+from tests.support.model import call, submit
+
+CLASHING = {"calc.sh": BUGGY.replace("add() { echo", "add() { printf %s"), "tests/test_base.sh": "true\n"}
+RESOLVED = FIXED.replace("add() { echo", "add() { printf %s")
+RESOLVE = chore(write("calc.sh", RESOLVED))
+
+
+def test_a_conflict_is_resolved_in_a_real_merge_commit_and_proven_against_the_new_base(github, model, either_form, own):
+    head, base = own.commit, github.push("trunk", CLASHING | {"CODEOWNERS": "* @maria\n"})
+    model.script(RESOLVE)
+
+    job = either_form(commented(github, "/miracle fix", own.number))
+
+    assert github.parents(own.branch) == [head, base]
+    assert github.git("show", f"{own.branch}:calc.sh") == RESOLVED.strip()
+    assert github.changed("trunk", own.branch) == ["calc.sh", "tests/test_add.sh"]
+    assert (job.result["proof"]["fixed"], job.result["base_commit"]) == (["test_add"], base)
+    assert "conflicts with it in `calc.sh`" in str(model.told(0))
+    assert "resolves the conflicts in `calc.sh`" in github.status(own.number)
+    assert "<<<<<<<" not in github.git("log", "--patch", "-m", "--branches")
+
+
+def test_a_clean_merge_needs_no_model_and_counts_for_no_limit(github, model, either_form, own):
+    head, base = own.commit, github.push("trunk", {"NEWS": "Later.\n"})
+    github.add_review(own.number, "Looks good.", state="APPROVED")
+
+    assert either_form(commented(github, "/miracle fix", own.number)).outputs["verdict"] == "proven"
+    assert github.parents(own.branch) == [head, base]
+    assert model.requests == []
+    assert Ledger.read(github.posts(own.number)[0]).runs == ()
+
+
+@pytest.mark.parametrize(("words", "parents"), [("add notes", 1), ("merge trunk and add notes", 2)])
+def test_a_base_that_does_not_conflict_is_merged_only_on_request(github, model, run, own, words, parents):
+    github.push("trunk", {"NEWS": "Later.\n"})
+    model.script(chore(write("NOTES", "Notes.\n")))
+
+    assert run(commented(github, f"/miracle fix {words}", own.number)).ending == (0, "patched")
+    assert len(github.parents(own.branch)) == parents
+
+
+def test_a_clean_merge_that_breaks_a_test_goes_to_the_model(github, model, run, own):
+    leans_on_the_bug = "sum() { add $1 -$2; }\n"
+    github.push("trunk", {"tests/test_sum.sh": '. ./sum.sh; [ "$(sum 2 3)" = 5 ]\n', "sum.sh": leans_on_the_bug})
+    model.script(chore(call("edit", path="sum.sh", old="-$2", new="$2")))
+
+    job = run(commented(github, "/miracle fix", own.number))
+
+    assert "Make them pass: `test_sum`" in str(model.told(0))
+    assert job.outputs["outcome"] == "patched"
+    assert len(github.parents(own.branch)) == 2
+
+
+def test_conflict_markers_are_sent_back_and_never_published(github, model, run):
+    pull = github.add_pull({"NOTES": "Ours.\n"})
+    head = pull.commit
+    github.push("trunk", {"NOTES": "Theirs.\n"})
+    half_done = call("run", command="sed -i '/^[<>]/d' NOTES")
+    model.script(chore(), [half_done, submit()])
+
+    run(commented(github, "/miracle fix", pull.number))
+
+    assert "conflict markers" in model.told(1)[-1]
+    assert "`NOTES` holds conflict markers" in github.status(pull.number)
+    assert github.tip("feature") == head
+
+
+@pytest.mark.parametrize(("path", "content"), [("logo.png", "\0{}"), ("CODEOWNERS", "* @{}\n")])
+def test_a_conflict_that_needs_a_person_is_named_before_anything_is_spent(github, model, run, path, content):
+    pull = github.add_pull({path: content.format("ours")})
+    github.push("trunk", {path: content.format("theirs")})
+
+    run(commented(github, "/miracle fix", pull.number))
+
+    assert f"`{path}`" in github.status(pull.number)
+    assert "by hand" in github.status(pull.number)
+    assert model.requests == []
+
+
+def test_a_persons_commit_that_arrives_during_a_merge_becomes_its_first_parent(github, model, run, own):
+    base, theirs = github.push("trunk", CLASHING), []
+    model.script(meanwhile(lambda: theirs.append(github.push(own.branch, {"THEIRS": "Mine.\n"})), RESOLVE))
+
+    assert run(commented(github, "/miracle fix", 1)).outputs["verdict"] == "proven"
+    assert github.parents(own.branch) == [*theirs, base]
+    assert "THEIRS" in github.changed("trunk", own.branch)
+
+
+def test_the_publisher_merges_only_the_base_and_pushes_a_merge_once(github, model, run, own):
+    head, base = own.commit, github.push("trunk", {"NEWS": "Later.\n"})
+    event = commented(github, "/miracle fix", own.number)
+    done = run.work(event)
+    status = github.comments[-1]
+    honest = status.body
+
+    status.body = honest.replace(base, github.push("elsewhere", {"CODEOWNERS": "* @sly\n"}))
+    assert "no longer on the base branch" in run.publish(event, done).summary
+    status.body = honest
+    github.push("trunk", {"NEWS": "Later still.\n"})
+    github.fault = lambda index, call: Fault(500) if call.startswith("PATCH") else None
+    assert run.publish(event, done).code != 0
+    github.fault = lambda index, call: None
+
+    assert run.publish(event, done).outputs["verdict"] == "proven"
+    assert github.parents(own.branch) == [head, base]
+
+
+def test_a_refresh_tries_each_merge_once_and_leaves_the_review_alone(github, model, run, own):
+    def refresh():
+        _, environ = run.prepare(dispatched(github, ""))
+        with open_session(Runner(environ, None), Options("all", None, {})) as session:
+            return respond(session, Trigger(own.number, sender=None, refresh=True))
+
+    github.add_line_comment(own.number, "Say what this does.")
+    with pytest.raises(Skip, match="up to date"):
+        refresh()
+    github.push("trunk", CLASHING)
+
+    assert refresh().result.outcome == "gave_up"
+    assert "Say what" not in str(model.told())
+    with pytest.raises(Skip, match="tried already"):
+        refresh()
