@@ -1,5 +1,7 @@
 """The `miracle` command. Each subcommand imports what it needs, so that a skipped event costs next to nothing."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -16,6 +18,9 @@ from bot.secrets import Secrets
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # The process is ours, and most of what it makes lives to its end.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     options = parse_arguments(arguments)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A terminal that lacks a character must not end a paid run.

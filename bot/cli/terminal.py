@@ -87,7 +87,7 @@ class Terminal:
             yield "Run again with --resume to go on from here."
         elif result.outcome is Outcome.GAVE_UP and not (result.plan and result.plan.supplied):
             yield "Add what you know to the issue's text, or choose a stronger --model, and run again."
-        if result.plan and result.plan.having("failed"):
+        if result.plan and result.plan.having("failed") and not self.applied:
             yield "Mend the step that failed, and run again with --resume: finished steps are not repeated."
 
 

@@ -48,8 +48,10 @@ def _detected_command(bench: Bench, patch: Patch) -> str | None:
 
 
 def _lint(bench: Bench, tree: Tree, command: str) -> Finished:
-    with bench.workspace.fresh(tree, bench.prover.environment) as site:
-        return bench.sandbox.run(command, site, timeout=TIMEOUT)
+    sandbox, environment = bench.sandbox, bench.prover.environment
+    return bench.workspace.on_fresh(
+        tree, environment, lambda site: sandbox.run(command, site, timeout=TIMEOUT), sandbox.enters
+    )
 
 
 def _without_numbers(line: str) -> str:
