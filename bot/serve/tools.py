@@ -85,10 +85,11 @@ class Tools:
 
     def _verify(self, call: calls.Verify) -> Answer:
         patch = self._patch_to_prove(call)
-        if call.base != "HEAD" and self._committed(SETTINGS_PATH, call.base) != self._committed(SETTINGS_PATH):
-            self._notes.append(f"Warning: {SETTINGS_PATH} differs on the base. The server's own settings were used.")
         with self._cancellable():
-            return result_answer(verify(self._job, base=call.base, patch=patch), self._job.out)
+            result = verify(self._job, base=call.base, patch=patch)
+        if result.base_commit and self._committed(SETTINGS_PATH, result.base_commit) != self._committed(SETTINGS_PATH):
+            self._notes.append(f"Warning: {SETTINGS_PATH} differs on the base. The server's own settings were used.")
+        return result_answer(result, self._job.out)
 
     def _run_plan(self, call: calls.RunPlan) -> Answer:
         plan = self._plan(call)

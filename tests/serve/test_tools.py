@@ -69,6 +69,16 @@ def test_the_checkout_or_a_patch_is_proven_with_no_edit_through_the_tools(ask, c
     assert git(calc, "status", "--porcelain") == ""
 
 
+def test_a_branch_is_compared_with_its_base_and_changed_settings_are_pointed_out(ask, calc):
+    git(calc, "switch", "--create", "topic")
+    commit(calc, {".github/miracle.yml": SETTINGS + "# Changed.\n"})
+
+    answer = ask("verify", base="main")
+
+    assert answer.data["files_modified"] == [".github/miracle.yml"]
+    assert "differs on the base" in answer.notes[0]
+
+
 def test_the_workspace_follows_the_checkout_through_edits_and_commits(ask, calc):
     ask("edit", **FIX)
     write_files(calc, {"calc.sh": BUGGY.replace("* 2", "+ $1"), "check": None})
@@ -154,6 +164,17 @@ def test_only_the_user_can_approve_a_risky_command(start):
     assert start(settings, re.findall(r"--approve (\w+)", waiting.text))("run", command="uname").text.startswith(
         "Linux"
     )
+
+
+def test_a_plan_waits_for_the_same_approval(start):
+    settings = "guardrails: {commands: {uname: high}}"
+    plan = "steps: [{id: a, type: preparation, description: Look, command: uname}]"
+    waiting = start(settings)("run_plan", plan=plan)
+    assert waiting.data["outcome"] == "awaiting_approval"
+
+    allowed = start(settings, re.findall(r"--approve (\w+)", waiting.text))("run_plan", plan=plan)
+
+    assert allowed.data["steps"] == {"a": "done"}
 
 
 def test_a_patch_cannot_have_setup_install_a_dependency_unasked(start):
