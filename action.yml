@@ -18,9 +18,13 @@ inputs:
     description: "`all`, `work` or `publish` (the two halves of `all`), or `verify`."
     default: all
   issue:
-    description: The issue to work on, for an event that names none.
+    description: The issue to work on, for an event that names none. Without it, `schedule` and `workflow_dispatch` run the chores.
   config:
     description: The path of the settings on the default branch, if not `.github/miracle.yml`.
+  matrix:
+    description: With `true`, the `backlog` chore hands its issues to the `matrix` output, and does not work on them itself.
+  share:
+    description: In a job of that matrix, `toJSON(matrix)`. It holds the job to its share of the total budget.
 
 outputs:
   outcome:
@@ -35,6 +39,9 @@ outputs:
   result:
     description: The path of `result.json`. The patch, report, transcript and log lie beside it.
     value: ${{ steps.miracle.outputs.result }}
+  matrix:
+    description: The waiting issues as a job matrix, if the `matrix` input asks for it. Empty when none is waiting.
+    value: ${{ steps.miracle.outputs.matrix }}
 
 runs:
   using: composite
@@ -63,6 +70,31 @@ runs:
         cp -R "$GITHUB_ACTION_PATH/bot" "$packages/bot"
         cp -R "$GITHUB_ACTION_PATH/templates" "$packages/bot/templates"
         echo "python=$home/bin/python" >> "$GITHUB_OUTPUT"
+
+    # Only a guess at the settings, which Miracle itself reads from the default branch later. In doubt it installs.
+    - name: Install the extras that are configured
+      if: inputs.mode != 'verify'
+      shell: bash
+      env:
+        MIRACLE_PYTHON: ${{ steps.install.outputs.python }}
+        MIRACLE_MODE: ${{ inputs.mode }}
+        MIRACLE_CONFIG: ${{ inputs.config }}
+        MIRACLE_BRANCH: ${{ github.event.repository.default_branch }}
+      run: |
+        cd "$RUNNER_TEMP"
+        install() {
+          env -u PIP_USER -u PIP_TARGET -u PIP_PREFIX -u PIP_CONSTRAINT "$MIRACLE_PYTHON" -I -m pip install \
+            --quiet --disable-pip-version-check --no-compile --no-deps --only-binary :all: \
+            --require-hashes --requirement "$GITHUB_ACTION_PATH/requirements-$1.txt" ||
+            echo "::warning title=Miracle::The extra '$1' could not be installed. pip says why above."
+        }
+        checkout() { git -C "$GITHUB_WORKSPACE" "$@" 2>/dev/null; }
+        names_mcp() {
+          commit=$(checkout rev-parse --verify "origin/$MIRACLE_BRANCH" || checkout rev-parse --verify HEAD) || return 0
+          grep -iE '^[^#]*\bmcp\b' >/dev/null < <(checkout cat-file blob "$commit:./${MIRACLE_CONFIG:-.github/miracle.yml}")
+        }
+        if [ -n "$MIRACLE_MEMORY_URL" ]; then install postgres; fi
+        if [ "$MIRACLE_MODE" != publish ] && names_mcp; then install mcp; fi
 
     # This step never fails: the settings may choose Docker, and Miracle probes its sandbox and names the remedy.
     - name: Set up bubblewrap
@@ -95,6 +127,8 @@ runs:
         MIRACLE_MODE: ${{ inputs.mode }}
         MIRACLE_ISSUE: ${{ inputs.issue }}
         MIRACLE_CONFIG: ${{ inputs.config }}
+        MIRACLE_MATRIX: ${{ inputs.matrix }}
+        MIRACLE_SHARE: ${{ inputs.share }}
       run: |
         exec "$MIRACLE_PYTHON" -I -c 'import sys; from bot.cli.main import main; sys.exit(main())' event \
           --mode="${MIRACLE_MODE:-all}" ${MIRACLE_ISSUE:+--issue="${MIRACLE_ISSUE#\#}"} ${MIRACLE_CONFIG:+--config="$MIRACLE_CONFIG"}

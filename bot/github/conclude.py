@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from bot.evidence import REVIEW_RULES, Verdict
 from bot.github.endings import Ending, failure, with_advice
@@ -12,6 +13,13 @@ from bot.run.outputs import write_outputs
 from bot.run.report import render_report
 
 MAX_ANNOTATIONS = 9  # A step shows ten of a kind.
+
+
+@dataclass(frozen=True)
+class Summed(Ending):
+    """The ending of many runs, whose summary takes the place of a report."""
+
+    summary: str = ""
 
 
 class _JobLog(logging.Handler):
@@ -40,7 +48,7 @@ def conclude(runner: Runner, mode: str, act: Callable[[], Ending]) -> int:
     finally:
         logger.removeHandler(job_log)
     result = ending.result
-    runner.summarise(with_advice(render_report(result), ending.note))
+    runner.summarise(ending.summary if isinstance(ending, Summed) else with_advice(render_report(result), ending.note))
     runner.set_outputs(result.outcome, result.verdict, result.pull_request)
     fails = result.outcome is Outcome.ERROR or (mode == "verify" and result.verdict is Verdict.FAILED)
     _annotate(runner, result, fails)

@@ -28,6 +28,9 @@ class Runner:
         temp = self.variable("RUNNER_TEMP")
         self.out = (out or Path(temp or tempfile.mkdtemp(prefix="miracle-")) / "miracle").absolute()
 
+    def writing_to(self, out: Path) -> "Runner":
+        return Runner(self._environ, out)
+
     def variable(self, name: str) -> str:
         return self._environ.get(name, "").strip()
 
@@ -73,7 +76,11 @@ class Runner:
     def set_outputs(self, outcome: str, verdict: str | None = None, pull_request: str | None = None) -> None:
         result = str(self.out / "result.json")
         outputs = {"outcome": outcome, "verdict": verdict, "pull-request": pull_request, "result": result}
-        self._append("GITHUB_OUTPUT", "".join(_output(name, value or "") for name, value in outputs.items()))
+        for name, value in outputs.items():
+            self.set_output(name, value or "")
+
+    def set_output(self, name: str, value: str) -> None:
+        self._append("GITHUB_OUTPUT", _output(name, value))
 
     def _one_line(self, message: str) -> str:
         return log_line(self.secrets.redact(message))

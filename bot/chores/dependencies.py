@@ -1,0 +1,193 @@
+"""`dependencies`: raise pinned versions, find those that break the tests, and adapt the code or leave them out."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from bot.chores import packages
+from bot.chores.failing import failures
+from bot.chores.ground import Ground, open_ground
+from bot.chores.need import Need, NothingToDo, still_wanted, with_remarks
+from bot.chores.pins import Pin, is_manifest, is_newer, pins_in
+from bot.chores.proving import prove_change
+from bot.errors import MiracleError, SetupError
+from bot.evidence import Finding, Verdict
+from bot.excerpt import counted, one_line
+from bot.guard import is_protected
+from bot.guard.manifests import normal_name
+from bot.rendering import render
+from bot.result import Outcome, Result
+from bot.run.job import Job
+from bot.run.solve import solve
+from bot.settings import Chore
+from bot.suites import Status
+from bot.task import Task
+from bot.workspace import Tree
+
+
+@dataclass(frozen=True)
+class Raise:
+    """One package, in every file that pins it."""
+
+    name: str
+    version: str
+    pins: tuple[Pin, ...]
+
+    def __str__(self) -> str:
+        return f"`{self.name}` from {self.pins[0].version} to {self.version}"
+
+
+@dataclass(frozen=True)
+class Trouble:
+    reason: str
+    output: str = ""  # Of the tests. Without any it did not install, which no change to the code would cure.
+
+
+def find_raises(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
+    pins = [pin for pin in _pins(ground, ground.tree) if not _is_ignored(pin, chore)]
+    if not pins:
+        raise NothingToDo("No version is pinned in a way that Miracle can raise.")
+    ground.report(f"Looking up {counted(len({pin.name for pin in pins}), 'package')}")
+    latest, unknown = packages.latest_versions(ground, pins)
+    if not latest:
+        name, why = min(unknown.items())
+        raise SetupError(f"`{name}` cannot be looked up ({why}). Check that `setup` can reach the package index.")
+    groups: dict[tuple[str, str], list[Pin]] = {}
+    for pin, version in latest.items():
+        if is_newer(version, pin.version):
+            groups.setdefault((pin.name, version), []).append(pin)
+    raises = {f"{name} {version}": Raise(name, version, tuple(group)) for (name, version), group in groups.items()}
+    unseen = f" These could not be looked up: {one_line(', '.join(unknown))}." if unknown else ""
+    items = still_wanted(raises, declined, if_none=f"No pinned package has a newer release.{unseen}")
+    remarks = [_remark("left_out", f"`{name}` could not be looked up: {why}") for name, why in unknown.items()]
+    return Need(items, lambda job: with_remarks(_raise(ground, job, [raises[item] for item in items]), remarks))
+
+
+def _raise(shared: Ground, job: Job, raises: Sequence[Raise]) -> Result:
+    with _installing(shared, job, raises) as (ground, job):
+        troubles: dict[Raise, Trouble] = {}
+        safe = _sift(ground, [], raises, troubles)
+        tried = _adapt(ground, job, safe, {each: why for each, why in troubles.items() if why.output})
+        if tried and tried.error == "cancelled":
+            return tried
+        if tried and tried.outcome is Outcome.PATCHED and tried.verdict in (Verdict.PROVEN, Verdict.UNPROVEN):
+            result = tried
+        else:
+            result = _without_troubles(ground, job, safe, tried)
+        return with_remarks(result, _account(ground, result, raises, troubles))
+
+
+@contextmanager
+def _installing(ground: Ground, job: Job, raises: Sequence[Raise]) -> Iterator[tuple[Ground, Job]]:
+    """Only `setup` puts a new version before the tests, so a project that has none is lent one."""
+    if job.settings.setup:
+        yield ground, job
+        return
+    setup = packages.install_command(_versions(raises))
+    job = replace(job, settings=job.settings.model_copy(update={"setup": setup}))
+    with open_ground(job, ground.revisions) as own:
+        try:
+            own.health  # noqa: B018 - Runs the setup.
+        except SetupError as error:
+            raise SetupError(
+                f"Put the command that installs the project in `setup`. Miracle guessed: {error}"
+            ) from None
+        yield own, job
+
+
+def _sift(ground: Ground, safe: list[Raise], rest: Sequence[Raise], troubles: dict[Raise, Trouble]) -> list[Raise]:
+    """All that can join the safe ones. Halving finds one bad raise among n in about 2 log n runs."""
+    ground.report(f"Trying {one_line(', '.join(f'{each.name} {each.version}' for each in rest))}")
+    trouble = _trouble(ground, [*safe, *rest])
+    if trouble is None:
+        return [*safe, *rest]
+    if len(rest) == 1:
+        troubles[rest[0]] = trouble
+        return safe
+    half = len(rest) // 2
+    return _sift(ground, _sift(ground, safe, rest[:half], troubles), rest[half:], troubles)
+
+
+def _trouble(ground: Ground, raises: Sequence[Raise]) -> Trouble | None:
+    try:
+        tree = packages.raised_tree(ground, _versions(raises))
+        with ground.site(tree):
+            base = ground.health.run
+    except packages.CannotLock as error:
+        return Trouble(str(error))
+    except SetupError as error:
+        return Trouble(f"`setup` fails with it: {one_line(str(error)[-200:])}")
+    if base.problem:
+        return None  # There is nothing to compare with, as the proof will say.
+    broken = {test for test, case in base.cases.items() if case.status is Status.PASSED}
+    for _ in range(2):  # A flaky test is not to blame a package.
+        run = ground.test(tree)
+        broken -= {test for test, case in run.cases.items() if case.status is Status.PASSED and not run.problem}
+        if not broken or not (run.problem or failures(run)):  # Tests that are only gone are for the proof.
+            return None
+    reason = f"it breaks {counted(len(broken), 'test')}, such as `{min(broken)}`."
+    messages = (f"{case.id}: {case.message}" for case in failures(run).values())
+    return Trouble(reason, "\n".join(messages) or run.output or reason)
+
+
+def _adapt(ground: Ground, job: Job, safe: Sequence[Raise], breaking: dict[Raise, Trouble]) -> Result | None:
+    if not breaking:
+        return None
+    with suppress(packages.CannotLock):
+        draft = ground.workspace.compare(ground.tree, packages.raised_tree(ground, _versions([*safe, *breaking])))
+        text = render("chores/dependencies.md", breaking=breaking)
+        return solve(Task(text, revisions=ground.revisions, draft=draft.diff, tests_exist=True), job)
+    return None
+
+
+def _without_troubles(ground: Ground, job: Job, safe: Sequence[Raise], tried: Result | None) -> Result:
+    if safe:
+        title = f"Raise {safe[0].name} to {safe[0].version}" if len(safe) == 1 else f"Raise {len(safe)} dependencies"
+        result = prove_change(ground, job, packages.raised_tree(ground, _versions(safe)), title)
+    elif tried and job.api_key and tried.outcome in (Outcome.ERROR, Outcome.OUT_OF_BUDGET):
+        return tried
+    else:
+        result = Result(outcome=Outcome.GAVE_UP, reason="Every newer release breaks the tests or does not install.")
+    if tried is None:
+        return result
+    result = with_remarks(result, [_remark("left_out", f"The code was not adapted. {tried.reason}")])
+    return result.model_copy(update={"usage": tried.usage, "model": tried.model, "attempts": tried.attempts})
+
+
+def _account(
+    ground: Ground, result: Result, raises: Sequence[Raise], troubles: dict[Raise, Trouble]
+) -> Iterator[Finding]:
+    """Read from the patch itself, since a model may have put a pin back."""
+    tree = ground.workspace.apply(ground.tree, result.patch if result.verdict else b"")
+    pinned = {(pin.name, pin.version, pin.path) for pin in _pins(ground, tree)}
+    made = [each for each in raises if all((each.name, each.version, pin.path) in pinned for pin in each.pins)]
+    for each in raises:
+        if each not in made:
+            why = troubles[each].reason if each in troubles else "the patch does not hold it."
+            yield _remark("left_out", f"Not raised: {each}, since {why}")
+    untested: set[str] = set()
+    with suppress(MiracleError):
+        untested = packages.not_installed(ground, tree, _versions(made)) if made else set()
+    for each in sorted(made, key=lambda each: each.name not in untested):
+        caveat = " `setup` does not install it, so no test ran with it." if each.name in untested else ""
+        yield _remark("raised", f"Raised {each}.{caveat}")
+
+
+def _pins(ground: Ground, tree: Tree) -> Iterator[Pin]:
+    paths, guardrails = set(ground.workspace.paths(tree)), ground.job.settings.guardrails
+    manifests = sorted(path for path in paths if is_manifest(path) and not is_protected(path, guardrails))
+    for path, content in list(ground.workspace.read_many(tree, manifests)):
+        yield from pins_in(path, content, paths)
+
+
+def _is_ignored(pin: Pin, chore: Chore) -> bool:
+    return any(fnmatchcase(pin.name.lower(), normal_name(pin.ecosystem, name.strip())) for name in chore.ignore)
+
+
+def _versions(raises: Sequence[Raise]) -> dict[Pin, str]:
+    return {pin: each.version for each in raises for pin in each.pins}
+
+
+def _remark(rule: str, message: str) -> Finding:
+    return Finding(rule=rule, path="", message=message)

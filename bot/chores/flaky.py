@@ -1,0 +1,83 @@
+"""`flaky-tests`: find them by running the suite again and again, and measure them once more after the fix."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from bot.chores.failing import failures, usable_run
+from bot.chores.ground import Ground
+from bot.chores.need import Need, still_wanted, with_remarks
+from bot.evidence import Finding
+from bot.excerpt import counted
+from bot.rendering import render
+from bot.result import Outcome, Result
+from bot.run.job import Job
+from bot.run.solve import solve
+from bot.settings import Chore
+from bot.suites import Case, Status, SuiteRun
+from bot.task import Task
+from bot.workspace import Tree
+
+
+@dataclass(frozen=True)
+class Rate:
+    failed: int
+    runs: int  # Those in which the test ran.
+
+    def __str__(self) -> str:
+        return f"{self.failed} of {counted(self.runs, 'run')} ({self.failed / self.runs:.0%})"
+
+
+def find_flaky(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
+    before = _sample(ground, ground.tree, chore.runs, [usable_run(ground)])
+    suspects = {test: case for run in before for test, case in run.cases.items() if case.unsteady}
+    suspects |= {test: case for run in before for test, case in failures(run).items()}
+    ground.flaky = tuple(sorted(test for test in suspects if _wavers(test, before)))
+    tests = still_wanted(ground.flaky, declined, if_none=f"No test wavered in {counted(len(before), 'run')}.")
+    text = render("chores/flaky.md", tests=[(suspects[test], _rate(test, before)) for test in tests])
+
+    def meet(job: Job) -> Result:
+        result = solve(Task(text, revisions=ground.revisions, tests_exist=True), job)
+        if result.outcome is not Outcome.PATCHED:
+            return with_remarks(result, (_remark(suspects[test], before) for test in tests))
+        after = _sample(ground, ground.workspace.apply(ground.tree, result.patch), len(before), [])
+        result = with_remarks(result, (_remark(suspects[test], before, after) for test in tests))
+        if any(_rate(test, after) == Rate(0, len(after)) for test in tests):
+            return result
+        reason = "With the patch, none of the flaky tests passed in every run."
+        return result.model_copy(update={"outcome": Outcome.GAVE_UP, "reason": reason})
+
+    return Need(tests, meet)
+
+
+def _sample(ground: Ground, tree: Tree, count: int, made: list[SuiteRun]) -> list[SuiteRun]:
+    """Whole runs, one at a time: a test may waver only in company, and load would make others waver."""
+    ground.report(f"Running the tests {count} times")
+    deadline = time.monotonic() + ground.job.settings.budget.minutes * 60
+    runs = list(made)
+    while len(runs) < count and (len(runs) < 2 or time.monotonic() < deadline):
+        runs.append(ground.test(tree))
+    return runs
+
+
+def _results(test: str, runs: Sequence[SuiteRun]) -> list[Case]:
+    cases = (run.cases.get(test) for run in runs if not run.problem)
+    return [case for case in cases if case and case.status is not Status.SKIPPED]
+
+
+def _wavers(test: str, runs: Sequence[SuiteRun]) -> bool:
+    cases = _results(test, runs)
+    return len({case.status for case in cases}) > 1 or any(case.unsteady for case in cases)
+
+
+def _rate(test: str, runs: Sequence[SuiteRun]) -> Rate:
+    cases = _results(test, runs)
+    return Rate(sum(case.status is Status.FAILED or case.unsteady for case in cases), len(cases))
+
+
+def _remark(test: Case, before: Sequence[SuiteRun], after: Sequence[SuiteRun] = ()) -> Finding:
+    message = f"`{test.id}` failed in {_rate(test.id, before)}"
+    if after:
+        rate = _rate(test.id, after)
+        message += f" before the patch, and {f'in {rate}' if rate.runs else 'did not run'} after it"
+    return Finding(rule="failure_rate", path="", message=f"{message}.")

@@ -1,0 +1,124 @@
+"""What the project's own pip and npm say and do. They run in the sandbox, with the indexes that `setup` has."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePosixPath
+
+from bot.chores.ground import Ground
+from bot.chores.pins import NPM_LOCKS, Pin, nearest, repinned
+from bot.errors import MiracleError
+from bot.excerpt import one_line
+from bot.sandbox import Finished
+from bot.site import Site
+from bot.workspace import Tree, read_inside
+
+_AT_ONCE = 4
+_LARGEST_LOCK = 50_000_000
+_PIP = "python3 -m pip"
+_VALUE = r"""[= ]+["']?([^\s"';&|]+)"""
+_PIP_SOURCE = re.compile(rf"(?<!\S)(?:(--no-index)|(--(?:extra-)?index-url|--find-links|--trusted-host|-[if]){_VALUE})")
+_PIP_CALL = re.compile(r"\bpip3? +install\b[^;&|\n]*")
+_REGISTRY = re.compile(rf"--registry{_VALUE}")
+_LATEST = {
+    "Python": re.compile(r"^Available versions: (\d[\w.]*)", re.M),
+    "npm": re.compile(r"^(\d+\.\d+\.\S+)$", re.M),
+}
+
+
+class CannotLock(MiracleError):
+    pass
+
+
+def latest_versions(ground: Ground, pins: Iterable[Pin]) -> tuple[dict[Pin, str], dict[str, str]]:
+    """The newest release for each pin, and by name why a package could not be looked up."""
+    asked = {pin: _lookup(ground, pin) for pin in pins}
+    commands = list(dict.fromkeys(asked.values()))
+    with ground.site(ground.tree) as site, ThreadPoolExecutor(_AT_ONCE) as pool:
+        answers = dict(
+            zip(commands, pool.map(lambda each: ground.run(each, site, network=True), commands), strict=True)
+        )
+    latest, unknown = {}, {}
+    for pin, command in asked.items():
+        if found := _LATEST[pin.ecosystem].search(answers[command].output):
+            latest[pin] = found[1]
+        else:
+            unknown[pin.name] = _complaint(answers[command])
+    return latest, unknown
+
+
+def raised_tree(ground: Ground, versions: Mapping[Pin, str]) -> Tree:
+    """With npm's lock files brought in step. Raises `CannotLock` if npm refuses these versions."""
+    workspace, paths = ground.workspace, set(ground.workspace.paths(ground.tree))
+    manifests = {
+        path: repinned(content, {pin: version for pin, version in versions.items() if pin.path == path})
+        for path, content in workspace.read_many(ground.tree, {pin.path for pin in versions})
+    }
+    tree = workspace.compose(ground.tree, manifests)
+    locks = {lock for pin in versions if pin.ecosystem == "npm" and (lock := nearest(pin.path, NPM_LOCKS, paths))}
+    if not locks:
+        return tree
+    with workspace.fresh(tree, ground.prover.environment) as site:
+        return workspace.compose(tree, {lock: _relocked(ground, site, lock) for lock in sorted(locks)})
+
+
+def not_installed(ground: Ground, tree: Tree, versions: Mapping[Pin, str]) -> set[str]:
+    """The packages whose new version no test can have seen."""
+    with ground.site(tree) as site:
+        calls = {_listing(pin) for pin in versions}
+        listed = "\n".join(ground.run(command, site, folder).output for command, folder in calls)
+    found = {
+        (re.sub("[_.]", "-", name.lower()), version) for name, version in re.findall(r"(\S+)(?:==|@)(\d\S*)", listed)
+    }
+    return {
+        pin.name for pin, version in versions.items() if (re.sub("[_.]", "-", pin.name.lower()), version) not in found
+    }
+
+
+def install_command(pins: Collection[Pin]) -> str:
+    """Stands in for a `setup` that the settings lack."""
+    commands = []
+    for pin in pins:
+        folder = shlex.quote(f"./{pin.folder}".removesuffix("/."))
+        if pin.ecosystem == "npm":
+            commands.append(f"(cd {folder} && npm install --no-audit --no-fund)")
+        elif pin.path.endswith(".toml"):
+            commands.append(f"{_PIP} install -e {folder}")
+        elif "constraints" not in pin.path:
+            commands.append(f"{_PIP} install -r {shlex.quote(pin.path)}")
+    return " && ".join(dict.fromkeys(commands))
+
+
+def _lookup(ground: Ground, pin: Pin) -> str:
+    if pin.ecosystem == "npm":
+        view = shlex.join(["npm", "view", *_registry(ground), "--", pin.name, "version"])
+        return f"cd ./{shlex.quote(pin.folder)} && {view}"
+    in_file = re.findall(r"(?m)^-.*", (ground.read(pin.path) or b"").decode("utf-8-sig", errors="replace"))
+    in_setup = _PIP_CALL.findall(ground.job.settings.setup or "")
+    sources = [word for found in _PIP_SOURCE.findall("\n".join([*in_file, *in_setup])) for word in found if word]
+    return f"{_PIP} index versions {shlex.join([*sources, pin.name])}"
+
+
+def _listing(pin: Pin) -> tuple[str, str]:
+    return ("npm ls --depth=0", pin.folder) if pin.ecosystem == "npm" else (f"{_PIP} list --format=freeze", ".")
+
+
+def _registry(ground: Ground) -> Sequence[str]:
+    return [f"--registry={url}" for url in _REGISTRY.findall(ground.job.settings.setup or "")[:1]]
+
+
+def _relocked(ground: Ground, site: Site, lock: str) -> bytes:
+    command = ["npm", "install", "--package-lock-only", "--ignore-scripts", "--no-audit", "--no-fund"]
+    finished = ground.run(
+        shlex.join([*command, *_registry(ground)]), site, str(PurePosixPath(lock).parent), network=True
+    )
+    content = read_inside(site.tree, lock, _LARGEST_LOCK)
+    if finished.exit_code or content is None:
+        raise CannotLock(f"npm cannot update `{lock}`: {_complaint(finished)}")
+    return content
+
+
+def _complaint(finished: Finished) -> str:
+    errors = [line for line in finished.output.splitlines() if re.match(r"(?i)(npm )?err", line)]
+    return one_line(" ".join(errors[:2]) or finished.output[-300:], 300)

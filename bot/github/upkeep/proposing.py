@@ -1,0 +1,114 @@
+"""One chore, and its one branch and pull request."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from bot.chores.attending import Due, Record, is_worth_remembering, look
+from bot.chores.ground import Ground
+from bot.chores.need import CLOSED, NothingToDo, changed_lines
+from bot.chores.proving import prove_change
+from bot.errors import MiracleError
+from bot.github.branch import Placement, place
+from bot.github.commits import words_if_made_for
+from bot.github.endings import failure
+from bot.github.git import GitError
+from bot.github.lessons import keep_lessons
+from bot.github.publishing import check_patch, publish
+from bot.github.records import BRANCH_PREFIX, Pull
+from bot.github.session import Session
+from bot.github.upkeep.remembering import fetch_record, push_record
+from bot.result import Outcome, Result
+from bot.run.job import Job
+from bot.settings import Chore
+
+FULL = "Miracle has as many open pull requests as `maintenance.open_pull_requests` allows."
+_ALLOW = "Allow it under Settings > Actions > General > Workflow permissions."
+_WAITING = "Its pull request is up to date, and waits for review."
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The commit that an earlier round left on the branch, while it still applies to the default branch."""
+
+    message: str = ""
+    diff: bytes = b""
+
+
+def propose(session: Session, ground: Ground, chore: Chore, has_room: bool, job: Job) -> Result:
+    branch = f"{BRANCH_PREFIX}chore-{chore.title}"
+    record, pulls = fetch_record(session, chore.title, job.state), session.api.pulls_from(branch, "all")
+    pull = next((pull for pull in pulls if pull.is_open), None)
+    try:
+        declined = _declined(record, pulls)
+        placement, earlier = _place(session, branch, ground.commit or "")
+        due = look(chore, ground, record.last, declined)
+        words = words_if_made_for(earlier.message, due.need.subject)
+        if pull and words:
+            raise NothingToDo(_WAITING)
+    except NothingToDo as nothing:
+        return Result(outcome=Outcome.NO_CHANGE, reason=str(nothing), pull_request=pull.url if pull else None)
+    if not (pull or has_room):
+        return Result(outcome=Outcome.SKIPPED, reason=FULL)
+    was_pushed = words and chore.kind not in ("lint", "dependencies")  # And then the pull request could not be opened.
+    result = _proven_again(ground, job, earlier, *words) if words and was_pushed else due.need.meet(job)
+    if result.outcome is Outcome.PATCHED and pull and changed_lines(result.patch) == changed_lines(earlier.diff):
+        result = Result(outcome=Outcome.NO_CHANGE, reason=_WAITING, usage=result.usage, pull_request=pull.url)
+    elif result.outcome is Outcome.PATCHED:
+        result = _published(session, placement, result, due, pulls)
+    keep_lessons(session, result)
+    if is_worth_remembering(result):
+        push_record(session, chore.title, job.state, _with_try(record, due, result, pulls))
+    return result
+
+
+def _declined(record: Record, pulls: Sequence[Pull]) -> set[str]:
+    closed = [str(pull.number) for pull in pulls if not (pull.is_open or pull.is_merged)]
+    latest = str(max((pull.number for pull in pulls), default=0))
+    if latest in closed and latest not in record.proposals:  # What it held is not known, so it may be anything.
+        raise NothingToDo(CLOSED)
+    return {item for number in closed if number in record.proposals for item in record.proposals[number].items}
+
+
+def _place(session: Session, branch: str, tip: str) -> tuple[Placement, Earlier]:
+    """A chore starts from the tip and replaces its own commit, so it stands back from a branch that holds any other."""
+    clone, found = session.clone, place(session, branch, tip)
+    if found.pull and found.pull.base_branch not in ("", session.default_branch):
+        raise NothingToDo(f"Its pull request now targets `{found.pull.base_branch}`, so it is left alone.")
+    placement = replace(found, base=tip, start=tip)
+    if found.start == found.base:
+        return placement, Earlier()
+    commits = f"{found.base}..{found.start}"
+    messages = list(filter(None, clone.messages("--no-merges", commits)))
+    if len(messages) != 1 or not clone.only_miracle_wrote(commits):
+        raise NothingToDo(f"`{branch}` holds other work too, so it is left alone until it is merged or deleted.")
+    earlier = Earlier(messages[0], clone.diff(found.base, found.start))
+    try:
+        clone.commit_patch([tip], earlier.diff, "To see whether it applies")
+    except GitError:
+        return placement, Earlier()
+    return placement, earlier
+
+
+def _proven_again(ground: Ground, job: Job, earlier: Earlier, title: str, summary: str) -> Result:
+    result = prove_change(ground, job, ground.workspace.apply(ground.tree, earlier.diff), title)
+    return result.model_copy(update={"summary": summary})
+
+
+def _published(session: Session, placement: Placement, result: Result, due: Due, pulls: Sequence[Pull]) -> Result:
+    try:
+        now = session.api.pulls_from(placement.branch, "open")
+        if [pull.number for pull in now] != [pull.number for pull in pulls if pull.is_open]:
+            reason = "Its pull request was closed, merged or opened meanwhile, so nothing was pushed."
+            return Result(outcome=Outcome.SKIPPED, reason=reason, usage=result.usage)
+        check_patch(session, placement, result)
+        result = publish(session, replace(placement, pull=next(iter(now), None)), result, due.need.subject).result
+    except (MiracleError, KeyboardInterrupt) as error:
+        return failure(error, result)
+    return result.model_copy(update={"reason": f"{result.reason} {_ALLOW}"}) if result.error == "setup" else result
+
+
+def _with_try(record: Record, due: Due, result: Result, pulls: Sequence[Pull]) -> Record:
+    last, merged = due.ended(result), {str(pull.number) for pull in pulls if pull.is_merged}
+    proposals = {number: each for number, each in record.proposals.items() if number not in merged}
+    number = (result.pull_request or "").rpartition("/")[2]
+    return Record(last=last, proposals=proposals | ({number: last} if number else {}))

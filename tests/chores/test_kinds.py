@@ -1,0 +1,204 @@
+"""Each chore with real tools, and then again with nothing changed."""
+
+import json
+import socket
+import threading
+from itertools import count
+
+import pytest
+
+from tests.support.chores import mend, npm_registry, wheel
+from tests.support.github_events import labelled
+from tests.support.github_project import BUGGY, FIXED, NEW_TEST, chore, fix, give_up, write
+from tests.support.model import call
+from tests.support.programs import require
+
+pytestmark = pytest.mark.slow
+NO_KEY = {"OPENAI_API_KEY": "", "OPENAI_BASE_URL": ""}
+
+
+def test_failing_tests_are_fixed_and_proven(github, model, schedule):
+    schedule.configure("chores: [failing-tests]", {"tests/test_add.sh": NEW_TEST})
+
+    job = schedule(mend(write("calc.sh", FIXED)))
+
+    [pull] = github.pulls
+    assert (pull.branch, pull.draft, job.outputs["verdict"]) == ("miracle/chore-failing-tests", False, "proven")
+    assert job.result["proof"]["fixed"] == ["test_add"]
+    assert "test_add" in model.told(0)[1]
+    assert "1 passed, 1 failed, 0 skipped. Failing: `test_add`" in job.summary
+    assert "1 open, 0 merged, 0 closed" in job.summary
+    schedule.idly()
+    github.push("trunk", {"NEWS": "Unrelated.\n"})
+    assert "waits for review" in schedule.idly().summary
+
+
+def test_a_patch_that_leaves_the_tests_red_is_not_published(github, schedule):
+    schedule.configure("chores: [failing-tests]", {"tests/test_add.sh": NEW_TEST})
+
+    assert schedule(mend(write("calc.sh", f"{BUGGY}# Hm.\n"))).ending == (0, "gave_up")
+    assert not github.branches
+
+
+@pytest.fixture
+def counter():
+    """A port that answers 0, 1, 2 and so on: chance that a test can count on."""
+
+    def serve():
+        for number in count():
+            try:
+                with server.accept()[0] as client:
+                    client.sendall(b"%d\n" % number)
+            except OSError:
+                return
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=serve, daemon=True).start()
+        yield server.getsockname()[1]
+        server.shutdown(socket.SHUT_RDWR)
+
+
+def wavering(schedule, port, chores):
+    calc = f"{BUGGY}pick() {{ echo $(($(bash -c 'head -n1 </dev/tcp/127.0.0.1/{port}') % 2)); }}\n"
+    files = {"calc.sh": calc, "tests/test_pick.sh": '[ "$(pick)" = 1 ]\n'}
+    schedule.configure(f"sandbox: {{ports: [{port}]}}\nchores: {chores}", files)
+    return calc
+
+
+def test_a_flaky_test_is_fixed_and_its_rates_are_shown_but_not_called_proven(github, schedule, counter):
+    wavering(schedule, counter, "[{kind: flaky-tests, runs: 4}, failing-tests]")
+
+    job = schedule(mend(write("calc.sh", f"{BUGGY}pick() {{ echo 1; }}\n")))
+
+    [pull] = github.pulls
+    assert "failed in 2 of 4 runs (50%) before the patch, and in 0 of 4 runs (0%) after it" in pull.body
+    assert (job.outputs["verdict"], pull.draft) == ("unproven", True)
+    assert "**Flaky tests**: `test_pick`" in job.summary
+    assert "No test fails every time." in job.summary
+    assert "**Flaky tests**: `test_pick`" in schedule.idly().summary
+
+
+def test_a_patch_that_leaves_a_test_flaky_is_not_published(github, schedule, counter):
+    calc = wavering(schedule, counter, "[{kind: flaky-tests, runs: 2}]")
+
+    job = schedule(mend(write("calc.sh", f"{calc}# Steady now.\n")))
+
+    assert (job.ending, github.branches) == ((0, "gave_up"), [])
+    assert "in 1 of 2 runs (50%) after it" in job.summary
+
+
+def test_lint_finds_the_projects_fixer_and_needs_no_key(github, schedule):
+    require("ruff")
+    files = {"ruff.toml": "[lint]\nselect = ['F']\n", "tool.py": "import os\r\nimport sys\r\n\r\nprint(sys, lost)\r\n"}
+    schedule.configure("chores: lint", files | {".github/workflows/tool.py": "import os\n"})
+
+    job = schedule(**NO_KEY)
+
+    [pull] = github.pulls
+    assert job.ending == (0, "patched")
+    assert github.changed("trunk", pull.branch) == ["tool.py"]
+    assert github.git("show", f"{pull.branch}:tool.py") == "import sys\r\n\r\nprint(sys, lost)"
+    assert "`ruff check --fix .`, with no model" in pull.body
+    schedule.idly(**NO_KEY)
+
+
+def pinned(schedule):
+    """`greet` 2.0 renames the function that the project calls. `shout` 1.1 is harmless."""
+    wheels = wheel("greet", "1.0", "def hello(): return 'hi'") | wheel("greet", "2.0", "def hail(): return 'hi'")
+    wheels |= wheel("shout", "1.0", "") | wheel("shout", "1.1", "") | wheel("shout", "2.0rc1", "")
+    files = {
+        "requirements.txt": "--no-index\n--find-links wheels\ngreet==1.0  # Says hello.\nShout==1.0\n",
+        "app.py": "import greet, shout\nprint(greet.hello())\n",
+        "tests/test_app.sh": '[ "$(python3 app.py)" = hi ]\n',
+    }
+    setup = "setup: python3 -m pip install --no-compile --upgrade --target .deps -r requirements.txt\n"
+    schedule.configure(f"{setup}sandbox: {{env: [PYTHONPATH=.deps]}}\nchores: [dependencies]", files | wheels)
+
+
+def test_the_code_is_adapted_to_the_raise_that_breaks_it(github, model, schedule):
+    pinned(schedule)
+
+    job = schedule(mend(call("edit", path="app.py", old="hello", new="hail")))
+
+    [pull] = github.pulls
+    assert github.git("show", f"{pull.branch}:requirements.txt").endswith("greet==2.0  # Says hello.\nShout==1.1")
+    assert github.changed("trunk", pull.branch) == ["app.py", "requirements.txt"]
+    assert "Raising `greet` from 1.0 to 2.0 gives" in model.told(0)[1]
+    assert "Raising `shout`" not in model.told(0)[1]
+    assert "does not install" not in pull.body
+    assert job.outputs["verdict"] == "unproven"
+
+
+def test_a_raise_that_breaks_the_tests_is_left_out_and_named(github, schedule):
+    pinned(schedule)
+
+    job = schedule(give_up())
+
+    [pull] = github.pulls
+    assert github.git("show", f"{pull.branch}:requirements.txt").endswith("greet==1.0  # Says hello.\nShout==1.1")
+    assert "Not raised: `greet` from 1.0 to 2.0, since it breaks 1 test, such as `test_app`" in pull.body
+    assert (pull.title, job.result["usage"]["requests"]) == ("Raise shout to 1.1", 1)
+    schedule.idly()
+
+
+def test_an_npm_version_is_raised_with_its_lock_file_with_no_key_and_no_setup(github, schedule):
+    require("npm")
+    with npm_registry("pad", {"1.0.0": "module.exports = 1", "1.2.0": "module.exports = 1"}) as (url, versions):
+        manifest, old = {"name": "app", "dependencies": {"pad": "^1.0.0"}}, versions["1.0.0"]["dist"]
+        pad = {"version": "1.0.0", "resolved": old["tarball"], "integrity": old["integrity"]}
+        files = {
+            ".npmrc": f"registry={url}\nnoproxy=127.0.0.1\nupdate-notifier=false\n",
+            "package.json": json.dumps(manifest),
+            "package-lock.json": json.dumps(
+                {"lockfileVersion": 3, "packages": {"": manifest, "node_modules/pad": pad}}
+            ),
+            "tests/test_pad.sh": """[ "$(node -p 'require("pad")')" = 1 ]\n""",
+        }
+        schedule.configure("chores: [dependencies]", files)
+
+        job = schedule(**NO_KEY)
+        schedule.idly(**NO_KEY)
+
+    [pull] = github.pulls
+    assert '"pad": "^1.2.0"' in github.git("show", f"{pull.branch}:package.json")
+    assert "pad-1.2.0.tgz" in github.git("show", f"{pull.branch}:package-lock.json")
+    assert "**2 passed**" in pull.body
+    assert "does not install" not in pull.body
+    assert job.outputs["verdict"] == "unproven"
+
+
+def test_a_prompt_and_a_plan_each_get_a_pull_request(github, model, schedule):
+    step = {
+        "id": "year",
+        "type": "file_operation",
+        "description": "Date it",
+        "files": "YEAR",
+        "content": "{{ year }}\n",
+    }
+    chores = "[{kind: prompt, name: docs, prompt: Write the notes}, {kind: plan, plan: year, variables: {year: 2027}}]"
+    schedule.configure(f"chores: {chores}", {".github/miracle/plans/year.json": json.dumps({"steps": [step]})})
+
+    job = schedule(chore(write("NOTES", "Notes.\n")))
+
+    assert github.branches == ["miracle/chore-docs", "miracle/chore-year"]
+    assert github.git("show", "miracle/chore-year:YEAR") == "2027"
+    assert "Write the notes" in model.told(0)[1]
+    assert (job.ending, job.result["usage"]["requests"], len(github.pulls)) == ((0, "patched"), 1, 2)
+    schedule.idly()
+
+
+def test_refresh_merges_the_base_into_miracles_pull_requests_with_no_key(github, model, schedule):
+    schedule.configure("chores: [refresh]")
+    model.script(fix())
+    schedule.run(labelled(github, github.add_issue("add subtracts")))
+    theirs = github.add_pull({"OTHER": "A person's.\n"})
+    before = theirs.commit
+    schedule.idly(**NO_KEY)
+    tip = github.push("trunk", {"NEWS": "Later.\n"})
+
+    job = schedule(**NO_KEY)
+
+    assert job.outputs["verdict"] == "proven"
+    assert github.contains("miracle/issue-1", tip)
+    assert github.tip(theirs.branch) == before
+    schedule.idly(**NO_KEY)

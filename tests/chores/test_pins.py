@@ -1,0 +1,74 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.chores.pins import is_manifest, is_newer, pins_in, repinned
+
+
+def raised(path, content, *others):
+    return repinned(content, dict.fromkeys(pins_in(path, content, {path, *others}), "9.9.9"))
+
+
+def test_only_the_versions_in_a_requirements_file_change():
+    lines = [b"\xef\xbb\xbfFlask_Login[a,b] == %b  # caf\xe9", b"", b"# old==1.0", b"free>=1.0", b"any==1.*"]
+    lines += [b"old==1.0; python_version < '3.9'", b"torch==2.0+cpu", b"six==%b"]
+    content = b"\r\n".join(lines)
+
+    assert raised("requirements.txt", content % (b"0.5", b"1.0rc1")) == content % (b"9.9.9", b"9.9.9")
+    assert [pin.name for pin in pins_in("requirements.txt", content % (b"1", b"1"), ())] == ["flask-login", "six"]
+
+
+def test_in_pyproject_only_dependencies_are_pins():
+    content = b"[project]\ndependencies = ['six==%b']\n[tool.other]\nrule = 'depth==1.0'\n"
+
+    assert raised("pyproject.toml", content % b"1.0") == content % b"9.9.9"
+
+
+def test_an_npm_range_is_a_pin_only_under_a_lock_and_a_peer_range_never():
+    def manifest(exact, ranged):
+        tables = {"dependencies": {"@a/b": exact}, "devDependencies": {"c": f"^{ranged}", "d": "file:../d"}}
+        return json.dumps({"version": "1.0.0", "peerDependencies": {"@a/b": "1.0.0"}, **tables}).encode()
+
+    assert raised("web/package.json", manifest("1.0.0", "1.0.0")) == manifest("9.9.9", "1.0.0")
+    assert raised("web/package.json", manifest("1.0.0", "1.0.0"), "package-lock.json") == manifest("9.9.9", "9.9.9")
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "lock"),
+    [
+        ("requirements.txt", b"six==1.0\nattrs==1.0 --hash=sha256:00\n", ""),
+        ("pyproject.toml", b"[project]\ndependencies = ['six==1.0']\n", "uv.lock"),
+        ("package.json", b'{"dependencies": {"a": "1.0.0"}}', "yarn.lock"),
+    ],
+)
+def test_a_file_that_another_tool_locks_is_left_alone(path, content, lock):
+    assert raised(path, content, lock) == content
+
+
+def test_samples_and_vendored_code_hold_no_manifest():
+    paths = ["requirements/dev.txt", "docs/requirements.txt", "tests/fixtures/package.json", "vendor/a/pyproject.toml"]
+
+    assert list(filter(is_manifest, paths)) == paths[:2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("1.9", "1.10"), ("2.0rc1", "2.0"), ("2.0", "2.0.post1"), ("1.0.0-beta.2", "1.0.0"), ("0", "0.1")]
+)
+def test_versions_only_rise(old, new):
+    assert is_newer(new, old)
+    assert not is_newer(old, new)
+
+
+@pytest.mark.parametrize("version", ["2", "2.0.0", "3.0b1", "3.0.0-rc.1", "3.0.dev2"])
+def test_the_same_release_or_a_prerelease_is_no_raise(version):
+    assert not is_newer(version, "2.0")
+
+
+@given(st.lists(st.sampled_from([b"a", b"==", b"1", b".", b"\r\n", b" #", b"\xff", b"rc1", b"[x]"])).map(b"".join))
+def test_any_requirements_file_survives_being_pinned_as_it_is(content):
+    pins = list(pins_in("requirements.txt", content, ()))
+
+    assert repinned(content, {pin: pin.version for pin in pins}) == content
+    assert not any(is_newer(pin.version, pin.version) for pin in pins)
