@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.command import Miracle
+from tests.support.github_project import SHELL_CALC
 from tests.support.model import ModelServer
 from tests.support.programs import SAMPLE_PYTHON, path_with
 from tests.support.projects import CALC, make_repository
@@ -21,6 +23,12 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each `miracle` that a test
 for name in list(os.environ):
     if name.startswith(("OPENAI_", "GITHUB_", "RUNNER_", "MIRACLE_")) and not name.startswith("MIRACLE_TEST_"):
         del os.environ[name]
+
+
+def pytest_collection_finish():
+    """What is loaded by now stays, so the garbage collector need not go through it again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
@@ -44,8 +52,8 @@ def full_python(monkeypatch):
 
 
 @pytest.fixture
-def calc(tmp_path):
-    return make_repository(tmp_path / "calc", CALC)
+def calc(tmp_path, request):
+    return make_repository(tmp_path / "calc", SHELL_CALC if request.node.get_closest_marker("shell") else CALC)
 
 
 @pytest.fixture

@@ -2,12 +2,14 @@ import json
 from itertools import pairwise
 
 import pytest
+import yaml
 
 from bot.agent.conversation import MASKED
 from bot.llm.prices import cost_of
 from bot.result import Usage
 from bot.settings import DEFAULT_MODEL
-from tests.support.model import CutOff, Fault, call, failing_test, honest_fix, plan, submit
+from tests.support.github_project import SETTINGS, fix
+from tests.support.model import CutOff, Fault, call, failing_test, plan, submit
 from tests.support.projects import commit
 
 pytestmark = pytest.mark.slow
@@ -44,6 +46,7 @@ def test_calls_out_of_turn_are_refused_and_spoil_the_submissions_of_their_reply(
     assert ran.ending == ("gave_up", None, 1)
 
 
+@pytest.mark.shell
 def test_malformed_calls_are_explained_and_the_run_goes_on(miracle):
     steps = [{"id": 1, "type": "testing", "description": "", "needs": [2]}]
     mistakes = {
@@ -55,7 +58,7 @@ def test_malformed_calls_are_explained_and_the_run_goes_on(miracle):
         "cycle": plan(steps=[*steps, {"id": 2, "type": "cleanup", "description": "", "needs": [1]}]),
         "../outside": call("read", path="../outside"),
     }
-    ran = miracle.fix(*([mistake] for mistake in mistakes.values()), honest_fix())
+    ran = miracle.fix(*([mistake] for mistake in mistakes.values()), fix())
 
     for expected, told in zip(mistakes, miracle.model.told()[2:], strict=True):
         assert told.startswith("Refused") and expected in told
@@ -134,37 +137,40 @@ def test_the_model_hears_of_a_change_that_no_patch_can_hold_and_survives_an_odd_
     assert (lines, long) == ("calc.py\n5|def double(a):", "No matches.")
 
 
+@pytest.mark.shell
 def test_a_reply_that_is_cut_off_or_has_no_call_is_nudged_on(miracle):
-    ran = miracle.fix("Let me think.", CutOff([{"name": "read", "arguments": '{"pa'}]), honest_fix())
+    ran = miracle.fix("Let me think.", CutOff([{"name": "read", "arguments": '{"pa'}]), fix())
 
     assert "Only tool calls" in miracle.model.told()[2]
     assert "cut off" in miracle.model.told()[-1]
     assert ran["verdict"] == "proven"
 
 
+@pytest.mark.shell
 @pytest.mark.parametrize("api", ["chat", "responses"])
 def test_each_request_extends_the_last_byte_for_byte(miracle, api):
-    broken = call("write", path="extra.py", content="def (:")
+    read, broken = call("read", path="calc.sh"), call("write", path="extra.py", content="def (:")
     replies = (
-        [READ],
+        [read],
         [plan()],
-        [*failing_test(), FIX, broken, submit(), READ],
+        [*fix()[1:4], broken, submit(), read],
         [call("delete", path="extra.py"), submit()],
     )
-    ran = miracle.fix(*replies, settings={"model": {"api": api}})
+    ran = miracle.fix(*replies, settings=yaml.safe_load(SETTINGS) | {"model": {"api": api}})
 
     sent = [json.dumps(request).removesuffix("]}") for request in miracle.model.requests]
     assert (len(sent), ran["verdict"]) == (4, "proven")
     assert all(later.startswith(earlier) for earlier, later in pairwise(sent))
 
 
+@pytest.mark.shell
 def test_an_overflowing_context_is_compacted_and_the_run_goes_on(miracle):
     noise = [[call("run", command=f"seq {number} 9000")] for number in range(4)]
-    ran = miracle.fix([plan(), *failing_test()], *noise, OVERFLOW, [FIX, submit()])
+    ran = miracle.fix(fix()[:3], *noise, OVERFLOW, fix()[3:])
 
     overflowed, compacted = map(json.dumps, miracle.model.requests[-2:])
     assert len(compacted) < len(overflowed) / 2
-    assert all(kept in compacted for kept in ("add() subtracts", "Use +.", "+def test_add", "submit_fix"))
+    assert all(kept in compacted for kept in ("add() subtracts", "Use +.", "$(add 2 3)", "submit_fix"))
     assert ran["verdict"] == "proven"
 
 
@@ -176,11 +182,12 @@ def test_a_context_too_small_for_any_request_is_an_error_with_the_remedy(miracle
     assert len(miracle.model.requests) <= 3
 
 
+@pytest.mark.shell
 def test_sixty_large_outputs_cost_under_half_of_appending_them_uncut(miracle):
     size = 20_000
     noise = [[call("run", command=f"seq {step} 99999 | head -c {size}")] for step in range(59)]
 
-    ran = miracle.fix(*noise, honest_fix())
+    ran = miracle.fix(*noise, fix())
 
     opening = len(json.dumps(miracle.model.requests[0])) // 4
     prompts = [opening + step * size // 4 for step in range(60)]

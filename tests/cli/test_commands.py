@@ -8,11 +8,10 @@ import pytest
 
 from bot.cli.main import main
 from tests.support.command import EXECUTABLE
+from tests.support.github_project import FIX_FILES, fix
 from tests.support.model import call, honest_fix
 from tests.support.programs import require
-from tests.support.projects import FIXED, ISSUE, NEW_TEST, commit, git, write_files
-
-FIX = {"calc.py": FIXED, "tests/test_add.py": NEW_TEST}
+from tests.support.projects import FIXED, ISSUE, commit, git, write_files
 
 
 @pytest.mark.parametrize(
@@ -74,23 +73,24 @@ def test_flags_beat_the_environment_which_beats_the_committed_file(miracle, monk
     assert [request["model"] for request in miracle.model.requests] == ["committed", "environment", "flag"]
 
 
+@pytest.mark.shell
 @pytest.mark.slow
 def test_verify_proves_the_working_tree_a_patch_and_a_branch_alike(miracle, tmp_path):
     repository = miracle.repository
     assert miracle("verify").ending == ("no_change", None, 0)
-    write_files(repository, FIX)
+    write_files(repository, FIX_FILES)
     working_tree = miracle("verify")
 
     git(repository, "stash", "--include-untracked")
     patch = miracle("verify", "--patch", working_tree.out / "patch.diff")
 
     git(repository, "switch", "--create", "fix")
-    commit(repository, FIX | {".github/miracle.yml": "test: {command: 'exit 9'}\n"})
+    commit(repository, FIX_FILES | {".github/miracle.yml": "test: {command: 'exit 9'}\n"})
     branch = miracle("verify", "--base", "main")
 
     for ran in (working_tree, patch):
-        assert (ran.ending, ran["files_modified"]) == (("verified", "proven", 0), list(FIX))
-    assert branch["proof"]["fixed"] == ["tests.test_add::test_add"]
+        assert (ran.ending, ran["files_modified"]) == (("verified", "proven", 0), list(FIX_FILES))
+    assert branch["proof"]["fixed"] == ["test_add"]
     assert miracle.model.requests == []
 
 
@@ -115,9 +115,10 @@ def test_locate_lists_the_likeliest_file_first_however_the_issue_was_saved(calc,
     assert listings[0][0]["path"] == "calc.py"
 
 
+@pytest.mark.shell
 @pytest.mark.slow
 def test_on_a_terminal_progress_is_live_and_approval_is_a_prompt(miracle):
-    miracle.model.script([call("run", command="true || pip install left-pad"), *honest_fix()])
+    miracle.model.script([call("run", command="true || pip install left-pad"), *fix()])
     line, out = miracle.line("fix", ISSUE)
     screen, device = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}

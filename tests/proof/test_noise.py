@@ -137,7 +137,7 @@ def test_a_row_that_the_source_takes_away_is_missing(tmp_path):
 
 
 def test_a_fix_for_an_endless_loop_is_proven(tmp_path):
-    endless = {"calc.py": FIXED.replace("return a + b", "while True:\n        pass")}
+    endless = {"calc.py": FIXED.replace("return a + b", "import time\n\n    while True:\n        time.sleep(0.01)")}
 
     judgement = prove(tmp_path, endless, GOOD, test={"timeout": 6})
 

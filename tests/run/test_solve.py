@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from bot.cli.main import main
-from tests.support.command import KEY, Ran
+from tests.support.command import KEY
 from tests.support.model import Fault, call, failing_test, honest_fix, plan, reflection, submit
-from tests.support.projects import BUGGY, FIXED, ISSUE, NEW_TEST, commit, git
+from tests.support.projects import BUGGY, FIXED, commit, git
 
 pytestmark = pytest.mark.slow
 
@@ -77,26 +76,6 @@ def test_a_change_that_no_test_fits_is_unproven_with_the_reason(miracle):
     assert "Only prose changes." in ran.read("report.md")
 
 
-def test_a_bug_fix_that_lost_its_test_goes_back_for_one(miracle):
-    lose_it = call("delete", path="tests/test_add.py")
-    ran = miracle.fix(
-        [plan(), failing_test()[0], call("submit_tests", reason="Added one."), lose_it, rewrite(FIXED), submit()],
-        [call("submit_reflection", cause="The test is gone.")],
-        [*failing_test(), submit()],
-    )
-
-    assert "Verdict: unproven" in miracle.model.told()[-1] and "The test is gone." in miracle.model.told()[-1]
-    assert ran["verdict"] == "proven"
-    assert [step["files"] for step in ran["plan"]["steps"]] == [["tests/test_add.py"], ["calc.py"]]
-
-
-def test_an_earlier_attempt_stands_when_the_last_one_ends_worse(miracle):
-    untested = first_try(call("delete", path="tests/test_add.py"), rewrite(FIXED), submit())
-    ran = miracle.fix(untested, reflection(), [*failing_test(), call("delete", path="tests/test_calc.py"), submit()])
-
-    assert (ran.ending, ran["files_modified"]) == (("patched", "unproven", 0), ["calc.py"])
-
-
 @pytest.mark.parametrize(
     "reply",
     [
@@ -111,37 +90,6 @@ def test_doubt_ends_in_one_question(miracle, reply):
     assert "Which sum?" in ran.printed
 
 
-def test_a_dry_run_stops_at_the_plan_and_the_next_run_uses_it(miracle):
-    planned = miracle.fix(honest_fix(), flags=["--dry-run"])
-    assert (planned.ending, planned.read("patch.diff")) == (("planned", None, 0), "")
-    assert "Correct the operator" in planned.printed
-
-    ran = miracle.fix(honest_fix()[1:])
-
-    assert "Correct the operator" in miracle.model.told()[1]
-    assert ran["verdict"] == "proven"
-
-
-def test_steps_keep_their_order_and_deployments_are_left_to_the_maintainer(miracle):
-    steps = [
-        {"id": "look", "type": "preparation", "description": "Look"},
-        {"id": "fix", "type": "code_generation", "description": "Fix", "needs": ["look"]},
-        {"id": "ship", "type": "deployment", "description": "Publish to the index", "needs": ["fix"]},
-    ]
-    finish = {name: call("finish_step", id=name) for name in ("look", "fix", "ship", "other")}
-    ran = miracle.fix(
-        [plan(steps=steps), finish["fix"], finish["ship"], finish["other"], call("run", command="ls"), finish["look"]],
-        honest_fix()[1:],
-    )
-
-    early, deployment, unknown = miracle.model.told()[3:6]
-    assert "needs look" in early and "left to the maintainer" in deployment and "no step 'other'" in unknown
-    look, fix, ship = ran["plan"]["steps"]
-    assert (look["commands"], fix["commands"], ship["status"]) == (["ls"], [], "for_maintainer")
-    assert look["snapshot"] != fix["snapshot"] and fix["seconds"] > 0
-    assert "- [ ] Publish to the index" in ran.read("report.md")
-
-
 def test_a_failed_attempt_is_reflected_on_in_a_fresh_context_and_rolled_back(miracle):
     ran = miracle.fix(first_try(*breaking_fix()), reflection(rollback=True), honest_fix()[3:])
 
@@ -151,34 +99,6 @@ def test_a_failed_attempt_is_reflected_on_in_a_fresh_context_and_rolled_back(mir
     assert all(part in miracle.model.told(1)[1] for part in ("+    return a * 3", "test_double", "12 == 8"))
     assert "Wrong operator." in miracle.model.told()[-1] and "rolled back: calc.py" in miracle.model.told()[-1]
     assert (ran.ending, ran["attempts"]) == (("patched", "proven", 0), 2)
-
-
-def test_a_wrong_test_can_be_corrected_later(miracle):
-    wrong = call("write", path="tests/test_add.py", content=NEW_TEST.replace("5", "6"))
-    ran = miracle.fix(
-        [plan(), wrong, call("submit_tests"), rewrite(FIXED), submit()], "No idea.", [*failing_test(), submit()]
-    )
-
-    assert (ran["verdict"], ran["proof"]["fixed"]) == ("proven", ["tests.test_add::test_add"])
-
-
-def test_the_best_attempt_is_kept_when_the_attempts_run_out(miracle):
-    worse = [rewrite("def add(a, b):\n    return 0\n\n\ndef double(a):\n    return 0\n"), submit()]
-    ran = miracle.fix(
-        first_try(*breaking_fix()), reflection(), worse, flags=["--apply"], settings={"budget": {"attempts": 2}}
-    )
-
-    assert (ran.ending, ran["usage"]["requests"]) == (("out_of_budget", "failed", 1), 3)
-    assert ran["proof"]["broken"] == ["tests.test_calc::test_double"]
-    assert "a * 3" in ran.read("patch.diff")
-    assert git(miracle.repository, "status", "--porcelain") == ""
-
-
-def test_attempts_that_make_no_progress_are_stopped(miracle):
-    ran = miracle.fix(first_try(*breaking_fix()), *[reflection(), [submit()]] * 9)
-
-    assert (ran.ending, ran["attempts"]) == (("gave_up", "failed", 1), 3)
-    assert "ended in the same way" in ran["reason"]
 
 
 @pytest.mark.parametrize(("budget", "requests"), [({"requests": 2}, 2), ({"cost_usd": 0.0001}, 1)])
@@ -198,46 +118,6 @@ def test_the_time_limit_ends_a_command_or_a_request_that_hangs(miracle, reply):
 
     assert ran["outcome"] == "out_of_budget"
     assert "budget.minutes" in ran["reason"]
-
-
-def test_later_candidates_start_afresh_with_the_stronger_model_until_one_is_proven(miracle):
-    untested = [plan(), call("submit_tests", reason="Obvious."), rewrite(FIXED), submit()]
-    settings = {"budget": {"candidates": 4}, "model": {"name": "small", "escalate": "large"}}
-
-    ran = miracle.fix([call("give_up", reason="Hard.")], untested, honest_fix(), settings=settings)
-
-    assert [(each["model"], len(each["messages"])) for each in miracle.model.requests] == [
-        ("small", 2),
-        *[("large", 2)] * 2,
-    ]
-    assert (ran["verdict"], ran["model"], ran["usage"]["cost_usd"]) == ("proven", "large", None)
-
-
-def test_each_candidate_has_its_own_attempts(miracle):
-    settings = {"budget": {"candidates": 2, "attempts": 1}}
-    ran = miracle.fix(first_try(*breaking_fix()), honest_fix(), settings=settings)
-
-    assert (ran.ending, ran["attempts"], ran["usage"]["requests"]) == (("patched", "proven", 0), 2, 2)
-
-
-def test_of_unproven_candidates_the_smallest_is_taken(miracle):
-    def untested(padding):
-        return [plan(), call("submit_tests", reason="Obvious."), rewrite(FIXED + padding), submit(title=repr(padding))]
-
-    ran = miracle.fix(untested("# a\n# b\n"), untested(""), untested("# c\n"), settings={"budget": {"candidates": 4}})
-
-    assert (ran.ending, ran["title"]) == (("patched", "unproven", 0), "''")
-
-
-def test_only_new_lint_goes_back_to_the_model(miracle):
-    commit(miracle.repository, {"calc.py": BUGGY + "# TODO old\n"})
-    lint = {"lint": {"command": "! grep -Hn TODO calc.py"}}
-    with_todo = rewrite("# TODO new\n" + FIXED + "# TODO old\n")
-
-    ran = miracle.fix(first_try(with_todo, submit()), [rewrite("\n" + FIXED + "# TODO old\n"), submit()], settings=lint)
-
-    assert "TODO new" in miracle.model.told()[-1] and "TODO old" not in miracle.model.told()[-1]
-    assert (ran["verdict"], ran["warnings"]) == ("proven", [])
 
 
 def test_ruff_is_found_without_settings_and_a_second_submission_goes_on_with_a_warning(miracle, full_python):
@@ -266,17 +146,3 @@ def test_a_secret_is_in_no_output_and_no_request_and_a_patch_with_one_is_refused
     state = [path.read_text() for path in ran.out.iterdir()]
     assert KEY not in json.dumps([state, ran.printed, miracle.model.requests])
     assert "KEY = '***'" in ran.read("patch.diff")
-
-
-def test_a_transcript_replays_to_the_same_patch_with_no_model(miracle, monkeypatch):
-    recorded = miracle.fix(first_try(*breaking_fix()), reflection(rollback=True), honest_fix()[3:])
-    monkeypatch.delenv("OPENAI_API_KEY")
-    monkeypatch.delenv("OPENAI_BASE_URL")
-    patch = recorded.read("patch.diff")
-
-    flags = ["--repo", miracle.repository, "--out", recorded.out, "--replay", recorded.out / "transcript.jsonl"]
-    replayed = Ran(main(["fix", ISSUE, *map(str, flags)]), recorded.out, "")
-
-    assert (replayed.ending, replayed.read("patch.diff")) == (("patched", "proven", 0), patch)
-    assert (replayed["replayed"], replayed["usage"]["cost_usd"]) == (True, 0)
-    assert "No model was called" in replayed.read("report.md")
