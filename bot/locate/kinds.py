@@ -34,7 +34,7 @@ _UNREADABLE = re.compile(
 def kind_of(path: str) -> Kind:
     if _VENDORED.search(path):
         return Kind.VENDORED
-    if _TEST_FOLDER.search(path) or has_test_name(path) or path.endswith("conftest.py"):
+    if may_be_test(path) and (_TEST_FOLDER.search(path) or has_test_name(path) or path.endswith("conftest.py")):
         return Kind.TEST
     if not is_code(path):
         return Kind.OTHER
@@ -44,6 +44,11 @@ def kind_of(path: str) -> Kind:
 
 def is_code(path: str) -> bool:
     return _CODE_SUFFIX.search(path) is not None
+
+
+def may_be_test(path: str) -> bool:
+    """A quick way to pass over most of a large repository."""
+    return "est" in path or "spec" in path or "e2e" in path
 
 
 def has_test_name(path: str) -> bool:

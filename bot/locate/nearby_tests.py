@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from bot.locate.blocks import Source
 from bot.locate.clues import Clues
 from bot.locate.excerpts import Candidate, cost_of, import_lines, rank_blocks, shortened
-from bot.locate.kinds import Kind, has_test_name, is_code, kind_of, module_parts
+from bot.locate.kinds import Kind, has_test_name, is_code, kind_of, may_be_test, module_parts
 from bot.locate.ranking import Ranked
 from bot.locate.words import scaled, terms_in
 
@@ -17,7 +17,8 @@ _NOT_A_SUBJECT = frozenset({"test", "spec", "src", "lib"})
 
 def rank_tests(files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Sequence[Candidate]) -> list[str]:
     """By their own match with the issue, and by being named after the files with the likeliest code."""
-    tests = [path for path in files if kind_of(path) is Kind.TEST and is_code(path) and files[path].strip()]
+    tests = [path for path in filter(may_be_test, files) if kind_of(path) is Kind.TEST]
+    tests = [path for path in tests if is_code(path) and files[path].strip()]
     tests = list(filter(has_test_name, tests)) or tests
     tests = [path for path in tests if _A_TEST.search(files[path])] or tests
     own = {each.path: each.score for each in ranked}

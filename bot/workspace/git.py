@@ -17,6 +17,7 @@ _ISOLATION = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_ATTR_NOSYSTEM": "1",
     "GIT_ALLOW_PROTOCOL": "none",  # A partial clone would fetch what it lacks, with commands from its configuration.
+    "GIT_FLUSH": "0",  # Else each line of a long answer is a write of its own.
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_OPTIONAL_LOCKS": "0",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.errors import MiracleError
 from bot.workspace.files import remove
-from bot.workspace.scan import Signature, is_folder, mode_of, scan, signature, signature_of
+from bot.workspace.scan import Signature, mode_of, scan, signature, signature_of, size_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Mirror:
             if self._closing.is_set():
                 raise MiracleError("The run was stopped.")
             source, target = f"{layer.root}/{path}", f"{self.root}/{path}"
-            if _copy(source, target, mode_of(wanted)) and (is_folder(wanted) or signature_of(source) == wanted):
+            if _copy(source, target, wanted):
                 self.copies[path] = signature(os.lstat(target))
             else:
                 changed.append(path)
@@ -71,8 +71,9 @@ class Mirror:
         return scan(self.root, keep)
 
 
-def _copy(source: str, target: str, mode: int) -> bool:
-    """Paths are strings here because making a Path costs as much as the copy of a small file."""
+def _copy(source: str, target: str, wanted: Signature) -> bool:
+    """Whether the copy is of what was wanted. Paths are strings because a Path costs as much as a small file's copy."""
+    mode = mode_of(wanted)
     if stat.S_ISDIR(mode):
         os.mkdir(target)  # noqa: PTH102
         os.chmod(target, mode & 0o777)  # noqa: PTH101
@@ -80,18 +81,18 @@ def _copy(source: str, target: str, mode: int) -> bool:
     try:
         if stat.S_ISLNK(mode):
             os.symlink(os.readlink(source), target)  # noqa: PTH115, PTH211
-        else:
-            _copy_file(source, target, mode & 0o777)
+            return signature_of(source) == wanted
+        return _copy_file(source, target, mode & 0o777, size_of(wanted)) == wanted
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
         return False
-    return True
 
 
-def _copy_file(source: str, target: str, mode: int) -> None:
+def _copy_file(source: str, target: str, mode: int, size: int) -> Signature:
     """Never a hard link: a write in the sandbox would reach the original. Times are kept for build tools."""
-    with open(source, "rb", buffering=0) as reader, open(target, "xb") as writer:  # noqa: PTH123
-        status = os.fstat(reader.fileno())
-        shutil.copyfileobj(reader, writer, min(status.st_size + 1, 1 << 20))
+    with open(source, "rb", buffering=0) as reader, open(target, "xb", buffering=4096) as writer:  # noqa: PTH123
+        shutil.copyfileobj(reader, writer, min(size + 1, 1 << 20))
         writer.flush()
+        status = os.fstat(reader.fileno())
         os.fchmod(writer.fileno(), mode)
         os.utime(writer.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
+    return signature(status)

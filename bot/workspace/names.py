@@ -31,6 +31,9 @@ _LEFTOVER_FOLDERS = _any_of("""
     failsafe-reports test-results
 """)
 _INSTALLED_FOLDERS = _any_of("node_modules site-packages __pypackages__ .tox .nox .eggs .gradle *.egg-info")
+_LOCK_FILES = _any_of("""
+    package-lock.json yarn.lock pnpm-lock.yaml bun.lock* uv.lock poetry.lock pdm.lock Pipfile.lock Cargo.lock
+""")
 _PACKAGES = re.compile(r"(^|/)(node_modules|site-packages|vendor/bundle|lib/python\d\.\d+t?)$")
 
 
@@ -48,6 +51,11 @@ def is_leftover(name: str, *, folder: bool) -> bool:
 def is_clutter(name: str, *, folder: bool) -> bool:
     """It enters a patch only if somebody asks for it by name."""
     return is_leftover(name, folder=folder) or is_credential(name, folder=folder)
+
+
+def is_lock_file(name: str) -> bool:
+    """An installer writes one unasked, so it is the user's work only once it is tracked."""
+    return bool(_LOCK_FILES.match(name))
 
 
 def is_installation(folder: Path) -> bool:

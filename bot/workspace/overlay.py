@@ -3,14 +3,12 @@
 import os
 import stat
 import subprocess
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from bot.workspace.mirror import Layer
-from bot.workspace.scan import scan
+from bot.workspace.scan import is_folder, signature
 
 # In namespaces of its own, so it needs no privileges and goes with its process, which ends when its input does.
 # `volatile` spares the disk a flush on each unmount.
@@ -21,32 +19,32 @@ class NoOverlay(Exception):
     """A copy has to be used instead."""
 
 
-@dataclass(frozen=True)
-class Outline:
-    """What a layer's folder holds beyond the layer. Two are equal only if nothing was touched between them."""
+@contextmanager
+def watched(layer: Layer) -> Iterator[set[str]]:
+    """Gives what the layer's folder holds beyond the layer. The end raises `NoOverlay` if anything was touched.
 
-    left_out: frozenset[str]
-    folder_times: Mapping[str, int]  # They tell of a file that came and went.
+    A file's change time tells of an edit at any moment since the layer was chosen; a folder's, of a brief visitor.
+    """
+    root, left_out = f"{layer.root}/", set[str]()
+    owner = os.getuid(), os.getgid(), layer.root.stat().st_dev
 
+    def status_of(path: str) -> os.stat_result:
+        status = os.lstat(root + path)
+        if (status.st_uid, status.st_gid, status.st_dev) != owner:
+            raise NoOverlay(f"./{path} is another user's, or on another file system")
+        return status
 
-def outline(layer: Layer) -> Outline:
-    """Raises `NoOverlay` unless each entry is as it was chosen, ours, and on one file system."""
-    top = layer.root.stat()
-    ours = os.getuid(), os.getgid(), top.st_dev
-    left_out = set()
-    folder_times = {"": top.st_ctime_ns}
-
-    def keep(path: str, status: os.stat_result) -> bool:
-        if path not in layer.entries:
-            left_out.add(path)
-            return False
-        if stat.S_ISDIR(status.st_mode):
-            folder_times[path] = status.st_ctime_ns
-        return (status.st_uid, status.st_gid, status.st_dev) == ours and bool(status.st_mode & stat.S_IRUSR)
-
-    if scan(layer.root, keep) != layer.entries:
-        raise NoOverlay("a file has changed, is another user's or lies on another file system")
-    return Outline(frozenset(left_out), folder_times)
+    folders = {"": 0} | {f"{path}/": 0 for path, signed in layer.entries.items() if is_folder(signed)}
+    with _refusals():
+        for folder in folders:
+            folders[folder] = status_of(folder).st_ctime_ns
+            left_out.update(path for name in os.listdir(root + folder) if (path := folder + name) not in layer.entries)  # noqa: PTH208
+    yield left_out
+    with _refusals():
+        touched = [path for path, signed in layer.entries.items() if signature(status_of(path)) != signed]
+        touched += [folder for folder, changed in folders.items() if status_of(folder).st_ctime_ns != changed]
+    if touched:
+        raise NoOverlay(f"./{touched[0]} has changed")
 
 
 def write_mask(folder: Path, paths: Iterable[str]) -> None:
@@ -54,23 +52,19 @@ def write_mask(folder: Path, paths: Iterable[str]) -> None:
     folder.mkdir()
     for path in paths:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with _refusals():
             os.mknod(folder / path, stat.S_IFCHR, 0)
-        except PermissionError as error:
-            raise NoOverlay(f"no file can be hidden ({error.strerror})") from error
 
 
 @contextmanager
 def mounted(folder: Path, layers: Sequence[Path]) -> Iterator[tuple[Path, int]]:
     """Lay `folder/upper` over the layers. Gives the path by which we reach the result, and the process that has it."""
-    if sys.platform != "linux":
-        raise NoOverlay("they need Linux")
     for name in ("work", "tree"):
         (folder / name).mkdir()
     for number, layer in enumerate(layers):
         (folder / str(number)).symlink_to(layer)  # A comma or colon in a path would be read as part of the options.
     lower = "lowerdir=" + ":".join(map(str, range(len(layers))))
-    try:
+    with _refusals():
         os.setxattr(folder / "work", "user.miracle", b"")  # Without these, it would mount and then misbehave.
         holder = subprocess.Popen(
             ["unshare", "--map-root-user", "--mount", "/bin/sh", "-c", _MOUNT, lower],
@@ -81,8 +75,6 @@ def mounted(folder: Path, layers: Sequence[Path]) -> Iterator[tuple[Path, int]]:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-    except OSError as error:
-        raise NoOverlay(str(error)) from error
     with holder:
         assert holder.stdout
         if (said := holder.stdout.readline()) != b"\n":
@@ -91,3 +83,11 @@ def mounted(folder: Path, layers: Sequence[Path]) -> Iterator[tuple[Path, int]]:
         if not os.access(tree, os.W_OK):
             raise NoOverlay(f"{tree} is out of reach")
         yield tree, holder.pid
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NoOverlay(str(error)) from error

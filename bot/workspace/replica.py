@@ -44,9 +44,7 @@ class Replica:
         self._furnish(environment)
 
     @contextmanager
-    def overlaid(
-        self, tree: Tree, environment: Environment, history: Layer, left_out: frozenset[str]
-    ) -> Iterator[Site]:
+    def overlaid(self, tree: Tree, environment: Environment, history: Layer, left_out: set[str]) -> Iterator[Site]:
         """The tree that `become` would make, laid over the environment's own folder. Raises `NoOverlay`."""
         wanted, deleted = self._differences(tree, environment)
         folder = self._folder / "overlay"

@@ -14,6 +14,7 @@ from pathlib import Path
 Signature = bytes
 _LAYOUT = struct.Struct("HQqqq")
 _LOW_BITS = 2**63 - 1
+_FOLDER_TAIL = bytes(32)  # No inode, size or times.
 
 
 def signature(status: os.stat_result) -> Signature:
@@ -44,7 +45,7 @@ def size_of(signed: Signature) -> int:
 
 
 def is_folder(signed: Signature) -> bool:
-    return stat.S_ISDIR(mode_of(signed))
+    return signed.endswith(_FOLDER_TAIL)
 
 
 def is_file_or_link(mode: int) -> bool:

@@ -45,7 +45,7 @@ class StandingCheckout:
             rows = [row.partition("\t") for row in git.fields("ls-files", "-z", "--stage", "-v")]
             listed = {path for _, _, path in rows}
             filtered = filters(git, listed)
-        submodules = [path for summary, _, path in rows if SUBMODULE in summary.split()]
+        submodules = [path for summary, _, path in rows if summary.startswith(SUBMODULE, 2)]
         known = listed.union(self._submodule_files(submodules))
         # Scanning first means that a file which changes before it is hashed no longer matches its signature.
         entries = survey(self._root, known, credentials=False, skip=self._scratch)
@@ -101,7 +101,7 @@ class StandingCheckout:
         unwanted = {folder for folder in folders_of(paths) if self._is_unwanted(self._root / folder)}
         for path in paths:
             name = path.rpartition("/")[2]
-            clutter = names.is_clutter(name, folder=False)
+            clutter = names.is_clutter(name, folder=False) or names.is_lock_file(name)
             linked_environment = (self._root / path).is_symlink() and names.is_installation(self._root / path)
             if not (clutter or linked_environment or unwanted & folders_of([path])):
                 yield path

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import itertools
 import logging
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -21,7 +22,7 @@ from bot.workspace.files import discard
 from bot.workspace.git import full_disk
 from bot.workspace.history import write_history
 from bot.workspace.mirror import Layer
-from bot.workspace.overlay import NoOverlay, Outline, outline
+from bot.workspace.overlay import NoOverlay, watched
 from bot.workspace.patch import Tree
 from bot.workspace.replica import Replica
 from bot.workspace.scan import is_folder
@@ -47,8 +48,7 @@ class Workspace(Store):
         self._commits: dict[Tree, tuple[Repository, str]] = {}
         self._histories: dict[Tree, Layer] = {}
         self._idle: list[Replica] = []
-        self._outlines: dict[Environment, Outline] = {}
-        self._overlays_work = True
+        self._overlays_work = sys.platform == "linux"
         self._copy_numbers = itertools.count()
         self._lock = threading.Lock()
         self._history_lock = threading.Lock()
@@ -161,13 +161,10 @@ class Workspace(Store):
         with ExitStack() as stack:
             with _disk_errors():
                 history = self._background.submit(self._history, environment.origin)
-                with self._lock:
-                    before = self._outlines[environment] = self._outlines.get(environment) or outline(environment.files)
+                left_out = stack.enter_context(watched(environment.files))
                 stack.callback(self._give_back, replica := self._take_replica(environment))
-                site = stack.enter_context(replica.overlaid(tree, environment, history.result(), before.left_out))
+                site = stack.enter_context(replica.overlaid(tree, environment, history.result(), left_out))
             yield site
-        if outline(environment.files) != before:
-            raise NoOverlay("a file has come or gone")
 
     def _history(self, tree: Tree) -> Layer:
         with self._history_lock:

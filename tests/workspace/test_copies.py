@@ -173,6 +173,16 @@ def test_new_files_of_the_change_are_not_in_its_base(calc, opened):
             assert not (site.tree / "feature").exists()
 
 
+def test_a_lock_file_is_part_of_the_change_only_once_it_is_added(calc, opened):
+    write_files(calc, {"package-lock.json": "{}", "uv.lock": "added"})
+    git(calc, "add", "uv.lock")
+    workspace = opened(calc)
+    base = workspace.commit_tree("HEAD")
+
+    assert workspace.compare(base, workspace.working_tree()).paths == ("uv.lock",)
+    assert workspace.environment(base).provides("package-lock.json")
+
+
 def install(site, version="1"):
     write_files(
         site.tree, {"built.so": version, ".env": "from the example", "calc.py": "by setup", "_version.py": None}

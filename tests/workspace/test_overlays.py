@@ -141,11 +141,16 @@ def test_a_run_during_which_the_checkout_is_touched_is_made_again_on_a_copy(proj
 def test_a_checkout_that_was_edited_before_the_run_is_copied(project):
     workspace, base, environment = project
     write_files(workspace.checkout, {"calc.py": FIXED})
-    seen = []
 
-    workspace.on_fresh(base, environment, lambda site: seen.append((site.tree / "calc.py").read_text()), always)
+    assert workspace.on_fresh(base, environment, lambda site: (site.tree / "calc.py").read_text(), always) == BUGGY
 
-    assert seen == [BUGGY]
+
+def test_a_file_that_came_after_the_environment_was_chosen_is_hidden(project):
+    workspace, base, environment = project
+    first = workspace.on_fresh(base, environment, seen_in_overlay, always)
+    write_files(workspace.checkout, {"tests/.env": "made-up-secret", "new/conftest.py": "x"})
+
+    assert workspace.on_fresh(base, environment, seen_in_overlay, always) == first
 
 
 def test_a_sandbox_that_cannot_enter_an_overlay_gets_a_copy(project, sandbox_of):
