@@ -120,7 +120,7 @@ def _setup_cfg(text: str) -> Declared:
 
 
 def _setup_py(text: str) -> Declared:
-    nodes = list(ast.walk(parse_python(text.encode())))
+    nodes = list(ast.walk(parse_python(text)))
     assigned = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
     pending = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in _SETUP_KEYS]
     for node in pending:

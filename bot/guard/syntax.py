@@ -41,7 +41,7 @@ def syntax_error(path: str, content: bytes) -> str | None:
     return None
 
 
-def parse_python(content: bytes) -> ast.Module:
+def parse_python(content: bytes | str) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(content)
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from bot.proof.sides import Role, Sides, is_code
+from bot.proof.split import Split
 from bot.workspace import Tree, Workspace
 
 _PROSE = re.compile(r"(^|/)(README|CHANGE|NEWS|HISTORY|AUTHORS|LICEN[CS]E|CONTRIBUT|\.git)[^/]*$|\.(md|rst)$", re.I)
@@ -32,6 +33,14 @@ def affected_tests(workspace: Workspace, sides: Sides, tree: Tree, changed: Coll
     shared = tuple(path.removesuffix("conftest.py") for path in reached if PurePosixPath(path).name == "conftest.py")
     tests = {path for path in reached if sides.role(path) is Role.TEST}
     return frozenset(tests | {path for path in sides.tests if path.startswith(shared)}) or None
+
+
+def files_to_run_before(workspace: Workspace, sides: Sides, split: Split) -> frozenset[str] | None:
+    """The test files that the patch touches; if there are none, those that use the helpers and data it touches."""
+    files = frozenset(edit.path for edit in split.tests if edit.role in (Role.TEST, Role.INLINE) and edit.new)
+    if files or not split.touched.support:
+        return files
+    return affected_tests(workspace, sides, split.trees["before"], split.touched.support)
 
 
 def _users_of_data(workspace: Workspace, tree: Tree, path: PurePosixPath) -> set[str]:

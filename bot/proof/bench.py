@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bot.errors import SetupError
@@ -12,6 +13,7 @@ from bot.proof.cache import cache_key, load_run, store_run
 from bot.proof.observed import Observed
 from bot.sandbox.protocol import Sandbox
 from bot.settings import Settings
+from bot.site import Site
 from bot.suites import EVERYTHING, Case, Plant, Selection, Status, SuiteRun, SuiteRunner
 from bot.workspace import Tree, Workspace, write_inside
 
@@ -52,8 +54,7 @@ class Bench:
         return self._started[tree, files]
 
     def change_runner(self, runner: SuiteRunner) -> None:
-        if runner.describe() != self.runner.describe():
-            self._started.clear()
+        self._started.clear()
         self.runner = runner
 
     def forget(self, tree: Tree) -> None:
@@ -92,14 +93,17 @@ class Bench:
         if like is not None:
             patience = min(_LEAST_PATIENCE + _PATIENCE_PER_SECOND * like, self.settings.test.timeout / 2)
             timeout = min(timeout, 4 * patience)
-        with self.workspace.fresh(tree, environment) as site:
+
+        def run_on(site: Site) -> SuiteRun:
             for path, content in (extra or {}).items():
                 write_inside(site.tree, path, content)
             return self.runner.run(site, selection, timeout=timeout, patience=patience, cover=cover)
 
+        return self.workspace.on_fresh(tree, environment, run_on, self._sandbox.enters)
+
     def plant(self, tree: Tree, near: Sequence[str]) -> Plant | None:
-        with self.workspace.fresh(tree, self.builds.environment(tree, self.runner)) as site:
-            return self.runner.plant(site, near)
+        environment = self.builds.environment(tree, self.runner)
+        return self.workspace.on_fresh(tree, environment, partial(self.runner.plant, near=near), self._sandbox.enters)
 
     def is_cached(self, base: Observed) -> bool:
         return base.files in self._from_cache

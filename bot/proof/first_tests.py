@@ -5,15 +5,17 @@ import re
 from collections.abc import Iterable
 
 from bot.guard.manifests import STARTER_TOOLS, dependencies, is_manifest
-from bot.proof.outline import Unit
 from bot.proof.split import Edit
+from bot.proof.syntax.outline import Unit
+from bot.suites import changes_build
 
 _PAPERWORK = re.compile(
-    r"\.[^/]+(/.*)?|(README|(UN)?LICEN[CS]E|COPYING|NOTICE|AUTHORS|CHANGE(S|LOG)|CONTRIBUTING|CODEOWNERS)(-[\w.]+)?"
-    r"|.*\.(md|markdown|rst|adoc|txt|cff|pdf|png|jpe?g|gif|svg)|(.*/)?\.(git)?keep|renovate\.json5?",
+    r"\.[^/]+(/.*)?|(README|(UN)?LICEN[CS]E|COPYING|NOTICE|AUTHORS|CHANGE(S|LOG)|CONTRIBUTING|CODEOWNERS)(-[\w.]+|\.txt)?"
+    r"|.*\.(md|markdown|rst|adoc|cff|pdf|png|jpe?g|gif|svg)|(.*/)?\.(git)?keep|renovate\.json5?",
     re.IGNORECASE,
 )
 _ROOT_MANIFESTS = ("pyproject.toml", "package.json", "go.mod", "Cargo.toml")
+_LOCK_FILES = (".lock", "-lock.json", "-lock.yaml", "go.sum")
 _TEST_PLACE = re.compile(r"(^|/)(tests?|specs?|__tests__|t)(/|\.\w+$)", re.IGNORECASE)
 _STRING = re.compile(r"""(["'`]).*?\1""")
 _TEST_WORDS = re.compile(
@@ -36,6 +38,12 @@ def project_folder(paths: Iterable[str]) -> str:
     """Where a new project lies: `cargo new` and its like make a folder of their own."""
     folders = {posixpath.dirname(path) for path in paths if path.endswith(_ROOT_MANIFESTS)}
     return (folders.pop() if len(folders) == 1 else "") or "."
+
+
+def manifests_in(edits: Iterable[Edit]) -> list[str]:
+    """The manifests and lock files that are new, or that change what is installed."""
+    listing = (edit for edit in edits if is_manifest(edit.path) or edit.path.endswith(_LOCK_FILES))
+    return [edit.path for edit in listing if edit.old is None or changes_build(edit.path, edit.old, edit.new)]
 
 
 def installs_nothing(edit: Edit) -> bool:

@@ -5,10 +5,10 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from bot.evidence import Finding, Judgement, RunSummary, Verdict
-from bot.proof.affected import affected_tests
+from bot.excerpt import counted
+from bot.proof.affected import affected_tests, files_to_run_before
 from bot.proof.bench import Bench, Files, summarise
 from bot.proof.confirm import REPEATS, Confirmation
-from bot.proof.first_tests import installs_nothing
 from bot.proof.ids import aligned, lookalikes, renamed
 from bot.proof.judge import judge
 from bot.proof.lists import entries, flaky_tests
@@ -17,22 +17,14 @@ from bot.proof.reading import Reading
 from bot.proof.revision import moved_tests
 from bot.proof.sides import Role, Sides
 from bot.proof.split import Split
+from bot.proof.staleness import stale_findings
 from bot.proof.strength import Strength
 from bot.proof.sway import Sway
-from bot.proof.wording import agree, count, some
+from bot.proof.wording import agree, some
 from bot.suites import Case, Selection, Status
-from bot.workspace import Workspace
 
 QUICK_SUITE_SECONDS = 5  # Up to here, running every old test costs less than being wrong about shared state.
 REPEATS_WITH_CHANCE = 8
-
-
-def files_to_run_before(workspace: Workspace, sides: Sides, split: Split) -> Files:
-    """The test files that the patch touches; if there are none, those that use the helpers and data it touches."""
-    files = frozenset(edit.path for edit in split.tests if edit.role in (Role.TEST, Role.INLINE) and edit.new)
-    if files or not split.touched.support:
-        return files
-    return affected_tests(workspace, sides, split.trees["before"], split.touched.support)
 
 
 class Hearing:
@@ -51,7 +43,8 @@ class Hearing:
 
     def decide(self) -> Judgement:
         evidence = self._first_runs()
-        if not (evidence.base.run.problem or evidence.after.run.problem or self._stale(evidence.after)):
+        is_stale = any(finding.rule == "stale_environment" for finding in evidence.findings)
+        if not (evidence.base.run.problem or evidence.after.run.problem or is_stale):
             moves = moved_tests(self._reading.revisions, evidence.base, evidence.after)
             evidence = self._widen(self._match_ids(evidence, moves), moves)
             evidence = self._confirm(self._excuse_additions(evidence), moves)
@@ -76,7 +69,7 @@ class Hearing:
         old_tests = self._finish("original", original)
         if after.run.problem and not (after.run.timed_out or after.run.stale or base.run.problem):
             after = self._finish("after again", self._bench.start(self._trees["after"], scope, anew=True))
-        findings = (*self._stale(after), *self._reading.findings(base, after))
+        findings = (*stale_findings(self._bench, self._split, base, after), *self._reading.findings(base, after))
         return Evidence(base, after, earlier, old_tests, touched=self._split.touched, findings=findings)
 
     def _start(self, name: RunName, files: Files) -> Future[Observed] | None:
@@ -105,25 +98,6 @@ class Hearing:
             users = affected_tests(self._bench.workspace, self._sides, self._trees["base"], helpers)
             return None if users is None else users | edited
         return frozenset()
-
-    def _stale(self, after: Observed) -> list[Finding]:
-        if after.run.stale:
-            path = next((edit.path for edit in self._split.sources), "")
-            message = f"The tests would not run the patched code: {after.run.stale}"
-            return [Finding(rule="stale_environment", path=path, message=message)]
-        if self._bench.settings.setup:
-            return []
-        harmless = () if self._base.cases else [edit.path for edit in self._split.sources if installs_nothing(edit)]
-        return [
-            Finding(
-                rule="stale_environment",
-                path=path,
-                message=f"The change to `{path}` takes effect only when the project is installed or built again. "
-                "Put the command that does so in the `setup` setting.",
-            )
-            for path in self._bench.builds.inputs_changed(self._trees["after"], self._bench.runner)
-            if path not in harmless
-        ]
 
     def _match_ids(self, evidence: Evidence, moves: dict[str, Case]) -> Evidence:
         """An id changes by itself if a second run of the same tree lacks it. Otherwise the patch changed it."""
@@ -177,7 +151,8 @@ class Hearing:
         unsteady = flaky_tests(evidence)
         deciding = [e for e in entries(evidence) if e.kind != "already_failing" and e.test.id not in unsteady]
         if deciding:
-            self._report(f"Running {count(len({entry.test.id for entry in deciding}))} again, to rule out chance")
+            number = len({entry.test.id for entry in deciding})
+            self._report(f"Running {counted(number, 'test')} again, to rule out chance")
         confirmation = Confirmation(self._bench, self._trees, evidence, moves)
         chance = self._reading.involves_chance([entry.test for entry in deciding])
         repeats = confirmation.repeat(deciding, self._witness(evidence), REPEATS_WITH_CHANCE if chance else REPEATS)
@@ -226,7 +201,7 @@ class Hearing:
     def _remarks(self, evidence: Evidence) -> Iterator[str]:
         if (scope := self._base.files) is not None:
             yield (
-                f"`test.scope` is `affected`: only the {count(len(scope), 'test file')} that can reach the change "
+                f"`test.scope` is `affected`: only the {counted(len(scope), 'test file')} that can reach the change "
                 "ran. A test elsewhere could still break."
             )
         changed = self._bench.builds.inputs_changed(self._trees["after"], self._bench.runner)

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from bot.evidence import REVIEW_RULES, Comparison, Finding, Judgement, Proof, Verdict
+from bot.excerpt import counted
 from bot.proof.lists import Entry, Kind, entries, flaky_tests
 from bot.proof.observed import Evidence
-from bot.proof.wording import agree, count, some
+from bot.proof.wording import agree, some
 from bot.suites import Status
 
 TOLERATED_FAILURES = 5
@@ -48,7 +49,8 @@ def _verdicts(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdict, str]]
     if after.run.problem:
         yield Verdict.FAILED, f"With the patch, the tests give no usable report: {after.run.problem}"
     if broken := proof.broken:
-        yield Verdict.FAILED, f"With the patch, {count(len(broken))} {agree(broken, 'fails', 'fail')}: {some(broken)}."
+        failing = f"{counted(len(broken), 'test')} {agree(broken, 'fails', 'fail')}"
+        yield Verdict.FAILED, f"With the patch, {failing}: {some(broken)}."
     if after.exit_is_unexplained and not base.exit_is_unexplained:
         yield Verdict.FAILED, f"With the patch, the test command exits {after.run.exit_code} although no test fails."
     for finding in proof.findings:
@@ -65,7 +67,7 @@ def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdi
         yield Verdict.INCONCLUSIVE, f"Too little is tested: {failing} of {len(tests)} tests fail without the patch too."
     if fixed := proof.fixed:
         verbs = agree(fixed, "fails without the patch and passes", "fail without the patch and pass")
-        yield Verdict.PROVEN, f"{count(len(fixed))} {verbs} with it, and no test broke."
+        yield Verdict.PROVEN, f"{counted(len(fixed), 'test')} {verbs} with it, and no test broke."
     steady = "steady " if proof.flaky else ""
     yield Verdict.UNPROVEN, f"Nothing broke, but no {steady}test fails without the patch and passes with it."
 

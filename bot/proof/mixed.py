@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
-from bot.proof.inline import python_places, rust_places, swap_tests, tests_in
 from bot.proof.sides import Role
+from bot.proof.syntax.inline import python_places, rust_places, swap_tests, tests_in
 
 _HEADER = re.compile(r"^(?=[ \t]*\[[^\n=,]*\][ \t]*(?:[#;].*)?\r?$)", re.MULTILINE)
 _RUNNER_SECTION = re.compile(

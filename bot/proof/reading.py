@@ -8,12 +8,12 @@ from pathlib import PurePosixPath
 from bot.evidence import Finding
 from bot.proof.first_tests import is_placeholder
 from bot.proof.observed import Observed
-from bot.proof.outline import LOOSE_CODE, Step, Unit, unit_of
 from bot.proof.revision import Revision, outline_file, revise
 from bot.proof.sides import Role, Sides, is_code, module_name, runs_at_startup
 from bot.proof.split import Edit, Split, as_text, importers
+from bot.proof.syntax.outline import LOOSE_CODE, Step, Unit, unit_of
+from bot.proof.syntax.weakening import first_lost_line, is_emptied, loss
 from bot.proof.tricks import SOURCE_TRICKS, TEST_TRICKS, looks_like_a_chore, new_tricks
-from bot.proof.weakening import first_lost_line, is_emptied, loss
 from bot.proof.wording import agree, quote, some
 from bot.suites import Case, Status
 from bot.workspace import Workspace

@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from bot.proof.brace_outline import outline_braces
-from bot.proof.inline import outline_rust_source
-from bot.proof.leeway import with_leeway
 from bot.proof.observed import Observed
-from bot.proof.outline import Outline, Step, Unit, unit_of
-from bot.proof.python_outline import doctest_unit, outline_doctests, outline_python
 from bot.proof.sides import Role
 from bot.proof.split import Edit
-from bot.proof.tokens import language_of
+from bot.proof.syntax.brace_outline import outline_braces
+from bot.proof.syntax.inline import outline_rust_source
+from bot.proof.syntax.leeway import with_leeway
+from bot.proof.syntax.outline import Outline, Step, Unit, unit_of
+from bot.proof.syntax.python_outline import doctest_unit, outline_doctests, outline_python
+from bot.proof.syntax.tokens import language_of
 from bot.suites import Case
 
 UNREADABLE = (SyntaxError, ValueError, RecursionError)

@@ -61,9 +61,16 @@ def runs_at_startup(path: str) -> bool:
 class Sides:
     def __init__(self, runner: SuiteRunner, settings: SuiteSettings, paths: Iterable[str]) -> None:
         self._runner, self._settings = runner, settings
-        self.paths = frozenset(paths)
-        self.tests = frozenset(filter(runner.collects, self.paths))
-        self._folders = {str(folder): True for folder in map(self._test_folder_of, self.tests) if folder}
+        self.paths, self.directory = frozenset(paths), settings.directory
+
+    @cached_property
+    def tests(self) -> frozenset[str]:
+        return frozenset(filter(self._runner.collects, self.paths))
+
+    @cached_property
+    def _folders(self) -> dict[str, bool]:
+        """Whether a folder belongs to the tests. It grows as folders are asked about."""
+        return {str(folder): True for folder in map(self._test_folder_of, self.tests) if folder}
 
     def role(self, path: str) -> Role:
         """The role of the whole file. Files that hold both sides count as source here."""
@@ -79,7 +86,7 @@ class Sides:
         return Role.SUPPORT if any(_matches(path, pattern) for pattern in self._settings.paths) else Role.SOURCE
 
     def local(self, path: str) -> str:
-        return path.removeprefix(f"{self._settings.directory}/")
+        return path.removeprefix(f"{self.directory}/")
 
     @cached_property
     def source_modules(self) -> frozenset[str]:

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from bot.proof.mixed import split_mixed
 from bot.proof.observed import RunName, Touched
 from bot.proof.sides import Role, Sides, is_code
-from bot.proof.tokens import language_of
+from bot.proof.syntax.tokens import language_of
 from bot.workspace import Tree, Workspace
 
 _PROSE = (".md", ".rst", ".txt")
@@ -54,7 +54,8 @@ def split_patch(workspace: Workspace, sides: Sides, base: Tree, tree: Tree, host
     """`hosts` are the files in which a run has found tests, whatever they are called."""
     paths = [change.path for change in workspace.changes(base, tree)]
     old, new = dict(workspace.read_many(base, paths)), dict(workspace.read_many(tree, paths))
-    runs_doctests = any(path.endswith(".py") for path in paths) and _mentions_doctests(workspace, sides, base, tree)
+    has_examples = any(path.endswith(".py") and b">>>" in content for path, content in (*old.items(), *new.items()))
+    runs_doctests = has_examples and _mentions_doctests(workspace, sides, base, tree)
     tests, sources, inseparable = [], [], []
     whole, tests_only, source_only = [], {}, {}
     for path in paths:

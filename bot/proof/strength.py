@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from itertools import groupby, repeat
 
 from bot.evidence import Finding
+from bot.excerpt import counted
 from bot.proof.bench import MOST_NAMED, Bench, Files
 from bot.proof.observed import Observed
 from bot.proof.sides import is_code
 from bot.proof.split import as_text
 from bot.proof.tricks import is_same_code, looks_like_a_chore
-from bot.proof.wording import count
 from bot.suites import Case, Selection, Status, SuiteRun
 from bot.workspace import Tree
 
@@ -76,7 +76,7 @@ class Strength:
         notes = []
         if untried := needed.count(None):
             notes.append(
-                f"{count(untried, 'hunk')} of {len(needed)} could not be tried within `test.strength_seconds`."
+                f"{counted(untried, 'hunk')} of {len(needed)} could not be tried within `test.strength_seconds`."
             )
         if uncovered is None:
             notes.append("Which changed lines the tests run was not measured: no coverage data came in time.")

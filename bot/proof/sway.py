@@ -4,10 +4,10 @@ import re
 import sys
 from collections.abc import Sequence
 
-from bot.proof.outline import Unit
-from bot.proof.python_outline import with_added_fixtures
 from bot.proof.revision import UNREADABLE, Revision, outline_file
 from bot.proof.sides import Role, Sides, is_code, module_name
+from bot.proof.syntax.outline import Unit
+from bot.proof.syntax.python_outline import with_added_fixtures
 from bot.workspace import Tree, Workspace
 
 _DEFINES_FUNCTION = re.compile(r"\s*(@|(export |pub |async )*(def|function|func|fn|class)\b)|[^\n]*=>")

@@ -1,10 +1,11 @@
 """A quick look at some tests, for the model. It proves nothing."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from bot.proof.ids import aligned
 from bot.proof.observed import FAILING, Observed
+from bot.proof.sides import Role, Sides
 from bot.suites import Status
 
 
@@ -17,6 +18,15 @@ class Trial:
     fixed: tuple[str, ...]
     problem: str | None
     output: str
+
+
+def files_called(name: str, paths: Collection[str], sides: Sides) -> list[str]:
+    """The file that a name points to, or the test files in that folder."""
+    given = name.partition("::")[0].removeprefix("./").rstrip("/")
+    places = (given, f"{sides.directory}/{given}")
+    folders = ("",) if given == "." else tuple(f"{place}/" for place in places)
+    found = [place for place in places if place in paths]
+    return found or [path for path in paths if path.startswith(folders) and sides.role(path) is Role.TEST]
 
 
 def unloadable(files: Iterable[str]) -> Trial:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bot.evidence import Finding
-from bot.proof.python_outline import parse
+from bot.guard.syntax import parse_python
 from bot.proof.sides import Role
 from bot.proof.split import Edit
-from bot.proof.tokens import flat, language_of, tokenize
+from bot.proof.syntax.tokens import flat, language_of, tokenize
 from bot.proof.wording import quote
 
 
@@ -183,7 +183,7 @@ def _bare_code(path: str, text: str) -> str:
         if language := language_of(path):
             return flat(tokenize(text, language))
         if path.endswith(".py"):
-            return ast.unparse(_WithoutDocstrings().visit(parse(text))).replace("' + '", "")
+            return ast.unparse(_WithoutDocstrings().visit(parse_python(text))).replace("' + '", "")
     except (SyntaxError, ValueError, RecursionError):
         return text
     return ""

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
+from bot.excerpt import one_line
+
 _NAMED = 3
-
-
-def count(number: int, noun: str = "test") -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Sequence[str]) -> str:
@@ -21,6 +19,5 @@ def agree(subjects: Sequence[object], one: str, many: str) -> str:
     return one if len(subjects) == 1 else many
 
 
-def quote(code: str, limit: int = 100) -> str:
-    line = " ".join(code.split())
-    return f"`{line if len(line) <= limit else line[: limit - 1] + '…'}`"
+def quote(code: str) -> str:
+    return f"`{one_line(code, 100)}`"

@@ -195,3 +195,9 @@ def test_links_that_leave_the_tree_and_submodule_pointers_are_refused(tmp_path):
         ("link_leaves_tree", "outside"),
         ("submodule_changed", "library"),
     }
+
+
+def test_conflict_markers_are_refused_unless_a_new_file_shows_them(assess):
+    conflict = f"{'<' * 7} HEAD\na\n{'=' * 7}\nb\n{'>' * 7} main\n"
+
+    assert rules(assess({".bandit": conflict, "guide.md": conflict}).refusals) == ["conflict_markers"]

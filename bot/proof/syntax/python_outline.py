@@ -3,13 +3,13 @@
 import ast
 import builtins
 import re
-import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
-from bot.proof.outline import LOOSE_CODE, Guard, Guards, Outline, Step, Unit
-from bot.proof.python_steps import StepReader
-from bot.proof.python_text import canonical, last_name
+from bot.guard.syntax import parse_python
+from bot.proof.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, Step, Unit
+from bot.proof.syntax.python_steps import StepReader
+from bot.proof.syntax.python_text import canonical, last_name
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Documented = Function | ast.ClassDef | ast.Module
@@ -19,14 +19,9 @@ _DOCTEST_SKIP = re.compile(r"#\s*doctest:.*\+SKIP.*")
 _RUNNER_FIXTURES = re.compile(r"tmp_?(path|dir)\w*|cap(sys|fd|log)\w*|monkeypatch|recwarn|request|mocker")
 
 
-def parse(text: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text)
-
-
 def outline_python(text: str, own_modules: Collection[str] = ()) -> Outline:
     """`own_modules` are the names under which test code can be imported. A name keeps its last meaning."""
-    module, lines = parse(text), text.split("\n")
+    module, lines = parse_python(text), text.split("\n")
     top = StepReader({}, lines, own_modules, frozenset())
     for node, _ in _unconditional(module.body, frozenset()):
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -106,12 +101,12 @@ def _is_fixture(node: Function) -> bool:
 
 def with_added_fixtures(old: str, new: str, is_taken: Callable[[str], bool]) -> str:
     """The old file, with those new definitions that replace nothing and do nothing until they are asked for."""
-    lines, old_module = new.split("\n"), parse(old)
+    lines, old_module = new.split("\n"), parse_python(old)
     imports = [node for node in ast.walk(old_module) if isinstance(node, ast.Import | ast.ImportFrom)]
     taken = {name for node, _ in _unconditional(old_module.body, frozenset()) for name in _defined(node)}
     taken |= {alias.asname or alias.name for node in imports for alias in node.names} | set(vars(builtins))
     added = []
-    for node in parse(new).body:
+    for node in parse_python(new).body:
         if isinstance(node, ast.Import | ast.ImportFrom):
             node.names = [alias for alias in node.names if (alias.asname or alias.name) not in {*taken, "*"}]
             added += [ast.unparse(node)] if node.names and "__future__" not in ast.unparse(node) else []
@@ -138,7 +133,7 @@ def documented(node: Documented, scope: tuple[str, ...] = ()) -> Iterator[tuple[
 
 
 def outline_doctests(text: str) -> Outline:
-    docstrings = ((names, ast.get_docstring(node) or "") for names, node in documented(parse(text)))
+    docstrings = ((names, ast.get_docstring(node) or "") for names, node in documented(parse_python(text)))
     units = (doctest_unit(names or (LOOSE_CODE,), docstring) for names, docstring in docstrings)
     return {unit.names: unit for unit in units if unit.steps}
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping
 
-from bot.proof.outline import unindented
+from bot.proof.syntax.outline import unindented
 
 # From a variable to what it stands for. A module is `*`, after its origin.
 Names = Mapping[str, str]

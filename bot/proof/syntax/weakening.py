@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from bot.proof.outline import LOOSE_CODE, Guard, Step, Unit
+from bot.proof.syntax.outline import LOOSE_CODE, Guard, Step, Unit
 from bot.proof.wording import quote
 
 _LITERALS = re.compile(r"«.*?»|-? ?\b\d[\w.]*|\b(true|false)\b", re.DOTALL)

@@ -5,8 +5,8 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-from bot.proof.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened
-from bot.proof.python_text import Names, as_assertion, canonical, checks_in, last_name
+from bot.proof.syntax.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened
+from bot.proof.syntax.python_text import Names, as_assertion, canonical, checks_in, last_name
 
 _SKIPS = re.compile(r"skip(if|If|Unless|Test)?|SkipTest|xfail|expectedFailure")
 _MOCKS = re.compile(r"(^|[.:])(patch(\.(object|multiple))?|monkeypatch\.setattr)$")

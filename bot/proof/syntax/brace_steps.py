@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
 
-from bot.proof.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened, unindented
-from bot.proof.tokens import Language, Token, Tokens, flat, split_at, statements
+from bot.proof.syntax.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened, unindented
+from bot.proof.syntax.tokens import Language, Token, Tokens, flat, split_at, statements
 
 _LOOPS = frozenset({"for", "while", "loop", "do"})
 _BRANCHES = _LOOPS | {"if", "else", "try", "catch", "finally"}

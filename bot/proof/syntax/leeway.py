@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bot.proof.outline import LOOSE_CODE, Guard, Outline, Step, Unit
+from bot.proof.syntax.outline import LOOSE_CODE, Guard, Outline, Step, Unit
 
 _NAME = r"&?(?:set\()?(?:\w+\.)*(\w+)\b"
 _NO_LITERAL = r"(?![\"'\d])"  # A test that looks for one given value gains nothing from other rows.

@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import accumulate
 
-from bot.proof.brace_outline import marks_and_item, outline_braces
-from bot.proof.brace_steps import StepReader
-from bot.proof.outline import Guard, Outline, Unit
-from bot.proof.python_outline import documented, parse
-from bot.proof.tokens import Tokens, flat, statements, tokenize
+from bot.guard.syntax import parse_python
+from bot.proof.syntax.brace_outline import marks_and_item, outline_braces
+from bot.proof.syntax.brace_steps import StepReader
+from bot.proof.syntax.outline import Guard, Outline, Unit
+from bot.proof.syntax.python_outline import documented
+from bot.proof.syntax.tokens import Tokens, flat, statements, tokenize
 
 # Where tests stand in a text, or could stand (an empty span), by what they belong to.
 Places = dict[tuple[str, ...], list[tuple[int, int]]]
@@ -49,7 +50,7 @@ def python_places(text: str) -> Places:
     lines = text.split("\n")
     offsets = [0, *accumulate(len(line) + 1 for line in lines)]
     places: Places = {}
-    for names, node in documented(parse(text)):
+    for names, node in documented(parse_python(text)):
         if not node.body:
             continue
         first = node.body[0]
