@@ -45,7 +45,7 @@ class Ecosystem:
         for package in self.node_packages:
             _link_node_package(path / directory, package)
         if "go" in self.programs:
-            _share_go_cache()
+            share_go_cache()
         return path
 
 
@@ -54,7 +54,7 @@ def _add_to_path(folder):
         os.environ["PATH"] = path_with(folder)
 
 
-def _share_go_cache():
+def share_go_cache():
     """Put a `go` on PATH that starts from a compiled standard library, which takes a quarter of a minute to build."""
     go = Path(shutil.which("go"))
     if go.is_relative_to(TOOLS / "go-cache"):
