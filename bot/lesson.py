@@ -34,14 +34,18 @@ class Lesson(Note, frozen=True):
     files_are_new: bool = False  # but not while its open pull request is still to bring them.
     pull: int | None = None
     pull_read: str = ""  # The pull request's time of change when its reviews were last read.
-    origin: str = ""  # The repository that shares it, if it is another's.
 
     # What it is found by.
     cue: str = ""  # The failure or the issue that it came from.
-    signatures: tuple[str, ...] = ()
+    signatures: str = ""  # These two are words with spaces between them.
     terms: str = ""
     embedded_by: str = ""
     vector: str = ""  # Base64 of one signed byte for each dimension.
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is another repository's, whose name then begins its id."""
+        return ":" in self.id
 
     def note(self) -> Note:
         return Note(id=self.id, kind=self.kind, text=self.text, source=self.source)

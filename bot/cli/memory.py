@@ -18,6 +18,7 @@ from bot.github.origin import clone_of_origin
 from bot.lesson import Lesson
 from bot.markdown import log_line
 from bot.memory import MemoryStore
+from bot.memory.entry import Entry
 from bot.memory.ranking import has_faded
 from bot.run.job import Job
 from bot.workspace.checkout import Repository
@@ -57,7 +58,8 @@ def _read(stores: Mapping[str, MemoryStore], job: Job) -> tuple[Found, bool]:
     for place, store in stores.items():
         try:
             with _as_a_person():
-                found += [(place, lesson) for lesson in store.read() if lesson.state != "forgotten"]
+                lessons = filter(None, map(Entry.lesson, store.read().values()))
+                found += [(place, lesson) for lesson in lessons if lesson.state != "forgotten"]
         except OriginError as error:
             print(log_line(job.secrets.redact(f"miracle: {error}")), file=sys.stderr)
             return found, False

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bot.evidence import Verdict
@@ -28,12 +29,13 @@ Remark = tuple[Comment, str]  # With the path of the file that it is on, if any.
 def action_memory(session: "Session") -> Memory | None:
     runner, store = session.runner, RefStore(session.clone)
     memory = open_memory(session.settings.memory, runner.secrets, runner.variable, runner.repository, store)
-    return memory and replace(memory, waits_for_publisher=True, news=lambda stored: _news(session, stored))
+    return memory and replace(memory, waits_for_publisher=True, news=partial(_news, session))
 
 
 def learn_from_review(session: "Session", pull: int, remarks: Iterable[Remark]) -> None:
     """Takes anyone's remarks, oldest first, and learns from those of people with write access."""
     if session.memory:
+        session.memory.this_pull = pull
         with session.api.transport.nicety("learn from the review"):
             session.memory.learn(list(_review_lessons(session, pull, remarks)))
 
@@ -44,8 +46,10 @@ def keep_lessons(session: "Session", result: Result) -> None:
     if stores and result.learned and session.memory:
         session.memory.keep(list(_as_published(result)))
     memory = vars(session).get("memory")  # Not opened for this alone: the settings may be what failed.
-    while memory and memory.problems:
-        session.runner.annotate("warning", memory.problems.pop(0))
+    if memory:
+        memory.this_pull = None  # The job may go on to another task.
+        while memory.problems:
+            session.runner.annotate("warning", memory.problems.pop(0))
 
 
 def _as_published(result: Result) -> Iterator[Lesson]:
@@ -91,7 +95,7 @@ def _news(session: "Session", stored: Sequence[Lesson]) -> list[Lesson]:
     """For the pull requests that were open when last seen: their fate, and their reviews, which start no run."""
     waiting: dict[int, list[Lesson]] = {}
     for lesson in stored:
-        if lesson.state == "open" and lesson.pull:
+        if lesson.pull:
             waiting.setdefault(lesson.pull, []).append(lesson)
     news: list[Lesson] = []
     if not waiting:

@@ -17,7 +17,7 @@ def clone_of_origin(checkout: Path, folder: Path, environ: Mapping[str, str]) ->
         return Clone(folder, url if ":" in url else str(checkout / url), "")
     parts = urlsplit(url)
     host = parts.netloc.rpartition("@")[2]
-    url = parts._replace(netloc=host).geturl()
+    url = f"{parts.scheme}://{host}{parts.path.rstrip('/').removesuffix('.git')}.git"
     server = urlsplit(environ.get("GITHUB_SERVER_URL") or "https://github.com")
     token = environ.get("GITHUB_TOKEN", "").strip() if (server.scheme, server.netloc) == (parts.scheme, host) else ""
     return Clone(folder, url, token or unquote(parts.password or "") or _saved_token(checkout, url, environ))

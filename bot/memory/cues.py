@@ -15,6 +15,7 @@ _COMMON = frozenset(
     )
 )
 _ERROR = re.compile(r"\b\w{0,60}(?:Error|Exception)\b:|\b(?:error(?:\[\w+\])?|panic|fatal):|^E {2,}", re.IGNORECASE)
+_BOILERPLATE = re.compile(r"\b(AssertionError|FAILED|tests?(?=[._:])|[Ee]rror(?=:))|(?<=[_.:])[Tt]est(?=[_A-Z])")
 _VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f-]{12,}\b|(?<![\w.])/[\w./-]+|[-+]?\d+(?:\.\d+)*")
 
 
@@ -38,6 +39,12 @@ def signatures(text: str) -> set[str]:
         if len(terms(steady)) >= 2:
             found.add(short_digest(steady.casefold()))
     return found
+
+
+def plain_words(text: str) -> str:
+    """For an embedding model, to which any two failures would otherwise look alike."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|::|_|(?<=\s)[.:]", " ", _BOILERPLATE.sub(" ", text))
+    return " ".join(spaced.split()) or text
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -36,7 +36,7 @@ def make_lesson(
         learned=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         files=files,
         cue=cue,
-        signatures=tuple(sorted(signatures(cue))),
+        signatures=" ".join(sorted(signatures(cue))),
         terms=" ".join(sorted(terms(f"{cue} {text}"))),
         **fields,
     )

@@ -1,20 +1,16 @@
 """The embedded store: one lesson to a line of JSON."""
 
-import codecs
 import fcntl
-import json
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from bot.errors import MiracleError
 from bot.excerpt import counted
 from bot.lesson import Lesson
-from bot.memory.protocol import NewerFormat
+from bot.memory.entry import Entry
 from bot.memory.vectors import closest
 
 log = logging.getLogger(__name__)
@@ -25,7 +21,7 @@ class LinesStore(ABC):
 
     def __init__(self, place: str) -> None:
         self.place = place
-        self._parsed: tuple[bytes, list[Lesson]] = (b"", [])
+        self._last_read: dict[str, Entry] = {}
 
     @abstractmethod
     def _content(self) -> bytes: ...
@@ -34,41 +30,36 @@ class LinesStore(ABC):
     def _update(self, change: Callable[[bytes], bytes]) -> None:
         """Nobody else's update may come between reading the content and storing what `change` makes of it."""
 
-    def read(self) -> list[Lesson]:
-        content = self._content()
-        if content != self._parsed[0]:
-            lessons, damaged = self._parse(content)
-            if damaged:
-                log.warning("In %s, %s could not be read as a lesson.", self.place, counted(len(damaged), "line"))
-            self._parsed = content, list(lessons.values())
-        return self._parsed[1]
+    def read(self) -> dict[str, Entry]:
+        self._last_read, damaged = self._parse(self._content())
+        if damaged:
+            log.warning("In %s, %s could not be read as a lesson.", self.place, counted(len(damaged), "line"))
+        return self._last_read
 
     def write(self, lessons: Sequence[Lesson]) -> None:
         def change(content: bytes) -> bytes:
-            stored, damaged = self._parse(content)
+            entries, damaged = self._parse(content)
             for lesson in lessons:
-                _put(stored, lesson)
-            return b"".join(line + b"\n" for line in (*damaged, *map(_line, stored.values())))
+                _put(entries, Entry.of(lesson))
+            return "".join(f"{line}\n" for line in (*damaged, *(entry.line for entry in entries.values()))).encode()
 
+        self._last_read = {}
         self._update(change)
 
     def nearest(self, vector: str, model: str, count: int) -> dict[str, float]:
-        lessons = self._parsed[1] or self.read()
-        return closest(vector, {each.id: each.vector for each in lessons if each.embedded_by == model}, count)
+        entries = (self._last_read or self.read()).values()
+        return closest(vector, {entry.id: entry.vector for entry in entries if entry.embedded_by == model}, count)
 
-    def _parse(self, content: bytes) -> tuple[dict[str, Lesson], list[bytes]]:
-        """The lessons by id, and the lines that are none."""
-        lessons: dict[str, Lesson] = {}
+    def _parse(self, content: bytes) -> tuple[dict[str, Entry], list[str]]:
+        """The entries by id, and the lines that are none."""
+        entries: dict[str, Entry] = {}
         damaged = []
-        for line in filter(bytes.strip, content.removeprefix(codecs.BOM_UTF8).split(b"\n")):
-            try:
-                _put(lessons, Lesson.model_validate_json(line))
-            except ValidationError:
-                with suppress(ValueError, LookupError, TypeError, RecursionError):
-                    if (version := json.loads(line)["format"]) > 1:
-                        raise NewerFormat(self.place, version) from None
+        for line in filter(None, map(str.strip, content.decode("utf-8-sig", "replace").split("\n"))):
+            if entry := Entry.read(line, self.place):
+                _put(entries, entry)
+            else:
                 damaged.append(line)
-        return lessons, damaged
+        return entries, damaged
 
 
 class FileStore(LinesStore):
@@ -99,10 +90,6 @@ class FileStore(LinesStore):
             ) from None
 
 
-def _put(lessons: dict[str, Lesson], lesson: Lesson) -> None:
-    if lesson.id not in lessons or lessons[lesson.id].state != "forgotten":
-        lessons[lesson.id] = lesson
-
-
-def _line(lesson: Lesson) -> bytes:
-    return b'{"format":1,' + lesson.model_dump_json(exclude_defaults=True).encode().removeprefix(b"{")
+def _put(entries: dict[str, Entry], entry: Entry) -> None:
+    if entry.id not in entries or entries[entry.id].state != "forgotten":
+        entries[entry.id] = entry

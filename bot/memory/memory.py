@@ -5,10 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 
 from bot.errors import MiracleError
 from bot.lesson import Lesson
+from bot.memory.cues import plain_words
 from bot.memory.embeddings import Embedder
+from bot.memory.entry import Entry
 from bot.memory.protocol import MemoryStore
 from bot.memory.ranking import has_faded, rank, within
 from bot.secrets import Secrets
@@ -27,34 +30,39 @@ class Memory:
     settings: MemorySettings
     secrets: Secrets
     embedder: Embedder | None = None
-    # What has happened since the stored lessons were written, as new and changed lessons.
-    news: Callable[[Sequence[Lesson]], Iterable[Lesson]] = lambda stored: ()
+    # From the lessons of open pull requests to what has happened there since, as new and changed lessons.
+    news: Callable[[Sequence[Lesson]], Iterable[Lesson]] = lambda waiting: ()
     waits_for_publisher: bool = False  # A run then leaves what it learned in its result, and stores nothing.
+    this_pull: int | None = None  # Its own remarks are for the task to bring, which knows which of them still stand.
     problems: list[str] = field(default_factory=list)
     _store_is_down: bool = False
     _unsaved: dict[str, Lesson] = field(default_factory=dict)
 
     def recall(self, query: str, paths: Callable[[], Collection[str]], *, with_remarks: bool = False) -> list[Lesson]:
         """What fits the query. Maintainers' wishes hold for any task, so `with_remarks` adds the latest of them."""
-        known = self._stored | self._unsaved
-        if not known:
+        known = self._stored | {key: Entry.of(lesson) for key, lesson in self._unsaved.items()}
+        entries = [entry for entry in known.values() if entry.is_live]
+        if not entries:
             return []
         present = set(paths())
-        lessons = [lesson for lesson in known.values() if not has_faded(lesson, present)]
-        ranked = rank(query, lessons, self._similarities(query, lessons), self.settings.threshold)
+
+        def first(count: int, among: Iterable[Entry]) -> list[Lesson]:
+            fresh = (lesson for lesson in _lessons(among) if not has_faded(lesson, present))
+            return list(islice((lesson for lesson in fresh if not self._is_remark_on_this_pull(lesson)), count))
+
+        ranked = rank(query, entries, self._similarities(query, entries), self.settings.threshold)
         if not with_remarks:
-            return within(self.settings.tokens, ranked[:MOST_MATCHES])
-        latest = sorted((each for each in lessons if each.kind == "review"), key=lambda each: each.learned)[::-1]
-        remarks = list({each.text: each for each in (*ranked, *latest) if each.kind == "review"}.values())
-        matches = [each for each in ranked if each.kind != "review"]
-        first, later = [*remarks[:2], *matches[:MOST_MATCHES]], remarks[2:MOST_REMARKS]
-        return within(self.settings.tokens, first + later)
+            return within(self.settings.tokens, first(MOST_MATCHES, ranked))
+        latest = sorted((each for each in entries if each.kind == "review"), key=lambda each: each.learned)[::-1]
+        remarks = first(MOST_REMARKS, {each.id: each for each in (*ranked, *latest) if each.kind == "review"}.values())
+        matches = first(MOST_MATCHES, (each for each in ranked if each.kind != "review"))
+        return within(self.settings.tokens, [*remarks[:2], *matches, *remarks[2:]])
 
     def learn(self, lessons: Iterable[Lesson]) -> None:
         """They can be recalled at once, and are stored once they have been handed to `keep`."""
         stored = self._stored
         for lesson in lessons:
-            old = self._unsaved.get(lesson.id, stored.get(lesson.id))
+            old = self._unsaved.get(lesson.id) or (stored[lesson.id].lesson() if lesson.id in stored else None)
             if old is None or (old.state != "forgotten" and _gist(old) != _gist(lesson)):
                 self._unsaved[lesson.id] = lesson
 
@@ -65,49 +73,52 @@ class Memory:
 
     def keep(self, lessons: Sequence[Lesson]) -> None:
         """The lessons may come from another job, which may have known fewer secrets."""
-        clean = [each for each in lessons if self.secrets.redact_json(each.model_dump(mode="json")) == _plain(each)]
+        clean = [lesson for lesson in lessons if not self._holds_a_secret(lesson)]
         if clean and not self._store_is_down:
             with self._using_store("Nothing is learned from this run."):
                 self.store.write(clean)
                 vars(self).pop("_stored", None)  # The job's next task reads them.
 
     @cached_property
-    def _stored(self) -> dict[str, Lesson]:
-        lessons: list[Lesson] = []
+    def _stored(self) -> dict[str, Entry]:
+        stored: dict[str, Entry] = {}
         with self._using_store("This run goes on without lessons."):
-            lessons = self.store.read()
-        stored = {lesson.id: lesson for lesson in lessons}
-        for lesson in self.news(lessons):
+            stored = self.store.read()
+        for lesson in self.news(list(_lessons(entry for entry in stored.values() if entry.state == "open"))):
             if lesson.id not in stored or stored[lesson.id].state != "forgotten":
                 self._unsaved[lesson.id] = lesson
         return stored
 
-    def _similarities(self, query: str, lessons: Sequence[Lesson]) -> dict[str, float]:
+    def _is_remark_on_this_pull(self, lesson: Lesson) -> bool:
+        return lesson.kind == "review" and lesson.pull is not None and lesson.pull == self.this_pull
+
+    def _holds_a_secret(self, lesson: Lesson) -> bool:
+        fields = lesson.model_dump(mode="json")
+        return bool(self.secrets.redact_json(fields) != fields)
+
+    def _similarities(self, query: str, entries: Sequence[Entry]) -> dict[str, float]:
         model = self.embedder.model if self.embedder else None
-        if not self._store_is_down and any(lesson.embedded_by == model for lesson in lessons):
+        if model and not self._store_is_down and any(entry.embedded_by == model for entry in entries):
             for vector in self._embed([self.secrets.redact(query)]):
                 with self._using_store("Lessons are recalled by their words alone."):
-                    return self.store.nearest(vector, str(model), NEAREST)
+                    return self.store.nearest(vector, model, NEAREST)
         return {}
 
     def _embed_missing(self) -> None:
         """New lessons first, then some that were stored without this model's vectors."""
         if not self.embedder or self._store_is_down:
             return
-        model = self.embedder.model
-        older = [lesson for key, lesson in self._stored.items() if key not in self._unsaved]
-        lessons = [
-            lesson
-            for lesson in (*self._unsaved.values(), *reversed(older))
-            if lesson.embedded_by != model and lesson.state in ("kept", "open") and not lesson.origin
-        ][:EMBEDDED_AT_ONCE]
+        model, stored = self.embedder.model, self._stored
+        entries = [*map(Entry.of, self._unsaved.values()), *(stored[key] for key in stored.keys() - self._unsaved)]
+        missing = _lessons(entry for entry in entries if entry.is_live and entry.embedded_by != model)
+        lessons = list(islice((lesson for lesson in missing if not lesson.is_shared), EMBEDDED_AT_ONCE))
         vectors = self._embed([f"{lesson.cue}\n{lesson.text}".strip() for lesson in lessons])
         for lesson, vector in zip(lessons, vectors, strict=False):
             self._unsaved[lesson.id] = lesson.model_copy(update={"vector": vector, "embedded_by": model})
 
     def _embed(self, texts: Sequence[str]) -> list[str]:
         try:
-            return self.embedder.embed(texts) if self.embedder and texts else []
+            return self.embedder.embed(list(map(plain_words, texts))) if self.embedder and texts else []
         except MiracleError as error:
             self.embedder = None
             self._warn(f"Lessons are recalled by their words alone. {error}")
@@ -126,8 +137,8 @@ class Memory:
         log.warning("%s", self.problems[-1])
 
 
-def _plain(lesson: Lesson) -> object:
-    return lesson.model_dump(mode="json")
+def _lessons(entries: Iterable[Entry]) -> Iterator[Lesson]:
+    return filter(None, map(Entry.lesson, entries))
 
 
 def _gist(lesson: Lesson) -> object:

@@ -1,17 +1,14 @@
 """The store for an organisation: PostgreSQL with pgvector."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
 from bot.errors import MiracleError, SetupError
 from bot.excerpt import one_line
 from bot.lesson import Lesson
-from bot.memory.protocol import NewerFormat
+from bot.memory.entry import Entry, NewerFormat
 from bot.memory.vectors import unpack
 from bot.rendering import template_path
 
@@ -54,12 +51,12 @@ class PostgresStore:
         self._url, self._repository = url, repository
         self._scope = {"repository": repository, "shares": shares}
 
-    def read(self) -> list[Lesson]:
+    def read(self) -> dict[str, Entry]:
         with self._transaction() as database:
             rows = database.execute(_READ, self._scope).fetchall()
         # Its own come last, so that it can forget for itself what another shares.
         rows.sort(key=lambda row: row[0] == self._repository)
-        return list({lesson.id: lesson for lesson in (self._lesson(*row) for row in rows)}.values())
+        return {entry.id: entry for entry in (self._entry(*row) for row in rows) if entry}
 
     def write(self, lessons: Sequence[Lesson]) -> None:
         rows = [
@@ -81,18 +78,12 @@ class PostgresStore:
     def _id(self, repository: str, key: str) -> str:
         return key if repository == self._repository else f"{repository}:{key}"
 
-    def _lesson(self, repository: str, stored: str) -> Lesson:
-        try:
-            lesson = Lesson.model_validate_json(stored)
-        except ValidationError:
-            fields = json.loads(stored)
-            if fields.get("format", 1) != 1:
-                raise NewerFormat(_PLACE, fields["format"]) from None
-            raise MiracleError(f"The lesson {fields.get('id')} is damaged. Delete it from miracle_lessons.") from None
-        if repository == self._repository:
-            return lesson
+    def _entry(self, repository: str, stored: str) -> Entry | None:
+        entry = Entry.read(stored, _PLACE)
+        if repository == self._repository or not entry or not (lesson := entry.lesson()):
+            return entry
         named = {"id": self._id(repository, lesson.id), "source": f"{repository}, {lesson.source}"}
-        return lesson.model_copy(update=named | {"origin": repository, "files": (), "pull": None, "state": "kept"})
+        return Entry.of(lesson.model_copy(update=named | {"files": (), "pull": None, "state": "kept"}))
 
     @contextmanager
     def _transaction(self) -> Iterator["Connection[Any]"]:

@@ -7,8 +7,12 @@ from itertools import chain
 
 from bot.lesson import Lesson
 from bot.memory.cues import signatures, terms
+from bot.memory.entry import Entry
 
-LEAST_OVERLAP = 0.15
+# These three were chosen on the tuning set of benchmarks/recall_pairs.yml.
+LEAST_OVERLAP = 0.11
+WEIGHT_OF_WORDS = 3
+AGREEMENT = 0.75  # The share of the threshold that is enough when words and vector point the same way.
 LONGEST_QUERY = 40  # Terms. A long issue is not held against a lesson that fits a part of it.
 QUERY_CHARACTERS = 8000
 CHARACTERS_PER_TOKEN = 4
@@ -22,16 +26,24 @@ def has_faded(lesson: Lesson, paths: Container[str]) -> bool:
     return bool(lesson.files) and not awaits_them and not any(path in paths for path in lesson.files)
 
 
-def rank(query: str, lessons: Sequence[Lesson], similarities: Mapping[str, float], threshold: float) -> list[Lesson]:
+def rank(query: str, entries: Sequence[Entry], similarities: Mapping[str, float], threshold: float) -> list[Entry]:
     """Those with the same error, enough of the same words, or a close enough vector: the best first."""
-    errors = signatures(query)
+    errors, asked = signatures(query), terms(query[:QUERY_CHARACTERS])
+    shared = [tuple(asked.intersection(entry.terms.split())) for entry in entries]
+    rarity = _rarity(shared).__getitem__
+    length = min(len(asked), LONGEST_QUERY) or 1
     found = []
-    for lesson, overlap in zip(lessons, _overlaps(terms(query[:QUERY_CHARACTERS]), lessons), strict=True):
-        same_error = not errors.isdisjoint(lesson.signatures)
-        similarity = similarities.get(lesson.id)
-        if same_error or overlap >= LEAST_OVERLAP or (similarity is not None and similarity >= threshold):
-            found.append((same_error + overlap + (similarity or 0), lesson.learned, lesson))
-    return [lesson for *_, lesson in sorted(found, key=lambda each: each[:2], reverse=True)]
+    for entry, words in zip(entries, shared, strict=True):
+        overlap = sum(map(rarity, words)) / math.sqrt(length * (entry.terms.count(" ") + 1))  # A cosine too.
+        same_error = not errors.isdisjoint(entry.signatures.split())
+        is_match = same_error or (overlap >= LEAST_OVERLAP and len(words) >= 2)
+        closeness = WEIGHT_OF_WORDS * overlap
+        if entry.id in similarities:
+            closeness += similarities[entry.id]
+            is_match |= closeness >= (AGREEMENT * threshold if words else threshold)
+        if is_match:
+            found.append((same_error + closeness, entry.learned, entry))
+    return [entry for _, _, entry in sorted(found, reverse=True)]
 
 
 def within(tokens: int, lessons: Iterable[Lesson]) -> list[Lesson]:
@@ -45,15 +57,7 @@ def within(tokens: int, lessons: Iterable[Lesson]) -> list[Lesson]:
     return list(chosen.values())
 
 
-def _overlaps(asked: set[str], lessons: Sequence[Lesson]) -> list[float]:
-    """The cosine between two sets of terms, in which a shared term counts for less the more lessons have it."""
-    shared = [tuple(asked.intersection(lesson.terms.split())) for lesson in lessons]
+def _rarity(shared: Sequence[Sequence[str]]) -> dict[str, float]:
+    """1 for a term that a single lesson has, and less the more have it."""
     holders = Counter(chain.from_iterable(shared))
-    rarity = {term: math.log1p(len(lessons) / count) / math.log1p(len(lessons)) for term, count in holders.items()}
-    length = min(len(asked), LONGEST_QUERY)
-    return [
-        sum(map(rarity.__getitem__, words)) / math.sqrt(length * (lesson.terms.count(" ") + 1))
-        if len(words) >= 2
-        else 0
-        for lesson, words in zip(lessons, shared, strict=True)
-    ]
+    return {term: math.log1p(len(shared) / count) / math.log1p(len(shared)) for term, count in holders.items()}

@@ -6,10 +6,13 @@ from array import array
 from base64 import b64encode
 from binascii import a2b_base64
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from operator import mul
 
-SHORTLIST = 100
+from bot.errors import MiracleError
+
+SHORTLIST = 60
+_SAMPLE = 512  # Characters, which hold the first 384 dimensions.
+_SIGNS = int.from_bytes(b"\x80" * 384)
 
 
 def pack(values: Sequence[float]) -> str:
@@ -29,13 +32,13 @@ def cosine(one: Sequence[int], other: Sequence[int]) -> float:
 
 def closest(vector: str, vectors: Mapping[str, str], count: int) -> dict[str, float]:
     """Thousands of cosines are too slow in Python, so the number of signs that differ makes a shortlist first."""
-    asked = unpack(vector)
-    signs, bits = int.from_bytes(b"\x80" * len(asked)), int.from_bytes(a2b_base64(vector))
-    differing = {}
-    for key, other in vectors.items():
-        if len(other) == len(vector):
-            with suppress(ValueError):  # Damaged.
-                differing[key] = ((int.from_bytes(a2b_base64(other)) ^ bits) & signs).bit_count()
-    shortlist = heapq.nsmallest(SHORTLIST, differing, key=differing.__getitem__)
-    similarities = {key: cosine(asked, unpack(vectors[key])) for key in shortlist}
+    asked, bits = unpack(vector), int.from_bytes(a2b_base64(vector[:_SAMPLE]))
+    alike = [(key, other) for key, other in vectors.items() if len(other) == len(vector)]
+    try:
+        signs = [
+            (((int.from_bytes(a2b_base64(other[:_SAMPLE])) ^ bits) & _SIGNS).bit_count(), key) for key, other in alike
+        ]
+        similarities = {key: cosine(asked, unpack(vectors[key])) for _, key in heapq.nsmallest(SHORTLIST, signs)}
+    except ValueError:
+        raise MiracleError("A stored vector is damaged. Forget the lesson that was edited by hand.") from None
     return dict(heapq.nlargest(count, similarities.items(), key=lambda item: item[1]))

@@ -26,8 +26,7 @@ def recall(job: Job, workspace: Workspace, checkpoint: Checkpoint, failed: Judge
         return ""
     query = "\n".join(_failures(failed)) if failed else checkpoint.task
     lessons = job.memory.recall(query, partial(workspace.paths, checkpoint.start), with_remarks=not failed)
-    # A remark that this very task is to address is in its text already.
-    notes = [each.note() for each in lessons if not (each.kind == "review" and each.cue in checkpoint.task)]
+    notes = [lesson.note() for lesson in lessons]
     checkpoint.lessons += [note for note in notes if note not in checkpoint.lessons]
     return job.secrets.redact(render("memory/recalled.md", lessons=notes)) if notes else ""
 
@@ -60,12 +59,11 @@ def _taught(
     def cue_of(test: str, message: str) -> str:
         return failure_cue(test, job.secrets.redact(message))
 
-    rows = result.proof.comparisons
-    symptoms = [cue_of(test, rows[test].message) for test in result.proof.fixed[:1] if test in rows]
-    title, understanding = result.title or headline, result.plan.understanding if result.plan else ""
-    yield lesson(
-        "files", this_task, "\n".join([headline, *symptoms]), changed, title=title, understanding=understanding
-    )
+    if checkpoint.start == checkpoint.base:  # A later commit on a pull request says little about the issue.
+        rows = result.proof.comparisons
+        symptoms = [cue_of(test, rows[test].message) for test in result.proof.fixed[:1] if test in rows]
+        words = {"title": result.title or headline, "understanding": result.plan.understanding if result.plan else ""}
+        yield lesson("files", this_task, "\n".join([headline, *symptoms]), changed, **words)
     for setback in checkpoint.work.setbacks[-MOST_OF_A_KIND:]:
         if setback.cure.strip() and (cue := cue_of(setback.test, setback.message)):
             yield lesson("failure", f"{this_task} {setback.test}", cue, changed, cause=setback.cause, cure=setback.cure)

@@ -1,0 +1,145 @@
+"""What every `MemoryStore` promises."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from bot.errors import MiracleError
+from bot.github.clone import Clone
+from bot.github.lesson_store import LESSONS_FILE, LESSONS_REF
+from bot.memory.entry import NewerFormat
+from bot.memory.vectors import pack
+from tests.support.lessons import WRITERS, WRITES, lesson, open_store, stored
+from tests.support.postgres import sql
+from tests.support.projects import git
+
+ROOT = Path(__file__).parents[2]
+
+
+@dataclass
+class Place:
+    kind: str
+    where: str
+    scratch: Path
+
+    def open(self):
+        return open_store(self.kind, self.where, self.scratch)
+
+    def restore(self, folder):
+        """From the files of a format's folder."""
+        if self.kind == "postgres":
+            sql(self.where, (folder / "lessons.sql").read_text())
+        elif self.kind == "file":
+            Path(self.where).write_bytes((folder / LESSONS_FILE).read_bytes())
+        else:
+            clone = Clone(self.scratch / "restoring", self.where, "")
+            commit = clone.commit_files({LESSONS_FILE: (folder / LESSONS_FILE).read_bytes()}, "Restore")
+            clone.push(commit, LESSONS_REF, over=None)
+
+    def raw(self):
+        if self.kind == "postgres":
+            return str(sql(self.where, "SELECT lessons::text FROM miracle_lessons AS lessons ORDER BY number"))
+        return Path(self.where).read_text() if self.kind == "file" else git(self.where, "log", "-p", LESSONS_REF)
+
+
+@pytest.fixture(params=["file", "ref", "postgres"])
+def place(request, tmp_path):
+    if request.param == "postgres":
+        return Place("postgres", request.getfixturevalue("database"), tmp_path)
+    if request.param == "ref":
+        git(tmp_path, "init", "--bare", "--template=", "store")
+    return Place(request.param, str(tmp_path / "store"), tmp_path)
+
+
+def embedded(text, values, model="m"):
+    return lesson(text, vector=pack(values + [0] * (384 - len(values))), embedded_by=model)
+
+
+def test_a_lesson_comes_back_whole_and_a_later_one_with_its_id_replaces_it(place):
+    odd = lesson('Naïve "quotes", \'); DROP TABLE x; -- %s \\ \0 \u2028 🙂', cue="a\nb", files=["ü.py"], pull=7)
+    assert place.open().read() == {}
+
+    place.open().write([odd, lesson("Old")])
+    place.open().write([lesson("Old").model_copy(update={"text": "New"})])
+
+    assert place.open().read()[odd.id].lesson() == odd
+    assert stored(place.open()) == [odd.text, "New"]
+
+
+def test_a_forgotten_lesson_is_erased_and_no_writer_brings_it_back(place):
+    wrong = embedded("Mistaken advice", [1])
+    place.open().write([wrong, lesson("Right")])
+    slow_job = place.open()
+    slow_job.read()
+
+    place.open().write([wrong.forgotten()])
+    slow_job.write([wrong, lesson("Another")])
+
+    assert stored(place.open()) == ["Another", "Right"]
+    assert place.open().nearest(wrong.vector, "m", 5) == {}
+    assert "mistaken" not in place.raw().lower()
+
+
+def test_the_nearest_vectors_of_one_model_come_with_their_cosine(place):
+    same, near, far = embedded("Same", [3, 0]), embedded("Near", [3, 4]), embedded("Far", [-1, 0])
+    other_size = lesson("Other size", vector=pack([1, 0]), embedded_by="m")
+    place.open().write([far, near, same, embedded("Other model", [1], "other"), other_size, lesson("No vector")])
+    store = place.open()
+
+    store.write([store.read()[near.id].lesson().model_copy(update={"state": "open"})])  # It keeps its vector.
+
+    assert store.nearest(same.vector, "m", 2) == pytest.approx({same.id: 1, near.id: 0.6}, abs=0.01)
+
+
+@pytest.mark.slow
+def test_eight_processes_that_write_at_once_lose_no_lesson(place):
+    subprocess.run(
+        [sys.executable, "-m", "tests.support.lessons", place.kind, place.where, place.scratch], cwd=ROOT, check=True
+    )
+    assert len(stored(place.open())) == WRITERS * WRITES
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/formats/[0-9]*")), ids=lambda path: path.name)
+def test_the_sample_of_each_format_opens_and_takes_more(place, folder):
+    expected = [json.loads(line) for line in (folder / LESSONS_FILE).read_text().splitlines()]
+    place.restore(folder)
+
+    place.open().write([lesson("More")])
+
+    store = place.open()
+    entries = store.read()
+    assert len(entries) == len(expected) + 1
+    for fields in expected:
+        vector = fields.pop("vector")
+        assert fields.items() <= entries[fields["id"]].lesson().model_dump(mode="json").items()
+        if vector:
+            assert store.nearest(vector, fields["embedded_by"], 1) == pytest.approx({fields["id"]: 1}, abs=0.01)
+
+
+def test_a_newer_format_is_refused_and_left_as_it_is(place, tmp_path):
+    sample = ROOT / "tests/formats/1"
+    (tmp_path / LESSONS_FILE).write_text((sample / LESSONS_FILE).read_text() + '{"format":3,"shape":"unknown"}\n')
+    (tmp_path / "lessons.sql").write_text(
+        f"{(sample / 'lessons.sql').read_text()}INSERT INTO miracle_migrations VALUES (3)"
+    )
+    place.restore(tmp_path)
+    before = place.raw()
+
+    for use in (lambda store: store.read(), lambda store: store.write([lesson("More")])):
+        with pytest.raises(NewerFormat, match=r"newer Miracle \(format 3\)\. Upgrade"):
+            use(place.open())
+
+    assert place.raw() == before
+
+
+def test_a_store_that_is_out_of_reach_says_so(place, monkeypatch):
+    monkeypatch.setattr("bot.github.clone.sleep", lambda seconds: None)
+    (place.scratch / "plain").touch()
+    place.where = f"postgresql:///none?host={place.scratch}" if place.kind == "postgres" else f"{place.scratch}/plain/x"
+
+    with pytest.raises(MiracleError):
+        place.open().write([lesson("Lost")])
