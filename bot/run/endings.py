@@ -4,7 +4,7 @@ from typing import Any
 
 from bot.agent.work import Stop, Stuck
 from bot.errors import MiracleError, SetupError
-from bot.evidence import Judgement, Verdict
+from bot.evidence import Finding, Judgement, Verdict
 from bot.excerpt import counted, one_line
 from bot.plan import Plan
 from bot.result import Outcome, Result
@@ -38,6 +38,16 @@ def proof_commands(judgement: Judgement) -> list[str]:
     return list(dict.fromkeys(run.command for run in judgement.proof.runs))
 
 
+def with_absent_submodules(result: Result, workspace: Workspace, tree: Tree) -> Result:
+    """Miracle fetches none, so tests that need one cannot pass."""
+    if result.tests_passed or not result.verdict:
+        return result
+    absent = (path for path in workspace.submodules(tree) if not (workspace.checkout / path / ".git").exists())
+    message = "This submodule is not checked out, so tests that need it cannot pass. Check it out before Miracle runs."
+    found = (Finding(rule="submodule_absent", path=path, message=message) for path in absent)
+    return result.model_copy(update={"warnings": (*result.warnings, *found)})
+
+
 def conclude(checkpoint: Checkpoint, ending: BaseException | None, workspace: Workspace, desk_tree: Tree) -> Result:
     """`ending` is None when the run reached the end of the table. `desk_tree` holds the latest, unjudged edits."""
     best, work = checkpoint.best, checkpoint.work
@@ -58,6 +68,8 @@ def conclude(checkpoint: Checkpoint, ending: BaseException | None, workspace: Wo
         fields |= _described(work) | {"warnings": checkpoint.warnings}
         tree = desk_tree
     fields["reason"] += _unfinished_steps(fields["plan"])
+    if fields["plan"] and (left_out := fields["plan"].left_out):
+        fields["reason"] += f" Not in the patch, though steps name or made them: {one_line(', '.join(left_out))}."
     return Result(
         **fields | patch_fields(workspace.compare(checkpoint.start, tree)),
         commands_executed=tuple(commands),

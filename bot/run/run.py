@@ -48,7 +48,7 @@ class Run:
     def reject(self, symptoms: str, reason: str) -> None:
         """Raises `Stop` if another try would be in vain."""
         if not self.has_coder:
-            raise Stop(Outcome.GAVE_UP, f"The plan's patch was refused: {one_line(reason, 400)}")
+            raise Stop(Outcome.GAVE_UP, f"The plan's patch was not accepted. {one_line(reason, 400)}")
         self.checkpoint.rejections.append(_signature(symptoms))
         if self.times_rejected(symptoms) >= MOST_EQUAL_REJECTIONS:
             raise Stuck(f"{MOST_EQUAL_REJECTIONS} attempts ended in the same way: {one_line(reason, 400)}")

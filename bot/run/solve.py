@@ -15,7 +15,7 @@ from bot.result import Outcome, Result
 from bot.run.bench import open_bench
 from bot.run.budget import Budget
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, save_checkpoint, store
-from bot.run.endings import conclude
+from bot.run.endings import conclude, with_absent_submodules
 from bot.run.job import Job
 from bot.run.journal import Journal, journalled, log_ending
 from bot.run.learning import learn
@@ -99,7 +99,7 @@ def _run(
             if isinstance(ending, Stop):  # Anything else may have come in the middle of a step.
                 checkpoint.out_of_budget = ending.outcome is Outcome.OUT_OF_BUDGET
                 budget.save(True)
-        return conclude(checkpoint, ending, workspace, desk_tree)
+        return with_absent_submodules(conclude(checkpoint, ending, workspace, desk_tree), workspace, checkpoint.start)
 
 
 def _save(run: Run, job: Job, with_files: bool) -> None:

@@ -5,7 +5,7 @@ from contextlib import closing
 from bot.agent.work import State
 from bot.proof import Prover
 from bot.result import Outcome, Result
-from bot.run.endings import judgement_fields, patch_fields, proof_commands
+from bot.run.endings import judgement_fields, patch_fields, proof_commands, with_absent_submodules
 from bot.run.job import Job
 from bot.run.journal import Journal, journalled
 from bot.sandbox import open_sandbox
@@ -36,14 +36,15 @@ def verify(job: Job, *, revisions: Revisions | None = None, base: str = "HEAD", 
                     judgement = prover.prove(change.tree)
                 finally:
                     workspace.stop()
-        return Result(
-            outcome=Outcome.VERIFIED,
-            reason=judgement.reason,
-            commands_executed=tuple(proof_commands(judgement)),
-            base_commit=commit,
-            sandbox=sandbox.kind,
-            **judgement_fields(judgement) | patch_fields(change),
-        )
+            result = Result(
+                outcome=Outcome.VERIFIED,
+                reason=judgement.reason,
+                commands_executed=tuple(proof_commands(judgement)),
+                base_commit=commit,
+                sandbox=sandbox.kind,
+                **judgement_fields(judgement) | patch_fields(change),
+            )
+            return with_absent_submodules(result, workspace, change.tree)
 
     return journalled(job, work)
 
