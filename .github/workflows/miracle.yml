@@ -2,55 +2,104 @@
 # The job that runs the model and the tests cannot push. The job that can push runs neither.
 name: Miracle
 
-on:
+on: # zizmor: ignore[dangerous-triggers]
   issues:
     types: [labeled]
   # Safe here: only the default branch is checked out, and all other code runs in a sandbox.
-  issue_comment: # zizmor: ignore[dangerous-triggers]
+  issue_comment:
     types: [created]
+  pull_request_review:
+    types: [submitted]
+  pull_request_review_comment:
+    types: [created]
+  # Miracle repairs its own branches when one of these fails. Give the `name:` of each of your CI workflows.
+  workflow_run:
+    workflows: [CI]
+    types: [completed]
+    branches: ["miracle/**"]
   workflow_dispatch:
     inputs:
       issue:
-        description: The number of the issue to fix
+        description: The number of the issue or pull request to fix
         required: true
 
 permissions: {}
 
-# One queue for each issue holds both jobs. An event that fails the `if` below gets a queue of its own.
+# One queue for each issue or pull request holds all the jobs. An event that is not for Miracle gets a queue of its own.
 concurrency:
   group: >-
     miracle-${{ (
       github.event_name == 'workflow_dispatch' ||
-      (github.event.sender.type != 'Bot' && (
+      ((github.event.workflow_run.conclusion == 'failure' || github.event.workflow_run.conclusion == 'timed_out') &&
+        startsWith(github.event.workflow_run.head_branch, 'miracle/') &&
+        github.event.workflow_run.head_repository.full_name == github.repository) ||
+      (github.event.sender.type != 'Bot' &&
+        (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) && (
         github.event.label.name == 'miracle' ||
-        (contains(github.event.comment.body, '/miracle') && !startsWith(github.event.comment.body, '<!-- miracle:'))
+        (contains(github.event.comment.body || github.event.review.body, '/miracle') &&
+          !startsWith(github.event.comment.body, '<!-- miracle:'))
       ))
-    ) && (github.event.issue.number || inputs.issue) || format('other-{0}', github.run_id) }}
+    ) && (
+      github.event.issue.number || github.event.pull_request.number || inputs.issue ||
+      github.event.workflow_run.pull_requests[0].number || github.event.workflow_run.head_branch
+    ) || format('other-{0}', github.run_id) }}
   cancel-in-progress: false
 
 jobs:
-  work:
-    name: Work
-    # No runner starts for any other event. Miracle itself checks that the sender has write access.
+  # `/miracle verify` in a pull request's conversation. This job has no key and cannot push, so it may run a fork's tests.
+  verify:
+    name: Verify
     if: >-
-      !github.event.issue.pull_request && (
-      github.event_name == 'workflow_dispatch' ||
-      (github.event.sender.type != 'Bot' && (
-        github.event.label.name == 'miracle' ||
-        (contains(github.event.comment.body, '/miracle') && !startsWith(github.event.comment.body, '<!-- miracle:'))
-      )))
+      github.event.issue.pull_request && github.event.sender.type != 'Bot' &&
+      contains(github.event.comment.body, '/miracle') && contains(github.event.comment.body, 'verify') &&
+      !startsWith(github.event.comment.body, '<!-- miracle:')
     runs-on: ubuntu-latest
     timeout-minutes: 60
     permissions:
       contents: read # Fetch the code.
+      pull-requests: write # Comment.
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          ref: ${{ github.event.repository.default_branch }} # For a review, GitHub would take the pull request's code.
+
+      - run: make .venv/.dev tools
+
+      - uses: ./ # zizmor: ignore[self-repository]
+        with:
+          mode: verify
+
+  work:
+    name: Work
+    needs: verify # Which most events skip. After it, this job takes any other command that is waiting.
+    # No runner starts for any other event. Miracle itself checks that the sender has write access.
+    if: >-
+      !cancelled() && (
+      github.event_name == 'workflow_dispatch' ||
+      ((github.event.workflow_run.conclusion == 'failure' || github.event.workflow_run.conclusion == 'timed_out') &&
+        startsWith(github.event.workflow_run.head_branch, 'miracle/') &&
+        github.event.workflow_run.head_repository.full_name == github.repository) ||
+      (github.event.sender.type != 'Bot' &&
+        (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) && (
+        github.event.label.name == 'miracle' ||
+        (contains(github.event.comment.body || github.event.review.body, '/miracle') &&
+          !startsWith(github.event.comment.body, '<!-- miracle:'))
+      )))
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      actions: read # Read CI's logs, and see whether another run is at work on the branch.
+      contents: read # Fetch the code.
       issues: write # Comment.
-      pull-requests: read # Find the issue's pull request.
+      pull-requests: write # Comment.
     outputs:
       outcome: ${{ steps.miracle.outputs.outcome }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          ref: ${{ github.event.repository.default_branch }} # For a review, GitHub would take the pull request's code.
 
       - run: make .venv/.dev tools
 
@@ -79,11 +128,12 @@ jobs:
     permissions:
       contents: write # Push the branch.
       issues: write # Comment.
-      pull-requests: write # Open the pull request.
+      pull-requests: write # Open the pull request, and reply in its threads.
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          ref: ${{ github.event.repository.default_branch }} # For a review, GitHub would take the pull request's code.
 
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         continue-on-error: true
@@ -94,25 +144,3 @@ jobs:
       - uses: ./ # zizmor: ignore[self-repository]
         with:
           mode: publish
-
-  # Commands on pull requests. This job has no key and cannot push, so it may run a fork's tests.
-  verify:
-    name: Verify
-    if: >-
-      github.event.issue.pull_request && github.event.sender.type != 'Bot' &&
-      contains(github.event.comment.body, '/miracle') && !startsWith(github.event.comment.body, '<!-- miracle:')
-    runs-on: ubuntu-latest
-    timeout-minutes: 60
-    permissions:
-      contents: read # Fetch the code.
-      pull-requests: write # Comment.
-    steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-
-      - run: make .venv/.dev tools
-
-      - uses: ./ # zizmor: ignore[self-repository]
-        with:
-          mode: work

@@ -1,9 +1,10 @@
 """A patch and its proof must be for the branch as it stands now, whoever has pushed to it meanwhile."""
 
+import re
 from dataclasses import replace
 
 from bot.errors import MiracleError
-from bot.evidence import Verdict
+from bot.evidence import REVIEW_RULES, Verdict
 from bot.github.branch import Placement, place, place_pull, target_of
 from bot.github.git import GitError
 from bot.github.merging import with_base_merged
@@ -14,6 +15,7 @@ from bot.run.verify import verify
 from bot.task import Revisions
 
 MAX_CATCH_UPS = 3
+_MAY_HOLD_TESTS = re.compile(r"test|spec|snap|\.rs$", re.IGNORECASE)
 
 
 def catch_up(session: Session, placement: Placement, result: Result, job: Job) -> tuple[Result, Placement]:
@@ -48,6 +50,23 @@ def proven_at(session: Session, placement: Placement, result: Result, job: Job) 
     elsewhere = replace(job, out=session.scratch / "proof")  # The run's transcript stays.
     proven = verify(elsewhere, revisions=Revisions(clone.path, placement.base, commit))
     return _with_proof(result, proven, patch=clone.diff(placement.start, commit))
+
+
+def with_bent_tests_named(session: Session, placement: Placement, result: Result, job: Job) -> Result:
+    """The proof compares with the base, so it misses a patch that bends one of the pull request's own tests."""
+    clone = session.clone
+    shared = set(result.files_modified) & set(clone.changed_paths(placement.base, placement.start))
+    if placement.conflicts or not result.patch or not any(map(_MAY_HOLD_TESTS.search, shared)):
+        return result
+    step = proven_at(session, replace(placement, base=placement.start), result, job)
+    if step.outcome is Outcome.ERROR:
+        return step
+    bent = [each for each in step.proof.findings if each.rule in REVIEW_RULES and each not in result.proof.findings]
+    if not bent:
+        return result
+    proof = result.proof.model_copy(update={"findings": (*result.proof.findings, *bent)})
+    reason = "The repair changes what counts as passing for tests that the pull request had added or changed."
+    return result.model_copy(update={"verdict": Verdict.NEEDS_REVIEW, "reason": reason, "proof": proof})
 
 
 def _overtaken(placement: Placement, result: Result) -> Result:

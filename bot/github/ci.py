@@ -26,7 +26,8 @@ MAX_BYTES = 20_000_000  # Of a log, of an artifact, and of what an artifact unpa
 LOG_CHARACTERS, MESSAGE_CHARACTERS = 6_000, 800
 COMPARED_LINES = 30
 _TIME = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.MULTILINE)
-_NAMES_A_FAILURE = re.compile(r"\b(FAIL(ED)?|ERROR|not ok)\b|[✕✖●]")
+_TELLS_OF_FAILURE = re.compile(r"\b(fail(ed|ure)?|error|not ok)\b|[✕✖●]", re.IGNORECASE)
+_FAILED_TEST = re.compile(r"^\s*(FAILED|(--- )?FAIL:|not ok|✕) +[^\s(]|\.\.\. FAILED$")
 _LIKELY_REPORTS = re.compile("junit|test|report|result", re.IGNORECASE)
 
 
@@ -53,7 +54,7 @@ def blame_the_base(api: Api, run: CiRun, failures: Sequence[Failure], tried: Res
     if shared := _shared_tests(failures, tried.proof.already_failing):
         return f"{opening}. Failing on the base too: {', '.join(f'`{test}`' for test in shared[:5])}."
     theirs = _latest_failed_run(api, run.workflow, target)
-    if theirs and _end_alike(failures, list(_failed_jobs(api, theirs))):
+    if theirs and _end_alike(failures, failures_of(api, theirs)):
         return f"{opening}. The base's latest run ends with the same lines."
     return None
 
@@ -62,14 +63,15 @@ def _shared_tests(failures: Sequence[Failure], already_failing: Sequence[str]) -
     """The tests that fail on the base too, if they explain every job and every test that failed in CI."""
     known = {_last_name(test): test for test in already_failing}
     reported = [_last_name(failure.name) for failure in failures if failure.is_test]
-    if not set(reported) <= known.keys():
+    if not known or not set(reported) <= known.keys():
         return []
+    names = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, known))})(?!\w)")
+    logs = [failure.output.splitlines() for failure in failures if not failure.is_test]
     shared = list(reported)
-    for job in (failure for failure in failures if not failure.is_test):
-        lines = list(filter(_NAMES_A_FAILURE.search, job.output.splitlines()))
-        named = [name for name in known if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", "\n".join(lines))]
-        is_only_job = len(failures) == len(reported) + 1
-        if not (named or (reported and is_only_job)):
+    for lines in logs:
+        named = [name for line in lines if _TELLS_OF_FAILURE.search(line) for name in names.findall(line)]
+        has_others = any(_FAILED_TEST.search(line) and not names.search(line) for line in lines)
+        if has_others or not (named or (reported and len(logs) == 1)):
             return []
         shared += named
     return [known[name] for name in dict.fromkeys(shared)]
@@ -86,7 +88,8 @@ def _end_alike(failures: Sequence[Failure], theirs: Sequence[Failure]) -> bool:
 
     known = {job.name: set(lines(job)) for job in theirs}
     ends = [(job.name, lines(job)[-COMPARED_LINES:]) for job in failures if not job.is_test]
-    return bool(ends) and all(end and set(end) <= known.get(name, set()) for name, end in ends)
+    is_known = all(failure.name in known for failure in failures)
+    return is_known and bool(ends) and all(end and set(end) <= known[name] for name, end in ends)
 
 
 def _latest_failed_run(api: Api, workflow: int, branch: str) -> int | None:

@@ -90,6 +90,8 @@ def _settle(session: Session, thread: Thread, ending: Ending) -> None:
     ledger = thread.ledger
     answer_threads(session, thread, ending.result, ending.commit)
     thread.note(delivered=ending.commit or ledger.delivered, settled=(*ledger.settled, *ledger.asked)[-KEPT:], asked=())
+    if not ending.result.usage.requests:  # The failure was the base's, or the branch has left that commit.
+        thread.note(failed_run=None)
 
 
 def _record(thread: Thread, result: Result) -> None:

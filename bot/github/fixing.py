@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from bot.errors import SetupError
+from bot.errors import MiracleError
 from bot.evidence import Verdict
 from bot.github.branch import Placement, issue_of, place_thread, target_of
 from bot.github.catching_up import place_again, proven_at
@@ -78,12 +78,12 @@ def _merged(session: Session, placement: Placement, request: Request) -> Placeme
     tip = session.branch_tip(target_of(session, placement.pull))
     try:
         merged = with_base_merged(session, placement, tip)
-    except SetupError as error:
+        refuse_what_needs_a_person(session, merged)
+    except MiracleError as error:
         if request.wants_merge:
             raise
-        log.info("Could not look for conflicts: %s", error)
+        session.runner.annotate("warning", f"Going on without the base. {error}")
         return placement
-    refuse_what_needs_a_person(session, merged)
     return merged if merged.conflicts or request.wants_merge else placement
 
 

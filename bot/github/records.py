@@ -127,6 +127,7 @@ class Pull:
     head_branch: str
     head_commit: str
     head_repository: str  # Empty once the fork is deleted.
+    title: str = ""
 
     @classmethod
     def read(cls, data: Any) -> Self:
@@ -143,6 +144,7 @@ class Pull:
             head_branch=text(data, "head.ref"),
             head_commit=text(data, "head.sha"),
             head_repository=text(data, "head.repo.full_name"),
+            title=text(data, "title"),
         )
 
     def is_from_fork_of(self, repository: str) -> bool:

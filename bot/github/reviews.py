@@ -11,11 +11,12 @@ from bot.github.access import may_ask
 from bot.github.branch import issue_of, target_of
 from bot.github.description import without_report
 from bot.github.issue_text import Remark, remarks_in, that_fit
-from bot.github.orders import Order, after_the_request, keys_of
-from bot.github.records import Account, Comment, Issue, Pull, Spot
+from bot.github.orders import Order, after_the_request, conversation, keys_of
+from bot.github.records import Pull, Spot
 from bot.github.request import Request
 from bot.github.session import Session
 from bot.github.thread import Thread
+from bot.github.trigger import Trigger
 from bot.github.visible import visible_text
 from bot.rendering import render
 from bot.result import Result
@@ -32,43 +33,32 @@ class ReviewThread:
     asked: tuple[str, ...]  # Keys of the maintainers' remarks in it that have not been dealt with.
 
 
-def request_on_pull(
-    session: Session, thread: Thread, pull: Pull, issue: Issue, comments: Sequence[Comment], orders: Sequence[Order]
-) -> Request:
+def request_on_pull(session: Session, thread: Thread, pull: Pull, trigger: Trigger, orders: Sequence[Order]) -> Request:
     """A repair or a refresh leaves the review alone: only a command sets Miracle to work on that."""
-
-    def is_maintainer(account: Account) -> bool:
-        return may_ask(thread.api, account, session.triggers)
-
     is_unasked = all(order.is_unasked for order in orders)
-    settled = {*thread.ledger.settled, *thread.replied_to()}
-    said = [] if is_unasked else remarks_in(comments, is_maintainer, after_the_request(comments, orders))
-    threads = _unresolved(thread, said, settled, keys_of(orders))
-    remarks = that_fit([each for each in said if not each.comment.spot and each.comment.key not in settled])
+    remarks, threads = ([], []) if is_unasked else _still_open(session, thread, trigger, orders)
     theirs = [remark for remark in remarks if remark.by_maintainer]
     in_threads = [key for each in threads for key in each.asked]
     is_bare = not in_threads and not any(map(_asks_for_a_change, theirs))
     run = thread.ledger.failed_run
-    if run and (run.commit != session.clone.tip(f"refs/heads/{pull.head_branch}") or _is_refresh(orders)):
+    if run and (trigger.refresh or run.commit != session.clone.tip(f"refs/heads/{pull.head_branch}")):
         run = None
+    is_repair = is_unasked and run is not None
+    wants_merge = (
+        (is_bare and not is_repair)
+        or any(_asks_for_a_merge(remark, target_of(session, pull)) for remark in theirs)
+        or (run is not None and run.event == "pull_request")  # Such a run tested the merge with the base.
+    )
     text = render(
         "github/pull_task.md",
-        title=visible_text(issue.title),
-        description=visible_text(without_report(issue.body)),
+        title=visible_text(pull.title),
+        description=visible_text(without_report(pull.body)),
         issue=_its_issue(session, pull),
         remarks=remarks,
         threads=threads,
     )
-    # CI for a `pull_request` event tests the merge with the base, so the failure is reproduced there.
-    wants_merge = run.event == "pull_request" if run else is_bare
-    return Request(
-        text,
-        asked=(*in_threads, *(remark.comment.key for remark in theirs)),
-        is_bare=is_bare,
-        wants_merge=wants_merge or any(_asks_for_a_merge(each, target_of(session, pull)) for each in theirs),
-        failed_run=run,
-        is_repair=is_unasked and run is not None,
-    )
+    asked = (*in_threads, *(remark.comment.key for remark in theirs))
+    return Request(text, asked, is_bare=is_bare, wants_merge=wants_merge, failed_run=run, is_repair=is_repair)
 
 
 def answer_threads(session: Session, thread: Thread, result: Result, commit: str) -> None:
@@ -85,6 +75,17 @@ def answer_threads(session: Session, thread: Thread, result: Result, commit: str
             thread.reply_on_line(first_comment, answered, reply)
         except MiracleError as error:
             log.info("Could not reply in a review thread: %s", error)
+
+
+def _still_open(
+    session: Session, thread: Thread, trigger: Trigger, orders: Sequence[Order]
+) -> tuple[list[Remark], list[ReviewThread]]:
+    comments = conversation(thread, trigger)
+    unseen = after_the_request(comments, orders)
+    said = remarks_in(comments, lambda who: may_ask(thread.api, who, session.triggers), unseen)
+    settled = {*thread.ledger.settled, *thread.replied_to()}
+    general = [remark for remark in said if not remark.comment.spot and remark.comment.key not in settled]
+    return that_fit(general), _unresolved(thread, said, settled, keys_of(orders))
 
 
 def _unresolved(
@@ -107,10 +108,6 @@ def _unresolved(
             ranked.append((is_ordered, bool(asked), ReviewThread(spots[first_comment], that_fit(remarks), asked)))
     chosen = sorted(ranked, key=lambda each: each[:2], reverse=True)[:MAX_THREADS]
     return sorted((each for _, _, each in chosen), key=lambda each: each.spot.thread)
-
-
-def _is_refresh(orders: Sequence[Order]) -> bool:
-    return any(order.key.startswith("refresh-") for order in orders)
 
 
 def _asks_for_a_change(remark: Remark) -> bool:

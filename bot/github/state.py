@@ -21,6 +21,11 @@ Files = Mapping[str, bytes]
 
 
 def state_ref(issue: int) -> str:
+    return f"refs/miracle/state/issue-{issue}"
+
+
+def former_state_ref(issue: int) -> str:
+    """Still read, and removed: git takes `miracle/issue-N` to mean this ref, and not the branch."""
     return f"refs/miracle/issue-{issue}"
 
 
@@ -28,7 +33,7 @@ def restore_state(session: Session, issue: int) -> None:
     shutil.rmtree(session.state)  # A job may work on one issue after another.
     session.state.mkdir()
     try:
-        commit = session.clone.fetch(state_ref(issue))
+        commit = session.clone.fetch(state_ref(issue)) or session.clone.fetch(former_state_ref(issue))
         for name, content in (session.clone.files(commit) if commit else {}).items():
             if name != KEPT_PATCH:
                 write_inside(session.state, name, content)
@@ -45,6 +50,8 @@ def store_state(session: Session, issue: int, files: Files) -> bool:
         if files or clone.tip(ref):
             commit = clone.commit_files(files, f"Miracle's state for issue {issue}") if files else None
             clone.push(commit, ref, over=clone.tip(ref))
+        if former := clone.tip(former_state_ref(issue)):
+            clone.push(None, former_state_ref(issue), over=former)
     except MiracleError as error:
         session.runner.annotate("warning", f"`{ref}` could not be updated, so the next run may start anew: {error}")
         return False

@@ -39,6 +39,10 @@ class Trigger:
     refresh: bool = False  # Only bring the pull request up to date with its base.
 
     @property
+    def sender_login(self) -> str:
+        return self.sender.login if self.sender else ""
+
+    @property
     def is_unasked(self) -> bool:
         return self.refresh or self.failed_run is not None
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from bot.github.access import timestamp
 from bot.github.branch import place_pull, reason_not_to_push, target_of
 from bot.github.orders import Order
-from bot.github.records import CiRun, Pull
+from bot.github.records import CiRun, Issue, Pull
 from bot.github.session import Session
 from bot.github.thread import Thread
 from bot.github.trigger import Skip, Trigger
@@ -19,8 +19,10 @@ def with_its_pull(session: Session, trigger: Trigger, run: CiRun) -> Trigger:
     # A fork can name its branch as it likes.
     if run.repository.casefold() != session.runner.repository.casefold():
         raise Skip("The CI run is for a fork's branch.")
-    for pull in session.api.pulls_from(run.branch, "open"):
-        return replace(trigger, number=pull.number)
+    # A closed one too: it may have been closed between the two jobs, and its status must then be corrected.
+    for pull in sorted(session.api.pulls_from(run.branch, "all"), key=lambda pull: not pull.is_open):
+        issue = Issue(pull.number, pull.title, pull.body, pull.author, (), timestamp(), is_pull=True)
+        return replace(trigger, number=pull.number, issue=issue)
     raise Skip(f"`{run.branch}` has no open pull request.")
 
 

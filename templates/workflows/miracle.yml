@@ -2,16 +2,25 @@
 # For a public repository, take miracle-two-jobs.yml instead.
 name: Miracle
 
-on:
+on: # zizmor: ignore[dangerous-triggers]
   issues:
     types: [labeled]
   # Safe here: only the default branch is checked out, and all other code runs in a sandbox.
-  issue_comment: # zizmor: ignore[dangerous-triggers]
+  issue_comment:
     types: [created]
+  pull_request_review:
+    types: [submitted]
+  pull_request_review_comment:
+    types: [created]
+  # Miracle repairs its own branches when one of these fails. Give the `name:` of each of your CI workflows.
+  workflow_run:
+    workflows: [CI]
+    types: [completed]
+    branches: ["miracle/**"]
   workflow_dispatch:
     inputs:
       issue:
-        description: The number of the issue to fix
+        description: The number of the issue or pull request to fix
         required: true
 
 permissions: {}
@@ -22,24 +31,34 @@ jobs:
     # No runner starts for any other event. Miracle itself checks that the sender has write access.
     if: >-
       github.event_name == 'workflow_dispatch' ||
-      (github.event.sender.type != 'Bot' && (
+      ((github.event.workflow_run.conclusion == 'failure' || github.event.workflow_run.conclusion == 'timed_out') &&
+        startsWith(github.event.workflow_run.head_branch, 'miracle/') &&
+        github.event.workflow_run.head_repository.full_name == github.repository) ||
+      (github.event.sender.type != 'Bot' &&
+        (!github.event.pull_request || github.event.pull_request.head.repo.full_name == github.repository) && (
         github.event.label.name == 'miracle' ||
-        (contains(github.event.comment.body, '/miracle') && !startsWith(github.event.comment.body, '<!-- miracle:'))
+        (contains(github.event.comment.body || github.event.review.body, '/miracle') &&
+          !startsWith(github.event.comment.body, '<!-- miracle:'))
       ))
     # On the job, so that an event which fails the `if` never enters the queue.
     concurrency:
-      group: miracle-${{ github.event.issue.number || inputs.issue }}
+      group: >-
+        miracle-${{
+        github.event.issue.number || github.event.pull_request.number || inputs.issue ||
+        github.event.workflow_run.pull_requests[0].number || github.event.workflow_run.head_branch }}
       cancel-in-progress: false
     runs-on: ubuntu-latest
     timeout-minutes: 60
     permissions:
+      actions: read # Read CI's logs, and see whether another run is at work on the branch.
       contents: write # Push the branch.
       issues: write # Comment.
-      pull-requests: write # Open the pull request.
+      pull-requests: write # Open the pull request, and reply in its threads.
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          ref: ${{ github.event.repository.default_branch }} # For a review, GitHub would take the pull request's code.
 
       # Set the project up here, as your CI does: actions/setup-python, `pip install -e .`, `npm ci` and so on.
 

@@ -27,9 +27,7 @@ def either_form(request, run):
 
 @pytest.fixture
 def own(github):
-    """Miracle's pull request for issue 1, without the cost of a run."""
-    body = "<!-- miracle:report -->\n\nAn earlier report."
-    return github.add_pull(FIX_FILES, "miracle/issue-1", github.login, body=body)
+    return github.add_own_pull(FIX_FILES)
 
 
 @pytest.fixture

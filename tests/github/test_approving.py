@@ -34,7 +34,7 @@ def test_asking_again_approves_nothing(github, run, waiting):
 
 
 def test_an_approval_covers_only_what_was_shown(github, model, run, waiting):
-    github.git("update-ref", "-d", "refs/miracle/issue-1")  # So the run starts anew, and may go another way.
+    github.git("update-ref", "-d", "refs/miracle/state/issue-1")  # So the run starts anew, and may go another way.
     model.script(fix(RISKY, RISKIER))
 
     assert run(commented(github, "/miracle approve")).ending == (0, "awaiting_approval")

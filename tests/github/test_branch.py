@@ -10,11 +10,8 @@ NOTE = chore(write("NOTES", "By Miracle.\n"))
 
 
 @pytest.fixture
-def pull(github, model, run):
-    """Miracle's own, proven."""
-    model.script(fix())
-    run(labelled(github))
-    return github.pulls[0]
+def pull(own):
+    return own
 
 
 def test_a_second_fix_builds_on_a_persons_commit_and_proves_the_whole(github, model, run, pull):

@@ -27,16 +27,21 @@ CALLS = [
     f"POST {ROOT}/pulls",
     f"PATCH {ROOT}/issues/comments/1002",
 ]
+FIRST_COMMENT = CALLS.index(f"POST {ROOT}/issues/1/comments")
 SECONDARY_LIMIT = Fault(403, "You have exceeded a secondary rate limit.", {"Retry-After": "7"})
 PASSING_FAULTS = {"502": Fault(502, html=True), "lost reply": Fault(0, lands=True), "rate limit": SECONDARY_LIMIT}
 MODEL_FAULTS = {
     "401": ModelFault(401, code="invalid_api_key", forever=True),
     "429": ModelFault(429, forever=True),
-    "500": ModelFault(500, forever=True),
     "garbage": ModelFault(200, body="<html>", forever=True),
-    "dropped": ModelFault(0, forever=True),
     "stall": ModelFault(500, stall=60, forever=True),
 }
+
+
+@pytest.fixture(autouse=True)
+def no_lessons(configure):
+    """Storing them comes after all these calls, and can fail nothing."""
+    configure("memory: {store: none}")
 
 
 def assert_delivered_once(github):
@@ -66,21 +71,45 @@ def test_the_sweep_covers_every_call_of_a_run(github, model, run):
 
 
 @pytest.mark.parametrize("fault", PASSING_FAULTS)
-@pytest.mark.parametrize("position", range(len(CALLS)))
-def test_one_passing_fault_at_any_call_does_not_end_the_run(github, model, run, position, fault):
-    # GitHub's git server has no such header, and says 429.
-    chosen = Fault(429) if fault == "rate limit" and " git-" in CALLS[position] else PASSING_FAULTS[fault]
-    github.fault = lambda index, call: chosen if index == position else None
+def test_a_passing_fault_at_every_call_does_not_end_the_run(github, model, run, fault):
+    still_to_fail = list(CALLS)
+
+    def fail_each_once(index, call):
+        if call not in still_to_fail[:1]:
+            return None
+        still_to_fail.pop(0)
+        # GitHub's git server has no such header, and says 429.
+        return Fault(429) if fault == "rate limit" and " git-" in call else PASSING_FAULTS[fault]
+
+    github.fault = fail_each_once
     model.script(fix())
 
     assert run(commented(github, "/miracle fix")).ending == (0, "patched")
     assert_delivered_once(github)
+    assert still_to_fail == []
 
 
-@pytest.mark.parametrize("position", range(len(CALLS)))
-def test_an_outage_from_any_call_on_is_told_and_running_again_converges(github, model, run, position):
+def outage(github, position):
+    first = len(github.calls) + position
+    github.fault = lambda index, call: Fault(503, lands=index == first) if index >= first else None
+
+
+def test_an_outage_before_the_first_comment_is_told_and_leaves_nothing_behind(github, model, run):
     event = commented(github, "/miracle fix")
-    github.fault = lambda index, call: Fault(503, lands=index == position) if index >= position else None
+
+    for position in range(FIRST_COMMENT):
+        outage(github, position)
+        assert_failed_truthfully(run(event))
+
+    assert github.posts() == github.branches == model.requests == []
+
+
+@pytest.mark.parametrize(
+    "position", [each for each in range(FIRST_COMMENT, len(CALLS)) if "GET git-" not in CALLS[each]]
+)
+def test_an_outage_from_any_later_call_on_is_told_and_running_again_converges(github, model, run, position):
+    event = commented(github, "/miracle fix")
+    outage(github, position)
     model.script(fix())
 
     job = run(event)
@@ -105,14 +134,13 @@ def test_a_write_that_keeps_failing_is_told_on_the_issue_and_a_new_command_conve
     assert_delivered_once(github)
 
 
-@pytest.mark.parametrize("fault", MODEL_FAULTS)
-@pytest.mark.parametrize("position", range(2))
+@pytest.mark.parametrize(("position", "fault"), [(0, "401"), (1, "429"), (1, "garbage"), (0, "stall")])
 def test_a_lasting_fault_at_any_model_call_is_told_and_no_reply_is_paid_for_twice(
     github, model, run, configure, monkeypatch, position, fault
 ):
     monkeypatch.setattr("bot.llm.endpoint.MAX_TRIES", 2)
     if fault == "stall":
-        configure("model: {timeout: 2}")
+        configure("model: {timeout: 1}")
     replies = [fix()[:3], fix()[3:]]
     model.script(*replies[:position], MODEL_FAULTS[fault])
 

@@ -1,3 +1,5 @@
+import venv
+
 import pytest
 
 from tests.support.github_events import API_KEY, check_out, commented, dispatched, labelled
@@ -6,6 +8,7 @@ from tests.support.model import Fault, call, plan, reflection, submit
 from tests.support.projects import git
 
 BRANCH = "miracle/issue-1"
+STATE = "refs/miracle/state/issue-1"
 
 
 def test_a_label_ends_in_a_ready_pull_request_against_the_default_branch(github, model, run, pauses):
@@ -36,7 +39,7 @@ def test_a_label_ends_in_a_ready_pull_request_against_the_default_branch(github,
     assert "::notice title=Miracle::proven:" in job.log
     assert len(github.api_calls) <= 10
     assert pauses == []
-    assert github.tip("refs/miracle/issue-1") is None
+    assert github.tip(STATE) is None
 
 
 @pytest.mark.parametrize("typed", ["1", " #1 "])
@@ -85,9 +88,9 @@ def test_a_patch_that_breaks_a_test_is_explained_and_kept_but_not_pushed(github,
     assert (job.code, job.outputs["verdict"]) == (0, "failed")
     assert not github.branches
     assert "test_double" in github.status()
-    assert "git fetch origin refs/miracle/issue-1 && git show FETCH_HEAD:patch.diff | git apply" in github.status()
+    assert f"git fetch origin {STATE} && git show FETCH_HEAD:patch.diff | git apply" in github.status()
     checkout = check_out(github, tmp_path / "mine")
-    (tmp_path / "kept.diff").write_text(github.git("show", "refs/miracle/issue-1:patch.diff") + "\n")
+    (tmp_path / "kept.diff").write_text(github.git("show", f"{STATE}:patch.diff") + "\n")
     git(checkout, "apply", tmp_path / "kept.diff")
     assert "$1 * 3" in (checkout / "calc.sh").read_text()
 
@@ -133,7 +136,7 @@ def test_a_change_to_a_workflow_is_named_and_none_of_the_patch_is_published(gith
     assert not github.branches
     assert not github.pulls
     assert ".github/workflows/ci.yml" in github.status()
-    assert "on: push" in github.git("show", "refs/miracle/issue-1:patch.diff")
+    assert "on: push" in github.git("show", f"{STATE}:patch.diff")
 
 
 def test_the_branch_is_kept_when_actions_may_not_open_pull_requests(github, model, run):
@@ -162,16 +165,20 @@ def test_a_persons_description_is_never_overwritten(github, model, run):
     assert "test_add" in github.status()
 
 
-def test_a_plan_is_shown_and_a_later_fix_follows_it(github, model, run):
+@pytest.mark.parametrize("ref", [STATE, "refs/miracle/issue-1"], ids=["as stored", "where it used to be stored"])
+def test_a_plan_is_shown_and_a_later_fix_follows_it(github, model, run, ref):
     model.script([plan(approach="Swap the operator.")], fix()[1:])
 
     assert run(commented(github, "/miracle plan")).ending == (0, "planned")
     assert "Swap the operator." in github.status()
     assert not github.branches
+    if ref != STATE:
+        github.git("update-ref", ref, STATE)
+        github.git("update-ref", "-d", STATE)
 
     assert run(commented(github, "/miracle fix")).outputs["verdict"] == "proven"
     assert "Swap the operator." in github.pulls[0].body
-    assert github.tip("refs/miracle/issue-1") is None
+    assert github.tip(ref) is None
 
 
 def test_a_run_out_of_budget_goes_on_where_it_stopped(github, model, run, configure):
@@ -218,6 +225,7 @@ def test_a_submodule_and_an_lfs_pointer_are_neither_fetched_nor_changed(github, 
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 50000000000\n"
     modules = f'[submodule "private"]\npath = private\nurl = {github.url}/acme/private.git\n'
     github.push("trunk", {"big.bin": pointer, ".gitattributes": "*.bin filter=lfs -text\n", ".gitmodules": modules})
+    github.push("trunk", {"tests/test_private.sh": "[ -f private/lib.sh ]\n"})
     listing = github.git("ls-tree", "trunk") + f"\n160000 commit {'b' * 40}\tprivate\n"
     github.commit_listing("trunk", listing)
     model.script(fix())
@@ -225,6 +233,7 @@ def test_a_submodule_and_an_lfs_pointer_are_neither_fetched_nor_changed(github, 
     assert run(labelled(github)).outputs["verdict"] == "proven"
     assert github.changed("trunk", BRANCH) == sorted(FIX_FILES)
     assert github.git("rev-parse", f"{BRANCH}:private") == "b" * 40
+    assert "not checked out" in github.pulls[0].body
 
 
 def test_odd_files_are_pushed_byte_for_byte(github, model, run):
@@ -238,6 +247,30 @@ def test_odd_files_are_pushed_byte_for_byte(github, model, run):
     assert github.git("ls-tree", BRANCH, "check").startswith("100755")
 
 
+def test_a_test_that_prints_a_stray_byte_shows_it_as_a_replacement_character(github, model, run, configure):
+    configure("budget: {attempts: 1}")
+    model.script(fix(write("tests/test_loud.sh", r"printf 'stray \377 byte'; false")))
+
+    job = run(labelled(github))
+
+    assert job.result["proof"]["broken"] == ["test_loud"]
+    assert "stray \ufffd byte" in github.status()
+
+
+def test_a_runner_that_forbids_the_sandbox_is_told_before_the_first_model_call(
+    github, model, run, tmp_path, monkeypatch
+):
+    (programs := tmp_path / "bin").mkdir()
+    (programs / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1\n")
+    (programs / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(programs), prepend=":")
+
+    job = run(labelled(github))
+
+    assert (job.ending, job.result["verdict"], model.requests) == ((2, "error"), None, [])
+    assert "uid map" in github.status()
+
+
 def test_huge_output_is_trimmed_to_what_github_takes(github, model, run):
     github.push("trunk", {"tests/test_loud.sh": "yes 'é```</details>' | head -n 30000\n"})
     model.script(fix(summary="word " * 60_000))
@@ -248,3 +281,20 @@ def test_huge_output_is_trimmed_to_what_github_takes(github, model, run):
     assert "Proven" in pull.body[:200]
     assert "Fixes #1" in pull.body
     assert len(pull.body) < 65_536
+
+
+@pytest.mark.slow
+def test_a_project_keeps_its_own_old_version_of_a_library_that_miracle_uses(github, model, run, tmp_path):
+    pinned = {"requirements.txt": "pydantic==1.0\n", ".gitignore": ".venv\n"}
+    check = '[ "$(python -c "import pydantic; print(pydantic.VERSION)")" = 1.0 ]\n'
+    github.push("trunk", pinned | {"tests/test_version.sh": check})
+    checkout = check_out(github, tmp_path / "checkout")
+    venv.create(checkout / ".venv", symlinks=True)
+    [packages] = checkout.glob(".venv/lib/*/site-packages")
+    (packages / "pydantic.py").write_text('VERSION = "1.0"\n')
+    model.script(fix())
+
+    job = run(labelled(github), checkout=checkout)
+
+    assert (job.outputs["verdict"], job.result["tests_passed"]) == ("proven", True)
+    assert github.changed("trunk", BRANCH) == sorted(FIX_FILES)

@@ -167,7 +167,7 @@ def test_a_doctored_state_is_not_stored(github, model, work, publish):
 
     publish(event, work(event), lambda out: (out / "state/checkpoint.json").write_text("{}"))
 
-    assert github.tip("refs/miracle/issue-1") is None
+    assert github.tip("refs/miracle/state/issue-1") is None
 
 
 def test_the_publish_job_corrects_the_status_of_a_work_job_that_died(github, model, work, publish):

@@ -8,6 +8,7 @@ from tests.support.github_http import Fault
 from tests.support.github_project import FIX_FILES, FIXED, chore, write
 from tests.support.github_pulls import job_log, zipped
 from tests.support.github_shapes import REPOSITORY
+from tests.support.model import call
 
 BROKEN = {"calc.sh": FIXED.replace("* 2", "* 3")}
 LINT = {"lint": job_log("calc.sh:1:14: SC2086 Double quote to prevent globbing.")}
@@ -73,11 +74,12 @@ def test_a_job_is_the_bases_failure_only_if_it_ends_alike_there(github, model, r
     assert len(model.requests) == requests
 
 
-def test_a_failure_of_its_own_is_not_hidden_by_one_of_the_bases(github, model, run):
+@pytest.mark.parametrize("more", [LINT, {"test": job_log("FAILED test_red", "FAILED test_on_windows")}])
+def test_a_failure_of_its_own_is_not_hidden_by_one_of_the_bases(github, model, run, more):
     github.push("trunk", {"tests/test_red.sh": "false\n"})
     pull = github.add_pull(FIX_FILES, "miracle/issue-1", github.login)
 
-    run(ci_ended(github, pull.branch, logs={"test": job_log("FAILED test_red"), **LINT}))
+    run(ci_ended(github, pull.branch, logs={"test": job_log("FAILED test_red"), **more}))
 
     assert "These fail on the base too: `test_red`" in str(model.told(0))
 
@@ -128,3 +130,12 @@ def test_huge_or_broken_logs_and_artifacts_are_cut_down_or_passed_over(github):
     assert len(job.output + test.output) < 8_000
     github.fault = lambda index, call: Fault(410) if call.endswith(("/logs", "/zip")) else None
     assert [failure.output for failure in failures_of(api, run.id)] == [""]
+
+
+def test_a_repair_that_drops_a_test_of_the_pull_requests_own_is_not_proven(github, model, run, own):
+    github.push(own.branch, {"tests/test_theirs.sh": '[ "$(add 1 1)" = 3 ]\n'})
+    model.script(chore(call("delete", path="tests/test_theirs.sh")))
+
+    assert run(ci_ended(github, own.branch)).outputs["verdict"] == "needs_review"
+    assert own.draft
+    assert "test_theirs" in own.body

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -70,6 +71,18 @@ def test_the_ledger_stays_inside_its_html_comment(ids):
 
     assert Ledger.read(ledger.marker() + "\ntext -->") == ledger
     assert ledger.marker().count(">") == 1
+
+
+def test_a_stored_status_comment_still_opens_and_a_newer_one_is_refused_and_kept(github, model, run):
+    stored = (Path(__file__).parents[1] / "formats/1/status-comment.md").read_text()
+    newer = github.add_comment(1, stored.replace('"format":1', '"format":2'), github.login)
+
+    job = run(labelled(github))
+
+    assert Ledger.read(stored).answered == ("issue-1001",)
+    assert job.ending == (2, "error")
+    assert "Upgrade Miracle" in job.summary
+    assert (len(newer.versions), model.requests) == (1, [])
 
 
 def test_the_quick_skip_knows_the_same_defaults_as_the_settings():

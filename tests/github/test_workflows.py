@@ -31,6 +31,16 @@ def test_an_event_that_starts_no_job_can_neither_cancel_a_run_nor_displace_one()
     assert "github.run_id" in two["concurrency"]["group"]
 
 
+@pytest.mark.parametrize("workflow", ["miracle.yml", "miracle-two-jobs.yml", "verify.yml"])
+def test_every_checkout_is_of_the_default_branch_and_keeps_no_token(workflow):
+    steps = [step for job in load(f"templates/workflows/{workflow}")["jobs"].values() for step in job["steps"]]
+    checkouts = [step["with"] for step in steps if step["uses"].startswith("actions/checkout")]
+
+    assert checkouts
+    for checkout in checkouts:
+        assert checkout == {"persist-credentials": False, "ref": "${{ github.event.repository.default_branch }}"}
+
+
 def test_in_the_two_job_form_no_job_can_both_push_and_see_the_key_or_the_code():
     jobs = load("templates/workflows/miracle-two-jobs.yml")["jobs"].values()
     [pusher] = [str(job) for job in jobs if job["permissions"]["contents"] == "write"]

@@ -9,6 +9,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 from http.server import ThreadingHTTPServer
 
+from bot.github.clone import EMAIL, NAME
 from tests.support import github_pulls  # noqa: F401 - It adds its routes.
 from tests.support.github_http import WRITE_TOKEN, Handler, Storage
 from tests.support.github_shapes import BOT, REPOSITORY, Comment, Issue, LineComment, Pull, Review, Run
@@ -124,6 +125,15 @@ class GitHub:
         git(self._desk, "push", self.bare, f"HEAD:{ref}")
         self.follow_pushes()
         return new
+
+    def add_own_pull(self, files, branch="miracle/issue-1"):
+        """As a run of Miracle's leaves it, at a fraction of the cost."""
+        pushed = self.push(branch, files)
+        identity = ["-c", f"user.name={NAME}", "-c", f"user.email={EMAIL}"]
+        message = "Make add() add\n\n`add` used the wrong operator.\n\nMiracle-Issue: #1\nMiracle-Request: 0"
+        made = self.git(*identity, "commit-tree", f"{pushed}^{{tree}}", "-p", f"{pushed}^", "-m", message)
+        self.git("update-ref", f"refs/heads/{branch}", made)
+        return self.add_pull({}, branch, self.login, body="<!-- miracle:report -->\n\nAn earlier report.")
 
     def commit_listing(self, branch, listing):
         """Commit a tree as `git ls-tree` lists it, which can hold what no folder can."""

@@ -68,8 +68,8 @@ class Act:
         # Given a `ref`, act would download the real checkout action. Its own copies the default branch from here.
         self.workflow = re.sub(r"(?m)^ +ref: .*\n", "", (ROOT / "templates/workflows" / workflow).read_text())
 
-    def __call__(self, event, *, tamper="true"):
-        """act's exit code and log. `tamper` is a command to run in the artifact's folder, between the jobs."""
+    def __call__(self, event):
+        """act's exit code and log."""
         self._runs += 1
         folder = self._folder / f"act-{self._runs}"
         checkout = check_out(self._github, folder / "checkout")
@@ -89,15 +89,23 @@ class Act:
         command += ["-P", "ubuntu-latest=-self-hosted", "--no-cache-server", "--action-offline-mode"]
         command += ["--action-cache-path", folder / "cache", "-s", f"GITHUB_TOKEN={WRITE_TOKEN}"]
         command += ["-s", f"OPENAI_API_KEY={API_KEY}", *(f"--env={name}={value}" for name, value in variables.items())]
-        command += [f"--local-repository={name}={path}" for name, path in self._actions(folder, tamper).items()]
+        command += [f"--local-repository={name}={path}" for name, path in self._actions(folder).items()]
         environ = os.environ | {"ACT_DISABLE_VERSION_CHECK": "1", "XDG_CONFIG_HOME": str(folder / "config")}
         done = subprocess.run(command, cwd=checkout, env=environ, capture_output=True, text=True, timeout=600)
         print(done.stdout, done.stderr)  # For the report of a failing test.
         return done.returncode, done.stdout + done.stderr
 
-    def _actions(self, folder, tamper):
+    def jobs_started_by(self, event):
+        """From here on each job only says its name."""
+        steps = r"(?m)^    steps:\n(?:      .*\n|\n)*"
+        self.workflow = re.sub(steps, '    steps:\n      - run: echo "started=$GITHUB_JOB"\n', self.workflow)
+        code, log = self(event)
+        assert code == 0
+        return re.findall(r"\| started=(\w+)", log)
+
+    def _actions(self, folder):
         scripts = {
-            "upload": f'mkdir -p "$STORED" && cp -R "$FOLDER/." "$STORED" && cd "$STORED" && {tamper}',
+            "upload": 'mkdir -p "$STORED" && cp -R "$FOLDER/." "$STORED"',
             "download": 'rm -rf "$FOLDER" && cp -R "$STORED" "$FOLDER"',
         }
         actions = {"OWNER/miracle@v1": self.action}
@@ -111,6 +119,7 @@ class Act:
 
 def _with_scoped_tokens(workflow):
     """act ignores `permissions:`, so the modes that GitHub would give a weaker token are handed one."""
-    for mode, token in {"work": COMMENT_TOKEN, "verify": READ_TOKEN}.items():
+    may_comment = "pull-requests: write" in workflow
+    for mode, token in {"work": COMMENT_TOKEN, "verify": COMMENT_TOKEN if may_comment else READ_TOKEN}.items():
         workflow = re.sub(rf"(?m)^( +)mode: {mode}$", rf"\g<0>\n\1github-token: {token}", workflow)
     return workflow

@@ -206,8 +206,13 @@ def job(number, name, item):
         **_urls("run html check_run"),
         **dict.fromkeys(("created_at", "started_at", "completed_at"), _LONG_AGO),
         **dict.fromkeys(("runner_id", "runner_name", "runner_group_id", "runner_group_name", "workflow_name")),
-        "run_id": item.id, "head_sha": item.commit, "head_branch": item.branch, "labels": [],
-        "name": name, "status": "completed", "conclusion": "failure",
+        "run_id": item.id,
+        "head_sha": item.commit,
+        "head_branch": item.branch,
+        "labels": [],
+        "name": name,
+        "status": "completed",
+        "conclusion": "failure",
     }
 
 
