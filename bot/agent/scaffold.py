@@ -51,7 +51,7 @@ LANGUAGES = (
         endings=(".go",),
         manifests=("go.mod",),
         programs=("go",),
-        ignored=("*.test", "*.out"),
+        ignored=("/*.test", "/coverage.out"),
         init="go mod init example/{name}",
     ),
     Language(
@@ -60,7 +60,7 @@ LANGUAGES = (
         endings=(".rs",),
         manifests=("Cargo.toml",),
         programs=("cargo",),
-        ignored=("target/",),
+        ignored=("/target/",),
         init="cargo init --vcs none --name {name} || cargo init --vcs none --name app",  # It refuses keywords.
     ),
 )

@@ -335,6 +335,7 @@ LOOSENED = [
     ("rs", "for n in rows { assert!(f(n)); «break;» }"),
     ("rs", "let good = [1«, 2»];\nassert!(good.contains(&f()));"),
     ("rs", "«let Some(_) = g() else { return };»\nassert!(f());"),
+    ("rs", "^proptest! { #[test] fn b(n in any()) { «prop_assume!(n > 9);» assert!(f(n)); } }"),
     ("java", "^@Test\n«try { »assertTrue(f());« } finally { return; }»"),
     ("java", "^@RepeatedTest(«50→1»)\nassertTrue(f());"),
 ]

@@ -115,6 +115,8 @@ class _Outliner:
         container = next((index for index, word in enumerate(words[:-2]) if word in _CONTAINERS), None)
         if container is not None and words[-1] == "{" and self._language != "js":
             yield from self.units(tokens[-1].inside, (*scope, words[container + 1]), reader.guards)
+        elif words == ["proptest", "!", "{"]:
+            yield from self.units(tokens[-1].inside, (*scope, words[0]), reader.guards)
         elif self._language == "js" and _HOOKS.fullmatch(words[0]):
             name = f"{words[0]}()"
             reader.block(_callback(split_at(tokens[-1].inside)))

@@ -35,21 +35,20 @@ _TRIES = re.compile(
 
 
 def with_leeway(outline: Outline, text: str) -> Outline:
-    in_file = _accepting_tables(text)
     loose = [step for unit in outline.values() if unit.names[-1] == LOOSE_CODE for step in unit.steps]
     shrinking = [step for step in loose if _SHRINKS.search(step.source)]
     return {
         key: replace(
             unit,
             steps=tuple(_guarded_steps(unit, shrinking)),
-            accepting=_accepting_tables(unit.source) if unit.is_test else in_file,
+            scope=unit.source if unit.is_test else text,
             tries=_tries(unit),
         )
         for key, unit in outline.items()
     }
 
 
-def _accepting_tables(text: str) -> frozenset[str]:
+def accepting_tables(text: str) -> frozenset[str]:
     """The names that stand for what is let through, such as accepted values or cases to pass over."""
     names = _names(_ACCEPTING, text)
     lines = text.split("\n")

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -42,7 +42,7 @@ class Unit:
     is_test: bool
     steps: tuple[Step, ...]
     source: str
-    accepting: frozenset[str] = frozenset()  # The tables that let more pass as they grow.
+    scope: str = field(default="", compare=False)  # The text in which its tables are used.
     tries: int | None = None  # How many examples or repetitions it asks for.
 
     @cached_property

@@ -141,7 +141,7 @@ class StepReader:
         is_empty = isinstance(node.iter, _TABLES) and not any(
             isinstance(part, ast.expr) for part in ast.iter_child_nodes(node.iter)
         )
-        depth = sum(guard.text.startswith("loop") for guard in self.guards if guard.kind == "condition")
+        depth = sum(bool(re.fullmatch(r"loop \d+", guard.text)) for guard in self.guards)
         self.block(node.body, Guard("condition", "never" if is_empty else f"loop {depth}"), is_loop=True)
         self.block(node.orelse, Guard("condition", "the loop ran out"))
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from bot.proof.syntax.leeway import accepting_tables
 from bot.proof.syntax.outline import LOOSE_CODE, Guard, Step, Unit
 from bot.proof.wording import quote
 
@@ -47,9 +48,10 @@ def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
 
 
 def _accepts_more(old: Unit, new: Unit) -> Loss | None:
-    for step in new.steps:
-        table = step.table or new.names[-1]
-        if step.kind == "row" and table in old.accepting and step.text not in old.rows:
+    added = [step for step in new.steps if step.kind == "row" and step.text not in old.rows]
+    accepting = accepting_tables(old.scope) if added else ()
+    for step in added:
+        if (table := step.table or new.names[-1]) in accepting:
             return Loss(
                 "test_weakened", f"`{table}` holds what a test lets pass, and now has {quote(step.source)} too."
             )
