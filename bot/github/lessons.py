@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from bot.errors import MiracleError
 from bot.evidence import Verdict
 from bot.github.commands import parse_command
 from bot.github.lesson_store import RefStore
@@ -43,8 +45,9 @@ def learn_from_review(session: "Session", pull: int, remarks: Iterable[Remark]) 
 def keep_lessons(session: "Session", result: Result) -> None:
     """Once the result is published. The work job leaves this to the publish job, which reads its sealed result."""
     stores = session.options.mode in ("all", "publish") and result.error != "cancelled"
-    if stores and result.learned and session.memory:
-        session.memory.keep(list(_as_published(result)))
+    with suppress(MiracleError, KeyboardInterrupt):  # Neither broken settings nor a late cancel changes the ending.
+        if stores and result.learned and session.memory:
+            session.memory.keep(list(_as_published(result)))
     memory = vars(session).get("memory")  # Not opened for this alone: the settings may be what failed.
     if memory:
         memory.this_pull = None  # The job may go on to another task.
@@ -109,13 +112,19 @@ def _news(session: "Session", stored: Sequence[Lesson]) -> list[Lesson]:
             elif lessons and (pull.is_merged or changed_at > max(lesson.pull_read for lesson in lessons)):
                 unread.append((pull, changed_at))
         for pull, changed_at in sorted(unread, key=lambda each: each[0].is_open)[:MOST_PULLS_READ]:
-            lessons = {lesson.id: lesson for lesson in waiting[pull.number]}
-            for lesson in _review_lessons(session, pull.number, _remarks_on(session, pull.number)):
-                if lesson.id not in lessons or lessons[lesson.id].text != lesson.text:
-                    lessons[lesson.id] = lesson
             update = {"state": "open" if pull.is_open else "kept", "pull_read": changed_at}
-            news += [lesson.model_copy(update=update) for lesson in lessons.values()]
+            news += [
+                each.model_copy(update=update) for each in _with_reviews(session, pull.number, waiting[pull.number])
+            ]
     return news
+
+
+def _with_reviews(session: "Session", pull: int, known: Sequence[Lesson]) -> Iterable[Lesson]:
+    lessons = {lesson.id: lesson for lesson in known}
+    for lesson in _review_lessons(session, pull, _remarks_on(session, pull)):
+        if lesson.id not in lessons or lessons[lesson.id].text != lesson.text:
+            lessons[lesson.id] = lesson
+    return lessons.values()
 
 
 def _latest_pulls(session: "Session") -> Iterator[tuple[Pull, str]]:

@@ -30,7 +30,7 @@ _WRITE = """
     ON CONFLICT (repository, id) DO UPDATE SET
         lesson = excluded.lesson,
         embedding = CASE WHEN excluded.embedded_by <> '' THEN coalesce(excluded.embedding, old.embedding) END
-    WHERE old.lesson ->> 'state' <> 'forgotten'
+    WHERE old.lesson ->> 'state' <> 'forgotten' AND old.lesson ->> 'format' = '1'
 """
 # Which files an issue led to, and which tests are flaky, means nothing in another repository.
 _SHAREABLE = "(%(shares)s AND lesson ->> 'kind' IN ('failure', 'review') AND lesson ->> 'state' IN ('kept', 'open'))"

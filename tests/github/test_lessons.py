@@ -67,8 +67,11 @@ def test_a_review_with_no_command_teaches_and_a_merged_pull_request_is_not_asked
     github.add_line_comment(pull.number, STRANGERS_WISH, author="stranger")
     github.squash(pull)
 
+    github.calls.clear()
+
     told = next_planner()
     assert WISH in told and "Upload" not in told and "thanks" not in told
+    assert len([call for call in github.calls if "/pulls" in call]) == 3
 
     github.calls.clear()
     assert WISH in next_planner()
