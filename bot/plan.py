@@ -31,6 +31,7 @@ class Step(BaseModel, frozen=True, coerce_numbers_to_str=True):
     commands: tuple[str, ...] = ()
     seconds: float | None = None
     snapshot: str | None = None
+    before_coder: bool = False  # It was finished before the coder began, so no rollback reaches it.
 
     @property
     def is_scripted(self) -> bool:
@@ -47,6 +48,7 @@ class Plan(BaseModel, frozen=True):
     steps: tuple[Step, ...]
     supplied: bool = False  # It came from a file, and the model may not replace it.
     title: str = ""
+    left_out: tuple[str, ...] = ()  # Files of scripted steps that the patch does not hold.
 
     @model_validator(mode="after")
     def _steps_can_be_ordered(self) -> Self:
@@ -72,6 +74,9 @@ class Plan(BaseModel, frozen=True):
 
     def having(self, *statuses: str) -> list[Step]:
         return [step for step in self.steps if step.status in statuses]
+
+    def mentions(self, path: str) -> bool:
+        return any(path in step.files or path in (step.command or "") for step in self.steps)
 
     def ready_steps(self) -> list[Step]:
         done = {step.id for step in self.having("done")}

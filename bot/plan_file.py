@@ -20,6 +20,8 @@ from bot.yaml_file import YamlFile, usual_key, wrong_value
 PLANS_FOLDER = ".github/miracle/plans"
 MAX_BYTES = 1_000_000
 MAX_STEPS = 500
+# Passed over, these would hand a command to the model, or let a step run after the one it needs has failed.
+_OTHER_NAMES = {"run": "command", "cmd": "command", "commands": "command", "depends_on": "needs"}
 
 
 class _Typed(BaseModel, frozen=True, coerce_numbers_to_str=True):
@@ -30,8 +32,10 @@ class _Typed(BaseModel, frozen=True, coerce_numbers_to_str=True):
         if not isinstance(fields, dict):
             raise ValueError(f"must hold the keys {', '.join(cls.model_fields)}")
         fields = {usual_key(key): value for key, value in fields.items() if value is not None}
-        for key in fields.keys() - cls.model_fields.keys() - Step.model_fields.keys():
-            for meant in get_close_matches(key, cls.model_fields.keys() - fields.keys(), 1, cutoff=0.8):
+        recorded = Step.model_fields.keys() if "status" in fields else ()
+        for key in sorted(fields.keys() - cls.model_fields.keys() - set(recorded)):
+            absent = cls.model_fields.keys() - fields.keys()
+            for meant in get_close_matches(_OTHER_NAMES.get(key, key), absent, 1, cutoff=0.8) if fields[key] else ():
                 raise ValueError(f"there is no key `{one_line(key, 40)}`. Did you mean `{meant}`?")
         return fields
 
@@ -86,6 +90,8 @@ def read_plan(content: bytes, source: str, variables: Mapping[str, str] | None =
         return Plan.model_validate(typed.model_dump() | {"supplied": True}).without_deploying()
     except ValidationError as error:
         raise SetupError("\n".join(_explain(file, source, problem) for problem in error.errors()[:5])) from None
+    except RecursionError:
+        raise SetupError(f"{source} is nested too deeply to be a plan. Is it the right file?") from None
 
 
 def template_plan(read: Callable[[str], bytes | None], name: str, variables: Mapping[str, str]) -> Plan:

@@ -61,6 +61,8 @@ def test_what_a_file_says_was_done_is_not_believed():
         ({"steps": []}, "`steps` is"),
         ({"steps": ["ls"]}, "in step 1, must hold the keys id, type"),
         ({"steps": [STEP | {"comand": "ls"}]}, "in step 1, there is no key `comand`. Did you mean `command`?"),
+        ({"steps": [STEP | {"commands": ["ls"]}]}, "Did you mean `command`?"),
+        ({"steps": [STEP | {"depends-on": ["b"]}]}, "Did you mean `needs`?"),
         ({"steps": [STEP | {"type": "magic"}]}, "must be 'preparation'"),
         ({"steps": [STEP | {"content": "x"}]}, "exactly one path"),
         ({"steps": [STEP | {"content": "x", "files": ["../x"]}]}, "inside the repository"),
@@ -77,6 +79,11 @@ def test_a_wrong_plan_is_refused_with_its_cause(fields, message):
         read(fields)
 
     assert message in str(refusal.value)
+
+
+def test_deep_nesting_is_refused():
+    with pytest.raises(SetupError, match="nested too deeply"):
+        read_plan(b'{"variables": {}, "steps": ' + b"[" * 700 + b"]" * 700 + b"}", "plan.json")
 
 
 def test_an_error_in_yaml_names_its_line():

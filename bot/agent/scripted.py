@@ -1,7 +1,9 @@
 """Carrying out the steps of a supplied plan that need no model."""
 
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -11,7 +13,7 @@ from bot.agent.work import Bench, Work
 from bot.excerpt import excerpt, one_line
 from bot.guard import assess_command
 from bot.plan import Step
-from bot.workspace import PathError, Tree
+from bot.workspace import Desk, PathError, Tree
 
 MOST_AT_ONCE = 4
 PROBLEM_CHARACTERS = 2000
@@ -44,12 +46,24 @@ def run_ready_steps(bench: Bench, work: Work) -> list[Step]:
     return [step for step in work.plan.steps if step.id in ran] if work.plan else []
 
 
+def files_beyond(bench: Bench, tree: Tree, paths: Iterable[str]) -> tuple[str, ...]:
+    """Those that are files on the desk, and that the tree lacks."""
+    known, found = set(bench.workspace.paths(tree)), []
+    for path in dict.fromkeys(paths):
+        with suppress(PathError):
+            if not known & {path, bench.desk.relative(path)} and bench.desk.read(path) is not None:
+                found.append(path)
+    return tuple(found)
+
+
 def _group(bench: Bench, ready: list[Step], alone: set[str]) -> list[Step]:
     """The first step, and those after it that can run beside it. The listed order holds among all others."""
 
     def may_share(step: Step) -> bool:
         if step.id in alone or not (step.command and step.files) or step.type in ("testing", "preparation", "cleanup"):
             return False  # These types read, or change, more than they name.
+        if step.content is not None:
+            return False  # A running command could swap its folder for a link while the controller writes.
         return not assess_command(step.command, bench.settings.guardrails).approvals
 
     group = ready[:1]
@@ -78,18 +92,31 @@ def _run_group(bench: Bench, work: Work, group: list[Step]) -> bool:
         except BaseException:
             bench.sandbox.stop()  # Or the pool would wait for the commands.
             pool.shutdown()
-            bench.desk.restore(before)
+            _roll_back(bench.desk, before)
             raise
+    _claim_named_files(bench, group)
     changed = bench.workspace.compare(before, after := bench.desk.snapshot()).paths
     own = {step.id: [path for path in changed if len(group) == 1 or _names(step, path)] for step in group}
     if sum(map(len, own.values())) < len(changed):
-        bench.desk.restore(before)
+        _roll_back(bench.desk, before)
         return False
     if undone := [path for ended in endings if ended.problem for path in own[ended.step.id]]:
-        bench.desk.restore(after := bench.workspace.graft(after, before, undone))
+        _roll_back(bench.desk, after := bench.workspace.graft(after, before, undone))
     for ended in endings:
         _record(bench, work, ended, own[ended.step.id], after)
     return True
+
+
+def _claim_named_files(bench: Bench, group: list[Step]) -> None:
+    """Snapshots pass over a file named like a report or a credential, unless it was written through the desk."""
+    for path in files_beyond(bench, bench.desk.snapshot(), (path for step in group for path in step.files)):
+        with suppress(PathError):
+            bench.desk.write(path, bench.desk.read(path) or b"")
+
+
+def _roll_back(desk: Desk, tree: Tree) -> None:
+    desk.restore(tree)
+    desk.restore(tree)  # The first may have undone a change to .gitignore that hid the step's new files.
 
 
 def _run(bench: Bench, step: Step) -> _Ended:
@@ -124,8 +151,10 @@ def _record(bench: Bench, work: Work, ended: _Ended, changed: list[str], tree: T
     work.commands_in_steps, work.seconds_in_steps = len(work.commands), bench.meter.seconds
     if not ended.problem:
         work.written.update(changed)
+        if step.type != "testing":  # What such a step does not name may well be scratch.
+            work.planned.update(changed)
         work.last_step = bench.workspace.graft(work.last_step, tree, changed)
-        named = step.files if step.content is not None else ()
+        named = step.files if step.content is not None else files_beyond(bench, tree, step.files)
         record |= {"status": "done", "snapshot": tree, "files": tuple(dict.fromkeys((*named, *changed)))}
         work.plan = work.plan.with_steps([step.model_copy(update=record)])
         return

@@ -46,17 +46,19 @@ def finish_ready(bench: Bench, work: Work, tree: Tree) -> None:
 def reopen_after(work: Work, step_id: str, start: Tree) -> Tree:
     """Undo the record of what a rollback takes away, and return the tree to go back to."""
     steps = _steps(work)
+    if any(step.is_scripted for step in steps):
+        step_id = ""  # Such steps finish in no fixed order, so a snapshot does not tell which of them it holds.
     target = next((Tree(step.snapshot) for step in steps if step.id == step_id and step.snapshot), work.tests)
     kept = max((index for index, step in enumerate(steps) if step.snapshot == target), default=-1)
-    undone = [step for step in steps[kept + 1 :] if step.status == "done" and step.id in _after_the_coder(work)]
+    undone = [step for step in steps[kept + 1 :] if step.status == "done" and not step.before_coder]
     _update(work, [step.model_copy(update={"status": "pending", "snapshot": None}) for step in undone])
     work.last_step = target if kept >= 0 else work.given or start
     return target
 
 
-def _after_the_coder(work: Work) -> set[str]:
-    """The other steps ran before the coder began, and no rollback reaches them."""
-    return work.plan.with_dependents({step.id for step in _steps(work) if not step.is_scripted}) if work.plan else set()
+def hand_to_coder(work: Work, tree: Tree) -> None:
+    work.given = work.tests = tree
+    _update(work, [step.model_copy(update={"before_coder": True}) for step in _steps(work) if step.status == "done"])
 
 
 def _steps(work: Work) -> list[Step]:

@@ -1,12 +1,14 @@
 """The way of a task: a table of transitions, and the states that hand the work to the model."""
 
+import logging
 from collections.abc import Callable
 
 from bot.agent import steps, worker
 from bot.agent.reflection import reflect
-from bot.agent.scripted import run_ready_steps
+from bot.agent.scripted import files_beyond, run_ready_steps
 from bot.agent.tools import current_tree
 from bot.agent.work import State, Stop
+from bot.excerpt import one_line
 from bot.rendering import render
 from bot.result import Outcome
 from bot.run.proving import prove
@@ -32,6 +34,7 @@ TRANSITIONS = {
     (State.REFLECT, "advised"): State.IMPLEMENT,
     **{(state, "next candidate"): State.PREPARE for state in State},
 }
+log = logging.getLogger(__name__)
 
 
 def drive(run: Run) -> None:
@@ -68,7 +71,7 @@ def _steps(run: Run) -> str:
     if run.has_coder:
         worker.tell(bench, work, render("prompts/steps_left.md", ran=ran, ready=ready, plan=work.plan))
         return "needs the coder"
-    work.given = work.tests = current_tree(bench, work)
+    steps.hand_to_coder(work, current_tree(bench, work))
     worker.begin(bench, work, "", run.task.tests_exist)
     return "needs a test" if run.owes_a_test else "needs the coder"
 
@@ -91,6 +94,17 @@ def _stop_if_only_planning(run: Run) -> None:
         raise Stop(Outcome.PLANNED, "The plan is ready, and nothing was changed.")
 
 
+def _validate(run: Run) -> str:
+    bench, work = run.bench, run.work
+    if work.plan and work.plan.supplied:
+        made = (path for step in work.plan.having("done") if step.is_scripted and step.snapshot for path in step.files)
+        left_out = files_beyond(bench, current_tree(bench, work), made)
+        work.plan = work.plan.model_copy(update={"left_out": left_out})
+        if left_out:
+            log.warning("Ignored, untracked or scratch, and so not in the patch: %s", one_line(", ".join(left_out)))
+    return validate(run)
+
+
 def _reflect(run: Run) -> str:
     run.budget.check_attempts()
     attempt = run.checkpoint.latest
@@ -107,7 +121,7 @@ _ACTIONS: dict[State, Callable[[Run], str]] = {
     State.PLAN: _converse,
     State.REPRODUCE: _converse,
     State.IMPLEMENT: _converse,
-    State.VALIDATE: validate,
+    State.VALIDATE: _validate,
     State.PROVE: prove,
     State.REFLECT: _reflect,
 }

@@ -8,7 +8,7 @@ import pytest
 from tests.support.command import EXECUTABLE
 from tests.support.github_project import BUGGY, FIXED, NEW_TEST, SHELL_CALC, fix, write
 from tests.support.model import call, plan, reflection, submit
-from tests.support.projects import ISSUE, commit, make_repository
+from tests.support.projects import ISSUE, commit, make_repository, write_files
 
 TEST = {"id": "test", "type": "testing", "description": "Test", "files": ["tests/test_add.sh"], "content": NEW_TEST}
 EDIT = call("edit", path="calc.sh", old="$1 - $2", new="$1 + $2")
@@ -53,7 +53,9 @@ def test_commands_and_contents_are_proven_with_no_model_and_no_key(carry_out, ca
 
 
 def test_a_failed_step_is_rolled_back_and_those_that_need_it_are_skipped(carry_out):
-    broken = step("broken", "echo half >> calc.sh; touch new.sh; rm check; echo no luck; exit 3")
+    broken = step(
+        "broken", "echo half >> calc.sh; echo new.sh > .gitignore; touch new.sh; rm check; echo no luck; exit 3"
+    )
 
     ran = carry_out(
         TEST, broken, step("next", "touch a", needs=["broken"]), step("last", needs=["next"]), FIX
@@ -73,7 +75,7 @@ def test_a_failed_step_is_rolled_back_and_those_that_need_it_are_skipped(carry_o
         (step("a", "false"), "step a failed"),
         (step("a", "rm -rf /"), "step a failed"),
         (step("a", "echo 'double() { echo 0; }' >> calc.sh"), "test_double"),
-        (step("a", files=[".github/workflows/ci.yml"], content="on: push\n"), "refused"),
+        (step("a", files=[".github/workflows/ci.yml"], content="on: push\n"), "is protected"),
         (step("a", files=[".git/config"], content=""), "step a failed"),
     ],
 )
@@ -82,6 +84,21 @@ def test_a_plan_that_comes_to_nothing_good_gives_up_without_asking_a_model(carry
 
     assert (ran["outcome"], ran.exit_code, model.requests) == ("gave_up", 1, [])
     assert why in ran["reason"] + str(ran["proof"]["broken"])
+
+
+def test_what_a_step_makes_is_in_the_patch_or_is_pointed_out(carry_out, calc):
+    commit(calc, {".gitignore": "dist/\n"})
+    write_files(calc, {"mine.txt": "Untracked.\n"})
+
+    ran = carry_out(
+        step("unnamed", "echo a > order.log; mkdir tmp; echo b > tmp/b.txt"),
+        step("named", "echo c > results.xml; echo d >> mine.txt", files=["results.xml", "mine.txt"]),
+        step("ignored", files=["dist/e.txt"], content="e"),
+    )
+
+    assert ran["files_modified"] == ["order.log", "results.xml"]
+    assert ran["plan"]["left_out"] == ["tmp/b.txt", "mine.txt", "dist/e.txt"]
+    assert "not in the patch: tmp/b.txt, mine.txt, dist/e.txt" in ran.printed
 
 
 def test_independent_steps_run_at_once_and_fail_alone(carry_out):
@@ -128,6 +145,30 @@ def test_resume_takes_a_mended_plan_and_repeats_no_finished_step(carry_out):
     assert second.ending == ("patched", "proven", 0)
     assert first.read("patch.diff") in second.read("patch.diff")
     assert first.read("patch.diff") not in changed.read("patch.diff")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "flags", "meanwhile", "runs_again"),
+    [
+        ("calc.sh", [], {}, False),
+        ("calc.sh", [], {"calc.sh": "# Edited.\n" + BUGGY}, True),
+        ("calc.sh", ["--apply"], {}, False),
+        ("new.txt", ["--apply"], {}, False),
+    ],
+)
+def test_finished_steps_stand_when_the_code_is_mended_or_the_patch_taken(
+    carry_out, calc, file, flags, meanwhile, runs_again
+):
+    commit(calc, {"script.sh": "false\n"})
+    steps = (step("once", f"echo '# once' >> {file}"), step("script", "sh script.sh"))
+    carry_out(*steps, flags=flags)
+    write_files(calc, {"script.sh": "echo ok > ok.txt\n", **meanwhile})
+
+    ran = carry_out(*steps, flags=["--resume", "--apply"])
+
+    assert (ran.exit_code, "Step once" in ran.printed, ran["plan"]["left_out"]) == (0, runs_again, [])
+    assert ((calc / file).read_text().count("# once"), (calc / "ok.txt").read_text()) == (1, "ok\n")
 
 
 @pytest.mark.slow
@@ -196,7 +237,7 @@ def test_a_coder_who_submits_early_is_given_the_steps_that_then_became_ready(car
 
 
 def test_a_rollback_keeps_the_steps_that_ran_before_the_coder(carry_out, model, calc):
-    model.script([write("calc.sh", ""), submit()], reflection(rollback=True), [EDIT, submit()])
+    model.script([write("calc.sh", ""), submit()], reflection(rollback=True, to_step="test"), [EDIT, submit()])
 
     ran = carry_out(TEST, step("note", "echo once >> notes.txt"), step("fix"), flags=["--apply"])
 
