@@ -60,10 +60,10 @@ class Session:
         tree, scratch = tree_and_scratch(self.bench, self.work)
         return self.workspace.compare(self.bench.start, tree), scratch
 
-    def with_checkout(self, edits: Patch) -> Patch:
-        """All that is not committed, as a patch on HEAD."""
-        standing = _standing_tree(self.workspace, self.bench.base, self._job, credentials=True)
-        return self.workspace.compare(self.bench.base, self.workspace.graft(standing, edits.tree, edits.paths))
+    def held_back(self) -> list[str]:
+        """The checkout's changed files that may hold a token, which a test of the agent's could print."""
+        changes = self.workspace.changes(self.bench.base, self.workspace.working_tree())
+        return [change.path for change in changes if _is_credential(change.path)]
 
     def follow_checkout(self) -> str:
         """Take in what has changed there since the last call. Returns what the agent must be told of that."""
@@ -90,16 +90,19 @@ class Session:
         self._stack.close()
 
 
-def _standing_tree(workspace: Workspace, base: Tree, job: Job, *, credentials: bool = False) -> Tree:
+def _standing_tree(workspace: Workspace, base: Tree, job: Job) -> Tree:
     """As in a run, a token that was added to a tracked file such as `.npmrc` stays out, and so do the results."""
     tree = workspace.working_tree()
     left_out = [
         change.path
         for change in workspace.changes(base, tree)
-        if (not credentials and names.is_credential(PurePosixPath(change.path).name, folder=False))
-        or (change.status == "added" and (job.checkout / change.path).parent == job.out)
+        if _is_credential(change.path) or (change.status == "added" and (job.checkout / change.path).parent == job.out)
     ]
     return workspace.graft(tree, base, left_out) if left_out else tree
+
+
+def _is_credential(path: str) -> bool:
+    return names.is_credential(PurePosixPath(path).name, folder=False)
 
 
 def _merged(workspace: Workspace, edits: Patch, standing: Tree) -> tuple[Tree, list[str]]:

@@ -96,7 +96,8 @@ class Tools:
         session, edits = self._provable_edits()
         workspace = session.workspace
         start = workspace.tracked_tree()  # Where a run begins.
-        drafted = workspace.graft(start, edits.tree, edits.paths)
+        untracked = (change.path for change in workspace.changes(start, edits.base) if change.status == "added")
+        drafted = workspace.graft(start, edits.tree, [*edits.paths, *filter(plan.mentions, untracked)])
         result = self._solve(Task(plan_as_task(plan), plan=plan, draft=workspace.compare(start, drafted).diff))
         if result.outcome is Outcome.PATCHED:
             outcome = workspace.apply(start, result.patch)
@@ -145,7 +146,11 @@ class Tools:
         self._guard(session.workspace, edits)
         if call.changes == "workspace":
             return edits.diff
-        return session.with_checkout(edits).diff if edits.changes else None
+        if not edits.changes:
+            return None
+        if held_back := ", ".join(session.held_back()):
+            self._notes.append(f"Warning: the proof lacks the checkout's changes to {held_back}, which may be secret.")
+        return session.workspace.compare(session.bench.base, edits.tree).diff
 
     def _provable_edits(self) -> tuple[Session, Patch]:
         """Every run of a proof has the checkout's untracked files, and no patch on HEAD can take one away."""

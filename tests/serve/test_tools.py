@@ -124,6 +124,13 @@ def test_credentials_in_the_checkout_stay_out_of_the_workspace(ask, calc):
     assert "fund=false" in shown
     assert "hidden" not in shown
 
+    ask("write", path="tests/test_show.sh", content="cat .npmrc; false\n")
+    answer = ask("verify")
+
+    assert "fund=false" in answer.text
+    assert "hidden" not in answer.text
+    assert ".npmrc" in answer.notes[0]
+
 
 def test_a_bad_call_is_refused_with_its_cause(ask):
     for name, arguments, cause in [
@@ -210,6 +217,18 @@ def test_a_plan_needs_no_key_and_builds_on_the_edits_so_far(ask, calc):
     assert (answer.data["verdict"], answer.data["steps"]) == ("proven", {"fix": "done"})
     assert re.findall("^diff --git a/(.*) ", ask("diff").text, re.MULTILINE) == sorted(FIX_FILES)
     assert git(calc, "status", "--porcelain") == ""
+
+
+@pytest.mark.slow
+def test_a_plan_has_what_setup_made_of_the_edits_and_can_change_a_file_that_the_editor_made(start, calc):
+    commit(calc, {"requirements.txt": "# Old.\n"})
+    ask = start("setup: cp requirements.txt ~/installed")
+    ask("write", path="requirements.txt", content="# New.\n")
+    write_files(calc, {"mine.txt": "Mine.\n"})
+    step = {"id": "a", "type": "file_operation", "description": "Add", "command": "cat ~/installed >> mine.txt"}
+
+    assert not ask("run_plan", plan={"steps": [step]}).failed
+    assert " Mine.\n+# New.\n" in ask("diff").text
 
 
 def test_a_plan_that_fails_leaves_the_workspace_as_it_was(ask):
