@@ -6,8 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future
-from importlib import import_module
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -17,6 +16,7 @@ from bot.llm import chat, responses
 from bot.llm.failures import Failure, failure_from
 from bot.llm.prices import cost_of
 from bot.llm.protocol import Item, Json, Reply, Tool
+from bot.llm.sdk import load_sdk
 from bot.secrets import Secrets
 from bot.settings import ModelSettings
 
@@ -46,9 +46,7 @@ class Endpoint:
         self._key = _checked_key(api_key.strip(), self._host)
         self._api = default_api(self._host) if settings.api == "auto" else settings.api
         self._rejected: set[tuple[str, str]] = set()
-        self._client: OpenAI | None = None
-        # The SDK takes a second to import, which can pass while the workspace is prepared.
-        threading.Thread(target=lambda: [import_module(name) for name in ("openai", "genai_prices")]).start()
+        self._client = ThreadPoolExecutor(1).submit(self._make_client)  # While the workspace is prepared.
 
     def reply(self, name: str, conversation: Sequence[Item], tools: Sequence[Tool], seconds: float) -> Reply:
         deadline = time.monotonic() + seconds
@@ -71,6 +69,12 @@ class Endpoint:
             problem = one_line(f"{answer.status or ''} {answer.message}")
             log.warning("The model endpoint failed (%s). Trying again in %g s.", problem, wait)
             time.sleep(wait)
+
+    def _make_client(self) -> "OpenAI":
+        load_sdk()
+        from openai import OpenAI
+
+        return OpenAI(api_key=self._key, base_url=self._url, max_retries=0)
 
     def _options(self, model: str) -> Json:
         """The parameters that a request can do without."""
@@ -108,14 +112,14 @@ class Endpoint:
             return Failure(0, f"no answer within {timeout:.0f} s")
 
     def _post(self, body: Json, timeout: float) -> Reply | Failure:
+        client = self._client.result()
         import openai
 
-        self._client = self._client or openai.OpenAI(api_key=self._key, base_url=self._url, max_retries=0)
         api = _APIS[self._api]
         clean = _encodable(self._secrets.redact_json(body))
         try:
             # As plain JSON, so that a provider's own fields go back to it unchanged.
-            text = self._client.post(api.PATH, body=clean, cast_to=str, options={"timeout": timeout})
+            text = client.post(api.PATH, body=clean, cast_to=str, options={"timeout": timeout})
         except openai.APIStatusError as error:
             return failure_from(error.status_code, self._secrets.redact_json(error.body), error.response.headers)
         except openai.APIError as error:
