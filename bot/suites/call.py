@@ -8,10 +8,10 @@ import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from bot.rendering import template_path
 from bot.sandbox.protocol import Finished, Sandbox
 from bot.site import Site
 from bot.suites.cases import CannotStart, NoEvidence
@@ -76,12 +76,16 @@ class Call:
             )
         return finished
 
+    @property
+    def output(self) -> str:
+        return self.plain("".join(self.outputs))
+
     def note_failures(self, cases: Sequence[Case]) -> None:
         """For a tool that we told to go on after a failure, and that then calls itself a success."""
         self.exit_code = self.exit_code or int(any(case.status == Status.FAILED for case in cases))
 
     def no_report(self) -> NoEvidence:
-        last_words = "".join(self.plain("".join(self.outputs)).strip().splitlines()[-1:])[:300]
+        last_words = "".join(self.output.strip().splitlines()[-1:])[:300]
         if self.exit_code in NOT_FOUND or re.search(r"python[\d.]*: (No module named|can't open file)", last_words):
             return CannotStart(
                 f"The test command `{self.command}` cannot start: {last_words or 'not found'}. "
@@ -102,7 +106,7 @@ class Call:
     def lend(self, *names: str, **orders: object) -> None:
         """Put helpers from templates/suites beside the `orders.json` that they read."""
         for name in names:
-            self.put(name, (resources.files("bot.templates") / "suites" / name).read_text("utf-8"))
+            self.put(name, template_path(f"suites/{name}").read_bytes())
         self.put("orders.json", json.dumps(orders))
 
     def get(self, name: str) -> bytes | None:
@@ -155,13 +159,13 @@ class Call:
 
     def plain(self, text: str) -> str:
         """Without colours, or the paths that differ from run to run."""
-        for path, name in self._temporary:
-            text = text.replace(path, name)
+        for folder in self._temporary:
+            text = text.replace(folder, "")
         return _COLOUR.sub("", text) if "\x1b" in text else text
 
     @cached_property
-    def _temporary(self) -> list[tuple[str, str]]:
-        return [(f"{self.inside.tree}/", ""), (f"{self.scratch()}/", "")]
+    def _temporary(self) -> tuple[str, str]:
+        return f"{self.inside.tree}/", f"{self.scratch()}/"
 
 
 def read_limited(root: Path, relative: str) -> bytes | None:

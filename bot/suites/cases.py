@@ -18,11 +18,9 @@ class CannotStart(NoEvidence):
     """The test command did not get as far as running tests, whatever the code is like."""
 
 
-def clip(message: str) -> str:
-    message = message.strip()
-    if len(message) <= MESSAGE_LIMIT:
-        return message
-    return f"{message[: MESSAGE_LIMIT // 2]}\n[…]\n{message[-MESSAGE_LIMIT // 2 :]}"
+def clip(text: str, limit: int = MESSAGE_LIMIT) -> str:
+    text = text.strip()
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n[…]\n{text[-limit // 2 :]}"
 
 
 def worst(first: Case, second: Case) -> Case:

@@ -36,7 +36,7 @@ _MENTIONS: dict[type[Runner], str] = {
     MavenRunner: r"mvnw?",
     GradleRunner: r"gradlew?",
 }
-_MANIFESTS: dict[type[Runner], tuple[str, ...]] = {
+MANIFESTS: dict[type[Runner], tuple[str, ...]] = {
     PythonRunner: ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "conftest.py"),
     GoRunner: ("go.mod", "go.work"),
     CargoRunner: ("Cargo.toml",),
@@ -87,7 +87,7 @@ def _behind(project: Project, sandbox: Sandbox, command: str) -> Runner:
 
 def _from_files(project: Project, sandbox: Sandbox) -> Runner:
     """Where a project has several manifests, the ecosystem with the most test files, then the most source files."""
-    kinds = [kind for kind, names in _MANIFESTS.items() if project.has(*names)]
+    kinds = [kind for kind, names in MANIFESTS.items() if project.has(*names)]
     if JavaScriptRunner in kinds and not invocation_of(project.read):
         kinds[kinds.index(JavaScriptRunner)] = UnknownRunner
     candidates: list[type[Runner]] = [*kinds, PythonRunner, JavaScriptRunner]

@@ -178,7 +178,7 @@ def _read_ours(call: Call) -> list[Case]:
 
 
 def _read_mocha(call: Call) -> list[Case]:
-    if call.get("report.json") is None and "No test files found" in "".join(call.outputs):
+    if call.get("report.json") is None and "No test files found" in call.output:
         call.exit_code = 0
         return []
     return _read_ours(call)

@@ -1,7 +1,6 @@
 """Names and values for a test that must fail, different each time so that a forger cannot list them."""
 
 import random
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -31,9 +30,6 @@ class Seed:
     @property
     def camel(self) -> str:
         return "".join(word.title() for word in self.words)
-
-    def choose(self, options: Sequence[str]) -> str:
-        return random.SystemRandom().choice(options)
 
     def beside(self, sibling: str) -> list[str]:
         """Paths to try, the most ordinary first. The later ones keep whatever in a name a pattern may ask for."""

@@ -1,9 +1,12 @@
 """The project as it stands on the base, which is what its runner is chosen from."""
 
+import configparser
 import posixpath
+import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from bot.settings import SuiteSettings
 from bot.workspace import Tree, Workspace
@@ -40,6 +43,19 @@ class Project:
     def read(self, local: str) -> str:
         content = self.workspace.read(self.tree, self.rooted(local)) if self.has(local) else None
         return (content or b"").decode("utf-8-sig", "replace")
+
+
+def table(read: Reader, name: str, section: str) -> dict[str, Any]:
+    """A section of a TOML or INI file. Empty if the file is malformed: its own tools will say what is wrong."""
+    try:
+        if name.endswith(".toml"):
+            found = dig(tomllib.loads(read(name)), *section.split("."))
+            return found if isinstance(found, dict) else {}
+        parser = configparser.ConfigParser(interpolation=None, strict=False)
+        parser.read_string(read(name))
+        return dict(parser[section]) if section in parser else {}
+    except (tomllib.TOMLDecodeError, configparser.Error):
+        return {}
 
 
 def dig(data: object, *keys: str) -> object:

@@ -1,10 +1,7 @@
 """pytest, and unittest where the project's interpreter has no pytest."""
 
-import configparser
 import json
 import re
-import tomllib
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from shlex import quote
@@ -15,7 +12,7 @@ from bot.suites.call import Call, read_text, walk
 from bot.suites.cases import CannotStart, NoEvidence, load_errors
 from bot.suites.junit import merge_attempts, read_report
 from bot.suites.planting import Seed
-from bot.suites.project import Project, dig
+from bot.suites.project import table
 from bot.suites.protocol import Case, Plant
 from bot.suites.runner import Runner, named
 
@@ -126,7 +123,7 @@ class PythonRunner(Runner):
         return f"{self.given.replace('{report}', call.scratch('report.xml'))} {flags}"
 
     def _without_report(self, call: Call) -> list[Case]:
-        output = call.plain("".join(call.outputs))
+        output = call.output
         if re.search(r"No module named '?pytest'?$", output, re.MULTILINE):
             raise _no_pytest()
         if "while loading conftest" in output and (files := call.selected_files(self.collects)):
@@ -154,7 +151,8 @@ class PythonRunner(Runner):
 
     @cached_property
     def _options(self) -> dict[str, Any]:
-        return next((options for options in _pytest_options(self.project) if options), {})
+        tables = (table(self.project.read, name, section) for name, section in _CONFIGURATIONS)
+        return next(filter(None, tables), {})
 
     @cached_property
     def _patterns(self) -> tuple[str, ...]:
@@ -193,19 +191,3 @@ def _notes(call: Call) -> dict[str, Any]:
 def _located(call: Call, case: Case, tests: dict[str, Any]) -> Case:
     file, selector, rerun = tests.get(case.id, (None, "", False))
     return replace(case, file=file and str(file), selector=str(selector), unsteady=bool(rerun))
-
-
-def _pytest_options(project: Project) -> Iterator[dict[str, Any]]:
-    for name, section in _CONFIGURATIONS:
-        if not (text := project.read(name)):
-            continue
-        try:
-            if name.endswith(".toml"):
-                options = dig(tomllib.loads(text), *section.split("."))
-                yield options if isinstance(options, dict) else {}
-            else:
-                parser = configparser.ConfigParser(interpolation=None, strict=False)
-                parser.read_string(text)
-                yield dict(parser[section]) if section in parser else {}
-        except (tomllib.TOMLDecodeError, configparser.Error):
-            continue  # pytest says what is wrong with it when it runs.

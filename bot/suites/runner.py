@@ -1,17 +1,19 @@
 """What all runners do alike. Each ecosystem adds how to call its tool and how to read the answer."""
 
 import logging
+import re
+import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+from fnmatch import translate
+from functools import cache
 
 from bot.sandbox.protocol import Sandbox
 from bot.site import Site
 from bot.suites.call import Call, TimedOut, read_text, walk
-from bot.suites.cases import CannotStart, NoEvidence, numbered
+from bot.suites.cases import CannotStart, NoEvidence, clip, numbered
 from bot.suites.planting import Seed
 from bot.suites.project import Project
 from bot.suites.protocol import EVERYTHING, Case, Plant, Selection, SuiteRun
@@ -46,9 +48,9 @@ class Runner(ABC):
     @abstractmethod
     def collects(self, path: str) -> bool: ...
 
-    @abstractmethod
     def sow(self, seed: Seed, site: Site, sibling: str | None) -> Plant | None:
         """A failing test in the manner of `sibling`, which is None in a project with no test file."""
+        return None
 
     def prepare(self, call: Call) -> str:
         """Shell lines that make any command of this ecosystem use the tree's code."""
@@ -71,7 +73,7 @@ class Runner(ABC):
         seed = Seed.new()
         siblings = [path for path in near if self.collects(path) and read_text(site, path)]
         siblings = siblings or [path for path in walk(site.tree) if self.collects(path)]
-        return self.sow(seed, site, seed.choose(siblings) if siblings else None)
+        return self.sow(seed, site, secrets.choice(siblings) if siblings else None)
 
     def run(
         self,
@@ -86,13 +88,10 @@ class Runner(ABC):
         call = Call(self.project, self.sandbox, site, selection, timeout, patience or timeout / 2, cover)
         call.command = self.command
         cases, problem = self._attempt(call)
-        output = call.plain("".join(call.outputs))
-        if len(output) > OUTPUT_LIMIT:
-            output = f"{output[: OUTPUT_LIMIT // 2]}\n[…]\n{output[-OUTPUT_LIMIT // 2 :]}"
         run = SuiteRun(
             numbered(_plain(call, case) for case in cases),
             call.exit_code,
-            output,
+            clip(call.output, OUTPUT_LIMIT),
             call.command,
             time.monotonic() - call.started,
             problem=call.plain(str(problem)) if problem else None,
@@ -120,8 +119,14 @@ class Runner(ABC):
 
 def named(path: str, patterns: Sequence[str]) -> bool:
     """Whether the file's name, or for a pattern with a slash the end of its path, matches."""
-    name = PurePosixPath(path).name
-    return any(fnmatchcase(f"/{path}", f"*/{p}") if "/" in p else fnmatchcase(name, p) for p in patterns)
+    names, endings = _compiled(tuple(patterns))
+    return bool(names.match(path.rpartition("/")[2]) or endings.match(f"/{path}"))
+
+
+@cache
+def _compiled(patterns: tuple[str, ...]) -> tuple[re.Pattern[str], ...]:
+    groups = [p for p in patterns if "/" not in p], [f"*/{p}" for p in patterns if "/" in p]
+    return tuple(re.compile("|".join(map(translate, group)) or "(?!)") for group in groups)
 
 
 def _plain(call: Call, case: Case) -> Case:

@@ -1,10 +1,8 @@
 """For a project whose runner is not known. Its runs are no evidence, and say what to set."""
 
-from bot.site import Site
 from bot.suites.call import Call
 from bot.suites.cases import NoEvidence
-from bot.suites.planting import Seed
-from bot.suites.protocol import Case, Plant
+from bot.suites.protocol import Case
 from bot.suites.runner import Runner, named
 
 _TEST_FILES = ("*_test.*", "*_spec.rb", "test_*.*", "*.test.*", "*.spec.*", "*Test.*", "*Tests.*", "*.bats")
@@ -26,9 +24,6 @@ class UnknownRunner(Runner):
 
     def collects(self, path: str) -> bool:
         return self.project.local(path) is not None and named(path, _TEST_FILES)
-
-    def sow(self, seed: Seed, site: Site, sibling: str | None) -> Plant | None:
-        return None
 
     def execute(self, call: Call) -> list[Case]:
         raise NoEvidence(_REMEDY)

@@ -1,4 +1,7 @@
-"""A pytest plugin: selects tests without changing how they are found, and notes what JUnit leaves out."""
+"""A pytest plugin: selects tests without changing how they are found, and notes what JUnit leaves out.
+
+PYTEST_DONT_REWRITE
+"""
 
 import re
 from pathlib import Path
