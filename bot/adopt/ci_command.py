@@ -8,14 +8,15 @@ from bot.adopt.recipe import Recipe
 from bot.suites import shell
 from bot.suites.detect import plain_call
 
-_DETECTED = {"python": "python -m pytest", "javascript": "npm test", "go": "go test ./...", "rust": "cargo test"}
+_DETECTED = {"python": "python -m pytest", "javascript": "npm test", "go": "go test ./...", "cargo": "cargo test"}
 _PYTHON_CALL = re.compile(r"(?:^|.*[ /])(?:py\.?test|(unittest))(?= |$)")
 # These only report, measure or share out the work, which Miracle does in its own way.
 _VALUED = (
     r"--cov(-\w+)*|--junit-?xml|--durations|--color|--tb|-n|--numprocesses|--dist|-cover(profile|mode|pkg)|-timeout"
 )
 _VALUED += r"|--splits|--group|--shard|--reporters?|--outputFile"
-_BARE = r"-v+|-q|-r\w+|-s|-x|--verbose|--quiet|--cov-(append|branch)|-cover|-json|--coverage|--ci|--run|--watch(All)?"
+_BARE = r"-v+|-q|-r[aAfEsxXpPw]+|-s|-x|--verbose|--quiet"
+_BARE += r"|--cov-(append|branch)|-cover|-json|--coverage|--ci|--run|--watch(All)?"
 
 
 def plain_command(recipe: Recipe, folder: Folder) -> str:

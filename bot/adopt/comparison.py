@@ -15,7 +15,7 @@ from bot.sandbox import Finished, Sandbox, open_sandbox
 from bot.secrets import Secrets
 from bot.settings import Settings
 from bot.site import Site
-from bot.suites import EVERYTHING, Case, Selection, SuiteRun, detect_runner
+from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun, detect_runner
 from bot.suites.call import walk
 from bot.workspace import Environment, Tree, Workspace, read_inside, write_inside
 from bot.workspace.names import is_credential
@@ -93,13 +93,20 @@ def compare(rig: Rig, confined: SuiteRun) -> Iterator[Check]:
             return
         steady = _without(plain_rig.agreeing(tests), rig.agreeing(tests))
     causes = dict.fromkeys(tests, "It changes from run to run, or with the tests that run before it.")
-    causes |= _causes(rig, steady, confined, variables, files)
+    lost = {name: case for name, case in steady.items() if _result(confined.cases.get(name)) != Status.PASSED}
+    suspect = (
+        "your being root, which has no privileges in the sandbox"
+        if os.geteuid() == 0
+        else "a variable or file of yours"
+    )
+    causes |= dict.fromkeys(_without(steady, lost), f"Miracle loses nothing by that. The likely cause is {suspect}.")
+    causes |= _causes(rig, lost, confined, variables, files)
     lines = [f"{len(tests):,} of {counted(len(names), 'test')} {'differs' if len(tests) == 1 else 'differ'}."]
     for name in list(tests)[:SHOWN_TESTS]:
         results = f"{_result(tests[name])} without the sandbox, {_result(confined.cases.get(name))} in it"
         lines += [f"  {one_line(name)}: {results}.", f"    {causes[name]}"]
     lines += [f"  and {len(tests) - SHOWN_TESTS:,} more"] if len(tests) > SHOWN_TESTS else []
-    yield Check("compare", Health.WRONG if steady else Health.NOTE, "\n".join(lines))
+    yield Check("compare", Health.WRONG if lost else Health.NOTE, "\n".join(lines))
 
 
 def gist(message: str) -> str:
@@ -145,7 +152,9 @@ def _guess(case: Case | None, checkout: Path) -> str:
     if outside := [path for path in paths if os.path.lexists(path) and not path.is_relative_to(checkout)]:
         return f"It may need {outside[0]}, which the sandbox hides or shows read-only. Try it in `sandbox.mounts`."
     said = f" It says: {gist(message)}" if message else ""
-    return f"No variable, left-out file or network cures it. It may need a path in `sandbox.mounts`, or root.{said}"
+    return (
+        f"No variable, left-out file or network cures it. It may need a path in `sandbox.mounts`, or a privilege.{said}"
+    )
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -123,7 +123,7 @@ class _Follower:
         directory = resolved(step.directory or self._defaults.get("working-directory", "."), context)
         # The tests are found even if their own line needs a secret.
         script = "\n".join(resolved_or(line, line, context) for line in step.run.splitlines())
-        if test := scripts.find_test(script):
+        if test := scripts.find_test(script, step.name):
             self._reach(test, directory, context)
             script, own = test.before, {}  # Its variables are now the job's.
         if script := scripts.without_checks(script):
@@ -164,6 +164,8 @@ class _Follower:
         if action in PINS:
             defaults = {"distribution": "temurin"} if action.endswith("java") else {}
             return pinned(action, defaults | {k: v for k, v in known.items() if _TOOLCHAIN_INPUTS.fullmatch(k)})
+        if action.startswith("actions-rs/"):
+            raise Unknown("the action is archived, and the runner has Rust")
         if scripts.names_shipping(action) or not _SETS_UP.search(action):
             raise Unknown("it is not known to set a tool up")
         for key, value in inputs.items():

@@ -6,19 +6,15 @@ from pathlib import Path
 from bot.adopt import python_project, scripts
 from bot.adopt.folder import Folder
 from bot.adopt.recipe import Entry, Recipe, pinned
+from bot.suites.detect import MANIFESTS
 from bot.suites.project import dig
 from bot.suites.scripts import manifest
 
-_MANIFESTS = {
-    "python": ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile", "tox.ini", "pytest.ini"),
-    "javascript": ("package.json",),
-    "go": ("go.mod", "go.work"),
-    "rust": ("Cargo.toml",),
-    "maven": ("pom.xml",),
-    "gradle": ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"),
-}
+# Named as in `scripts`.
+_MANIFESTS = {kind.__name__.removesuffix("Runner").lower(): names for kind, names in MANIFESTS.items()}
+_MANIFESTS["python"] += ("requirements.txt", "Pipfile")
 _PROVIDERS = {
-    "python": r"setup-(python|uv|pdm|\w*conda|micromamba)",
+    "python": r"setup-(python|pdm|\w*conda|micromamba)|uv sync",
     "javascript": r"setup-(node|bun)|nvm install",
     "go": r"setup-go",
     "maven": r"setup-(java|graalvm)",
@@ -40,8 +36,6 @@ def project_directory(checkout: Path) -> str:
 
 def complete(recipe: Recipe, folder: Folder, test_command: str) -> None:
     for ecosystem in recipe.ecosystem.split()[:1] if recipe.ecosystem else ecosystems(folder):
-        if not re.search(_PROVIDERS.get(ecosystem, ""), str(recipe.steps)):
-            recipe.steps.insert(0, _toolchain(ecosystem, folder))
         commands = [
             command
             for command in _missing(ecosystem, recipe, folder, test_command)
@@ -50,6 +44,8 @@ def complete(recipe: Recipe, folder: Folder, test_command: str) -> None:
         if commands:
             place = {} if folder.directory == "." else {"working-directory": folder.directory}
             recipe.steps.append({"name": "Install what the tests need", "run": "\n".join(commands)} | place)
+        if not re.search(_PROVIDERS.get(ecosystem, ""), str(recipe.steps)):
+            recipe.steps.insert(0, _toolchain(ecosystem, folder))
 
 
 def install_commands(ecosystem: str, folder: Folder, test_command: str = "") -> list[str]:
@@ -61,7 +57,7 @@ def install_commands(ecosystem: str, folder: Folder, test_command: str = "") -> 
             return _javascript(folder)
         case "go":
             return ["go mod download"]
-        case "rust":
+        case "cargo":
             return ["cargo fetch", f"{test_command or 'cargo test'} --no-run || true"]
         case "maven":
             return [f"{'./mvnw' if folder.first('mvnw') else 'mvn'} --batch-mode --fail-never test"]

@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterable
 from shlex import quote
-from typing import Any
 
 from bot.adopt.folder import Folder
-from bot.suites.project import dig
 
+_PYPROJECT = "pyproject.toml"
 _FOR_TESTS = ("test", "tests", "testing", "dev", "develop")
 _REQUIREMENTS = (
     *("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt"),
@@ -23,19 +22,18 @@ def toolchain_inputs(folder: Folder) -> dict[str, str]:
     manifests = "".join(map(folder.read, ("pyproject.toml", "setup.cfg", "setup.py")))
     if minors := re.findall(r"Python :: 3\.(\d\d)\b", manifests):
         return {"python-version": f"3.{max(minors)}"}
-    if dig(folder.toml("pyproject.toml"), "project", "requires-python"):
+    if "requires-python" in folder.table(_PYPROJECT, "project"):
         return {"python-version-file": folder.rooted("pyproject.toml")}
     return {"python-version": "3.12"}
 
 
 def install_commands(folder: Folder) -> list[str]:
-    pyproject = folder.toml("pyproject.toml")
-    extras = _for_tests(_extras(folder, pyproject))
-    groups = _for_tests(pyproject.get("dependency-groups", ()))
+    extras = _for_tests(_extras(folder))
+    groups = _for_tests(folder.table(_PYPROJECT, "dependency-groups"))
     if folder.first("uv.lock"):
         chosen = [*(f"--extra {name}" for name in extras), *(f"--group {name}" for name in groups)]
         return ["pipx install uv", " ".join(["uv sync --frozen", *chosen])]
-    if folder.first("poetry.lock") or dig(pyproject, "tool", "poetry", "name"):
+    if folder.first("poetry.lock") or "name" in folder.table(_PYPROJECT, "tool.poetry"):
         return [
             "pipx install poetry",
             "poetry env use python",
@@ -45,11 +43,16 @@ def install_commands(folder: Folder) -> list[str]:
         return ["pipx install pdm", "pdm install"]
     if folder.first("Pipfile"):
         return ["pipx install pipenv", "PIPENV_VENV_IN_PROJECT=1 pipenv install --dev"]
-    return _with_pip(folder, pyproject, extras, groups)
+    return _with_pip(folder, extras, groups)
 
 
-def _with_pip(folder: Folder, pyproject: dict[str, Any], extras: list[str], groups: list[str]) -> list[str]:
-    task = _task_environment(folder, pyproject)
+def tox_variables(folder: Folder) -> dict[str, str]:
+    pairs = (line.partition("=") for line in _listed(folder.table("tox.ini", "testenv").get("setenv")))
+    return {name.strip(): value.strip() for name, _, value in pairs if value.strip()}
+
+
+def _with_pip(folder: Folder, extras: list[str], groups: list[str]) -> list[str]:
+    task = _task_environment(folder)
     extras, groups = task["extras"] or extras, task["dependency_groups"] or groups
     files = [folder.first("requirements.txt")]
     if not any(task.values()):
@@ -59,7 +62,7 @@ def _with_pip(folder: Folder, pyproject: dict[str, Any], extras: list[str], grou
         f"-r {dep[2:].strip()}" for dep in task["deps"] if dep[:2] == "-r"
     ]
     words = []
-    if folder.first("setup.py") or "project" in pyproject or folder.ini("setup.cfg", "metadata"):
+    if folder.first("setup.py") or folder.table(_PYPROJECT, "project") or folder.table("setup.cfg", "metadata"):
         words.append("-e " + quote(f".[{','.join(extras)}]" if extras else "."))
     words += [f"--group {quote(group)}" for group in groups]
     words += [quote(dep) for dep in task["deps"] if not dep.startswith("-")]
@@ -72,25 +75,25 @@ def _for_tests(names: Iterable[str]) -> list[str]:
     return [name for name in _FOR_TESTS if name in names][:1]
 
 
-def _extras(folder: Folder, pyproject: dict[str, Any]) -> list[str]:
+def _extras(folder: Folder) -> list[str]:
     in_code = re.findall(r"(\w+)[\"']?\s*[:=]", folder.read("setup.py").partition("extras_require")[2])
-    declared = _listed(dig(pyproject, "project", "optional-dependencies"))
-    return [*declared, *folder.ini("setup.cfg", "options.extras_require"), *in_code]
+    declared = folder.table(_PYPROJECT, "project.optional-dependencies")
+    return [*declared, *folder.table("setup.cfg", "options.extras_require"), *in_code]
 
 
-def _task_environment(folder: Folder, pyproject: dict[str, Any]) -> dict[str, list[str]]:
+def _task_environment(folder: Folder) -> dict[str, list[str]]:
     """What tox or Hatch would install. Miracle runs the tests itself, in the job's own Python."""
-    tox = dig(pyproject, "tool", "tox", "env_run_base") or folder.toml("tox.toml").get("env_run_base")
-    tox = tox or folder.ini("tox.ini", "testenv") or folder.ini("setup.cfg", "testenv")
-    task = {key: _listed(dig(tox, key)) for key in ("deps", "extras", "dependency_groups")}
+    tox = folder.table(_PYPROJECT, "tool.tox.env_run_base") or folder.table("tox.toml", "env_run_base")
+    tox = tox or folder.table("tox.ini", "testenv") or folder.table("setup.cfg", "testenv")
+    task = {key: _listed(tox.get(key)) for key in ("deps", "extras", "dependency_groups")}
     for name in ("hatch-test", "test", "default"):
-        hatch = dig(pyproject, "tool", "hatch", "envs", name)
-        task["deps"] += _listed(dig(hatch, "dependencies")) + _listed(dig(hatch, "extra-dependencies"))
-        task["extras"] += _listed(dig(hatch, "features"))
+        hatch = folder.table(_PYPROJECT, f"tool.hatch.envs.{name}")
+        task["deps"] += _listed(hatch.get("dependencies")) + _listed(hatch.get("extra-dependencies"))
+        task["extras"] += _listed(hatch.get("features"))
     return task
 
 
 def _listed(value: object) -> list[str]:
-    items = value.splitlines() if isinstance(value, str) else value if isinstance(value, list | dict) else ()
+    items = value.splitlines() if isinstance(value, str) else value if isinstance(value, list) else ()
     lines = (re.sub(r"\{tox_?(inidir|root)\}/?|\s+#.*", "", item).strip() for item in items if isinstance(item, str))
     return [line for line in lines if line and not _CONDITIONAL.match(line)]

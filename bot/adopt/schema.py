@@ -66,7 +66,8 @@ class _Writer:
             return [{"enum": shape["enum"]}, {"type": "string", "pattern": pattern}]
         if shape["type"] == "array":
             items = {"anyOf": self._forms(shape["items"], name, f"{at}/items/anyOf/0")}
-            return [{"type": "array", "items": items}, {"not": {"type": "object"}, "allOf": [{"$ref": f"{at}/items"}]}]
+            alone = {"type": _TEXT, "allOf": [{"$ref": f"{at}/items"}]}  # A list of one may be written as its item.
+            return [{"type": "array", "items": items}, alone]
         if shape["type"] == "object":
             [values] = shape.get("patternProperties", {}).values() or [shape["additionalProperties"]]
             forms = self._forms(values, name, f"{at}/additionalProperties/anyOf/0")

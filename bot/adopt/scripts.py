@@ -18,11 +18,11 @@ _TESTS = {
     "javascript": rf"(?:(?:npx )?(?:c8|nyc) (?:-\S+ )*)?(?:{_SCRIPT}(?:t|test\S*|unit\S*|cover\S*|ci)(?<!npm ci)"
     rf"|{_WRAPPER}(?:\S*/)?(?:jest|vitest|mocha|ava|tap)|node (?:-\S+ )*--test|npm (?:cit|install-ci-test))",
     "go": r"go test|gotestsum",
-    "rust": r"cargo (?:\+\S+ )?(?:test(?!.* --no-run)|nextest run|llvm-cov|tarpaulin)",
+    "cargo": r"cargo (?:\+\S+ )?(?:test(?!.* --no-run)|nextest run|llvm-cov|tarpaulin)",
     "maven": r"(?:mvn|\./mvnw)(?!.* -D(?:skipTests|maven\.test\.skip)) (?:\S+ )*?(?:test|verify|package|install)",
     "gradle": r"(?:gradle|\./gradlew)(?!.* -x test) (?:\S+ )*?(?:test|check|build)",
-    "": r"(?:make|just|task|rake|bundle exec rake|composer|mix|dotnet|swift|(?:pdm|poetry|uv) run|poe) (?:\S+ )*?"
-    r"(?:[\w-]*tests?|check|ci|cov|coverage)(?:[_-]\w+)?|(?:bundle exec )?rspec|ctest|\S*phpunit"
+    "": r"(?:make|just|task|rake|bundle exec rake|composer|mix|dotnet|swift|(?:pdm|poetry|uv|pixi) run|poe) (?:\S+ )*?"
+    r"(?:[\w-]*tests?|check|ci|cov|coverage)(?:[_-][\w.]+)?|(?:bundle exec )?rspec|ctest|\S*phpunit"
     r"|(?:(?:ba)?sh )?(?:\S*/)?(?:run[_-]?)?(?:tests?\.sh|(?<=/)tests?)",
 }
 _INSTALLS = {
@@ -41,10 +41,12 @@ _SHIPS = re.compile(
     re.IGNORECASE,
 )
 _SENDS = re.compile(
-    r"^(?:curl|wget) (?:.*(?:deploy|hook|codecov)|(?:.* )?(?:-X ?P|--request|-[dFT]\b|--data|--json|--form|--upload|--post))"
+    r"^(?:curl|wget) (?:.*(?:deploy|hook|codecov)"
+    r"|(?:.* )?(?:-X ?P|--request|-[dFT]\b|--data|--json|--form|--upload|--post))"
 )
 # These only sound like it: two fill the test database, and the others are names of files.
 _STAYS_HOME = re.compile(r"prisma (migrate deploy|db push)|drizzle-kit push|lsb_release|os-release|/release/")
+_TITLE = re.compile(r"(?:run |execute )?(?:the |all |unit )*test(?:s| suite)?(?: (?:with|on|using) .*)?", re.IGNORECASE)
 _IDLE = re.compile(
     r"(?:echo|set|cd|export|ls|cat|which|pwd|fi)\b|.* (?:--?version|-[vV]|version|list|freeze|ls|env)\b ?$"
 )
@@ -78,7 +80,8 @@ def names_shipping(name: str) -> bool:
     return bool(_SHIPS.search(name))
 
 
-def find_test(script: str) -> TestCall | None:
+def find_test(script: str, title: str = "") -> TestCall | None:
+    """By its command, or else by the title of its step."""
     before: list[str] = []
     for block in _blocks(script):
         steps = _steps(block)
@@ -90,7 +93,7 @@ def find_test(script: str) -> TestCall | None:
                 before += [link.strip(" \\\n") for link in links[:index]] if len(links) == len(steps) else []
                 return TestCall(ecosystem, step, "\n".join(before))
         before.append(block)
-    return None
+    return TestCall("", "", "") if _TITLE.fullmatch(title) else None
 
 
 def split_variables(test: TestCall) -> tuple[dict[str, str], str]:
@@ -126,7 +129,7 @@ def _starts(pattern: str, command: str) -> bool:
 
 
 def _is_check(command: str, ecosystem: str = "") -> bool:
-    return ecosystem not in ("python", "go", "rust") and bool(_CHECKS.search(_deed(command)))
+    return ecosystem not in ("python", "go", "cargo") and bool(_CHECKS.search(_deed(command)))
 
 
 def _deed(command: str) -> str:

@@ -4,13 +4,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from bot.adopt import installs, scripts
+from bot.adopt import installs, python_project, scripts
 from bot.adopt.ci import WORKFLOWS, CiJob, read_jobs
 from bot.adopt.ci_command import plain_command
+from bot.adopt.expressions import Partial
 from bot.adopt.folder import Folder
 from bot.adopt.following import follow
 from bot.adopt.recipe import Recipe
-from bot.adopt.variables import MIRACLES_OWN, USUAL_PORTS
+from bot.adopt.variables import MIRACLES_OWN, USUAL_PORTS, matters_to_tests, resolved_table
 from bot.errors import SetupError
 
 _SIDE_JOB = re.compile(
@@ -34,6 +35,9 @@ def survey(checkout: Path, wanted_job: str | None = None) -> tuple[Recipe, dict[
     if recipe.ecosystem is None or is_outside or not installs.ecosystems(Folder(checkout, recipe.directory)):
         recipe.directory = installs.project_directory(checkout)
     folder = Folder(checkout, recipe.directory)
+    if "tox" in recipe.ci_command:
+        set_by_tox = resolved_table(python_project.tox_variables(folder), Partial()).items()
+        recipe.env |= {name: value for name, value in set_by_tox if isinstance(value, str) and matters_to_tests(name)}
     command = plain_command(recipe, folder)
     installs.complete(recipe, folder, command)
     settings: dict[str, dict[str, Any]] = {

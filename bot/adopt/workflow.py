@@ -7,11 +7,16 @@ from typing import Any
 
 import yaml
 
-from bot.adopt.recipe import PINS, Recipe
+from bot.adopt.recipe import PINS, Entry, Recipe
 from bot.rendering import render, template_path
 
 PLACEHOLDER = "OWNER/miracle@v1"
 _SET_UP_HERE = re.compile(r"^ {6}# Set the project up here.*\n(?: {6}#.*\n)*", re.MULTILINE)
+# These steps run only the default branch's code, and install what the project's own CI installs.
+_ACCEPTED = {
+    "github-env": r"GITHUB_(ENV|PATH)",
+    "adhoc-packages": r"\b(npm|pnpm|yarn|gem|bundle) (global )?(i|install|add)( -\S+)* [\w@\"']",
+}
 _JOB_START = re.compile(r"^(?= {2}[\w-]+:\n)", re.MULTILINE)
 
 
@@ -41,7 +46,7 @@ def as_yaml(value: object, indent: int = 0) -> str:
 
 def _filled(job: str, recipe: Recipe) -> str:
     around = {key: value for key, value in (("env", recipe.env), ("services", recipe.services)) if value}
-    steps = "\n".join(_annotated(as_yaml([step], 6)) for step in recipe.steps)
+    steps = "\n".join(_step(step) for step in recipe.steps)
     options = {key: yaml.safe_load(value) for key, value in recipe.checkout.items() if value.isalnum()}
     job = job.replace("runs-on: ubuntu-latest", f"runs-on: {recipe.runner}")
     job = re.sub(r"(?m)^ {10}persist-credentials:.*\n", lambda line: line[0] + as_yaml(options, 10), job, count=1)
@@ -49,11 +54,22 @@ def _filled(job: str, recipe: Recipe) -> str:
     return _SET_UP_HERE.sub(lambda comment: steps or comment[0], job, count=1)
 
 
+def _step(step: Entry) -> str:
+    script = step.get("run", "")
+    if not (audits := [audit for audit, sign in _ACCEPTED.items() if re.search(sign, script)]):
+        return _annotated(as_yaml([step], 6))
+    block = as_yaml([step | {"run": f"{script}\n"}], 6)
+    return re.sub(r"(?m)^ {6}[- ] run: \|.*", rf"\g<0> # zizmor: ignore[{','.join(audits)}]", block, count=1)
+
+
 def _annotated(text: str) -> str:
     """What CI left unpinned stays so: pinning it would take the network."""
     for commit, release in PINS.values():
         text = text.replace(f"@{commit}\n", f"@{commit} # {release}\n")
-    text = re.sub(r"(?m)^ {6}[- ] uses: \S+@(?![\da-f]{40})\S+$", r"\g<0> # zizmor: ignore[unpinned-uses]", text)
+    text = re.sub(
+        r"(?m)^ {6}[- ] uses: \S+@(?![\da-f]{40})\S+$", r"\g<0> # zizmor: ignore[unpinned-uses,unpinned-tools]", text
+    )
+    text = re.sub(r"(?m)^ {10}[\w-]*version: (latest|'\*')$", r"\g<0> # zizmor: ignore[unpinned-tools]", text)
     return re.sub(r"(?m)^ {8}image: [^@\s]+$", r"\g<0> # zizmor: ignore[unpinned-images]", text)
 
 
