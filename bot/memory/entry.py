@@ -40,7 +40,7 @@ class Entry(NamedTuple):
     def read(cls, line: str, place: str) -> Self | None:
         """None if the line is no lesson."""
         if head := _HEAD.match(line):
-            return tuple.__new__(cls, (*head.groups(), line))  # Twice as quick as the constructor.
+            return cls._make(head.groups())
         with suppress(ValidationError):
             return cls.of(Lesson.model_validate_json(line))
         with suppress(ValueError, LookupError, TypeError, RecursionError):
@@ -60,4 +60,11 @@ class Entry(NamedTuple):
 
 
 _HEAD_FIELDS = Entry._fields[:-1]
-_HEAD = re.compile(r'\{"format":1' + "".join(f',"{name}":"([^"]*)"' for name in _HEAD_FIELDS))
+_HEAD_PATTERN = r'\{"format":1' + "".join(f',"{name}":"([^"]*+)"' for name in _HEAD_FIELDS)
+_HEAD = re.compile(rf"^(?={_HEAD_PATTERN})(.*)", re.MULTILINE)
+
+
+def read_as_written(text: str) -> dict[str, Entry] | None:
+    """All lines at one stroke. None unless each is as Miracle writes it, with an id of its own."""
+    entries = {row[0]: tuple.__new__(Entry, row) for row in _HEAD.findall(text)}
+    return entries if len(entries) == text.count("\n") and text.endswith("}\n") else None

@@ -10,7 +10,7 @@ from pathlib import Path
 from bot.errors import MiracleError
 from bot.excerpt import counted
 from bot.lesson import Lesson
-from bot.memory.entry import Entry
+from bot.memory.entry import Entry, read_as_written
 from bot.memory.vectors import closest
 
 log = logging.getLogger(__name__)
@@ -52,9 +52,12 @@ class LinesStore(ABC):
 
     def _parse(self, content: bytes) -> tuple[dict[str, Entry], list[str]]:
         """The entries by id, and the lines that are none."""
-        entries: dict[str, Entry] = {}
+        text = content.decode("utf-8-sig", "replace")
+        if entries := read_as_written(text):
+            return entries, []
+        entries = {}
         damaged = []
-        for line in filter(None, map(str.strip, content.decode("utf-8-sig", "replace").split("\n"))):
+        for line in filter(None, map(str.strip, text.split("\n"))):
             if entry := Entry.read(line, self.place):
                 _put(entries, entry)
             else:

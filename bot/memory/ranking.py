@@ -15,6 +15,7 @@ WEIGHT_OF_WORDS = 3
 AGREEMENT = 0.75  # The share of the threshold that is enough when words and vector point the same way.
 LONGEST_QUERY = 40  # Terms. A long issue is not held against a lesson that fits a part of it.
 QUERY_CHARACTERS = 8000
+SAMPLE = 500
 CHARACTERS_PER_TOKEN = 4
 _FRAME = 20  # Characters around each lesson in a prompt.
 
@@ -29,18 +30,19 @@ def has_faded(lesson: Lesson, paths: Container[str]) -> bool:
 def rank(query: str, entries: Sequence[Entry], similarities: Mapping[str, float], threshold: float) -> list[Entry]:
     """Those with the same error, enough of the same words, or a close enough vector: the best first."""
     errors, asked = signatures(query), terms(query[:QUERY_CHARACTERS])
-    shared = [tuple(asked.intersection(entry.terms.split())) for entry in entries]
-    rarity = _rarity(shared).__getitem__
+    rarity = _rarity(asked, entries).__getitem__
     length = min(len(asked), LONGEST_QUERY) or 1
     found = []
-    for entry, words in zip(entries, shared, strict=True):
-        overlap = sum(map(rarity, words)) / math.sqrt(length * (entry.terms.count(" ") + 1))  # A cosine too.
+    for entry in entries:
+        own = entry.terms.split(" ")
+        shared = asked.intersection(own)
+        overlap = sum(map(rarity, shared)) / math.sqrt(length * len(own))  # A cosine too.
         same_error = not errors.isdisjoint(entry.signatures.split())
-        is_match = same_error or (overlap >= LEAST_OVERLAP and len(words) >= 2)
+        is_match = same_error or (overlap >= LEAST_OVERLAP and len(shared) >= 2)
         closeness = WEIGHT_OF_WORDS * overlap
         if entry.id in similarities:
             closeness += similarities[entry.id]
-            is_match |= closeness >= (AGREEMENT * threshold if words else threshold)
+            is_match |= closeness >= (AGREEMENT * threshold if shared else threshold)
         if is_match:
             found.append((same_error + closeness, entry.learned, entry))
     return [entry for _, _, entry in sorted(found, reverse=True)]
@@ -57,7 +59,9 @@ def within(tokens: int, lessons: Iterable[Lesson]) -> list[Lesson]:
     return list(chosen.values())
 
 
-def _rarity(shared: Sequence[Sequence[str]]) -> dict[str, float]:
-    """1 for a term that a single lesson has, and less the more have it."""
-    holders = Counter(chain.from_iterable(shared))
-    return {term: math.log1p(len(shared) / count) / math.log1p(len(shared)) for term, count in holders.items()}
+def _rarity(asked: set[str], entries: Sequence[Entry]) -> dict[str, float]:
+    """1 for a term that a single lesson has, and less the more have it. Among many, a sample tells well enough."""
+    sample = entries[:: len(entries) // SAMPLE or 1]
+    holders = Counter(chain.from_iterable(asked.intersection(entry.terms.split()) for entry in sample))
+    estimates = {term: math.log1p(len(sample) / count) / math.log1p(len(entries)) for term, count in holders.items()}
+    return dict.fromkeys(asked, 1.0) | estimates
