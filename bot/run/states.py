@@ -1,6 +1,5 @@
 """The way of a task: a table of transitions, and the states that hand the work to the model."""
 
-import logging
 from collections.abc import Callable
 
 from bot.agent import steps, worker
@@ -8,7 +7,6 @@ from bot.agent.reflection import reflect
 from bot.agent.scripted import files_beyond, run_ready_steps
 from bot.agent.tools import current_tree
 from bot.agent.work import State, Stop
-from bot.excerpt import one_line
 from bot.rendering import render
 from bot.result import Outcome
 from bot.run.proving import prove
@@ -34,7 +32,6 @@ TRANSITIONS = {
     (State.REFLECT, "advised"): State.IMPLEMENT,
     **{(state, "next candidate"): State.PREPARE for state in State},
 }
-log = logging.getLogger(__name__)
 
 
 def drive(run: Run) -> None:
@@ -100,8 +97,6 @@ def _validate(run: Run) -> str:
         made = (path for step in work.plan.having("done") if step.is_scripted and step.snapshot for path in step.files)
         left_out = files_beyond(bench, current_tree(bench, work), made)
         work.plan = work.plan.model_copy(update={"left_out": left_out})
-        if left_out:
-            log.warning("Ignored, untracked or scratch, and so not in the patch: %s", one_line(", ".join(left_out)))
     return validate(run)
 
 

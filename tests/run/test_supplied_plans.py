@@ -98,7 +98,7 @@ def test_what_a_step_makes_is_in_the_patch_or_is_pointed_out(carry_out, calc):
 
     assert ran["files_modified"] == ["order.log", "results.xml"]
     assert ran["plan"]["left_out"] == ["tmp/b.txt", "mine.txt", "dist/e.txt"]
-    assert "not in the patch: tmp/b.txt, mine.txt, dist/e.txt" in ran.printed
+    assert "tmp/b.txt, mine.txt, dist/e.txt" in ran["reason"]
 
 
 def test_independent_steps_run_at_once_and_fail_alone(carry_out):
