@@ -47,8 +47,10 @@ def _fixed(evidence: Evidence, test: Case) -> Entry | None:
         return Entry("fixed", test, "before", before)
     if base == "cannot load" and before != "passed":
         return Entry("fixed", test, "base", base)
+    if evidence.before.run.cannot_start or (evidence.before.run.stale and evidence.before.run.problem):
+        return None  # The runner or its setup failed, and no test was tried.
     # A test inside a function or module that the patch adds has nowhere to stand before it.
-    homeless = before == "absent" and test.file in evidence.touched.inline and not evidence.before.run.problem
+    homeless = before == "absent" and test.file in evidence.touched.inline
     if base == "absent" and (before == "cannot load" or homeless):
         return Entry("fixed", test, "before", "cannot load")
     return None

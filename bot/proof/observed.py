@@ -41,8 +41,7 @@ class Observed:
         if own := self.cases.get(test.id):
             return _STATES[own.status]
         if self.run.problem:
-            was_tried = self.covers(test) and not (self.run.stale or self.run.cannot_start)
-            return "cannot load" if was_tried else "absent"
+            return "cannot load" if self.covers(test) and not self.run.stale else "absent"
         if whole_file := self._unloaded.get(test.file or ""):
             return "cannot load" if whole_file.status is Status.FAILED else "skipped"
         return "absent"

@@ -165,3 +165,17 @@ def test_changing_ids_are_matched_by_function_and_count(statuses, random, droppe
 
     assert len(proof.missing) == len(statuses) - len(rows)
     assert dropped or not (proof.fixed or proof.broken)
+
+
+@pytest.mark.parametrize("cause", [{"cannot_start": True}, {"stale": "`setup` fails."}])
+def test_a_new_test_is_not_fixed_if_its_runner_never_started_before(cause):
+    before = run({}, problem="No report.", **cause)
+    inline = Touched(inline=frozenset({FILE}))
+
+    assert judge(Evidence(run({}), run({"a": PASS}), before, touched=inline)).verdict == "unproven"
+
+
+def test_old_tests_that_start_only_with_the_test_side_need_review():
+    original = run({}, problem="No report.", cannot_start=True)
+
+    assert judge(Evidence(run({"a": FAIL}), run({"a": PASS}), original=original)).verdict == "needs_review"

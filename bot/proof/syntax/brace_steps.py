@@ -2,40 +2,33 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import pairwise
 
+from bot.proof.syntax.brace_shapes import (
+    DECLARATIONS,
+    FAIL,
+    declared_names,
+    drops_failure,
+    guard_in,
+    header_and_body,
+    is_function_body,
+    is_promise_chain,
+    with_any_error,
+    without_message,
+)
 from bot.proof.syntax.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened, unindented
 from bot.proof.syntax.tokens import Language, Token, Tokens, flat, split_at, statements
 
 _LOOPS = frozenset({"for", "while", "loop", "do"})
 _BRANCHES = _LOOPS | {"if", "else", "try", "catch", "finally"}
 _CHECK = re.compile(r"(await |return )*(\w+\.)?(_?(assert|expect|check|verify|require\.|should)|debug_assert)", re.I)
-_FAIL = re.compile(r"\w+\.(Error|Fatal|Fail)(f|Now)?\((?!\)\W)|(assert\.|Assertions\.)?fail\(|panic!|throw ")
-_SKIP = re.compile(r"(return )?(\w+\.(Skip(f|Now)?|skip|todo)\(|(Assum\w+\.)?assume\w+\()")
-_MOCK = re.compile(r"(jest|vi)\.(mock|doMock)\(.\.|(jest|vi)\.spyOn\(.*\)\.mock|(t\.)?mock\.method\(|sinon\.stub\(")
 _IDLE = re.compile(r"console\.|\w+\.(Logf?|Helper|Parallel)\(|e?print(ln)?!|dbg!|System\.(out|err)\.|fmt\.Print|use ")
 _COUNTS_CHECKS = re.compile(r"\w+\.(plan|assertions|hasAssertions)\(")
-# Statements that guard all that follows them.
-_GUARDS = {
-    Guard("skip", "skip"): _SKIP,
-    Guard("wrapper", "retries"): re.compile(r"jest\.retryTimes\(|this\.retries\("),
-    Guard("condition", "an assumption"): re.compile(r"fc\.pre\(|prop_assume!"),
-    Guard("catch", "recover"): re.compile(r"defer func\(\)\{(?!.*\.(Error|Fatal|Fail)|.*panic\().*recover\(\)", re.S),
-}
 _HIDDEN_EXIT = re.compile(r"(switch|select|match|let\b[^{]*\b(else|match))\b.*\b(return|continue)\b", re.DOTALL)
 _PASSES_ON = re.compile(r"\b(throw|done|fail|reject|expect|assert)")
 _SUBTEST = re.compile(r"(await )?t\.(Run|test)\(")
-# Assertions that demand more with one more argument, by how many they need.
-_THROWS = {"toThrow": 0, "toThrowError": 0, "throw": 0, "throws": 1, "rejects": 1}
-# Assertions whose further arguments are only a message.
-_ARITY = {
-    1: re.compile(r"assert|ok|assertTrue|assertFalse|assertNull|assertNotNull"),
-    2: re.compile(r"assert_(eq|ne)|(deep)?(strict)?equal|assert(Not)?(Equals|Same)|assertArrayEquals", re.I),
-}
 _STRICTER = re.compile(r"(?<=\. )(strictEqual|deepStrictEqual|toStrictEqual|toBe)\b")
 _LOOSER = {"strictEqual": "equal", "deepStrictEqual": "deepEqual", "toStrictEqual": "toEqual", "toBe": "toEqual"}
-_DECLARATIONS = frozenset({"const", "let", "var", "mut", "final", "static", "export"})
 
 
 class StepReader:
@@ -61,7 +54,7 @@ class StepReader:
             self._branches(tokens)
         elif tokens[0].text == "{" and len(tokens) == 1:
             self.block(tokens[0].inside)
-        elif guard := _guard_in(code):
+        elif guard := guard_in(code):
             self.guards |= {guard}
         elif _COUNTS_CHECKS.match(code):
             self._add("check", tokens, "counts its checks")
@@ -69,17 +62,17 @@ class StepReader:
             self._aside(tokens[-1].inside[-1].inside)
         elif _IDLE.match(code):
             pass
-        elif _FAIL.match(code):
+        elif FAIL.match(code):
             self._add("check", tokens, "fail")
         elif _CHECK.match(code) or ".should." in code:
-            text = self._text(_without_message(tokens, self._language))
+            text = self._text(without_message(tokens, self._language))
             looser = _STRICTER.sub(lambda word: _LOOSER[word[0]], text)
-            self._add("check", tokens, text, implies=(looser, *map(self._text, _with_any_error(tokens))))
+            self._add("check", tokens, text, implies=(looser, *map(self._text, with_any_error(tokens))))
         elif self._language == "js" and is_promise_chain(tokens):
             self._promise(tokens)
         else:
             self._plain(tokens)
-            if _HIDDEN_EXIT.match(code) and not _FAIL.search(code):
+            if _HIDDEN_EXIT.match(code) and not FAIL.search(code):
                 self.guards |= {Guard("condition", "an arm that leaves")}
         has_failed = any(step.text == "fail" and step.guards == self.guards for step in self.steps[-1:])
         if tokens[0].text in ("return", "break", "continue") and not has_failed:
@@ -122,7 +115,7 @@ class StepReader:
             self.value(tokens[1:] if returns else tokens, shared=reaches_out and not returns)
         elif any(
             token.text == "."
-            or (token.text == "[" and index == 1 and tokens[0].text not in _DECLARATIONS and self._language != "java")
+            or (token.text == "[" and index == 1 and tokens[0].text not in DECLARATIONS and self._language != "java")
             for index, token in enumerate(tokens[:equals])
         ):
             self.value(tokens, shared=reaches_out)
@@ -149,10 +142,10 @@ class StepReader:
             if not clauses or (token.text in ("else", "catch", "finally") and token.kind == "word"):
                 clauses.append([])
             clauses[-1].append(token)
-        swallows = any(_drops_failure(clause, self._language) for clause in clauses)
+        swallows = any(drops_failure(clause, self._language) for clause in clauses)
         conditions = ""
         for clause in clauses:
-            header, body = _header_and_body(clause)
+            header, body = header_and_body(clause)
             if header[0].text in ("try", "finally"):
                 self.block(body, *([Guard("catch", "try")] if swallows and header[0].text == "try" else []))
                 continue
@@ -219,83 +212,3 @@ class StepReader:
 
     def _written(self, tokens: Tokens) -> str:
         return self._source[tokens[0].start : tokens[-1].end]
-
-
-def is_function_body(tokens: Tokens, index: int) -> bool:
-    if tokens[index].text != "{" or not index:
-        return False
-    if tokens[index - 1].text in ("=>", "->", "|", "||", "async", "move"):
-        return True
-    for token in reversed(tokens[max(index - 8, 0) : index]):
-        if token.text in ("function", "func", "{", ","):
-            return token.text in ("function", "func")
-    return False
-
-
-def declared_names(left: Tokens, language: Language) -> list[str]:
-    """The variables on the left of an `=`, without their types."""
-    if language == "java":
-        return [token.text for token in left[-1:]]
-    untyped = next(iter(split_at(left, ":")), [])
-    parts = [inner for token in untyped for inner in (token.inside or [token])]
-    names = [token.text for token in parts if token.kind == "word" and token.text not in _DECLARATIONS]
-    return names if language != "go" or "," in [token.text for token in left] else names[:1]
-
-
-def _guard_in(code: str) -> Guard | None:
-    if _MOCK.match(code):
-        return Guard("mock", code)
-    return next((guard for guard, pattern in _GUARDS.items() if pattern.match(code)), None)
-
-
-def is_promise_chain(tokens: Tokens) -> bool:
-    words = [token.text for token in tokens]
-    return "=" not in words and not {(".", "then"), (".", "catch")}.isdisjoint(pairwise(words))
-
-
-def _drops_failure(clause: Tokens, language: Language) -> bool:
-    """A `catch` that need not fail, or a `finally` that leaves."""
-    body = list(statements(clause[-1].inside, language))
-    leaves = any(_leaves(statement) for statement in body)
-    if clause[0].text == "catch":
-        return leaves or not any(_FAIL.match(flat(statement)) for statement in body)
-    return clause[0].text == "finally" and leaves
-
-
-def _leaves(statement: Tokens) -> bool:
-    is_branch = statement[0].text in ("if", "{")
-    return statement[0].text in ("return", "break", "continue") or (is_branch and "return" in flat(statement))
-
-
-def _header_and_body(clause: Tokens) -> tuple[Tokens, Tokens]:
-    if clause[-1].text == "{":
-        return clause[:-1], clause[-1].inside
-    end = next((index for index, token in enumerate(clause[:3]) if token.text == "("), 0) + 1
-    return clause[:end], clause[end:]
-
-
-def _with_any_error(tokens: Tokens) -> list[Tokens]:
-    """An assertion that something throws, without what it says of the error."""
-    words = [token.text for token in tokens]
-    needed = _THROWS.get(words[-2:][0])
-    if needed is None or "not" in words or len(arguments := split_at(tokens[-1].inside)) <= needed:
-        return []
-    return [[*tokens[:-1], replace(tokens[-1], inside=arguments[0] if needed else [])]]
-
-
-def _without_message(tokens: Tokens, language: Language) -> Tokens:
-    words = [token.text for token in tokens if token.kind == "word"]
-    call = tokens[-1]
-    for arity, names in _ARITY.items():
-        arguments = split_at(call.inside)
-        if (
-            call.text == "("
-            and names.fullmatch(words[-1])
-            and len(arguments) > arity
-            and arguments[arity][0].kind == "string"
-        ):
-            if language == "java" and arguments[0][0].kind == "string":
-                break  # JUnit 4 puts the message first.
-            kept = [token for token in call.inside if token.end <= arguments[arity - 1][-1].end]
-            return [*tokens[:-1], replace(call, inside=kept)]
-    return tokens
