@@ -152,7 +152,8 @@ def _without_troubles(ground: Ground, job: Job, safe: Sequence[Raise], tried: Re
     if tried is None:
         return result
     result = with_remarks(result, [_remark("left_out", f"The code was not adapted. {tried.reason}")])
-    return result.model_copy(update={"usage": tried.usage, "model": tried.model, "attempts": tried.attempts})
+    spent = {name: getattr(tried, name) for name in ("usage", "model", "attempts", "learned")}
+    return result.model_copy(update=spent | {"seconds": result.seconds + tried.seconds})
 
 
 def _account(

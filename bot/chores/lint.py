@@ -10,7 +10,7 @@ from bot.chores.need import Need, NothingToDo, changed_lines, still_wanted, with
 from bot.chores.proving import prove_change
 from bot.errors import SetupError
 from bot.evidence import Finding
-from bot.excerpt import excerpt
+from bot.excerpt import one_line
 from bot.guard import is_protected
 from bot.result import Result
 from bot.run.job import Job
@@ -69,19 +69,16 @@ def _detected(ground: Ground) -> Iterator[str]:
 
 def _fixed_tree(ground: Ground, commands: list[str]) -> Tree:
     desk = ground.workspace.desk(ground.tree, ground.prover.environment)
-    failure = None
+    complaints = []
     for command in commands:
         ground.report(f"Running {command}")
         finished = ground.run(command, desk.site)
-        if finished.exit_code:
-            failure = SetupError(
-                f"The fixer `{command}` exited {finished.exit_code}. Install it in the workflow or in `setup`, "
-                f"or correct `lint.fix`. It printed: {excerpt(finished.output, 600).strip()}"
-            )
-            # Any other failure may only say that some findings cannot be fixed.
-            if finished.timed_out or finished.exit_code in _CANNOT_START or "No module named" in finished.output:
-                raise failure
+        complaint = f"`{command}` exited {finished.exit_code}: {one_line(finished.output[-250:], 250)}"
+        if finished.timed_out or finished.exit_code in _CANNOT_START or "No module named" in finished.output[-250:]:
+            raise SetupError(f"Install the fixer in the workflow or in `setup`, or correct `lint.fix`. {complaint}")
+        if finished.exit_code:  # It may only say that some findings cannot be fixed.
+            complaints.append(complaint)
     tree = desk.snapshot()
-    if failure and tree == ground.tree:
-        raise NothingToDo("The fixers change nothing, though they still report problems.")
+    if complaints and tree == ground.tree:
+        raise NothingToDo(f"The fixers change nothing, though {complaints[0]}")
     return tree

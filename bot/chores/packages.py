@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 
@@ -17,10 +17,15 @@ from bot.workspace import Tree, read_inside
 _AT_ONCE = 4
 _LARGEST_LOCK = 50_000_000
 _PIP = "python3 -m pip"
-_VALUE = r"""[= ]+["']?([^\s"';&|]+)"""
-_PIP_SOURCE = re.compile(rf"(?<!\S)(?:(--no-index)|(--(?:extra-)?index-url|--find-links|--trusted-host|-[if]){_VALUE})")
+_WORD = r"""(?:"[^"]*"|'[^']*'|[^\s;&|()"'])+"""
+_PIP_SOURCE = re.compile(
+    rf"(?<!\S)(?:--no-index|(?:--(?:extra-)?index-url|--find-links|--trusted-host|-[if])[= ]+{_WORD})"
+)
 _PIP_CALL = re.compile(r"\bpip3? +install\b[^;&|\n]*")
-_REGISTRY = re.compile(rf"--registry{_VALUE}")
+_REGISTRY = re.compile(rf"--registry[= ]+{_WORD}")
+_VARIABLE = re.compile(
+    rf"(?i)\b(?:pip_(?:\w*index\w*|find_links|trusted_host|config_file)|npm_config_registry)={_WORD}"
+)
 _LATEST = {
     "Python": re.compile(r"^Available versions: (\d[\w.]*)", re.M),
     "npm": re.compile(r"^(\d+\.\d+\.\S+)$", re.M),
@@ -91,28 +96,34 @@ def install_command(pins: Collection[Pin]) -> str:
 
 
 def _lookup(ground: Ground, pin: Pin) -> str:
+    setup = ground.job.settings.setup or ""
     if pin.ecosystem == "npm":
-        view = shlex.join(["npm", "view", *_registry(ground), "--", pin.name, "version"])
-        return f"cd ./{shlex.quote(pin.folder)} && {view}"
-    in_file = re.findall(r"(?m)^-.*", (ground.read(pin.path) or b"").decode("utf-8-sig", errors="replace"))
-    in_setup = _PIP_CALL.findall(ground.job.settings.setup or "")
-    sources = [word for found in _PIP_SOURCE.findall("\n".join([*in_file, *in_setup])) for word in found if word]
-    return f"{_PIP} index versions {shlex.join([*sources, pin.name])}"
+        return f"cd ./{shlex.quote(pin.folder)} && {_npm(setup, 'view')} -- {shlex.quote(pin.name)} version"
+    sources = [*_PIP_SOURCE.findall("\n".join(_PIP_CALL.findall(setup))), *_file_sources(ground, pin)]
+    return " ".join([*_VARIABLE.findall(setup), _PIP, "index versions", *sources, shlex.quote(pin.name)])
+
+
+def _file_sources(ground: Ground, pin: Pin) -> Iterator[str]:
+    lines = re.findall(r"(?m)^-.*", (ground.read(pin.path) or b"").decode("utf-8-sig", errors="replace"))
+    for option in _PIP_SOURCE.findall("\n".join(lines)):
+        flag, *values = (word.strip("\"'") for word in re.split("[= ]+", option, maxsplit=1))
+        yield shlex.join([flag, *values])
+        if flag in ("-f", "--find-links") and pin.folder != ".":  # pip also looks beside the file.
+            yield shlex.join([flag, f"{pin.folder}/{values[0]}"])
+
+
+def _npm(setup: str, verb: str) -> str:
+    """With the registry that `setup` names, in the shell's words as they stand there."""
+    return " ".join([*_VARIABLE.findall(setup), "npm", verb, *_REGISTRY.findall(setup)[:1]])
 
 
 def _listing(pin: Pin) -> tuple[str, str]:
     return ("npm ls --depth=0", pin.folder) if pin.ecosystem == "npm" else (f"{_PIP} list --format=freeze", ".")
 
 
-def _registry(ground: Ground) -> Sequence[str]:
-    return [f"--registry={url}" for url in _REGISTRY.findall(ground.job.settings.setup or "")[:1]]
-
-
 def _relocked(ground: Ground, site: Site, lock: str) -> bytes:
-    command = ["npm", "install", "--package-lock-only", "--ignore-scripts", "--no-audit", "--no-fund"]
-    finished = ground.run(
-        shlex.join([*command, *_registry(ground)]), site, str(PurePosixPath(lock).parent), network=True
-    )
+    command = _npm(ground.job.settings.setup or "", "install --package-lock-only --ignore-scripts --no-audit --no-fund")
+    finished = ground.run(command, site, str(PurePosixPath(lock).parent), network=True)
     content = read_inside(site.tree, lock, _LARGEST_LOCK)
     if finished.exit_code or content is None:
         raise CannotLock(f"npm cannot update `{lock}`: {_complaint(finished)}")

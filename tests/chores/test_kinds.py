@@ -102,21 +102,21 @@ def test_lint_finds_the_projects_fixer_and_needs_no_key(github, schedule):
     schedule.idly(**NO_KEY)
 
 
-def pinned(schedule):
+def pinned(schedule, in_file="", in_setup=""):
     """`greet` 2.0 renames the function that the project calls. `shout` 1.1 is harmless."""
     wheels = wheel("greet", "1.0", "def hello(): return 'hi'") | wheel("greet", "2.0", "def hail(): return 'hi'")
     wheels |= wheel("shout", "1.0", "") | wheel("shout", "1.1", "") | wheel("shout", "2.0rc1", "")
     files = {
-        "requirements.txt": "--no-index\n--find-links wheels\ngreet==1.0  # Says hello.\nShout==1.0\n",
+        "requirements.txt": f"{in_file}greet==1.0  # Says hello.\nShout==1.0\n",
         "app.py": "import greet, shout\nprint(greet.hello())\n",
         "tests/test_app.sh": '[ "$(python3 app.py)" = hi ]\n',
     }
-    setup = "setup: python3 -m pip install --no-compile --upgrade --target .deps -r requirements.txt\n"
+    setup = f"setup: python3 -m pip install {in_setup} --no-compile --upgrade --target .deps -r requirements.txt\n"
     schedule.configure(f"{setup}sandbox: {{env: [PYTHONPATH=.deps]}}\nchores: [dependencies]", files | wheels)
 
 
 def test_the_code_is_adapted_to_the_raise_that_breaks_it(github, model, schedule):
-    pinned(schedule)
+    pinned(schedule, in_file="--no-index\n--find-links wheels\n")
 
     job = schedule(mend(call("edit", path="app.py", old="hello", new="hail")))
 
@@ -130,7 +130,7 @@ def test_the_code_is_adapted_to_the_raise_that_breaks_it(github, model, schedule
 
 
 def test_a_raise_that_breaks_the_tests_is_left_out_and_named(github, schedule):
-    pinned(schedule)
+    pinned(schedule, in_setup='--no-index -f "$PWD/wheels"')
 
     job = schedule(give_up())
 
@@ -202,3 +202,14 @@ def test_refresh_merges_the_base_into_miracles_pull_requests_with_no_key(github,
     assert github.contains("miracle/issue-1", tip)
     assert github.tip(theirs.branch) == before
     schedule.idly(**NO_KEY)
+
+
+def test_a_conflict_that_the_model_cannot_resolve_is_not_paid_for_twice(github, model, schedule):
+    schedule.configure("chores: [refresh]")
+    pull = github.add_pull({"calc.sh": FIXED}, "miracle/chore-old", github.login)
+    head = pull.commit
+    github.push("trunk", {"calc.sh": BUGGY.replace("$1 - $2", "$2 - $1")})
+
+    assert schedule(give_up()).ending == (0, "gave_up")
+    assert (github.tip(pull.branch), len(model.requests)) == (head, 1)
+    schedule.idly()

@@ -1,6 +1,7 @@
 """One branch and one pull request for each chore, and never noise."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -165,3 +166,15 @@ def test_the_two_job_form_refuses_chores_clearly(github, schedule, untidy):
     assert (work.ending, publish.ending) == ((2, "error"), (0, "skipped"))
     assert "only with `mode: all`" in work.summary
     assert github.writes == []
+
+
+def test_a_stored_record_of_format_1_still_opens(github, schedule, untidy):
+    sample = Path(__file__).parents[1] / "formats/1/chore.json"
+    github.push("refs/miracle/chores/lint", {"chore.json": sample.read_text()})
+    github.add_pull({"a.txt": "a\n"}, BRANCH, github.login, state="closed")
+    github.git("branch", "-D", BRANCH)
+    github.push("trunk", {"b.txt": "b \n"})
+
+    schedule()
+
+    assert github.changed("trunk", BRANCH) == ["b.txt"]

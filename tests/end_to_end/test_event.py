@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from tests.support.github import GitHub
-from tests.support.github_events import Runners, commented, labelled
+from tests.support.github_events import Event, Runners, commented, labelled
 from tests.support.github_http import Fault as GitHubFault
 from tests.support.github_project import SHELL_CALC, fix, meanwhile
 from tests.support.model import Fault
@@ -30,7 +30,12 @@ def run(github, model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda github: commented(github, "thanks"), lambda github: labelled(github, label="bug")]
+    "make",
+    [
+        lambda github: commented(github, "thanks"),
+        lambda github: labelled(github, label="bug"),
+        lambda github: Event("schedule", {}),
+    ],
 )
 def test_a_skipped_event_imports_no_heavy_library(github, run, make):
     _, environ = run.prepare(make(github))

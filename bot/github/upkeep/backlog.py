@@ -50,16 +50,25 @@ def take_issue(session: Session, number: int) -> Ending:
     thread = Thread(api, number, session.runner.secrets)
     if has_answer(api, thread.comments) or api.pulls_from(branch_name(number), "all"):
         raise Skip("Miracle has answered it already. `/miracle fix` asks again.")
-    if labelling := _labelling(session, number):
-        labeller, time = labelling
-        if not may_ask(api, labeller, triggers):
-            raise Skip(f"{labeller.login}, who added the label, may not start a run. A maintainer can: `/miracle fix`.")
-        if api.may_be_edited_since(number, time):
-            raise Skip("It may have been edited since it was labelled. Read it again, then comment `/miracle fix`.")
+    issue = _as_labelled(session, Issue.read(item))
     if cap := reached_cap(thread, triggers):
         raise Skip(f"The limit `triggers.{cap}` has been reached.")
-    # With the text that was checked, whatever is edited from now on.
-    return respond(session, Trigger(number, sender=None, issue=Issue.read(item)))
+    return respond(session, Trigger(number, sender=None, issue=issue, label=triggers.label))
+
+
+def _as_labelled(session: Session, issue: Issue) -> Issue:
+    """As the label's own event would have shown it, so that what strangers wrote since then is left out."""
+    api, triggers = session.api, session.settings.triggers
+    labelling = _labelling(session, issue.number)
+    if labelling is None:
+        return issue
+    labeller, time = labelling
+    if not may_ask(api, labeller, triggers):
+        raise Skip(f"{labeller.login}, who added the label, may not start a run. A maintainer can: `/miracle fix`.")
+    could_differ = issue.updated_at > time and not may_ask(api, issue.author, triggers)
+    if could_differ and api.may_be_edited_since(issue.number, time):
+        raise Skip("It may have been edited since it was labelled. Read it again, then comment `/miracle fix`.")
+    return replace(issue, updated_at=time)
 
 
 def _labelling(session: Session, number: int) -> tuple[Account, str] | None:

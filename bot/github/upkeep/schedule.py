@@ -118,7 +118,8 @@ class Upkeep:
                 break
             done.attempt(f"issue-{number}", partial(self._apart, partial(take_issue, number=number)))
             taken += 1
-            if done.entries[-1].result.error in ("setup", "cancelled"):  # Every other issue would be told the same.
+            # Two errors in a row are no fault of the issues, and every other one would be told the same.
+            if done.is_cancelled or (taken > 1 and all(entry.result.error for entry in done.entries[-2:])):
                 break
         return taken
 
