@@ -1,25 +1,20 @@
-"""Finding the installations behind PATH, so that a sandbox can show them and nothing beside them."""
+"""The machine's toolchain: what is behind PATH, and the packages that tools have downloaded."""
 
 import base64
 import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
+from bot.sandbox.installations import Finder, has_any, real_path
 from bot.sandbox.script import ENVIRONMENT_FOLDERS
 from bot.sandbox.variables import toolchain_variables
 
-SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
-_PYTHON = "lib/python3*/os.py"
-# What shows that a folder is one installation and not somebody's home or project.
-_MARKERS = ("pyvenv.cfg", "conda-meta", _PYTHON, "pkg/tool", "lib/jvm.cfg", "lib/rustlib", "bin/m2.conf", "Cellar")
-_PARTS = ("lib", "lib64", "libexec", "include", "share")
-_MANAGER_PARTS = ("bin", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d")  # Beside `shims`.
 _HOMES = ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME")
 _SEARCH_PATHS = ("LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "PYTHONPATH", "NODE_PATH", "GEM_HOME", "GEM_PATH")
 _FIRST_PROGRAMS = ("python", "python3", "node", "go", "cargo", "rustc", "java", "mvn", "gradle")
@@ -98,7 +93,7 @@ def find_toolchain(checkout: Path, directories: Iterable[Path], environ: Mapping
     user_base = Path(environ.get("PYTHONUSERBASE") or home / ".local")
     user_sites = tuple(sorted(user_base.glob("lib/python3*/site-packages")))
 
-    finder = _Finder(checkout, private_folders(checkout, environ))
+    finder = Finder(checkout, private_folders(checkout, environ))
     for entry in [*search, *(f"{variables[name]}/bin" for name in _HOMES if name in variables)]:
         finder.add_programs(Path(entry))
     for name in ("RUSTUP_HOME", *_SEARCH_PATHS):
@@ -131,7 +126,7 @@ def private_folders(checkout: Path, environ: Mapping[str, str]) -> set[Path]:
     folders = [home / name for name in (".local/share", ".config", ".cache", ".cargo", ".m2", ".gradle", ".ssh")]
     folders += [checkout, Path(tempfile.gettempdir()), *map(Path, ("/tmp", "/run", "/etc", "/var/tmp", "/proc"))]
     folders += [Path(environ[name]) for name in ("RUNNER_TEMP", "XDG_RUNTIME_DIR") if environ.get(name)]
-    return {*folders, *map(_real, folders)}
+    return {*folders, *map(real_path, folders)}
 
 
 def outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
@@ -139,107 +134,16 @@ def outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
     return tuple(sorted(path for path in paths if paths.isdisjoint(path.parents)))
 
 
-class _Finder:
-    def __init__(self, checkout: Path, private: set[Path]) -> None:
-        self.found: set[Path] = set()
-        self._checkout = checkout
-        self._forbidden = private.union(*(folder.parents for folder in private))
-        self._visited: set[Path] = set()
-        self._real_folder = cache(os.path.realpath)
-
-    def add(self, *paths: Path) -> None:
-        for path in paths:
-            if path.is_absolute() and not path.is_relative_to(self._checkout) and os.access(path, os.R_OK):
-                forms = {Path(os.path.normpath(path)), _real(path)}
-                if self._forbidden.isdisjoint(forms) and not _real(path).is_relative_to(self._checkout):
-                    self.found.update(form for form in forms if not _is_system(form))
-
-    def add_programs(self, folder: Path) -> None:
-        """A folder on PATH, its installation, and those of the programs that it links to."""
-        if not folder.is_absolute():
-            return
-        if folder.is_relative_to(self._checkout):
-            self.add_interpreter_of(folder.parent)
-            return
-        self.add(folder)
-        self._add_installation(folder)
-        if _is_system(folder) and not folder.is_relative_to("/usr/local"):
-            folder = Path("/etc/alternatives")  # The only way in which a distribution's links lead elsewhere.
-        if folder in self._visited or folder in self._forbidden:
-            return
-        self._visited.add(folder)
-        with suppress(OSError), os.scandir(folder) as entries:
-            for link in [entry.path for entry in entries if entry.is_symlink()]:
-                self._add_link_targets(link)
-
-    def add_interpreter_of(self, environment: Path) -> None:
-        """The repository may have written this link itself, so only a whole Python installation is accepted."""
-        for program in map(Path, self._hops(f"{environment}/bin/python")):
-            prefix = program.parent.parent
-            if program.name.startswith(("python", "pypy")) and _has(prefix, (_PYTHON, "lib/pypy3*/os.py")):
-                self.add(prefix)
-        if (real := _real(environment)) != environment and _has(real, ("lib/python3*/site-packages",)):
-            self.add(*(real / part for part in ("bin", "lib", "lib64", "pyvenv.cfg") if _has(real, ("pyvenv.cfg",))))
-
-    def _add_link_targets(self, link: str) -> None:
-        for program in (Path(hop) for hop in self._hops(link) if not _is_system(hop) and not hop.startswith("/etc/")):
-            if program.parent != Path(link).parent and os.access(program, os.X_OK) and program.is_file():
-                self.add(program, *(above for above in program.parents if above.name == "node_modules"))
-                self._add_installation(program.parent)
-
-    def _hops(self, link: str) -> Iterator[str]:
-        """Each name on the way from a link to its file. There are hundreds, so they are strings and not paths."""
-        with suppress(OSError):
-            for _ in range(10):
-                folder = self._real_folder(os.path.split(link)[0])
-                yield (link := os.path.normpath(os.path.join(folder, os.readlink(link))))  # noqa: PTH115, PTH118
-        folder, name = os.path.split(link)
-        yield os.path.join(self._real_folder(folder), name)  # noqa: PTH118
-
-    def _add_installation(self, programs: Path) -> None:
-        for folder in {programs, _real(programs)}:
-            prefix = folder.parent
-            if (
-                folder.name not in ("bin", "sbin", "shims", "condabin")
-                or prefix in self._forbidden
-                or _is_system(prefix)
-            ):
-                continue
-            if _has(prefix, _MARKERS):
-                self.add(prefix)
-                self.add_interpreter_of(prefix)
-            else:
-                managed = _MANAGER_PARTS if (prefix / "shims").is_dir() else ()
-                self.add(folder, *(prefix / part for part in (*_PARTS, *managed)))
-
-
 def _search_path(environ: Mapping[str, str]) -> list[str]:
     """PATH as the user has it. uvx and pipx put Miracle's own environment there, which is not the user's doing."""
     entries = [entry for entry in dict.fromkeys(environ.get("PATH", os.defpath).split(os.pathsep)) if entry]
     own = Path(sys.prefix)
-    if "archive-v0" in own.parts or _has(own, ("uv-receipt.toml", "pipx_metadata.json")):
+    if "archive-v0" in own.parts or has_any(own, ("uv-receipt.toml", "pipx_metadata.json")):
         return [entry for entry in entries if Path(entry) != own / "bin"]
     return entries
-
-
-def _has(folder: Path, patterns: Iterable[str]) -> bool:
-    with suppress(OSError):
-        return any(next(folder.glob(pattern), None) for pattern in patterns)
-    return False
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
-def _is_system(path: Path | str) -> bool:
-    return f"{path}/".startswith(_SYSTEM_PREFIXES)
 
 
 def _changed(path: Path) -> int | None:
     with suppress(OSError):
         return path.stat().st_mtime_ns
     return None
-
-
-_SYSTEM_PREFIXES = tuple(f"{folder}/" for folder in SYSTEM)

@@ -9,8 +9,9 @@ from contextlib import suppress
 from glob import glob
 from pathlib import Path
 
+from bot.sandbox.installations import SYSTEM
 from bot.sandbox.script import OWN_FOLDER
-from bot.sandbox.toolchain import SYSTEM, Toolchain, home_of, outermost, private_folders
+from bot.sandbox.toolchain import Toolchain, home_of, outermost, private_folders
 from bot.sandbox.variables import NPM_SETTINGS, network_file_variables, without_logins
 
 # /etc is shown by name, since a list of what to hide would never be complete and root can read all of it.

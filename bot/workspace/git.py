@@ -1,5 +1,6 @@
 """The only way in which the workspace calls git: no hooks, no network, no prompts and nobody's configuration."""
 
+import errno
 import os
 import re
 import subprocess
@@ -50,7 +51,7 @@ class Git:
             return output
         message = errors.decode(errors="replace").strip()[-2000:]
         if "No space left on device" in message or "Out of diskspace" in message:
-            raise full_disk()
+            raise _full_disk()
         if re.search(r"unable to read (sha1 file|[0-9a-f]{40})", message):
             message += ". If the clone is partial, make it without `--filter`: Miracle downloads nothing into it."
         raise GitError(f"git {arguments[0]} failed: {message}")
@@ -109,7 +110,17 @@ def joined(items: Iterable[str], end: bytes = b"\0") -> bytes:
     return b"".join(os.fsencode(item) + end for item in items)
 
 
-def full_disk() -> MiracleError:
+def _full_disk() -> MiracleError:
     return MiracleError(
         f"The disk that holds {tempfile.gettempdir()} is full. Free some space, or point TMPDIR at a larger disk."
     )
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise _full_disk() from error
+        raise MiracleError(f"The checkout cannot be copied: {error}. Check that file's permissions.") from error

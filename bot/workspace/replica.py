@@ -1,5 +1,6 @@
 """One copy of the project on disk, which can be turned into any tree with any environment."""
 
+import hashlib
 import shutil
 import threading
 from collections.abc import Collection, Iterator
@@ -8,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.site import Site
-from bot.workspace.environment import Environment, folders_of
+from bot.workspace.environment import Environment, fingerprint_by_content, folders_of, survey, survey_home
 from bot.workspace.files import remove, remove_empty_folder
 from bot.workspace.git import Git, joined
 from bot.workspace.mirror import Layer, Mirror
@@ -62,6 +63,24 @@ class Replica:
                 yield replace(self.site, tree=top, holder=holder)
         finally:
             remove(folder)
+
+    def freeze(self, tree: Tree, before: Environment) -> Environment:
+        """The environment that `setup` has made here. This copy must then never be written to again."""
+        site = self.site
+        tracked = frozenset(self._store.paths(tree))
+        entries = survey(site.tree, tracked | before.files.entries.keys(), credentials=True)
+        made = {path for path, signed in entries.items() if signed != self.as_made(path)}
+        removed = sorted(before.files.entries.keys() - entries.keys() - before.tracked)
+        for path in made & tracked:
+            if is_folder(entries.pop(path)):
+                entries = {other: signed for other, signed in entries.items() if not other.startswith(f"{path}/")}
+        files, home = Layer(site.tree, entries), Layer(site.home, survey_home(site.home))
+        parts = (
+            fingerprint_by_content(files, (made - tracked) & entries.keys()),
+            fingerprint_by_content(home, home.entries),
+        )
+        fingerprint = hashlib.sha256(repr((before.fingerprint, parts, removed)).encode()).hexdigest()
+        return Environment(fingerprint, tree, tracked, files, home, tree)
 
     def as_made(self, path: str) -> Signature | None:
         """The signature that a file had when `become` returned."""

@@ -1,7 +1,5 @@
 """A run's private store and copies."""
 
-import errno
-import hashlib
 import itertools
 import logging
 import sys
@@ -9,23 +7,22 @@ import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from bot.errors import MiracleError, SetupError
+from bot.errors import SetupError
 from bot.site import Site
 from bot.workspace.checkout import Repository, find_checkout
 from bot.workspace.desk import Desk
-from bot.workspace.environment import Environment, fingerprint_by_content, survey, survey_home
+from bot.workspace.environment import Environment
 from bot.workspace.files import discard
-from bot.workspace.git import full_disk
+from bot.workspace.git import disk_errors
 from bot.workspace.history import write_history
 from bot.workspace.mirror import Layer
 from bot.workspace.overlay import NoOverlay, watched
 from bot.workspace.patch import Tree
 from bot.workspace.replica import Replica
-from bot.workspace.scan import is_folder
 from bot.workspace.standing import StandingCheckout
 from bot.workspace.store import Store
 
@@ -59,12 +56,12 @@ class Workspace(Store):
 
     def tracked_tree(self) -> Tree:
         """The tracked files as they stand, uncommitted edits included."""
-        with self._lock, _disk_errors():
+        with self._lock, disk_errors():
             return self._standing.tracked_tree()
 
     def working_tree(self) -> Tree:
         """Also new files that are not ignored, installed, caches or credentials. Call it before `environment`."""
-        with self._lock, _disk_errors():
+        with self._lock, disk_errors():
             return self._standing.working_tree()
 
     def commit_tree(self, ref: str, repository: Path | None = None) -> Tree:
@@ -88,14 +85,14 @@ class Workspace(Store):
         self, tree: Tree, setup: Callable[[Site], None] | None = None, *, without: Collection[str] = ()
     ) -> Environment:
         """The checkout's untracked files, except `without`, and then what `setup` makes of them on `tree`."""
-        with self._lock, _disk_errors():
+        with self._lock, disk_errors():
             found = self._standing.environment(tree, without)
         if setup is None:
             return found
         replica = self._become(self._take_replica(found), tree, found)
         setup(replica.site)
-        with _disk_errors():
-            return self._freeze(replica, tree, found)
+        with disk_errors():
+            return replica.freeze(tree, found)
 
     @contextmanager
     def fresh(self, tree: Tree, environment: Environment) -> Iterator[Site]:
@@ -138,7 +135,7 @@ class Workspace(Store):
         self._background.shutdown(cancel_futures=True)
 
     def _new_replica(self) -> Replica:
-        with _disk_errors():
+        with disk_errors():
             return Replica(self._folder / f"copy-{next(self._copy_numbers)}", self, self._closing)
 
     def _take_replica(self, environment: Environment) -> Replica:
@@ -151,7 +148,7 @@ class Workspace(Store):
             self._idle.append(replica)
 
     def _become(self, replica: Replica, tree: Tree, environment: Environment) -> Replica:
-        with _disk_errors():
+        with disk_errors():
             replica.become(tree, environment, self._history(environment.origin))
         return replica
 
@@ -159,7 +156,7 @@ class Workspace(Store):
     def _overlay(self, tree: Tree, environment: Environment) -> Iterator[Site]:
         """An overlay shows the files as they are now, so its end raises `NoOverlay` if they were touched."""
         with ExitStack() as stack:
-            with _disk_errors():
+            with disk_errors():
                 history = self._background.submit(self._history, environment.origin)
                 left_out = stack.enter_context(watched(environment.files))
                 stack.callback(self._give_back, replica := self._take_replica(environment))
@@ -176,46 +173,13 @@ class Workspace(Store):
                 self._histories[tree] = write_history(folder / ".git", self, source, commit, tree)
             return self._histories[tree]
 
-    def _freeze(self, replica: Replica, tree: Tree, before: Environment) -> Environment:
-        """The copy that `setup` ran in is never used again, except to be copied."""
-        site = replica.site
-        tracked = frozenset(self.paths(tree))
-        entries = survey(site.tree, tracked | before.files.entries.keys(), credentials=True)
-        made = {path for path, signed in entries.items() if signed != replica.as_made(path)}
-        removed = sorted(before.files.entries.keys() - entries.keys() - before.tracked)
-        for path in made & tracked:
-            if is_folder(entries.pop(path)):
-                entries = {other: signed for other, signed in entries.items() if not other.startswith(f"{path}/")}
-        files, home = Layer(site.tree, entries), Layer(site.home, survey_home(site.home))
-        parts = (
-            fingerprint_by_content(files, (made - tracked) & entries.keys()),
-            fingerprint_by_content(home, home.entries),
-        )
-        fingerprint = hashlib.sha256(repr((before.fingerprint, parts, removed)).encode()).hexdigest()
-        return Environment(fingerprint, tree, tracked, files, home, tree)
-
 
 @contextmanager
 def open_workspace(checkout: Path) -> Iterator[Workspace]:
     checkout = find_checkout(checkout)
-    with _disk_errors():
-        folder = Path(tempfile.mkdtemp(prefix="miracle-")).resolve()
-    try:
-        with _disk_errors():
-            workspace = Workspace(checkout, folder)
-        try:
-            yield workspace
-        finally:
-            workspace.close()
-    finally:
-        discard(folder, CLEAN_UP_SECONDS)
-
-
-@contextmanager
-def _disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise full_disk() from error
-        raise MiracleError(f"The checkout cannot be copied: {error}. Check that file's permissions.") from error
+    with ExitStack() as stack:
+        with disk_errors():
+            folder = Path(tempfile.mkdtemp(prefix="miracle-")).resolve()
+            stack.callback(discard, folder, CLEAN_UP_SECONDS)
+            workspace = stack.enter_context(closing(Workspace(checkout, folder)))
+        yield workspace

@@ -10,9 +10,11 @@ import pytest
 
 from bot.sandbox import open_sandbox
 from bot.settings import SandboxSettings
+from tests.support.command import Miracle
 from tests.support.folders import contents
+from tests.support.github_project import FIX_FILES, SHELL_CALC
 from tests.support.programs import require
-from tests.support.projects import BUGGY, FIXED, commit, git, write_files
+from tests.support.projects import BUGGY, FIXED, commit, git, make_repository, write_files
 
 UNTRACKED = {
     "node_modules/left/index.js": "original",
@@ -170,3 +172,18 @@ def test_a_machine_that_refuses_the_mount_gets_copies(project, monkeypatch, capl
     with caplog.at_level("INFO", logger="bot"):
         assert workspace.on_fresh(base, environment, lambda site: site.holder, always) is None
     assert "not on overlays: mount:" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_large_project_is_proved_without_a_copy(tmp_path, model, monkeypatch, capsys):
+    require("unshare")
+    monkeypatch.setattr("bot.workspace.workspace.LEAST_FOR_OVERLAY", 0)
+    monkeypatch.delattr("bot.workspace.replica.Replica.become")
+    checkout = make_repository(tmp_path / "shell", SHELL_CALC)
+    write_files(checkout, FIX_FILES)
+    before = everything(checkout)
+
+    ran = Miracle(checkout, model, tmp_path, monkeypatch, capsys)("verify")
+
+    assert ran.ending == ("verified", "proven", 0)
+    assert everything(checkout) == before
