@@ -106,8 +106,8 @@ def path_outside(repository: Path) -> str:
     return os.pathsep.join(entry for entry in entries if not Path(entry).is_relative_to(repository))
 
 
-def joined(items: Iterable[str], end: bytes = b"\0") -> bytes:
-    return b"".join(os.fsencode(item) + end for item in items)
+def joined(items: Iterable[str], end: str = "\0") -> bytes:
+    return os.fsencode("".join(item + end for item in items))
 
 
 def _full_disk() -> MiracleError:

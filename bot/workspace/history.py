@@ -36,7 +36,7 @@ def _write_commits(folder: Path, source: Repository, commit: str) -> set[str]:
     if (source.common / "shallow").is_file():
         edge |= commits.intersection((source.common / "shallow").read_text().split())
     if edge:
-        (folder / "shallow").write_bytes(joined(sorted(edge), b"\n"))
+        (folder / "shallow").write_bytes(joined(sorted(edge), "\n"))
     (folder / "refs/heads/main").write_text(f"{commit}\n")
     return commits
 
@@ -45,5 +45,5 @@ def _write_tags(folder: Path, source: Repository, commits: set[str]) -> list[str
     listing = source.git.text("for-each-ref", "--format=%(objectname) %(*objectname) %(refname)", "refs/tags")
     rows = (row.split(" ") for row in listing.split("\n") if row)
     tags = {name: tag for tag, target, name in rows if (target or tag) in commits}
-    (folder / "packed-refs").write_bytes(joined((f"{tag} {name}" for name, tag in tags.items()), b"\n"))
+    (folder / "packed-refs").write_bytes(joined((f"{tag} {name}" for name, tag in tags.items()), "\n"))
     return list(tags.values())

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -41,15 +42,15 @@ class StandingCheckout:
             return write_tree(git)
 
     def environment(self, origin: Tree, without: Collection[str]) -> Environment:
-        with self._users_index() as git:
+        with self._users_index() as git, ThreadPoolExecutor(1) as pool:
             rows = [row.partition("\t") for row in git.fields("ls-files", "-z", "--stage", "-v")]
             listed = {path for _, _, path in rows}
-            filtered = filters(git, listed)
-        submodules = [path for summary, _, path in rows if summary.startswith(SUBMODULE, 2)]
-        known = listed.union(self._submodule_files(submodules))
-        # Scanning first means that a file which changes before it is hashed no longer matches its signature.
-        entries = survey(self._root, known, credentials=False, skip=self._scratch)
-        tree = self.tracked_tree()
+            filtering = pool.submit(filters, git, listed)
+            submodules = [path for summary, _, path in rows if summary.startswith(SUBMODULE, 2)]
+            known = listed.union(self._submodule_files(submodules))
+            # Scanning first means that a file which changes before it is hashed no longer matches its signature.
+            entries = survey(self._root, known, credentials=False, skip=self._scratch)
+        filtered, tree = filtering.result(), self.tracked_tree()
         tracked = frozenset(self._store.paths(tree))
         downloaded = {path for path, name in filtered.items() if name == "lfs" and path in entries}
         if sum(size_of(entries[path]) for path in downloaded) > MOST_LFS_BYTES:

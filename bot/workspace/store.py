@@ -104,7 +104,7 @@ class Store:
         wanted = [path for path in paths if path in known and known[path][0] != SUBMODULE]
         if not wanted:
             return
-        request = joined((known[path][1] for path in wanted), b"\n")
+        request = joined((known[path][1] for path in wanted), "\n")
         with self.git.stream("cat-file", "--batch", "--buffer", stdin=request) as output:
             for path in wanted:
                 size = output.readline().split()[-1]
@@ -130,7 +130,7 @@ class Store:
         """Copy objects in, with all that they refer to."""
         destination = str(self.git.folder / "objects/pack/pack")
         arguments = (*QUICK_PACK, "--revs", "--missing=allow-any", "--non-empty", destination)
-        source.lend_objects(self.git).run(*arguments, stdin=joined(objects, b"\n"))
+        source.lend_objects(self.git).run(*arguments, stdin=joined(objects, "\n"))
 
     @contextmanager
     def index(self, tree: Tree | None = None) -> Iterator[Git]:
