@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from bot.errors import MiracleError
+from bot.llm.transcript import read_transcript
 from bot.plan import Plan
-from bot.run.checkpoint import load
+from bot.plan_file import read_plan
+from bot.run.checkpoint import Checkpoint, load
 from bot.run.outputs import read_outputs
-from tests.support.github_project import SHELL_CALC, fix
+from tests.support.github_project import fix
 from tests.support.model import reflection
 from tests.support.projects import make_repository
 
@@ -18,14 +21,37 @@ pytestmark = pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob
 
 
 @pytest.fixture
-def calc(tmp_path):
-    return make_repository(tmp_path / "calc", SHELL_CALC)
+def calc(stored, tmp_path):
+    """The project that the samples were made on."""
+    return make_repository(tmp_path / "calc", json.loads((stored / "project.json").read_text()))
 
 
 def test_a_result_and_a_plan_open_whole(stored):
     opened = {"result.json": read_outputs(stored), "plan.json": load(Plan, stored / "plan.json")}
     for name, value in opened.items():
-        assert json.loads((stored / name).read_text()).items() <= value.model_dump(mode="json").items()
+        assert value.model_dump(mode="json", exclude_unset=True) == json.loads((stored / name).read_text())
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("checkpoint.json", lambda path: load(Checkpoint, path)),
+        ("plan.json", lambda path: load(Plan, path)),
+        ("plan.json", lambda path: read_plan(path.read_bytes(), path.name)),
+        ("result.json", lambda path: read_outputs(path.parent)),
+        ("transcript.jsonl", read_transcript),
+    ],
+)
+def test_a_newer_format_is_refused_with_the_remedy(stored, tmp_path, name, read):
+    path = shutil.copytree(stored, tmp_path / "newer") / name
+    path.write_text(path.read_text().replace(f'"format": {stored.name}', '"format": 99', 1))
+
+    with pytest.raises(MiracleError, match=r"format 99.*Upgrade"):
+        read(path)
+
+
+def test_a_plan_is_carried_out(stored, miracle):
+    assert miracle.fix(fix()[1:], flags=["--plan", stored / "plan.json"])["verdict"] == "proven"
 
 
 def test_a_transcript_replays(stored, miracle):
