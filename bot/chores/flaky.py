@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.chores.failing import failures, usable_run
 from bot.chores.ground import Ground
 from bot.chores.need import Need, still_wanted, with_remarks
-from bot.evidence import Finding
+from bot.evidence import Finding, Proof
 from bot.excerpt import counted
 from bot.rendering import render
 from bot.result import Outcome, Result
@@ -42,10 +42,14 @@ def find_flaky(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
             return with_remarks(result, (_remark(suspects[test], before) for test in tests))
         after = _sample(ground, ground.workspace.apply(ground.tree, result.patch), len(before), [])
         result = with_remarks(result, (_remark(suspects[test], before, after) for test in tests))
-        if any(_rate(test, after) == Rate(0, len(after)) for test in tests):
+        is_cured = any(_rate(test, after) == Rate(0, len(after)) for test in tests)
+        if is_cured and not any(_rate(test, after).failed for test in result.proof.fixed):
             return result
-        reason = "With the patch, none of the flaky tests passed in every run."
-        return result.model_copy(update={"outcome": Outcome.GAVE_UP, "reason": reason})
+        # The proof's few runs may have passed by chance, so its verdict is withdrawn.
+        reason = "With the patch, repeated runs show that the tests are still not steady."
+        return result.model_copy(
+            update={"outcome": Outcome.GAVE_UP, "reason": reason, "verdict": None, "proof": Proof()}
+        )
 
     return Need(tests, meet)
 

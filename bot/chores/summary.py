@@ -28,7 +28,7 @@ class Tally:
 
 
 def overall(entries: Sequence[Entry]) -> Result:
-    """The result of the only chore that did something. Of several: the worst ending, and the worst verdict."""
+    """The result of the only chore that did something, or else the worst of several."""
     usage = sum((entry.result.usage for entry in entries), Usage())
     busy = [entry for entry in entries if entry.result.outcome not in _IDLE]
     if not busy:
@@ -39,7 +39,7 @@ def overall(entries: Sequence[Entry]) -> Result:
     worst = max(
         results, key=lambda each: (each.outcome is Outcome.ERROR, each.exit_code, each.outcome is Outcome.PATCHED)
     )
-    verdicts = [result.verdict for result in results if result.verdict]
+    verdicts = [each.verdict for each in results if each.verdict and worst.outcome is Outcome.PATCHED]
     reason = "; ".join(f"`{entry.name}`: {entry.result.outcome}" for entry in busy) + "."
     return Result(
         outcome=worst.outcome,

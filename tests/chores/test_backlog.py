@@ -29,6 +29,7 @@ def matrix(schedule, monkeypatch, capsys):
     def printed():
         for name, value in schedule.run.prepare(Event("schedule", {}))[1].items():
             monkeypatch.setenv(name, value)
+        capsys.readouterr()
         assert main(["backlog"]) == 0
         return json.loads(capsys.readouterr().out)["include"]
 

@@ -83,7 +83,7 @@ def test_a_patch_that_leaves_a_test_flaky_is_not_published(github, schedule, cou
 
     job = schedule(mend(write("calc.sh", f"{calc}# Steady now.\n")))
 
-    assert (job.ending, github.branches) == ((0, "gave_up"), [])
+    assert (job.ending, job.result["verdict"], github.branches) == ((0, "gave_up"), None, [])
     assert "in 1 of 2 runs (50%) after it" in job.summary
 
 
