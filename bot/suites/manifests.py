@@ -4,7 +4,7 @@ import ast
 import configparser
 import json
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -76,10 +76,21 @@ def _describes(node: ast.stmt) -> bool:
 
 
 def _npm_lock(text: str) -> object:
+    """What lies where. `npm install` rewrites all else to suit its own release and registry."""
     data = json.loads(text or "{}")
-    for own in (data, data.get("packages", {}).get("", {})):
-        own.pop("version", None)
-    return data
+    packages = data.get("packages") or dict(_nested_packages(data, ""))
+    return {
+        path: (package.get("version"), package.get("integrity") or package.get("resolved"))
+        for path, package in packages.items()
+        if path
+    }
+
+
+def _nested_packages(owner: dict[str, Any], folder: str) -> Iterator[tuple[str, Any]]:
+    """As the first format lists them."""
+    for name, package in owner.get("dependencies", {}).items():
+        yield f"{folder}node_modules/{name}", package
+        yield from _nested_packages(package, f"{folder}node_modules/{name}/")
 
 
 def _uv_lock(text: str) -> object:
