@@ -12,7 +12,7 @@ from bot.adopt.checks import Check, Health
 from bot.adopt.comparison import Rig, compare, gist
 from bot.adopt.folder import Folder
 from bot.errors import MiracleError
-from bot.excerpt import counted, one_line
+from bot.excerpt import one_line
 from bot.proof.builds import Builds
 from bot.proof.judge import TOLERATED_FAILURES, TOLERATED_SHARE
 from bot.sandbox import open_sandbox
@@ -82,7 +82,7 @@ def _judged(run: SuiteRun, runner: str, folder: Folder, comparing: bool) -> Chec
     ):
         return Check("tests", Health.WRONG, "\n".join([*lines, "Too few pass to prove a patch.", *advice]))
     if failed:
-        lines.append(f"The {counted(len(failed), 'failure')} can guard nothing, but proofs go on.")
+        lines.append("A test that already fails guards nothing, but proofs go on.")
     elif not counts[Status.PASSED]:
         lines.append("Nothing guards a patch. If there are tests, set `test.directory` or `test.command`.")
     elif run.exit_code:

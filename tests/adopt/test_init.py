@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from bot.adopt.hosting import action_name
 from bot.cli.main import main
 from bot.rendering import template_path
 from bot.settings_file import parse_settings
@@ -343,3 +344,18 @@ def test_only_a_repository_known_to_be_private_gets_one_job(init, tmp_path, monk
 
         monkeypatch.setenv("GITHUB_TOKEN", token)
         assert ("publish" not in init({}, "--force").jobs) == one_job
+
+
+@pytest.mark.parametrize(
+    ("source", "given", "action"),
+    [
+        ("https://github.com/acme/bot.git", None, "acme/bot@v1"),
+        ("https://files.invalid/miracle.whl", None, "OWNER/miracle@v1"),
+        ("https://github.com/acme/bot.git", "other", "other/miracle@v1"),
+    ],
+)
+def test_the_action_is_the_one_that_miracle_was_installed_from(tmp_path, monkeypatch, source, given, action):
+    write_files(tmp_path, {"miracle_bot-9.dist-info/direct_url.json": json.dumps({"url": source})})
+    monkeypatch.syspath_prepend(tmp_path)
+
+    assert action_name(given) == action
