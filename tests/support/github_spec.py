@@ -16,9 +16,7 @@ from pathlib import Path
 PACKAGE = "@octokit/openapi@24.0.0"
 SHA512 = "KIpEIm6oND1tyTT3m/xyJZVJuduifs9BKLevaIjm+MBheg4ossTzLrx2leNgJoXccoIx5SjGGH/Esu/yecjirg=="
 FILE = Path(__file__).parents[2] / ".tools/github-openapi.json"
-_KEPT_PATHS = re.compile(
-    r"/repos/\{owner\}/\{repo\}/(issues|pulls|collaborators|actions/(runs|jobs|artifacts|workflows))\b"
-)
+_KEPT_PATHS = re.compile(r"/repos/\{owner\}/\{repo\}/(issues|pulls|collaborators|actions)\b")
 
 
 def violations(verb, path, query, request, status, reply):
