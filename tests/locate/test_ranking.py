@@ -54,7 +54,7 @@ def test_the_first_pass_over_a_very_large_repository_keeps_the_right_file(issue,
     ranked = rank_files(issue, crowd | SHOP)
 
     assert ranked[0].path == path
-    assert len(ranked) <= 5000
+    assert len(ranked) <= 1500
 
 
 def test_a_document_wins_when_the_issue_is_about_it():
