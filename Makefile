@@ -50,7 +50,7 @@ schema: .venv/.dev
 # What tests use besides programs. Without npm, the tests that need its packages skip and say so.
 tools: .tools/python/.done .tools/wheels/.done $(if $(shell command -v npm),.tools/node/.done .tools/github-openapi.json)
 
-# The sample projects' environment. With no plugin to load, its pytest starts in a third of the time.
+# The sample projects' environment. With no plugin to load, its pytest starts in under half the time.
 # The distribution's Python is often the better optimised build, so it is taken if it has the same version.
 RELEASE := -c 'import ensurepip, sys; print(sys.version_info[:2])' 2>/dev/null
 SAMPLE_PYTHON = $(shell [ "$$(/usr/bin/python3 $(RELEASE))" = "$$($(BIN)/python $(RELEASE))" ] && echo /usr/bin/python3)
