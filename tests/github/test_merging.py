@@ -8,7 +8,7 @@ from bot.github.session import open_session
 from bot.github.trigger import Skip, Trigger
 from tests.support.github_events import commented, dispatched
 from tests.support.github_http import Fault
-from tests.support.github_project import BUGGY, FIXED, chore, meanwhile, write
+from tests.support.github_project import BUGGY, FIX_FILES, FIXED, chore, meanwhile, write
 from tests.support.model import call, submit
 
 CLASHING = {"calc.sh": BUGGY.replace("add() { echo", "add() { printf %s"), "tests/test_base.sh": "true\n"}
@@ -60,6 +60,16 @@ def test_a_clean_merge_that_breaks_a_test_goes_to_the_model(github, model, run, 
     assert "Make them pass: `test_sum`" in str(model.told(0))
     assert job.outputs["outcome"] == "patched"
     assert len(github.parents(own.branch)) == 2
+
+
+def test_a_file_that_the_base_deleted_and_the_branch_changed_goes_to_the_model(github, model, run):
+    github.push("trunk", {"NOTES": "Old.\n"})
+    pull = github.add_pull(FIX_FILES | {"NOTES": "Changed.\n"})
+    github.push("trunk", {"NOTES": None})
+    model.script(chore(call("delete", path="NOTES")))
+
+    assert run(commented(github, "/miracle fix", pull.number)).outputs["verdict"] == "proven"
+    assert github.changed("trunk", "feature") == sorted(FIX_FILES)
 
 
 def test_conflict_markers_are_sent_back_and_never_published(github, model, run):
