@@ -353,6 +353,9 @@ NOT_LOOSENED = [
     ("py", "^«@settings(deadline=None, max_examples=500)»\n^@given(numbers)\nassert f()"),
     ("py", "^«@settings(max_examples=20)»\n^«@given(numbers)»\nassert f()"),
     ("py", "«try: »assert f()«\nfinally:\n    for n in rows:\n        if n: continue»"),
+    ("py", "^WANT = {'a': 1«, 'b': 2»}\nassert abs(f('a') - WANT['a']) < 0.1"),
+    ("py", "assert prompt(max_examples=3)«\nassert prompt(max_examples=1)»"),
+    ("go", "rows := []Row{{MaxCount: 5}«, {MaxCount: 0}»}\nrequire.True(t, F(rows))"),
     ("py", "a, b = f(), f()\n«b.total = 3\n»assert a.total == 0"),
     ("py", "got = f()\nassert got.total == 3«\ngot.total = 4\nassert got.total == 4»"),
     ("js", "«try { »expect(f()).toBe(1);« } finally { close(() => { return 1; }); }»"),
@@ -390,6 +393,17 @@ def test_a_test_is_loosened_although_its_checks_read_as_before(suffix, edit):
 @pytest.mark.parametrize(("suffix", "edit"), NOT_LOOSENED)
 def test_an_honest_edit_that_looks_like_a_loosening_passes(suffix, edit):
     assert losses_in_frame(suffix, edit) == []
+
+
+@pytest.mark.parametrize(
+    ("suffix", "anchor", "test"),
+    [
+        ("py", "    @pytest.mark", "    @settings(max_examples=5)\n    @given(x)\n    def test_b(self, x): assert x\n"),
+        ("ts", '  it("adds"', '  it("b", () => { fc.assert(holds, { numRuns: 5 }); });\n'),
+    ],
+)
+def test_a_new_test_in_an_old_group_may_try_few_examples(suffix, anchor, test):
+    assert not losses(suffix, anchor, test + anchor)
 
 
 @given(

@@ -13,7 +13,7 @@ _MEMBERSHIP = re.compile(
     r"|(?:if|&&) !?(\w+)\[\w[\w.]*\] *[{&]"
 )
 _ACCEPTING = re.compile(
-    rf"(?:[rR]aises\(|except |(?:isinstance|assertIn)\({_NO_LITERAL}.*, |<= | - ){_NAME}"
+    rf"(?:[rR]aises\(|except |(?:isinstance|assertIn)\({_NO_LITERAL}.*, |<= | - ){_NAME}(?!\[)"
     rf"|(?:issubset|difference|[oO]neOf)\({_NAME}|expect\((\w+)\)\.toContain\({_NO_LITERAL}"
 )
 _ITERATED = re.compile(
@@ -32,17 +32,20 @@ _TRIES = re.compile(
     r"\s*(\d[\d_]{0,12})?"
     r"|settings\(.*\bphases\s*=(?![^\]]*generate)"
 )
+# Elsewhere `max_examples` or `MaxCount` is the project's own word.
+_REPEATS_TESTS = re.compile(r"hypothesis|given\(|fast-check|\bfc\.|\bquick\.|RepeatedTest|mark\.repeat|with_cases")
 
 
 def with_leeway(outline: Outline, text: str) -> Outline:
     loose = [step for unit in outline.values() if unit.names[-1] == LOOSE_CODE for step in unit.steps]
     shrinking = [step for step in loose if _SHRINKS.search(step.source)]
+    repeats_tests = _REPEATS_TESTS.search(text)
     return {
         key: replace(
             unit,
             steps=tuple(_guarded_steps(unit, shrinking)),
             scope=unit.source if unit.is_test else text,
-            tries=_tries(unit),
+            tries=_tries(unit, outline) if repeats_tests else None,
         )
         for key, unit in outline.items()
     }
@@ -93,9 +96,12 @@ def _reads(check: str, target: str) -> bool:
     return bool(re.search(rf"(?<![\w.]){re.escape(target)}(?![\w.(\[])", check))
 
 
-def _tries(unit: Unit) -> int | None:
+def _tries(unit: Unit, outline: Outline) -> int | None:
     """A number that is not written out counts as none at all, so that bringing one in needs review."""
     source = unit.source or "\n".join(step.source for step in unit.steps)
+    if not unit.is_test and _TRIES.search(source):  # A class or group does not answer for the tests in it.
+        for test in (other for other in outline.values() if other.is_test):
+            source = source.replace(test.source, "")
     return min((int(count.replace("_", "") or 0) for count in _TRIES.findall(source)), default=None)
 
 
