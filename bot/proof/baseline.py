@@ -39,7 +39,8 @@ class Baseline:
         if self.sides.tests:
             return False
         if self._bench.runner.name == "none":
-            return not may_hold_tests(self.sides.paths)
+            inline_tests = self._bench.workspace.search(self._bench.base, "#[test]", regex=False)
+            return not (may_hold_tests(self.sides.paths) or any(path.endswith(".rs") for path, _, _ in inline_tests))
         base = self.run()
         return not (base.cases or base.run.problem)
 
@@ -52,7 +53,9 @@ class Baseline:
         if self.is_empty and settings.directory == "." and not settings.command:
             settings = settings.model_copy(update={"directory": project_folder(changed)})
         old, new = self._bench.runner, detect_runner(workspace, tree, settings, self._sandbox)
-        is_same = old.describe() == new.describe() and all(old.collects(path) == new.collects(path) for path in changed)
+        is_same = old.describe() == new.describe() and all(
+            (old.collects(path), old.configures(path)) == (new.collects(path), new.configures(path)) for path in changed
+        )
         if not is_same and self.has_no_tests():
             self._bench.change_runner(new)
             self.sides = Sides(new, settings, self.sides.paths)

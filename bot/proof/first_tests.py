@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from bot.guard.manifests import STARTER_TOOLS, dependencies, is_manifest
+from bot.proof.sides import is_code
 from bot.proof.split import Edit
 from bot.proof.syntax.outline import Unit
 from bot.suites import changes_build
@@ -17,16 +18,23 @@ _PAPERWORK = re.compile(
 _ROOT_MANIFESTS = ("pyproject.toml", "package.json", "go.mod", "Cargo.toml")
 _LOCK_FILES = (".lock", "-lock.json", "-lock.yaml", "go.sum")
 _TEST_PLACE = re.compile(r"(^|/)(tests?|specs?|__tests__|t)(/|\.\w+$)", re.IGNORECASE)
-_STRING = re.compile(r"""(["'`]).*?\1""")
+_STRING = re.compile(r"""(["']).*?\1|`[^`$]*`|«.*?»""")
 _TEST_WORDS = re.compile(
-    r"assert\w*|expect|toBe\w*|(to|deep)?(strict)?equal|ok|true|false|none|self|not|is|if|t|(fail|fatal|error)f?", re.I
+    r"assert(_eq|_ne|(not|is)*(equals?|true|false|none)?)|expect|toBe\w*|ok|true|false|none|self|not|is|if|t"
+    r"|(to|deep)?(strict)?equal|(fail|fatal|error)f?",
+    re.IGNORECASE,
 )
 _CARGO_SAMPLE = "fnit_works(){letresult=add(2,2);assert_eq!(result,4);}"
 
 
 def is_empty(paths: Iterable[str]) -> bool:
     """Whether a repository holds only a README, a licence, settings and the like."""
-    return all(_PAPERWORK.fullmatch(path) and not is_manifest(path) for path in paths)
+    return all(_PAPERWORK.fullmatch(path) and not (is_manifest(path) or _is_hidden_code(path)) for path in paths)
+
+
+def _is_hidden_code(path: str) -> bool:
+    """Such as .github/scripts/label.py, which may have tests. A file like .eslintrc.js is a setting."""
+    return "/" in path and is_code(path)
 
 
 def may_hold_tests(paths: Iterable[str]) -> bool:
@@ -56,5 +64,8 @@ def is_placeholder(test: Unit) -> bool:
     """A test that names no code, or the one that `cargo init` writes."""
     if test.names[-1].startswith("Example"):  # Go checks what it prints.
         return False
-    words = (word for step in test.steps for word in re.findall(r"\b[^\W\d]\w*", _STRING.sub("", step.source)))
-    return all(map(_TEST_WORDS.fullmatch, words)) or "".join(test.source.split()).endswith(_CARGO_SAMPLE)
+    if "".join(test.source.split()).endswith(_CARGO_SAMPLE):
+        return True
+    conditions = (guard.text for step in test.steps for guard in step.guards)  # As in `if add(1, 2) != 3: fail()`.
+    code = _STRING.sub("", "\n".join([*(step.source for step in test.steps), *conditions]))
+    return all(map(_TEST_WORDS.fullmatch, re.findall(r"\b[^\W\d]\w*", code)))

@@ -9,13 +9,14 @@ from bot.excerpt import counted
 from bot.proof.affected import affected_tests, files_to_run_before
 from bot.proof.bench import Bench, Files, summarise
 from bot.proof.confirm import REPEATS, Confirmation
+from bot.proof.first_tests import is_empty
 from bot.proof.ids import aligned, lookalikes, renamed
 from bot.proof.judge import judge
 from bot.proof.lists import entries, flaky_tests
 from bot.proof.observed import NOT_RUN, Evidence, Observed, RunName
 from bot.proof.reading import Reading
 from bot.proof.revision import moved_tests
-from bot.proof.sides import Role, Sides
+from bot.proof.sides import Role, Sides, is_code
 from bot.proof.split import Split
 from bot.proof.staleness import stale_findings
 from bot.proof.strength import Strength
@@ -70,7 +71,11 @@ class Hearing:
         if after.run.problem and not (after.run.timed_out or after.run.stale or base.run.problem):
             after = self._finish("after again", self._bench.start(self._trees["after"], scope, anew=True))
         findings = (*stale_findings(self._bench, self._split, base, after), *self._reading.findings(base, after))
-        return Evidence(base, after, earlier, old_tests, touched=self._split.touched, findings=findings)
+        is_first_code = is_empty(self._sides.paths) and any(is_code(edit.path) for edit in self._split.sources)
+        touched = self._split.touched
+        return Evidence(
+            base, after, earlier, old_tests, touched=touched, findings=findings, is_first_code=is_first_code
+        )
 
     def _start(self, name: RunName, files: Files) -> Future[Observed] | None:
         if self._base.run.problem or files == frozenset():

@@ -48,7 +48,9 @@ def _fixed(evidence: Evidence, test: Case) -> Entry | None:
     if base == "cannot load" and before != "passed":
         return Entry("fixed", test, "base", base)
     if evidence.before.run.cannot_start or (evidence.before.run.stale and evidence.before.run.problem):
-        return None  # The runner or its setup failed, and no test was tried.
+        # The runner or its setup failed, and no test was tried. Only where there is no program can that be the cause.
+        is_explained = evidence.is_first_code and evidence.before.covers(test)
+        return Entry("fixed", test, "before", "cannot load") if is_explained else None
     # A test inside a function or module that the patch adds has nowhere to stand before it.
     homeless = before == "absent" and test.file in evidence.touched.inline
     if base == "absent" and (before == "cannot load" or homeless):

@@ -80,6 +80,7 @@ class Evidence:
     touched: Touched = field(default_factory=Touched)
     repeats: Mapping[tuple[RunName, str], tuple[State, ...]] = field(default_factory=dict)  # By tree and test id.
     findings: tuple[Finding, ...] = ()  # From reading the patch, and from the planted test.
+    is_first_code: bool = False  # The patch brings a program to an empty repository.
 
     def observed(self, name: RunName) -> Observed:
         return {"base": self.base, "before": self.before, "after": self.after, "original": self.original}[name]

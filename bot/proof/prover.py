@@ -68,6 +68,8 @@ class Prover:
         self._baseline.adopt_runner(tree)
         split = self._split(start, tree)
         files = files_to_run_before(self._workspace, self._baseline.sides, split)
+        if not files and self.base_is_empty and self.bench.settings.test.command and split.tests:
+            files = None  # The script that the command names may be all the tests there are.
         if files == frozenset():
             if not self._runs_all:
                 return compare_with_base(NOT_RUN, NOT_RUN)
