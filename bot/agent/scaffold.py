@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from shlex import quote
 
@@ -10,6 +10,7 @@ from bot.agent import calls
 from bot.agent.work import Bench, Work
 from bot.errors import SetupError
 from bot.excerpt import one_line
+from bot.proof.split import as_text
 from bot.rendering import render
 from bot.workspace import read_inside
 
@@ -52,7 +53,7 @@ LANGUAGES = (
         manifests=("go.mod",),
         programs=("go",),
         ignored=("/*.test", "/coverage.out"),
-        init="go mod init example/{name}",
+        init="go mod init {module}",
     ),
     Language(
         name="Rust",
@@ -65,10 +66,12 @@ LANGUAGES = (
     ),
 )
 _USABLE_NAME = re.compile(r"(?!(tests?|src|main|std|core|build|examples)$)[a-z]\w*")
-_OWN_INIT = re.compile(r"\b(cargo|go mod|npm|yarn|pnpm|uv|poetry) +(init|new)\b")
+_OWN_INIT = re.compile(r"\b(cargo|go +mod|npm|yarn|pnpm|uv|poetry)( +[-+]\S+)* +(init|new)\b")
 # Made by a command, these would pass for scratch, since no old file shows what belongs in the project.
 _PROJECT_FILE = re.compile(r".*\.(go|rs|toml)|.*/.*\.(py|[cm]?js)|.*[._]test\.[cm]?js|(.*/)?package\.json|\.gitignore")
 _ES_MODULE = re.compile(rb"^(import|export)\s", re.MULTILINE)
+_USED_CRATE = re.compile(r"^use ([a-z]\w*)::", re.MULTILINE | re.ASCII)
+_GO_IMPORT = re.compile(r'^(?:import|\t)[\w. ]*"(\w[\w./-]*)"$', re.MULTILINE | re.ASCII)
 
 
 def describe_tests(bench: Bench) -> str:
@@ -144,7 +147,7 @@ def _files(bench: Bench, language: Language, own: Collection[str]) -> dict[str, 
     files = {".gitignore": "\n".join(language.ignored) + "\n"}
     if not _has_manifest(language, own):
         path = posixpath.normpath(posixpath.join(bench.settings.test.directory, language.manifests[0]))
-        files[path] = _from_init(bench, language) if language.init else _from_template(bench, language, own)
+        files[path] = _from_init(bench, language, own) if language.init else _from_template(bench, language, own)
     return files
 
 
@@ -153,9 +156,12 @@ def _from_template(bench: Bench, language: Language, own: Collection[str]) -> st
     return render(f"scaffolds/{language.manifests[0]}.jinja", name=_name(bench), is_es_module=is_es_module) + "\n"
 
 
-def _from_init(bench: Bench, language: Language) -> str:
+def _from_init(bench: Bench, language: Language, own: Collection[str]) -> str:
     """It runs beside the tree, so that its sample code stays out of the project."""
-    site, init = bench.desk.site, language.init.format(name=_name(bench))
+    site, name = bench.desk.site, _name(bench)
+    paths = sorted(path for path in own if path.endswith(language.endings))
+    code = {path: as_text(bench.desk.read(path)) for path in paths}
+    init = language.init.format(name=_crate_used(code) or name, module=_module_used(code) or f"example/{name}")
     folder = quote(str(bench.sandbox.inside(site).exchange / "scaffold"))
     done = bench.sandbox.run(
         f"rm -rf {folder} && mkdir {folder} && cd {folder} && ({init})", site, timeout=INIT_SECONDS
@@ -164,6 +170,20 @@ def _from_init(bench: Bench, language: Language) -> str:
     if done.exit_code or not manifest:
         raise SetupError(f"`{init}` failed in the sandbox: {one_line(done.output, 400)} Repair the toolchain.")
     return manifest.decode(errors="replace")
+
+
+def _crate_used(code: Mapping[str, str]) -> str | None:
+    """With no dependencies, a crate that the code uses can only be its own library."""
+    text = "\n".join(code.values())
+    modules = {"alloc", "core", "crate", "self", "std", "super", *re.findall(r"\bmod (\w+)", text)}
+    return next((name for name in _USED_CRATE.findall(text) if name not in modules), None)
+
+
+def _module_used(code: Mapping[str, str]) -> str | None:
+    """What stands before one of the project's folders in an import. Go's own packages have no dot there."""
+    folders = [f"/{folder}" for path in code if (folder := posixpath.dirname(path))]
+    imported = (name for text in code.values() for name in _GO_IMPORT.findall(text) if "." in name.split("/")[0])
+    return next((name.removesuffix(folder) for name in imported for folder in folders if name.endswith(folder)), None)
 
 
 def _name(bench: Bench) -> str:

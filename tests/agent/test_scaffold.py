@@ -86,6 +86,27 @@ def test_an_empty_repository_gets_a_proven_program_without_build_products(miracl
     assert "[exit 0]" in ran.read("transcript.jsonl")
 
 
+@pytest.mark.parametrize(
+    ("tool", "files", "manifest", "named"),
+    [
+        ("cargo", {"tests/a.rs": "use std::fs;\nmod util;\nuse util::a;\nuse wc::count;\n"}, "Cargo.toml", '"wc"'),
+        (
+            "go",
+            {"json/a_test.go": 'package a\n\nimport (\n\t"encoding/json"\n\town "example.com/wc/json"\n)\n'},
+            "go.mod",
+            "module example.com/wc\n",
+        ),
+    ],
+    ids=["rust", "go"],
+)
+def test_the_manifest_has_the_name_by_which_the_code_imports_the_project(miracle, tool, files, manifest, named):
+    require(tool)
+
+    ran = ask(miracle, tool, [plan(kind="feature"), *writes(files), call("read", path=manifest)], Fault(401))
+
+    assert named in ran.read("patch.diff")
+
+
 def test_the_models_own_language_layout_and_manifest_win(miracle):
     require("node")
     commit(
