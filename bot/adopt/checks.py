@@ -53,13 +53,10 @@ def check_model(settings: ModelSettings, environ: Mapping[str, str], secrets: Se
         yield Check("key", Health.WRONG, f"{error} Only `miracle verify` works without a model.")
         yield Check("model", Health.NOTE, f"`{settings.name}` was not asked.")
         return
-    if not key:
+    if key:
+        yield Check("key", Health.OK, "OPENAI_API_KEY is set.")
+    else:
         yield Check("key", Health.NOTE, "OPENAI_API_KEY is not set. Set it, unless OPENAI_BASE_URL needs none.")
-        yield Check(
-            "model", Health.NOTE, f"`{settings.name}` was not asked. To try it, set OPENAI_API_KEY to any word."
-        )
-        return
-    yield Check("key", Health.OK, "OPENAI_API_KEY is set.")
     for name in dict.fromkeys(filter(None, (settings.name, settings.escalate))):
         yield _ask(endpoint, name)
 

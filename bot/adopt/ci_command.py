@@ -2,6 +2,7 @@
 
 import re
 
+from bot.adopt import scripts
 from bot.adopt.folder import Folder
 from bot.adopt.installs import ecosystems
 from bot.adopt.recipe import Recipe
@@ -25,6 +26,12 @@ def plain_command(recipe: Recipe, folder: Folder) -> str:
     command = _tidied(recipe.ci_command, recipe.ecosystem or "") if detected else ""
     if "$" in command or not plain_call(folder.read, command):
         command = detected if plain_call(folder.read, detected) else ""
+    if command != detected and _goes_on_testing(recipe):
+        if recipe.ecosystem == "javascript":  # Its other scripts may want a browser, or another runner.
+            recipe.notes.append(f"CI runs more tests than `{command}`. Only those of `test.command` guard a patch.")
+        else:
+            recipe.notes.append("CI runs its tests in several commands. Miracle runs them all in one.")
+            command = detected
     if re.search(r"(manage\.py|django-admin) test", recipe.ci_command):
         recipe.notes.append(
             "CI uses Django's own runner. Add pytest-django, or set a `test.command` that writes JUnit."
@@ -32,6 +39,13 @@ def plain_command(recipe: Recipe, folder: Folder) -> str:
     elif not ecosystems(folder):
         recipe.notes.append("No known kind of project was found. Set `test.command` to a command that writes JUnit.")
     return command if command != detected or len(ecosystems(folder)) > 1 else ""
+
+
+def _goes_on_testing(recipe: Recipe) -> bool:
+    """By another command: the same one again, with other variables or with coverage, has no more tests."""
+    tests = [test for test in map(scripts.find_test, recipe.later) if test and test.ecosystem == recipe.ecosystem]
+    commands = [recipe.ci_command, *(scripts.split_variables(test)[1] for test in tests)]
+    return len({_tidied(command, recipe.ecosystem or "") for command in commands}) > 1
 
 
 def _tidied(command: str, ecosystem: str) -> str:

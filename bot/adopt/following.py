@@ -88,6 +88,7 @@ class _Follower:
         self._recipe, self._checkout, self._defaults = recipe, checkout, defaults
 
     def take(self, steps: Iterable[Step], context: Partial, depth: int = 0) -> None:
+        steps = iter(steps)
         for step in steps:
             try:
                 # No cache is carried over, so a step that asks whether one was hit must run.
@@ -98,6 +99,7 @@ class _Follower:
                     label = resolved_or("…", step.name or step.uses or " ".join(step.run.split()[:2]), context)
                     self._recipe.notes.append(f"Left out the step `{one_line(label, 60)}`: {unknown}.")
             if self._recipe.ecosystem is not None:
+                self._recipe.later += [each.run for each in steps if each.condition == "true"]
                 return
         if not depth:
             self._set_env(context["env"])
@@ -138,7 +140,7 @@ class _Follower:
         recipe = self._recipe
         moves = re.findall(r"(?m)^cd (\S+)$", test.before)
         recipe.directory = posixpath.normpath(posixpath.join(directory.replace(WORKSPACE, "."), *moves))
-        recipe.ecosystem = test.ecosystem
+        recipe.ecosystem, recipe.later = test.ecosystem, [test.after]
         assigned, command = scripts.split_variables(test)
         recipe.ci_command = resolved_or("", command, context)
         self._set_env(context["env"] | resolved_table(assigned, context))
@@ -184,7 +186,8 @@ class _Follower:
                 raise value
         name = resolved_or("", step.name, context)
         entry = ({"name": name} if name else {}) | entry | ({"env": dict(env)} if env else {})
-        self._recipe.steps.append(entry | ({"continue-on-error": True} if holds(step.may_fail, context) else {}))
+        may_fail = holds(step.may_fail, context) or scripts.names_a_check(name)
+        self._recipe.steps.append(entry | ({"continue-on-error": True} if may_fail else {}))
 
 
 def _script(script: str, context: Partial) -> str:

@@ -14,6 +14,7 @@ _REQUIREMENTS = (
 )
 # A line of tox's that holds for some of its environments only, or that tox has to fill in.
 _CONDITIONAL = re.compile(r"[\w{},.! -]+:\s|.*\{")
+_VARIANT = re.compile(r"^\s*(?!py(?:py)?[\d.]*:)([a-z]+)[\d.]*: +(\1[^\s#{]*)", re.IGNORECASE | re.MULTILINE)
 
 
 def toolchain_inputs(folder: Folder) -> dict[str, str]:
@@ -86,6 +87,8 @@ def _task_environment(folder: Folder) -> dict[str, list[str]]:
     tox = folder.table(_PYPROJECT, "tool.tox.env_run_base") or folder.table("tox.toml", "env_run_base")
     tox = tox or folder.table("tox.ini", "testenv") or folder.table("setup.cfg", "testenv")
     task = {key: _listed(tox.get(key)) for key in ("deps", "extras", "dependency_groups")}
+    # A variant that is named after a package, as in `pytz: pytz` or `dj52: Django~=5.2`. The last of each is taken.
+    task["deps"] += dict(_VARIANT.findall(str(tox.get("deps")))).values()
     for name in ("hatch-test", "test", "default"):
         hatch = folder.table(_PYPROJECT, f"tool.hatch.envs.{name}")
         task["deps"] += _listed(hatch.get("dependencies")) + _listed(hatch.get("extra-dependencies"))

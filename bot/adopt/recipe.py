@@ -26,6 +26,7 @@ class Recipe:
     directory: str = "."
     ecosystem: str | None = None  # None until a test command is found.
     ci_command: str = ""
+    later: list[str] = field(default_factory=list)  # The scripts that follow it.
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -32,6 +32,7 @@ _INSTALLS = {
 }
 _CHECKS = re.compile(
     r"(?<![a-z])(?:(?:es|py|style)?lint\w*|flake8|ruff|black|isort|mypy|pyright|pre-commit|prettier|clippy|(?:go|rust)?fmt"
+    r"|py(?:code|doc)style|pep8|pyflakes|yapf|pyupgrade|vulture|check-manifest|(?:ts|yaml|markdown|action)lint|shellcheck"
     r"|vet|staticcheck|typing|type-?check|bandit|audit|codespell|docs?|sphinx|mkdocs|bench\w*)(?![a-z])"
 )
 _SHIPS = re.compile(
@@ -48,7 +49,8 @@ _SENDS = re.compile(
 _STAYS_HOME = re.compile(r"prisma (migrate deploy|db push)|drizzle-kit push|lsb_release|os-release|/release/")
 _TITLE = re.compile(r"(?:run |execute )?(?:the |all |unit )*test(?:s| suite)?(?: (?:with|on|using) .*)?", re.IGNORECASE)
 _IDLE = re.compile(
-    r"(?:echo|set|cd|export|ls|cat|which|pwd|fi)\b|.* (?:--?version|-[vV]|version|list|freeze|ls|env)\b ?$"
+    r"(?:echo|set|cd|export|ls|cat|which|pwd|fi)\b|(?:source|\.) \S*/activate$"
+    r"|.* (?:--?version|-[vV]|version|list|freeze|ls|env)\b ?$"
 )
 _BEFORE_A_COMMAND = ("\n", ";", "then", "do", "else", "&&", "||", "|", ")")
 _OPENERS, _CLOSERS = ("if", "for", "while", "until", "case", "{", "("), ("fi", "done", "esac", "}", ")")
@@ -59,6 +61,7 @@ class TestCall:
     ecosystem: str  # Empty where a task runner hides it.
     command: str  # With the variables that are set in front of it.
     before: str  # What its script does first.
+    after: str = ""
 
 
 def commands(script: str) -> list[str]:
@@ -80,10 +83,15 @@ def names_shipping(name: str) -> bool:
     return bool(_SHIPS.search(name))
 
 
+def names_a_check(name: str) -> bool:
+    return bool(re.match(rf"(?:run |check )?(?:{_CHECKS.pattern}|format\w*|(?:code )?style)", name.lower()))
+
+
 def find_test(script: str, title: str = "") -> TestCall | None:
     """By its command, or else by the title of its step."""
     before: list[str] = []
-    for block in _blocks(script):
+    blocks = _blocks(script)
+    for block in blocks:
         steps = _steps(block)
         for index, step in enumerate(steps):
             command = _bare(step)
@@ -91,7 +99,8 @@ def find_test(script: str, title: str = "") -> TestCall | None:
             if ecosystem is not None and not _is_check(command, ecosystem) and "--version" not in command:
                 links = block.split("&&")
                 before += [link.strip(" \\\n") for link in links[:index]] if len(links) == len(steps) else []
-                return TestCall(ecosystem, step, "\n".join(before))
+                rest = steps[index + 1 :] if len(links) == len(steps) else []
+                return TestCall(ecosystem, step, "\n".join(before), "\n".join([*rest, *blocks]))
         before.append(block)
     return TestCall("", "", "") if _TITLE.fullmatch(title) else None
 

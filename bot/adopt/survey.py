@@ -1,6 +1,7 @@
 """From a checkout to the set-up of its job, and to the settings that go with it."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,11 @@ _STARTS_A_SERVER = re.compile(
 def survey(checkout: Path, wanted_job: str | None = None) -> tuple[Recipe, dict[str, Any]]:
     jobs, unread = read_jobs(checkout)
     recipe = _named(jobs, wanted_job, checkout) if wanted_job else _best(jobs, checkout)
-    recipe.notes[:0] = unread
+    rivals = (ci.file for ci in jobs if "issue_comment" in str(ci.workflow.on) and "/miracle@" in str(ci.job.steps))
+    recipe.notes[:0] = [
+        *unread,
+        *(f"{file} runs Miracle on comments too. Keep only one of the two." for file in rivals),
+    ]
     is_outside = recipe.directory.startswith(("/", "..")) or not (checkout / recipe.directory).is_dir()
     if recipe.ecosystem is None or is_outside or not installs.ecosystems(Folder(checkout, recipe.directory)):
         recipe.directory = installs.project_directory(checkout)
@@ -82,8 +87,19 @@ def _ranked(jobs: list[CiJob], checkout: Path) -> list[Recipe]:
             bool(ci.caller),
         )
 
-    followed = [(merit(ci, recipe), recipe) for ci in jobs if (recipe := follow(ci, checkout))]
-    return [recipe for _, recipe in sorted(followed, key=lambda pair: pair[0], reverse=True)]
+    followed = [(ci, recipe) for ci in jobs if (recipe := follow(ci, checkout))]
+    if all(recipe.ecosystem is None for _, recipe in followed):
+        followed = [(ci, follow(_ending_in_tests(ci), checkout) or recipe) for ci, recipe in followed]
+    return [recipe for _, recipe in sorted(followed, key=lambda pair: merit(*pair), reverse=True)]
+
+
+def _ending_in_tests(ci: CiJob) -> CiJob:
+    """A job that is named for its tests runs them last, even by a command that says nothing."""
+    steps = list(ci.job.steps)
+    ends = [index for index, step in enumerate(steps) if step.run and not scripts.ships(step.run)]
+    if ends and "test" in ci.key.lower():
+        steps[ends[-1]] = steps[ends[-1]].model_copy(update={"name": "test"})
+    return replace(ci, job=ci.job.model_copy(update={"steps": tuple(steps)}))
 
 
 def _variables(recipe: Recipe) -> list[str]:

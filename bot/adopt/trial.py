@@ -17,7 +17,7 @@ from bot.proof.builds import Builds
 from bot.proof.judge import TOLERATED_FAILURES, TOLERATED_SHARE
 from bot.sandbox import open_sandbox
 from bot.settings import SandboxSettings, Settings
-from bot.suites import Status, SuiteRun, detect_runner
+from bot.suites import Status, SuiteRun
 from bot.workspace import open_workspace
 
 _SHOWN_FAILURES = 3
@@ -35,8 +35,7 @@ def check_tests(checkout: Path, settings: Settings, *, comparing: bool) -> Itera
             environment = Builds(workspace, sandbox, settings, tree, lambda message: None, ()).pristine
             rig = Rig(workspace, tree, environment, settings, sandbox)
             run = rig.run()
-            name = detect_runner(workspace, tree, settings.test, sandbox).name
-            yield _judged(run, name, Folder(checkout, settings.test.directory), comparing)
+            yield _judged(run, Folder(checkout, settings.test.directory), comparing)
             if comparing:
                 subject = "compare"
                 yield from compare(rig, run)
@@ -66,14 +65,14 @@ def _sandbox_checks(settings: SandboxSettings) -> Iterator[Check]:
                 )
 
 
-def _judged(run: SuiteRun, runner: str, folder: Folder, comparing: bool) -> Check:
+def _judged(run: SuiteRun, folder: Folder, comparing: bool) -> Check:
     counts = Counter(case.status for case in run.cases.values())
     failed = [case for case in run.cases.values() if case.status is Status.FAILED]
     advice = _how_to_install(folder) if run.cannot_start or any(case.load_error for case in failed) else []
     if run.problem or run.stale:
         return Check("tests", Health.WRONG, "\n".join([str(run.problem or run.stale), *advice]))
     tally = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status]) or "no tests"
-    lines = [f"`{run.command}` ({runner}): {tally}, in {run.seconds:.1f} s."]
+    lines = [f"`{run.command}`: {tally}, in {run.seconds:.1f} s."]
     lines += [f"  {one_line(case.id, 100)}: {gist(case.message)}" for case in failed[:_SHOWN_FAILURES]]
     if failed and not advice and not comparing:
         advice = ["If they pass on their own, `miracle doctor --compare` finds what the sandbox keeps from them."]
@@ -85,6 +84,8 @@ def _judged(run: SuiteRun, runner: str, folder: Folder, comparing: bool) -> Chec
         lines.append("A test that already fails guards nothing, but proofs go on.")
     elif not counts[Status.PASSED]:
         lines.append("Nothing guards a patch. If there are tests, set `test.directory` or `test.command`.")
+    elif counts[Status.SKIPPED] > TOLERATED_SHARE * len(run.cases):
+        lines.append("A skipped test guards nothing. If they lack a package or a service, add it to the set-up.")
     elif run.exit_code:
         lines.append(f"It exits with {run.exit_code} all the same, as for a coverage threshold. Run it to see why.")
     return Check("tests", Health.NOTE if lines[1:] else Health.OK, "\n".join([*lines, *advice]))

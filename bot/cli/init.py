@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bot.adopt.ci import WORKFLOW_PATH
-from bot.adopt.folder import MAX_BYTES
+from bot.adopt.folder import MAX_BYTES, Folder
 from bot.adopt.hosting import action_name, is_private
 from bot.adopt.survey import survey
 from bot.adopt.workflow import PLACEHOLDER, as_yaml, write_settings, write_workflow
@@ -33,7 +33,9 @@ def init(options: Namespace) -> int:
     if options.dry_run:
         terminal.say("\n".join(f"--- # {path}\n{text}" for path, text in files.items()))
     else:
-        _write(checkout, files, options.force)
+        files = _unwritten(checkout, files, options.force)
+        for path, text in files.items():
+            write_inside(checkout, path, text.encode())
     advice = render(
         "init/next_steps.txt",
         files=list(files),
@@ -60,18 +62,20 @@ def _add_flags(settings: dict[str, Any], options: Namespace) -> None:
             settings.setdefault(section, {})[key] = value
 
 
-def _write(checkout: Path, files: dict[str, str], force: bool) -> None:
-    for path in (WORKFLOW_PATH, WORKFLOW_PATH.replace(".yml", ".yaml")):
-        is_same = (read_inside(checkout, path, MAX_BYTES) or b"").splitlines() == files[
-            WORKFLOW_PATH
-        ].encode().splitlines()
-        if os.path.lexists(checkout / path) and not (path == WORKFLOW_PATH and (force or is_same)):
-            remedy = "Pass --force to replace it" if path == WORKFLOW_PATH else "Remove it and run this again"
-            raise SetupError(
-                f"{path} is there already, so nothing was written. {remedy}, or --dry-run to see the new one."
-            )
-    for path, text in files.items():
-        write_inside(checkout, path, text.encode())
+def _unwritten(checkout: Path, files: dict[str, str], force: bool) -> dict[str, str]:
+    """Those that are not there yet. A workflow that differs is the user's."""
+    if os.path.lexists(checkout / (twin := WORKFLOW_PATH.replace(".yml", ".yaml"))):
+        raise SetupError(
+            f"{twin} is there already, so nothing was written. Remove it, or pass --dry-run to see the new one."
+        )
+    if Folder(checkout).read(WORKFLOW_PATH).splitlines() == files[WORKFLOW_PATH].splitlines():
+        return {path: text for path, text in files.items() if path != WORKFLOW_PATH}
+    if os.path.lexists(checkout / WORKFLOW_PATH) and not force:
+        raise SetupError(
+            f"{WORKFLOW_PATH} is there already, so nothing was written. "
+            "Pass --force to replace it, or --dry-run to see the new one."
+        )
+    return files
 
 
 def _lacking(settings: dict[str, Any], current: Settings) -> dict[str, Any]:

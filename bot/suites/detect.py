@@ -100,7 +100,7 @@ def _from_files(project: Project, sandbox: Sandbox) -> Runner:
     if kinds:
         # Python needs no manifest, but a few helper scripts do not make a Rust project a Python one.
         loose: list[type[Runner]] = [PythonRunner] if kinds in ([JavaScriptRunner], [UnknownRunner]) else []
-        return runners[max([*kinds, *loose], key=weight)]
+        return runners[max([*kinds, *loose], key=weight) if loose or len(kinds) > 1 else kinds[0]]
     best = max(runners, key=weight)
     others = tuple(ending for kind, endings in _SOURCES.items() if kind not in runners for ending in endings)
     is_other = any(path.endswith(others) for path in project.local_paths) and not weight(best)[0]

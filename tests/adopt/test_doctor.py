@@ -15,6 +15,7 @@ from tests.support.programs import require
 from tests.support.projects import commit, make_repository, write_files
 
 SETTINGS = ".github/miracle.yml"
+HALF_SKIPPED = '<testsuite><testcase name="a"/><testcase name="b"><skipped/></testcase></testsuite>'
 
 
 @pytest.fixture
@@ -47,12 +48,14 @@ def test_a_sound_set_up_passes_with_one_request_to_the_model(doctor, model):
     assert "1 passed" in printed
 
 
-def test_with_no_key_no_request_is_made(doctor, model, monkeypatch):
+def test_an_endpoint_that_may_need_no_key_is_tried_without_one(doctor, model, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
+    model.script(Fault(401, "A key is needed."))
 
     exit_code, printed = doctor()
 
-    assert (exit_code, model.requests) == (0, [])
+    assert exit_code == 1
+    assert "WRONG model" in printed
     assert "note key OPENAI_API_KEY is not set" in printed
 
 
@@ -92,6 +95,7 @@ def test_trouble_with_the_model_is_named_and_the_rest_is_still_checked(doctor, m
         ({SETTINGS: "test: {command: 'no-such-runner {report}'}"}, 1, "Install what it needs"),
         ({SETTINGS: "test: {command: 'true'}"}, 1, "wrote no report"),
         ({SETTINGS: "setup: exit 3"}, 1, "The `setup` command `exit 3` exited 3"),
+        ({"check": f"echo '{HALF_SKIPPED}' > $1"}, 0, "A skipped test guards nothing"),
         ({"calc.sh": ""}, 1, "Too few pass"),
         ({"tests/test_bad.sh": "false"}, 0, "1 passed, 1 failed"),
         ({SETTINGS: SHELL_CALC[SETTINGS] + "sandbox: {env: [NOT_SET_HERE]}"}, 0, "names NOT_SET_HERE"),

@@ -218,6 +218,7 @@ def test_a_variable_that_would_steer_miracle_reaches_only_the_sandbox(init):
         (NODE, ["npm ci"], None),
         ({"package.json": "{}", "pnpm-lock.yaml": ""}, ["npm install --global --force pnpm\npnpm install\n"], None),
         ({"go.mod": ""} | ci("go vet ./...", "go test -v -race ./..."), ["go mod download"], "go test -race ./..."),
+        (PYTHON | ci("pip install .", "pytest a", "FAST=1 pytest -v a"), ["pip install ."], "python -m pytest a"),
         ({"Cargo.toml": ""}, ["cargo fetch\ncargo test --no-run || true"], None),
         ({"pom.xml": ""} | ci("mvn -B verify"), ["mvn --batch-mode --fail-never test"], None),
         ({"build.gradle": "", "gradlew": ""}, ["./gradlew --no-daemon --continue test || true"], None),
@@ -264,6 +265,41 @@ def test_a_test_step_is_known_by_its_name_where_its_command_says_nothing(init):
     written = init(NODE | ci("npm ci", {"name": "Run the tests", "run": "./go", "env": {"A": "b"}}, "./later"))
 
     assert (written.scripts, written.job["env"]) == (["npm ci"], {"A": "b"})
+
+
+def test_a_job_named_for_its_tests_is_followed_up_to_its_last_script(init):
+    job = ci("npm ci", {"run": "./go", "env": {"A": "b"}}, "codecov", services={"cache": {"image": "redis"}})
+
+    written = init(NODE | job)
+
+    assert (written.scripts, written.job["env"], written.settings.sandbox.ports) == (["npm ci"], {"A": "b"}, (6379,))
+
+
+def test_no_linter_can_keep_miracle_from_starting(init):
+    unknown = {"name": "Lint the templates", "run": "./look"}
+
+    written = init(PYTHON | ci("pip install .\npycodestyle .", unknown, ". venv/bin/activate\npytest"))
+
+    steps = {step["run"]: step.get("continue-on-error") for step in written.job["steps"] if "run" in step}
+    assert steps == {"pip install .": None, "./look": True}
+
+
+@pytest.mark.parametrize(
+    "steps", [["pytest unit", "pytest api"], ["pytest unit\npytest api"], ["pytest unit && pytest api"]]
+)
+def test_a_suite_that_ci_runs_in_parts_is_not_cut_down_to_the_first(init, steps):
+    written = init(PYTHON | ci(*steps))
+
+    assert written.settings.test.command is None
+    assert "several commands" in written.printed
+
+
+def test_the_packages_of_toxs_variants_are_installed(init):
+    tox = "[testenv]\ndeps =\n pytz: pytz\n dj42: Django~=4.2\n dj52: Django~=5.2\n py27: pytest<5\n min: six==1\n"
+
+    [script] = init(PYTHON | ci("tox") | {"tox.ini": tox}).scripts
+
+    assert script == "python -m pip install -e '.[test]' pytz 'Django~=5.2' pytest"
 
 
 def test_a_container_job_finds_its_services_on_localhost(init):
@@ -328,7 +364,15 @@ def test_nothing_is_overwritten_unasked(init):
     assert (forced.folder / SETTINGS).read_text() == mine
     assert "- 6380" in forced.printed
     assert "- 5432" not in forced.printed
-    assert init({}).exit_code == 0
+    again = init({})
+    assert (again.exit_code, again.text) == (0, forced.text)
+    assert "Nothing was written" in again.printed
+
+
+def test_a_second_workflow_that_would_answer_the_same_comments_is_named(init):
+    other = {"on": "issue_comment", "jobs": {"bot": {"steps": [{"uses": "acme/miracle@v1"}]}}}
+
+    assert "bot.yml runs Miracle on comments too" in init({".github/workflows/bot.yml": json.dumps(other)}).printed
 
 
 @pytest.mark.parametrize(
