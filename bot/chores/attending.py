@@ -1,7 +1,7 @@
 """Doing one chore, unless what is remembered of it says that this would be paid for twice."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import BaseModel
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from bot.chores.asked import find_plan, find_prompt
 from bot.chores.dependencies import find_raises
 from bot.chores.failing import find_failing
-from bot.chores.flaky import find_flaky
+from bot.chores.flaky import find_flaky, without_luck
 from bot.chores.ground import Ground
 from bot.chores.lint import find_lint
 from bot.chores.need import Need, NothingToDo
@@ -17,7 +17,8 @@ from bot.excerpt import one_line, short_digest
 from bot.result import Outcome, Result
 from bot.settings import Chore
 
-FINDERS: dict[str, Callable[[Chore, Ground, Collection[str]], Need]] = {
+# Each is given what maintainers declined, and takes out of that set what it sees to be cured.
+FINDERS: dict[str, Callable[[Chore, Ground, set[str]], Need]] = {
     "failing-tests": find_failing,
     "flaky-tests": find_flaky,
     "lint": find_lint,
@@ -42,6 +43,13 @@ class Record(BaseModel, frozen=True):
     last: Try = Try()
     proposals: dict[str, Try] = {}  # What each pull request holds, by its number.
 
+    def without(self, items: set[str]) -> "Record":
+        kept = {
+            number: each.model_copy(update={"items": tuple(item for item in each.items if item not in items)})
+            for number, each in self.proposals.items()
+        }
+        return Record(last=self.last, proposals=kept)
+
 
 class Unchanged(NothingToDo):
     def __init__(self, last: Try) -> None:
@@ -58,7 +66,7 @@ class Due:
         return Try(situation=self.situation, subject=self.need.subject, items=self.need.items, ending=ending)
 
 
-def look(chore: Chore, ground: Ground, last: Try, declined: Collection[str] = ()) -> Due:
+def look(chore: Chore, ground: Ground, last: Try, declined: set[str]) -> Due:
     """Raises `NothingToDo`."""
     job = ground.job
     situation = short_digest(repr((ground.tree, job.settings.model_dump(exclude_defaults=True), bool(job.api_key))))
@@ -68,9 +76,9 @@ def look(chore: Chore, ground: Ground, last: Try, declined: Collection[str] = ()
     if is_as_before and chore.kind != "dependencies":  # Which alone also depends on the world outside.
         raise Unchanged(last)
     need = FINDERS[chore.kind](chore, ground, declined)
-    if is_as_before and need.subject == last.subject:
+    if is_as_before and (need.subject == last.subject or need.adds_nothing_to(last.items)):
         raise Unchanged(last)
-    return Due(need, situation)
+    return Due(replace(need, meet=lambda job: without_luck(need.meet(job), ground)), situation)
 
 
 def is_worth_remembering(result: Result) -> bool:

@@ -25,6 +25,8 @@ from bot.suites import Status
 from bot.task import Task
 from bot.workspace import Tree
 
+_NOT_LISTED = " After `setup` it is not listed as installed, so perhaps no test ran with it."
+
 
 @dataclass(frozen=True)
 class Raise:
@@ -61,7 +63,8 @@ def find_raises(chore: Chore, ground: Ground, declined: Collection[str]) -> Need
     unseen = f" These could not be looked up: {one_line(', '.join(unknown))}." if unknown else ""
     items = still_wanted(raises, declined, if_none=f"No pinned package has a newer release.{unseen}")
     remarks = [_remark("left_out", f"`{name}` could not be looked up: {why}") for name, why in unknown.items()]
-    return Need(items, lambda job: with_remarks(_raise(ground, job, [raises[item] for item in items]), remarks))
+    wanted = [raises[item] for item in items]
+    return Need(items, lambda job: with_remarks(_raise(ground, job, wanted), remarks), may_miss_some=bool(unknown))
 
 
 def _raise(shared: Ground, job: Job, raises: Sequence[Raise]) -> Result:
@@ -171,7 +174,7 @@ def _account(
     with suppress(MiracleError):
         untested = packages.not_installed(ground, tree, _versions(made)) if made else set()
     for each in sorted(made, key=lambda each: each.name not in untested):
-        caveat = " `setup` does not install it, so no test ran with it." if each.name in untested else ""
+        caveat = _NOT_LISTED if each.name in untested else ""
         yield _remark("raised", f"Raised {each}.{caveat}")
 
 

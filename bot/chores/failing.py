@@ -1,7 +1,5 @@
 """`failing-tests`: fix what is red."""
 
-from collections.abc import Collection
-
 from bot.chores.ground import Ground
 from bot.chores.need import Need, NothingToDo, still_wanted
 from bot.errors import MiracleError
@@ -16,8 +14,10 @@ from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun
 from bot.task import Task
 
 
-def find_failing(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
-    red = failures(usable_run(ground))
+def find_failing(chore: Chore, ground: Ground, declined: set[str]) -> Need:
+    run = usable_run(ground)
+    red = failures(run)
+    declined -= {test for test, case in run.cases.items() if case.status is Status.PASSED} if red else set(declined)
     tests = still_wanted(red, declined, if_none="No test fails.")
     tests = still_wanted(_failing_again(ground, [red[test] for test in tests]), (), if_none="No test fails every time.")
     text = render("chores/failing.md", tests=[red[test] for test in tests])
@@ -46,7 +46,9 @@ def failures(run: SuiteRun) -> dict[str, Case]:
 
 def _failing_again(ground: Ground, tests: list[Case]) -> set[str]:
     """A test that passes alone may still fail every time among the others, so the whole suite has the last word."""
-    names = {test.id for test in tests}
+    tests = [test for test in tests if test.id not in (ground.flaky or ())]
+    if not (names := {test.id for test in tests}):
+        return names
     alone = Selection(cases=tests) if len(tests) <= MOST_NAMED else EVERYTHING
     for selection in (alone, EVERYTHING):
         steady = names.intersection(*(failures(ground.test(ground.tree, selection)) for _ in range(REPEATS)))

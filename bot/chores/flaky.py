@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.chores.failing import failures, usable_run
 from bot.chores.ground import Ground
 from bot.chores.need import Need, still_wanted, with_remarks
-from bot.evidence import Finding, Proof
+from bot.evidence import Finding, Proof, Verdict
 from bot.excerpt import counted
 from bot.rendering import render
 from bot.result import Outcome, Result
@@ -51,7 +51,30 @@ def find_flaky(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
             update={"outcome": Outcome.GAVE_UP, "reason": reason, "verdict": None, "proof": Proof()}
         )
 
-    return Need(tests, meet)
+    return Need(tests, meet, may_miss_some=True)
+
+
+def without_luck(result: Result, ground: Ground) -> Result:
+    """A test that was seen to waver proves nothing, though it happened to fail in each of the proof's few runs."""
+    proof = result.proof
+    if not (lucky := set(proof.fixed) & set(ground.flaky or ())):
+        return result
+    rows = {
+        test: row.model_copy(update={"before": "flaky"}) for test, row in proof.comparisons.items() if test in lucky
+    }
+    lists = {
+        "fixed": tuple(test for test in proof.fixed if test not in lucky),
+        "flaky": tuple(sorted({*proof.flaky, *lucky})),
+        "comparisons": proof.comparisons | rows,
+    }
+    result = result.model_copy(update={"proof": proof.model_copy(update=lists)})
+    if result.verdict is not Verdict.PROVEN:
+        return result
+    if fixed := result.proof.fixed:
+        reason = f"The patch fixes {counted(len(fixed), 'steady test')}, and no test broke."
+        return result.model_copy(update={"reason": reason})
+    reason = "Nothing broke, but no steady test fails without the patch and passes with it."
+    return result.model_copy(update={"verdict": Verdict.UNPROVEN, "reason": reason})
 
 
 def _sample(ground: Ground, tree: Tree, count: int, made: list[SuiteRun]) -> list[SuiteRun]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from bot.chores.ground import Ground
@@ -32,7 +32,7 @@ _FIXERS = {
 }
 
 
-def find_lint(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
+def find_lint(chore: Chore, ground: Ground, declined: set[str]) -> Need:
     settings, workspace = ground.job.settings, ground.workspace
     commands = [settings.lint.fix] if settings.lint.fix else list(_detected(ground))
     if not commands:
@@ -40,7 +40,8 @@ def find_lint(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
     fixed = _fixed_tree(ground, commands)
     # A fixer's new files are its caches.
     changed = (change.path for change in workspace.changes(ground.tree, fixed) if change.status == "modified")
-    allowed = (path for path in changed if not is_protected(path, settings.guardrails))
+    allowed = {path for path in changed if not is_protected(path, settings.guardrails)}
+    declined &= allowed
     paths = still_wanted(allowed, declined, if_none="The fixers change nothing.")[: settings.guardrails.max_files]
     tree = workspace.graft(ground.tree, fixed, paths)
 

@@ -34,7 +34,7 @@ def _attend(chore: Chore, ground: Ground, job: Job) -> Result:
         )
     kept = job.state / "kept"
     try:
-        due = look(chore, ground, (load(Record, kept / RECORD) or Record()).last)
+        due = look(chore, ground, (load(Record, kept / RECORD) or Record()).last, set())
     except Unchanged:
         ground.report(f"Nothing has changed, so this is the earlier result. To try anew, delete {kept}")
         shutil.copytree(kept, job.out, dirs_exist_ok=True, ignore=shutil.ignore_patterns(RECORD))

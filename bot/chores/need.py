@@ -8,7 +8,7 @@ from bot.excerpt import short_digest
 from bot.result import Result
 from bot.run.job import Job
 
-CLOSED = "A maintainer closed the pull request for this, so it is not proposed again."
+CLOSED = "A maintainer closed the pull request for this, so it is not proposed again. To undo that, reopen it."
 
 
 class NothingToDo(Exception):
@@ -20,10 +20,14 @@ class Need:
     items: tuple[str, ...]  # Tests, files or versions. Closing the pull request declines each of them.
     meet: Callable[[Job], Result]
     detail: str = ""  # Differs when the same items call for other work.
+    may_miss_some: bool = False  # By chance or a failed look-up, so that fewer items are no news.
 
     @property
     def subject(self) -> str:
         return short_digest(repr((self.items, self.detail)))
+
+    def adds_nothing_to(self, items: Iterable[str]) -> bool:
+        return self.may_miss_some and set(self.items) <= set(items)
 
 
 def still_wanted(items: Iterable[str], declined: Collection[str], *, if_none: str) -> tuple[str, ...]:

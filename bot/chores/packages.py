@@ -69,7 +69,7 @@ def raised_tree(ground: Ground, versions: Mapping[Pin, str]) -> Tree:
 
 
 def not_installed(ground: Ground, tree: Tree, versions: Mapping[Pin, str]) -> set[str]:
-    """The packages whose new version no test can have seen."""
+    """The packages whose new version pip or npm does not list."""
     with ground.site(tree) as site:
         calls = {_listing(pin) for pin in versions}
         listed = "\n".join(ground.run(command, site, folder).output for command, folder in calls)
@@ -100,7 +100,9 @@ def _lookup(ground: Ground, pin: Pin) -> str:
     if pin.ecosystem == "npm":
         return f"cd ./{shlex.quote(pin.folder)} && {_npm(setup, 'view')} -- {shlex.quote(pin.name)} version"
     sources = [*_PIP_SOURCE.findall("\n".join(_PIP_CALL.findall(setup))), *_file_sources(ground, pin)]
-    return " ".join([*_VARIABLE.findall(setup), _PIP, "index versions", *sources, shlex.quote(pin.name)])
+    words = ["index versions", *sources, shlex.quote(pin.name)]
+    # An environment that uv made has no pip of its own.
+    return " || ".join(" ".join([*_VARIABLE.findall(setup), pip, *words]) for pip in (_PIP, "pip"))
 
 
 def _file_sources(ground: Ground, pin: Pin) -> Iterator[str]:
@@ -132,4 +134,4 @@ def _relocked(ground: Ground, site: Site, lock: str) -> bytes:
 
 def _complaint(finished: Finished) -> str:
     errors = [line for line in finished.output.splitlines() if re.match(r"(?i)(npm )?err", line)]
-    return one_line(" ".join(errors[:2]) or finished.output[-300:], 300)
+    return one_line(" ".join(dict.fromkeys(errors[:2])) or finished.output[-300:], 300)

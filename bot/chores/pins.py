@@ -1,7 +1,8 @@
 """The versions that manifests pin, and the same files with others in their place. Pure."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Literal
@@ -12,12 +13,13 @@ _MANIFEST = re.compile(
     r"(^|/)(package\.json|pyproject\.toml|[^/]*(requirements|constraints)[^/]*\.txt|requirements/[^/]+\.txt)$"
 )
 _NOT_OURS = re.compile(r"(^|/)(node_modules|vendor|third_party|fixtures?|__fixtures__|test_?data)/")
-# A pin with a marker is for another platform or Python, where no test could try a newer one.
 _PYTHON = (
     r"(?P<name>[A-Za-z0-9][\w.-]*)[ \t]*(?:\[[\w., -]*\][ \t]*)?==[ \t]*(?P<version>\d+(?:\.\d+)*(?:\.?[a-z]+\d+)*)"
 )
-_REQUIREMENT = re.compile(rf"^\ufeff?[ \t]*{_PYTHON}(?=[ \t]*\r?$|[ \t]+#)", re.MULTILINE | re.ASCII)
-_QUOTED_REQUIREMENT = re.compile(rf"""["']{_PYTHON}["']""", re.ASCII)
+_MARKER = r"[ \t]*(?:;(?P<marker>[^#\r\n]*?))?"
+_REQUIREMENT = re.compile(rf"^\ufeff?[ \t]*{_PYTHON}{_MARKER}(?:\r?$|(?<=[ \t])#)", re.MULTILINE | re.ASCII)
+_QUOTED_REQUIREMENT = re.compile(rf"""(?P<quote>["']){_PYTHON}{_MARKER}(?<!\\)(?P=quote)""", re.ASCII)
+_FOR_OLD_PYTHON = re.compile(r"python_(full_)?version *(<=?|==|~=|in)\W*[23]")
 _NPM_TABLE = re.compile(r'"(?:d|devD|optionalD)ependencies"\s*:\s*\{[^{}]*\}')
 _NPM = re.compile(r'"(?P<name>(?:@[\w.-]+/)?\w[\w.-]*)"\s*:\s*"(?P<range>[~^]?)(?P<version>\d+\.\d+\.\d+(?:-[\w.]+)?)"')
 _PRERELEASE = re.compile(r"[\d.]+(-|a|b|c|rc|dev)")
@@ -58,10 +60,8 @@ def pins_in(path: str, content: bytes, paths: Collection[str]) -> Iterator[Pin]:
         return
     is_toml = name == "pyproject.toml"
     declared = {each.name for each in dependencies(path, content) or ()} if is_toml else None
-    for found in (_QUOTED_REQUIREMENT if is_toml else _REQUIREMENT).finditer(text):
-        package = normal_name("Python", found["name"])
-        if declared is None or package in declared:
-            yield Pin("Python", package, found["version"], path, found.start("version"))
+    pins = _python_pins(path, (_QUOTED_REQUIREMENT if is_toml else _REQUIREMENT).finditer(text))
+    yield from (pin for pin in pins if declared is None or pin.name in declared)
 
 
 def repinned(content: bytes, versions: Mapping[Pin, str]) -> bytes:
@@ -80,6 +80,20 @@ def nearest(path: str, names: Collection[str], paths: Collection[str]) -> str | 
     """One of these files, beside the path or else above it."""
     places = (str(folder / name) for folder in PurePosixPath(path).parents for name in names)
     return next((place for place in places if place in paths), None)
+
+
+def _python_pins(path: str, matches: Iterable[re.Match[str]]) -> Iterator[Pin]:
+    """Not those that a marker holds back on purpose: for an old Python, or apart from another version."""
+    markers = {
+        Pin("Python", normal_name("Python", found["name"]), found["version"], path, found.start("version")): found[
+            "marker"
+        ]
+        for found in matches
+    }
+    versions = Counter(name for name, _ in {(pin.name, pin.version) for pin in markers})
+    for pin, marker in markers.items():
+        if not marker or not (versions[pin.name] > 1 or _FOR_OLD_PYTHON.search(marker)):
+            yield pin
 
 
 def _rank(version: str) -> tuple[list[int], bool, int]:

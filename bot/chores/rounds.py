@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from bot.chores.need import NothingToDo
 from bot.chores.purse import Purse
@@ -12,7 +13,7 @@ from bot.result import Outcome, Result
 from bot.run.endings import error_fields
 from bot.run.job import Job, Progress
 from bot.run.outputs import clear_outputs, read_outputs, redacted, write_outputs
-from bot.settings import Chore, Settings
+from bot.settings import Chore, ChoreKind, Settings
 
 log = logging.getLogger(__name__)
 
@@ -75,10 +76,12 @@ class Round:
 
 
 def chosen_chores(settings: Settings, names: Sequence[str] = ()) -> list[Chore]:
-    """In the order in which they run."""
+    """In the order in which they run. A kind that needs no settings may be named without being listed."""
     wanted = {name.lower() for name in names}
-    if unknown := wanted - {word for chore in settings.chores for word in (chore.title, chore.kind)}:
+    unlisted = wanted - {word for chore in settings.chores for word in (chore.title, chore.kind)}
+    if unknown := unlisted - (set(get_args(ChoreKind)) - {"prompt", "plan"}):
         listed = ", ".join(chore.title for chore in settings.chores) or "none"
         raise SetupError(f"The settings have no chore `{min(unknown)}`. Add it under `chores`. They list: {listed}.")
     chores = [chore for chore in settings.chores if not wanted or wanted & {chore.title, chore.kind}]
+    chores += map(Chore.model_validate, sorted(unlisted))
     return sorted(chores, key=lambda chore: _LAST.index(chore.kind) if chore.kind in _LAST else -1)

@@ -39,7 +39,7 @@ def overall(entries: Sequence[Entry]) -> Result:
     worst = max(
         results, key=lambda each: (each.outcome is Outcome.ERROR, each.exit_code, each.outcome is Outcome.PATCHED)
     )
-    verdicts = [each.verdict for each in results if each.verdict and worst.outcome is Outcome.PATCHED]
+    verdicts = [each.verdict for each in results if each.verdict and worst.outcome is each.outcome is Outcome.PATCHED]
     reason = "; ".join(f"`{entry.name}`: {entry.result.outcome}" for entry in busy) + "."
     return Result(
         outcome=worst.outcome,

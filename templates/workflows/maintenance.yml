@@ -20,8 +20,9 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 180
     permissions:
+      actions: read # See whether another run is at work on a pull request.
       contents: write # Push the chores' branches.
-      issues: read # List the backlog.
+      issues: read # List the backlog. Without `matrix`, make it `write`.
       pull-requests: write # Open and update their pull requests.
     outputs:
       matrix: ${{ steps.miracle.outputs.matrix }}
@@ -54,6 +55,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     permissions:
+      actions: read # See whether another run is at work on the issue.
       contents: write # Push the branch.
       issues: write # Comment.
       pull-requests: write # Open the pull request.

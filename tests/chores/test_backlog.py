@@ -65,6 +65,16 @@ def test_a_thousand_issues_take_at_most_25_calls_and_256_jobs(github, schedule, 
     assert sum(job["cost_usd"] for job in jobs) <= 200
 
 
+@pytest.mark.parametrize("has_list", [True, False])
+def test_answered_issues_are_left_out_with_or_without_the_list_of_all_comments(github, matrix, has_list):
+    for number in [wait(github) for _ in range(20)]:
+        github.add_comment(number, *(("<!-- miracle:status {} -->", BOT) if number <= 12 else ("Me too.",)))
+    github.fault = lambda index, call: None if has_list or "/issues/comments" not in call else Fault(404)
+
+    assert [job["issue"] for job in matrix()] == list(range(13, 21))
+    assert len(github.api_calls) <= 25
+
+
 def test_open_pull_requests_count_against_the_cap(github, schedule, matrix):
     schedule.configure("maintenance: {open_pull_requests: 3}")
     for _ in range(5):

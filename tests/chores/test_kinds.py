@@ -78,6 +78,28 @@ def test_a_flaky_test_is_fixed_and_its_rates_are_shown_but_not_called_proven(git
     assert "**Flaky tests**: `test_pick`" in schedule.idly().summary
 
 
+def test_a_flaky_test_that_fails_in_each_of_the_proofs_runs_proves_nothing(github, schedule, counter):
+    calc = f"{BUGGY}pick() {{ bash -c 'head -n1 </dev/tcp/127.0.0.1/{counter}'; }}\n"
+    files = {"calc.sh": calc, "tests/test_pick.sh": '[ "$(pick)" = 1 ]\n'}  # Passes in the second run alone.
+    schedule.configure(f"sandbox: {{ports: [{counter}]}}\nchores: [{{kind: flaky-tests, runs: 2}}]", files)
+
+    job = schedule(mend(write("calc.sh", f"{BUGGY}pick() {{ echo 1; }}\n")))
+
+    proof = job.result["proof"]
+    assert (job.outputs["verdict"], proof["fixed"], proof["flaky"]) == ("unproven", [], ["test_pick"])
+    assert github.pulls[0].draft
+
+
+def test_a_sample_that_misses_one_flaky_test_does_not_redo_the_pull_request(github, schedule, counter):
+    wavering(schedule, counter, "[{kind: flaky-tests, runs: 2}]")
+    github.push("trunk", {"tests/test_twice.sh": '[ "$(pick)$(pick)" != 01 ]\n'})
+    schedule(mend(write("calc.sh", f"{BUGGY}pick() {{ echo 1; }}\n")))
+    assert "test_twice" in github.pulls[0].body
+    github.push("trunk", {"tests/test_twice.sh": "true\n"})
+
+    assert "waits for review" in schedule.idly().summary
+
+
 def test_a_patch_that_leaves_a_test_flaky_is_not_published(github, schedule, counter):
     calc = wavering(schedule, counter, "[{kind: flaky-tests, runs: 2}]")
 
@@ -102,7 +124,7 @@ def test_lint_finds_the_projects_fixer_and_needs_no_key(github, schedule):
     schedule.idly(**NO_KEY)
 
 
-def pinned(schedule, in_file="", in_setup=""):
+def pinned(schedule, in_file="", in_setup="", pip="python3 -m pip"):
     """`greet` 2.0 renames the function that the project calls. `shout` 1.1 is harmless."""
     wheels = wheel("greet", "1.0", "def hello(): return 'hi'") | wheel("greet", "2.0", "def hail(): return 'hi'")
     wheels |= wheel("shout", "1.0", "") | wheel("shout", "1.1", "") | wheel("shout", "2.0rc1", "")
@@ -111,7 +133,7 @@ def pinned(schedule, in_file="", in_setup=""):
         "app.py": "import greet, shout\nprint(greet.hello())\n",
         "tests/test_app.sh": '[ "$(python3 app.py)" = hi ]\n',
     }
-    setup = f"setup: python3 -m pip install {in_setup} --no-compile --upgrade --target .deps -r requirements.txt\n"
+    setup = f"setup: {pip} install {in_setup} --no-compile --upgrade --target .deps -r requirements.txt\n"
     schedule.configure(f"{setup}sandbox: {{env: [PYTHONPATH=.deps]}}\nchores: [dependencies]", files | wheels)
 
 
@@ -125,12 +147,12 @@ def test_the_code_is_adapted_to_the_raise_that_breaks_it(github, model, schedule
     assert github.changed("trunk", pull.branch) == ["app.py", "requirements.txt"]
     assert "Raising `greet` from 1.0 to 2.0 gives" in model.told(0)[1]
     assert "Raising `shout`" not in model.told(0)[1]
-    assert "does not install" not in pull.body
+    assert "not listed as installed" not in pull.body
     assert job.outputs["verdict"] == "unproven"
 
 
 def test_a_raise_that_breaks_the_tests_is_left_out_and_named(github, schedule):
-    pinned(schedule, in_setup='--no-index -f "$PWD/wheels"')
+    pinned(schedule, in_setup='--no-index -f "$PWD/wheels"', pip="python3 -m venv --without-pip .venv && pip")
 
     job = schedule(give_up())
 
@@ -163,7 +185,7 @@ def test_an_npm_version_is_raised_with_its_lock_file_with_no_key_and_no_setup(gi
     assert '"pad": "^1.2.0"' in github.git("show", f"{pull.branch}:package.json")
     assert "pad-1.2.0.tgz" in github.git("show", f"{pull.branch}:package-lock.json")
     assert "**2 passed**" in pull.body
-    assert "does not install" not in pull.body
+    assert "not listed as installed" not in pull.body
     assert job.outputs["verdict"] == "unproven"
 
 
@@ -202,6 +224,19 @@ def test_refresh_merges_the_base_into_miracles_pull_requests_with_no_key(github,
     assert github.contains("miracle/issue-1", tip)
     assert github.tip(theirs.branch) == before
     schedule.idly(**NO_KEY)
+
+
+def test_with_the_budget_spent_a_clean_merge_is_made_and_a_conflict_waits(github, schedule):
+    schedule.configure("maintenance: {requests: 1}\nchores: [{kind: prompt, prompt: Tidy up}, refresh]")
+    clean = github.add_pull({"A": "a\n"}, "miracle/chore-clean", github.login)
+    conflicted = github.add_pull({"NEWS": "Ours.\n"}, "miracle/chore-old", github.login)
+    tip = github.push("trunk", {"NEWS": "Theirs.\n"})
+
+    job = schedule(give_up())
+
+    assert github.contains(clean.branch, tip)
+    assert not github.posts(conflicted.number)
+    assert "total budget is spent" in job.summary
 
 
 def test_a_conflict_that_the_model_cannot_resolve_is_not_paid_for_twice(github, model, schedule):

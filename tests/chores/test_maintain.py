@@ -38,6 +38,8 @@ def test_locally_each_chore_leaves_its_files_and_is_not_paid_for_twice(miracle, 
     [
         ([], {}, ("skipped", None, 0), "list no chores"),
         (["lnit"], {"chores": ["lint"]}, ("error", None, 2), "no chore `lnit`"),
+        (["prompt"], {}, ("error", None, 2), "no chore `prompt`"),
+        (["lint"], {"test": {"command": "true"}}, ("no_change", None, 0), "anything to do"),
         ([], {"chores": ["lnit"]}, ("error", None, 2), "chores"),
         (
             [],

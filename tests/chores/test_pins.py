@@ -20,6 +20,19 @@ def test_only_the_versions_in_a_requirements_file_change():
     assert [pin.name for pin in pins_in("requirements.txt", content % (b"1", b"1"), ())] == ["flask-login", "six"]
 
 
+@pytest.mark.parametrize(
+    ("path", "line"),
+    [("requirements.txt", "{}\r\n"), ("requirements.txt", "{}  # Why.\n"), ("pyproject.toml", '"{}",\n')],
+)
+def test_a_marker_stays_and_holds_back_only_what_it_is_meant_to(path, line):
+    pins = ["a==%b ; python_version >= '3.9' and python_version < '4.0'", "b==%b;os_name!='nt'"]
+    pins += ["c==1.0; python_version<'3.9'", "d==1.0; os_name == 'nt'", "d==2.0; os_name != 'nt'"]
+    text = "".join(map(line.format, pins))
+    content = (f"[project]\ndependencies = [{text}]" if path == "pyproject.toml" else text).encode()
+
+    assert raised(path, content % (b"1.0", b"2")) == content % (b"9.9.9", b"9.9.9")
+
+
 def test_in_pyproject_only_dependencies_are_pins():
     content = b"[project]\ndependencies = ['six==%b']\n[tool.other]\nrule = 'depth==1.0'\n"
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.chores import mend
 from tests.support.github_events import dispatched
-from tests.support.github_project import chore, give_up, meanwhile, write
+from tests.support.github_project import BUGGY, FIXED, NEW_TEST, chore, give_up, meanwhile, write
 
 BRANCH = "miracle/chore-lint"
 LINT = "lint: {fix: \"sed -i 's/ *$//' *.txt\"}\n"
@@ -64,6 +65,21 @@ def test_what_a_maintainer_closed_is_not_proposed_again(github, schedule, untidy
     schedule()
 
     assert github.changed("trunk", BRANCH) == ["b.txt"]
+
+
+@pytest.mark.slow
+def test_what_was_declined_and_then_cured_is_new_work_when_it_comes_back(github, schedule):
+    schedule.configure("chores: [failing-tests]", {"tests/test_add.sh": NEW_TEST})
+    schedule(mend(write("calc.sh", FIXED)))
+    github.pulls[0].state = "closed"
+    github.push("trunk", {"calc.sh": FIXED})
+    schedule()
+    schedule.idly()
+    github.push("trunk", {"calc.sh": f"{BUGGY}# Again.\n"})
+
+    schedule(mend(write("calc.sh", FIXED)))
+
+    assert [pull.state for pull in github.pulls] == ["closed", "open"]
 
 
 def test_a_closed_pull_request_of_unknown_content_holds_the_chore_back(github, schedule, untidy):

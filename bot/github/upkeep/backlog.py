@@ -24,18 +24,14 @@ class Share(BaseModel, frozen=True, allow_inf_nan=False):
     cost_usd: PositiveFloat
 
 
-def within(options: Options, share: Share) -> Options:
-    limits = {"budget.requests": share.requests, "budget.cost_usd": share.cost_usd}
-    return replace(options, overrides={**options.overrides, **limits})
-
-
 def take_share(runner: Runner, options: Options, number: int, typed: str) -> Ending:
     """One job of the matrix."""
     try:
         share = Share.model_validate_json(typed)
     except ValidationError:
         raise SetupError("The `share` input is no entry of Miracle's matrix. Give it `toJSON(matrix)`.") from None
-    with open_session(runner, within(options, share)) as session:
+    limits = {"budget.requests": share.requests, "budget.cost_usd": share.cost_usd}
+    with open_session(runner, replace(options, overrides={**options.overrides, **limits})) as session:
         if options.mode == "publish":
             return respond(session, Trigger(number, sender=None))
         return take_issue(session, number)

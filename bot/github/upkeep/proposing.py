@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bot.chores.attending import Due, Record, is_worth_remembering, look
+from bot.chores.attending import Due, Record, Try, is_worth_remembering, look
+from bot.chores.flaky import without_luck
 from bot.chores.ground import Ground
 from bot.chores.need import CLOSED, NothingToDo, changed_lines
 from bot.chores.proving import prove_change
@@ -38,14 +39,19 @@ def propose(session: Session, ground: Ground, chore: Chore, has_room: bool, job:
     branch = f"{BRANCH_PREFIX}chore-{chore.title}"
     record, pulls = fetch_record(session, chore.title, job.state), session.api.pulls_from(branch, "all")
     pull = next((pull for pull in pulls if pull.is_open), None)
+    declined = _declined(record, pulls)
+    standing = set(declined)
     try:
-        declined = _declined(record, pulls)
+        _expect_no_unknown_refusal(record, pulls)
         placement, earlier = _place(session, branch, ground.commit or "")
-        due = look(chore, ground, record.last, declined)
+        due = look(chore, ground, record.last, standing)
         words = words_if_made_for(earlier.message, due.need.subject)
-        if pull and words:
+        held = record.proposals.get(str(pull.number), Try()).items if pull and earlier.diff else ()
+        if pull and (words or due.need.adds_nothing_to(held)):
             raise NothingToDo(_WAITING)
     except NothingToDo as nothing:
+        if standing != declined:  # If what was cured comes back, that is new work.
+            push_record(session, chore.title, job.state, record.without(declined - standing))
         return Result(outcome=Outcome.NO_CHANGE, reason=str(nothing), pull_request=pull.url if pull else None)
     if not (pull or has_room):
         return Result(outcome=Outcome.SKIPPED, reason=FULL)
@@ -57,16 +63,20 @@ def propose(session: Session, ground: Ground, chore: Chore, has_room: bool, job:
         result = _published(session, placement, result, due, pulls)
     keep_lessons(session, result)
     if is_worth_remembering(result):
-        push_record(session, chore.title, job.state, _with_try(record, due, result, pulls))
+        push_record(session, chore.title, job.state, _with_try(record.without(declined - standing), due, result, pulls))
     return result
 
 
 def _declined(record: Record, pulls: Sequence[Pull]) -> set[str]:
-    closed = [str(pull.number) for pull in pulls if not (pull.is_open or pull.is_merged)]
-    latest = str(max((pull.number for pull in pulls), default=0))
-    if latest in closed and latest not in record.proposals:  # What it held is not known, so it may be anything.
+    closed = (str(pull.number) for pull in pulls if not (pull.is_open or pull.is_merged))
+    return {item for number in closed for item in record.proposals.get(number, Try()).items}
+
+
+def _expect_no_unknown_refusal(record: Record, pulls: Sequence[Pull]) -> None:
+    """If it is not known what the last pull request held, a maintainer may have declined anything."""
+    latest = max(pulls, key=lambda pull: pull.number, default=None)
+    if latest and not (latest.is_open or latest.is_merged or str(latest.number) in record.proposals):
         raise NothingToDo(CLOSED)
-    return {item for number in closed if number in record.proposals for item in record.proposals[number].items}
 
 
 def _place(session: Session, branch: str, tip: str) -> tuple[Placement, Earlier]:
@@ -91,7 +101,7 @@ def _place(session: Session, branch: str, tip: str) -> tuple[Placement, Earlier]
 
 def _proven_again(ground: Ground, job: Job, earlier: Earlier, title: str, summary: str) -> Result:
     result = prove_change(ground, job, ground.workspace.apply(ground.tree, earlier.diff), title)
-    return result.model_copy(update={"summary": summary})
+    return without_luck(result, ground).model_copy(update={"summary": summary})
 
 
 def _published(session: Session, placement: Placement, result: Result, due: Due, pulls: Sequence[Pull]) -> Result:

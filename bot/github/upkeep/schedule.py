@@ -1,6 +1,6 @@
 """A round of chores on the default branch, published."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -11,18 +11,16 @@ from bot.chores.summary import NO_CHORES, overall, summarise
 from bot.errors import MiracleError, SetupError
 from bot.excerpt import counted
 from bot.github.conclude import Summed
-from bot.github.endings import Ending
 from bot.github.options import Options
-from bot.github.respond import respond
 from bot.github.runner import Runner
 from bot.github.session import Session, open_session
-from bot.github.trigger import Skip, Trigger
-from bot.github.upkeep.backlog import Share, take_issue, within
+from bot.github.trigger import Skip
+from bot.github.upkeep.backlog import take_issue
 from bot.github.upkeep.census import Census, take_census
 from bot.github.upkeep.proposing import FULL, propose
+from bot.github.upkeep.rationed import refresh_pull, run_apart
 from bot.github.upkeep.waiting import in_turn, job_matrix, matrix_json, room_for_pulls, waiting_issues
 from bot.result import Outcome, Result
-from bot.run.job import Job
 from bot.settings import Chore
 from bot.task import Revisions
 
@@ -84,8 +82,8 @@ class Upkeep:
         if not self._census.open:
             raise NothingToDo("Miracle has no open pull request.")
         for pull in self._census.open:
-            trigger = Trigger(pull.number, sender=None, refresh=True)
-            self._round.attempt(f"pull-{pull.number}", partial(self._apart, partial(respond, trigger=trigger)))
+            refresh = partial(refresh_pull, pull=pull)
+            self._round.attempt(f"pull-{pull.number}", partial(run_apart, self._session, refresh))
 
     def _backlog(self, chore: Chore) -> None:
         session, done = self._session, self._round
@@ -116,21 +114,9 @@ class Upkeep:
         for number in in_turn(waiting, self._room + _SPARE_ISSUES):
             if not (self._room and done.purse.jobs):
                 break
-            done.attempt(f"issue-{number}", partial(self._apart, partial(take_issue, number=number)))
+            done.attempt(f"issue-{number}", partial(run_apart, self._session, partial(take_issue, number=number)))
             taken += 1
             # Two errors in a row are no fault of the issues, and every other one would be told the same.
             if done.is_cancelled or (taken > 1 and all(entry.result.error for entry in done.entries[-2:])):
                 break
         return taken
-
-    def _apart(self, act: Callable[[Session], Ending], job: Job) -> Result:
-        """An ordinary run, with this job's folder and budget."""
-        budget, session = job.settings.budget, self._session
-        if not budget.requests:
-            return Result(outcome=Outcome.SKIPPED, reason=SPENT)
-        options = within(session.options, Share(requests=budget.requests, cost_usd=budget.cost_usd))
-        try:
-            with open_session(session.runner.writing_to(job.out), options) as own:
-                return act(own).result
-        except Skip as skip:
-            return Result(outcome=Outcome.SKIPPED, reason=str(skip))

@@ -10,24 +10,29 @@ from bot.github.api import Api
 from bot.github.branch import branch_name
 from bot.github.ledger import STATUS_MARKER, Ledger
 from bot.github.records import Comment, Issue, optional, text
+from bot.github.transport import PAGE_SIZE
 from bot.github.upkeep.census import Census
 from bot.settings import Settings
 
 MOST_JOBS = 256  # GitHub's limit for one matrix.
 MOST_BROKEN_RUNS = 3
 _ISSUE_PAGES = 30
-_COMMENT_REQUESTS = 6
+_REQUESTS = 18  # For the issues and their comments.
+_LEAST_COMMENT_REQUESTS = 6
 
 
 def waiting_issues(api: Api, census: Census, label: str) -> list[int]:
     """Oldest first. Where there are too many comments to read, it may name one that its job then passes over."""
     query = {"labels": label, "state": "open", "sort": "created", "direction": "asc"}
     proposed = {pull.head_branch for pull in census.pulls}
-    comments = {}
-    for item in api.transport.pages(f"{api.root}/issues", query, limit=_ISSUE_PAGES):
-        if is_candidate(item, label) and branch_name(item["number"]) not in proposed:
-            comments[item["number"]] = optional(item, "comments")
-    answered = _answered(api, [number for number, count in comments.items() if count != 0])
+    items = list(api.transport.pages(f"{api.root}/issues", query, limit=_ISSUE_PAGES))
+    comments = {
+        item["number"]: optional(item, "comments")
+        for item in items
+        if is_candidate(item, label) and branch_name(item["number"]) not in proposed
+    }
+    requests = max(_LEAST_COMMENT_REQUESTS, _REQUESTS - 1 - len(items) // PAGE_SIZE)
+    answered = _answered(api, sorted(number for number, count in comments.items() if count != 0), requests)
     return sorted(comments.keys() - answered)
 
 
@@ -67,14 +72,12 @@ def matrix_json(jobs: list[dict[str, float]]) -> str:
     return json.dumps({"include": jobs})
 
 
-def _answered(api: Api, numbers: Sequence[int]) -> set[int]:
-    if len(numbers) <= _COMMENT_REQUESTS:
-        return {number for number in numbers if has_answer(api, api.comments(number))}
-    answered = set()
-    with api.transport.nicety("read the latest comments"):
-        query = {"sort": "updated", "direction": "desc"}
-        for item in api.transport.pages(f"{api.root}/issues/comments", query, limit=_COMMENT_REQUESTS):
-            number = text(item, "issue_url").rpartition("/")[2]
-            if number.isdecimal() and has_answer(api, [Comment.read(item)]):
-                answered.add(int(number))
-    return answered
+def _answered(api: Api, numbers: Sequence[int], requests: int) -> set[int]:
+    """Too many to read one by one are looked for among the latest comments. Failing that, the oldest are read."""
+    if len(numbers) > requests:
+        with api.transport.nicety("read the latest comments"):
+            query = {"sort": "updated", "direction": "desc"}
+            items = api.transport.pages(f"{api.root}/issues/comments", query, limit=requests)
+            urls = (text(item, "issue_url") for item in items if has_answer(api, [Comment.read(item)]))
+            return {int(number) for url in urls if (number := url.rpartition("/")[2]).isdecimal()}
+    return {number for number in numbers[:requests] if has_answer(api, api.comments(number))}
