@@ -14,6 +14,11 @@ from bot.workspace import Environment, Tree, Workspace
 
 SETUP_SECONDS = 1800
 _OUTPUT_TAIL = 2000
+_USUAL_REMEDY = "Make it work in a fresh checkout, or remove the setting."
+_READ_ONLY_REMEDY = (
+    "It can write only to the checkout and to HOME. "
+    "For Python, start it with `python -m venv .venv && . .venv/bin/activate`."
+)
 # A `setup` that does more than install dependencies may read any file.
 _BUILDS = re.compile(
     r"(?<![\w./-])(build\w*|c?make|compile\w*|gen\w*|tsc|protoc|g?cc|cp|sed|run|[\w./-]+\.(py|sh|[cm]?js))(?![\w./-])"
@@ -80,7 +85,6 @@ class Builds:
         finished = self._sandbox.run(command, site, timeout=SETUP_SECONDS, network=True)
         if finished.timed_out or finished.exit_code:
             ending = f"took over {SETUP_SECONDS} s" if finished.timed_out else f"exited {finished.exit_code}"
-            raise SetupError(
-                f"The `setup` command `{command}` {ending}. Make it work in a fresh checkout, or remove the setting. "
-                f"Its output ends:\n{finished.output[-_OUTPUT_TAIL:]}"
-            )
+            tail = finished.output[-_OUTPUT_TAIL:]
+            remedy = _READ_ONLY_REMEDY if "Read-only file system" in tail else _USUAL_REMEDY
+            raise SetupError(f"The `setup` command `{command}` {ending}. {remedy} Its output ends:\n{tail}")

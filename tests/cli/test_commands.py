@@ -26,6 +26,7 @@ from tests.support.projects import FIXED, ISSUE, commit, git, write_files
         (["fix", ISSUE, "--replay", __file__], None, "line 1: this is no transcript entry"),
         (["verify", "--base", "HEAD~1"], None, "HEAD~1"),
         (["fix", ISSUE], {"setup": "echo out of luck; exit 3"}, "out of luck"),
+        (["fix", ISSUE], {"setup": "touch /usr/installed-by-setup"}, "python -m venv .venv"),
         (["fix", ISSUE, "--repo", "/"], None, "git repository"),
         (["verify", "--patch", __file__], None, "patch"),
         (["verify", "--base", "no-such-branch"], None, "no-such-branch"),
