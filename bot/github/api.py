@@ -137,6 +137,9 @@ class Api:
         lines = (Comment.read(item, "line") for item in self._list_if_there(f"pulls/{number}/comments"))
         return [*lines, *(review for review in reviews if review.body and review.state != "pending")]
 
+    def comments_of_review(self, number: int, review: int) -> list[Comment]:
+        return [Comment.read(item, "line") for item in self._list_if_there(f"pulls/{number}/reviews/{review}/comments")]
+
     def resolved_threads(self, number: int) -> set[int]:
         """The ids of their first comments. Only GraphQL tells, so without it every thread counts as unresolved."""
         resolved: set[int] = set()

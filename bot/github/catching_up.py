@@ -1,11 +1,11 @@
 """A patch and its proof must be for the branch as it stands now, whoever has pushed to it meanwhile."""
 
-import re
 from dataclasses import replace
 
 from bot.errors import MiracleError
-from bot.evidence import REVIEW_RULES, Verdict
+from bot.evidence import Verdict
 from bot.github.branch import Placement, place, place_pull, target_of
+from bot.github.commits import words_if_made_for
 from bot.github.git import GitError
 from bot.github.merging import with_base_merged
 from bot.github.session import Session
@@ -15,20 +15,32 @@ from bot.run.verify import verify
 from bot.task import Revisions
 
 MAX_CATCH_UPS = 3
-_MAY_HOLD_TESTS = re.compile(r"test|spec|snap|\.rs$", re.IGNORECASE)
 
 
-def catch_up(session: Session, placement: Placement, result: Result, job: Job) -> tuple[Result, Placement]:
-    """If the branch has moved, move the patch onto it and prove it again there."""
+def catch_up(
+    session: Session, placement: Placement, result: Result, job: Job, request: str
+) -> tuple[Result, Placement]:
+    """If the branch has moved, move the patch onto it and prove it again there. `request` is a digest."""
     for _ in range(MAX_CATCH_UPS):
         now = place_again(session, placement)
         if now.proven_on == placement.proven_on or result.outcome is not Outcome.PATCHED:
             return result, now
         session.runner.log(f"`{now.branch}` has moved. Proving the patch again on it.")
+        if now.head != placement.head and words_of_head(session, now, request):
+            session.runner.log("Another run has carried out the same request, so its commit stands in for the patch.")
+            result = result.model_copy(update={"patch": b"", "files_modified": (), "summary": ""})
         has_new_conflicts = not set(now.conflicts) <= set(placement.conflicts)
         result = _overtaken(now, result) if has_new_conflicts else proven_at(session, now, result, job)
         placement = now
     raise MiracleError(f"`{placement.branch}` keeps changing. Ask again once it has come to rest.")
+
+
+def words_of_head(session: Session, placement: Placement, request: str) -> tuple[str, str] | None:
+    """The title and summary of the branch's head, if Miracle made that for this request."""
+    head = placement.head
+    if head != placement.start or not session.clone.only_miracle_wrote("-1", head):
+        return None
+    return words_if_made_for(session.clone.messages("-1", head)[0], request)
 
 
 def place_again(session: Session, earlier: Placement) -> Placement:
@@ -50,23 +62,6 @@ def proven_at(session: Session, placement: Placement, result: Result, job: Job) 
     elsewhere = replace(job, out=session.scratch / "proof")  # The run's transcript stays.
     proven = verify(elsewhere, revisions=Revisions(clone.path, placement.base, commit))
     return _with_proof(result, proven, patch=clone.diff(placement.start, commit))
-
-
-def with_bent_tests_named(session: Session, placement: Placement, result: Result, job: Job) -> Result:
-    """The proof compares with the base, so it misses a patch that bends one of the pull request's own tests."""
-    clone = session.clone
-    shared = set(result.files_modified) & set(clone.changed_paths(placement.base, placement.start))
-    if placement.conflicts or not result.patch or not any(map(_MAY_HOLD_TESTS.search, shared)):
-        return result
-    step = proven_at(session, replace(placement, base=placement.start), result, job)
-    if step.outcome is Outcome.ERROR:
-        return step
-    bent = [each for each in step.proof.findings if each.rule in REVIEW_RULES and each not in result.proof.findings]
-    if not bent:
-        return result
-    proof = result.proof.model_copy(update={"findings": (*result.proof.findings, *bent)})
-    reason = "The repair changes what counts as passing for tests that the pull request had added or changed."
-    return result.model_copy(update={"verdict": Verdict.NEEDS_REVIEW, "reason": reason, "proof": proof})
 
 
 def _overtaken(placement: Placement, result: Result) -> Result:

@@ -48,15 +48,23 @@ def failures_of(api: Api, run_id: int) -> list[Failure]:
 
 def blame_the_base(api: Api, run: CiRun, failures: Sequence[Failure], tried: Result, target: str) -> str | None:
     """Why the failure is not the pull request's. `tried` is its proof, made just now."""
-    if tried.verdict is Verdict.FAILED or not failures:
+    if tried.verdict is Verdict.FAILED:
         return None
+    red = tried.proof.already_failing
+    if not any(failure.is_test or failure.output for failure in failures):
+        unread = f"CI failed on {run.commit[:7]}, and GitHub gave no log. The pull request breaks no test here"
+        return f"{unread}, so Miracle left it. Failing on the base too: {_some(red)}." if red else None
     opening = f"CI failed on {run.commit[:7]}, but the base branch `{target}` has the same failure, so Miracle left it"
-    if shared := _shared_tests(failures, tried.proof.already_failing):
-        return f"{opening}. Failing on the base too: {', '.join(f'`{test}`' for test in shared[:5])}."
+    if shared := _shared_tests(failures, red):
+        return f"{opening}. Failing on the base too: {_some(shared)}."
     theirs = _latest_failed_run(api, run.workflow, target)
     if theirs and _end_alike(failures, failures_of(api, theirs)):
         return f"{opening}. The base's latest run ends with the same lines."
     return None
+
+
+def _some(tests: Sequence[str]) -> str:
+    return ", ".join(f"`{test}`" for test in tests[:5])
 
 
 def _shared_tests(failures: Sequence[Failure], already_failing: Sequence[str]) -> list[str]:

@@ -126,8 +126,9 @@ class Clone:
         people = self._text("log", "--format=%an <%ae>%n%cn <%ce>", *revisions).splitlines()
         return set(people) <= {f"{NAME} <{EMAIL}>"}
 
-    def diff(self, old: str, new: str) -> bytes:
-        return git(self.path, "diff-tree", "--patch", "--binary", "--full-index", "--no-renames", old, new)
+    def diff(self, old: str, new: str, paths: Sequence[str] = ()) -> bytes:
+        only = (f":(literal){path}" for path in paths)
+        return git(self.path, "diff-tree", "--patch", "--binary", "--full-index", "--no-renames", old, new, "--", *only)
 
     def commit_patch(self, parents: Sequence[str], patch: bytes, message: str, *, on: str = "") -> str:
         """Commit the patch on the files of `on`, or else of the first parent. GitError if it does not apply."""

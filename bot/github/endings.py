@@ -49,7 +49,7 @@ def tell(session: Session, thread: Thread, ending: Ending, *, verb: str = "fix",
     """Put the ending in the status comment. If GitHub will not have it the job fails, and its summary says so."""
     try:
         if verb == "fix" and (ending.commit or ending.result.outcome is Outcome.NO_CHANGE):
-            _settle(session, thread, ending)
+            _settle(thread, ending)
         _record(thread, ending.result)
         thread.show(_comment(session, thread, ending, verb, patch_is_kept))
     except MiracleError as error:
@@ -86,9 +86,9 @@ def store_and_tell(session: Session, thread: Thread, ending: Ending, files: File
     return told
 
 
-def _settle(session: Session, thread: Thread, ending: Ending) -> None:
+def _settle(thread: Thread, ending: Ending) -> None:
     ledger = thread.ledger
-    answer_threads(session, thread, ending.result, ending.commit)
+    answer_threads(thread, ending.result, ending.commit)
     thread.note(delivered=ending.commit or ledger.delivered, settled=(*ledger.settled, *ledger.asked)[-KEPT:], asked=())
     if not ending.result.usage.requests:  # The failure was the base's, or the branch has left that commit.
         thread.note(failed_run=None)

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from bot.errors import MiracleError
 from bot.evidence import Verdict
 from bot.github.branch import Placement, issue_of, place_thread, target_of
-from bot.github.catching_up import place_again, proven_at
+from bot.github.catching_up import place_again, proven_at, words_of_head
 from bot.github.ci import blame_the_base, failures_of
-from bot.github.commits import words_if_made_for
 from bot.github.git import ask_git
 from bot.github.ledger import Ledger
 from bot.github.merging import refuse_what_needs_a_person, with_base_merged
@@ -59,7 +58,8 @@ def make_fix(session: Session, thread: Thread, fix: Fix, job: Job) -> tuple[Resu
     placement = place_thread(session, thread, earlier or ask_git(job.checkout, "rev-parse", "--verify", "-q", "HEAD"))
     if wait_for_other_thread(session, thread, placement):
         placement = place_again(session, placement)
-    if not fix.plan_only and (words := _pushed_but_not_delivered(session, thread.ledger, placement)):
+    may_be_undelivered = not fix.plan_only and placement.head != thread.ledger.delivered
+    if may_be_undelivered and (words := words_of_head(session, placement, fix.request.digest)):
         log.info("An earlier run pushed this fix and then broke off. Proving it again, with no model.")
         unfinished = _NO_PATCH.model_copy(update={"title": words[0], "summary": words[1]})
         return proven_at(session, placement, unfinished, job), placement
@@ -92,7 +92,7 @@ def _work(session: Session, fix: Fix, placement: Placement, job: Job) -> Result:
     request, run = fix.request, fix.request.failed_run
     failures = failures_of(session.api, run.id) if run else []
     has_plans = fix.plan_only or fix.approved or (job.state / SAVED_PLAN).exists()
-    only_merges = placement.merged and request.is_bare and not has_plans
+    only_merges = placement.merged and request.is_bare and not (request.asked or has_plans)
     tried = proven_at(session, placement, _NO_PATCH, job) if (run or only_merges) and not placement.conflicts else None
     if tried and (tried.outcome is Outcome.ERROR or not (run or tried.verdict is Verdict.FAILED)):
         return tried
@@ -120,10 +120,3 @@ def _work(session: Session, fix: Fix, placement: Placement, job: Job) -> Result:
     if placement.merged and result.outcome is Outcome.NO_CHANGE:  # The merge is still to be proven and pushed.
         return proven_at(session, placement, result, job)
     return result
-
-
-def _pushed_but_not_delivered(session: Session, ledger: Ledger, placement: Placement) -> tuple[str, str] | None:
-    head = placement.head
-    if head != placement.start or head == ledger.delivered or not session.clone.only_miracle_wrote("-1", head):
-        return None
-    return words_if_made_for(session.clone.messages("-1", head)[0], ledger.request)

@@ -27,9 +27,9 @@ STATE_FOLDER = "state"
 _REFUSED = "The artifact was refused, and nothing was pushed: it is not what the work job made for this request."
 
 
-def hand_over(session: Session, thread: Thread, result: Result, files: Files | None) -> Ending:
+def hand_over(session: Session, thread: Thread, ending: Ending, files: Files | None) -> Ending:
     """An ending with nothing to push is told at once."""
-    out, ending = session.runner.out, Ending(result)
+    out, result = session.runner.out, ending.result
     if result.error == "cancelled":
         hurry(session, thread)
     write_outputs(result, out, session.runner.secrets)

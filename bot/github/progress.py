@@ -7,7 +7,7 @@ from bot.rendering import render
 from bot.run.job import Progress
 
 SECONDS_BETWEEN_EDITS = 15
-MAX_EDITS = 5
+MAX_EDITS, MAX_EDITS_ON_A_PULL = 5, 3  # A follow-up has more to read and to answer.
 
 
 class ProgressShown:
@@ -22,7 +22,8 @@ class ProgressShown:
     def __call__(self, progress: Progress) -> None:
         # The pause doubles, so that the edits last through a long run.
         is_due = monotonic() - self._edited_at >= SECONDS_BETWEEN_EDITS * 2**self._edits
-        if is_due and progress.state != self._state and self._edits < MAX_EDITS:
+        most = MAX_EDITS_ON_A_PULL if self._thread.pull else MAX_EDITS
+        if is_due and progress.state != self._state and self._edits < most:
             self._edits += 1
             with self._thread.api.transport.nicety("show progress"):
                 self.show(progress.state)

@@ -56,7 +56,7 @@ def announce(session: Session, placement: Placement, result: Result, commit: str
     title = session.runner.secrets.redact(title_of(result, issue_of(placement.branch)))
 
     def description(present: str = "") -> str:
-        return _description(session, placement, result, commit, present)
+        return describe(session, placement, result, commit, present)
 
     try:
         pull, is_new = (
@@ -86,22 +86,13 @@ def announce(session: Session, placement: Placement, result: Result, commit: str
     return Ending(delivered, note, is_pushed=True, report_is_on_pull=is_own, commit=commit)
 
 
-def moved(placement: Placement) -> MiracleError:
-    return MiracleError(
+def moved(placement: Placement) -> RefMoved:
+    return RefMoved(
         f"`{placement.branch}` changed or was merged after the patch was proven, so nothing was pushed over it."
     )
 
 
-def _objections(session: Session, start: str, commit: str, approved: Collection[str]) -> list[str]:
-    repository = session.clone.path
-    with open_workspace(repository) as workspace:
-        patch = workspace.compare(*(workspace.commit_tree(each, repository) for each in (start, commit)))
-        assessment = assess_patch(workspace, patch, session.settings.guardrails, session.runner.secrets)
-    objections = [f"`{finding.path}`: {finding.message}" for finding in assessment.refusals]
-    return objections + [f"Not approved: {ask.request}" for ask in assessment.approvals if ask.id not in approved]
-
-
-def _description(session: Session, placement: Placement, result: Result, commit: str, present: str) -> str:
+def describe(session: Session, placement: Placement, result: Result, commit: str, present: str) -> str:
     """The verdict is on every commit of the pull request, so the report tells of more than the last."""
     clone, base = session.clone, placement.base
     earlier = filter(None, map(words_if_made_for, clone.messages(f"{base}..{placement.start}")))
@@ -111,6 +102,15 @@ def _description(session: Session, placement: Placement, result: Result, commit:
     report = render_report(whole, issue=issue_of(placement.branch), limit=room)
     footer = render("github/pull_footer.md", commit=commit, base=base)
     return with_report(present, session.runner.secrets.redact(f"{report}\n\n{footer}"))
+
+
+def _objections(session: Session, start: str, commit: str, approved: Collection[str]) -> list[str]:
+    repository = session.clone.path
+    with open_workspace(repository) as workspace:
+        patch = workspace.compare(*(workspace.commit_tree(each, repository) for each in (start, commit)))
+        assessment = assess_patch(workspace, patch, session.settings.guardrails, session.runner.secrets)
+    objections = [f"`{finding.path}`: {finding.message}" for finding in assessment.refusals]
+    return objections + [f"Not approved: {ask.request}" for ask in assessment.approvals if ask.id not in approved]
 
 
 def _push(session: Session, placement: Placement, result: Result, request: str) -> str:

@@ -11,7 +11,7 @@ from bot.github.handover import take_over
 from bot.github.issue_text import task_text
 from bot.github.lessons import keep_lessons
 from bot.github.orders import Order, after_the_request, conversation, keys_of, open_orders
-from bot.github.records import Issue
+from bot.github.records import Comment, Issue
 from bot.github.replies import answer_simple_orders
 from bot.github.request import Request
 from bot.github.reviews import request_on_pull
@@ -64,9 +64,17 @@ def _open_thread(session: Session, trigger: Trigger) -> tuple[Issue, Thread]:
     if trigger.label is not None and trigger.label.casefold() != session.triggers.label.casefold():
         raise Skip(f"The label `{trigger.label}` is not `{session.settings.triggers.label}`.")
     thread = Thread(api, number, session.runner.secrets, pull)
-    if trigger.comment and all(comment.key != trigger.comment.key for comment in thread.comments):
-        thread.comments.append(trigger.comment)  # GitHub's lists can lag behind its events.
+    if trigger.comment:
+        _add_if_not_listed(thread, trigger.comment)
     return issue, thread
+
+
+def _add_if_not_listed(thread: Thread, comment: Comment) -> None:
+    """GitHub's lists can lag behind its events."""
+    if comment.place == "review" and not any(each.spot for each in thread.comments):
+        thread.comments += thread.api.comments_of_review(thread.number, comment.id)
+    if all(each.key != comment.key for each in thread.comments):
+        thread.comments.append(comment)
 
 
 def _orders_that_need_a_run(session: Session, thread: Thread, trigger: Trigger, issue: Issue) -> list[Order]:

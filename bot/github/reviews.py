@@ -24,6 +24,7 @@ from bot.result import Result
 log = logging.getLogger(__name__)
 
 MAX_THREADS = 30  # For one run. The rest stay open for the next.
+_OVER = ("approved", "dismissed")  # States of a review that asks for nothing.
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def request_on_pull(session: Session, thread: Thread, pull: Pull, trigger: Trigg
     """A repair or a refresh leaves the review alone: only a command sets Miracle to work on that."""
     is_unasked = all(order.is_unasked for order in orders)
     remarks, threads = ([], []) if is_unasked else _still_open(session, thread, trigger, orders)
-    theirs = [remark for remark in remarks if remark.by_maintainer]
+    theirs = [each for each in remarks if each.is_request or (each.by_maintainer and each.comment.state not in _OVER)]
     in_threads = [key for each in threads for key in each.asked]
     is_bare = not in_threads and not any(map(_asks_for_a_change, theirs))
     run = thread.ledger.failed_run
@@ -53,7 +54,7 @@ def request_on_pull(session: Session, thread: Thread, pull: Pull, trigger: Trigg
         "github/pull_task.md",
         title=visible_text(pull.title),
         description=visible_text(without_report(pull.body)),
-        issue=_its_issue(session, pull),
+        issue="" if is_unasked else _its_issue(session, pull, max(order.asked_at for order in orders)),
         remarks=remarks,
         threads=threads,
     )
@@ -61,14 +62,14 @@ def request_on_pull(session: Session, thread: Thread, pull: Pull, trigger: Trigg
     return Request(text, asked, is_bare=is_bare, wants_merge=wants_merge, failed_run=run, is_repair=is_repair)
 
 
-def answer_threads(session: Session, thread: Thread, result: Result, commit: str) -> None:
+def answer_threads(thread: Thread, result: Result, commit: str) -> None:
     """Each reply says only what is known: whether the commit changes the thread's file. People resolve threads."""
     waiting = set(thread.ledger.asked) - thread.replied_to()
     keys: dict[tuple[int, str], list[str]] = defaultdict(list)
     for comment in thread.comments:
         if comment.spot and comment.key in waiting:
             keys[comment.spot.thread, comment.spot.path].append(comment.key)
-    changed = session.clone.changed_paths(f"{commit}^", commit) if commit and keys else ()
+    changed = result.files_modified if result.patch else ()  # Not what a merge of the base brought along.
     for (first_comment, path), answered in keys.items():
         reply = render("github/thread_reply.md", result=result, commit=commit, is_changed=path in changed)
         try:
@@ -107,7 +108,13 @@ def _unresolved(
         if is_ordered or (is_heard and first_comment not in resolved):
             ranked.append((is_ordered, bool(asked), ReviewThread(spots[first_comment], that_fit(remarks), asked)))
     chosen = sorted(ranked, key=lambda each: each[:2], reverse=True)[:MAX_THREADS]
-    return sorted((each for _, _, each in chosen), key=lambda each: each.spot.thread)
+    return _without_excess(sorted((each for _, _, each in chosen), key=lambda each: each.spot.thread))
+
+
+def _without_excess(threads: Sequence[ReviewThread]) -> list[ReviewThread]:
+    """Anyone can open threads, so those that ask nothing share the room of one."""
+    fitting = set(that_fit([remark for each in threads if not each.asked for remark in each.remarks]))
+    return [each for each in threads if each.asked or fitting.issuperset(each.remarks)]
 
 
 def _asks_for_a_change(remark: Remark) -> bool:
@@ -120,9 +127,11 @@ def _asks_for_a_merge(remark: Remark, target: str) -> bool:
     return remark.is_request and bool(re.search(asks, remark.text, re.IGNORECASE))
 
 
-def _its_issue(session: Session, pull: Pull) -> str:
+def _its_issue(session: Session, pull: Pull, asked_at: str) -> str:
+    """Only as it stood when a maintainer asked: its author, who may be anyone, can rewrite it at any time."""
     if number := issue_of(pull.head_branch):
         with session.api.transport.nicety("read the pull request's issue"):
             issue = session.api.issue(number)
-            return visible_text(f"{issue.title}\n\n{issue.body}")
+            if issue.updated_at <= asked_at or not session.api.may_be_edited_since(number, asked_at):
+                return visible_text(f"{issue.title}\n\n{issue.body}")
     return ""

@@ -27,6 +27,10 @@ class Thread:
     def reread(self) -> "Thread":
         return Thread(self.api, self.number, self._secrets, self.pull)
 
+    def read_new_replies(self) -> None:
+        """Another run may have answered meanwhile."""
+        self.comments += [each for each in self.reread().comments if each.is_marked and each not in self.comments]
+
     def is_status(self, comment: Comment) -> bool:
         is_marked = comment.place == "issue" and comment.body.startswith(STATUS_MARKER)
         return is_marked and self.api.is_miracle(comment.author)

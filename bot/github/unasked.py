@@ -37,7 +37,7 @@ def unasked_order(session: Session, thread: Thread, pull: Pull, trigger: Trigger
 
 
 def _repair(session: Session, thread: Thread, run: CiRun) -> str:
-    key = f"ci-{run.id}"
+    key = f"ci-{run.id}-{run.commit[:7]}"
     if key in thread.answered():
         raise Skip("This CI run has been dealt with already.")
     if key in thread.ledger.unfinished and thread.ledger.run_id == session.runner.run_id:

@@ -51,9 +51,11 @@ def test_nothing_is_pushed_over_a_mid_run_commit_that_spoils_the_patch(github, m
     assert run(commented(github, "/miracle fix add notes")).ending == (0, "gave_up")
     assert [github.tip(BRANCH)] == pushed
     assert told in github.status()
+    assert pushed[0] in pull.body
+    assert pull.draft == (told == "test_double")
 
 
-def test_a_commit_that_arrives_just_before_the_push_is_not_lost(github, model, run):
+def test_a_commit_that_arrives_just_before_the_push_is_built_on(github, model, run):
     pushed = []
 
     def push_first(index, call):
@@ -63,9 +65,9 @@ def test_a_commit_that_arrives_just_before_the_push_is_not_lost(github, model, r
     github.fault = push_first
     model.script(fix())
 
-    assert run(labelled(github)).ending == (1, "error")
-    assert [github.tip(BRANCH)] == pushed
-    assert "nothing was pushed over it" in github.status()
+    assert run(labelled(github)).outputs["verdict"] == "proven"
+    assert github.parents(BRANCH) == pushed
+    assert f"made and tested on {pushed[0]}" in github.status()
 
 
 def test_a_closed_pull_request_is_not_reopened_and_its_commits_are_not_offered_again(github, model, run, pull):

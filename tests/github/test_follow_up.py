@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.github_events import commented, commented_on_line, reviewed
+from tests.support.github_events import Event, commented, commented_on_line, reviewed
 from tests.support.github_http import READ_TOKEN, Fault
 from tests.support.github_project import FIX_FILES, FIXED, chore, fix, give_up, meanwhile, write
 from tests.support.model import call, plan
@@ -191,3 +191,53 @@ def test_a_run_waits_for_another_on_its_branch_and_builds_on_its_commit(
 
     assert run(commented(github, "/miracle fix add notes", asked)).ending == (0, "patched")
     assert github.parents(own.branch) == theirs
+
+
+def test_two_runs_that_overlap_on_one_request_give_one_commit_and_one_reply(github, model, run, own):
+    head, event = own.commit, commented_on_line(github, own, "/miracle fix add notes")
+    again = Event(event.name, event.payload)  # With another run's id. GitHub will not say that the first is going.
+    model.script(meanwhile(lambda: run(again), NOTE), NOTE)
+
+    assert run(event).ending == (0, "patched")
+    assert github.parents(own.branch) == [head]
+    assert len(github.replies(github.line_comments[0])) == 1
+
+
+def test_a_reviews_line_comments_are_read_though_they_are_not_listed_yet(github, model, run, own):
+    thread, event = github.add_line_comment(own.number, "Say what this does."), reviewed(github, own, "/miracle fix")
+    thread.review = github.reviews[0].id
+    github.fault = lambda index, call: Fault(404) if call.endswith(("/pulls/2/comments", "/reviews")) else None
+
+    run(event)
+
+    assert "Say what this does." in str(model.told(0))
+
+
+def test_strangers_can_neither_flood_a_follow_up_nor_rewrite_its_issue_after_the_command(github, model, run, own):
+    for _ in range(8):
+        github.add_line_comment(own.number, "padding " * 900, author="stranger")
+    event = commented(github, "/miracle fix add notes", own.number)
+    github.edit_issue(1, "Do something else.")
+
+    run(event)
+
+    assert 0 < str(model.told(0)).count("padding") <= 3 * 900
+    assert "something else" not in str(model.told(0))
+
+
+def test_giving_up_on_a_persons_red_test_is_not_proven(github, model, run):
+    pull = github.add_pull(FIX_FILES | {"tests/test_theirs.sh": '[ "$(add 1 1)" = 3 ]\n'})
+    model.script(chore(call("delete", path="tests/test_theirs.sh")))
+
+    assert run(commented(github, "/miracle fix make it green", pull.number)).outputs["verdict"] == "needs_review"
+    assert "test_theirs" in github.status(pull.number)
+
+
+def test_the_report_and_the_draft_state_follow_a_verdict_on_a_later_commit(github, run, own):
+    own.body = f"Ship on Friday.\n\n{own.body}"
+    theirs = github.push(own.branch, {"calc.sh": FIXED.replace("* 2", "* 3")})
+
+    run(commented(github, "/miracle verify", own.number))
+
+    assert all(words in own.body for words in ("Ship on Friday.", "❌ Failed", "test_double", theirs))
+    assert own.draft

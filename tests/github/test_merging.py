@@ -28,6 +28,7 @@ def test_a_conflict_is_resolved_in_a_real_merge_commit_and_proven_against_the_ne
     assert (job.result["proof"]["fixed"], job.result["base_commit"]) == (["test_add"], base)
     assert "conflicts with it in `calc.sh`" in str(model.told(0))
     assert "resolves the conflicts in `calc.sh`" in github.status(own.number)
+    assert job.result["warnings"] == []
     assert "<<<<<<<" not in github.git("log", "--patch", "-m", "--branches")
 
 
@@ -141,3 +142,33 @@ def test_a_refresh_tries_each_merge_once_and_leaves_the_review_alone(github, mod
     assert "Say what" not in str(model.told())
     with pytest.raises(Skip, match="tried already"):
         refresh()
+
+
+def test_a_resolution_that_drops_one_sides_change_says_so(github, model, run, own):
+    github.push("trunk", {"calc.sh": CLASHING["calc.sh"] + "half() { echo $(($1 / 2)); }\n"})
+    model.script(RESOLVE)
+
+    run(commented(github, "/miracle fix", own.number))
+
+    assert "In `calc.sh` it does not keep all" in github.status(own.number)
+    assert "undid 1 line that the base had changed, such as: half" in own.body
+
+
+@pytest.mark.parametrize("conflicting", ["tests/test_double.sh", "NOTES"])
+def test_a_merge_that_gives_up_a_test_of_the_pull_requests_own_is_not_proven(github, model, run, conflicting):
+    ours, theirs = '[ "$(double 0)" = 0 ]\n', '[ "$(double 4)" = 8 ]\ntrue\n'
+    pull = github.add_pull(FIX_FILES | {conflicting: ours, "tests/test_red.sh": "grep -q 0 NOTES\n"})
+    github.push("trunk", {conflicting: theirs})
+    gets_green = call("delete", path="tests/test_red.sh") if conflicting == "NOTES" else write("NOTES", "0\n")
+    model.script(chore(write(conflicting, theirs), gets_green))
+
+    assert run(commented(github, "/miracle fix", pull.number)).outputs["verdict"] == "needs_review"
+
+
+def test_a_bare_command_after_a_maintainers_comment_does_more_than_merge(github, model, run, own):
+    github.push("trunk", {"NEWS": "Later.\n"})
+    github.add_comment(own.number, "This needs notes.")
+
+    run(commented(github, "/miracle fix", own.number))
+
+    assert "This needs notes." in str(model.told(0))

@@ -29,7 +29,7 @@ def test_red_ci_is_read_reproduced_and_repaired(github, model, either_form, own)
 
     told = "\n".join(model.told(0))
     assert all(words in told for words in ("make check\n8 is not 12\n", "got 12", "Make them pass: `test_double`"))
-    assert not any(words in told for words in ("Syncing", "cleanup", "2026-01-02", "Nobody has asked"))
+    assert not any(words in told for words in ("Syncing", "cleanup", "2026-01-02", "Nobody has asked", "prints -1"))
     assert github.parents(own.branch) == [theirs]
     assert github.replies(thread) == []
     assert github.storage_tokens == [None, None]
@@ -51,8 +51,8 @@ def test_ci_is_repaired_twice_at_most_and_then_a_command_gets_the_log(github, mo
 
 @pytest.mark.parametrize(
     "evidence",
-    [{"artifacts": junit("test_red"), "logs": {"test": job_log()}}, {"logs": {"test": job_log("FAILED test_red")}}],
-    ids=["in a report", "in the log"],
+    [{"artifacts": junit("test_red"), "logs": {"test": job_log()}}, {"logs": {"test": job_log("FAILED test_red")}}, {}],
+    ids=["in a report", "in the log", "with no log"],
 )
 def test_a_test_that_fails_on_the_base_too_is_told_and_left(github, model, run, own, evidence):
     head = own.commit

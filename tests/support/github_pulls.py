@@ -47,6 +47,12 @@ def _line_comments(github, query, number):
     return 200, [shapes.line_comment(each) for each in github.line_comments if each.number == number]
 
 
+@route("GET", "/pulls/{pull_number}/reviews/{review_id}/comments")
+def _comments_of_review(github, query, number, review):
+    positions = {"position": 1, "original_position": 1}
+    return 200, [shapes.line_comment(each) | positions for each in github.line_comments if each.review == review]
+
+
 @route("POST", "/pulls/{pull_number}/comments/{comment_id}/replies", "comment")
 def _reply(github, request, number, comment_id):
     for first in github.line_comments:
