@@ -26,7 +26,6 @@ from tests.support.projects import FIXED, ISSUE, commit, git, write_files
         (["fix", ISSUE, "--replay", __file__], None, "line 1: this is no transcript entry"),
         (["verify", "--base", "HEAD~1"], None, "HEAD~1"),
         (["fix", ISSUE], {"setup": "echo out of luck; exit 3"}, "out of luck"),
-        (["fix", ISSUE], {"setup": "touch /usr/installed-by-setup"}, "python -m venv .venv"),
         (["fix", ISSUE, "--repo", "/"], None, "git repository"),
         (["verify", "--patch", __file__], None, "patch"),
         (["verify", "--base", "no-such-branch"], None, "no-such-branch"),
@@ -38,6 +37,15 @@ def test_bad_input_is_named_before_any_request_and_changes_nothing(miracle, argu
     assert (ran.ending, miracle.model.requests) == (("error", None, 2), [])
     assert expected in ran.printed and expected in ran["reason"]
     assert git(miracle.repository, "status", "--porcelain", "--ignored") == ""
+
+
+def test_a_setup_that_installs_outside_the_checkout_is_told_the_remedy(miracle, tmp_path):
+    (outside := tmp_path / "environment").mkdir()
+
+    ran = miracle.fix(settings={"setup": f"touch {outside}/package", "sandbox": {"mounts": [str(outside)]}})
+
+    assert (ran.exit_code, list(outside.iterdir())) == (2, [])
+    assert "python -m venv .venv" in ran["reason"]
 
 
 def test_a_test_command_that_cannot_start_is_a_set_up_error(miracle):
