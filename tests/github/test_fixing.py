@@ -6,6 +6,7 @@ from tests.support.github_events import API_KEY, check_out, commented, dispatche
 from tests.support.github_project import FIX_FILES, FIXED, chore, fix, give_up, meanwhile, write
 from tests.support.model import Fault, call, plan, reflection, submit
 from tests.support.projects import git
+from tests.support.rendered import Rendered
 
 BRANCH = "miracle/issue-1"
 STATE = "refs/miracle/state/issue-1"
@@ -281,6 +282,15 @@ def test_huge_output_is_trimmed_to_what_github_takes(github, model, run):
     assert "Proven" in pull.body[:200]
     assert "Fixes #1" in pull.body
     assert len(pull.body) < 65_536
+
+    github.push(BRANCH, {"tests/test_loud.sh": "yes 'é```</details>' | head -n 30000; false\n"})
+    run(commented(github, "/miracle verify", pull.number))
+
+    for body in (pull.body, *github.posts(pull.number)):
+        tags = Rendered(body).tags
+        assert "❌ Failed" in body
+        assert len(body) < 65_536
+        assert tags.count("details") == tags.count("/details") > 0
 
 
 @pytest.mark.slow
