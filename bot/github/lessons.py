@@ -98,7 +98,7 @@ def _news(session: "Session", stored: Sequence[Lesson]) -> list[Lesson]:
     """For the pull requests that were open when last seen: their fate, and their reviews, which start no run."""
     waiting: dict[int, list[Lesson]] = {}
     for lesson in stored:
-        if lesson.pull:
+        if lesson.pull and lesson.pull != (session.memory and session.memory.this_pull):  # That one was just read.
             waiting.setdefault(lesson.pull, []).append(lesson)
     news: list[Lesson] = []
     if not waiting:

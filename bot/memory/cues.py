@@ -14,6 +14,9 @@ _COMMON = frozenset(
         "most recent call last file line py js self none true false fix bug issue change changed"
     )
 )
+# Two failures that share only these are no more alike than any two.
+_STOCK_ERROR = re.compile(r"\b(?:(?:Attribute|IO|Key|OS|Runtime|Type|Value)Error|Errno)\b")
+_VAGUE = frozenset(terms_in("above already before below down each other out over still under up"))
 _ERROR = re.compile(r"\b\w{0,60}(?:Error|Exception)\b:|\b(?:error(?:\[\w+\])?|panic|fatal):|^E {2,}", re.IGNORECASE)
 _BOILERPLATE = re.compile(r"\b(AssertionError|FAILED|tests?(?=[._:])|[Ee]rror(?=:))|(?<=[_.:])[Tt]est(?=[_A-Z])")
 _VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f-]{12,}\b|(?<![\w.])/[\w./-]+|[-+]?\d+(?:\.\d+)*")
@@ -21,6 +24,12 @@ _VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f-]{12,}\b|(?<![\w.])/[\w./-]+|[-+]?
 
 def terms(text: str) -> set[str]:
     return set(terms_in(text)) - _COMMON
+
+
+def telling_terms(query: str) -> set[str]:
+    """A failing test counts by the words in its name, since the whole name is a signature."""
+    spaced = re.sub(r"(?m)^FAILED .*", lambda line: plain_words(line[0]), query)
+    return terms(_STOCK_ERROR.sub(" ", spaced)) - _VAGUE
 
 
 def failure_cue(test: str, message: str) -> str:

@@ -1,6 +1,7 @@
 """Vectors from the `/embeddings` path of the model's endpoint."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -24,15 +25,16 @@ class Embedder:
 
         body = {"model": self.model, "input": [text[:MOST_CHARACTERS] for text in texts], "encoding_format": "float"}
         headers = {"Content-Type": "application/json", "User-Agent": "miracle"}
+        url = re.sub(r"(?<=://)[^/]*@", "", self.base_url.rstrip("/"), count=1)  # The error would quote a password.
         try:
-            request = Request(f"{self.base_url.rstrip('/')}/embeddings", json.dumps(body).encode(), headers)
+            request = Request(f"{url}/embeddings", json.dumps(body).encode(), headers)
             request.add_unredirected_header("Authorization", f"Bearer {self.api_key or 'unused'}")
             with urlopen(request, timeout=SECONDS) as reply:
                 rows = sorted(json.load(reply)["data"], key=lambda row: row.get("index", 0))
             return [pack(row["embedding"]) for row, _ in zip(rows, texts, strict=True)]
         except (OSError, HTTPException) as error:
             problem = str(error)
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
             problem = "its reply held no vectors"
         raise MiracleError(
             f"The endpoint gave no embeddings from `{self.model}` ({problem}). Check `memory.embeddings`."

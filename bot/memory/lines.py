@@ -3,6 +3,7 @@
 import fcntl
 import logging
 from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from bot.errors import MiracleError
 from bot.excerpt import counted
 from bot.lesson import Lesson
-from bot.memory.entry import Entry, read_as_written
+from bot.memory.entry import Entry, read_lines
 from bot.memory.vectors import closest
 
 log = logging.getLogger(__name__)
@@ -41,27 +42,24 @@ class LinesStore(ABC):
             entries, damaged = self._parse(content)
             for lesson in lessons:
                 _put(entries, Entry.of(lesson))
-            return "".join(f"{line}\n" for line in (*damaged, *(entry.line for entry in entries.values()))).encode()
+            return b"".join(line + b"\n" for line in (*damaged, *(entry.line for entry in entries.values())))
 
         self._last_read = {}
         self._update(change)
 
     def nearest(self, vector: str, model: str, count: int) -> dict[str, float]:
         entries = (self._last_read or self.read()).values()
-        return closest(vector, {entry.id: entry.vector for entry in entries if entry.embedded_by == model}, count)
+        return closest(vector, model, entries, count)
 
-    def _parse(self, content: bytes) -> tuple[dict[str, Entry], list[str]]:
+    def _parse(self, content: bytes) -> tuple[dict[str, Entry], list[bytes]]:
         """The entries by id, and the lines that are none."""
-        text = content.decode("utf-8-sig", "replace")
-        if entries := read_as_written(text):
-            return entries, []
-        entries = {}
+        entries: dict[str, Entry] = {}
         damaged = []
-        for line in filter(None, map(str.strip, text.split("\n"))):
-            if entry := Entry.read(line, self.place):
-                _put(entries, entry)
+        for found in read_lines(content.removeprefix(BOM_UTF8), self.place):
+            if isinstance(found, Entry):
+                _put(entries, found)
             else:
-                damaged.append(line)
+                damaged.append(found)
         return entries, damaged
 
 

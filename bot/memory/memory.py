@@ -14,6 +14,7 @@ from bot.memory.embeddings import Embedder
 from bot.memory.entry import Entry
 from bot.memory.protocol import MemoryStore
 from bot.memory.ranking import has_faded, rank, within
+from bot.memory.vectors import closest
 from bot.secrets import Secrets
 from bot.settings import MemorySettings
 
@@ -40,8 +41,7 @@ class Memory:
 
     def recall(self, query: str, paths: Callable[[], Collection[str]], *, with_remarks: bool = False) -> list[Lesson]:
         """What fits the query. Maintainers' wishes hold for any task, so `with_remarks` adds the latest of them."""
-        known = self._stored | {key: Entry.of(lesson) for key, lesson in self._unsaved.items()}
-        entries = [entry for entry in known.values() if entry.is_live]
+        entries = self._live()
         if not entries:
             return []
         present = set(paths())
@@ -50,7 +50,7 @@ class Memory:
             fresh = (lesson for lesson in _lessons(among) if not has_faded(lesson, present))
             return list(islice((lesson for lesson in fresh if not self._is_remark_on_this_pull(lesson)), count))
 
-        ranked = rank(query, entries, self._similarities(query, entries), self.settings.threshold)
+        ranked = rank(query, entries, self._similarities(query), self.settings.threshold)
         if not with_remarks:
             return within(self.settings.tokens, first(MOST_MATCHES, ranked))
         latest = sorted((each for each in entries if each.kind == "review"), key=lambda each: each.learned)[::-1]
@@ -89,6 +89,10 @@ class Memory:
                 self._unsaved[lesson.id] = lesson
         return stored
 
+    def _live(self) -> list[Entry]:
+        known = self._stored | {key: Entry.of(lesson) for key, lesson in self._unsaved.items()}
+        return [entry for entry in known.values() if entry.is_live]
+
     def _is_remark_on_this_pull(self, lesson: Lesson) -> bool:
         return lesson.kind == "review" and lesson.pull is not None and lesson.pull == self.this_pull
 
@@ -96,21 +100,23 @@ class Memory:
         fields = lesson.model_dump(mode="json")
         return bool(self.secrets.redact_json(fields) != fields)
 
-    def _similarities(self, query: str, entries: Sequence[Entry]) -> dict[str, float]:
-        model = self.embedder.model if self.embedder else None
-        if model and not self._store_is_down and any(entry.embedded_by == model for entry in entries):
+    def _similarities(self, query: str) -> dict[str, float]:
+        self._embed_missing()
+        if self.embedder and not self._store_is_down:
+            model = self.embedder.model
             for vector in self._embed([self.secrets.redact(query)]):
+                unsaved = closest(vector, model, map(Entry.of, self._unsaved.values()), NEAREST)
                 with self._using_store("Lessons are recalled by their words alone."):
-                    return self.store.nearest(vector, model, NEAREST)
+                    return self.store.nearest(vector, model, NEAREST) | unsaved
         return {}
 
     def _embed_missing(self) -> None:
-        """New lessons first, then some that were stored without this model's vectors."""
+        """Some of the lessons that have no vector from this model, the latest first."""
         if not self.embedder or self._store_is_down:
             return
-        model, stored = self.embedder.model, self._stored
-        entries = [*map(Entry.of, self._unsaved.values()), *(stored[key] for key in stored.keys() - self._unsaved)]
-        missing = _lessons(entry for entry in entries if entry.is_live and entry.embedded_by != model)
+        model = self.embedder.model
+        lacking = [entry for entry in self._live() if entry.embedded_by != model]
+        missing = _lessons(sorted(lacking, key=lambda entry: entry.learned, reverse=True))
         lessons = list(islice((lesson for lesson in missing if not lesson.is_shared), EMBEDDED_AT_ONCE))
         vectors = self._embed([f"{lesson.cue}\n{lesson.text}".strip() for lesson in lessons])
         for lesson, vector in zip(lessons, vectors, strict=False):

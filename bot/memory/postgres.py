@@ -135,4 +135,4 @@ def _version(database: "Connection[Any]") -> int:
 
 
 def _literal(vector: str) -> str | None:
-    return str(list(unpack(vector))) if vector else None
+    return str(list(values)) if (values := unpack(vector)) else None

@@ -6,13 +6,14 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain
 
 from bot.lesson import Lesson
-from bot.memory.cues import signatures, terms
+from bot.memory.cues import signatures, telling_terms
 from bot.memory.entry import Entry
 
-# These three were chosen on the tuning set of benchmarks/recall_pairs.yml.
-LEAST_OVERLAP = 0.11
+# These four were chosen on the tuning set of benchmarks/recall_pairs.yml.
 WEIGHT_OF_WORDS = 3
-AGREEMENT = 0.75  # The share of the threshold that is enough when words and vector point the same way.
+LEAST_OVERLAP = 0.11
+SOME_OVERLAP = 0.05  # Too little by itself,
+LEEWAY = 1.8  # but it lets a vector be this many times as far away as the threshold allows.
 LONGEST_QUERY = 40  # Terms. A long issue is not held against a lesson that fits a part of it.
 QUERY_CHARACTERS = 8000
 SAMPLE = 500
@@ -29,23 +30,25 @@ def has_faded(lesson: Lesson, paths: Container[str]) -> bool:
 
 def rank(query: str, entries: Sequence[Entry], similarities: Mapping[str, float], threshold: float) -> list[Entry]:
     """Those with the same error, enough of the same words, or a close enough vector: the best first."""
-    errors, asked = signatures(query), terms(query[:QUERY_CHARACTERS])
-    rarity = _rarity(asked, entries).__getitem__
+    errors, asked = signatures(query), telling_terms(query[:QUERY_CHARACTERS])
+    rarity = _rarity(asked, entries).get
     length = min(len(asked), LONGEST_QUERY) or 1
     found = []
     for entry in entries:
         own = entry.terms.split(" ")
-        shared = asked.intersection(own)
-        overlap = sum(map(rarity, shared)) / math.sqrt(length * len(own))  # A cosine too.
+        shared = list(filter(None, map(rarity, own)))
+        overlap = sum(shared) / math.sqrt(length * len(own))  # A cosine too.
         same_error = not errors.isdisjoint(entry.signatures.split())
-        is_match = same_error or (overlap >= LEAST_OVERLAP and len(shared) >= 2)
-        closeness = WEIGHT_OF_WORDS * overlap
-        if entry.id in similarities:
-            closeness += similarities[entry.id]
-            is_match |= closeness >= (AGREEMENT * threshold if shared else threshold)
-        if is_match:
-            found.append((same_error + closeness, entry.learned, entry))
-    return [entry for _, _, entry in sorted(found, reverse=True)]
+        similarity = similarities.get(entry.id)
+        is_close = similarity is not None and _is_close(similarity, threshold, overlap)
+        if same_error or is_close or (overlap >= LEAST_OVERLAP and len(shared) >= 2):
+            found.append((same_error + (similarity or 0) + WEIGHT_OF_WORDS * overlap, entry.learned, entry.id, entry))
+    return [entry for *_, entry in sorted(found, reverse=True)]
+
+
+def _is_close(similarity: float, threshold: float, overlap: float) -> bool:
+    least = round(1 - LEEWAY * (1 - threshold), 2) if overlap >= SOME_OVERLAP else threshold
+    return round(similarity, 2) >= least  # A stored vector is no more exact than that.
 
 
 def within(tokens: int, lessons: Iterable[Lesson]) -> list[Lesson]:

@@ -5,10 +5,10 @@ import math
 from array import array
 from base64 import b64encode
 from binascii import a2b_base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from operator import mul
 
-from bot.errors import MiracleError
+from bot.memory.entry import Entry
 
 SHORTLIST = 60
 _SAMPLE = 512  # Characters, which hold the first 384 dimensions.
@@ -21,8 +21,8 @@ def pack(values: Sequence[float]) -> str:
     return b64encode(array("b", (round(value * scale) for value in values))).decode()
 
 
-def unpack(vector: str) -> Sequence[int]:
-    return array("b", a2b_base64(vector))
+def unpack(vector: str | bytes) -> Sequence[int]:
+    return array("b", _decoded(vector))
 
 
 def cosine(one: Sequence[int], other: Sequence[int]) -> float:
@@ -30,15 +30,25 @@ def cosine(one: Sequence[int], other: Sequence[int]) -> float:
     return product / (math.hypot(*one) * math.hypot(*other) or 1)
 
 
-def closest(vector: str, vectors: Mapping[str, str], count: int) -> dict[str, float]:
+def closest(vector: str, model: str, entries: Iterable[Entry], count: int) -> dict[str, float]:
     """Thousands of cosines are too slow in Python, so the number of signs that differ makes a shortlist first."""
-    asked, bits = unpack(vector), int.from_bytes(a2b_base64(vector[:_SAMPLE]))
-    alike = [(key, other) for key, other in vectors.items() if len(other) == len(vector)]
-    try:
-        signs = [
-            (((int.from_bytes(a2b_base64(other[:_SAMPLE])) ^ bits) & _SIGNS).bit_count(), key) for key, other in alike
-        ]
-        similarities = {key: cosine(asked, unpack(vectors[key])) for _, key in heapq.nsmallest(SHORTLIST, signs)}
-    except ValueError:
-        raise MiracleError("A stored vector is damaged. Forget the lesson that was edited by hand.") from None
+    asked, bits = unpack(vector), int.from_bytes(_decoded(vector[:_SAMPLE]))
+
+    def differing_signs(entry: Entry) -> float:
+        other = entry.vector
+        if len(other) != len(vector):
+            return math.inf
+        return ((int.from_bytes(_decoded(other[:_SAMPLE])) ^ bits) & _SIGNS).bit_count()
+
+    shortlist = heapq.nsmallest(SHORTLIST, (each for each in entries if each.embedded_by == model), differing_signs)
+    vectors = {entry.id: unpack(entry.vector) for entry in shortlist}
+    similarities = {key: cosine(asked, other) for key, other in vectors.items() if len(other) == len(asked)}
     return dict(heapq.nlargest(count, similarities.items(), key=lambda item: item[1]))
+
+
+def _decoded(vector: str | bytes) -> bytes:
+    """A damaged vector is none, and costs only its own lesson the recall by meaning."""
+    try:
+        return a2b_base64(vector)
+    except ValueError:
+        return b""

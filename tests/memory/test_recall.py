@@ -8,10 +8,11 @@ from benchmarks.recall_quality import score
 from bot.memory import Memory
 from bot.memory.cues import failure_cue, signatures
 from bot.memory.embeddings import Embedder
-from bot.memory.entry import Entry
+from bot.memory.entry import Entry, read_lines
 from bot.memory.lessons import MOST_CHARACTERS, make_lesson, own_words
 from bot.memory.lines import FileStore
 from bot.memory.opening import hosted_name
+from bot.memory.vectors import pack
 from bot.secrets import Secrets
 from bot.settings import MemorySettings
 from tests.support.embeddings import MINILM, embeddings_server, load_minilm
@@ -90,7 +91,8 @@ def test_vectors_are_added_to_older_lessons_and_recalled_by_the_threshold(memory
         embedder = Embedder("m", url)
         assert recalled(memory(embedder=embedder), "Expiry is wrong") == []
         older = memory(lesson("Use the clock"), embedder=embedder)
-        assert (recalled(older, "Expiry is wrong"), requests) == ([], [])
+        assert requests == []
+        assert recalled(older, "Expiry is wrong") == ["Use the clock"]
 
         older.keep(older.take_unsaved())
 
@@ -98,6 +100,29 @@ def test_vectors_are_added_to_older_lessons_and_recalled_by_the_threshold(memory
         assert recalled(memory(embedder=embedder, threshold=0.7), "Expiry is wrong") == []
         assert memory(embedder=embedder).take_unsaved() == ()
         assert "Secret" not in json.dumps(requests)
+
+
+@pytest.mark.parametrize(
+    ("query", "vector", "threshold", "is_recalled"),
+    [
+        ("Expiry is wrong", [3, 4], 0.6, True),
+        ("Expiry is wrong", [3, 4], 0.61, False),
+        ("The clock is wrong", [3, 4], 0.7, True),
+        ("The clock is wrong", [4, 3], 0.9, False),
+        ("TypeError: out of order", [0, 1], 0.6, False),
+    ],
+)
+def test_only_a_telling_word_in_common_eases_the_threshold(memory, query, vector, threshold, is_recalled):
+    damaged = lesson("Sort keys", vector="A===", embedded_by="m")
+    past = lesson("TypeError: the clock ran out", vector=pack([1, 0]), embedded_by="m")
+    with embeddings_server(lambda text: vector) as (url, _):
+        known = memory(damaged, past, embedder=Embedder("m", url), threshold=threshold)
+        assert (bool(recalled(known, query)), known.problems) == (is_recalled, [])
+
+
+def test_a_password_in_the_endpoints_address_is_not_sent_to_the_resolver():
+    with embeddings_server(lambda text: [1, 0]) as (url, _):
+        assert Embedder("m", url.replace("://", "://me:hunter2@")).embed(["Hi"]) == [pack([1, 0])]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +146,7 @@ def test_an_embedding_endpoint_that_fails_is_asked_once_and_words_still_recall(m
 
 def test_a_file_that_an_editor_saved_opens_and_its_damaged_lines_are_kept(path, caplog):
     spaced = json.dumps(lesson("Spaced").model_dump())
-    path.write_text(f"\ufeff{Entry.of(lesson('Plain')).line}\r\n\r\n<<<<<<< damaged\r\n{spaced}")
+    path.write_text(f"\ufeff{Entry.of(lesson('Plain')).line.decode()}\r\n\r\n<<<<<<< damaged\r\n{spaced}")
 
     FileStore(path).write([lesson("New")])
 
@@ -133,8 +158,9 @@ def test_a_file_that_an_editor_saved_opens_and_its_damaged_lines_are_kept(path, 
 def test_any_text_makes_one_short_line_whose_head_reads_back(text, cue):
     made = lesson(text, cue=cue)
     entry = Entry.of(made)
-    assert Entry.read(entry.line.encode().decode(), "a test") == entry
-    assert entry.lesson() == made and "\n" not in entry.line and len(made.text) <= MOST_CHARACTERS
+    [read] = read_lines(entry.line, "a test")
+    assert (read.id, read.terms, read.line) == (made.id, made.terms, entry.line)
+    assert entry.lesson() == made and b"\n" not in entry.line and len(made.text) <= MOST_CHARACTERS
 
 
 @pytest.mark.parametrize(
