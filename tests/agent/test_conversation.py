@@ -183,6 +183,7 @@ def test_a_context_too_small_for_any_request_is_an_error_with_the_remedy(miracle
 
 
 @pytest.mark.shell
+@pytest.mark.no_cover
 def test_sixty_large_outputs_cost_under_half_of_appending_them_uncut(miracle):
     size = 20_000
     noise = [[call("run", command=f"seq {step} 99999 | head -c {size}")] for step in range(59)]
