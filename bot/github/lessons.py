@@ -109,7 +109,7 @@ def _news(session: "Session", stored: Sequence[Lesson]) -> list[Lesson]:
             lessons = waiting.get(pull.number)
             if lessons and not (pull.is_open or pull.is_merged):
                 news += [lesson.model_copy(update={"state": "closed"}) for lesson in lessons]
-            elif lessons and (pull.is_merged or changed_at > max(lesson.pull_read for lesson in lessons)):
+            elif lessons and (pull.is_merged or not changed_at or changed_at > max(each.pull_read for each in lessons)):
                 unread.append((pull, changed_at))
         for pull, changed_at in sorted(unread, key=lambda each: each[0].is_open)[:MOST_PULLS_READ]:
             update = {"state": "open" if pull.is_open else "kept", "pull_read": changed_at}
