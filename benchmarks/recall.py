@@ -5,6 +5,7 @@ python benchmarks/recall.py
 The lessons and vectors are random. The endpoint's time to embed the query is no part of it.
 """
 
+import gc
 import random
 import statistics
 import tempfile
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
+from bot.cli.main import COLLECT_AFTER
 from bot.lesson import Lesson
 from bot.memory import Memory
 from bot.memory.embeddings import Embedder
@@ -24,7 +26,7 @@ from bot.secrets import Secrets
 from bot.settings import MemorySettings
 
 LESSONS = 10_000
-RUNS = 5
+RUNS = 15
 chance = random.Random(7)
 WORDS = ["".join(chance.choices("abcdefghiklmnoprstu", k=chance.randint(4, 9))) for _ in range(5000)]
 FREQUENCIES = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))  # Zipf's law.
@@ -69,6 +71,7 @@ def measure(path: Path, lessons: list[Lesson], size: int) -> str:
 
 
 def main() -> None:
+    gc.set_threshold(COLLECT_AFTER)  # As the command has it.
     stored = [lesson(number).model_dump_json() for number in range(LESSONS)]  # As text, which the collector skips.
     print(f"| Dimensions | File | CPU time, median of {RUNS} | Wall time |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

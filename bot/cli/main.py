@@ -16,10 +16,12 @@ from bot.errors import MiracleError, SetupError
 from bot.markdown import log_line
 from bot.secrets import Secrets
 
+COLLECT_AFTER = 50_000  # New objects, between two passes of the garbage collector.
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # The process is ours, and most of what it makes lives to its end.
-        gc.set_threshold(50_000)
+        gc.set_threshold(COLLECT_AFTER)
         atexit.register(gc.freeze)
     options = parse_arguments(arguments)
     if isinstance(sys.stdout, TextIOWrapper):
