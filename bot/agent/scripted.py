@@ -41,7 +41,7 @@ def run_ready_steps(bench: Bench, work: Work) -> list[Step]:
             ran |= {step.id for step in group}
             bench.meter.save(True)
         else:
-            bench.report("These steps changed files that they do not name, so they run again, one at a time")
+            bench.report("A step failed, or changed a file that it does not name, so these run again, one at a time")
             alone |= {step.id for step in group}
     return [step for step in work.plan.steps if step.id in ran] if work.plan else []
 
@@ -83,7 +83,7 @@ def _names(step: Step, path: str) -> bool:
 
 
 def _run_group(bench: Bench, work: Work, group: list[Step]) -> bool:
-    """False, with everything undone, if a change cannot be put down to one step."""
+    """False, with everything undone, if a change cannot surely be put down to one step."""
     before = bench.desk.snapshot()
     bench.report("; ".join(f"Step {step.id}: {one_line(step.description, 80)}" for step in group))
     with ThreadPoolExecutor(len(group)) as pool:
@@ -97,11 +97,10 @@ def _run_group(bench: Bench, work: Work, group: list[Step]) -> bool:
     _claim_named_files(bench, group)
     changed = bench.workspace.compare(before, after := bench.desk.snapshot()).paths
     own = {step.id: [path for path in changed if len(group) == 1 or _names(step, path)] for step in group}
-    if sum(map(len, own.values())) < len(changed):
+    if any(ended.problem for ended in endings) or sum(map(len, own.values())) < len(changed):
         _roll_back(bench.desk, before)
-        return False
-    if undone := [path for ended in endings if ended.problem for path in own[ended.step.id]]:
-        _roll_back(bench.desk, after := bench.workspace.graft(after, before, undone))
+        if len(group) > 1:  # A step that failed may have written to its neighbour's files.
+            return False
     for ended in endings:
         _record(bench, work, ended, own[ended.step.id], after)
     return True

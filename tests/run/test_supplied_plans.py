@@ -123,6 +123,15 @@ def test_steps_that_share_a_file_run_in_order_whatever_they_declare(carry_out, c
     assert (calc / "calc.sh").read_text() == BUGGY + "# a\n# b\n"
 
 
+def test_a_failed_step_leaves_nothing_in_the_file_of_one_that_ran_beside_it(carry_out, calc):
+    stray = step("b", "echo stray >> calc.s?; false", files=["b.txt"])
+
+    ran = carry_out(step("a", "echo '# a' >> calc.sh", files=["calc.sh"]), stray, flags=["--apply"])
+
+    assert statuses(ran) == {"a": "done", "b": "failed"}
+    assert (calc / "calc.sh").read_text() == BUGGY + "# a\n"
+
+
 def test_a_deployment_is_never_run_and_the_network_needs_approval(carry_out):
     deploy = step("ship", "touch shipped.txt", type="deployment")
     steps = (TEST, deploy, step("fetch", f"{FIX['command']}; true || pip install left-pad"))
