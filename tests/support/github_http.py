@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from tests.support import github_rest
 from tests.support.github_pulls import stored
 from tests.support.github_shapes import REPOSITORY
+from tests.support.serving import send
 
 WRITE_TOKEN = "ghs_madeUpTokenThatCanPush0000000000000"
 COMMENT_TOKEN = "ghs_madeUpTokenThatCanComment0000000000"
@@ -30,16 +31,6 @@ class Fault:
 
 
 class _Quiet(BaseHTTPRequestHandler):
-    def _send(self, status, headers, content):
-        try:
-            self.send_response(status)
-            for name, value in {**headers, "Content-Length": len(content)}.items():
-                self.send_header(name, str(value))
-            self.end_headers()
-            self.wfile.write(content)
-        except ConnectionError:
-            pass  # The client stopped waiting, or was killed.
-
     def log_message(self, *arguments):
         pass
 
@@ -50,7 +41,7 @@ class Storage(_Quiet):
     def do_GET(self):
         self.server.github.storage_tokens.append(self.headers.get("Authorization"))
         _, kind, number = self.path.split("/")
-        self._send(200, {}, stored(self.server.github, kind, int(number)))
+        send(self, 200, {}, stored(self.server.github, kind, int(number)))
 
 
 class Handler(_Quiet):
@@ -66,11 +57,11 @@ class Handler(_Quiet):
             if fault is None or fault.lands:
                 reply = self._git(github, url, service, body) if is_git else self._api(github, url.path, query, body)
         if fault is None:
-            self._send(*reply)
+            send(self, *reply)
         elif fault.html:
-            self._send(fault.status, {"Content-Type": "text/html"}, b"<html>Unicorn!</html>")
+            send(self, fault.status, {"Content-Type": "text/html"}, b"<html>Unicorn!</html>")
         elif fault.status:
-            self._send(*_as_json(fault.status, {"message": fault.message}, fault.headers))
+            send(self, *_as_json(fault.status, {"message": fault.message}, fault.headers))
 
     do_GET = do_POST = do_PATCH = _answer  # noqa: N815
 

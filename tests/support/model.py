@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.projects import NEW_TEST
+from tests.support.serving import send
 
 
 @dataclass
@@ -186,16 +187,8 @@ class _Handler(BaseHTTPRequestHandler):
         error = {"error": {"message": reply.message, "type": "error", "code": reply.code, "param": reply.param}}
         body = error if reply.body is None else reply.body
         content = (body if isinstance(body, str) else json.dumps(body)).encode()
-        try:
-            self.send_response(reply.status)
-            self.send_header("Content-Type", "text/html" if isinstance(body, str) else "application/json")
-            self.send_header("Content-Length", str(len(content)))
-            for name, value in reply.headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(content)
-        except ConnectionError:
-            pass  # The client stopped waiting, or was killed.
+        kind = "text/html" if isinstance(body, str) else "application/json"
+        send(self, reply.status, {"Content-Type": kind, **reply.headers}, content)
 
     def log_message(self, *arguments):
         pass
