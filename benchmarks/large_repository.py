@@ -74,26 +74,26 @@ def workspace_times(project, overlay):
         environment = workspace.environment(base)
         trees = [workspace.compose(base, {"calc.py": b"%d" % number}) for number in range(1 + REPEATS)]
 
-        def spoil(site):
-            assert bool(site.holder) == overlay, "Overlays do not work on this machine. Pass `--trees copy`."
-            assert (site.tree / "node_modules/package0/lib0/file0.js").stat().st_size == 25_000
-            write_files(site.tree, {"node_modules/package0/lib0/file0.js": "spoilt", "litter": ""})
+        def spoil(dirs):
+            assert bool(dirs.holder) == overlay, "Overlays do not work on this machine. Pass `--trees copy`."
+            assert (dirs.tree / "node_modules/package0/lib0/file0.js").stat().st_size == 25_000
+            write_files(dirs.tree, {"node_modules/package0/lib0/file0.js": "spoilt", "litter": ""})
 
         def fresh_tree():
             if overlay:
                 return workspace.on_fresh(trees.pop(), environment, spoil, lambda _: True)
-            with workspace.fresh(trees.pop(), environment) as site:
-                return spoil(site)
+            with workspace.fresh(trees.pop(), environment) as dirs:
+                return spoil(dirs)
 
         def snapshot():
-            desk.write("calc.py", FIXED.encode() + os.urandom(8))
-            assert desk.snapshot() != base
+            working_copy.write("calc.py", FIXED.encode() + os.urandom(8))
+            assert working_copy.snapshot() != base
 
         kind = "overlay" if overlay else "copy"
         yield f"first fresh tree, {kind}", timed(fresh_tree)
         yield f"each later fresh tree, {kind}", median(fresh_tree)
         if not overlay:
-            desk = workspace.desk(base, environment)
+            working_copy = workspace.working_copy(base, environment)
             snapshot()
             yield "snapshot", median(snapshot)
 

@@ -16,14 +16,14 @@ from itertools import accumulate
 from pathlib import Path
 
 from bot.cli.main import COLLECT_AFTER
-from bot.lesson import Lesson
+from bot.config.settings import MemorySettings
+from bot.core.lesson import Lesson
+from bot.core.secrets import Secrets
 from bot.memory import Memory
 from bot.memory.embeddings import Embedder
 from bot.memory.lessons import make_lesson
 from bot.memory.lines import FileStore
 from bot.memory.vectors import pack
-from bot.secrets import Secrets
-from bot.settings import MemorySettings
 
 LESSONS = 10_000
 RUNS = 15

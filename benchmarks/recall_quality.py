@@ -10,14 +10,14 @@ from pathlib import Path
 
 import yaml
 
+from bot.config.settings import MemorySettings
+from bot.core.rendering import render
+from bot.core.secrets import Secrets
 from bot.memory import Memory
 from bot.memory.cues import failure_cue
 from bot.memory.embeddings import Embedder
 from bot.memory.lessons import make_lesson
 from bot.memory.lines import FileStore
-from bot.rendering import render
-from bot.secrets import Secrets
-from bot.settings import MemorySettings
 from tests.support.embeddings import MINILM, embeddings_server, load_minilm
 
 SETS = yaml.safe_load(Path(__file__).with_name("recall_pairs.yml").read_text())

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from bot.agent.calls import WORKER_CALLS, SubmitReflection
-from bot.result import Outcome, Result
-from bot.settings_file import setting_names
+from bot.config.settings_file import setting_names
+from bot.core.result import Outcome, Result
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

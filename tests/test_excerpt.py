@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.excerpt import excerpt
+from bot.core.text import excerpt
 
 
 def test_long_output_keeps_its_head_its_tail_and_its_failures():

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 
-from bot import markdown
+from bot.core import markdown
 from tests.support.rendered import Rendered, hostile_text
 
 HARMLESS = {"p", "code", "pre", "ul", "ol", "li", "blockquote"}

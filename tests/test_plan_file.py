@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.errors import SetupError
-from bot.plan_file import MAX_BYTES, read_plan
+from bot.config.plan_file import MAX_BYTES, read_plan
+from bot.core.errors import SetupError
 
 YAML = """\
 steps:

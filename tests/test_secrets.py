@@ -1,6 +1,6 @@
 import base64
 
-from bot.secrets import Secrets
+from bot.core.secrets import Secrets
 
 TOKEN = "ghs_made/up+token0123"
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.errors import SetupError
-from bot.settings import Settings
-from bot.settings_file import parse_settings, setting_names
+from bot.config.settings import Settings
+from bot.config.settings_file import parse_settings, setting_names
+from bot.core.errors import SetupError
 
 CLEAN = "model: {name: small, api: chat}\nsetup: pip install -e .\nsandbox:\n  memory_mb: 512\n  ports: [5432]\n"
 

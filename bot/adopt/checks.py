@@ -9,12 +9,12 @@ from bot.adopt.ci import WORKFLOWS
 from bot.adopt.folder import Folder
 from bot.adopt.hosting import connect
 from bot.adopt.workflow import PLACEHOLDER
-from bot.errors import MiracleError
+from bot.config.settings import ModelSettings
+from bot.core.errors import MiracleError
+from bot.core.rendering import render
+from bot.core.secrets import Secrets
 from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Message, Tool
-from bot.rendering import render
-from bot.secrets import Secrets
-from bot.settings import ModelSettings
 from bot.suites.project import dig
 
 MODEL_SECONDS = 60

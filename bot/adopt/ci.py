@@ -8,10 +8,10 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from bot.adopt.folder import MAX_BYTES
-from bot.errors import MiracleError, SetupError
+from bot.config.yaml_file import YamlFile
+from bot.core.errors import MiracleError, SetupError
 from bot.suites.project import dig
 from bot.workspace import read_inside
-from bot.yaml_file import YamlFile
 
 WORKFLOWS = ".github/workflows"
 WORKFLOW_PATH = f"{WORKFLOWS}/miracle.yml"

@@ -6,8 +6,8 @@ from bot.adopt import scripts
 from bot.adopt.folder import Folder
 from bot.adopt.installs import ecosystems
 from bot.adopt.recipe import Recipe
-from bot.suites import shell
-from bot.suites.detect import plain_call
+from bot.core import shell
+from bot.languages.detection import plain_call
 
 _DETECTED = {"python": "python -m pytest", "javascript": "npm test", "go": "go test ./...", "cargo": "cargo test"}
 _PYTHON_CALL = re.compile(r"(?:^|.*[ /])(?:py\.?test|(unittest))(?= |$)")

@@ -9,13 +9,14 @@ from typing import Any, cast
 
 from bot.adopt.checks import Check, Health
 from bot.adopt.variables import MIRACLES_OWN
-from bot.excerpt import counted, one_line
+from bot.config.settings import Settings
+from bot.core.sandbox_dirs import SandboxDirs
+from bot.core.secrets import Secrets
+from bot.core.text import counted, one_line
 from bot.github.git import ask_git
+from bot.languages.detection import detect_runner
 from bot.sandbox import Finished, Sandbox, open_sandbox
-from bot.secrets import Secrets
-from bot.settings import Settings
-from bot.site import Site
-from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun, detect_runner
+from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun
 from bot.suites.call import walk
 from bot.workspace import Environment, Tree, Workspace, read_inside, write_inside
 from bot.workspace.names import is_credential
@@ -45,10 +46,10 @@ class Rig:
 
     def run(self, selection: Selection = EVERYTHING) -> SuiteRun:
         runner = detect_runner(self.workspace, self.tree, self.settings.test, cast(Sandbox, _Opened(self)))
-        with self.workspace.fresh(self.tree, self.environment) as site:
+        with self.workspace.fresh(self.tree, self.environment) as dirs:
             for path in self.files:
-                write_inside(site.tree, path, read_inside(self.workspace.checkout, path, _LARGEST_FILE) or b"")
-            return runner.run(site, selection)
+                write_inside(dirs.tree, path, read_inside(self.workspace.checkout, path, _LARGEST_FILE) or b"")
+            return runner.run(dirs, selection)
 
     def agreeing(self, tests: Tests) -> Tests:
         """Those of the tests that give their plain result here."""
@@ -66,9 +67,9 @@ class _Opened:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._rig.sandbox, name)
 
-    def run(self, command: str, site: Site, *, env: Mapping[str, str] | None = None, **options: Any) -> Finished:
+    def run(self, command: str, dirs: SandboxDirs, *, env: Mapping[str, str] | None = None, **options: Any) -> Finished:
         rig = self._rig
-        return rig.sandbox.run(command, site, env={**rig.env, **(env or {})}, network=rig.network, **options)
+        return rig.sandbox.run(command, dirs, env={**rig.env, **(env or {})}, network=rig.network, **options)
 
 
 def compare(rig: Rig, confined: SuiteRun) -> Iterator[Check]:

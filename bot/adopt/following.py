@@ -11,7 +11,7 @@ from bot.adopt.expressions import Partial, Unknown, holds, text
 from bot.adopt.matrix import OTHER_SYSTEM, choose_row
 from bot.adopt.recipe import PINS, Entry, Recipe, pinned
 from bot.adopt.variables import resolved, resolved_or, resolved_table
-from bot.excerpt import one_line
+from bot.core.text import one_line
 from bot.suites.project import dig
 
 WORKSPACE = "${{ github.workspace }}"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from bot.adopt.workflow import PLACEHOLDER
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 from bot.github.git import ask_git, origin_repository
 from bot.suites.project import dig
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from bot.adopt import python_project, scripts
 from bot.adopt.folder import Folder
 from bot.adopt.recipe import Entry, Recipe, pinned
-from bot.suites.detect import MANIFESTS
+from bot.languages.detection import MANIFESTS
+from bot.languages.javascript.scripts import manifest
 from bot.suites.project import dig
-from bot.suites.scripts import manifest
 
 # Named as in `scripts`.
 _MANIFESTS = {kind.__name__.removesuffix("Runner").lower(): names for kind, names in MANIFESTS.items()}

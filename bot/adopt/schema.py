@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bot.settings import Settings
+from bot.config.settings import Settings
 
 Schema = dict[str, Any]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bot.suites import shell
+from bot.core import shell
 
 _LEAD_IN = re.compile(r"(?:(?:if|then|elif|else|do|!|\{|sudo|env|time|exec|xvfb-run|cross-env|-\S*|\w+=\S*) )*")
 _WRAPPER = r"(?:(?:uv|poetry|pdm|pipenv) run (?:\S+ )*?|(?:uvx|pipx run|npx|pnpm exec|yarn) (?:\S+ )*?)?"

@@ -13,7 +13,7 @@ from bot.adopt.folder import Folder
 from bot.adopt.following import follow
 from bot.adopt.recipe import Recipe
 from bot.adopt.variables import MIRACLES_OWN, USUAL_PORTS, matters_to_tests, resolved_table
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 
 _SIDE_JOB = re.compile(
     r"release|pypi|deploy|publish|\bcd\b|e2e|end.to.end|integration|downstream|nightly|cron|bench|fuzz|lint|docs|typ(e|ing)"

@@ -11,12 +11,12 @@ from bot.adopt import installs
 from bot.adopt.checks import Check, Health
 from bot.adopt.comparison import Rig, compare, gist
 from bot.adopt.folder import Folder
-from bot.errors import MiracleError
-from bot.excerpt import one_line
+from bot.config.settings import SandboxSettings, Settings
+from bot.core.errors import MiracleError
+from bot.core.text import one_line
 from bot.proof.builds import Builds
 from bot.proof.judge import TOLERATED_FAILURES, TOLERATED_SHARE
 from bot.sandbox import open_sandbox
-from bot.settings import SandboxSettings, Settings
 from bot.suites import Status, SuiteRun
 from bot.workspace import open_workspace
 

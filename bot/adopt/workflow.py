@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from bot.adopt.recipe import PINS, Entry, Recipe
-from bot.rendering import render, template_path
+from bot.core.rendering import render, template_path
 
 PLACEHOLDER = "OWNER/miracle@v1"
 _SET_UP_HERE = re.compile(r"^ {6}# Set the project up here.*\n(?: {6}#.*\n)*", re.MULTILINE)

@@ -5,7 +5,7 @@ import re
 from bot.agent.calls import Delete, Edit, Write
 from bot.agent.conversation import latest_turn
 from bot.agent.work import Stuck, Work
-from bot.excerpt import one_line, short_digest
+from bot.core.text import one_line, short_digest
 from bot.llm.protocol import Reply, ToolCall, ToolResult
 
 MOST_REPEATS = 4

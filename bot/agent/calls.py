@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
-from bot.excerpt import one_line
+from bot.core.plan import PlanKind, StepType
+from bot.core.text import one_line
 from bot.llm.protocol import Json, Tool, ToolCall
-from bot.plan import PlanKind, StepType
 
 DEFAULT_TIMEOUT = 30
 LONGEST_TIMEOUT = 300

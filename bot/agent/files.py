@@ -9,10 +9,10 @@ from typing import Self
 
 from bot.agent.calls import Refusal
 from bot.agent.matching import numbered, replacements, split_lines, with_line_ends_of
-from bot.errors import MiracleError
-from bot.excerpt import one_line
+from bot.core.errors import MiracleError
+from bot.core.text import one_line
 from bot.guard import syntax_error
-from bot.workspace import Desk, Tree, Workspace
+from bot.workspace import Tree, WorkingCopy, Workspace
 
 READ_LINES = 300
 READ_CHARACTERS = 14_000
@@ -43,14 +43,14 @@ class _TextFile:
             raise Refusal(f"the file is not UTF-8 and cannot hold {text[error.start]!r}. Use an escape.") from None
 
 
-def read(desk: Desk, path: str, start: int, end: int | None) -> str:
-    if desk.is_folder(path):
-        entries = desk.listing(path)
+def read(working_copy: WorkingCopy, path: str, start: int, end: int | None) -> str:
+    if working_copy.is_folder(path):
+        entries = working_copy.listing(path)
         more = [f"[{len(entries) - LISTED_ENTRIES} more: use search]"] if len(entries) > LISTED_ENTRIES else []
         return "\n".join([*entries[:LISTED_ENTRIES], *more]) or "The folder is empty."
-    content = desk.read(path)
+    content = working_copy.read(path)
     if content is None:
-        return _missing(desk, path)
+        return _missing(working_copy, path)
     if b"\0" in content:
         return f"{path} is a binary file of {len(content):,} bytes."
     lines = split_lines(_TextFile.of(content).text.removeprefix(_BOM))
@@ -89,10 +89,10 @@ def search(workspace: Workspace, tree: Tree, query: str) -> str:
     return "\n".join(shown) or "No matches."
 
 
-def edit(desk: Desk, path: str, old: str, new: str) -> str:
-    content = desk.read(path)
+def edit(working_copy: WorkingCopy, path: str, old: str, new: str) -> str:
+    content = working_copy.read(path)
     if content is None:
-        raise Refusal(_missing(desk, path))
+        raise Refusal(_missing(working_copy, path))
     if b"\0" in content:
         raise Refusal(f"{path} is a binary file.")
     if old == new:
@@ -100,25 +100,25 @@ def edit(desk: Desk, path: str, old: str, new: str) -> str:
     file = _TextFile.of(content)
     readings = [file.encode(text) for text in replacements(file.text.removeprefix(_BOM), old, new)]
     edited = next((reading for reading in readings if not syntax_error(path, reading)), readings[0])
-    desk.write(path, edited)
+    working_copy.write(path, edited)
     return f"Edited {path}.{_syntax_warning(path, content, edited)}"
 
 
-def write(desk: Desk, path: str, text: str, append: bool) -> str:
-    if desk.is_folder(path):
+def write(working_copy: WorkingCopy, path: str, text: str, append: bool) -> str:
+    if working_copy.is_folder(path):
         raise Refusal(f"{path} is a folder.")
-    content = desk.read(path)
+    content = working_copy.read(path)
     file = _TextFile.of(content or b"")
     if append and file.text:
         written = file.text + with_line_ends_of(file.text, text if file.text.endswith("\n") else "\n" + text)
     else:
         written = with_line_ends_of(file.text, text)
-    desk.write(path, encoded := file.encode(written))
+    working_copy.write(path, encoded := file.encode(written))
     return f"Wrote {path}.{_syntax_warning(path, content, encoded)}"
 
 
-def delete(desk: Desk, path: str) -> str:
-    desk.delete(path)
+def delete(working_copy: WorkingCopy, path: str) -> str:
+    working_copy.delete(path)
     return f"Deleted {path}."
 
 
@@ -133,10 +133,10 @@ def _syntax_warning(path: str, before: bytes | None, after: bytes) -> str:
     return f" It now has a syntax error: {problem}" if problem else ""
 
 
-def _missing(desk: Desk, path: str) -> str:
-    if desk.is_folder(path):
+def _missing(working_copy: WorkingCopy, path: str) -> str:
+    if working_copy.is_folder(path):
         return f"{path} is a folder."
-    place = PurePosixPath(desk.relative(path))
-    siblings = desk.listing(str(place.parent)) if desk.is_folder(str(place.parent)) else []
+    place = PurePosixPath(working_copy.relative(path))
+    siblings = working_copy.listing(str(place.parent)) if working_copy.is_folder(str(place.parent)) else []
     similar = [str(place.parent / name) for name in get_close_matches(place.name, siblings)]
     return f"There is no file {path}. " + (f"Nearest: {', '.join(similar)}." if similar else "Search for its name.")

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from bot.agent.conversation import recent_turns
 from bot.agent.scaffold import describe_tests
 from bot.agent.tools import current_tree
-from bot.agent.work import Bench, State, Work
-from bot.excerpt import excerpt
+from bot.agent.work import RunContext, State, Work
+from bot.core.rendering import render
+from bot.core.text import excerpt
 from bot.llm.protocol import Item, Message
 from bot.locate import brief, readable_files
-from bot.rendering import render
 from bot.workspace import Tree
 
 BRIEF_TOKENS = 3500
 TASK_CHARACTERS = 30_000
 
 
-def opening(bench: Bench, work: Work, earlier: str, tests_exist: bool) -> list[Item]:
+def opening(bench: RunContext, work: Work, earlier: str, tests_exist: bool) -> list[Item]:
     text = render(
         "prompts/task.md",
         task=excerpt(bench.task, TASK_CHARACTERS),
@@ -32,7 +32,7 @@ def opening(bench: Bench, work: Work, earlier: str, tests_exist: bool) -> list[I
     return [Message(role="system", text=render("prompts/system.md")), Message(text=text)]
 
 
-def compactions(bench: Bench, work: Work, state: State) -> Iterator[list[Item]]:
+def compactions(bench: RunContext, work: Work, state: State) -> Iterator[list[Item]]:
     """Ever shorter conversations that say where the work stands. Code knows that, so it costs no request."""
     system, latest = work.conversation[0], work.conversation[-1]
     recent = recent_turns(work.conversation, 6)
@@ -53,5 +53,5 @@ def compactions(bench: Bench, work: Work, state: State) -> Iterator[list[Item]]:
         yield [system, Message(text=text)]
 
 
-def diff_text(bench: Bench, old: Tree, new: Tree) -> str:
+def diff_text(bench: RunContext, old: Tree, new: Tree) -> str:
     return bench.workspace.compare(old, new).diff.decode(errors="replace") if old != new else ""

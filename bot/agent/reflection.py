@@ -4,17 +4,17 @@ from contextlib import suppress
 
 from bot.agent import calls, steps
 from bot.agent.prompts import diff_text
-from bot.agent.work import Bench, Work
+from bot.agent.work import RunContext, Work
 from bot.agent.worker import tell
-from bot.evidence import Judgement, Verdict
-from bot.excerpt import excerpt, one_line
-from bot.lesson import Setback
+from bot.core.evidence import Judgement, Verdict
+from bot.core.lesson import Setback
+from bot.core.rendering import render
+from bot.core.text import excerpt, one_line
 from bot.llm.protocol import ContextOverflow, Message
-from bot.rendering import render
 from bot.workspace import Tree
 
 
-def reflect(bench: Bench, work: Work, tree: Tree, judgement: Judgement, earlier_causes: list[str]) -> str | None:
+def reflect(bench: RunContext, work: Work, tree: Tree, judgement: Judgement, earlier_causes: list[str]) -> str | None:
     """Tell the coder what went wrong, roll back if the reflector says so, and return the cause that it named."""
     reflection = _ask_reflector(bench, work, tree, judgement, earlier_causes)
     undone: list[str] = []
@@ -24,13 +24,13 @@ def reflect(bench: Bench, work: Work, tree: Tree, judgement: Judgement, earlier_
     if reflection and reflection.rollback:
         target = steps.reopen_after(work, reflection.to_step, bench.start)
         undone = list(bench.workspace.compare(tree, target).paths)
-        bench.desk.restore(target)
+        bench.working_copy.restore(target)
         work.repeats.clear()
     tell(bench, work, render("prompts/not_proven.md", judgement=judgement, reflection=reflection, undone=undone))
     return reflection.cause if reflection else None
 
 
-def _setback(bench: Bench, judgement: Judgement, reflection: calls.SubmitReflection) -> Setback:
+def _setback(bench: RunContext, judgement: Judgement, reflection: calls.SubmitReflection) -> Setback:
     test = next(iter(judgement.proof.broken), "")
     if row := judgement.proof.comparisons.get(test):
         message = row.message
@@ -41,7 +41,7 @@ def _setback(bench: Bench, judgement: Judgement, reflection: calls.SubmitReflect
 
 
 def _ask_reflector(
-    bench: Bench, work: Work, tree: Tree, judgement: Judgement, earlier_causes: list[str]
+    bench: RunContext, work: Work, tree: Tree, judgement: Judgement, earlier_causes: list[str]
 ) -> calls.SubmitReflection | None:
     evidence = render(
         "prompts/attempt.md",

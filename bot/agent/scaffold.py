@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from shlex import quote
 
 from bot.agent import calls
-from bot.agent.work import Bench, Work
-from bot.errors import SetupError
-from bot.excerpt import one_line
+from bot.agent.work import RunContext, Work
+from bot.core.errors import SetupError
+from bot.core.rendering import render
+from bot.core.text import one_line
 from bot.proof.split import as_text
-from bot.rendering import render
 from bot.workspace import read_inside
 
 INIT_SECONDS = 60
@@ -74,37 +74,37 @@ _USED_CRATE = re.compile(r"^use ([a-z]\w*)::", re.MULTILINE | re.ASCII)
 _GO_IMPORT = re.compile(r'^(?:import|\t)[\w. ]*"(\w[\w./-]*)"$', re.MULTILINE | re.ASCII)
 
 
-def describe_tests(bench: Bench) -> str:
+def describe_tests(bench: RunContext) -> str:
     """For the model: how the tests are run, or in an empty repository how they will be."""
     if not _is_new(bench):
         return bench.prover.describe()
     return render("scaffolds/advice.md", name=_name(bench), test=bench.settings.test)
 
 
-def arrange(bench: Bench, work: Work, call: calls.Call) -> None:
+def arrange(bench: RunContext, work: Work, call: calls.Call) -> None:
     """Bring the scaffold up to date for a call that may need it. Raises `SetupError` if a toolchain is missing."""
     writes_whole_file = isinstance(call, calls.Write) and not call.append
     if writes_whole_file or not _is_new(bench):
         return
-    desk = bench.desk
-    laid = {path for path, text in work.scaffold.items() if desk.read(path) == text.encode()} - work.written
-    own = set(bench.workspace.paths(desk.snapshot())) - laid
+    working_copy = bench.working_copy
+    laid = {path for path, text in work.scaffold.items() if working_copy.read(path) == text.encode()} - work.written
+    own = set(bench.workspace.paths(working_copy.snapshot())) - laid
     wanted = {path: text for path, text in _wanted(bench, work, call, own).items() if path not in own | work.written}
     for path in laid - wanted.keys():
-        desk.delete(path)
+        working_copy.delete(path)
     for path, text in wanted.items():
-        desk.write(path, text.encode())
+        working_copy.write(path, text.encode())
     if added := wanted.keys() - laid:
         bench.report(f"Scaffolded {', '.join(sorted(added))}")
     work.scaffold = wanted
     work.planned |= wanted.keys() | {path for path in own - work.written if _PROJECT_FILE.fullmatch(path)}
 
 
-def _is_new(bench: Bench) -> bool:
+def _is_new(bench: RunContext) -> bool:
     return bench.prover.base_is_empty and bench.start == bench.base
 
 
-def _wanted(bench: Bench, work: Work, call: calls.Call, own: Collection[str]) -> dict[str, str]:
+def _wanted(bench: RunContext, work: Work, call: calls.Call, own: Collection[str]) -> dict[str, str]:
     own = [path for path in own if not path.startswith((".", "scratch/"))]
     has_program = _language_of([path for path in own if not bench.prover.is_test_side(path)])
     if isinstance(call, calls.GiveUp) or (isinstance(call, calls.SubmitFix) and not has_program):
@@ -138,12 +138,12 @@ def _has_manifest(language: Language, paths: Collection[str]) -> bool:
     return any(posixpath.basename(path) in language.manifests for path in paths)
 
 
-def _is_installed(bench: Bench, language: Language) -> bool:
+def _is_installed(bench: RunContext, language: Language) -> bool:
     probe = " || ".join(f"command -v {program}" for program in language.programs)
-    return bench.sandbox.run(probe, bench.desk.site, timeout=INIT_SECONDS).exit_code == 0
+    return bench.sandbox.run(probe, bench.working_copy.dirs, timeout=INIT_SECONDS).exit_code == 0
 
 
-def _files(bench: Bench, language: Language, own: Collection[str]) -> dict[str, str]:
+def _files(bench: RunContext, language: Language, own: Collection[str]) -> dict[str, str]:
     files = {".gitignore": "\n".join(language.ignored) + "\n"}
     if not _has_manifest(language, own):
         path = posixpath.normpath(posixpath.join(bench.settings.test.directory, language.manifests[0]))
@@ -151,22 +151,24 @@ def _files(bench: Bench, language: Language, own: Collection[str]) -> dict[str, 
     return files
 
 
-def _from_template(bench: Bench, language: Language, own: Collection[str]) -> str:
-    is_es_module = any(_ES_MODULE.search(bench.desk.read(path) or b"") for path in own if path.endswith((".js", ".ts")))
+def _from_template(bench: RunContext, language: Language, own: Collection[str]) -> str:
+    is_es_module = any(
+        _ES_MODULE.search(bench.working_copy.read(path) or b"") for path in own if path.endswith((".js", ".ts"))
+    )
     return render(f"scaffolds/{language.manifests[0]}.jinja", name=_name(bench), is_es_module=is_es_module) + "\n"
 
 
-def _from_init(bench: Bench, language: Language, own: Collection[str]) -> str:
+def _from_init(bench: RunContext, language: Language, own: Collection[str]) -> str:
     """It runs beside the tree, so that its sample code stays out of the project."""
-    site, name = bench.desk.site, _name(bench)
+    dirs, name = bench.working_copy.dirs, _name(bench)
     paths = sorted(path for path in own if path.endswith(language.endings))
-    code = {path: as_text(bench.desk.read(path)) for path in paths}
+    code = {path: as_text(bench.working_copy.read(path)) for path in paths}
     init = language.init.format(name=_crate_used(code) or name, module=_module_used(code) or f"example/{name}")
-    folder = quote(str(bench.sandbox.inside(site).exchange / "scaffold"))
+    folder = quote(str(bench.sandbox.inside(dirs).exchange / "scaffold"))
     done = bench.sandbox.run(
-        f"rm -rf {folder} && mkdir {folder} && cd {folder} && ({init})", site, timeout=INIT_SECONDS
+        f"rm -rf {folder} && mkdir {folder} && cd {folder} && ({init})", dirs, timeout=INIT_SECONDS
     )
-    manifest = read_inside(site.exchange, f"scaffold/{language.manifests[0]}", LARGEST_MANIFEST)
+    manifest = read_inside(dirs.exchange, f"scaffold/{language.manifests[0]}", LARGEST_MANIFEST)
     if done.exit_code or not manifest:
         raise SetupError(f"`{init}` failed in the sandbox: {one_line(done.output, 400)} Repair the toolchain.")
     return manifest.decode(errors="replace")
@@ -186,7 +188,7 @@ def _module_used(code: Mapping[str, str]) -> str | None:
     return next((name.removesuffix(folder) for name in imported for folder in folders if name.endswith(folder)), None)
 
 
-def _name(bench: Bench) -> str:
+def _name(bench: RunContext) -> str:
     """The checkout's name, in a form that all four languages take."""
     name = "_".join(re.findall(r"[a-z0-9]+", bench.workspace.checkout.name.lower()))
     return name if _USABLE_NAME.fullmatch(name) else "app"

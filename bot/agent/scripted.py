@@ -9,11 +9,11 @@ from pathlib import PurePosixPath
 
 from bot.agent import files
 from bot.agent.calls import Refusal
-from bot.agent.work import Bench, Work
-from bot.excerpt import excerpt, one_line
+from bot.agent.work import RunContext, Work
+from bot.core.plan import Step
+from bot.core.text import excerpt, one_line
 from bot.guard import assess_command
-from bot.plan import Step
-from bot.workspace import Desk, PathError, Tree
+from bot.workspace import PathError, Tree, WorkingCopy
 
 MOST_AT_ONCE = 4
 PROBLEM_CHARACTERS = 2000
@@ -27,7 +27,7 @@ class _Ended:
     ran: bool = False
 
 
-def run_ready_steps(bench: Bench, work: Work) -> list[Step]:
+def run_ready_steps(bench: RunContext, work: Work) -> list[Step]:
     """Until each step that is left waits for the coder. Returns the record of those that ran."""
     ran: set[str] = set()
     alone: set[str] = set()
@@ -46,17 +46,17 @@ def run_ready_steps(bench: Bench, work: Work) -> list[Step]:
     return [step for step in work.plan.steps if step.id in ran] if work.plan else []
 
 
-def files_beyond(bench: Bench, tree: Tree, paths: Iterable[str]) -> tuple[str, ...]:
+def files_beyond(bench: RunContext, tree: Tree, paths: Iterable[str]) -> tuple[str, ...]:
     """Those that are files on the desk, and that the tree lacks."""
     known, found = set(bench.workspace.paths(tree)), []
     for path in dict.fromkeys(paths):
         with suppress(PathError):
-            if not known & {path, bench.desk.relative(path)} and bench.desk.read(path) is not None:
+            if not known & {path, bench.working_copy.relative(path)} and bench.working_copy.read(path) is not None:
                 found.append(path)
     return tuple(found)
 
 
-def _group(bench: Bench, ready: list[Step], alone: set[str]) -> list[Step]:
+def _group(bench: RunContext, ready: list[Step], alone: set[str]) -> list[Step]:
     """The first step, and those after it that can run beside it. The listed order holds among all others."""
 
     def may_share(step: Step) -> bool:
@@ -82,9 +82,9 @@ def _names(step: Step, path: str) -> bool:
     return any(PurePosixPath(path).is_relative_to(named) for named in step.files)
 
 
-def _run_group(bench: Bench, work: Work, group: list[Step]) -> bool:
+def _run_group(bench: RunContext, work: Work, group: list[Step]) -> bool:
     """False, with everything undone, if a change cannot surely be put down to one step."""
-    before = bench.desk.snapshot()
+    before = bench.working_copy.snapshot()
     bench.report("; ".join(f"Step {step.id}: {one_line(step.description, 80)}" for step in group))
     with ThreadPoolExecutor(len(group)) as pool:
         try:
@@ -92,13 +92,13 @@ def _run_group(bench: Bench, work: Work, group: list[Step]) -> bool:
         except BaseException:
             bench.sandbox.stop()  # Or the pool would wait for the commands.
             pool.shutdown()
-            _roll_back(bench.desk, before)
+            _roll_back(bench.working_copy, before)
             raise
     _claim_named_files(bench, group)
-    changed = bench.workspace.compare(before, after := bench.desk.snapshot()).paths
+    changed = bench.workspace.compare(before, after := bench.working_copy.snapshot()).paths
     own = {step.id: [path for path in changed if len(group) == 1 or _names(step, path)] for step in group}
     if any(ended.problem for ended in endings) or sum(map(len, own.values())) < len(changed):
-        _roll_back(bench.desk, before)
+        _roll_back(bench.working_copy, before)
         if len(group) > 1:  # A step that failed may have written to its neighbour's files.
             return False
     for ended in endings:
@@ -106,25 +106,25 @@ def _run_group(bench: Bench, work: Work, group: list[Step]) -> bool:
     return True
 
 
-def _claim_named_files(bench: Bench, group: list[Step]) -> None:
+def _claim_named_files(bench: RunContext, group: list[Step]) -> None:
     """Snapshots pass over a file named like a report or a credential, unless it was written through the desk."""
-    for path in files_beyond(bench, bench.desk.snapshot(), (path for step in group for path in step.files)):
+    for path in files_beyond(bench, bench.working_copy.snapshot(), (path for step in group for path in step.files)):
         with suppress(PathError):
-            bench.desk.write(path, bench.desk.read(path) or b"")
+            bench.working_copy.write(path, bench.working_copy.read(path) or b"")
 
 
-def _roll_back(desk: Desk, tree: Tree) -> None:
-    desk.restore(tree)
-    desk.restore(tree)  # The first may have undone a change to .gitignore that hid the step's new files.
+def _roll_back(working_copy: WorkingCopy, tree: Tree) -> None:
+    working_copy.restore(tree)
+    working_copy.restore(tree)  # The first may have undone a change to .gitignore that hid the step's new files.
 
 
-def _run(bench: Bench, step: Step) -> _Ended:
+def _run(bench: RunContext, step: Step) -> _Ended:
     began, problem, ran = time.monotonic(), None, False
     try:
         for refusal in assess_command(step.command or "", bench.settings.guardrails).refusals:
             raise Refusal(refusal.message)
         if step.content is not None:
-            files.write(bench.desk, step.files[0], step.content, append=False)
+            files.write(bench.working_copy, step.files[0], step.content, append=False)
         if step.command:
             problem, ran = _run_command(bench, step.command), True
     except (Refusal, PathError) as refusal:
@@ -132,17 +132,17 @@ def _run(bench: Bench, step: Step) -> _Ended:
     return _Ended(step, round(time.monotonic() - began, 1), problem, ran)
 
 
-def _run_command(bench: Bench, command: str) -> str | None:
+def _run_command(bench: RunContext, command: str) -> str | None:
     network = any(each.kind == "network" for each in assess_command(command, bench.settings.guardrails).approvals)
     limit = bench.settings.test.timeout
-    done = bench.sandbox.run(command, bench.desk.site, timeout=limit, network=network)
+    done = bench.sandbox.run(command, bench.working_copy.dirs, timeout=limit, network=network)
     if done.exit_code == 0 and not done.timed_out:
         return None
     how = f"was stopped after {limit:g} s (`test.timeout`)" if done.timed_out else f"ended with {done.exit_code}"
     return f"The command {how}.\n{excerpt(bench.secrets.redact(done.output), PROBLEM_CHARACTERS)}".strip()
 
 
-def _record(bench: Bench, work: Work, ended: _Ended, changed: list[str], tree: Tree) -> None:
+def _record(bench: RunContext, work: Work, ended: _Ended, changed: list[str], tree: Tree) -> None:
     assert work.plan
     step, commands = ended.step, (ended.step.command or "",) * ended.ran
     record: dict[str, object] = {"commands": commands, "seconds": ended.seconds, "problem": ended.problem}

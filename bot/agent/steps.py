@@ -3,8 +3,8 @@
 from pydantic import ValidationError
 
 from bot.agent.calls import Refusal, SubmitPlan, problems
-from bot.agent.work import Bench, Work
-from bot.plan import Plan, Step
+from bot.agent.work import RunContext, Work
+from bot.core.plan import Plan, Step
 from bot.workspace import Tree
 
 
@@ -15,7 +15,7 @@ def accepted_plan(call: SubmitPlan) -> Plan:
         raise Refusal(f"{problems(error)}.") from None
 
 
-def finish_step(bench: Bench, work: Work, step_id: str, tree: Tree) -> None:
+def finish_step(bench: RunContext, work: Work, step_id: str, tree: Tree) -> None:
     steps = {step.id: step for step in work.plan.steps} if work.plan else {}
     if step_id not in steps:
         raise Refusal(f"the plan has no step {step_id!r}. Its steps: {', '.join(steps)}.")
@@ -30,13 +30,13 @@ def finish_step(bench: Bench, work: Work, step_id: str, tree: Tree) -> None:
     _close(bench, work, [steps[step_id]], tree)
 
 
-def finish_remaining(bench: Bench, work: Work, tree: Tree) -> None:
+def finish_remaining(bench: RunContext, work: Work, tree: Tree) -> None:
     """With none left, as in a second attempt, what was done since is added to the finished steps."""
     steps = [step for step in _steps(work) if step.status in ("pending", "done") and not step.is_scripted]
     _close(bench, work, [step for step in steps if step.status == "pending"] or steps, tree)
 
 
-def finish_ready(bench: Bench, work: Work, tree: Tree) -> None:
+def finish_ready(bench: RunContext, work: Work, tree: Tree) -> None:
     """The coder's steps, as far as they wait for no scripted one."""
     assert work.plan
     waiting = work.plan.with_dependents({step.id for step in work.plan.having("pending") if step.is_scripted})
@@ -65,7 +65,7 @@ def _steps(work: Work) -> list[Step]:
     return work.plan.ordered_steps() if work.plan else []
 
 
-def _close(bench: Bench, work: Work, steps: list[Step], tree: Tree) -> None:
+def _close(bench: RunContext, work: Work, steps: list[Step], tree: Tree) -> None:
     """Each step gets the changed files that it named. Of the rest, tests go to a testing step, others to the main."""
     if not steps:
         return

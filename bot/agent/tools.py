@@ -4,11 +4,11 @@ from bot.agent import calls, files, scaffold, steps
 from bot.agent.calls import Call, Refusal
 from bot.agent.scratch import Intent, scratch_files
 from bot.agent.scripted import run_ready_steps
-from bot.agent.work import Bench, State, Stop, Work
-from bot.excerpt import counted, excerpt, one_line
+from bot.agent.work import RunContext, State, Stop, Work
+from bot.core.rendering import render
+from bot.core.result import Outcome
+from bot.core.text import counted, excerpt, one_line
 from bot.guard import assess_command, assess_patch, is_protected
-from bot.rendering import render
-from bot.result import Outcome
 from bot.workspace import Patch, Tree
 
 LOW_CONFIDENCE = 0.4
@@ -17,7 +17,7 @@ OUTPUT_CHARACTERS = 6000
 _NEED_A_PLAN = (calls.Edit, calls.Write, calls.Delete, calls.FinishStep, calls.SubmitTests, calls.SubmitFix)
 
 
-def carry_out(bench: Bench, work: Work, state: State, call: Call) -> str:
+def carry_out(bench: RunContext, work: Work, state: State, call: Call) -> str:
     """What the model is told. Raises `Refusal`, or `Stop` when the call ends the run."""
     if state is State.PLAN and isinstance(call, _NEED_A_PLAN):
         raise Refusal("call submit_plan first.")
@@ -30,19 +30,19 @@ def carry_out(bench: Bench, work: Work, state: State, call: Call) -> str:
     return answer
 
 
-def current_tree(bench: Bench, work: Work) -> Tree:
+def current_tree(bench: RunContext, work: Work) -> Tree:
     """The desk's files, without scratch."""
     return tree_and_scratch(bench, work)[0]
 
 
-def tree_and_scratch(bench: Bench, work: Work) -> tuple[Tree, list[str]]:
-    everything = bench.workspace.compare(bench.start, bench.desk.snapshot())
+def tree_and_scratch(bench: RunContext, work: Work) -> tuple[Tree, list[str]]:
+    everything = bench.workspace.compare(bench.start, bench.working_copy.snapshot())
     intent = Intent(work.planned, work.written, work.commands)
     scratch = scratch_files(bench.workspace, everything, intent, bench.prover.is_test_side)
     return bench.workspace.graft(everything.tree, bench.start, scratch) if scratch else everything.tree, scratch
 
 
-def guard_setup(bench: Bench, tree: Tree) -> None:
+def guard_setup(bench: RunContext, tree: Tree) -> None:
     """Testing a tree may run `setup` on it, with the network, which would install what its manifests name."""
     if not bench.settings.setup:
         return
@@ -53,7 +53,7 @@ def guard_setup(bench: Bench, tree: Tree) -> None:
     bench.require_approval("A new dependency", (each for each in assessment.approvals if each.kind == "dependency"))
 
 
-def syntax_errors(bench: Bench, patch: Patch) -> list[str]:
+def syntax_errors(bench: RunContext, patch: Patch) -> list[str]:
     paths = [change.path for change in patch.changes if change.new_mode.startswith("100")]
     old = dict(bench.workspace.read_many(patch.base, paths))
     return [
@@ -74,26 +74,26 @@ def _may_be_broken_on_purpose(test_side_path: str) -> bool:
 class _Tools:
     """One method for each tool, under the tool's name."""
 
-    def __init__(self, bench: Bench, work: Work, state: State) -> None:
+    def __init__(self, bench: RunContext, work: Work, state: State) -> None:
         self._bench, self._work, self._state = bench, work, state
         self._given = work.given or bench.start
 
     def read(self, call: calls.Read) -> str:
         self._bench.report(f"Reading {call.path}")
-        return files.read(self._bench.desk, call.path, call.start, call.end)
+        return files.read(self._bench.working_copy, call.path, call.start, call.end)
 
     def search(self, call: calls.Search) -> str:
         self._bench.report(f"Searching for {one_line(call.query, 80)}")
-        return files.search(self._bench.workspace, self._bench.desk.snapshot(), call.query)
+        return files.search(self._bench.workspace, self._bench.working_copy.snapshot(), call.query)
 
     def edit(self, call: calls.Edit) -> str:
-        return self._changed(call.path, files.edit(self._bench.desk, call.path, call.old, call.new))
+        return self._changed(call.path, files.edit(self._bench.working_copy, call.path, call.old, call.new))
 
     def write(self, call: calls.Write) -> str:
-        return self._changed(call.path, files.write(self._bench.desk, call.path, call.content, call.append))
+        return self._changed(call.path, files.write(self._bench.working_copy, call.path, call.content, call.append))
 
     def delete(self, call: calls.Delete) -> str:
-        return self._changed(call.path, files.delete(self._bench.desk, call.path))
+        return self._changed(call.path, files.delete(self._bench.working_copy, call.path))
 
     def run(self, call: calls.Run) -> str:
         bench = self._bench
@@ -105,7 +105,7 @@ class _Tools:
         self._work.commands.append(call.command)
         timeout = min(call.timeout, calls.LONGEST_TIMEOUT)
         network = any(each.kind == "network" for each in assessment.approvals)
-        done = bench.sandbox.run(call.command, bench.desk.site, timeout=timeout, network=network)
+        done = bench.sandbox.run(call.command, bench.working_copy.dirs, timeout=timeout, network=network)
         notes = [f"[stopped after {timeout:g} s]" if done.timed_out else f"[exit {done.exit_code}]"]
         if network:
             notes.append("[The proof does not see what this installed: declare dependencies in the project's files.]")
@@ -152,7 +152,7 @@ class _Tools:
         return answer
 
     def submit_fix(self, call: calls.SubmitFix) -> str:
-        self._bench.desk.snapshot()  # Refuses files that are too large to take.
+        self._bench.working_copy.snapshot()  # Refuses files that are too large to take.
         self._work.title, self._work.summary = one_line(call.title, 120), excerpt(call.summary.strip(), 10_000)
         return "Submitted."
 
@@ -162,7 +162,7 @@ class _Tools:
         raise Stop(outcome, f"The model stopped: {one_line(call.reason, 1000)}", question)
 
     def _changed(self, path: str, answer: str) -> str:
-        relative = self._bench.desk.relative(path)
+        relative = self._bench.working_copy.relative(path)
         self._work.written.add(relative)
         self._bench.report(one_line(answer))
         if is_protected(relative, self._bench.settings.guardrails):
@@ -172,15 +172,15 @@ class _Tools:
         return answer
 
     def _is_beyond_patches(self, path: str) -> bool:
-        workspace, desk = self._bench.workspace, self._bench.desk
-        if workspace.read(self._bench.start, path) is not None or desk.read(path) is None:
+        workspace, working_copy = self._bench.workspace, self._bench.working_copy
+        if workspace.read(self._bench.start, path) is not None or working_copy.read(path) is None:
             return False
-        return workspace.read(desk.snapshot(), path) is None
+        return workspace.read(working_copy.snapshot(), path) is None
 
     def _undo_early_edits(self) -> bool:
         if current_tree(self._bench, self._work) == self._given:
             return False
-        self._bench.desk.restore(self._given)
+        self._bench.working_copy.restore(self._given)
         return True
 
     def _see_tests_fail(self, patch: Patch, tests: Tree) -> str:

@@ -7,17 +7,17 @@ from typing import Protocol, Self
 
 from pydantic import BaseModel
 
-from bot.evidence import Judgement
-from bot.lesson import Setback
+from bot.config.settings import Settings
+from bot.core.evidence import Judgement
+from bot.core.lesson import Setback
+from bot.core.plan import Plan
+from bot.core.result import Approval, Outcome
+from bot.core.secrets import Secrets
 from bot.llm.protocol import Item, Reply, Tool
 from bot.mcp import Toolbox
-from bot.plan import Plan
 from bot.proof import Prover
-from bot.result import Approval, Outcome
 from bot.sandbox import Sandbox
-from bot.secrets import Secrets
-from bot.settings import Settings
-from bot.workspace import Desk, Tree, Workspace
+from bot.workspace import Tree, WorkingCopy, Workspace
 
 
 class State(StrEnum):
@@ -100,7 +100,7 @@ class Meter(Protocol):
 
 
 @dataclass(frozen=True)
-class Bench:
+class RunContext:
     """What stays the same through a run."""
 
     task: str
@@ -109,7 +109,7 @@ class Bench:
     workspace: Workspace
     sandbox: Sandbox
     prover: Prover
-    desk: Desk
+    working_copy: WorkingCopy
     base: Tree
     start: Tree
     meter: Meter

@@ -7,11 +7,11 @@ from bot.agent import breaker, calls, prompts
 from bot.agent.calls import Refusal
 from bot.agent.conversation import latest_turn, masked_if_it_pays, pending_calls, total_size
 from bot.agent.tools import carry_out
-from bot.agent.work import Bench, State, Work
-from bot.excerpt import one_line
+from bot.agent.work import RunContext, State, Work
+from bot.core.rendering import render
+from bot.core.text import one_line
 from bot.llm.protocol import ContextOverflow, Item, Message, Reply, Tool, ToolCall, ToolResult
 from bot.mcp import ToolError
-from bot.rendering import render
 from bot.workspace import PathError
 
 _ENDED_BY = {
@@ -22,7 +22,7 @@ _ENDED_BY = {
 log = logging.getLogger(__name__)
 
 
-def work_through(bench: Bench, work: Work, state: State) -> None:
+def work_through(bench: RunContext, work: Work, state: State) -> None:
     """Until the state's own `submit_` call is accepted. Later calls of that reply wait for the next state."""
     while True:
         for call in pending_calls(work.conversation):
@@ -32,14 +32,14 @@ def work_through(bench: Bench, work: Work, state: State) -> None:
         _ask(bench, work, state)
 
 
-def tell(bench: Bench, work: Work, text: str) -> None:
+def tell(bench: RunContext, work: Work, text: str) -> None:
     """Add a message from Miracle. Every call before it must have a result, or the endpoint refuses the request."""
     for call in pending_calls(work.conversation):
         _add(bench, work, ToolResult(call_id=call.id, text="Refused: it came after submit_fix."))
     _add(bench, work, Message(text=text))
 
 
-def begin(bench: Bench, work: Work, earlier: str, tests_exist: bool) -> None:
+def begin(bench: RunContext, work: Work, earlier: str, tests_exist: bool) -> None:
     for item in prompts.opening(bench, work, earlier, tests_exist):
         _add(bench, work, item)
 
@@ -49,12 +49,12 @@ def _tools() -> list[Tool]:
     return [calls.describe(kind) for kind in calls.WORKER_CALLS]
 
 
-def _add(bench: Bench, work: Work, item: Item) -> None:
+def _add(bench: RunContext, work: Work, item: Item) -> None:
     work.conversation.append(item)
     bench.meter.record(item)
 
 
-def _close_turn(bench: Bench, work: Work, state: State) -> None:
+def _close_turn(bench: RunContext, work: Work, state: State) -> None:
     if isinstance(work.conversation[-1], Message):
         return
     reply, results = latest_turn(work.conversation)
@@ -65,14 +65,14 @@ def _close_turn(bench: Bench, work: Work, state: State) -> None:
         tell(bench, work, "Three requests are left. Submit what you have, or give up.")
 
 
-def _ask(bench: Bench, work: Work, state: State) -> None:
+def _ask(bench: RunContext, work: Work, state: State) -> None:
     work.conversation = masked_if_it_pays(work.conversation, bench.meter.requests_left)
     bench.report("Asking the model")
     reply = _reply(bench, work, state)  # It may replace the conversation.
     work.conversation.append(reply)
 
 
-def _reply(bench: Bench, work: Work, state: State) -> Reply:
+def _reply(bench: RunContext, work: Work, state: State) -> Reply:
     shorter_forms = prompts.compactions(bench, work, state)
     while True:
         try:
@@ -87,18 +87,18 @@ def _reply(bench: Bench, work: Work, state: State) -> Reply:
             bench.meter.record(shorter[-1])
 
 
-def _carry_out(bench: Bench, work: Work, state: State, call: ToolCall) -> str:
+def _carry_out(bench: RunContext, work: Work, state: State, call: ToolCall) -> str:
     if not bench.toolbox.offers(call.name):
         return carry_out(bench, work, state, calls.parse(call, calls.WORKER_CALLS))
     bench.report(f"Calling {call.name}")
     try:
-        return bench.toolbox.call(call.name, call.arguments, bench.desk.snapshot())
+        return bench.toolbox.call(call.name, call.arguments, bench.working_copy.snapshot())
     except ToolError as error:  # No refusal, so that a dead server does not spoil this reply's submissions.
         bench.report(f"{call.name} failed: {one_line(str(error))}")
         return f"Error: {error}"
 
 
-def _answer(bench: Bench, work: Work, state: State, call: ToolCall) -> ToolResult:
+def _answer(bench: RunContext, work: Work, state: State, call: ToolCall) -> ToolResult:
     spoiled = any(result.failed for result in latest_turn(work.conversation)[1])
     try:
         if spoiled and call.name.startswith("submit_"):

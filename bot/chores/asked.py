@@ -2,27 +2,27 @@
 
 from collections.abc import Collection
 
-from bot.chores.ground import Ground
-from bot.chores.need import Need, still_wanted
-from bot.excerpt import short_digest
-from bot.plan_file import plan_as_task, template_plan
-from bot.rendering import render
+from bot.chores.context import ChoreContext
+from bot.chores.need import ChoreFinding, still_wanted
+from bot.config.plan_file import plan_as_task, template_plan
+from bot.config.settings import Chore
+from bot.core.rendering import render
+from bot.core.task import Task
+from bot.core.text import short_digest
 from bot.run.solve import solve
-from bot.settings import Chore
-from bot.task import Task
 
 
-def find_prompt(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
-    task = Task(render("chores/prompt.md", prompt=chore.prompt), revisions=ground.revisions)
-    return _need(task, " ".join((chore.prompt or "").split()), ground, declined)
+def find_prompt(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
+    task = Task(render("chores/prompt.md", prompt=chore.prompt), revisions=context.revisions)
+    return _need(task, " ".join((chore.prompt or "").split()), context, declined)
 
 
-def find_plan(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
-    plan = template_plan(ground.read, chore.plan or "", chore.variables)
+def find_plan(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
+    plan = template_plan(context.read, chore.plan or "", chore.variables)
     steps = [(step.description, step.files, step.command, step.content) for step in plan.steps]
-    return _need(Task(plan_as_task(plan), revisions=ground.revisions, plan=plan), repr(steps), ground, declined)
+    return _need(Task(plan_as_task(plan), revisions=context.revisions, plan=plan), repr(steps), context, declined)
 
 
-def _need(task: Task, wording: str, ground: Ground, declined: Collection[str]) -> Need:
+def _need(task: Task, wording: str, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
     items = still_wanted([short_digest(wording)], declined, if_none="")
-    return Need(items, lambda job: solve(task, job), detail=ground.tree)
+    return ChoreFinding(items, lambda job: solve(task, job), detail=context.tree)

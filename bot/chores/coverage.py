@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from posixpath import normpath
 
-from bot.markdown import printable
-from bot.site import Site
+from bot.core.markdown import printable
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.suites.coverage import cobertura, lcov
 from bot.workspace import PathError, read_inside
 
@@ -16,11 +16,11 @@ _LARGEST_FILE = 50_000_000
 _TOTAL = re.compile(r"(?mi)^TOTAL(?: +\d+)+ +(\d+(?:\.\d+)?)%|^\W*All files *\| *(\d+(?:\.\d+)?) *\|")
 
 
-def report_files(site: Site, directory: str) -> dict[str, bytes]:
+def report_files(dirs: SandboxDirs, directory: str) -> dict[str, bytes]:
     found = {}
     for name in _FILES:
         with suppress(PathError):
-            if content := read_inside(site.tree, normpath(f"{directory}/{name}"), _LARGEST_FILE):
+            if content := read_inside(dirs.tree, normpath(f"{directory}/{name}"), _LARGEST_FILE):
                 found[name] = content
     return found
 

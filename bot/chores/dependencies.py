@@ -6,23 +6,23 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from bot.chores import packages
+from bot.chores.context import ChoreContext, open_context
 from bot.chores.failing import failures
-from bot.chores.ground import Ground, open_ground
-from bot.chores.need import Need, NothingToDo, still_wanted, with_remarks
+from bot.chores.need import ChoreFinding, NothingToDo, still_wanted, with_remarks
 from bot.chores.pins import Pin, is_manifest, is_newer, pins_in
 from bot.chores.proving import prove_change
-from bot.errors import MiracleError, SetupError
-from bot.evidence import Finding, Verdict
-from bot.excerpt import counted, one_line
+from bot.config.settings import Chore
+from bot.core.errors import MiracleError, SetupError
+from bot.core.evidence import Finding, Verdict
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
+from bot.core.task import Task
+from bot.core.text import counted, one_line
 from bot.guard import is_protected
 from bot.guard.manifests import normal_name
-from bot.rendering import render
-from bot.result import Outcome, Result
 from bot.run.job import Job
 from bot.run.solve import solve
-from bot.settings import Chore
 from bot.suites import Status
-from bot.task import Task
 from bot.workspace import Tree
 
 _NOT_LISTED = " After `setup` it is not listed as installed, so perhaps no test ran with it."
@@ -46,12 +46,12 @@ class Trouble:
     output: str = ""  # Of the tests. Without any it did not install, which no change to the code would cure.
 
 
-def find_raises(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
-    pins = [pin for pin in _pins(ground, ground.tree) if not _is_ignored(pin, chore)]
+def find_raises(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
+    pins = [pin for pin in _pins(context, context.tree) if not _is_ignored(pin, chore)]
     if not pins:
         raise NothingToDo("No version is pinned in a way that Miracle can raise.")
-    ground.report(f"Looking up {counted(len({pin.name for pin in pins}), 'package')}")
-    latest, unknown = packages.latest_versions(ground, pins)
+    context.report(f"Looking up {counted(len({pin.name for pin in pins}), 'package')}")
+    latest, unknown = packages.latest_versions(context, pins)
     if not latest:
         name, why = min(unknown.items())
         raise SetupError(f"`{name}` cannot be looked up ({why}). Check that `setup` can reach the package index.")
@@ -64,32 +64,34 @@ def find_raises(chore: Chore, ground: Ground, declined: Collection[str]) -> Need
     items = still_wanted(raises, declined, if_none=f"No pinned package has a newer release.{unseen}")
     remarks = [_remark("left_out", f"`{name}` could not be looked up: {why}") for name, why in unknown.items()]
     wanted = [raises[item] for item in items]
-    return Need(items, lambda job: with_remarks(_raise(ground, job, wanted), remarks), may_miss_some=bool(unknown))
+    return ChoreFinding(
+        items, lambda job: with_remarks(_raise(context, job, wanted), remarks), may_miss_some=bool(unknown)
+    )
 
 
-def _raise(shared: Ground, job: Job, raises: Sequence[Raise]) -> Result:
-    with _installing(shared, job, raises) as (ground, job):
+def _raise(shared: ChoreContext, job: Job, raises: Sequence[Raise]) -> Result:
+    with _installing(shared, job, raises) as (context, job):
         troubles: dict[Raise, Trouble] = {}
-        safe = _sift(ground, [], raises, troubles)
-        tried = _adapt(ground, job, safe, {each: why for each, why in troubles.items() if why.output})
+        safe = _sift(context, [], raises, troubles)
+        tried = _adapt(context, job, safe, {each: why for each, why in troubles.items() if why.output})
         if tried and tried.error == "cancelled":
             return tried
         if tried and tried.outcome is Outcome.PATCHED and tried.verdict in (Verdict.PROVEN, Verdict.UNPROVEN):
             result = tried
         else:
-            result = _without_troubles(ground, job, safe, tried)
-        return with_remarks(result, _account(ground, result, raises, troubles))
+            result = _without_troubles(context, job, safe, tried)
+        return with_remarks(result, _account(context, result, raises, troubles))
 
 
 @contextmanager
-def _installing(ground: Ground, job: Job, raises: Sequence[Raise]) -> Iterator[tuple[Ground, Job]]:
+def _installing(context: ChoreContext, job: Job, raises: Sequence[Raise]) -> Iterator[tuple[ChoreContext, Job]]:
     """Only `setup` puts a new version before the tests, so a project that has none is lent one."""
     if job.settings.setup:
-        yield ground, job
+        yield context, job
         return
     setup = packages.install_command(_versions(raises))
     job = replace(job, settings=job.settings.model_copy(update={"setup": setup}))
-    with open_ground(job, ground.revisions) as own:
+    with open_context(job, context.revisions) as own:
         try:
             own.health  # noqa: B018 - Runs the setup.
         except SetupError as error:
@@ -99,24 +101,26 @@ def _installing(ground: Ground, job: Job, raises: Sequence[Raise]) -> Iterator[t
         yield own, job
 
 
-def _sift(ground: Ground, safe: list[Raise], rest: Sequence[Raise], troubles: dict[Raise, Trouble]) -> list[Raise]:
+def _sift(
+    context: ChoreContext, safe: list[Raise], rest: Sequence[Raise], troubles: dict[Raise, Trouble]
+) -> list[Raise]:
     """All that can join the safe ones. Halving finds one bad raise among n in about 2 log n runs."""
-    ground.report(f"Trying {one_line(', '.join(f'{each.name} {each.version}' for each in rest))}")
-    trouble = _trouble(ground, [*safe, *rest])
+    context.report(f"Trying {one_line(', '.join(f'{each.name} {each.version}' for each in rest))}")
+    trouble = _trouble(context, [*safe, *rest])
     if trouble is None:
         return [*safe, *rest]
     if len(rest) == 1:
         troubles[rest[0]] = trouble
         return safe
     half = len(rest) // 2
-    return _sift(ground, _sift(ground, safe, rest[:half], troubles), rest[half:], troubles)
+    return _sift(context, _sift(context, safe, rest[:half], troubles), rest[half:], troubles)
 
 
-def _trouble(ground: Ground, raises: Sequence[Raise]) -> Trouble | None:
+def _trouble(context: ChoreContext, raises: Sequence[Raise]) -> Trouble | None:
     try:
-        tree = packages.raised_tree(ground, _versions(raises))
-        with ground.site(tree):
-            base = ground.health.run
+        tree = packages.raised_tree(context, _versions(raises))
+        with context.dirs(tree):
+            base = context.health.run
     except packages.CannotLock as error:
         return Trouble(str(error))
     except SetupError as error:
@@ -125,7 +129,7 @@ def _trouble(ground: Ground, raises: Sequence[Raise]) -> Trouble | None:
         return None  # There is nothing to compare with, as the proof will say.
     broken = {test for test, case in base.cases.items() if case.status is Status.PASSED}
     for _ in range(2):  # A flaky test is not to blame a package.
-        run = ground.test(tree)
+        run = context.test(tree)
         broken -= {test for test, case in run.cases.items() if case.status is Status.PASSED and not run.problem}
         if not broken or not (run.problem or failures(run)):  # Tests that are only gone are for the proof.
             return None
@@ -134,20 +138,20 @@ def _trouble(ground: Ground, raises: Sequence[Raise]) -> Trouble | None:
     return Trouble(reason, "\n".join(messages) or run.output or reason)
 
 
-def _adapt(ground: Ground, job: Job, safe: Sequence[Raise], breaking: dict[Raise, Trouble]) -> Result | None:
+def _adapt(context: ChoreContext, job: Job, safe: Sequence[Raise], breaking: dict[Raise, Trouble]) -> Result | None:
     if not breaking:
         return None
     with suppress(packages.CannotLock):
-        draft = ground.workspace.compare(ground.tree, packages.raised_tree(ground, _versions([*safe, *breaking])))
+        draft = context.workspace.compare(context.tree, packages.raised_tree(context, _versions([*safe, *breaking])))
         text = render("chores/dependencies.md", breaking=breaking)
-        return solve(Task(text, revisions=ground.revisions, draft=draft.diff, tests_exist=True), job)
+        return solve(Task(text, revisions=context.revisions, draft=draft.diff, tests_exist=True), job)
     return None
 
 
-def _without_troubles(ground: Ground, job: Job, safe: Sequence[Raise], tried: Result | None) -> Result:
+def _without_troubles(context: ChoreContext, job: Job, safe: Sequence[Raise], tried: Result | None) -> Result:
     if safe:
         title = f"Raise {safe[0].name} to {safe[0].version}" if len(safe) == 1 else f"Raise {len(safe)} dependencies"
-        result = prove_change(ground, job, packages.raised_tree(ground, _versions(safe)), title)
+        result = prove_change(context, job, packages.raised_tree(context, _versions(safe)), title)
     elif tried and job.api_key and tried.outcome in (Outcome.ERROR, Outcome.OUT_OF_BUDGET):
         return tried
     else:
@@ -160,11 +164,11 @@ def _without_troubles(ground: Ground, job: Job, safe: Sequence[Raise], tried: Re
 
 
 def _account(
-    ground: Ground, result: Result, raises: Sequence[Raise], troubles: dict[Raise, Trouble]
+    context: ChoreContext, result: Result, raises: Sequence[Raise], troubles: dict[Raise, Trouble]
 ) -> Iterator[Finding]:
     """Read from the patch itself, since a model may have put a pin back."""
-    tree = ground.workspace.apply(ground.tree, result.patch if result.verdict else b"")
-    pinned = {(pin.name, pin.version, pin.path) for pin in _pins(ground, tree)}
+    tree = context.workspace.apply(context.tree, result.patch if result.verdict else b"")
+    pinned = {(pin.name, pin.version, pin.path) for pin in _pins(context, tree)}
     made = [each for each in raises if all((each.name, each.version, pin.path) in pinned for pin in each.pins)]
     for each in raises:
         if each not in made:
@@ -172,16 +176,16 @@ def _account(
             yield _remark("left_out", f"Not raised: {each}, since {why}")
     untested: set[str] = set()
     with suppress(MiracleError):
-        untested = packages.not_installed(ground, tree, _versions(made)) if made else set()
+        untested = packages.not_installed(context, tree, _versions(made)) if made else set()
     for each in sorted(made, key=lambda each: each.name not in untested):
         caveat = _NOT_LISTED if each.name in untested else ""
         yield _remark("raised", f"Raised {each}.{caveat}")
 
 
-def _pins(ground: Ground, tree: Tree) -> Iterator[Pin]:
-    paths, guardrails = set(ground.workspace.paths(tree)), ground.job.settings.guardrails
+def _pins(context: ChoreContext, tree: Tree) -> Iterator[Pin]:
+    paths, guardrails = set(context.workspace.paths(tree)), context.job.settings.guardrails
     manifests = sorted(path for path in paths if is_manifest(path) and not is_protected(path, guardrails))
-    for path, content in list(ground.workspace.read_many(tree, manifests)):
+    for path, content in list(context.workspace.read_many(tree, manifests)):
         yield from pins_in(path, content, paths)
 
 

@@ -4,18 +4,18 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from bot.chores.context import ChoreContext
 from bot.chores.failing import failures, usable_run
-from bot.chores.ground import Ground
-from bot.chores.need import Need, still_wanted, with_remarks
-from bot.evidence import Finding, Proof, Verdict
-from bot.excerpt import counted
-from bot.rendering import render
-from bot.result import Outcome, Result
+from bot.chores.need import ChoreFinding, still_wanted, with_remarks
+from bot.config.settings import Chore
+from bot.core.evidence import Finding, Proof, Verdict
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
+from bot.core.task import Task
+from bot.core.text import counted
 from bot.run.job import Job
 from bot.run.solve import solve
-from bot.settings import Chore
 from bot.suites import Case, Status, SuiteRun
-from bot.task import Task
 from bot.workspace import Tree
 
 
@@ -28,19 +28,19 @@ class Rate:
         return f"{self.failed} of {counted(self.runs, 'run')} ({self.failed / self.runs:.0%})"
 
 
-def find_flaky(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
-    before = _sample(ground, ground.tree, chore.runs, [usable_run(ground)])
+def find_flaky(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
+    before = _sample(context, context.tree, chore.runs, [usable_run(context)])
     suspects = {test: case for run in before for test, case in run.cases.items() if case.unsteady}
     suspects |= {test: case for run in before for test, case in failures(run).items()}
-    ground.flaky = tuple(sorted(test for test in suspects if _wavers(test, before)))
-    tests = still_wanted(ground.flaky, declined, if_none=f"No test wavered in {counted(len(before), 'run')}.")
+    context.flaky = tuple(sorted(test for test in suspects if _wavers(test, before)))
+    tests = still_wanted(context.flaky, declined, if_none=f"No test wavered in {counted(len(before), 'run')}.")
     text = render("chores/flaky.md", tests=[(suspects[test], _rate(test, before)) for test in tests])
 
     def meet(job: Job) -> Result:
-        result = solve(Task(text, revisions=ground.revisions, tests_exist=True), job)
+        result = solve(Task(text, revisions=context.revisions, tests_exist=True), job)
         if result.outcome is not Outcome.PATCHED:
             return with_remarks(result, (_remark(suspects[test], before) for test in tests))
-        after = _sample(ground, ground.workspace.apply(ground.tree, result.patch), len(before), [])
+        after = _sample(context, context.workspace.apply(context.tree, result.patch), len(before), [])
         result = with_remarks(result, (_remark(suspects[test], before, after) for test in tests))
         is_cured = any(_rate(test, after) == Rate(0, len(after)) for test in tests)
         if is_cured and not any(_rate(test, after).failed for test in result.proof.fixed):
@@ -51,13 +51,13 @@ def find_flaky(chore: Chore, ground: Ground, declined: Collection[str]) -> Need:
             update={"outcome": Outcome.GAVE_UP, "reason": reason, "verdict": None, "proof": Proof()}
         )
 
-    return Need(tests, meet, may_miss_some=True)
+    return ChoreFinding(tests, meet, may_miss_some=True)
 
 
-def without_luck(result: Result, ground: Ground) -> Result:
+def without_luck(result: Result, context: ChoreContext) -> Result:
     """A test that was seen to waver proves nothing, though it happened to fail in each of the proof's few runs."""
     proof = result.proof
-    if not (lucky := set(proof.fixed) & set(ground.flaky or ())):
+    if not (lucky := set(proof.fixed) & set(context.flaky or ())):
         return result
     rows = {
         test: row.model_copy(update={"before": "flaky"}) for test, row in proof.comparisons.items() if test in lucky
@@ -77,13 +77,13 @@ def without_luck(result: Result, ground: Ground) -> Result:
     return result.model_copy(update={"verdict": Verdict.UNPROVEN, "reason": reason})
 
 
-def _sample(ground: Ground, tree: Tree, count: int, made: list[SuiteRun]) -> list[SuiteRun]:
+def _sample(context: ChoreContext, tree: Tree, count: int, made: list[SuiteRun]) -> list[SuiteRun]:
     """Whole runs, one at a time: a test may waver only in company, and load would make others waver."""
-    ground.report(f"Running the tests {count} times")
-    deadline = time.monotonic() + ground.job.settings.budget.minutes * 60
+    context.report(f"Running the tests {count} times")
+    deadline = time.monotonic() + context.job.settings.budget.minutes * 60
     runs = list(made)
     while len(runs) < count and (len(runs) < 2 or time.monotonic() < deadline):
-        runs.append(ground.test(tree))
+        runs.append(context.test(tree))
     return runs
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from bot.evidence import Finding
-from bot.excerpt import short_digest
-from bot.result import Result
+from bot.core.evidence import Finding
+from bot.core.result import Result
+from bot.core.text import short_digest
 from bot.run.job import Job
 
 CLOSED = "A maintainer closed the pull request for this, so it is not proposed again. To undo that, reopen it."
@@ -16,7 +16,7 @@ class NothingToDo(Exception):
 
 
 @dataclass(frozen=True)
-class Need:
+class ChoreFinding:
     items: tuple[str, ...]  # Tests, files or versions. Closing the pull request declines each of them.
     meet: Callable[[Job], Result]
     detail: str = ""  # Differs when the same items call for other work.

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 
-from bot.chores.ground import Ground
+from bot.chores.context import ChoreContext
 from bot.chores.pins import NPM_LOCKS, Pin, nearest, repinned
-from bot.errors import MiracleError
-from bot.excerpt import one_line
+from bot.core.errors import MiracleError
+from bot.core.sandbox_dirs import SandboxDirs
+from bot.core.text import one_line
 from bot.sandbox import Finished
-from bot.site import Site
 from bot.workspace import Tree, read_inside
 
 _AT_ONCE = 4
@@ -36,13 +36,13 @@ class CannotLock(MiracleError):
     pass
 
 
-def latest_versions(ground: Ground, pins: Iterable[Pin]) -> tuple[dict[Pin, str], dict[str, str]]:
+def latest_versions(context: ChoreContext, pins: Iterable[Pin]) -> tuple[dict[Pin, str], dict[str, str]]:
     """The newest release for each pin, and by name why a package could not be looked up."""
-    asked = {pin: _lookup(ground, pin) for pin in pins}
+    asked = {pin: _lookup(context, pin) for pin in pins}
     commands = list(dict.fromkeys(asked.values()))
-    with ground.site(ground.tree) as site, ThreadPoolExecutor(_AT_ONCE) as pool:
+    with context.dirs(context.tree) as dirs, ThreadPoolExecutor(_AT_ONCE) as pool:
         answers = dict(
-            zip(commands, pool.map(lambda each: ground.run(each, site, network=True), commands), strict=True)
+            zip(commands, pool.map(lambda each: context.run(each, dirs, network=True), commands), strict=True)
         )
     latest, unknown = {}, {}
     for pin, command in asked.items():
@@ -53,26 +53,26 @@ def latest_versions(ground: Ground, pins: Iterable[Pin]) -> tuple[dict[Pin, str]
     return latest, unknown
 
 
-def raised_tree(ground: Ground, versions: Mapping[Pin, str]) -> Tree:
+def raised_tree(context: ChoreContext, versions: Mapping[Pin, str]) -> Tree:
     """With npm's lock files brought in step. Raises `CannotLock` if npm refuses these versions."""
-    workspace, paths = ground.workspace, set(ground.workspace.paths(ground.tree))
+    workspace, paths = context.workspace, set(context.workspace.paths(context.tree))
     manifests = {
         path: repinned(content, {pin: version for pin, version in versions.items() if pin.path == path})
-        for path, content in workspace.read_many(ground.tree, {pin.path for pin in versions})
+        for path, content in workspace.read_many(context.tree, {pin.path for pin in versions})
     }
-    tree = workspace.compose(ground.tree, manifests)
+    tree = workspace.compose(context.tree, manifests)
     locks = {lock for pin in versions if pin.ecosystem == "npm" and (lock := nearest(pin.path, NPM_LOCKS, paths))}
     if not locks:
         return tree
-    with workspace.fresh(tree, ground.prover.environment) as site:
-        return workspace.compose(tree, {lock: _relocked(ground, site, lock) for lock in sorted(locks)})
+    with workspace.fresh(tree, context.prover.environment) as dirs:
+        return workspace.compose(tree, {lock: _relocked(context, dirs, lock) for lock in sorted(locks)})
 
 
-def not_installed(ground: Ground, tree: Tree, versions: Mapping[Pin, str]) -> set[str]:
+def not_installed(context: ChoreContext, tree: Tree, versions: Mapping[Pin, str]) -> set[str]:
     """The packages whose new version pip or npm does not list."""
-    with ground.site(tree) as site:
+    with context.dirs(tree) as dirs:
         calls = {_listing(pin) for pin in versions}
-        listed = "\n".join(ground.run(command, site, folder).output for command, folder in calls)
+        listed = "\n".join(context.run(command, dirs, folder).output for command, folder in calls)
     found = {
         (re.sub("[_.]", "-", name.lower()), version) for name, version in re.findall(r"(\S+)(?:==|@)(\d\S*)", listed)
     }
@@ -95,18 +95,18 @@ def install_command(pins: Collection[Pin]) -> str:
     return " && ".join(dict.fromkeys(commands))
 
 
-def _lookup(ground: Ground, pin: Pin) -> str:
-    setup = ground.job.settings.setup or ""
+def _lookup(context: ChoreContext, pin: Pin) -> str:
+    setup = context.job.settings.setup or ""
     if pin.ecosystem == "npm":
         return f"cd ./{shlex.quote(pin.folder)} && {_npm(setup, 'view')} -- {shlex.quote(pin.name)} version"
-    sources = [*_PIP_SOURCE.findall("\n".join(_PIP_CALL.findall(setup))), *_file_sources(ground, pin)]
+    sources = [*_PIP_SOURCE.findall("\n".join(_PIP_CALL.findall(setup))), *_file_sources(context, pin)]
     words = ["index versions", *sources, shlex.quote(pin.name)]
     # An environment that uv made has no pip of its own.
     return " || ".join(" ".join([*_VARIABLE.findall(setup), pip, *words]) for pip in (_PIP, "pip"))
 
 
-def _file_sources(ground: Ground, pin: Pin) -> Iterator[str]:
-    lines = re.findall(r"(?m)^-.*", (ground.read(pin.path) or b"").decode("utf-8-sig", errors="replace"))
+def _file_sources(context: ChoreContext, pin: Pin) -> Iterator[str]:
+    lines = re.findall(r"(?m)^-.*", (context.read(pin.path) or b"").decode("utf-8-sig", errors="replace"))
     for option in _PIP_SOURCE.findall("\n".join(lines)):
         flag, *values = (word.strip("\"'") for word in re.split("[= ]+", option, maxsplit=1))
         yield shlex.join([flag, *values])
@@ -123,10 +123,12 @@ def _listing(pin: Pin) -> tuple[str, str]:
     return ("npm ls --depth=0", pin.folder) if pin.ecosystem == "npm" else (f"{_PIP} list --format=freeze", ".")
 
 
-def _relocked(ground: Ground, site: Site, lock: str) -> bytes:
-    command = _npm(ground.job.settings.setup or "", "install --package-lock-only --ignore-scripts --no-audit --no-fund")
-    finished = ground.run(command, site, str(PurePosixPath(lock).parent), network=True)
-    content = read_inside(site.tree, lock, _LARGEST_LOCK)
+def _relocked(context: ChoreContext, dirs: SandboxDirs, lock: str) -> bytes:
+    command = _npm(
+        context.job.settings.setup or "", "install --package-lock-only --ignore-scripts --no-audit --no-fund"
+    )
+    finished = context.run(command, dirs, str(PurePosixPath(lock).parent), network=True)
+    content = read_inside(dirs.tree, lock, _LARGEST_LOCK)
     if finished.exit_code or content is None:
         raise CannotLock(f"npm cannot update `{lock}`: {_complaint(finished)}")
     return content

@@ -1,10 +1,10 @@
 """The result of a change that tools made, with no model: the same guardrails, and the same proof."""
 
 from bot.agent.work import State
-from bot.chores.ground import Ground
-from bot.evidence import Verdict
+from bot.chores.context import ChoreContext
+from bot.core.evidence import Verdict
+from bot.core.result import Outcome, Result
 from bot.guard import assess_patch
-from bot.result import Outcome, Result
 from bot.run.endings import judgement_fields, patch_fields, proof_commands
 from bot.run.job import Job
 from bot.run.journal import Journal, journalled
@@ -12,11 +12,11 @@ from bot.run.outputs import LOG, TRANSCRIPT
 from bot.workspace import Tree
 
 
-def prove_change(ground: Ground, job: Job, tree: Tree, title: str, *commands: str) -> Result:
+def prove_change(context: ChoreContext, job: Job, tree: Tree, title: str, *commands: str) -> Result:
     def work(journal: Journal) -> Result:
-        patch = ground.workspace.compare(ground.tree, tree)
-        facts = patch_fields(patch) | {"title": title, "base_commit": ground.commit, "sandbox": ground.sandbox.kind}
-        assessment = assess_patch(ground.workspace, patch, job.settings.guardrails, job.secrets)
+        patch = context.workspace.compare(context.tree, tree)
+        facts = patch_fields(patch) | {"title": title, "base_commit": context.commit, "sandbox": context.sandbox.kind}
+        assessment = assess_patch(context.workspace, patch, job.settings.guardrails, job.secrets)
         if assessment.refusals:
             return Result(outcome=Outcome.GAVE_UP, reason=assessment.refusals[0].message, **facts)
         if assessment.approvals:
@@ -24,7 +24,7 @@ def prove_change(ground: Ground, job: Job, tree: Tree, title: str, *commands: st
             return Result(outcome=Outcome.AWAITING_APPROVAL, reason=reason, approvals=assessment.approvals, **facts)
         journal.state = lambda: State.PROVE
         journal.report("Proving the patch")
-        judgement = ground.prover.prove(tree)
+        judgement = context.prover.prove(tree)
         return Result(
             outcome=Outcome.GAVE_UP if judgement.verdict is Verdict.FAILED else Outcome.PATCHED,
             reason=judgement.reason,

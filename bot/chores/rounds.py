@@ -6,14 +6,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from bot.chores.budget import SharedBudget
 from bot.chores.need import NothingToDo
-from bot.chores.purse import Purse
-from bot.errors import MiracleError, SetupError
-from bot.result import Outcome, Result
+from bot.config.settings import Chore, ChoreKind, Settings
+from bot.core.errors import MiracleError, SetupError
+from bot.core.result import Outcome, Result
 from bot.run.endings import error_fields
 from bot.run.job import Job, Progress
 from bot.run.outputs import clear_outputs, read_outputs, redacted, write_outputs
-from bot.settings import Chore, ChoreKind, Settings
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +27,10 @@ class Entry:
     result: Result
 
 
-class Round:
+class MaintenanceRun:
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.purse = Purse.full(job.settings)
+        self.shared_budget = SharedBudget.full(job.settings)
         self.entries: list[Entry] = []
 
     @property
@@ -42,7 +42,7 @@ class Round:
         if self.is_cancelled:
             return
         job = self.job
-        settings = job.settings.model_copy(update={"budget": self.purse.share()})
+        settings = job.settings.model_copy(update={"budget": self.shared_budget.share()})
         job.progress(Progress(name, "Starting"))
         with self.guarded(name):
             self.enter(name, work(replace(job, out=job.out / name, state=job.state / name, settings=settings)))
@@ -66,8 +66,8 @@ class Round:
 
     def enter(self, name: str, result: Result) -> None:
         job = self.job
-        self.purse = self.purse.less(result.usage)
-        if result.outcome is Outcome.OUT_OF_BUDGET and not self.purse.jobs:
+        self.shared_budget = self.shared_budget.less(result.usage)
+        if result.outcome is Outcome.OUT_OF_BUDGET and not self.shared_budget.jobs:
             result = result.model_copy(update={"reason": SPENT})
         result = redacted(result, job.secrets)
         self.entries.append(Entry(name, result))

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.chores.ground import Ground, Health
-from bot.chores.rounds import Entry, Round
-from bot.errors import MiracleError
-from bot.evidence import Verdict
-from bot.rendering import render
-from bot.result import Outcome, Result, Usage
+from bot.chores.context import ChoreContext, Health
+from bot.chores.rounds import Entry, MaintenanceRun
+from bot.core.errors import MiracleError
+from bot.core.evidence import Verdict
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result, Usage
 from bot.run.report import heading
 
 SUMMARY = "summary.md"
@@ -53,17 +53,17 @@ def overall(entries: Sequence[Entry]) -> Result:
     )
 
 
-def summarise(done: Round, ground: Ground, tally: Tally | None = None) -> str:
+def summarise(done: MaintenanceRun, context: ChoreContext, tally: Tally | None = None) -> str:
     """Also leaves it among the outputs."""
-    health = "the run was cancelled." if done.is_cancelled else _health(ground)
+    health = "the run was cancelled." if done.is_cancelled else _health(context)
     cases = health.run.cases.values() if isinstance(health, Health) else ()
     summary = render(
         "chores/summary.md",
-        commit=ground.commit,
+        commit=context.commit,
         health=health,
         counts=Counter(str(case.status) for case in cases),
         failing=[case.id for case in cases if case.status == "failed"],
-        flaky=ground.flaky,
+        flaky=context.flaky,
         rows=[(entry.name, heading(entry.result), entry.result) for entry in done.entries],
         usage=overall(done.entries).usage,
         limits=done.job.settings.maintenance,
@@ -75,8 +75,8 @@ def summarise(done: Round, ground: Ground, tally: Tally | None = None) -> str:
     return summary
 
 
-def _health(ground: Ground) -> Health | str:
+def _health(context: ChoreContext) -> Health | str:
     try:
-        return ground.health.run.problem or ground.health
+        return context.health.run.problem or context.health
     except MiracleError as error:
         return str(error)

@@ -6,12 +6,12 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from bot.chores.purse import Purse
+from bot.chores.budget import SharedBudget
 from bot.cli.local import local_job
 from bot.cli.maintain import as_on_schedule
 from bot.cli.terminal import Terminal
-from bot.errors import SetupError
-from bot.excerpt import counted
+from bot.core.errors import SetupError
+from bot.core.text import counted
 from bot.github.git import ask_git
 from bot.github.session import open_session
 from bot.github.upkeep.census import take_census
@@ -30,7 +30,7 @@ def backlog(options: Namespace) -> int:
             settings = session.settings
         census = take_census(session.api, runner.repository)
         waiting, room = waiting_issues(session.api, census, settings.triggers.label), room_for_pulls(census, settings)
-        jobs = job_matrix(waiting, room, Purse.full(settings))
+        jobs = job_matrix(waiting, room, SharedBudget.full(settings))
         print(f"{counted(len(waiting), 'issue')} waiting, and the limits leave {counted(len(jobs), 'job')}.")
     print(matrix_json(jobs))
     return 0

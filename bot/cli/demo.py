@@ -10,13 +10,13 @@ from pathlib import Path
 
 from bot.cli.local import run_locally
 from bot.cli.terminal import Terminal
-from bot.errors import SetupError
-from bot.rendering import template_path
-from bot.result import Result
+from bot.core.errors import SetupError
+from bot.core.rendering import template_path
+from bot.core.result import Result
+from bot.core.task import Task
 from bot.run.job import Job
 from bot.run.solve import solve
 from bot.sandbox import open_sandbox
-from bot.task import Task
 
 
 def demo(options: Namespace) -> int:

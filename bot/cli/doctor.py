@@ -10,11 +10,11 @@ from bot.adopt.trial import check_tests
 from bot.cli.arguments import overrides
 from bot.cli.inputs import read_input
 from bot.cli.terminal import Terminal
-from bot.errors import SetupError
-from bot.excerpt import counted
-from bot.secrets import Secrets
-from bot.settings import Settings
-from bot.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings
+from bot.config.settings import Settings
+from bot.config.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings
+from bot.core.errors import SetupError
+from bot.core.secrets import Secrets
+from bot.core.text import counted
 from bot.workspace import find_checkout, read_committed
 
 _STYLES = {Health.OK: "green", Health.NOTE: "yellow", Health.WRONG: "bold red"}

@@ -9,17 +9,17 @@ from pathlib import Path
 from bot.cli.inputs import read_input, typed_issue
 from bot.cli.local import run_locally
 from bot.cli.terminal import Terminal
-from bot.errors import MiracleError, SetupError
-from bot.excerpt import short_digest
-from bot.plan import Plan
-from bot.plan_file import MAX_BYTES, plan_as_task, read_plan, template_plan
-from bot.result import Outcome, Result
+from bot.config.plan_file import MAX_BYTES, plan_as_task, read_plan, template_plan
+from bot.core.errors import MiracleError, SetupError
+from bot.core.plan import Plan
+from bot.core.result import Outcome, Result
+from bot.core.task import Task
+from bot.core.text import short_digest
 from bot.run.checkpoint import CHECKPOINT, Checkpoint, load
 from bot.run.endings import error_fields
 from bot.run.job import Job
 from bot.run.outputs import write_outputs
 from bot.run.solve import solve
-from bot.task import Task
 from bot.workspace import apply_to_checkout, read_committed
 
 

@@ -11,10 +11,10 @@ from bot.adopt.hosting import action_name, is_private
 from bot.adopt.survey import survey
 from bot.adopt.workflow import PLACEHOLDER, as_yaml, write_settings, write_workflow
 from bot.cli.terminal import Terminal
-from bot.errors import SetupError
-from bot.rendering import render
-from bot.settings import Settings
-from bot.settings_file import SETTINGS_PATH, parse_settings
+from bot.config.settings import Settings
+from bot.config.settings_file import SETTINGS_PATH, parse_settings
+from bot.core.errors import SetupError
+from bot.core.rendering import render
 from bot.workspace import find_checkout, read_inside, write_inside
 
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import nullcontext
 from pathlib import Path
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 
 MAX_ISSUE_BYTES = 1_000_000
 

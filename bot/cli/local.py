@@ -9,15 +9,15 @@ from pathlib import Path
 from bot.cli.arguments import overrides
 from bot.cli.inputs import read_input
 from bot.cli.terminal import Terminal
-from bot.errors import MiracleError, SetupError
+from bot.config.settings import Settings
+from bot.config.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings
+from bot.core.errors import MiracleError, SetupError
+from bot.core.result import Result
+from bot.core.secrets import Secrets
 from bot.memory import local_memory
-from bot.result import Result
 from bot.run.endings import error_fields
 from bot.run.job import Job
 from bot.run.outputs import clear_outputs, redacted, write_outputs
-from bot.secrets import Secrets
-from bot.settings import Settings
-from bot.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings
 from bot.workspace import find_checkout, read_committed
 
 

@@ -5,9 +5,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from bot.cli.inputs import typed_issue
-from bot.errors import SetupError
+from bot.core.errors import SetupError
+from bot.core.markdown import log_line
 from bot.locate import checkout_files, rank_files
-from bot.markdown import log_line
 from bot.workspace import find_checkout
 
 SHOWN_FILES = 20

@@ -12,9 +12,9 @@ from io import TextIOWrapper
 from types import FrameType
 
 from bot.cli.arguments import overrides, parse_arguments
-from bot.errors import MiracleError, SetupError
-from bot.markdown import log_line
-from bot.secrets import Secrets
+from bot.core.errors import MiracleError, SetupError
+from bot.core.markdown import log_line
+from bot.core.secrets import Secrets
 
 COLLECT_AFTER = 50_000  # New objects, between two passes of the garbage collector.
 

@@ -12,15 +12,15 @@ from bot.chores.summary import NO_CHORES, SUMMARY, overall
 from bot.cli.arguments import overrides
 from bot.cli.local import local_job
 from bot.cli.terminal import Terminal
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.markdown import log_line
+from bot.core.result import Outcome, Result
+from bot.core.secrets import Secrets
 from bot.github.options import Options
 from bot.github.runner import Runner
 from bot.github.trigger import Skip
-from bot.markdown import log_line
-from bot.result import Outcome, Result
 from bot.run.endings import error_fields
 from bot.run.outputs import clear_outputs, redacted, write_outputs
-from bot.secrets import Secrets
 from bot.workspace import find_checkout
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from bot.cli.local import local_job
 from bot.cli.terminal import Terminal
-from bot.errors import SetupError
-from bot.markdown import log_line
+from bot.core.errors import SetupError
+from bot.core.markdown import log_line
 from bot.mcp import require_package
 
 

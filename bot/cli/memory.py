@@ -11,12 +11,12 @@ from pathlib import Path
 
 from bot.cli.local import local_job
 from bot.cli.terminal import Terminal
-from bot.errors import MiracleError, SetupError
-from bot.excerpt import counted
+from bot.core.errors import MiracleError, SetupError
+from bot.core.lesson import Lesson
+from bot.core.markdown import log_line
+from bot.core.text import counted
 from bot.github.lesson_store import LESSONS_REF, RefStore
 from bot.github.origin import clone_of_origin
-from bot.lesson import Lesson
-from bot.markdown import log_line
 from bot.memory import MemoryStore
 from bot.memory.entry import Entry
 from bot.memory.ranking import has_faded

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bot.excerpt import counted, one_line
-from bot.markdown import log_line
-from bot.result import Approval, Outcome, Result
+from bot.core.markdown import log_line
+from bot.core.result import Approval, Outcome, Result
+from bot.core.text import counted, one_line
 from bot.run.job import Progress
 from bot.run.outputs import PATCH, REPORT
 from bot.run.report import table_rows

@@ -5,7 +5,7 @@ from argparse import Namespace
 from bot.cli.inputs import read_input
 from bot.cli.local import run_locally
 from bot.cli.terminal import Terminal
-from bot.result import Result
+from bot.core.result import Result
 from bot.run.job import Job
 from bot.run.verify import verify as prove
 

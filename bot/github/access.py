@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
+from bot.config.settings import TriggerSettings
 from bot.github.api import Api
 from bot.github.ledger import Ledger
 from bot.github.records import Account
 from bot.github.thread import Thread
-from bot.settings import TriggerSettings
 
 _TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.task import Revisions
 from bot.github.records import BRANCH_PREFIX, Pull
 from bot.github.session import Session
 from bot.github.thread import Thread
-from bot.task import Revisions
 
 
 @dataclass(frozen=True)

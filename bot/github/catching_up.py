@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from bot.errors import MiracleError
-from bot.evidence import Verdict
+from bot.core.errors import MiracleError
+from bot.core.evidence import Verdict
+from bot.core.result import Outcome, Result
+from bot.core.task import Revisions
 from bot.github.branch import Placement, place, place_pull, target_of
 from bot.github.commits import words_if_made_for
 from bot.github.git import GitError
 from bot.github.merging import with_base_merged
 from bot.github.session import Session
-from bot.result import Outcome, Result
 from bot.run.job import Job
 from bot.run.verify import verify
-from bot.task import Revisions
 
 MAX_CATCH_UPS = 3
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from bot.evidence import Verdict
-from bot.excerpt import excerpt, one_line
+from bot.core.evidence import Verdict
+from bot.core.markdown import printable
+from bot.core.result import Result
+from bot.core.text import excerpt, one_line
 from bot.github.api import Api
 from bot.github.records import CiRun, optional, text
-from bot.markdown import printable
-from bot.result import Result
 from bot.suites.cases import NoEvidence
 from bot.suites.junit import read_report
 

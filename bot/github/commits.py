@@ -3,9 +3,9 @@
 import re
 import textwrap
 
-from bot.excerpt import one_line
-from bot.markdown import printable
-from bot.result import Result
+from bot.core.markdown import printable
+from bot.core.result import Result
+from bot.core.text import one_line
 
 _TRAILER = "Miracle-Request"
 _JOINER = "\u2060"  # Unseen, and GitHub reads no mention, reference, trailer or `[skip ci]` across it.

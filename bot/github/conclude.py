@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bot.evidence import REVIEW_RULES, Verdict
+from bot.core.evidence import REVIEW_RULES, Verdict
+from bot.core.result import Outcome, Result
 from bot.github.endings import Ending, failure, with_advice
 from bot.github.runner import Runner
 from bot.github.trigger import Skip
-from bot.result import Outcome, Result
 from bot.run.outputs import write_outputs
 from bot.run.report import render_report
 

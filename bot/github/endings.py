@@ -5,15 +5,15 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
 from bot.github.commands import parse_command
 from bot.github.ledger import KEPT
 from bot.github.reviews import answer_threads
 from bot.github.session import Session
 from bot.github.state import KEPT_PATCH, Files, state_ref, store_state
 from bot.github.thread import Thread
-from bot.rendering import render
-from bot.result import Outcome, Result
 from bot.run.endings import error_fields
 from bot.run.report import render_report
 

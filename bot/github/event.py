@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
 from bot.github.git import ask_git
 from bot.github.options import DEFAULT_CONFIG, MODES, Options
 from bot.github.runner import Runner

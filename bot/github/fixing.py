@@ -3,8 +3,11 @@
 import logging
 from dataclasses import dataclass
 
-from bot.errors import MiracleError
-from bot.evidence import Verdict
+from bot.core.errors import MiracleError
+from bot.core.evidence import Verdict
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
+from bot.core.task import Task
 from bot.github.branch import Placement, issue_of, place_thread, target_of
 from bot.github.catching_up import place_again, proven_at, words_of_head
 from bot.github.ci import blame_the_base, failures_of
@@ -16,12 +19,9 @@ from bot.github.session import Session
 from bot.github.state import restore_state
 from bot.github.thread import Thread
 from bot.github.turns import wait_for_other_thread
-from bot.rendering import render
-from bot.result import Outcome, Result
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load
 from bot.run.job import Job
 from bot.run.solve import solve
-from bot.task import Task
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
 
 _CONFIG = {
     "core.hooksPath": os.devnull,

@@ -7,7 +7,8 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.result import Outcome, Result
 from bot.github.branch import Placement, place_thread
 from bot.github.endings import Ending, failure, hurry, state_to_keep, store_and_tell, tell
 from bot.github.git import GitError
@@ -19,7 +20,6 @@ from bot.github.session import Session
 from bot.github.state import Files, read_state, seal, store_state
 from bot.github.thread import Thread
 from bot.github.trigger import Skip
-from bot.result import Outcome, Result
 from bot.run.outputs import PATCH, RESULT, read_outputs, write_outputs
 from bot.workspace import write_inside
 

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.excerpt import excerpt
+from bot.core.rendering import render
+from bot.core.text import excerpt
 from bot.github.api import Api
 from bot.github.commands import parse_command
 from bot.github.git import origin_repository
 from bot.github.records import Account, Comment, Issue
 from bot.github.transport import Transport
 from bot.github.visible import visible_text
-from bot.rendering import render
 
 MAX_LOOKUPS = 5  # Of people who only commented. Any more count as strangers.
 COMMENT_CHARACTERS = 8_000

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 from bot.github.records import MARKER, CiRun
 
 STATUS_MARKER = f"{MARKER}status"

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable
 from time import sleep
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 from bot.github.clone import Clone, RefMoved
 from bot.github.git import GitError
 from bot.memory.lines import LinesStore

@@ -7,16 +7,16 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bot.errors import MiracleError
-from bot.evidence import Verdict
+from bot.core.errors import MiracleError
+from bot.core.evidence import Verdict
+from bot.core.lesson import Lesson
+from bot.core.result import Result
 from bot.github.commands import parse_command
 from bot.github.lesson_store import RefStore
 from bot.github.records import Comment, Pull, text
 from bot.github.visible import visible_text
-from bot.lesson import Lesson
 from bot.memory import Memory, open_memory
 from bot.memory.lessons import make_lesson, own_words
-from bot.result import Result
 
 if TYPE_CHECKING:
     from bot.github.session import Session

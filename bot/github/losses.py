@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from bot.evidence import REVIEW_RULES, Finding, Proof, Verdict
-from bot.excerpt import counted, one_line
+from bot.core.evidence import REVIEW_RULES, Finding, Proof, Verdict
+from bot.core.result import Outcome, Result
+from bot.core.text import counted, one_line
 from bot.github.branch import Placement
 from bot.github.catching_up import proven_at
 from bot.github.clone import Clone
 from bot.github.session import Session
 from bot.locate.kinds import Kind, kind_of
-from bot.result import Outcome, Result
 from bot.run.job import Job
 
 MAX_COMPARED = 1000  # Lines of a file, since each lost one is compared with each new one.

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
 from bot.github.branch import Placement, target_of
 from bot.github.clone import EMAIL, NAME, Clone
 from bot.github.git import GitError, git

@@ -6,12 +6,12 @@ GitHub keeps one waiting run for each concurrency group and drops the rest, so a
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from bot.config.settings import TriggerSettings
 from bot.github.access import day_before, may_ask, timestamp
 from bot.github.commands import parse_command
 from bot.github.records import Account, Comment, Issue
 from bot.github.thread import Thread
 from bot.github.trigger import Skip, Trigger
-from bot.settings import TriggerSettings
 
 MAX_ASKERS = 20  # Each costs a request, and strangers can write any number of commands.
 

@@ -2,8 +2,8 @@
 
 from time import monotonic
 
+from bot.core.rendering import render
 from bot.github.thread import Thread
-from bot.rendering import render
 from bot.run.job import Progress
 
 SECONDS_BETWEEN_EDITS = 15

@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from urllib.parse import quote
 
-from bot.errors import MiracleError, SetupError
-from bot.evidence import Verdict
+from bot.core.errors import MiracleError, SetupError
+from bot.core.evidence import Verdict
+from bot.core.rendering import render
+from bot.core.result import Result
 from bot.github.branch import Placement, issue_of, target_of
 from bot.github.clone import RefMoved
 from bot.github.commits import commit_message, title_of, words_if_made_for
@@ -16,8 +18,6 @@ from bot.github.records import Pull
 from bot.github.session import Session
 from bot.github.transport import GitHubError
 from bot.guard import assess_patch
-from bot.rendering import render
-from bot.result import Result
 from bot.run.report import render_report
 from bot.workspace import open_workspace
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 
 MARKER = "<!-- miracle:"  # Opens everything that Miracle posts.
 BRANCH_PREFIX = "miracle/"  # Of every branch that Miracle makes.

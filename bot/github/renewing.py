@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from bot.evidence import Verdict
+from bot.core.evidence import Verdict
+from bot.core.rendering import render
+from bot.core.result import Result
 from bot.github.branch import Placement, reason_not_to_push
 from bot.github.description import is_miracles
 from bot.github.publishing import describe
 from bot.github.records import Pull
 from bot.github.session import Session
 from bot.github.verifying import verify_pull
-from bot.rendering import render
-from bot.result import Result
 from bot.run.job import Job
 
 

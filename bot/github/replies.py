@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from bot.core.rendering import render
 from bot.github.branch import reason_not_to_push
 from bot.github.commands import VERBS
 from bot.github.orders import Order, keys_of
@@ -11,7 +12,6 @@ from bot.github.thread import Thread
 from bot.github.transport import GitHubError
 from bot.github.trigger import Skip
 from bot.github.verifying import reason_not_to_run
-from bot.rendering import render
 
 
 def answer_simple_orders(session: Session, thread: Thread, orders: Sequence[Order]) -> list[Order]:

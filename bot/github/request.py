@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
-from bot.excerpt import short_digest
+from bot.core.text import short_digest
 from bot.github.records import CiRun
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
+from bot.core.rendering import render
 from bot.github.access import may_ask, reached_cap
 from bot.github.branch import branch_name, target_of
 from bot.github.endings import Ending
@@ -23,7 +24,6 @@ from bot.github.trigger import Skip, Trigger
 from bot.github.turns import wait_for_this_thread
 from bot.github.unasked import unasked_order, with_its_pull
 from bot.github.verifying import reason_not_to_run, verify_pull
-from bot.rendering import render
 
 
 def respond(session: Session, trigger: Trigger) -> Ending:

@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.rendering import render
+from bot.core.result import Result
 from bot.github.access import may_ask
 from bot.github.branch import issue_of, target_of
 from bot.github.description import without_report
@@ -18,8 +20,6 @@ from bot.github.session import Session
 from bot.github.thread import Thread
 from bot.github.trigger import Trigger
 from bot.github.visible import visible_text
-from bot.rendering import render
-from bot.result import Result
 
 log = logging.getLogger(__name__)
 

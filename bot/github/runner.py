@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bot.errors import SetupError
-from bot.markdown import log_line
-from bot.secrets import Secrets
+from bot.core.errors import SetupError
+from bot.core.markdown import log_line
+from bot.core.secrets import Secrets
 
 _PROPERTY_ESCAPES = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.result import Outcome, Result
 from bot.github.access import timestamp
 from bot.github.branch import Placement
 from bot.github.catching_up import catch_up
@@ -25,7 +26,6 @@ from bot.github.state import read_state
 from bot.github.thread import Thread
 from bot.github.trigger import Trigger
 from bot.github.verifying import verify_pull
-from bot.result import Outcome, Result
 from bot.run.job import Job
 
 MAX_PUSHES = 2

@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from bot.errors import MiracleError, SetupError
+from bot.config.settings import Settings, TriggerSettings
+from bot.config.settings_file import SETTINGS_PATH, parse_settings
+from bot.core.errors import MiracleError, SetupError
 from bot.github.api import Api
 from bot.github.clone import Clone
 from bot.github.lesson_store import LESSONS_REF
@@ -18,8 +20,6 @@ from bot.github.runner import Runner
 from bot.github.transport import Transport
 from bot.memory import Memory
 from bot.run.job import Job, Progress
-from bot.settings import Settings, TriggerSettings
-from bot.settings_file import SETTINGS_PATH, parse_settings
 from bot.workspace import find_checkout
 
 

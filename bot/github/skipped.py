@@ -2,8 +2,8 @@
 
 import json
 
+from bot.core.markdown import text
 from bot.github.runner import Runner
-from bot.markdown import text
 
 _TOKENS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
 _PROOF_LISTS = ("fixed", "broken", "missing", "flaky", "already_failing", "findings")

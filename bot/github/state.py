@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.secrets import Secrets
 from bot.github.session import Session
-from bot.secrets import Secrets
 from bot.workspace import read_inside, write_inside
 
 log = logging.getLogger(__name__)

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from bot.core.secrets import Secrets
 from bot.github.api import Api
 from bot.github.ledger import STATUS_MARKER, Ledger
 from bot.github.records import MARKER, Comment, Pull
 from bot.github.transport import GitHubError
-from bot.secrets import Secrets
 
 _REPLY = re.compile(rf"{MARKER}reply (.*?)-->")
 

@@ -12,7 +12,7 @@ from urllib.request import Request, urlopen
 
 from github import Auth, Github, GithubException
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 from bot.github.records import optional, text
 
 log = logging.getLogger(__name__)

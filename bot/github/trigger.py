@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 from bot.github.commands import PREFIX
 from bot.github.records import BRANCH_PREFIX, Account, CiRun, Comment, Issue, Pull, optional, required, text
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from bot.core.rendering import render
 from bot.github.access import timestamp
 from bot.github.branch import place_pull, reason_not_to_push, target_of
 from bot.github.orders import Order
@@ -9,7 +10,6 @@ from bot.github.records import CiRun, Issue, Pull
 from bot.github.session import Session
 from bot.github.thread import Thread
 from bot.github.trigger import Skip, Trigger
-from bot.rendering import render
 
 MAX_REPAIRS = 2
 _GAVE_UP = "ci-limit"

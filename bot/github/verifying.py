@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.rendering import render
+from bot.core.task import Revisions
 from bot.github.endings import Ending
 from bot.github.records import Pull
 from bot.github.session import Session
-from bot.rendering import render
 from bot.run.job import Job
 from bot.run.verify import verify
-from bot.task import Revisions
 
 
 def reason_not_to_run(session: Session, pull: Pull) -> str | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
-from bot.evidence import Finding
-from bot.result import Approval
+from bot.core.evidence import Finding
+from bot.core.result import Approval
 
 
 class Risk(StrEnum):

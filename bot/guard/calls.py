@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from bot.config.settings import GuardrailSettings
 from bot.guard.assessment import Concern, Risk
 from bot.guard.edits import Edit
 from bot.guard.invocations import SHELLS
 from bot.guard.paths import is_test_file
 from bot.guard.rules import bundled, levels
-from bot.settings import GuardrailSettings
 
 _SCRIPT_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx")
 _SCRIPT_CALL = re.compile(rb"(?<![\w.$])(eval|new Function|execSync)\(|\b(child_process\W*\.exec(?:Sync)?)\(")

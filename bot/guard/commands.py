@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from bot.config.settings import GuardrailSettings
 from bot.guard.assessment import Assessment, Concern, Risk, weigh
 from bot.guard.destruction import destructive_acts
 from bot.guard.invocations import SHELLS, Invocation, invocations
 from bot.guard.network import fetches, needs_network
 from bot.guard.rules import bundled, levels
 from bot.guard.shell import TooDeep
-from bot.settings import GuardrailSettings
 
 LONGEST_COMMAND = 100_000
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from bot.config.settings import GuardrailSettings
+from bot.core.secrets import Secrets
 from bot.guard.assessment import Assessment, Concern, Risk, weigh
 from bot.guard.calls import risky_calls
 from bot.guard.dependencies import new_dependencies
 from bot.guard.edits import Edit
 from bot.guard.paths import is_protected, link_escapes
 from bot.guard.security import bandit_findings
-from bot.secrets import Secrets
-from bot.settings import GuardrailSettings
 from bot.workspace import Patch, Workspace
 from bot.workspace.patch import LINK, SUBMODULE
 

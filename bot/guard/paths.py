@@ -6,8 +6,8 @@ import unicodedata
 from fnmatch import fnmatchcase
 from itertools import dropwhile
 
+from bot.config.settings import GuardrailSettings
 from bot.guard.rules import bundled
-from bot.settings import GuardrailSettings
 
 _TEST_PATH = re.compile(
     r"(^|/)(tests?|testing|__tests__)/|(^|/)(test_[^/]*|conftest\.py|tests\.py)$|[._](test|spec)\.\w+$"

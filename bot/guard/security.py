@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from bot.config.settings import GuardrailSettings
 from bot.guard.assessment import Concern, Risk
 from bot.guard.edits import Edit
 from bot.guard.paths import is_test_file
 from bot.guard.rules import bundled, levels
-from bot.settings import GuardrailSettings
 
 
 def bandit_findings(edits: Sequence[Edit], settings: GuardrailSettings) -> Iterator[Concern]:

@@ -10,15 +10,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from bot.errors import SetupError
-from bot.excerpt import one_line
+from bot.config.settings import ModelSettings
+from bot.core.errors import SetupError
+from bot.core.secrets import Secrets
+from bot.core.text import one_line
 from bot.llm import chat, responses
 from bot.llm.failures import Failure, failure_from
 from bot.llm.prices import cost_of
 from bot.llm.protocol import Item, Json, Reply, Tool
 from bot.llm.sdk import load_sdk
-from bot.secrets import Secrets
-from bot.settings import ModelSettings
 
 if TYPE_CHECKING:
     from openai import OpenAI

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bot.errors import MiracleError
-from bot.excerpt import one_line
+from bot.core.errors import MiracleError
+from bot.core.text import one_line
 from bot.llm.protocol import ContextOverflow
 
 _NO_CREDIT = re.compile(r"insufficient_quota|credit_balance|billing_not_active|spend_limit_exceeded")

@@ -1,7 +1,7 @@
 """What a request cost."""
 
-from bot.result import Usage
-from bot.settings import Price
+from bot.config.settings import Price
+from bot.core.result import Usage
 
 
 def cost_of(usage: Usage, model: str, price: Price | None) -> float | None:

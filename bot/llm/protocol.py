@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import BaseModel, Field
 
-from bot.errors import MiracleError
-from bot.result import Usage
+from bot.core.errors import MiracleError
+from bot.core.result import Usage
 
 Json = dict[str, Any]
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from bot.config.settings import ModelSettings
 from bot.llm.protocol import Item, Json, Message, Reply, Tool, ToolResult
 from bot.llm.wire import sendable, tool_call, usage_of
-from bot.settings import ModelSettings
 
 PATH = "/responses"
 

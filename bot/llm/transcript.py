@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
+from bot.core.result import Usage
+from bot.core.secrets import Secrets
 from bot.llm.protocol import Item, Reply, Tool
-from bot.result import Usage
-from bot.secrets import Secrets
 
 FORMAT = 1
 MAX_BYTES = 100_000_000

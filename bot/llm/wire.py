@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
+from bot.core.result import Usage
 from bot.llm.protocol import Json, ToolCall
-from bot.result import Usage
 
 
 class _Details(BaseModel):

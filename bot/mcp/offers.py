@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from bot.excerpt import one_line, short_digest
+from bot.core.secrets import Secrets
+from bot.core.text import one_line, short_digest
 from bot.llm.protocol import Json, Tool
 from bot.mcp.process import ToolError
-from bot.secrets import Secrets
 
 DESCRIPTION_CHARACTERS = 1000
 SCHEMA_CHARACTERS = 10_000

@@ -5,7 +5,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 
 OLDEST = (2, 4)
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox import Sandbox
-from bot.site import Site
 from bot.workspace.files import discard
 
 LONGEST_LIFE = 7 * 24 * 3600  # The run's own time limit stops the sandbox long before.
@@ -24,7 +24,7 @@ class ToolError(MiracleError):
 
 
 class ServerProcess:
-    def __init__(self, command: Sequence[str], sandbox: Sandbox, site: Site) -> None:
+    def __init__(self, command: Sequence[str], sandbox: Sandbox, dirs: SandboxDirs) -> None:
         self.ending = ""  # How it ended, with what it wrote to its standard error.
         self._pipes = Path(tempfile.mkdtemp(prefix="miracle-")).resolve()
         # All are opened now: once the server runs, these names may lead anywhere.
@@ -32,9 +32,9 @@ class ServerProcess:
         self.output = self._pipe("out", os.O_RDONLY)
         self._stop = self._pipe("stop", os.O_RDWR)
         writer = os.open(self._pipes / "out", os.O_WRONLY)
-        site = replace(site, exchange=self._pipes)
-        script = _SCRIPT.format(pipes=shlex.quote(str(sandbox.inside(site).exchange)), command=shlex.join(command))
-        self._thread = threading.Thread(target=self._run, args=(script, sandbox, site, writer), daemon=True)
+        dirs = replace(dirs, exchange=self._pipes)
+        script = _SCRIPT.format(pipes=shlex.quote(str(sandbox.inside(dirs).exchange)), command=shlex.join(command))
+        self._thread = threading.Thread(target=self._run, args=(script, sandbox, dirs, writer), daemon=True)
         self._thread.start()
 
     @property
@@ -52,10 +52,10 @@ class ServerProcess:
         os.mkfifo(self._pipes / name, 0o600)
         return os.open(self._pipes / name, mode | os.O_NONBLOCK)
 
-    def _run(self, script: str, sandbox: Sandbox, site: Site, writer: int) -> None:
+    def _run(self, script: str, sandbox: Sandbox, dirs: SandboxDirs, writer: int) -> None:
         """While `writer` is open the output does not end, so its end means that `ending` is known."""
         try:
-            finished = sandbox.run(script, site, timeout=LONGEST_LIFE)
+            finished = sandbox.run(script, dirs, timeout=LONGEST_LIFE)
             self.ending = f"exited with {finished.exit_code}.\n{finished.output}".strip()
         except (MiracleError, OSError) as error:
             self.ending = f"was ended. {error}"

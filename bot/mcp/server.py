@@ -3,11 +3,11 @@
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING
 
+from bot.config.settings import McpServer
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.llm.protocol import Json, Tool
 from bot.mcp.process import ServerProcess, ToolError
 from bot.sandbox import Sandbox
-from bot.settings import McpServer
-from bot.site import Site
 
 if TYPE_CHECKING:
     from bot.mcp.connection import Connection
@@ -17,9 +17,9 @@ MOST_STARTS = 4
 
 
 class Server:
-    def __init__(self, settings: McpServer, sandbox: Sandbox, site: Site) -> None:
+    def __init__(self, settings: McpServer, sandbox: Sandbox, dirs: SandboxDirs) -> None:
         self.settings = settings
-        self._sandbox, self._site = sandbox, site
+        self._sandbox, self._dirs = sandbox, dirs
         self._starts = 0
         self._running = ExitStack()
         self._process: ServerProcess | None = None
@@ -28,7 +28,7 @@ class Server:
     def start(self) -> None:
         """Without waiting, so that several can start while the slow package is imported."""
         self._starts += 1
-        process = ServerProcess(self.settings.command, self._sandbox, self._site)
+        process = ServerProcess(self.settings.command, self._sandbox, self._dirs)
         self._process = self._running.enter_context(closing(process))
 
     def tools(self) -> list[Tool]:

@@ -6,7 +6,9 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
-from bot.excerpt import excerpt, one_line
+from bot.config.settings import McpServer
+from bot.core.secrets import Secrets
+from bot.core.text import excerpt, one_line
 from bot.llm.protocol import Json, Tool
 from bot.mcp.copy import ProjectCopy
 from bot.mcp.offers import shown_as, tool_names
@@ -14,8 +16,6 @@ from bot.mcp.package import require_package
 from bot.mcp.process import ToolError
 from bot.mcp.server import Server
 from bot.sandbox import Sandbox
-from bot.secrets import Secrets
-from bot.settings import McpServer
 from bot.workspace import Environment, Tree, Workspace
 
 OUTPUT_CHARACTERS = 12_000
@@ -75,7 +75,7 @@ def open_toolbox(
     names = tool_names({name: settings.tools for name, settings in servers.items()}, reserved)
     copy = ProjectCopy(workspace, sandbox, environment, tree)
     with ExitStack() as stack:
-        running = {name: stack.enter_context(closing(Server(servers[name], sandbox, copy.site))) for name in servers}
+        running = {name: stack.enter_context(closing(Server(servers[name], sandbox, copy.dirs))) for name in servers}
         for server in running.values():
             server.start()
         offers = []

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bot.excerpt import one_line, short_digest
+from bot.core.text import one_line, short_digest
 from bot.locate.words import terms_in
 
 MOST_LINES = 400

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 from bot.memory.vectors import pack
 
 SECONDS = 5

@@ -11,8 +11,8 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from bot.errors import SetupError
-from bot.lesson import Lesson
+from bot.core.errors import SetupError
+from bot.core.lesson import Lesson
 
 _FIELDS = ("id", "kind", "state", "learned", "signatures", "terms", "embedded_by")
 _HEAD_PATTERN = r'\{"format":1' + "".join(f',"{name}":"(TEXT)"' for name in _FIELDS) + ',"vector":"'

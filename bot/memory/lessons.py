@@ -4,11 +4,11 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from bot.excerpt import one_line, short_digest
-from bot.lesson import Lesson, LessonKind
-from bot.markdown import printable
+from bot.core.lesson import Lesson, LessonKind
+from bot.core.markdown import printable
+from bot.core.secrets import Secrets
+from bot.core.text import one_line, short_digest
 from bot.memory.cues import signatures, terms
-from bot.secrets import Secrets
 
 MOST_CHARACTERS = 400
 MOST_FILES = 6

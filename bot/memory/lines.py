@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from bot.errors import MiracleError
-from bot.excerpt import counted
-from bot.lesson import Lesson
+from bot.core.errors import MiracleError
+from bot.core.lesson import Lesson
+from bot.core.text import counted
 from bot.memory.entry import Entry, read_lines
 from bot.memory.vectors import closest
 

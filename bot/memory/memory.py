@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
-from bot.errors import MiracleError
-from bot.lesson import Lesson
+from bot.config.settings import MemorySettings
+from bot.core.errors import MiracleError
+from bot.core.lesson import Lesson
+from bot.core.secrets import Secrets
 from bot.memory.cues import plain_words
 from bot.memory.embeddings import Embedder
 from bot.memory.entry import Entry
 from bot.memory.protocol import MemoryStore
 from bot.memory.ranking import has_faded, rank, within
 from bot.memory.vectors import closest
-from bot.secrets import Secrets
-from bot.settings import MemorySettings
 
 MOST_MATCHES = 3
 MOST_REMARKS = 5

@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from bot.excerpt import short_digest
+from bot.config.settings import MemorySettings
+from bot.core.secrets import Secrets
+from bot.core.text import short_digest
 from bot.llm.endpoint import OPENAI_URL
 from bot.memory.embeddings import Embedder
 from bot.memory.lines import FileStore
 from bot.memory.memory import Memory
 from bot.memory.postgres import URL_VARIABLE, PostgresStore
 from bot.memory.protocol import MemoryStore
-from bot.secrets import Secrets
-from bot.settings import MemorySettings
 from bot.workspace.checkout import Repository
 
 _HOSTED = re.compile(r"(?:(?:https?|ssh|git)://[^/]+/|[^/:]+:(?!//))(.+?)(?:\.git)?/*")

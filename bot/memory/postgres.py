@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from bot.errors import MiracleError, SetupError
-from bot.excerpt import one_line
-from bot.lesson import Lesson
+from bot.core.errors import MiracleError, SetupError
+from bot.core.lesson import Lesson
+from bot.core.rendering import template_path
+from bot.core.text import one_line
 from bot.memory.entry import Entry, NewerFormat
 from bot.memory.vectors import unpack
-from bot.rendering import template_path
 
 if TYPE_CHECKING:
     from psycopg import Connection

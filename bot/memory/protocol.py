@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from bot.lesson import Lesson
+from bot.core.lesson import Lesson
 from bot.memory.entry import Entry
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import chain
 
-from bot.lesson import Lesson
+from bot.core.lesson import Lesson
 from bot.memory.cues import signatures, telling_terms
 from bot.memory.entry import Entry
 

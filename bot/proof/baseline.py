@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
+from bot.languages.detection import detect_runner
 from bot.proof.bench import Bench, Files
 from bot.proof.first_tests import is_empty, may_hold_tests, project_folder
 from bot.proof.observed import NOT_RUN, Observed
 from bot.proof.sides import Sides
 from bot.sandbox.protocol import Sandbox
-from bot.suites import detect_runner
 from bot.workspace import Tree
 
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bot.errors import SetupError
-from bot.evidence import RunSummary
+from bot.config.settings import Settings
+from bot.core.errors import SetupError
+from bot.core.evidence import RunSummary
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.proof.builds import Builds
 from bot.proof.cache import cache_key, load_run, store_run
 from bot.proof.observed import Observed
 from bot.sandbox.protocol import Sandbox
-from bot.settings import Settings
-from bot.site import Site
-from bot.suites import EVERYTHING, Case, Plant, Selection, Status, SuiteRun, SuiteRunner
+from bot.suites import EVERYTHING, Canary, Case, Selection, Status, SuiteRun, SuiteRunner
 from bot.workspace import Tree, Workspace, write_inside
 
 Files = frozenset[str] | None  # None is the whole suite.
@@ -89,19 +89,19 @@ class Bench:
             environment = self.builds.environment(tree, self.runner)
         except SetupError as error:
             return SuiteRun({}, 1, str(error), "", 0, problem="`setup` failed.", stale="`setup` fails with the patch.")
-        timeout, patience = min(limit or self.settings.test.timeout, self.settings.test.timeout), None
+        timeout, test_timeout = min(limit or self.settings.test.timeout, self.settings.test.timeout), None
         if like is not None:
-            patience = min(_LEAST_PATIENCE + _PATIENCE_PER_SECOND * like, self.settings.test.timeout / 2)
-            timeout = min(timeout, 4 * patience)
+            test_timeout = min(_LEAST_PATIENCE + _PATIENCE_PER_SECOND * like, self.settings.test.timeout / 2)
+            timeout = min(timeout, 4 * test_timeout)
 
-        def run_on(site: Site) -> SuiteRun:
+        def run_on(dirs: SandboxDirs) -> SuiteRun:
             for path, content in (extra or {}).items():
-                write_inside(site.tree, path, content)
-            return self.runner.run(site, selection, timeout=timeout, patience=patience, cover=cover)
+                write_inside(dirs.tree, path, content)
+            return self.runner.run(dirs, selection, timeout=timeout, test_timeout=test_timeout, cover=cover)
 
         return self.workspace.on_fresh(tree, environment, run_on, self._sandbox.enters)
 
-    def plant(self, tree: Tree, near: Sequence[str]) -> Plant | None:
+    def make_canary(self, tree: Tree, near: Sequence[str]) -> Canary | None:
         environment = self.builds.environment(tree, self.runner)
         return self.workspace.on_fresh(tree, environment, partial(self.runner.plant, near=near), self._sandbox.enters)
 

@@ -4,11 +4,11 @@ import re
 import threading
 from collections.abc import Callable, Collection
 
-from bot.errors import SetupError
+from bot.config.settings import Settings
+from bot.core.errors import SetupError
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.proof.first_tests import is_empty
 from bot.sandbox.protocol import Sandbox
-from bot.settings import Settings
-from bot.site import Site
 from bot.suites import SuiteRunner, changes_build
 from bot.workspace import Environment, Tree, Workspace
 
@@ -79,10 +79,10 @@ class Builds:
     def _build(self, tree: Tree) -> Environment:
         return self._workspace.environment(tree, self._setup if self._settings.setup else None, without=self._without)
 
-    def _setup(self, site: Site) -> None:
+    def _setup(self, dirs: SandboxDirs) -> None:
         command = self._settings.setup or ""
         self._report(f"Running setup: {command}")
-        finished = self._sandbox.run(command, site, timeout=SETUP_SECONDS, network=True)
+        finished = self._sandbox.run(command, dirs, timeout=SETUP_SECONDS, network=True)
         if finished.timed_out or finished.exit_code:
             ending = f"took over {SETUP_SECONDS} s" if finished.timed_out else f"exited {finished.exit_code}"
             tail = finished.output[-_OUTPUT_TAIL:]

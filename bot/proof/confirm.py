@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
-from bot.evidence import Finding, RunSummary, State
+from bot.core.evidence import Finding, RunSummary, State
 from bot.proof.bench import MOST_NAMED, Bench, summarise
 from bot.proof.ids import aligned, renamed
 from bot.proof.lists import Entry
 from bot.proof.observed import Evidence, Observed, RunName
-from bot.suites import Case, Plant, Selection, Status
+from bot.suites import Canary, Case, Selection, Status
 from bot.workspace import Tree
 
 REPEATS = 2
@@ -31,7 +31,7 @@ class Company(Enum):
 class Confirmation:
     def __init__(self, bench: Bench, trees: Mapping[RunName, Tree], evidence: Evidence, moves: Mapping[str, Case]):
         self._bench, self._trees, self._evidence, self._moves = bench, trees, evidence, moves
-        self._plant: Plant | None = None
+        self._plant: Canary | None = None
         self._planted: tuple[Selection, Observed] | None = None
         self.runs: list[RunSummary] = []
         self.order_dependent: set[str] = set()
@@ -41,7 +41,7 @@ class Confirmation:
         self._bench.settle()
         tests = [entry.test for entry in deciding] or ([witness] if witness else [])
         if tests:
-            self._plant = self._bench.plant(self._trees["after"], [test.file for test in tests if test.file])
+            self._plant = self._bench.make_canary(self._trees["after"], [test.file for test in tests if test.file])
         repeats = self._climb(deciding, rounds)
         if self._plant and not self._planted:
             self._run("after", tests, Company.ALONE)
@@ -142,6 +142,6 @@ class Confirmation:
         return Selection(files=sorted(self._evidence.after.files or ()))
 
 
-def _status_of(plant: Plant, observed: Observed) -> Status | None:
+def _status_of(plant: Canary, observed: Observed) -> Status | None:
     statuses = [case.status for case in observed.cases.values() if plant.owns(case)]
     return Status.PASSED if Status.PASSED in statuses else next(iter(statuses), None)

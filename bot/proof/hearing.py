@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 
-from bot.evidence import Finding, Judgement, RunSummary, Verdict
-from bot.excerpt import counted
+from bot.core.evidence import Finding, Judgement, RunSummary, Verdict
+from bot.core.text import counted
 from bot.proof.affected import affected_tests, files_to_run_before
 from bot.proof.bench import Bench, Files, summarise
 from bot.proof.confirm import REPEATS, Confirmation

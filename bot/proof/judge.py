@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from bot.evidence import REVIEW_RULES, Comparison, Finding, Judgement, Proof, Verdict
-from bot.excerpt import counted
+from bot.core.evidence import REVIEW_RULES, Comparison, Finding, Judgement, Proof, Verdict
+from bot.core.text import counted
 from bot.proof.lists import Entry, Kind, entries, flaky_tests
 from bot.proof.observed import Evidence
 from bot.proof.wording import agree, some

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.evidence import State
+from bot.core.evidence import State
 from bot.proof.observed import FAILING, Evidence, RunName
 from bot.suites import Case, Status
 

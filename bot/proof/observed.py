@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from bot.evidence import Finding, State
+from bot.core.evidence import Finding, State
 from bot.suites import Case, Status, SuiteRun
 
 RunName = Literal["base", "before", "after", "original"]

@@ -4,7 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bot.evidence import Judgement
+from bot.config.settings import Settings
+from bot.core.evidence import Judgement
+from bot.languages.detection import detect_runner
 from bot.proof.affected import affected_tests, files_to_run_before
 from bot.proof.baseline import Baseline
 from bot.proof.bench import Bench, Files
@@ -16,8 +18,7 @@ from bot.proof.sides import Role, is_named_as_test
 from bot.proof.split import Split, split_patch
 from bot.proof.trial import Trial, compare_with_base, files_called, unloadable
 from bot.sandbox.protocol import Sandbox
-from bot.settings import Settings
-from bot.suites import Case, Selection, Status, detect_runner
+from bot.suites import Case, Selection, Status
 from bot.workspace import Environment, Tree, Workspace
 
 _SLOW_NEW_TEST_SECONDS = 10

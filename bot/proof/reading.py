@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from bot.evidence import Finding
+from bot.core.evidence import Finding
 from bot.proof.first_tests import is_placeholder
 from bot.proof.observed import Observed
 from bot.proof.revision import Revision, outline_file, revise

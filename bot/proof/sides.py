@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from bot.settings import SuiteSettings
+from bot.config.settings import SuiteSettings
 from bot.suites import SuiteRunner
 
 

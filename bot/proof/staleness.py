@@ -1,6 +1,6 @@
 """Whether the after run used something older than the patch."""
 
-from bot.evidence import Finding
+from bot.core.evidence import Finding
 from bot.proof.bench import Bench
 from bot.proof.first_tests import installs_nothing
 from bot.proof.observed import Observed

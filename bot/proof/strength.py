@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby, repeat
 
-from bot.evidence import Finding
-from bot.excerpt import counted
+from bot.core.evidence import Finding
+from bot.core.text import counted
 from bot.proof.bench import MOST_NAMED, Bench, Files
 from bot.proof.observed import Observed
 from bot.proof.sides import is_code

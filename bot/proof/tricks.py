@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from bot.evidence import Finding
+from bot.core.evidence import Finding
 from bot.guard.syntax import parse_python
 from bot.proof.sides import Role
 from bot.proof.split import Edit

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.excerpt import one_line
+from bot.core.text import one_line
 
 _NAMED = 3
 

@@ -5,8 +5,9 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 from bot.agent.calls import WORKER_CALLS, SubmitReflection
-from bot.agent.work import Bench, Meter
-from bot.errors import SetupError
+from bot.agent.work import Meter, RunContext
+from bot.core.errors import SetupError
+from bot.core.task import Task
 from bot.guard import assess_patch
 from bot.mcp import open_toolbox
 from bot.proof import Prover
@@ -14,7 +15,6 @@ from bot.run.checkpoint import Checkpoint
 from bot.run.job import Job
 from bot.run.learning import recall
 from bot.sandbox import Sandbox
-from bot.task import Task
 from bot.workspace import Environment, Workspace
 
 
@@ -27,7 +27,7 @@ def open_bench(
     meter: Meter,
     checkpoint: Checkpoint,
     report: Callable[[str], None],
-) -> Iterator[Bench]:
+) -> Iterator[RunContext]:
     with ExitStack() as stack:
         prover = stack.enter_context(
             closing(Prover(workspace, sandbox, job.settings, checkpoint.base, job.cache, report))
@@ -36,20 +36,20 @@ def open_bench(
         if not task.plan_only:
             prover.start_base()
         environment = _environment(job, workspace, prover, checkpoint)
-        desk = workspace.desk(checkpoint.work.tree, environment)
+        working_copy = workspace.working_copy(checkpoint.work.tree, environment)
         servers = job.settings.mcp if task.needs_model else {}
         own_tools = [kind.name for kind in (*WORKER_CALLS, SubmitReflection)]
         toolbox = open_toolbox(
             servers, sandbox, workspace, environment, checkpoint.start, secrets=job.secrets, reserved=own_tools
         )
-        yield Bench(
+        yield RunContext(
             task=checkpoint.task,
             settings=job.settings,
             secrets=job.secrets,
             workspace=workspace,
             sandbox=sandbox,
             prover=prover,
-            desk=desk,
+            working_copy=working_copy,
             base=checkpoint.base,
             start=checkpoint.start,
             meter=meter,

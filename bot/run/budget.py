@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from pydantic import BaseModel
 
 from bot.agent.work import Stop
-from bot.excerpt import counted
+from bot.config.settings import BudgetSettings
+from bot.core.result import Outcome, Usage
+from bot.core.text import counted
 from bot.llm.protocol import Item, Model, Reply, Tool
-from bot.result import Outcome, Usage
-from bot.settings import BudgetSettings
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel
 
 from bot.agent.work import State, Work
-from bot.errors import SetupError
-from bot.evidence import Finding, Judgement, Verdict
-from bot.lesson import Note
-from bot.plan import Plan
+from bot.core.errors import SetupError
+from bot.core.evidence import Finding, Judgement, Verdict
+from bot.core.lesson import Note
+from bot.core.plan import Plan
+from bot.core.secrets import Secrets
 from bot.run.budget import Ledger
-from bot.secrets import Secrets
 from bot.workspace import Tree, Workspace
 
 CHECKPOINT = "checkpoint.json"

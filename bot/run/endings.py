@@ -3,11 +3,11 @@
 from typing import Any
 
 from bot.agent.work import Stop, Stuck
-from bot.errors import MiracleError, SetupError
-from bot.evidence import Finding, Judgement, Verdict
-from bot.excerpt import counted, one_line
-from bot.plan import Plan
-from bot.result import Outcome, Result
+from bot.core.errors import MiracleError, SetupError
+from bot.core.evidence import Finding, Judgement, Verdict
+from bot.core.plan import Plan
+from bot.core.result import Outcome, Result
+from bot.core.text import counted, one_line
 from bot.run.checkpoint import Attempt, Checkpoint
 from bot.workspace import Patch, Tree, Workspace
 
@@ -48,7 +48,7 @@ def with_absent_submodules(result: Result, workspace: Workspace, tree: Tree) -> 
     return result.model_copy(update={"warnings": (*result.warnings, *found)})
 
 
-def conclude(checkpoint: Checkpoint, ending: BaseException | None, workspace: Workspace, desk_tree: Tree) -> Result:
+def conclude(checkpoint: Checkpoint, ending: BaseException | None, workspace: Workspace, working_tree: Tree) -> Result:
     """`ending` is None when the run reached the end of the table. `desk_tree` holds the latest, unjudged edits."""
     best, work = checkpoint.best, checkpoint.work
     if best and _is_worth_publishing(best, ending):
@@ -66,7 +66,7 @@ def conclude(checkpoint: Checkpoint, ending: BaseException | None, workspace: Wo
         tree = best.tree
     else:
         fields |= _described(work) | {"warnings": checkpoint.warnings}
-        tree = desk_tree
+        tree = working_tree
     fields["reason"] += _unfinished_steps(fields["plan"])
     if fields["plan"] and (left_out := fields["plan"].left_out):
         fields["reason"] += f" Not in the patch, though steps name or made them: {one_line(', '.join(left_out))}."

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bot.config.settings import Settings
+from bot.core.secrets import Secrets
 from bot.memory import Memory
-from bot.secrets import Secrets
-from bot.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from bot.agent.work import State
-from bot.errors import MiracleError
-from bot.result import Result
+from bot.core.errors import MiracleError
+from bot.core.result import Result
 from bot.run.endings import error_fields
 from bot.run.job import Job, Progress
 from bot.run.outputs import LOG, clear_outputs, redacted, write_outputs

@@ -4,17 +4,17 @@ import posixpath
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
-from bot.evidence import Judgement, Verdict
-from bot.excerpt import one_line, short_digest
-from bot.lesson import Lesson, LessonKind
+from bot.core.evidence import Judgement, Verdict
+from bot.core.lesson import Lesson, LessonKind
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
+from bot.core.task import Task
+from bot.core.text import one_line, short_digest
 from bot.locate.kinds import Kind, kind_of
 from bot.memory.cues import failure_cue
 from bot.memory.lessons import make_lesson
-from bot.rendering import render
-from bot.result import Outcome, Result
 from bot.run.checkpoint import Checkpoint
 from bot.run.job import Job
-from bot.task import Task
 from bot.workspace import Workspace
 
 MOST_OF_A_KIND = 3

@@ -4,8 +4,8 @@ import re
 import shlex
 from collections import Counter
 
-from bot.agent.work import Bench
-from bot.evidence import Finding
+from bot.agent.work import RunContext
+from bot.core.evidence import Finding
 from bot.sandbox import Finished
 from bot.workspace import Patch, Tree
 
@@ -13,7 +13,7 @@ TIMEOUT = 300
 _CANNOT_START = (126, 127)
 
 
-def new_lint(bench: Bench, patch: Patch) -> list[Finding]:
+def new_lint(bench: RunContext, patch: Patch) -> list[Finding]:
     command = bench.settings.lint.command or _detected_command(bench, patch)
     if not command:
         return []
@@ -37,7 +37,7 @@ def new_lint(bench: Bench, patch: Patch) -> list[Finding]:
     return findings[:20]
 
 
-def _detected_command(bench: Bench, patch: Patch) -> str | None:
+def _detected_command(bench: RunContext, patch: Patch) -> str | None:
     """Ruff, where the project configures it and has it in its own environment."""
     files = [change.path for change in patch.changes if change.path.endswith(".py") and change.status != "deleted"]
     configuration = dict(bench.workspace.read_many(bench.base, ["pyproject.toml", "ruff.toml", ".ruff.toml"]))
@@ -47,10 +47,10 @@ def _detected_command(bench: Bench, patch: Patch) -> str | None:
     return f"python -c 'import ruff' 2>/dev/null || exit 0; {check} {shlex.join(files)}"
 
 
-def _lint(bench: Bench, tree: Tree, command: str) -> Finished:
+def _lint(bench: RunContext, tree: Tree, command: str) -> Finished:
     sandbox, environment = bench.sandbox, bench.prover.environment
     return bench.workspace.on_fresh(
-        tree, environment, lambda site: sandbox.run(command, site, timeout=TIMEOUT), sandbox.enters
+        tree, environment, lambda dirs: sandbox.run(command, dirs, timeout=TIMEOUT), sandbox.enters
     )
 
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
-from bot.errors import MiracleError
-from bot.excerpt import one_line
-from bot.result import Result
+from bot.core.errors import MiracleError
+from bot.core.result import Result
+from bot.core.secrets import Secrets
+from bot.core.text import one_line
 from bot.run.report import render_report
-from bot.secrets import Secrets
 
 RESULT = "result.json"
 PATCH = "patch.diff"

@@ -1,9 +1,9 @@
 """The state `prove`: a verdict on the patch, and what follows from it."""
 
 from bot.agent.tools import current_tree
-from bot.evidence import Judgement, Verdict
-from bot.excerpt import one_line
-from bot.plan import Plan
+from bot.core.evidence import Judgement, Verdict
+from bot.core.plan import Plan
+from bot.core.text import one_line
 from bot.run.checkpoint import Attempt
 from bot.run.run import Run
 

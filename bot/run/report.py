@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from bot.evidence import REVIEW_RULES, Comparison, Proof, Verdict
-from bot.rendering import render
-from bot.result import Outcome, Result
+from bot.core.evidence import REVIEW_RULES, Comparison, Proof, Verdict
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
 
 _VERDICT_HEADINGS = {
     Verdict.PROVEN: "✅ Proven",

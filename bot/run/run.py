@@ -3,19 +3,19 @@
 import re
 from dataclasses import dataclass
 
-from bot.agent.work import Bench, Stop, Stuck, Work
-from bot.excerpt import one_line, short_digest
-from bot.result import Outcome
+from bot.agent.work import RunContext, Stop, Stuck, Work
+from bot.core.result import Outcome
+from bot.core.task import Task
+from bot.core.text import one_line, short_digest
 from bot.run.budget import Budget
 from bot.run.checkpoint import Checkpoint
-from bot.task import Task
 
 MOST_EQUAL_REJECTIONS = 3
 
 
 @dataclass(frozen=True)
 class Run:
-    bench: Bench
+    bench: RunContext
     budget: Budget
     checkpoint: Checkpoint
     task: Task
@@ -62,7 +62,7 @@ class Run:
         checkpoint.rejections, checkpoint.warnings, checkpoint.causes = [], (), [one_line(why, 600)]
         checkpoint.work = Work.upon(self.bench.workspace, checkpoint.start, checkpoint.draft)
         self.work.seconds_in_steps = self.budget.seconds
-        self.bench.desk.restore(self.work.tree)
+        self.bench.working_copy.restore(self.work.tree)
         return "next candidate"
 
 

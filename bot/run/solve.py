@@ -7,11 +7,12 @@ from pathlib import Path
 
 from bot.agent.tools import current_tree
 from bot.agent.work import Stop
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
+from bot.core.result import Outcome, Result
+from bot.core.task import Task
 from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Model
 from bot.llm.transcript import Replay, write_transcript
-from bot.result import Outcome, Result
 from bot.run.bench import open_bench
 from bot.run.budget import Budget
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, save_checkpoint, store
@@ -24,7 +25,6 @@ from bot.run.run import Run
 from bot.run.starting import starting_point
 from bot.run.states import drive
 from bot.sandbox import Sandbox, open_sandbox
-from bot.task import Task
 from bot.workspace import PathError, Workspace, open_workspace
 
 COMMAND_START_SECONDS = 1  # A mistyped test command fails within this, before a request is paid for.
@@ -91,21 +91,23 @@ def _run(
             ending = budget.out_of_time() if isinstance(error, MiracleError) and budget.seconds_left <= 0 else error
         if not isinstance(ending, Stop | None):
             log_ending(ending)
-        desk_tree = checkpoint.work.tree
+        working_tree = checkpoint.work.tree
         with suppress(MiracleError, OSError):  # The result matters more than the record, as on a full disk.
             write_transcript(job.out / TRANSCRIPT, checkpoint.ledger.transcript, job.secrets)
         with suppress(MiracleError, OSError):
-            desk_tree = current_tree(run.bench, run.work) if run else desk_tree
+            working_tree = current_tree(run.bench, run.work) if run else working_tree
             if isinstance(ending, Stop):  # Anything else may have come in the middle of a step.
                 checkpoint.out_of_budget = ending.outcome is Outcome.OUT_OF_BUDGET
                 budget.save(True)
-        return with_absent_submodules(conclude(checkpoint, ending, workspace, desk_tree), workspace, checkpoint.start)
+        return with_absent_submodules(
+            conclude(checkpoint, ending, workspace, working_tree), workspace, checkpoint.start
+        )
 
 
 def _save(run: Run, job: Job, with_files: bool) -> None:
     if with_files:
         with suppress(PathError):  # The model is told of a file that is too large when it submits.
-            run.work.tree = run.bench.desk.snapshot()
+            run.work.tree = run.bench.working_copy.snapshot()
     run.checkpoint.ledger.spent.seconds = run.budget.seconds
     save_checkpoint(run.checkpoint, job.state, run.bench.workspace, job.secrets)
 

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Collection
 
 from bot.agent.work import State, Work
-from bot.errors import SetupError
-from bot.plan import Plan, Step
+from bot.core.errors import SetupError
+from bot.core.plan import Plan, Step
+from bot.core.task import Task
 from bot.run.budget import Spent
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load, rebuild_trees
 from bot.run.job import Job
-from bot.task import Task
 from bot.workspace import Tree, Workspace
 from bot.workspace.git import GitError
 

@@ -7,8 +7,8 @@ from bot.agent.reflection import reflect
 from bot.agent.scripted import files_beyond, run_ready_steps
 from bot.agent.tools import current_tree
 from bot.agent.work import State, Stop
-from bot.rendering import render
-from bot.result import Outcome
+from bot.core.rendering import render
+from bot.core.result import Outcome
 from bot.run.proving import prove
 from bot.run.run import Run
 from bot.run.validating import validate

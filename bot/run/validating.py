@@ -5,11 +5,11 @@ import re
 from bot.agent import steps, worker
 from bot.agent.tools import syntax_errors, tree_and_scratch
 from bot.agent.work import Stop
-from bot.evidence import Finding
-from bot.excerpt import one_line
+from bot.core.evidence import Finding
+from bot.core.rendering import render
+from bot.core.result import Outcome
+from bot.core.text import one_line
 from bot.guard import assess_patch
-from bot.rendering import render
-from bot.result import Outcome
 from bot.run.linting import new_lint
 from bot.run.run import Run
 from bot.workspace import Patch, Tree

@@ -3,13 +3,13 @@
 from contextlib import closing
 
 from bot.agent.work import State
+from bot.core.result import Outcome, Result
+from bot.core.task import Revisions
 from bot.proof import Prover
-from bot.result import Outcome, Result
 from bot.run.endings import judgement_fields, patch_fields, proof_commands, with_absent_submodules
 from bot.run.job import Job
 from bot.run.journal import Journal, journalled
 from bot.sandbox import open_sandbox
-from bot.task import Revisions
 from bot.workspace import Patch, Workspace, open_workspace
 
 

@@ -12,13 +12,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.errors import MiracleError
+from bot.config.settings import SandboxSettings
+from bot.core.errors import MiracleError
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.ports import Bridge
 from bot.sandbox.protocol import Finished
 from bot.sandbox.script import OWN_FOLDER
 from bot.sandbox.variables import named_variables
-from bot.settings import SandboxSettings
-from bot.site import Site
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ _POLL_SECONDS = 0.2
 @dataclass(frozen=True)
 class Request:
     command: str
-    site: Site
+    dirs: SandboxDirs
     timeout: float
     directory: str
     env: Mapping[str, str]
@@ -98,16 +98,16 @@ class BaseSandbox(ABC):
     def fingerprint(self) -> str:
         return hashlib.sha256(repr((self.kind, self.settings, self.named, self._toolchain())).encode()).hexdigest()
 
-    def inside(self, site: Site) -> Site:
-        return Site(self.checkout, OWN_FOLDER / "home", OWN_FOLDER / "exchange")
+    def inside(self, dirs: SandboxDirs) -> SandboxDirs:
+        return SandboxDirs(self.checkout, OWN_FOLDER / "home", OWN_FOLDER / "exchange")
 
-    def enters(self, site: Site) -> bool:
+    def enters(self, dirs: SandboxDirs) -> bool:
         return False
 
     def run(
         self,
         command: str,
-        site: Site,
+        dirs: SandboxDirs,
         *,
         timeout: float,
         directory: str = ".",
@@ -118,10 +118,10 @@ class BaseSandbox(ABC):
         if "\0" in command or len(os.fsencode(command)) > LONGEST_COMMAND:
             return Finished(126, f"A command cannot hold a NUL or more than {LONGEST_COMMAND:,} bytes.\n", 0)
         output, started = Output(), time.monotonic()
-        ending = self._counted(Request(command, site, timeout, directory, env or {}, network), output)
+        ending = self._counted(Request(command, dirs, timeout, directory, env or {}, network), output)
         seconds = time.monotonic() - started
-        if shutil.disk_usage(site.tree).free < 100_000:  # The command's failure would be blamed on the code.
-            raise MiracleError(f"The disk that holds {site.tree} is full. Free some space, or set TMPDIR to another.")
+        if shutil.disk_usage(dirs.tree).free < 100_000:  # The command's failure would be blamed on the code.
+            raise MiracleError(f"The disk that holds {dirs.tree} is full. Free some space, or set TMPDIR to another.")
         if isinstance(ending, Cut):
             text = f"{output.text()}\n[Stopped: {ending.reason}.]\n"
             finished = Finished(ending.exit_code, text, seconds, timed_out=ending.exit_code == TIMED_OUT)
@@ -150,7 +150,7 @@ class BaseSandbox(ABC):
             self._running += 1
         try:
             self._refuse_if_stopped()
-            request.site.tree.chmod(0o755)  # An earlier command may have closed it.
+            request.dirs.tree.chmod(0o755)  # An earlier command may have closed it.
             return self._execute(request, output)
         except OSError as error:
             raise MiracleError(f"The {self.kind} sandbox could not run a command: {error}.") from error
@@ -184,11 +184,11 @@ class BaseSandbox(ABC):
         if self._stopped.is_set():
             raise MiracleError("The sandbox was stopped.")
 
-    def _probe_site(self) -> Site:
-        site = Site(self.scratch / "tree", self.scratch / "home", self.scratch / "exchange")
-        for folder in (site.tree, site.home, site.exchange):
+    def _probe_dirs(self) -> SandboxDirs:
+        dirs = SandboxDirs(self.scratch / "tree", self.scratch / "home", self.scratch / "exchange")
+        for folder in (dirs.tree, dirs.home, dirs.exchange):
             folder.mkdir()
-        return site
+        return dirs
 
 
 def too_much_memory(settings: SandboxSettings) -> Cut:

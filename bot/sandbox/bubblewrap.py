@@ -12,14 +12,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox import ports, processes, view
 from bot.sandbox.base import Cut, Output, Request
 from bot.sandbox.local import LocalSandbox, kill_group
 from bot.sandbox.mounts import named_mounts, open_sockets, usable_mounts
 from bot.sandbox.script import launcher
 from bot.sandbox.variables import READ_ONLY_SYSTEM
-from bot.site import Site
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _OTHER_KINDS = "Or set `sandbox.image` to use Docker."
@@ -43,7 +43,7 @@ class Bubblewrap(LocalSandbox):
         self._has_entered = False
         self._open_ports()
         try:
-            probe = self.run("true", self._probe_site(), timeout=30)
+            probe = self.run("true", self._probe_dirs(), timeout=30)
         except _NotStarted as failure:
             raise SetupError(
                 f"The bubblewrap sandbox cannot run here ({failure.said}). {remedy(failure.said)}"
@@ -51,10 +51,10 @@ class Bubblewrap(LocalSandbox):
         if probe.exit_code:
             raise SetupError(f"The bubblewrap sandbox cannot run a command here: {probe.output.strip()}")
 
-    def enters(self, site: Site) -> bool:
+    def enters(self, dirs: SandboxDirs) -> bool:
         with suppress(_NotStarted):
             self._has_entered = self._has_entered or (
-                bool(_NSENTER) and not self.run("true", site, timeout=30).exit_code
+                bool(_NSENTER) and not self.run("true", dirs, timeout=30).exit_code
             )
         return self._has_entered
 
@@ -66,7 +66,7 @@ class Bubblewrap(LocalSandbox):
             arguments.seek(0)
             files = ("--args", str(arguments.fileno()), "--json-status-fd", str(status.fileno()))
             process = subprocess.Popen(
-                [*_entering(request.site), self._program, *files, *command],
+                [*_entering(request.dirs), self._program, *files, *command],
                 env={},  # The first process inside is a fork of bwrap, whose variables /proc would show.
                 cwd="/",
                 stdin=subprocess.DEVNULL,
@@ -89,7 +89,7 @@ class Bubblewrap(LocalSandbox):
 
     def _arguments(self, request: Request) -> Iterator[str]:
         """Later mounts cover earlier ones. None is made in a folder that commands can write to, bar the user's own."""
-        site, inside = request.site, self.inside(request.site)
+        dirs, inside = request.dirs, self.inside(request.dirs)
         yield from _ISOLATION
         yield from ("--proc", "/proc", "--dev", "/dev")
         for in_memory in ("/tmp", "/var/tmp", "/dev/shm"):
@@ -98,13 +98,13 @@ class Bubblewrap(LocalSandbox):
         yield from self._host
         if request.network:
             yield from view.network_arguments(self.scratch, self.checkout, self.environ)
-        tree = site.tree
-        if site.holder:  # bwrap starts in its namespaces, where we count as root.
-            tree = "/" / tree.relative_to(f"/proc/{site.holder}/root")
+        tree = dirs.tree
+        if dirs.holder:  # bwrap starts in its namespaces, where we count as root.
+            tree = "/" / tree.relative_to(f"/proc/{dirs.holder}/root")
             yield from ("--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid()))
-        for source, target in ((tree, inside.tree), (site.home, inside.home), (site.exchange, inside.exchange)):
+        for source, target in ((tree, inside.tree), (dirs.home, inside.home), (dirs.exchange, inside.exchange)):
             yield from ("--bind", str(source), str(target))
-        mounts = usable_mounts(self._mounts, self.checkout, site)
+        mounts = usable_mounts(self._mounts, self.checkout, dirs)
         for path in mounts:
             yield from view.read_only(path)
         for path in open_sockets([Path("/usr"), *self.toolchain.folders, *mounts]).difference(mounts):
@@ -152,9 +152,9 @@ def remedy(said: str) -> str:
     return f"Check the path that it names, and `sandbox.mounts`. {_OTHER_KINDS}"
 
 
-def _entering(site: Site) -> list[str]:
-    options = ["--target", str(site.holder), "--user", "--mount", "--preserve-credentials"]
-    return [_NSENTER, *options] if site.holder and _NSENTER else []
+def _entering(dirs: SandboxDirs) -> list[str]:
+    options = ["--target", str(dirs.holder), "--user", "--mount", "--preserve-credentials"]
+    return [_NSENTER, *options] if dirs.holder and _NSENTER else []
 
 
 def _reported(status: int) -> dict[str, int]:

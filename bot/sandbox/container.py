@@ -13,7 +13,7 @@ import docker
 from docker.errors import NotFound
 from docker.types import LogConfig, Mount
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
 from bot.sandbox import images, ports, variables, view
 from bot.sandbox.base import KILLED, BaseSandbox, Cut, Output, Request, too_much_memory
 from bot.sandbox.mounts import named_mounts, open_sockets, usable_mounts
@@ -57,12 +57,12 @@ class Container(BaseSandbox):
         return self._image
 
     def _probe(self) -> None:
-        site = self._probe_site()
+        dirs = self._probe_dirs()
         try:
-            probe = self.run(": > written", site, timeout=images.START_SECONDS)
+            probe = self.run(": > written", dirs, timeout=images.START_SECONDS)
         except _EngineError as error:
             raise SetupError(str(error)) from error
-        if probe.exit_code or not (site.tree / "written").exists():
+        if probe.exit_code or not (dirs.tree / "written").exists():
             raise SetupError(
                 f"The docker sandbox cannot run a command ({probe.output.strip()}). The image needs /bin/sh, "
                 f"and the engine must see {self.scratch.parent} as Miracle does; TMPDIR moves that folder."
@@ -139,20 +139,20 @@ class Container(BaseSandbox):
 
     def _variables(self, request: Request) -> dict[str, str]:
         situation = variables.online_variables(os.environ) if request.network else variables.OFFLINE
-        home = self.inside(request.site).home
+        home = self.inside(request.dirs).home
         downloads = {
             name: str(home / folder)
             for name, folder in _DOWNLOADS.items()
-            if request.network or os.path.lexists(request.site.home / folder)
+            if request.network or os.path.lexists(request.dirs.home / folder)
         }
         defaults = variables.FIXED | variables.READ_ONLY_SYSTEM | situation | downloads
         return {**defaults, **self.named, "HOME": str(home), **request.env}
 
     def _binds(self, request: Request) -> Iterator[Mount]:
-        site, inside = request.site, self.inside(request.site)
-        for source, target in ((site.tree, inside.tree), (site.home, inside.home), (site.exchange, inside.exchange)):
+        dirs, inside = request.dirs, self.inside(request.dirs)
+        for source, target in ((dirs.tree, inside.tree), (dirs.home, inside.home), (dirs.exchange, inside.exchange)):
             yield Mount(str(target), str(source), type="bind")
-        shown = {path: path for path in usable_mounts(self._mounts, self.checkout, site)}
+        shown = {path: path for path in usable_mounts(self._mounts, self.checkout, dirs)}
         shown |= dict.fromkeys(open_sockets(shown).difference(shown), Path(os.devnull))
         if request.network:
             shown |= view.network_files(self.scratch, self.checkout, os.environ)

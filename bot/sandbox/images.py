@@ -14,7 +14,7 @@ import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.utils import parse_repository_tag
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 
 START_SECONDS = 30
 STOP_SECONDS = 10

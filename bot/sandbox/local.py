@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from bot.config.settings import SandboxSettings
 from bot.sandbox import processes, variables
 from bot.sandbox.base import BaseSandbox, Cut, Output, Request, too_much_memory
 from bot.sandbox.toolchain import find_toolchain
-from bot.settings import SandboxSettings
 
 
 class LocalSandbox(BaseSandbox):
@@ -28,8 +28,8 @@ class LocalSandbox(BaseSandbox):
         if request.network:
             situation = variables.online_variables(self.environ)
         else:
-            situation = variables.OFFLINE | self.toolchain.download_variables(request.site.home)
-        home = {"HOME": str(self.inside(request.site).home)}
+            situation = variables.OFFLINE | self.toolchain.download_variables(request.dirs.home)
+        home = {"HOME": str(self.inside(request.dirs).home)}
         return {**variables.FIXED, **self.toolchain.variables, **situation, **self.named, **home, **request.env}
 
     def _preparation(self) -> Iterator[str]:

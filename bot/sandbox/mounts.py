@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from bot.errors import SetupError
-from bot.site import Site
+from bot.core.errors import SetupError
+from bot.core.sandbox_dirs import SandboxDirs
 
 
 def named_mounts(entries: Iterable[str], checkout: Path) -> list[Path]:
@@ -29,11 +29,11 @@ def named_mounts(entries: Iterable[str], checkout: Path) -> list[Path]:
     return mounts
 
 
-def usable_mounts(mounts: Iterable[Path], checkout: Path, site: Site) -> list[Path]:
+def usable_mounts(mounts: Iterable[Path], checkout: Path, dirs: SandboxDirs) -> list[Path]:
     return [
         path
         for path in mounts
-        if not path.is_relative_to(checkout) or _make_mount_point(site.tree, path.relative_to(checkout), path)
+        if not path.is_relative_to(checkout) or _make_mount_point(dirs.tree, path.relative_to(checkout), path)
     ]
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from bot.errors import MiracleError
+from bot.config.settings import SandboxSettings
+from bot.core.errors import MiracleError
 from bot.sandbox.base import BaseSandbox
 from bot.sandbox.bubblewrap import Bubblewrap
 from bot.sandbox.protocol import Sandbox
 from bot.sandbox.unconfined import Unconfined
-from bot.settings import SandboxSettings
 
 
 @contextmanager

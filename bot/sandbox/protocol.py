@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from bot.site import Site
+from bot.core.sandbox_dirs import SandboxDirs
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Sandbox(Protocol):
     def run(
         self,
         command: str,
-        site: Site,
+        dirs: SandboxDirs,
         *,
         timeout: float,
         directory: str = ".",
@@ -37,10 +37,10 @@ class Sandbox(Protocol):
     ) -> Finished:
         """The project's virtual environment, if it has one, is first on PATH. `directory` is relative to the tree."""
 
-    def inside(self, site: Site) -> Site:
+    def inside(self, dirs: SandboxDirs) -> SandboxDirs:
         """The site's folders under the paths that commands see."""
 
-    def enters(self, site: Site) -> bool:
+    def enters(self, dirs: SandboxDirs) -> bool:
         """Whether commands can run in this overlay."""
 
     def stop(self) -> None:

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox import processes
 from bot.sandbox.base import Cut, Output, Request
 from bot.sandbox.local import LocalSandbox, kill_group
 from bot.sandbox.script import launcher
-from bot.site import Site
 
 # Where a Python environment writes down absolute paths.
 _RECORDS = ("bin/*", "lib/*/site-packages/*.pth", "lib/*/site-packages/*.egg-link", "lib/*/site-packages/*editable*.py")
@@ -26,22 +26,22 @@ class Unconfined(LocalSandbox):
     def start(self) -> None:
         self._trees = {self.checkout}
 
-    def inside(self, site: Site) -> Site:
-        return site
+    def inside(self, dirs: SandboxDirs) -> SandboxDirs:
+        return dirs
 
     def _execute(self, request: Request, output: Output) -> int | Cut:
-        site = request.site
-        self._trees.add(site.tree)
-        elsewhere = self._other_trees(site.tree)
-        _relocate_environments(site, request.directory, elsewhere)
+        dirs = request.dirs
+        self._trees.add(dirs.tree)
+        elsewhere = self._other_trees(dirs.tree)
+        _relocate_environments(dirs, request.directory, elsewhere)
         variables = {
-            name: value if name in request.env else os.fsdecode(_moved(os.fsencode(value), elsewhere, site.tree))
+            name: value if name in request.env else os.fsdecode(_moved(os.fsencode(value), elsewhere, dirs.tree))
             for name, value in self._variables(request).items()
         }
         with tempfile.TemporaryDirectory(dir=self.scratch, prefix="", ignore_cleanup_errors=True) as temporary:
             process = subprocess.Popen(
-                launcher(request.command, site.tree, request.directory, self._preparation()),
-                cwd=site.tree,
+                launcher(request.command, dirs.tree, request.directory, self._preparation()),
+                cwd=dirs.tree,
                 env={**variables, "TMPDIR": temporary},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -63,17 +63,17 @@ def _kill_all(process: subprocess.Popen[bytes], mark: str) -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-def _relocate_environments(site: Site, directory: str, elsewhere: re.Pattern[bytes]) -> None:
+def _relocate_environments(dirs: SandboxDirs, directory: str, elsewhere: re.Pattern[bytes]) -> None:
     """The copy is not at the checkout's path here. Left alone, its environment would test and change the original."""
-    for file in _records(site, directory):
+    for file in _records(dirs, directory):
         content = file.read_bytes()
-        if b"\0" not in content and (moved := _moved(content, elsewhere, site.tree)) != content:
+        if b"\0" not in content and (moved := _moved(content, elsewhere, dirs.tree)) != content:
             file.write_bytes(moved)
 
 
-def _records(site: Site, directory: str) -> Iterator[Path]:
-    configurations = [found for top in {site.tree, site.tree / directory} for found in top.glob("*/pyvenv.cfg")]
-    for environment in [site.home / ".local", *(found.parent for found in configurations)]:
+def _records(dirs: SandboxDirs, directory: str) -> Iterator[Path]:
+    configurations = [found for top in {dirs.tree, dirs.tree / directory} for found in top.glob("*/pyvenv.cfg")]
+    for environment in [dirs.home / ".local", *(found.parent for found in configurations)]:
         for file in (file for pattern in _RECORDS for file in environment.glob(pattern)):
             if file.resolve() == file and file.is_file() and file.stat().st_size < _LARGEST_RECORD:
                 yield file

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 
 NPM_SETTINGS = "/etc/npmrc"
 FIXED = {

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
 from bot.llm.protocol import Json
-from bot.rendering import render
-from bot.result import Outcome, Result
 from bot.run.report import render_report
 
 REPORT_BYTES = 12_000

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from bot.errors import MiracleError
-from bot.excerpt import one_line
+from bot.core.errors import MiracleError
+from bot.core.text import one_line
 from bot.run.job import Job, Progress
 from bot.serve.session import Session
 from bot.workspace import Patch, PathError

@@ -12,7 +12,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
 from bot.agent.calls import Call
-from bot.secrets import Secrets
+from bot.core.secrets import Secrets
 from bot.serve.answers import Answer
 from bot.serve.calls import READ_ONLY
 from bot.serve.inbox import Inbox, Request

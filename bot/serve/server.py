@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from bot.rendering import render
+from bot.core.rendering import render
 from bot.run.job import Job, Progress
 from bot.serve.calls import offered
 from bot.serve.inbox import Inbox

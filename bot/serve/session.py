@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from bot.agent.tools import tree_and_scratch
-from bot.agent.work import Bench, Work
-from bot.errors import MiracleError, SetupError
-from bot.excerpt import excerpt
+from bot.agent.work import RunContext, Work
+from bot.core.errors import MiracleError, SetupError
+from bot.core.rendering import render
+from bot.core.text import excerpt
 from bot.llm.protocol import Item, Reply, Tool
 from bot.proof import Prover
-from bot.rendering import render
 from bot.run.job import Job
 from bot.sandbox import open_sandbox
 from bot.workspace import Patch, Tree, Workspace, names, open_workspace
@@ -35,14 +35,14 @@ class Session:
             prover = stack.enter_context(closing(Prover(workspace, sandbox, job.settings, base, job.cache, report)))
             stack.callback(workspace.stop)
             self.work = Work(tree=start, tests=start, last_step=start)
-            self.bench = Bench(
+            self.bench = RunContext(
                 task="",
                 settings=job.settings,
                 secrets=job.secrets,
                 workspace=workspace,
                 sandbox=sandbox,
                 prover=prover,
-                desk=workspace.desk(start, prover.environment),
+                working_copy=workspace.working_copy(start, prover.environment),
                 base=base,
                 start=start,
                 meter=_NoModel(),
@@ -70,20 +70,20 @@ class Session:
         standing = _standing_tree(self.workspace, self.bench.base, self._job)
         if standing == self.bench.start:
             return ""
-        edits = self.workspace.compare(self.bench.start, self.bench.desk.snapshot())
+        edits = self.workspace.compare(self.bench.start, self.bench.working_copy.snapshot())
         merged, dropped = _merged(self.workspace, edits, standing)
-        self.bench.desk.restore(merged)
+        self.bench.working_copy.restore(merged)
         self.bench = replace(self.bench, start=standing)
         diff = b"".join(map(edits.diff_of, dropped)).decode(errors="replace")
         return render("mcp/conflict.md", paths=dropped, diff=excerpt(diff, SHOWN_CONFLICT)) if dropped else ""
 
     def take_over(self, older: "Session") -> None:
         self.work = older.work
-        edits = older.workspace.compare(older.bench.start, older.bench.desk.snapshot())
-        self.bench.desk.restore(self.workspace.apply(self.bench.start, edits.diff))
+        edits = older.workspace.compare(older.bench.start, older.bench.working_copy.snapshot())
+        self.bench.working_copy.restore(self.workspace.apply(self.bench.start, edits.diff))
 
     def take_files(self, tree: Tree, paths: Sequence[str]) -> None:
-        self.bench.desk.restore(self.workspace.graft(self.bench.desk.snapshot(), tree, paths))
+        self.bench.working_copy.restore(self.workspace.graft(self.bench.working_copy.snapshot(), tree, paths))
         self.work.planned |= set(paths)
 
     def close(self) -> None:

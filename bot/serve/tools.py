@@ -10,13 +10,15 @@ from pathlib import Path
 from bot.agent.calls import Call, Refusal, parse
 from bot.agent.tools import carry_out
 from bot.agent.work import State, Stop
+from bot.config.plan_file import plan_as_task, read_plan, template_plan
+from bot.config.settings_file import SETTINGS_PATH
+from bot.core.plan import Plan
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
+from bot.core.task import Task
 from bot.guard import assess_patch
 from bot.llm.protocol import ToolCall
 from bot.locate import checkout_files, rank_files, readable_files
-from bot.plan import Plan
-from bot.plan_file import plan_as_task, read_plan, template_plan
-from bot.rendering import render
-from bot.result import Outcome, Result
 from bot.run.endings import error_fields
 from bot.run.job import Job
 from bot.run.solve import solve
@@ -25,8 +27,6 @@ from bot.serve import calls
 from bot.serve.answers import Answer, result_answer
 from bot.serve.keeper import Keeper
 from bot.serve.session import Session
-from bot.settings_file import SETTINGS_PATH
-from bot.task import Task
 from bot.workspace import Patch, PathError, Workspace, apply_to_checkout, open_workspace, read_committed
 
 SHOWN_FILES = 20

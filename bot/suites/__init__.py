@@ -1,17 +1,15 @@
-"""Finds a project's test runner, runs it in the sandbox and reads its results."""
+"""What all test runners share: running in the sandbox, JUnit reports and coverage."""
 
-from bot.suites.detect import detect_runner
 from bot.suites.manifests import changes_build
-from bot.suites.protocol import EVERYTHING, Case, Plant, Selection, Status, SuiteRun, SuiteRunner
+from bot.suites.protocol import EVERYTHING, Canary, Case, Selection, Status, SuiteRun, SuiteRunner
 
 __all__ = [
     "EVERYTHING",
+    "Canary",
     "Case",
-    "Plant",
     "Selection",
     "Status",
     "SuiteRun",
     "SuiteRunner",
     "changes_build",
-    "detect_runner",
 ]

@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bot.rendering import template_path
+from bot.core.rendering import template_path
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import Finished, Sandbox
-from bot.site import Site
 from bot.suites.cases import CannotStart, NoEvidence
 from bot.suites.junit import REPORT_LIMIT, too_large
 from bot.suites.project import Project
@@ -34,17 +34,17 @@ class Call:
         self,
         project: Project,
         sandbox: Sandbox,
-        site: Site,
+        dirs: SandboxDirs,
         selection: Selection,
         timeout: float,
-        patience: float,
+        test_timeout: float,
         cover: Sequence[str],
     ) -> None:
-        self.project, self.site, self.selection = project, site, selection
-        self.timeout, self.patience, self.cover = timeout, patience, cover
-        self.short_patience = min(patience, timeout / 4)  # Where it may take two waits to see which test hangs.
+        self.project, self.dirs, self.selection = project, dirs, selection
+        self.timeout, self.test_timeout, self.cover = timeout, test_timeout, cover
+        self.short_test_timeout = min(test_timeout, timeout / 4)  # Where it may take two waits to see which test hangs.
         self.started = time.monotonic()
-        self.inside = sandbox.inside(site)
+        self.inside = sandbox.inside(dirs)
         self.outputs: list[str] = []
         self.exit_code = 0
         self.command = ""
@@ -64,10 +64,10 @@ class Call:
     def aside(self, command: str) -> Finished:
         """Run something in the test directory that is no part of the result."""
         directory = self.project.settings.directory
-        if not (self.site.tree / directory).is_dir():
+        if not (self.dirs.tree / directory).is_dir():
             raise CannotStart(f"There is no folder `{directory}` to run the tests in. Correct `test.directory`.")
         left = max(self.timeout - (time.monotonic() - self.started), 0.1)
-        finished = self._sandbox.run(command, self.site, timeout=left, directory=directory)
+        finished = self._sandbox.run(command, self.dirs, timeout=left, directory=directory)
         if finished.timed_out:
             self.outputs.append(finished.output)
             self.exit_code = finished.exit_code
@@ -100,7 +100,7 @@ class Call:
 
     def put(self, name: str, content: str | bytes = b"") -> str:
         data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
-        write_inside(self.site.exchange, f"{self._folder}/{name}", data)
+        write_inside(self.dirs.exchange, f"{self._folder}/{name}", data)
         return self.scratch(name)
 
     def lend(self, *names: str, **orders: object) -> None:
@@ -110,13 +110,13 @@ class Call:
         self.put("orders.json", json.dumps(orders))
 
     def get(self, name: str) -> bytes | None:
-        return read_limited(self.site.exchange, f"{self._folder}/{name}")
+        return read_limited(self.dirs.exchange, f"{self._folder}/{name}")
 
     def get_text(self, name: str) -> str:
         return (self.get(name) or b"").decode(errors="replace")
 
     def on_host(self, name: str) -> Path:
-        return self.site.exchange / self._folder / name
+        return self.dirs.exchange / self._folder / name
 
     def get_all(self, name: str) -> list[bytes]:
         """The file, or the XML files in it if the command made it a folder."""
@@ -130,14 +130,14 @@ class Call:
 
     def read(self, local: str) -> str:
         """A file of the tree under test, by its path from the test directory."""
-        return read_text(self.site, self.project.rooted(local))
+        return read_text(self.dirs, self.project.rooted(local))
 
     def exists(self, path: str) -> bool:
-        return os.path.isfile(self.site.tree / path)  # noqa: PTH113 - Path.is_file raises for a name too long.
+        return os.path.isfile(self.dirs.tree / path)  # noqa: PTH113 - Path.is_file raises for a name too long.
 
     @cached_property
     def files(self) -> list[str]:
-        return walk(self.site.tree)
+        return walk(self.dirs.tree)
 
     def selected_files(self, wanted: Callable[[str], bool] = bool) -> list[str] | None:
         """The files to run; None for all of them, as when a selected case does not know its file."""
@@ -175,10 +175,10 @@ def read_limited(root: Path, relative: str) -> bytes | None:
     return read_inside(root, relative, REPORT_LIMIT)
 
 
-def read_text(site: Site, path: str) -> str:
+def read_text(dirs: SandboxDirs, path: str) -> str:
     """Empty for what is missing, a link, outside the tree or too large."""
     try:
-        return (read_inside(site.tree, path, REPORT_LIMIT) or b"").decode("utf-8-sig", "replace")
+        return (read_inside(dirs.tree, path, REPORT_LIMIT) or b"").decode("utf-8-sig", "replace")
     except PathError:
         return ""
 

@@ -57,12 +57,12 @@ def uncovered(call: Call, hits: Iterable[Hit]) -> Uncovered | None:
 
 def coverage_files(call: Call) -> dict[str, int]:
     """When each coverage file in the tree was last written."""
-    files = [file for file in walk(call.site.tree) if named(file, _NAMES)] if call.cover else []
-    return {file: (call.site.tree / file).lstat().st_ctime_ns for file in files}
+    files = [file for file in walk(call.dirs.tree) if named(file, _NAMES)] if call.cover else []
+    return {file: (call.dirs.tree / file).lstat().st_ctime_ns for file in files}
 
 
 def read_coverage(call: Call, before: Mapping[str, int]) -> Uncovered | None:
     """From the files that the run wrote."""
     fresh = [file for file, written in coverage_files(call).items() if before.get(file) != written]
-    readers = ((cobertura if file.endswith(".xml") else lcov)(read_text(call.site, file)) for file in fresh)
+    readers = ((cobertura if file.endswith(".xml") else lcov)(read_text(call.dirs, file)) for file in fresh)
     return uncovered(call, (hit for hits in readers for hit in hits))

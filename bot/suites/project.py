@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from bot.settings import SuiteSettings
+from bot.config.settings import SuiteSettings
 from bot.workspace import Tree, Workspace
 
 Reader = Callable[[str], str]  # A file's text by its path from the test directory; empty if there is none.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol
 
-from bot.site import Site
+from bot.core.sandbox_dirs import SandboxDirs
 
 
 class Status(StrEnum):
@@ -56,7 +56,7 @@ EVERYTHING = Selection()
 
 
 @dataclass(frozen=True)
-class Plant:
+class Canary:
     """A test that must fail. Add its files to a tree, and select them or run everything."""
 
     name: str
@@ -82,11 +82,11 @@ class SuiteRunner(Protocol):
 
     def run(
         self,
-        site: Site,
+        dirs: SandboxDirs,
         selection: Selection = EVERYTHING,
         *,
         timeout: float | None = None,
-        patience: float | None = None,
+        test_timeout: float | None = None,
         cover: Sequence[str] = (),
     ) -> SuiteRun:
         """Run the tests against the site's own code.
@@ -104,5 +104,5 @@ class SuiteRunner(Protocol):
     def needs_setup(self, path: str) -> bool:
         """Whether a change to this file may take effect only through `setup`: dependencies and compiled code."""
 
-    def plant(self, site: Site, near: Sequence[str] = ()) -> Plant | None:
+    def make_canary(self, dirs: SandboxDirs, near: Sequence[str] = ()) -> Canary | None:
         """A new test, beside one of the test files `near` if any fits. Writes nothing. None if there is no way."""

@@ -28,7 +28,7 @@ def glob(pattern: str) -> re.Pattern[str]:
 
 def _matching(call: Call, patterns: Sequence[str]) -> list[str]:
     """By the first pattern that matches anything. One that names a folder means the XML files in it."""
-    files = walk(call.site.tree) if patterns else []
+    files = walk(call.dirs.tree) if patterns else []
     for pattern in patterns:
         if found := [f for f in files if glob(pattern).fullmatch(f) or glob(f"{pattern}/**/*.xml").fullmatch(f)]:
             return found
@@ -45,7 +45,7 @@ def fresh_reports(call: Call, patterns: Sequence[str]) -> list[bytes]:
     reports: list[bytes] = []
     size = 0
     for file in _matching(call, patterns):
-        if (content := read_limited(call.site.tree, file)) is not None:
+        if (content := read_limited(call.dirs.tree, file)) is not None:
             reports.append(content)
             if (size := size + len(content)) > REPORT_LIMIT:
                 raise too_large()
@@ -110,6 +110,6 @@ class _FileFinder:
     def _declared(self) -> dict[str, list[str]]:
         tests: dict[str, list[str]] = {}
         for file in filter(_TITLED_TESTS.search, self._call.files):
-            for function, _, title in _DECLARATION.findall(read_text(self._call.site, file)):
+            for function, _, title in _DECLARATION.findall(read_text(self._call.dirs, file)):
                 tests.setdefault(function or title, []).append(file)
         return tests

@@ -10,13 +10,13 @@ from dataclasses import replace
 from fnmatch import translate
 from functools import cache
 
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import Sandbox
-from bot.site import Site
 from bot.suites.call import Call, TimedOut, read_text, walk
+from bot.suites.canary import Seed
 from bot.suites.cases import CannotStart, NoEvidence, clip, numbered
-from bot.suites.planting import Seed
 from bot.suites.project import Project
-from bot.suites.protocol import EVERYTHING, Case, Plant, Selection, SuiteRun
+from bot.suites.protocol import EVERYTHING, Canary, Case, Selection, SuiteRun
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Runner(ABC):
     @abstractmethod
     def collects(self, path: str) -> bool: ...
 
-    def sow(self, seed: Seed, site: Site, sibling: str | None) -> Plant | None:
+    def write_canary(self, seed: Seed, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
         """A failing test in the manner of `sibling`, which is None in a project with no test file."""
         return None
 
@@ -69,23 +69,23 @@ class Runner(ABC):
     def needs_setup(self, path: str) -> bool:
         return named(path, self.dependencies)
 
-    def plant(self, site: Site, near: Sequence[str] = ()) -> Plant | None:
+    def make_canary(self, dirs: SandboxDirs, near: Sequence[str] = ()) -> Canary | None:
         seed = Seed.new()
-        siblings = [path for path in near if self.collects(path) and read_text(site, path)]
-        siblings = siblings or [path for path in walk(site.tree) if self.collects(path)]
-        return self.sow(seed, site, secrets.choice(siblings) if siblings else None)
+        siblings = [path for path in near if self.collects(path) and read_text(dirs, path)]
+        siblings = siblings or [path for path in walk(dirs.tree) if self.collects(path)]
+        return self.write_canary(seed, dirs, secrets.choice(siblings) if siblings else None)
 
     def run(
         self,
-        site: Site,
+        dirs: SandboxDirs,
         selection: Selection = EVERYTHING,
         *,
         timeout: float | None = None,
-        patience: float | None = None,
+        test_timeout: float | None = None,
         cover: Sequence[str] = (),
     ) -> SuiteRun:
         timeout = timeout or self.project.settings.timeout
-        call = Call(self.project, self.sandbox, site, selection, timeout, patience or timeout / 2, cover)
+        call = Call(self.project, self.sandbox, dirs, selection, timeout, test_timeout or timeout / 2, cover)
         call.command = self.command
         cases, problem = self._attempt(call)
         run = SuiteRun(

@@ -1,19 +1,19 @@
 """Copies of the user's checkout, snapshots of them, and the patches between snapshots."""
 
 from bot.workspace.checkout import apply_to_checkout, find_checkout, read_committed
-from bot.workspace.desk import Desk
 from bot.workspace.environment import Environment
 from bot.workspace.files import PathError, read_inside, write_inside
 from bot.workspace.patch import Change, Patch, Tree
+from bot.workspace.working_copy import WorkingCopy
 from bot.workspace.workspace import Workspace, open_workspace
 
 __all__ = [
     "Change",
-    "Desk",
     "Environment",
     "Patch",
     "PathError",
     "Tree",
+    "WorkingCopy",
     "Workspace",
     "apply_to_checkout",
     "find_checkout",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 from bot.workspace.git import Git, GitError, path_outside
 
 # These say how files on disk map to files in a commit. They are values, and none can name a program.

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 from bot.workspace import names
 from bot.workspace.mirror import Layer
 from bot.workspace.patch import Tree

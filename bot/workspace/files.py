@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 
 MOST_LINKS = 40
 LONGEST_PATH = 1024

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
 
 _ISOLATION = {
     "GIT_CONFIG_NOSYSTEM": "1",

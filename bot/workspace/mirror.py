@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 from bot.workspace.files import remove
 from bot.workspace.scan import Signature, mode_of, scan, signature, signature_of, size_of
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from bot.site import Site
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.workspace.environment import Environment, fingerprint_by_content, folders_of, survey, survey_home
 from bot.workspace.files import remove, remove_empty_folder
 from bot.workspace.git import Git, joined
@@ -24,13 +24,13 @@ class Replica:
 
     def __init__(self, folder: Path, store: Store, closing: threading.Event) -> None:
         folder.mkdir()
-        self.site = Site(folder / "tree", folder / "home", folder / "exchange")
+        self.dirs = SandboxDirs(folder / "tree", folder / "home", folder / "exchange")
         self.environment: Environment | None = None
         self._folder = folder
         self._store = store
-        self._files = Mirror(self.site.tree, closing, spare=".git")
-        self._history = Mirror(self.site.tree / ".git", closing)
-        self._home = Mirror(self.site.home, closing)
+        self._files = Mirror(self.dirs.tree, closing, spare=".git")
+        self._history = Mirror(self.dirs.tree / ".git", closing)
+        self._home = Mirror(self.dirs.home, closing)
         self._checked_out: dict[str, Signature] = {}
 
     def become(self, tree: Tree, environment: Environment, history: Layer) -> None:
@@ -39,13 +39,15 @@ class Replica:
         environment.refuse_changed_packages(overtaken)
         wanted |= environment.tracked.intersection(overtaken)
         self._history.match(history)
-        drop_emptied_folders(self.site.tree, deleted)
-        self._check_out(tree, wanted, self.site.tree)
-        self._checked_out = {path: signature((self.site.tree / path).lstat()) for path in wanted}
+        drop_emptied_folders(self.dirs.tree, deleted)
+        self._check_out(tree, wanted, self.dirs.tree)
+        self._checked_out = {path: signature((self.dirs.tree / path).lstat()) for path in wanted}
         self._furnish(environment)
 
     @contextmanager
-    def overlaid(self, tree: Tree, environment: Environment, history: Layer, left_out: set[str]) -> Iterator[Site]:
+    def overlaid(
+        self, tree: Tree, environment: Environment, history: Layer, left_out: set[str]
+    ) -> Iterator[SandboxDirs]:
         """The tree that `become` would make, laid over the environment's own folder. Raises `NoOverlay`."""
         wanted, deleted = self._differences(tree, environment)
         folder = self._folder / "overlay"
@@ -60,21 +62,21 @@ class Replica:
             self._furnish(environment)
             with mounted(folder, [history.root.parent, mask, environment.files.root]) as (top, holder):
                 drop_emptied_folders(top, deleted)
-                yield replace(self.site, tree=top, holder=holder)
+                yield replace(self.dirs, tree=top, holder=holder)
         finally:
             remove(folder)
 
     def freeze(self, tree: Tree, before: Environment) -> Environment:
         """The environment that `setup` has made here. This copy must then never be written to again."""
-        site = self.site
+        dirs = self.dirs
         tracked = frozenset(self._store.paths(tree))
-        entries = survey(site.tree, tracked | before.files.entries.keys(), credentials=True)
+        entries = survey(dirs.tree, tracked | before.files.entries.keys(), credentials=True)
         made = {path for path, signed in entries.items() if signed != self.as_made(path)}
         removed = sorted(before.files.entries.keys() - entries.keys() - before.tracked)
         for path in made & tracked:
             if is_folder(entries.pop(path)):
                 entries = {other: signed for other, signed in entries.items() if not other.startswith(f"{path}/")}
-        files, home = Layer(site.tree, entries), Layer(site.home, survey_home(site.home))
+        files, home = Layer(dirs.tree, entries), Layer(dirs.home, survey_home(dirs.home))
         parts = (
             fingerprint_by_content(files, (made - tracked) & entries.keys()),
             fingerprint_by_content(home, home.entries),
@@ -105,8 +107,8 @@ class Replica:
     def _furnish(self, environment: Environment) -> None:
         self.environment = environment
         self._home.match(environment.home)
-        remove(self.site.exchange)
-        self.site.exchange.mkdir()
+        remove(self.dirs.exchange)
+        self.dirs.exchange.mkdir()
         self.await_next_tick()
 
 

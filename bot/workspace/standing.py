@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 from bot.workspace import names
 from bot.workspace.checkout import Repository
 from bot.workspace.environment import Environment, fingerprint_by_status, folders_of, survey

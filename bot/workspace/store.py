@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
 from bot.workspace.checkout import Repository
 from bot.workspace.files import parts_of
 from bot.workspace.git import Git, GitError, joined

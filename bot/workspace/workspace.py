@@ -11,10 +11,9 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from bot.errors import SetupError
-from bot.site import Site
+from bot.core.errors import SetupError
+from bot.core.sandbox_dirs import SandboxDirs
 from bot.workspace.checkout import Repository, find_checkout
-from bot.workspace.desk import Desk
 from bot.workspace.environment import Environment
 from bot.workspace.files import discard
 from bot.workspace.git import disk_errors
@@ -25,6 +24,7 @@ from bot.workspace.patch import Tree
 from bot.workspace.replica import Replica
 from bot.workspace.standing import StandingCheckout
 from bot.workspace.store import Store
+from bot.workspace.working_copy import WorkingCopy
 
 CLEAN_UP_SECONDS = 3  # A cancelled job has about seven seconds, and must still tell the user.
 LEAST_FOR_OVERLAY = 5000  # Files. Fewer are quickly copied, and a copy is truer: an overlay cannot rename folders.
@@ -82,7 +82,7 @@ class Workspace(Store):
         raise SetupError(f"`{ref}` and HEAD have no commit in common here. {remedy}")
 
     def environment(
-        self, tree: Tree, setup: Callable[[Site], None] | None = None, *, without: Collection[str] = ()
+        self, tree: Tree, setup: Callable[[SandboxDirs], None] | None = None, *, without: Collection[str] = ()
     ) -> Environment:
         """The checkout's untracked files, except `without`, and then what `setup` makes of them on `tree`."""
         with self._lock, disk_errors():
@@ -90,21 +90,25 @@ class Workspace(Store):
         if setup is None:
             return found
         replica = self._become(self._take_replica(found), tree, found)
-        setup(replica.site)
+        setup(replica.dirs)
         with disk_errors():
             return replica.freeze(tree, found)
 
     @contextmanager
-    def fresh(self, tree: Tree, environment: Environment) -> Iterator[Site]:
+    def fresh(self, tree: Tree, environment: Environment) -> Iterator[SandboxDirs]:
         """Exactly this tree and environment, as a copy. Several can be open at once."""
         replica = self._become(self._take_replica(environment), tree, environment)
         try:
-            yield replica.site
+            yield replica.dirs
         finally:
             self._give_back(replica)
 
     def on_fresh(
-        self, tree: Tree, environment: Environment, action: Callable[[Site], Made], enters: Callable[[Site], bool]
+        self,
+        tree: Tree,
+        environment: Environment,
+        action: Callable[[SandboxDirs], Made],
+        enters: Callable[[SandboxDirs], bool],
     ) -> Made:
         """Like `fresh`, but a large project is not copied if the sandbox `enters` an overlay.
 
@@ -112,19 +116,19 @@ class Workspace(Store):
         """
         if self._overlays_work and len(environment.files.entries) >= LEAST_FOR_OVERLAY:
             try:
-                with self._overlay(tree, environment) as site:
-                    if not enters(site):
+                with self._overlay(tree, environment) as dirs:
+                    if not enters(dirs):
                         raise NoOverlay("the sandbox cannot enter one")
-                    return action(site)
+                    return action(dirs)
             except NoOverlay as reason:
                 self._overlays_work = False
                 log.info("The tests run on copies, and not on overlays: %s.", reason)
-        with self.fresh(tree, environment) as site:
-            return action(site)
+        with self.fresh(tree, environment) as dirs:
+            return action(dirs)
 
-    def desk(self, tree: Tree, environment: Environment) -> Desk:
+    def working_copy(self, tree: Tree, environment: Environment) -> WorkingCopy:
         replica = self._background.submit(lambda: self._become(self._new_replica(), tree, environment))
-        return Desk(self, self.checkout, tree, environment, replica)
+        return WorkingCopy(self, self.checkout, tree, environment, replica)
 
     def stop(self) -> None:
         """Give up the copies that are being made. Trees can still be read and compared."""
@@ -153,15 +157,15 @@ class Workspace(Store):
         return replica
 
     @contextmanager
-    def _overlay(self, tree: Tree, environment: Environment) -> Iterator[Site]:
+    def _overlay(self, tree: Tree, environment: Environment) -> Iterator[SandboxDirs]:
         """An overlay shows the files as they are now, so its end raises `NoOverlay` if they were touched."""
         with ExitStack() as stack:
             with disk_errors():
                 history = self._background.submit(self._history, environment.origin)
                 left_out = stack.enter_context(watched(environment.files))
                 stack.callback(self._give_back, replica := self._take_replica(environment))
-                site = stack.enter_context(replica.overlaid(tree, environment, history.result(), left_out))
-            yield site
+                dirs = stack.enter_context(replica.overlaid(tree, environment, history.result(), left_out))
+            yield dirs
 
     def _history(self, tree: Tree) -> Layer:
         with self._history_lock:

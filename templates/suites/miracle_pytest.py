@@ -63,7 +63,7 @@ else:
 
 
 def _patiently():
-    with watch.patience(pytest.fail):
+    with watch.time_limit(pytest.fail):
         yield
 
 

@@ -72,7 +72,7 @@ class Result(unittest.TextTestResult):
 
     def startTest(self, test):
         super().startTest(test)
-        self.waiting = watch.patience(stop)
+        self.waiting = watch.time_limit(stop)
         self.waiting.__enter__()
 
     def stopTest(self, test):
@@ -135,7 +135,7 @@ def load(path):
     if (watch.FILES is not None and file not in watch.FILES) or not (named_as_test or b"TestCase" in source):
         return []
     try:
-        with watch.patience(stop):
+        with watch.time_limit(stop):
             found = list(flatten(unittest.defaultTestLoader.loadTestsFromModule(import_file(path))))
     except unittest.SkipTest as skip:
         record_load(file, "skipped", str(skip))

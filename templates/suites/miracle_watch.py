@@ -31,18 +31,18 @@ def is_selected(file, selector):
 
 
 @contextlib.contextmanager
-def patience(fail):
+def time_limit(fail):
     """Call `fail` inside the block once it has run too long. A thread would be seen by the tests; a signal is not."""
 
     def ring(_signal, _frame):
         __tracebackhide__ = True
-        fail(f"Did not finish within {ORDERS['patience']:g} s, and was stopped.")
+        fail(f"Did not finish within {ORDERS['test_timeout']:g} s, and was stopped.")
 
     if threading.current_thread() is not threading.main_thread() or _get_handler(signal.SIGALRM) != signal.SIG_DFL:
         yield
         return
     _set_handler(signal.SIGALRM, ring)
-    _set_timer(signal.ITIMER_REAL, ORDERS["patience"], 1)
+    _set_timer(signal.ITIMER_REAL, ORDERS["test_timeout"], 1)
     try:
         yield
     finally:

@@ -10,8 +10,8 @@ import yaml
 
 from bot.adopt.hosting import action_name
 from bot.cli.main import main
-from bot.rendering import template_path
-from bot.settings_file import parse_settings
+from bot.config.settings_file import parse_settings
+from bot.core.rendering import template_path
 from tests.support.github import GitHub
 from tests.support.github_shapes import REPOSITORY
 from tests.support.programs import require

@@ -7,9 +7,9 @@ import yaml
 from jsonschema import Draft7Validator
 
 from bot.adopt.schema import settings_schema
-from bot.errors import SetupError
-from bot.settings import Settings
-from bot.settings_file import parse_settings, setting_names
+from bot.config.settings import Settings
+from bot.config.settings_file import parse_settings, setting_names
+from bot.core.errors import SetupError
 
 ROOT = Path(__file__).parents[2]
 SCHEMA = json.loads((ROOT / "docs/settings.schema.json").read_text())

@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from bot.agent.conversation import MASKED
+from bot.config.settings import DEFAULT_MODEL
+from bot.core.result import Usage
 from bot.llm.prices import cost_of
-from bot.result import Usage
-from bot.settings import DEFAULT_MODEL
 from tests.support.github_project import SETTINGS, fix
 from tests.support.model import CutOff, Fault, call, failing_test, plan, submit
 from tests.support.projects import commit

@@ -20,15 +20,15 @@ def workspace(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def desk(workspace):
+def working_copy(workspace):
     tree = workspace.tracked_tree()
-    return workspace.desk(tree, workspace.environment(tree))
+    return workspace.working_copy(tree, workspace.environment(tree))
 
 
-def edited(desk, content, old, new):
-    desk.write("a.py", content if isinstance(content, bytes) else content.encode())
-    files.edit(desk, "a.py", old, new)
-    return desk.read("a.py")
+def edited(working_copy, content, old, new):
+    working_copy.write("a.py", content if isinstance(content, bytes) else content.encode())
+    files.edit(working_copy, "a.py", old, new)
+    return working_copy.read("a.py")
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def edited(desk, content, old, new):
         (b"a = 1  \nb = 2\nc = 3\n", "a = 1\nb = 2\n", "", b"c = 3\n"),
     ],
 )
-def test_an_edit_keeps_encoding_and_line_ends(desk, content, old, new, expected):
-    assert edited(desk, content, old, new) == expected
+def test_an_edit_keeps_encoding_and_line_ends(working_copy, content, old, new, expected):
+    assert edited(working_copy, content, old, new) == expected
 
 
 @pytest.mark.parametrize(
@@ -60,17 +60,17 @@ def test_an_edit_keeps_encoding_and_line_ends(desk, content, old, new, expected)
         ("return x", "if x:\n            return x"),
     ],
 )
-def test_an_edit_forgives_uniform_indentation(desk, old, new):
-    assert edited(desk, NESTED, old, new).decode() == NESTED.replace("return x", "if x:\n            return x")
+def test_an_edit_forgives_uniform_indentation(working_copy, old, new):
+    assert edited(working_copy, NESTED, old, new).decode() == NESTED.replace("return x", "if x:\n            return x")
 
 
-def test_an_edit_quoted_with_too_little_indentation_stays_in_its_block(desk):
-    after = edited(desk, "def f():\n    if a:\n        b()\n", "    b()", "    b()\n    c()")
+def test_an_edit_quoted_with_too_little_indentation_stays_in_its_block(working_copy):
+    after = edited(working_copy, "def f():\n    if a:\n        b()\n", "    b()", "    b()\n    c()")
     assert after == b"def f():\n    if a:\n        b()\n        c()\n"
 
 
-def test_an_edit_may_go_on_at_a_lower_level(desk):
-    assert edited(desk, NESTED, "return x", "return x\n\n\nB = 2").decode() == NESTED + "\n\nB = 2\n"
+def test_an_edit_may_go_on_at_a_lower_level(working_copy):
+    assert edited(working_copy, NESTED, "return x", "return x\n\n\nB = 2").decode() == NESTED + "\n\nB = 2\n"
 
 
 @pytest.mark.parametrize(
@@ -86,10 +86,10 @@ def test_an_edit_may_go_on_at_a_lower_level(desk):
         (b"# caf\xe9\n", "caf", "cannot hold '€'"),
     ],
 )
-def test_a_doubtful_edit_leaves_the_file_untouched_and_shows_why(desk, content, old, expected):
+def test_a_doubtful_edit_leaves_the_file_untouched_and_shows_why(working_copy, content, old, expected):
     with pytest.raises(Refusal, match=expected):
-        edited(desk, content, old, "€")
-    assert desk.read("a.py") == (content if isinstance(content, bytes) else content.encode())
+        edited(working_copy, content, old, "€")
+    assert working_copy.read("a.py") == (content if isinstance(content, bytes) else content.encode())
 
 
 @given(st.text("ab \n", max_size=12), st.text("ab \n", max_size=12), st.text("c \n", max_size=6), st.booleans())
@@ -100,21 +100,21 @@ def test_an_edit_changes_only_what_it_names(before, after, new, crlf):
     assert replacements(saved(f"{before}X\nY{after}"), "X\nY", new)[0] == saved(before + new + after)
 
 
-def test_a_syntax_error_is_reported_at_once_unless_it_was_there(desk):
-    desk.write("a.py", b"a = 1\n")
-    assert "syntax error" in files.edit(desk, "a.py", "1", "(1")
-    assert files.edit(desk, "a.py", "a", "b") == "Edited a.py."
+def test_a_syntax_error_is_reported_at_once_unless_it_was_there(working_copy):
+    working_copy.write("a.py", b"a = 1\n")
+    assert "syntax error" in files.edit(working_copy, "a.py", "1", "(1")
+    assert files.edit(working_copy, "a.py", "a", "b") == "Edited a.py."
 
 
-def test_writing_over_a_file_keeps_its_line_ends_and_mode(desk):
-    desk.write("run.sh", b"one\r\ntwo")
-    (desk.site.tree / "run.sh").chmod(0o755)
+def test_writing_over_a_file_keeps_its_line_ends_and_mode(working_copy):
+    working_copy.write("run.sh", b"one\r\ntwo")
+    (working_copy.dirs.tree / "run.sh").chmod(0o755)
 
-    files.write(desk, "run.sh", "three\n", append=True)
-    assert desk.read("run.sh") == b"one\r\ntwo\r\nthree\r\n"
-    files.write(desk, "run.sh", "four\n", append=False)
-    assert desk.read("run.sh") == b"four\r\n"
-    assert (desk.site.tree / "run.sh").stat().st_mode & 0o100
+    files.write(working_copy, "run.sh", "three\n", append=True)
+    assert working_copy.read("run.sh") == b"one\r\ntwo\r\nthree\r\n"
+    files.write(working_copy, "run.sh", "four\n", append=False)
+    assert working_copy.read("run.sh") == b"four\r\n"
+    assert (working_copy.dirs.tree / "run.sh").stat().st_mode & 0o100
 
 
 @pytest.mark.parametrize(
@@ -129,8 +129,8 @@ def test_writing_over_a_file_keeps_its_line_ends_and_mode(desk):
         ("logo.png", 1, None, "binary file of 5 bytes."),
     ],
 )
-def test_reading_shows_numbered_lines_or_what_to_do(desk, path, start, end, ending):
-    assert files.read(desk, path, start, end).endswith(ending)
+def test_reading_shows_numbered_lines_or_what_to_do(working_copy, path, start, end, ending):
+    assert files.read(working_copy, path, start, end).endswith(ending)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.chores.purse import Purse
+from bot.chores.budget import SharedBudget
 from bot.cli.main import main
+from bot.config.settings import BudgetSettings
 from bot.github.upkeep.waiting import job_matrix
-from bot.settings import BudgetSettings
 from tests.support.github_events import Event, labelled
 from tests.support.github_http import Fault
 from tests.support.github_project import fix, give_up
@@ -87,7 +87,7 @@ def test_open_pull_requests_count_against_the_cap(github, schedule, matrix):
 
 @given(st.integers(0, 400), st.integers(0, 400), st.integers(-5, 9000), st.floats(-1, 900), st.floats(1e-6, 9))
 def test_the_shares_never_add_up_to_more_than_the_limits(waiting, room, requests, dollars, each):
-    jobs = job_matrix(range(waiting), room, Purse(BudgetSettings(cost_usd=each), requests, dollars))
+    jobs = job_matrix(range(waiting), room, SharedBudget(BudgetSettings(cost_usd=each), requests, dollars))
 
     assert len({job["issue"] for job in jobs}) == len(jobs) <= min(room, 256)
     assert all(1 <= job["requests"] <= 60 and 0 < job["cost_usd"] <= each for job in jobs)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from bot.errors import MiracleError
+from bot.config.plan_file import read_plan
+from bot.core.errors import MiracleError
+from bot.core.plan import Plan
 from bot.llm.transcript import read_transcript
-from bot.plan import Plan
-from bot.plan_file import read_plan
 from bot.run.checkpoint import Checkpoint, load
 from bot.run.outputs import read_outputs
 from tests.support.github_project import fix

@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.errors import SetupError
+from bot.config.settings import Settings
+from bot.config.settings_file import SETTINGS_PATH
+from bot.core.errors import SetupError
+from bot.core.result import Outcome, Result
 from bot.github.commits import commit_message, words_if_made_for
 from bot.github.issue_text import fetch_issue_text
 from bot.github.ledger import Ledger
 from bot.github.options import DEFAULT_CONFIG
 from bot.github.trigger import DEFAULT_LABEL
-from bot.result import Outcome, Result
-from bot.settings import Settings
-from bot.settings_file import SETTINGS_PATH
 from tests.support.github_events import check_out, commented, labelled
 from tests.support.github_project import fix, give_up, write
 from tests.support.github_spec import FILE, violations

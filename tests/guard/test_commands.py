@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bot.config.settings import GuardrailSettings
 from bot.guard import Risk, assess_command
 from bot.guard.shell import parse
-from bot.settings import GuardrailSettings
 
 # The commands in this file are only ever assessed as text. None is run.
 DEFAULTS = GuardrailSettings()

@@ -1,8 +1,8 @@
 import pytest
 
+from bot.config.settings import GuardrailSettings
+from bot.core.secrets import Secrets
 from bot.guard import Risk, assess_patch
-from bot.secrets import Secrets
-from bot.settings import GuardrailSettings
 from bot.workspace import open_workspace
 from tests.support.projects import git, make_repository
 

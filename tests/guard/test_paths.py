@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bot.config.settings import GuardrailSettings
 from bot.guard import is_protected
 from bot.guard.paths import link_escapes
-from bot.settings import GuardrailSettings
 
 DEFAULTS = GuardrailSettings()
 PROTECTED = [

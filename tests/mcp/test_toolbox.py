@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.errors import SetupError
+from bot.config.settings import McpServer, SandboxSettings
+from bot.core.errors import SetupError
+from bot.core.secrets import Secrets
 from bot.mcp import ToolError, open_toolbox
 from bot.mcp.offers import tool_names
 from bot.sandbox import open_sandbox
-from bot.secrets import Secrets
-from bot.settings import McpServer, SandboxSettings
 from bot.workspace import open_workspace
 from tests.support.command import KEY
 from tests.support.docker import require_image

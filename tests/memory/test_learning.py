@@ -8,15 +8,15 @@ import pytest
 
 from bot.agent.work import Work
 from bot.cli.main import main
-from bot.evidence import Proof
+from bot.config.settings import MemorySettings, Settings
+from bot.core.evidence import Proof
+from bot.core.result import Result, Usage
+from bot.core.secrets import Secrets
+from bot.core.task import Task
 from bot.memory import local_memory
-from bot.result import Result, Usage
 from bot.run.checkpoint import Checkpoint
 from bot.run.job import Job
 from bot.run.learning import learn
-from bot.secrets import Secrets
-from bot.settings import MemorySettings, Settings
-from bot.task import Task
 from bot.workspace import open_workspace
 from tests.support.github_project import BUGGY, FIXED, SETTINGS, chore, fix, give_up, write
 from tests.support.model import call, reflection, submit
@@ -135,8 +135,8 @@ def test_an_empty_memory_imports_no_heavy_library(calc, tmp_path):
     program = """
 import sys, pathlib
 from bot.memory import local_memory
-from bot.secrets import Secrets
-from bot.settings import MemorySettings
+from bot.core.secrets import Secrets
+from bot.config.settings import MemorySettings
 assert local_memory(pathlib.Path.cwd(), MemorySettings(), Secrets(), pathlib.Path(sys.argv[1])).recall("Hi", list) == []
 assert not {"psycopg", "numpy", "openai", "jinja2"} & set(sys.modules)
 """

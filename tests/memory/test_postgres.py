@@ -4,10 +4,10 @@ from urllib.parse import quote
 
 import pytest
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
+from bot.core.rendering import template_path
 from bot.memory.postgres import NEAREST, PostgresStore
 from bot.memory.vectors import pack
-from bot.rendering import template_path
 from tests.support.lessons import lesson, stored
 from tests.support.postgres import sql
 

@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.recall_quality import score
+from bot.config.settings import MemorySettings
+from bot.core.secrets import Secrets
 from bot.memory import Memory
 from bot.memory.cues import failure_cue, signatures
 from bot.memory.embeddings import Embedder
@@ -13,8 +15,6 @@ from bot.memory.lessons import MOST_CHARACTERS, make_lesson, own_words
 from bot.memory.lines import FileStore
 from bot.memory.opening import hosted_name
 from bot.memory.vectors import pack
-from bot.secrets import Secrets
-from bot.settings import MemorySettings
 from tests.support.embeddings import MINILM, embeddings_server, load_minilm
 from tests.support.lessons import lesson, stored
 from tests.support.model import Fault

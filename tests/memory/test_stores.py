@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 from bot.github.clone import Clone
 from bot.github.lesson_store import LESSONS_FILE, LESSONS_REF
 from bot.memory.entry import NewerFormat

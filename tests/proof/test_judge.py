@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.evidence import REVIEW_RULES, Finding
+from bot.core.evidence import REVIEW_RULES, Finding
 from bot.proof.ids import aligned
 from bot.proof.judge import judge
 from bot.proof.observed import Evidence, Observed, Touched

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import bot.proof.hearing
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.programs import require
 from tests.support.projects import BUGGY, CALC, FIXED, NEW_TEST, OLD_TESTS, commit, make_repository

@@ -5,14 +5,14 @@ import tomllib
 
 import pytest
 
+from bot.config.settings import SuiteSettings
+from bot.languages.detection import detect_runner
 from bot.proof.mixed import split_mixed
 from bot.proof.observed import NOT_RUN
 from bot.proof.reading import Reading
 from bot.proof.sides import Role, Sides
 from bot.proof.split import Edit, split_patch
 from bot.proof.tricks import SOURCE_TRICKS, TEST_TRICKS, new_tricks
-from bot.settings import SuiteSettings
-from bot.suites import detect_runner
 from tests.support.projects import CALC, make_repository
 from tests.support.proofs import open_project
 

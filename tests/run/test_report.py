@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.evidence import Comparison, Finding, Proof, RunSummary, Verdict
-from bot.plan import Plan, Step
-from bot.result import Approval, Outcome, Result, Usage
+from bot.core.evidence import Comparison, Finding, Proof, RunSummary, Verdict
+from bot.core.plan import Plan, Step
+from bot.core.result import Approval, Outcome, Result, Usage
 from bot.run.report import heading, render_report
 from tests.support.rendered import Rendered, hostile_text
 

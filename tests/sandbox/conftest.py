@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from bot.config.settings import SandboxSettings
 from bot.sandbox import open_sandbox
-from bot.settings import SandboxSettings
 from bot.workspace import open_workspace
 from tests.support.docker import require_image
 from tests.support.programs import require
@@ -14,11 +14,11 @@ from tests.support.programs import require
 class Room:
     """A sandbox with a copy of the checkout in it."""
 
-    def __init__(self, sandbox, site):
-        self.sandbox, self.site = sandbox, site
+    def __init__(self, sandbox, dirs):
+        self.sandbox, self.dirs = sandbox, dirs
 
     def run(self, command, timeout=60, **options):
-        return self.sandbox.run(command, self.site, timeout=timeout, **options)
+        return self.sandbox.run(command, self.dirs, timeout=timeout, **options)
 
     def says(self, command, **options):
         finished = self.run(command, **options)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from bot.errors import MiracleError, SetupError
+from bot.config.settings import SandboxSettings
+from bot.core.errors import MiracleError, SetupError
 from bot.sandbox import bubblewrap, open_sandbox
-from bot.settings import SandboxSettings
 from tests.support.programs import require
 from tests.support.projects import CALC, commit, make_repository, write_files
 
@@ -89,7 +89,7 @@ def test_user_packages_are_found_beside_those_that_setup_adds(enter, home, add_t
     add_to_path(Path(sys.base_prefix, "bin"))
     write_files(home, {f".local/lib/{PYTHON}/site-packages/hosts.py": ""})
     room = enter("bubblewrap")
-    write_files(room.site.home, {f".local/lib/{PYTHON}/site-packages/setups.py": ""})
+    write_files(room.dirs.home, {f".local/lib/{PYTHON}/site-packages/setups.py": ""})
 
     assert room.says(f"{PYTHON} -c 'import hosts, setups; print(1)'") == "1"
 
@@ -246,7 +246,7 @@ def test_a_missing_bwrap_gets_the_remedy_and_the_repositorys_own_is_not_run(calc
 def test_a_sandbox_that_stops_working_is_no_failing_command(enter):
     room = enter("bubblewrap")
     assert room.run("echo 'bwrap: forged'; exit 1").exit_code == 1
-    room.site.home.rmdir()
+    room.dirs.home.rmdir()
 
     with pytest.raises(MiracleError, match="could not start"):
         room.run("true")
@@ -259,16 +259,16 @@ def test_temporary_files_count_against_the_memory_limit(enter):
 FILL = """
 import sys
 from pathlib import Path
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 from bot.sandbox import open_sandbox
-from bot.settings import SandboxSettings
+from bot.config.settings import SandboxSettings
 from bot.workspace import open_workspace
 checkout = Path(sys.argv[1])
 try:
     with open_workspace(checkout) as workspace, open_sandbox(SandboxSettings(kind="none"), checkout) as sandbox:
         tree = workspace.tracked_tree()
         with workspace.fresh(tree, workspace.environment(tree)) as site:
-            sandbox.run("head -c 3000000 /dev/zero > large", site, timeout=60)
+            sandbox.run("head -c 3000000 /dev/zero > large", dirs, timeout=60)
 except MiracleError as error:
     print(error, list(Path(sys.argv[2]).iterdir()))
 """

@@ -114,8 +114,8 @@ def test_a_planted_link_cannot_redirect_a_mount_point(enter, confined, calc, tmp
     write_files(calc, {"config/.env": "MODE=test"})
     (outside := tmp_path / "outside").mkdir()
     room = enter(confined, mounts=["config/.env"])
-    (room.site.tree / "config").rmdir()
-    (room.site.tree / "config").symlink_to(outside)
+    (room.dirs.tree / "config").rmdir()
+    (room.dirs.tree / "config").symlink_to(outside)
 
     assert room.run("cat config/.env").exit_code == 1
     assert contents(outside) == {}
@@ -131,8 +131,8 @@ CONTROLLER = """
 import sys
 from pathlib import Path
 from bot.sandbox import open_sandbox
-from bot.settings import SandboxSettings
-from bot.site import Site
+from bot.config.settings import SandboxSettings
+from bot.core.sandbox_dirs import Site
 kind, image, folder, command = sys.argv[1:]
 with open_sandbox(SandboxSettings(kind=kind, image=image or None), Path(folder, "calc")) as sandbox:
     sandbox.run(command, Site(*[Path(folder, "copy")] * 3), timeout=60)

@@ -10,10 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from bot.errors import MiracleError, SetupError
+from bot.config.settings import SandboxSettings
+from bot.core.errors import MiracleError, SetupError
 from bot.sandbox import images, open_sandbox
 from bot.sandbox.container import LABEL
-from bot.settings import SandboxSettings
 from tests.support.docker import docker_image, engine  # noqa: F401
 from tests.support.processes import wait_until
 from tests.support.projects import commit
@@ -105,7 +105,7 @@ def test_an_engine_that_dies_is_no_failing_command(enter, containers, monkeypatc
 
     with ThreadPoolExecutor() as pool:
         run = pool.submit(room.run, "touch begun; sleep 60")
-        wait_until((room.site.tree / "begun").exists)
+        wait_until((room.dirs.tree / "begun").exists)
         line.cut()
 
     with pytest.raises(MiracleError, match="docker info"):

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bot.errors import MiracleError, SetupError
+from bot.config.settings import SandboxSettings
+from bot.core.errors import MiracleError, SetupError
 from bot.sandbox import base, open_sandbox
-from bot.settings import SandboxSettings
 from tests.support.clients import call_on
 from tests.support.docker import require_image
 from tests.support.folders import state
@@ -32,7 +32,7 @@ def test_the_projects_tests_and_git_work_and_only_the_copy_changes(enter, kind, 
     git(calc, "tag", "v2")
     before = state(calc)
     room = enter(kind)
-    inside = room.sandbox.inside(room.site)
+    inside = room.sandbox.inside(room.dirs)
 
     said = room.says(
         f"python3 -m pytest -q .. --junitxml={inside.exchange}/report.xml | tail -1; git describe --tags; pwd; "
@@ -42,9 +42,9 @@ def test_the_projects_tests_and_git_work_and_only_the_copy_changes(enter, kind, 
     ).splitlines()
 
     assert ("1 passed" in said[0], said[1:]) == (True, ["v2", f"{inside.tree}/tests"])
-    assert (room.site.exchange / "report.xml").is_file()
-    assert (room.site.home / "note").read_text() == "two words\n"
-    assert (room.site.tree / "tests/made").is_file()
+    assert (room.dirs.exchange / "report.xml").is_file()
+    assert (room.dirs.home / "note").read_text() == "two words\n"
+    assert (room.dirs.tree / "tests/made").is_file()
     assert state(calc) == before
 
 
@@ -123,7 +123,7 @@ def test_stop_ends_every_command_and_refuses_new_ones(enter, kind):
     room, sleep = enter(kind), sleeper()
     with ThreadPoolExecutor() as pool:
         runs = [pool.submit(room.run, f"touch {name}; {sleep}") for name in "ab"]
-        wait_until(lambda: all((room.site.tree / name).exists() for name in "ab"))
+        wait_until(lambda: all((room.dirs.tree / name).exists() for name in "ab"))
 
         room.sandbox.stop()
 
@@ -145,7 +145,7 @@ def test_the_projects_own_environment_comes_first_and_points_at_the_copy(enter, 
     commit(calc, {"src/shop.py": "PLACE = 'checkout'"})
     made = enter(kind)
     made.says("python3 -m venv --without-pip .venv")
-    shutil.copytree(made.site.tree / ".venv", calc / ".venv", symlinks=True)
+    shutil.copytree(made.dirs.tree / ".venv", calc / ".venv", symlinks=True)
     (next(calc.glob(".venv/lib/*/site-packages")) / "shop.pth").write_text(f"{calc}/src\n")
     (calc / ".venv/bin/tool").write_text(f"#!{calc}/.venv/bin/python\nimport shop, sys; print(shop.PLACE, sys.prefix)")
     (calc / ".venv/bin/tool").chmod(0o755)
@@ -153,7 +153,7 @@ def test_the_projects_own_environment_comes_first_and_points_at_the_copy(enter, 
 
     said = room.says("echo \"PLACE = 'copy'\" > ../src/shop.py; tool", directory="tests")
 
-    assert said == f"copy {room.sandbox.inside(room.site).tree}/.venv"
+    assert said == f"copy {room.sandbox.inside(room.dirs).tree}/.venv"
 
 
 def test_the_fingerprint_follows_what_commands_see(kind, calc, monkeypatch):

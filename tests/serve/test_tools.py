@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing, nullcontext
 import pytest
 
 from bot.cli.main import main
+from bot.config.settings_file import parse_settings
+from bot.core.secrets import Secrets
 from bot.run.job import Job
-from bot.secrets import Secrets
 from bot.serve.calls import offered
 from bot.serve.tools import Tools
-from bot.settings_file import parse_settings
 from tests.support.command import KEY
 from tests.support.github_project import BUGGY, FIX_FILES, FIXED, NEW_TEST, SETTINGS, SHELL_CALC
 from tests.support.programs import require

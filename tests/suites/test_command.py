@@ -95,7 +95,7 @@ def test_a_case_knows_its_file(classname, name, file, tmp_path):
 def test_a_script_around_pytest_runs_whole_and_gets_a_planted_test(tmp_path):
     files = {"check.sh": 'pytest --junitxml="$1"\n', "tests/test_broken.py": "import nothing\n"}
     with open_suite(PYTEST.create(tmp_path, files), command="sh check.sh {report}") as suite:
-        plant = suite.plant([PYTEST.test_file])
+        plant = suite.make_canary([PYTEST.test_file])
         run = suite.run(plant.files, files=list(plant.files))
 
     assert not suite.runner.selects and suite.runner.configures("check.sh")
@@ -136,7 +136,7 @@ def test_coverage_is_read_only_from_a_file_that_this_run_wrote(name, content, tm
 )
 def test_a_runners_own_junit_keeps_its_ids_and_shows_the_planted_test(name, command, old_id, tmp_path):
     with open_suite(ECOSYSTEMS[name].create(tmp_path), command=command) as suite:
-        plant = suite.plant()
+        plant = suite.make_canary()
         run = suite.run(plant.files)
     assert statuses(run)[old_id] == "passed"
     assert [(case.status, case.load_error) for case in run.cases.values() if plant.owns(case)] == [("failed", False)]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from bot.suites.libtest import read_libtest
+from bot.languages.rust.libtest import read_libtest
 from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.projects import write_files
 from tests.support.suites import open_suite, statuses
@@ -63,7 +63,7 @@ def test_a_go_test_that_ends_its_program_hides_no_other(tmp_path):
         "plain/p.go": "package plain\n",
     }
     with open_suite(GO.create(tmp_path, files), command="go test -failfast ./...") as suite:
-        run = suite.run(patience=1)
+        run = suite.run(test_timeout=1)
 
     assert {name.removeprefix("example.invalid/calc::"): status for name, status in statuses(run).items()} == {
         "TestWaits": "passed",
@@ -85,7 +85,7 @@ def test_a_go_test_is_not_blamed_for_the_time_that_others_took(tmp_path):
     tests = "".join(f"func Test{name}(t *testing.T) {{ time.Sleep(600 * time.Millisecond) }}\n" for name in "AB")
     files = {"a_test.go": f'package calc\n\nimport (\n"testing"\n"time"\n)\n\n{tests}'}
     with open_suite(GO.create(tmp_path, files)) as suite:
-        run = suite.run(patience=1)
+        run = suite.run(test_timeout=1)
     assert (list(statuses(run).values()), run.exit_code) == (["passed"] * 3, 0)
 
 
@@ -99,7 +99,7 @@ def test_every_module_of_a_go_workspace_is_run(tmp_path):
 @pytest.mark.slow
 def test_a_rust_test_that_ends_its_program_hides_no_other(tmp_path):
     with open_suite(CARGO.create(tmp_path, {"tests/ends.rs": RUST_ENDINGS})) as suite:
-        run = suite.run(files=["tests/ends.rs"], patience=1.5)
+        run = suite.run(files=["tests/ends.rs"], test_timeout=1.5)
 
     assert {name.removeprefix("calc::ends::"): status for name, status in statuses(run).items()} == {
         "a_passes": "passed",

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from bot.settings import SuiteSettings
-from bot.suites import changes_build, detect_runner
+from bot.config.settings import SuiteSettings
+from bot.languages.detection import detect_runner
+from bot.suites import changes_build
 from bot.workspace import open_workspace
 from tests.support.projects import make_repository
 from tests.support.suites import open_suite
@@ -75,7 +76,7 @@ def test_a_command_shows_which_runner_is_behind_it(detect, command, name, test_f
 def test_an_unknown_runner_gives_no_evidence_and_says_what_to_set(tmp_path):
     with open_suite(make_repository(tmp_path, empty("lib/a.rb", "spec/a_spec.rb"))) as suite:
         assert "Set `test.command`" in suite.run().problem
-        assert suite.plant() is None and suite.runner.collects("spec/a_spec.rb")
+        assert suite.make_canary() is None and suite.runner.collects("spec/a_spec.rb")
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def test_a_project_in_a_subfolder_is_run_selected_from_and_planted_in(name, tmp_
     new_test, fix = below("my app", ecosystem.new_test), below("my app", ecosystem.fix)
     [new_file] = new_test
     with open_suite(ecosystem.create(tmp_path, directory="my app"), directory="my app") as suite:
-        plant = suite.plant([f"my app/{ecosystem.test_file}"])
+        plant = suite.make_canary([f"my app/{ecosystem.test_file}"])
         before = suite.run(new_test | plant.files)
         after = suite.run(new_test | fix, cases=[before.cases[ecosystem.new_id]])
         unloadable = suite.run({new_file: new_test[new_file] + "\n)))((("}, files=[new_file, "my app/gone"])

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.suites import shell
-from bot.suites.scripts import find_invocation
+from bot.core import shell
+from bot.languages.javascript.scripts import find_invocation
 from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.suites import open_suite, statuses
 
@@ -99,7 +99,7 @@ def test_a_file_that_hangs_under_node_fails_alone(tmp_path):
     with open_suite(
         node.create(tmp_path, {"test/a.test.js": HEADERS["node"] + 'it("a", () => { for (;;); });'})
     ) as suite:
-        assert statuses(suite.run(patience=2)) == {"test/a.test.js": "failed", node.old_id: "passed"}
+        assert statuses(suite.run(test_timeout=2)) == {"test/a.test.js": "failed", node.old_id: "passed"}
 
 
 def test_a_plain_script_of_assertions_is_one_test_under_node(tmp_path):

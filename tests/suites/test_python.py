@@ -69,7 +69,7 @@ def test_unittest_suites_give_the_same_results_with_and_without_pytest(has_pytes
     extra = {"tests/test_odd.py": CLASSES, "tests/test_broken.py": "import nothing\n"}
     checkout = UNITTEST.create(tmp_path, extra | {"tests.py": UNITTEST.files["tests/test_calc.py"]})
     with open_suite(checkout if has_pytest else without_pytest(checkout)) as suite:
-        run = suite.run(patience=1)
+        run = suite.run(test_timeout=1)
         single = suite.run(cases=[run.cases[UNITTEST.old_id]], cover=["calc.py"])
 
     assert run.command == ("python -m pytest" if has_pytest else "python -m unittest")
@@ -145,7 +145,7 @@ def test_the_projects_options_decide_what_is_a_test_in_any_selection(tmp_path):
         "other/check_b.py": "def test_b(): ...\n",
     }
     with open_suite(PYTEST.create(tmp_path, files)) as suite:
-        plant = suite.plant(["checks/check_a.py"])
+        plant = suite.make_canary(["checks/check_a.py"])
         run = suite.run(plant.files, files=["checks/check_a.py", "other/check_b.py", *plant.files])
 
     assert suite.runner.collects("checks/check_a.py") and not suite.runner.collects(PYTEST.test_file)

@@ -5,12 +5,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bot.core.secrets import Secrets
 from bot.github.clone import Clone
 from bot.github.lesson_store import RefStore
 from bot.memory.lessons import make_lesson
 from bot.memory.lines import FileStore
 from bot.memory.postgres import PostgresStore
-from bot.secrets import Secrets
 
 WRITERS, WRITES = 8, 2
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.evidence import REVIEW_RULES
+from bot.core.evidence import REVIEW_RULES
 from tests.support.proofs import rules
 
 

@@ -3,9 +3,9 @@
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from bot.config.settings import Settings
 from bot.proof import Prover
 from bot.sandbox import open_sandbox
-from bot.settings import Settings
 from bot.workspace import Workspace, open_workspace
 from tests.support.programs import QUICK_TOOLS
 

@@ -3,9 +3,10 @@
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from bot.config.settings import SandboxSettings, SuiteSettings
+from bot.languages.detection import detect_runner
 from bot.sandbox import open_sandbox
-from bot.settings import SandboxSettings, SuiteSettings
-from bot.suites import Selection, detect_runner
+from bot.suites import Selection
 from bot.workspace import open_workspace
 from tests.support.programs import QUICK_TOOLS, require
 
@@ -17,17 +18,17 @@ class Suite:
     environment: object
     runner: object
 
-    def site(self, changes=None):
+    def dirs(self, changes=None):
         files = {path: text.encode() if isinstance(text, str) else text for path, text in (changes or {}).items()}
         return self.workspace.fresh(self.workspace.compose(self.base, files), self.environment)
 
     def run(self, changes=None, files=(), cases=(), **options):
-        with self.site(changes) as site:
-            return self.runner.run(site, Selection(files, cases), **options)
+        with self.dirs(changes) as dirs:
+            return self.runner.run(dirs, Selection(files, cases), **options)
 
-    def plant(self, near=()):
-        with self.site() as site:
-            return self.runner.plant(site, near)
+    def make_canary(self, near=()):
+        with self.dirs() as dirs:
+            return self.runner.make_canary(dirs, near)
 
 
 @contextmanager

@@ -13,10 +13,10 @@ def opened():
 
 
 @pytest.fixture
-def desk_of(opened):
-    def desk_of(checkout):
+def working_copy_of(opened):
+    def working_copy_of(checkout):
         workspace = opened(checkout)
         tree = workspace.tracked_tree()
-        return workspace, tree, workspace.desk(tree, workspace.environment(tree))
+        return workspace, tree, workspace.working_copy(tree, workspace.environment(tree))
 
-    return desk_of
+    return working_copy_of

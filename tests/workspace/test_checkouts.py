@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
 from bot.workspace import PathError, apply_to_checkout, open_workspace, read_committed
 from tests.support.folders import contents, state
 from tests.support.projects import BUGGY, CALC, FIXED, commit, git, make_repository, write_files
@@ -20,16 +20,16 @@ def use_fully(checkout):
         base = workspace.tracked_tree()
         workspace.working_tree()
         workspace.commit_tree(workspace.merge_base("HEAD"))
-        environment = workspace.environment(base, lambda site: write_files(site.tree, {"built": "x"}))
-        desk = workspace.desk(base, environment)
-        desk.write("calc.py", FIXED.encode())
-        desk.write("copy.py", BUGGY.encode())
-        patch = workspace.compare(base, desk.snapshot())
+        environment = workspace.environment(base, lambda dirs: write_files(dirs.tree, {"built": "x"}))
+        working_copy = workspace.working_copy(base, environment)
+        working_copy.write("calc.py", FIXED.encode())
+        working_copy.write("copy.py", BUGGY.encode())
+        patch = workspace.compare(base, working_copy.snapshot())
         assert workspace.apply(base, patch.diff) == patch.tree
         assert list(workspace.search(patch.tree, "a + b", regex=False))
-        with workspace.fresh(patch.tree, environment) as site:
-            assert git(site.tree, "diff", "HEAD", "--name-only", "--", "calc.py") == "calc.py"
-        desk.restore(base)
+        with workspace.fresh(patch.tree, environment) as dirs:
+            assert git(dirs.tree, "diff", "HEAD", "--name-only", "--", "calc.py") == "calc.py"
+        working_copy.restore(base)
         return patch
 
 
@@ -110,10 +110,10 @@ def test_every_copy_is_removed_even_after_an_interrupt(calc, tmp_path, monkeypat
     with pytest.raises(KeyboardInterrupt), open_workspace(calc) as workspace:
         tree = workspace.working_tree()
         assert set(workspace.paths(tree)) == set(CALC)
-        site = workspace.desk(tree, workspace.environment(tree)).site
-        assert set(contents(site.tree)) == set(CALC)
-        write_files(site.home, {"locked/file": "x"})
-        (site.home / "locked").chmod(0)
+        dirs = workspace.working_copy(tree, workspace.environment(tree)).dirs
+        assert set(contents(dirs.tree)) == set(CALC)
+        write_files(dirs.home, {"locked/file": "x"})
+        (dirs.home / "locked").chmod(0)
         raise KeyboardInterrupt
 
     assert list(scratch.iterdir()) == []
@@ -182,17 +182,17 @@ def test_a_file_with_a_merge_conflict_is_taken_as_it_stands(calc, opened):
     workspace = opened(calc)
     tree = workspace.tracked_tree()
 
-    with workspace.fresh(tree, workspace.environment(tree)) as site:
-        assert workspace.read(tree, "calc.py") == contents(site.tree)["calc.py"] == contents(calc)["calc.py"]
+    with workspace.fresh(tree, workspace.environment(tree)) as dirs:
+        assert workspace.read(tree, "calc.py") == contents(dirs.tree)["calc.py"] == contents(calc)["calc.py"]
 
 
-def test_a_repository_with_no_commit_has_trees_but_no_head(tmp_path, desk_of):
+def test_a_repository_with_no_commit_has_trees_but_no_head(tmp_path, working_copy_of):
     git(tmp_path, "init")
     write_files(tmp_path, {"a.py": "x"})
-    workspace, tree, desk = desk_of(tmp_path)
-    desk.write("b.py", b"y")
+    workspace, tree, working_copy = working_copy_of(tmp_path)
+    working_copy.write("b.py", b"y")
 
-    assert (workspace.head, workspace.paths(tree), workspace.paths(desk.snapshot())) == (None, [], ["b.py"])
+    assert (workspace.head, workspace.paths(tree), workspace.paths(working_copy.snapshot())) == (None, [], ["b.py"])
     assert workspace.paths(workspace.working_tree()) == ["a.py"]
     assert read_committed(tmp_path, "HEAD", "a.py") is None
     with pytest.raises(SetupError, match="no commit yet"):
@@ -217,13 +217,13 @@ def test_a_commit_from_another_repository_brings_its_history(calc, tmp_path, ope
     workspace = opened(calc)
     tree = workspace.commit_tree(head, tmp_path / "fork")
 
-    with workspace.fresh(tree, workspace.environment(tree)) as site:
-        assert contents(site.tree) == contents(tmp_path / "fork")
-        assert not (site.tree / "tests").exists()
-        assert git(site.tree, "rev-parse", "HEAD") == head
+    with workspace.fresh(tree, workspace.environment(tree)) as dirs:
+        assert contents(dirs.tree) == contents(tmp_path / "fork")
+        assert not (dirs.tree / "tests").exists()
+        assert git(dirs.tree, "rev-parse", "HEAD") == head
 
 
-def test_submodules_keep_their_pointers_and_lend_their_files(calc, tmp_path, desk_of):
+def test_submodules_keep_their_pointers_and_lend_their_files(calc, tmp_path, working_copy_of):
     library = make_repository(tmp_path / "library", {"lib.py": "x", "test.pem": "for the tests"})
     git(calc, "-c", "protocol.file.allow=always", "submodule", "add", library, "vendor/library")
     git(calc, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},private")
@@ -231,29 +231,33 @@ def test_submodules_keep_their_pointers_and_lend_their_files(calc, tmp_path, des
     git(calc, "commit", "-m", "Add submodules")
     commit(calc / "vendor/library", {"later.py": "y"})
     write_files(calc, {"vendor/library/.env": "TOKEN=made-up"})
-    workspace, base, desk = desk_of(calc)
-    write_files(desk.site.tree, {"vendor/library/lib.py": "changed", "private/new.py": "z"})
+    workspace, base, working_copy = working_copy_of(calc)
+    write_files(working_copy.dirs.tree, {"vendor/library/lib.py": "changed", "private/new.py": "z"})
 
-    assert desk.snapshot() == base == workspace.working_tree() == workspace.commit_tree("HEAD")
+    assert working_copy.snapshot() == base == workspace.working_tree() == workspace.commit_tree("HEAD")
     with pytest.raises(PathError, match="submodule"):
-        desk.write("vendor/library/lib.py", b"")
-    with workspace.fresh(base, workspace.environment(base)) as site:
-        assert sorted(os.listdir(site.tree / "vendor/library")) == ["later.py", "lib.py", "test.pem"]  # noqa: PTH208
+        working_copy.write("vendor/library/lib.py", b"")
+    with workspace.fresh(base, workspace.environment(base)) as dirs:
+        assert sorted(os.listdir(dirs.tree / "vendor/library")) == ["later.py", "lib.py", "test.pem"]  # noqa: PTH208
 
 
-def test_filtered_files_stay_as_committed_and_only_lfs_content_is_lent(calc, desk_of):
+def test_filtered_files_stay_as_committed_and_only_lfs_content_is_lent(calc, working_copy_of):
     attributes = "*.bin filter=lfs -text\nvault.txt filter=git-crypt\n"
     commit(calc, {".gitattributes": attributes, "here.bin": POINTER, "away.bin": POINTER, "vault.txt": "locked"})
     write_files(calc, {"here.bin": "data", "vault.txt": "decrypted"})
-    workspace, base, desk = desk_of(calc)
-    (desk.site.tree / "here.bin").touch()
+    workspace, base, working_copy = working_copy_of(calc)
+    (working_copy.dirs.tree / "here.bin").touch()
 
-    assert desk.snapshot() == base == workspace.commit_tree("HEAD")
-    assert [desk.read(name) for name in ("here.bin", "away.bin", "vault.txt")] == [b"data", POINTER.encode(), b"locked"]
+    assert working_copy.snapshot() == base == workspace.commit_tree("HEAD")
+    assert [working_copy.read(name) for name in ("here.bin", "away.bin", "vault.txt")] == [
+        b"data",
+        POINTER.encode(),
+        b"locked",
+    ]
 
 
-def test_edits_hidden_from_git_stay_out(calc, desk_of):
+def test_edits_hidden_from_git_stay_out(calc, working_copy_of):
     git(calc, "update-index", "--assume-unchanged", "calc.py")
     write_files(calc, {"calc.py": "PASSWORD = 'made-up'"})
 
-    assert desk_of(calc)[2].read("calc.py") == BUGGY.encode()
+    assert working_copy_of(calc)[2].read("calc.py") == BUGGY.encode()

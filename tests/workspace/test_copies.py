@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 from tests.support.folders import contents
 from tests.support.projects import BUGGY, CALC, FIXED, commit, git, write_files
 
@@ -49,10 +49,10 @@ def test_a_copy_has_what_was_installed_but_no_credential_cache_or_report(calc, o
     workspace = opened(calc)
     base = workspace.tracked_tree()
 
-    with workspace.fresh(base, workspace.environment(base)) as site:
-        assert contents(site.tree) == expected
-        assert not os.path.lexists(site.tree / "pipe")
-        assert not (site.tree / "nested/.git").exists()
+    with workspace.fresh(base, workspace.environment(base)) as dirs:
+        assert contents(dirs.tree) == expected
+        assert not os.path.lexists(dirs.tree / "pipe")
+        assert not (dirs.tree / "nested/.git").exists()
 
 
 def edit_in_disguise(file):
@@ -67,8 +67,8 @@ def replace_with_link(folder, target):
     folder.symlink_to(target)
 
 
-def nest_deeply(site):
-    folder = os.open(site.tree, os.O_RDONLY)
+def nest_deeply(dirs):
+    folder = os.open(dirs.tree, os.O_RDONLY)
     for _ in range(1200):
         os.mkdir("deep", dir_fd=folder)
         parent, folder = folder, os.open("deep", os.O_RDONLY, dir_fd=folder)
@@ -77,17 +77,17 @@ def nest_deeply(site):
 
 
 DAMAGE = {
-    "tracked edit in disguise": lambda site, _: edit_in_disguise(site.tree / "calc.py"),
-    "package edit in disguise": lambda site, _: edit_in_disguise(site.tree / "node_modules/left/index.js"),
-    "new files": lambda site, _: write_files(site.tree, {f"{PACKAGES}/x.pth": "x", "__pycache__/calc.pyc": "x"}),
-    "home and exchange": lambda site, _: [write_files(top, {"a/b": "x"}) for top in (site.home, site.exchange)],
-    "deleted folder": lambda site, _: shutil.rmtree(site.tree / ".venv"),
-    "locked folder": lambda site, _: (site.tree / "tests").chmod(0),
-    "folder made a link": lambda site, outside: replace_with_link(site.tree / "tests", outside),
-    ".git made a link": lambda site, outside: replace_with_link(site.tree / ".git", outside),
-    "hook": lambda site, _: write_files(site.tree, {".git/hooks/pre-commit": "x", ".git/HEAD": "broken"}),
-    "pipe": lambda site, _: os.mkfifo(site.tree / ".gitattributes"),
-    "deep folders": lambda site, _: nest_deeply(site),
+    "tracked edit in disguise": lambda dirs, _: edit_in_disguise(dirs.tree / "calc.py"),
+    "package edit in disguise": lambda dirs, _: edit_in_disguise(dirs.tree / "node_modules/left/index.js"),
+    "new files": lambda dirs, _: write_files(dirs.tree, {f"{PACKAGES}/x.pth": "x", "__pycache__/calc.pyc": "x"}),
+    "home and exchange": lambda dirs, _: [write_files(top, {"a/b": "x"}) for top in (dirs.home, dirs.exchange)],
+    "deleted folder": lambda dirs, _: shutil.rmtree(dirs.tree / ".venv"),
+    "locked folder": lambda dirs, _: (dirs.tree / "tests").chmod(0),
+    "folder made a link": lambda dirs, outside: replace_with_link(dirs.tree / "tests", outside),
+    ".git made a link": lambda dirs, outside: replace_with_link(dirs.tree / ".git", outside),
+    "hook": lambda dirs, _: write_files(dirs.tree, {".git/hooks/pre-commit": "x", ".git/HEAD": "broken"}),
+    "pipe": lambda dirs, _: os.mkfifo(dirs.tree / ".gitattributes"),
+    "deep folders": lambda dirs, _: nest_deeply(dirs),
 }
 
 
@@ -100,12 +100,12 @@ def test_a_reused_copy_keeps_nothing_of_the_run_before(calc, project, tmp_path, 
         listing = sorted(first.tree.rglob("*"))
         DAMAGE[damage](first, outside)
 
-    with workspace.fresh(base, environment) as site:
-        assert site == first
-        assert sorted(site.tree.rglob("*")) == listing
-        assert contents(site.tree) == contents(calc) == expected
-        assert contents(site.home) == contents(site.exchange) == {}
-        assert git(site.tree, "status", "--short", "--untracked-files=no") == ""
+    with workspace.fresh(base, environment) as dirs:
+        assert dirs == first
+        assert sorted(dirs.tree.rglob("*")) == listing
+        assert contents(dirs.tree) == contents(calc) == expected
+        assert contents(dirs.home) == contents(dirs.exchange) == {}
+        assert git(dirs.tree, "status", "--short", "--untracked-files=no") == ""
     assert contents(outside) == {"file": b"untouched"}
 
 
@@ -113,8 +113,8 @@ def test_untouched_files_are_not_copied_again(project):
     workspace, base, environment = project
     times = []
     for tree in (base, workspace.compose(base, {"calc.py": FIXED.encode()})):
-        with workspace.fresh(tree, environment) as site:
-            times.append((site.tree / "node_modules/left/index.js").stat().st_ctime_ns)
+        with workspace.fresh(tree, environment) as dirs:
+            times.append((dirs.tree / "node_modules/left/index.js").stat().st_ctime_ns)
 
     assert times[0] == times[1]
 
@@ -123,17 +123,17 @@ def test_only_patched_files_are_newer_than_what_was_built(calc, project):
     workspace, base, environment = project
     built = (calc / "_version.py").stat().st_mtime_ns
 
-    with workspace.fresh(workspace.compose(base, {"calc.py": b""}), environment) as site:
-        assert (site.tree / "pyproject.toml").stat().st_mtime_ns <= built < (site.tree / "calc.py").stat().st_mtime_ns
+    with workspace.fresh(workspace.compose(base, {"calc.py": b""}), environment) as dirs:
+        assert (dirs.tree / "pyproject.toml").stat().st_mtime_ns <= built < (dirs.tree / "calc.py").stat().st_mtime_ns
 
 
 def test_trees_that_are_open_at_once_are_apart(project):
     workspace, base, environment = project
 
     def read_back(number):
-        with workspace.fresh(workspace.compose(base, {"calc.py": b"%d" % number}), environment) as site:
-            git(site.tree, "status")
-            return int((site.tree / "calc.py").read_bytes())
+        with workspace.fresh(workspace.compose(base, {"calc.py": b"%d" % number}), environment) as dirs:
+            git(dirs.tree, "status")
+            return int((dirs.tree / "calc.py").read_bytes())
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(read_back, range(8))) == list(range(8))
@@ -144,9 +144,9 @@ def test_an_edit_to_the_checkout_during_the_run_does_not_reach_the_tree(calc, pr
     settings = (calc / "pyproject.toml").read_text()
     write_files(calc, {"calc.py": FIXED, "pyproject.toml": None})
 
-    with workspace.fresh(base, environment) as site:
-        assert (site.tree / "calc.py").read_text() == BUGGY
-        assert (site.tree / "pyproject.toml").read_text() == settings
+    with workspace.fresh(base, environment) as dirs:
+        assert (dirs.tree / "calc.py").read_text() == BUGGY
+        assert (dirs.tree / "pyproject.toml").read_text() == settings
 
 
 def test_packages_that_change_during_the_run_stop_it_but_a_growing_log_does_not(calc, tmp_path, project):
@@ -154,8 +154,8 @@ def test_packages_that_change_during_the_run_stop_it_but_a_growing_log_does_not(
     write_files(calc, {"_version.py": "newer"})
     (tmp_path / "linked").hardlink_to(calc / "node_modules/left/index.js")
 
-    with workspace.fresh(base, environment) as site:
-        assert contents(site.tree) == contents(calc)
+    with workspace.fresh(base, environment) as dirs:
+        assert contents(dirs.tree) == contents(calc)
     write_files(calc, {"node_modules/left/index.js": "upgraded!"})
     with pytest.raises(MiracleError, match="changed during the run"), workspace.fresh(base, environment):
         pass
@@ -168,9 +168,9 @@ def test_new_files_of_the_change_are_not_in_its_base(calc, opened):
 
     for workspace, without in ((working, ()), (patched, ("feature/__init__.py", "named.py"))):
         base = workspace.commit_tree("HEAD")
-        with workspace.fresh(base, workspace.environment(base, without=without)) as site:
-            assert set(contents(site.tree)) == set(CALC)
-            assert not (site.tree / "feature").exists()
+        with workspace.fresh(base, workspace.environment(base, without=without)) as dirs:
+            assert set(contents(dirs.tree)) == set(CALC)
+            assert not (dirs.tree / "feature").exists()
 
 
 def test_a_lock_file_is_part_of_the_change_only_once_it_is_added(calc, opened):
@@ -183,12 +183,12 @@ def test_a_lock_file_is_part_of_the_change_only_once_it_is_added(calc, opened):
     assert workspace.environment(base).provides("package-lock.json")
 
 
-def install(site, version="1"):
+def install(dirs, version="1"):
     write_files(
-        site.tree, {"built.so": version, ".env": "from the example", "calc.py": "by setup", "_version.py": None}
+        dirs.tree, {"built.so": version, ".env": "from the example", "calc.py": "by setup", "_version.py": None}
     )
-    write_files(site.tree, {"__pycache__/calc.pyc": "stale"})
-    write_files(site.home, {".local/tool": version, ".cache/log": os.urandom(8)})
+    write_files(dirs.tree, {"__pycache__/calc.pyc": "stale"})
+    write_files(dirs.home, {".local/tool": version, ".cache/log": os.urandom(8)})
 
 
 def test_what_setup_makes_is_kept_but_not_its_edits_to_tracked_files(project):
@@ -196,13 +196,13 @@ def test_what_setup_makes_is_kept_but_not_its_edits_to_tracked_files(project):
     environment = workspace.environment(base, install)
 
     for _ in range(2):
-        with workspace.fresh(base, environment) as site:
-            files = contents(site.tree)
+        with workspace.fresh(base, environment) as dirs:
+            files = contents(dirs.tree)
             assert set(files) == {*CALC, *INSTALLED, "built.so", ".env"} - {"_version.py"}
-            assert (files["calc.py"], contents(site.home)[".local/tool"]) == (BUGGY.encode(), b"1")
-            write_files(site.home, {".local/tool": "spoilt"})
-        with workspace.fresh(base, plain) as site:
-            assert (set(contents(site.tree)), contents(site.home)) == ({*CALC, *INSTALLED}, {})
+            assert (files["calc.py"], contents(dirs.home)[".local/tool"]) == (BUGGY.encode(), b"1")
+            write_files(dirs.home, {".local/tool": "spoilt"})
+        with workspace.fresh(base, plain) as dirs:
+            assert (set(contents(dirs.tree)), contents(dirs.home)) == ({*CALC, *INSTALLED}, {})
 
 
 def test_the_fingerprint_follows_the_environment_and_not_the_process(calc, opened):
@@ -215,20 +215,20 @@ def test_the_fingerprint_follows_the_environment_and_not_the_process(calc, opene
     write_files(calc, {"calc.py": FIXED, "__pycache__/calc.pyc": "x"})
 
     assert fingerprint() == first
-    assert fingerprint(install) == fingerprint(install) != fingerprint(lambda site: install(site, "2"))
+    assert fingerprint(install) == fingerprint(install) != fingerprint(lambda dirs: install(dirs, "2"))
     edit_in_disguise(calc / "node_modules/left/index.js")
     assert fingerprint() != first
 
 
-def test_the_throwaway_git_has_history_and_tags_but_nothing_private(calc, desk_of):
+def test_the_throwaway_git_has_history_and_tags_but_nothing_private(calc, working_copy_of):
     git(calc, "tag", "--annotate", "--message=One", "v1.0")
     commit(calc, {"later.py": "x\n"})
     git(calc, "config", "http.extraheader", "AUTHORIZATION: basic made-up-token")
     write_files(calc, {".env": "TOKEN=made-up-token"})
     git(calc, "stash", "--include-untracked")
-    _, _, desk = desk_of(calc)
-    desk.write("calc.py", FIXED.encode())
-    tree = desk.site.tree
+    _, _, working_copy = working_copy_of(calc)
+    working_copy.write("calc.py", FIXED.encode())
+    tree = working_copy.dirs.tree
 
     assert git(tree, "describe") == git(calc, "describe")
     assert git(tree, "log", "--patch") == git(calc, "log", "--patch")
@@ -267,7 +267,7 @@ def test_a_token_that_was_added_to_a_tracked_file_or_a_mirror_stays_out(calc, op
     workspace = opened(calc)
     base = workspace.tracked_tree()
 
-    with workspace.fresh(base, workspace.environment(base)) as site:
-        assert contents(site.tree) == expected
+    with workspace.fresh(base, workspace.environment(base)) as dirs:
+        assert contents(dirs.tree) == expected
     assert base == workspace.commit_tree("HEAD")
     assert workspace.compare(base, workspace.working_tree()).paths == (".gitmodules", ".npmrc")

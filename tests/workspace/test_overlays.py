@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from bot.config.settings import SandboxSettings
 from bot.sandbox import open_sandbox
-from bot.settings import SandboxSettings
 from tests.support.command import Miracle
 from tests.support.folders import contents
 from tests.support.github_project import FIX_FILES, SHELL_CALC
@@ -56,14 +56,14 @@ def everything(top):
     return {path.relative_to(top): (mode, stat.S_ISREG(mode) and path.read_bytes()) for path, mode in modes.items()}
 
 
-def seen_in_overlay(site):
-    assert site.holder
-    return everything(site.tree), everything(site.home), everything(site.exchange)
+def seen_in_overlay(dirs):
+    assert dirs.holder
+    return everything(dirs.tree), everything(dirs.home), everything(dirs.exchange)
 
 
-def install(site):
-    write_files(site.tree, {"built.so": "built", "calc.py": "by setup", "__pycache__/calc.pyc": "left out"})
-    write_files(site.home, {".local/tool": "installed"})
+def install(dirs):
+    write_files(dirs.tree, {"built.so": "built", "calc.py": "by setup", "__pycache__/calc.pyc": "left out"})
+    write_files(dirs.home, {".local/tool": "installed"})
 
 
 @pytest.mark.parametrize("setup", [None, install])
@@ -82,8 +82,8 @@ def test_an_overlay_holds_exactly_what_a_copy_does(project, files, setup):
 
     seen = workspace.on_fresh(tree, environment, seen_in_overlay, always)
 
-    with workspace.fresh(tree, environment) as site:
-        assert seen == (everything(site.tree), everything(site.home), {})
+    with workspace.fresh(tree, environment) as dirs:
+        assert seen == (everything(dirs.tree), everything(dirs.home), {})
     assert "made-up-secret" not in repr(seen)
 
 
@@ -96,11 +96,11 @@ def test_what_a_command_does_to_an_overlay_reaches_neither_the_checkout_nor_the_
         git commit --quiet --message=Spoilt calc.py; mkdir tests; touch ~/litter litter
     """
 
-    def spoil(site):
-        finished = sandbox.run(command, site, timeout=60)
+    def spoil(dirs):
+        finished = sandbox.run(command, dirs, timeout=60)
         assert (finished.exit_code, finished.output) == (0, f"{os.getuid()}\nmade-up-secret")
-        assert site.holder
-        return (site.tree / "node_modules/left/index.js").read_text(), list((site.tree / "tests").iterdir())
+        assert dirs.holder
+        return (dirs.tree / "node_modules/left/index.js").read_text(), list((dirs.tree / "tests").iterdir())
 
     first = workspace.on_fresh(base, environment, seen_in_overlay, always)
     assert workspace.on_fresh(base, environment, spoil, sandbox.enters) == ("spoilt\n", [])
@@ -127,11 +127,11 @@ def test_a_run_during_which_the_checkout_is_touched_is_made_again_on_a_copy(proj
     workspace, base, environment = project
     overlaid = []
 
-    def look(site):
-        overlaid.append(bool(site.holder))
-        if site.holder:
+    def look(dirs):
+        overlaid.append(bool(dirs.holder))
+        if dirs.holder:
             meddle(workspace.checkout)
-        return contents(site.tree)
+        return contents(dirs.tree)
 
     files = workspace.on_fresh(base, environment, look, always)
 
@@ -144,7 +144,7 @@ def test_a_checkout_that_was_edited_before_the_run_is_copied(project):
     workspace, base, environment = project
     write_files(workspace.checkout, {"calc.py": FIXED})
 
-    assert workspace.on_fresh(base, environment, lambda site: (site.tree / "calc.py").read_text(), always) == BUGGY
+    assert workspace.on_fresh(base, environment, lambda dirs: (dirs.tree / "calc.py").read_text(), always) == BUGGY
 
 
 def test_a_file_that_came_after_the_environment_was_chosen_is_hidden(project):
@@ -159,8 +159,8 @@ def test_a_sandbox_that_cannot_enter_an_overlay_gets_a_copy(project, sandbox_of)
     workspace, base, environment = project
     sandbox = sandbox_of(kind="none")
 
-    def run(site):
-        return site.holder, sandbox.run("cat calc.py", site, timeout=60).output
+    def run(dirs):
+        return dirs.holder, sandbox.run("cat calc.py", dirs, timeout=60).output
 
     assert workspace.on_fresh(base, environment, run, sandbox.enters) == (None, BUGGY)
 
@@ -170,7 +170,7 @@ def test_a_machine_that_refuses_the_mount_gets_copies(project, monkeypatch, capl
     monkeypatch.setattr("bot.workspace.overlay._MOUNT", "mount -t no-such-kind overlay tree && echo && read -r _")
 
     with caplog.at_level("INFO", logger="bot"):
-        assert workspace.on_fresh(base, environment, lambda site: site.holder, always) is None
+        assert workspace.on_fresh(base, environment, lambda dirs: dirs.holder, always) is None
     assert "not on overlays: mount:" in caplog.text
 
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from bot.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
 from bot.workspace import PathError, apply_to_checkout, find_checkout, read_committed
 from tests.support.folders import contents, state
 from tests.support.projects import BUGGY, FIXED, commit, git, make_repository, write_files
@@ -51,26 +51,26 @@ def change_everything(folder):
     (folder / "becomes-link").symlink_to("crlf.txt")
 
 
-def test_a_patch_carries_every_kind_of_change_byte_for_byte(tmp_path, desk_of):
+def test_a_patch_carries_every_kind_of_change_byte_for_byte(tmp_path, working_copy_of):
     checkout = make_repository(tmp_path / "repo", AWKWARD)
     other = shutil.copytree(checkout, tmp_path / "other")
-    workspace, base, desk = desk_of(checkout)
-    change_everything(desk.site.tree)
+    workspace, base, working_copy = working_copy_of(checkout)
+    change_everything(working_copy.dirs.tree)
 
-    patch = workspace.compare(base, desk.snapshot())
+    patch = workspace.compare(base, working_copy.snapshot())
     subprocess.run(["git", "apply"], input=patch.diff, cwd=other, check=True, capture_output=True)
     apply_to_checkout(checkout, patch.diff)
 
-    assert contents(other) == contents(checkout) == contents(desk.site.tree)
+    assert contents(other) == contents(checkout) == contents(working_copy.dirs.tree)
     assert os.access(checkout / "script.sh", os.X_OK)
     assert workspace.apply(base, patch.diff) == patch.tree == workspace.graft(base, patch.tree, patch.paths)
     assert b"".join(map(patch.diff_of, patch.paths)) == patch.diff
 
 
-def test_hunks_are_read_for_any_name_and_content(tmp_path, desk_of):
-    workspace, base, desk = desk_of(make_repository(tmp_path / "repo", AWKWARD))
-    change_everything(desk.site.tree)
-    patch = workspace.compare(base, desk.snapshot())
+def test_hunks_are_read_for_any_name_and_content(tmp_path, working_copy_of):
+    workspace, base, working_copy = working_copy_of(make_repository(tmp_path / "repo", AWKWARD))
+    change_everything(working_copy.dirs.tree)
+    patch = workspace.compare(base, working_copy.snapshot())
 
     added = {path: [line.value for hunk in patch.hunks(path) for line in hunk if line.is_added] for path in patch.paths}
 
@@ -82,47 +82,47 @@ def test_hunks_are_read_for_any_name_and_content(tmp_path, desk_of):
     assert added["picture.bin"] == added["script.sh"] == []
 
 
-def test_a_fresh_tree_has_every_kind_of_change_and_loses_it_again(tmp_path, desk_of):
+def test_a_fresh_tree_has_every_kind_of_change_and_loses_it_again(tmp_path, working_copy_of):
     checkout = make_repository(tmp_path / "repo", AWKWARD)
-    workspace, base, desk = desk_of(checkout)
-    change_everything(desk.site.tree)
+    workspace, base, working_copy = working_copy_of(checkout)
+    change_everything(working_copy.dirs.tree)
     environment = workspace.environment(base)
 
-    for tree, expected in [(desk.snapshot(), desk.site.tree), (base, checkout)] * 2:
-        with workspace.fresh(tree, environment) as site:
-            assert contents(site.tree) == contents(expected)
+    for tree, expected in [(working_copy.snapshot(), working_copy.dirs.tree), (base, checkout)] * 2:
+        with workspace.fresh(tree, environment) as dirs:
+            assert contents(dirs.tree) == contents(expected)
 
 
 @pytest.mark.parametrize(
     ("attributes", "setting"),
     [("* text eol=crlf\n", "core.autocrlf=false"), ("", "core.autocrlf=true"), ("* text=auto\n", "core.eol=crlf")],
 )
-def test_a_patch_fits_both_a_converted_checkout_and_its_commit(tmp_path, desk_of, attributes, setting):
+def test_a_patch_fits_both_a_converted_checkout_and_its_commit(tmp_path, working_copy_of, attributes, setting):
     origin = make_repository(tmp_path / "origin", {".gitattributes": attributes, "a.txt": "one\ntwo\nthree\n"})
     git(tmp_path, "clone", "-c", setting, origin, "checkout")
-    workspace, base, desk = desk_of(tmp_path / "checkout")
-    assert desk.read("a.txt") == b"one\r\ntwo\r\nthree\r\n"
-    desk.write("a.txt", b"one\r\n2\r\nthree\r\n")
+    workspace, base, working_copy = working_copy_of(tmp_path / "checkout")
+    assert working_copy.read("a.txt") == b"one\r\ntwo\r\nthree\r\n"
+    working_copy.write("a.txt", b"one\r\n2\r\nthree\r\n")
 
-    patch = workspace.compare(base, desk.snapshot())
+    patch = workspace.compare(base, working_copy.snapshot())
     apply_to_checkout(tmp_path / "checkout", patch.diff)
 
     assert base == workspace.commit_tree("HEAD")
     assert [(hunk.removed, hunk.added) for hunk in patch.hunks("a.txt")] == [(1, 1)]
     assert (tmp_path / "checkout/a.txt").read_bytes() == b"one\r\n2\r\nthree\r\n"
-    with workspace.fresh(patch.tree, workspace.environment(base)) as site:
-        assert (site.tree / "a.txt").read_bytes() == b"one\r\n2\r\nthree\r\n"
+    with workspace.fresh(patch.tree, workspace.environment(base)) as dirs:
+        assert (dirs.tree / "a.txt").read_bytes() == b"one\r\n2\r\nthree\r\n"
 
 
-def test_a_file_committed_with_crlf_keeps_it_under_text_auto(tmp_path, desk_of):
+def test_a_file_committed_with_crlf_keeps_it_under_text_auto(tmp_path, working_copy_of):
     checkout = make_repository(tmp_path / "repo", {"a.txt": b"one\r\ntwo\r\n", "b.txt": b"b\r\n"})
     commit(checkout, {".gitattributes": "* text=auto\n"})
     write_files(checkout, {"b.txt": b"b\r\nc\r\n"})
-    workspace, base, desk = desk_of(checkout)
-    desk.write("a.txt", b"one\r\n2\r\n")
+    workspace, base, working_copy = working_copy_of(checkout)
+    working_copy.write("a.txt", b"one\r\n2\r\n")
 
     assert workspace.read(base, "b.txt") == b"b\r\nc\r\n"
-    assert workspace.read(desk.snapshot(), "a.txt") == b"one\r\n2\r\n"
+    assert workspace.read(working_copy.snapshot(), "a.txt") == b"one\r\n2\r\n"
 
 
 @pytest.mark.parametrize(

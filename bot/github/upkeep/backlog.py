@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt, ValidationError
 
-from bot.errors import SetupError
+from bot.core.errors import SetupError
 from bot.github.access import may_ask, reached_cap
 from bot.github.branch import branch_name
 from bot.github.endings import Ending

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bot.chores.attending import Due, Record, Try, is_worth_remembering, look
+from bot.chores.attending import ChoreAttempt, DueChore, Record, is_worth_remembering, look
+from bot.chores.context import ChoreContext
 from bot.chores.flaky import without_luck
-from bot.chores.ground import Ground
 from bot.chores.need import CLOSED, NothingToDo, changed_lines
 from bot.chores.proving import prove_change
-from bot.errors import MiracleError
+from bot.config.settings import Chore
+from bot.core.errors import MiracleError
+from bot.core.result import Outcome, Result
 from bot.github.branch import Placement, place
 from bot.github.commits import words_if_made_for
 from bot.github.endings import failure
@@ -18,9 +20,7 @@ from bot.github.publishing import check_patch, publish
 from bot.github.records import BRANCH_PREFIX, Pull
 from bot.github.session import Session
 from bot.github.upkeep.remembering import fetch_record, push_record
-from bot.result import Outcome, Result
 from bot.run.job import Job
-from bot.settings import Chore
 
 FULL = "Miracle has as many open pull requests as `maintenance.open_pull_requests` allows."
 _ALLOW = "Allow it under Settings > Actions > General > Workflow permissions."
@@ -35,7 +35,7 @@ class Earlier:
     diff: bytes = b""
 
 
-def propose(session: Session, ground: Ground, chore: Chore, has_room: bool, job: Job) -> Result:
+def propose(session: Session, context: ChoreContext, chore: Chore, has_room: bool, job: Job) -> Result:
     branch = f"{BRANCH_PREFIX}chore-{chore.title}"
     record, pulls = fetch_record(session, chore.title, job.state), session.api.pulls_from(branch, "all")
     pull = next((pull for pull in pulls if pull.is_open), None)
@@ -43,10 +43,10 @@ def propose(session: Session, ground: Ground, chore: Chore, has_room: bool, job:
     standing = set(declined)
     try:
         _expect_no_unknown_refusal(record, pulls)
-        placement, earlier = _place(session, branch, ground.commit or "")
-        due = look(chore, ground, record.last, standing)
+        placement, earlier = _place(session, branch, context.commit or "")
+        due = look(chore, context, record.last, standing)
         words = words_if_made_for(earlier.message, due.need.subject)
-        held = record.proposals.get(str(pull.number), Try()).items if pull and earlier.diff else ()
+        held = record.proposals.get(str(pull.number), ChoreAttempt()).items if pull and earlier.diff else ()
         if pull and (words or due.need.adds_nothing_to(held)):
             raise NothingToDo(_WAITING)
     except NothingToDo as nothing:
@@ -56,7 +56,7 @@ def propose(session: Session, ground: Ground, chore: Chore, has_room: bool, job:
     if not (pull or has_room):
         return Result(outcome=Outcome.SKIPPED, reason=FULL)
     was_pushed = words and chore.kind not in ("lint", "dependencies")  # And then the pull request could not be opened.
-    result = _proven_again(ground, job, earlier, *words) if words and was_pushed else due.need.meet(job)
+    result = _proven_again(context, job, earlier, *words) if words and was_pushed else due.need.meet(job)
     if result.outcome is Outcome.PATCHED and pull and changed_lines(result.patch) == changed_lines(earlier.diff):
         result = Result(outcome=Outcome.NO_CHANGE, reason=_WAITING, usage=result.usage, pull_request=pull.url)
     elif result.outcome is Outcome.PATCHED:
@@ -69,7 +69,7 @@ def propose(session: Session, ground: Ground, chore: Chore, has_room: bool, job:
 
 def _declined(record: Record, pulls: Sequence[Pull]) -> set[str]:
     closed = (str(pull.number) for pull in pulls if not (pull.is_open or pull.is_merged))
-    return {item for number in closed for item in record.proposals.get(number, Try()).items}
+    return {item for number in closed for item in record.proposals.get(number, ChoreAttempt()).items}
 
 
 def _expect_no_unknown_refusal(record: Record, pulls: Sequence[Pull]) -> None:
@@ -99,12 +99,12 @@ def _place(session: Session, branch: str, tip: str) -> tuple[Placement, Earlier]
     return placement, earlier
 
 
-def _proven_again(ground: Ground, job: Job, earlier: Earlier, title: str, summary: str) -> Result:
-    result = prove_change(ground, job, ground.workspace.apply(ground.tree, earlier.diff), title)
-    return without_luck(result, ground).model_copy(update={"summary": summary})
+def _proven_again(context: ChoreContext, job: Job, earlier: Earlier, title: str, summary: str) -> Result:
+    result = prove_change(context, job, context.workspace.apply(context.tree, earlier.diff), title)
+    return without_luck(result, context).model_copy(update={"summary": summary})
 
 
-def _published(session: Session, placement: Placement, result: Result, due: Due, pulls: Sequence[Pull]) -> Result:
+def _published(session: Session, placement: Placement, result: Result, due: DueChore, pulls: Sequence[Pull]) -> Result:
     try:
         now = session.api.pulls_from(placement.branch, "open")
         if [pull.number for pull in now] != [pull.number for pull in pulls if pull.is_open]:
@@ -117,7 +117,7 @@ def _published(session: Session, placement: Placement, result: Result, due: Due,
     return result.model_copy(update={"reason": f"{result.reason} {_ALLOW}"}) if result.error == "setup" else result
 
 
-def _with_try(record: Record, due: Due, result: Result, pulls: Sequence[Pull]) -> Record:
+def _with_try(record: Record, due: DueChore, result: Result, pulls: Sequence[Pull]) -> Record:
     last, merged = due.ended(result), {str(pull.number) for pull in pulls if pull.is_merged}
     proposals = {number: each for number, each in record.proposals.items() if number not in merged}
     number = (result.pull_request or "").rpartition("/")[2]

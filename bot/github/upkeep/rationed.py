@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bot.chores.rounds import SPENT
+from bot.config.settings import Settings
+from bot.core.result import Outcome, Result
 from bot.github.access import timestamp
 from bot.github.branch import place_pull, target_of
 from bot.github.endings import Ending
@@ -13,9 +15,7 @@ from bot.github.records import Issue, Pull
 from bot.github.respond import respond
 from bot.github.session import Session
 from bot.github.trigger import Skip, Trigger
-from bot.result import Outcome, Result
 from bot.run.job import Job
-from bot.settings import Settings
 
 
 class Rationed(Session):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from bot.chores.attending import RECORD, Record
-from bot.errors import MiracleError
+from bot.core.errors import MiracleError
 from bot.github.session import Session
 from bot.run.checkpoint import load, store
 

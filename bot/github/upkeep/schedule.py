@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from bot.chores.ground import Ground, open_ground
+from bot.chores.context import ChoreContext, open_context
 from bot.chores.need import NothingToDo
-from bot.chores.rounds import SPENT, Round, chosen_chores
+from bot.chores.rounds import SPENT, MaintenanceRun, chosen_chores
 from bot.chores.summary import NO_CHORES, overall, summarise
-from bot.errors import MiracleError, SetupError
-from bot.excerpt import counted
+from bot.config.settings import Chore
+from bot.core.errors import MiracleError, SetupError
+from bot.core.result import Outcome, Result
+from bot.core.task import Revisions
+from bot.core.text import counted
 from bot.github.conclude import Summed
 from bot.github.options import Options
 from bot.github.runner import Runner
@@ -20,9 +23,6 @@ from bot.github.upkeep.census import Census, take_census
 from bot.github.upkeep.proposing import FULL, propose
 from bot.github.upkeep.rationed import refresh_pull, run_apart
 from bot.github.upkeep.waiting import in_turn, job_matrix, matrix_json, room_for_pulls, waiting_issues
-from bot.result import Outcome, Result
-from bot.settings import Chore
-from bot.task import Revisions
 
 _SPARE_ISSUES = 20  # Looked at beyond those that there is room for, since some may be passed over.
 
@@ -35,16 +35,16 @@ def on_schedule(runner: Runner, options: Options, names: Sequence[str] = ()) -> 
         if options.mode != "all":
             raise SetupError("Chores run only with `mode: all`. Give them a workflow of their own: maintenance.yml.")
         tip, job = session.branch_tip(session.default_branch), session.job()
-        with open_ground(job, Revisions(session.clone.path, tip, tip)) as ground:
-            upkeep = Upkeep(session, ground)
+        with open_context(job, Revisions(session.clone.path, tip, tip)) as context:
+            upkeep = Upkeep(session, context)
             for chore in chores:
                 upkeep.attend(chore)
             return upkeep.ending()
 
 
 class Upkeep:
-    def __init__(self, session: Session, ground: Ground) -> None:
-        self._session, self._ground, self._round = session, ground, Round(ground.job)
+    def __init__(self, session: Session, context: ChoreContext) -> None:
+        self._session, self._context, self._round = session, context, MaintenanceRun(context.job)
         self._census = self._count()
 
     def attend(self, chore: Chore) -> None:
@@ -56,13 +56,13 @@ class Upkeep:
             elif chore.kind == "backlog":
                 self._backlog(chore)
             else:
-                self._round.attempt(chore.title, partial(propose, self._session, self._ground, chore, self._room > 0))
+                self._round.attempt(chore.title, partial(propose, self._session, self._context, chore, self._room > 0))
 
     def ending(self) -> Summed:
         if not self._round.is_cancelled and self._opened:
             with suppress(MiracleError):
                 self._census = self._count()
-        summary = summarise(self._round, self._ground, self._census.tally)
+        summary = summarise(self._round, self._context, self._census.tally)
         return Summed(overall(self._round.entries), summary=summary)
 
     @property
@@ -95,14 +95,14 @@ class Upkeep:
         else:
             left = len(waiting) - self._take(waiting)
         if left and not done.is_cancelled:
-            why = FULL if not self._room else SPENT if not done.purse.jobs else "A later round takes them."
+            why = FULL if not self._room else SPENT if not done.shared_budget.jobs else "A later round takes them."
             done.enter(
                 f"{chore.title}-left",
                 Result(outcome=Outcome.SKIPPED, reason=f"{counted(left, 'issue')} left waiting. {why}"),
             )
 
     def _hand_out(self, chore: Chore, waiting: Sequence[int]) -> int:
-        if jobs := job_matrix(waiting, self._room, self._round.purse):
+        if jobs := job_matrix(waiting, self._room, self._round.shared_budget):
             self._session.runner.set_output("matrix", matrix_json(jobs))
             share = f"${jobs[0]['cost_usd']:g} and {jobs[0]['requests']} requests"
             reason = f"The matrix takes {counted(len(jobs), 'issue')}, with at most {share} for each."
@@ -112,7 +112,7 @@ class Upkeep:
     def _take(self, waiting: Sequence[int]) -> int:
         done, taken = self._round, 0
         for number in in_turn(waiting, self._room + _SPARE_ISSUES):
-            if not (self._room and done.purse.jobs):
+            if not (self._room and done.shared_budget.jobs):
                 break
             done.attempt(f"issue-{number}", partial(run_apart, self._session, partial(take_issue, number=number)))
             taken += 1

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from bot.chores.purse import Purse
+from bot.chores.budget import SharedBudget
+from bot.config.settings import Settings
 from bot.github.api import Api
 from bot.github.branch import branch_name
 from bot.github.ledger import STATUS_MARKER, Ledger
 from bot.github.records import Comment, Issue, optional, text
 from bot.github.transport import PAGE_SIZE
 from bot.github.upkeep.census import Census
-from bot.settings import Settings
 
 MOST_JOBS = 256  # GitHub's limit for one matrix.
 MOST_BROKEN_RUNS = 3
@@ -61,10 +61,10 @@ def in_turn(waiting: Sequence[int], places: int) -> list[int]:
     return [*oldest, *others[start:], *others[:start]][:places]
 
 
-def job_matrix(waiting: Sequence[int], room: int, purse: Purse) -> list[dict[str, float]]:
+def job_matrix(waiting: Sequence[int], room: int, shared_budget: SharedBudget) -> list[dict[str, float]]:
     """A job opens one pull request at most, and spends only its share, so the limits hold with no talk between jobs."""
-    issues = sorted(in_turn(waiting, min(room, purse.jobs, MOST_JOBS)))
-    share = purse.share(len(issues) or 1)
+    issues = sorted(in_turn(waiting, min(room, shared_budget.jobs, MOST_JOBS)))
+    share = shared_budget.share(len(issues) or 1)
     return [{"issue": issue, "requests": share.requests, "cost_usd": share.cost_usd} for issue in issues]
 
 

@@ -1,0 +1,1 @@
+"""Settings and plans, and reading them from the files that people type."""

@@ -1,0 +1,1 @@
+"""Plain data, errors and text handling that every other package uses."""

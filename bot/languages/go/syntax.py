@@ -1,0 +1,7 @@
+"""Reads Go code."""
+
+from bot.syntax import Syntax
+
+
+class GoSyntax(Syntax):
+    pass

@@ -1,0 +1,7 @@
+"""Reads JavaScript and TypeScript code."""
+
+from bot.syntax import Syntax
+
+
+class JavaScriptSyntax(Syntax):
+    pass

@@ -1,0 +1,7 @@
+"""Reads Java and Kotlin code."""
+
+from bot.syntax import Syntax
+
+
+class JvmSyntax(Syntax):
+    pass

@@ -1,0 +1,7 @@
+"""Reads Python code."""
+
+from bot.syntax import Syntax
+
+
+class PythonSyntax(Syntax):
+    pass

@@ -1,0 +1,7 @@
+"""Reads Rust code."""
+
+from bot.syntax import Syntax
+
+
+class RustSyntax(Syntax):
+    pass
