@@ -267,7 +267,7 @@ checkout = Path(sys.argv[1])
 try:
     with open_workspace(checkout) as workspace, open_sandbox(SandboxSettings(kind="none"), checkout) as sandbox:
         tree = workspace.tracked_tree()
-        with workspace.fresh(tree, workspace.environment(tree)) as site:
+        with workspace.fresh(tree, workspace.environment(tree)) as dirs:
             sandbox.run("head -c 3000000 /dev/zero > large", dirs, timeout=60)
 except MiracleError as error:
     print(error, list(Path(sys.argv[2]).iterdir()))
