@@ -1,4 +1,7 @@
-"""The settings, with their defaults. `settings_file` reads them."""
+"""The settings, with their defaults and descriptions.
+
+`settings_file` reads them from YAML, and `schema` publishes the descriptions to editors.
+"""
 
 import re
 import shlex
@@ -45,6 +48,8 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Command = Annotated[str | None, BeforeValidator(_script)]
 RelativePath = Annotated[str, AfterValidator(_inside_repository)]
 Word = Annotated[str, AfterValidator(_one_word)]
+Ports = Annotated[tuple[Annotated[int, Field(ge=1, le=65535)], ...], BeforeValidator(_listed)]
+RiskLevel = Annotated[Literal["low", "medium", "high", "refused"], AnyCase]
 
 
 class Section(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False):
@@ -52,47 +57,51 @@ class Section(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
 
 
 class Price(Section, frozen=True):
-    """Dollars per million tokens."""
-
-    input: NonNegativeFloat
-    output: NonNegativeFloat
-    cached: NonNegativeFloat | None = None
+    input: NonNegativeFloat = Field(description="Dollars per million input tokens.")
+    output: NonNegativeFloat = Field(description="Dollars per million output tokens.")
+    cached: NonNegativeFloat | None = Field(None, description="Dollars per million cached input tokens.")
 
 
 class ModelSettings(Section, frozen=True):
-    name: str = Field(DEFAULT_MODEL, min_length=1)
-    api: Annotated[Literal["auto", "responses", "chat"], AnyCase] = "auto"
-    escalate: str | None = None
-    effort: str | None = None
-    temperature: NonNegativeFloat | None = None
-    price: Price | None = None
-    timeout: PositiveFloat = 600
+    name: str = Field(DEFAULT_MODEL, min_length=1, description="The model's name.")
+    api: Annotated[Literal["auto", "responses", "chat"], AnyCase] = Field("auto", description="Which API to call.")
+    escalate: str | None = Field(None, description="The model for the second and later candidates.")
+    effort: str | None = Field(None, description="The reasoning effort. Left out if the endpoint refuses it.")
+    temperature: NonNegativeFloat | None = Field(None, description="Left out if the endpoint refuses it.")
+    price: Price | None = Field(None, description="The price of a model that Miracle does not know.")
+    timeout: PositiveFloat = Field(600, description="Seconds for one request.")
 
 
 class SuiteSettings(Section, frozen=True):
-    command: Command = None
-    report: str | None = None
-    directory: RelativePath = "."
-    paths: Names = ()
-    scope: Annotated[Literal["all", "affected"], AnyCase] = "all"
-    timeout: PositiveFloat = 900
-    strength_seconds: NonNegativeFloat = 30
+    command: Command = Field(None, description="A command that writes JUnit XML to `{report}`. Detected by default.")
+    report: str | None = Field(None, description="A glob for the JUnit files, if the command chooses their place.")
+    directory: RelativePath = Field(".", description="The folder in which the tests run.")
+    paths: Names = Field((), description="More paths to count as the test side of a patch.")
+    scope: Annotated[Literal["all", "affected"], AnyCase] = Field(
+        "all", description="`affected` runs only the tests that can reach the change."
+    )
+    timeout: PositiveFloat = Field(900, description="Seconds for one test run.")
+    strength_seconds: NonNegativeFloat = Field(
+        30, description="Seconds for finding unneeded hunks and uncovered lines. 0 turns that off."
+    )
 
 
 class LintSettings(Section, frozen=True):
-    command: Command = None
-    fix: Command = None
+    command: Command = Field(None, description="The linter. New complaints go to the model once, then to the report.")
+    fix: Command = Field(None, description="What the `lint` chore runs. By default, the project's own fixers.")
 
 
 class SandboxSettings(Section, frozen=True):
-    kind: Annotated[Literal["bubblewrap", "docker", "none"] | None, AnyCase] = None
-    image: str | None = None
-    dockerfile: RelativePath | None = None
-    env: Names = ()
-    mounts: Names = ()
-    ports: Annotated[tuple[Annotated[int, Field(ge=1, le=65535)], ...], BeforeValidator(_listed)] = ()
-    memory_mb: PositiveInt = 4096
-    processes: PositiveInt = 1024
+    kind: Annotated[Literal["bubblewrap", "docker", "none"] | None, AnyCase] = Field(
+        None, description="By default `bubblewrap`, or `docker` if `image` or `dockerfile` is set."
+    )
+    image: str | None = Field(None, description="The Docker image to run in.")
+    dockerfile: RelativePath | None = Field(None, description="A Dockerfile to build the image from.")
+    env: Names = Field((), description="Variables to pass in, as `NAME` or `NAME=value`.")
+    mounts: Names = Field((), description="Files and folders to show, read-only.")
+    ports: Ports = Field((), description="Loopback ports of the machine that commands may reach.")
+    memory_mb: PositiveInt = Field(4096, description="The memory limit for each command.")
+    processes: PositiveInt = Field(1024, description="The process limit for each command.")
 
     @property
     def chosen_kind(self) -> str:
@@ -100,78 +109,74 @@ class SandboxSettings(Section, frozen=True):
 
 
 class BudgetSettings(Section, frozen=True):
-    requests: PositiveInt = 60
-    attempts: PositiveInt = 15
-    candidates: PositiveInt = 1
-    minutes: PositiveFloat = 30
-    cost_usd: PositiveFloat = 2
-
-
-RiskLevel = Annotated[Literal["low", "medium", "high", "refused"], AnyCase]
+    requests: PositiveInt = Field(60, description="Model requests.")
+    attempts: PositiveInt = Field(15, description="Patches that each candidate may submit.")
+    candidates: PositiveInt = Field(1, description="Independent tries. They share the requests, minutes and cost.")
+    minutes: PositiveFloat = Field(30, description="Minutes for the whole run, tests included.")
+    cost_usd: PositiveFloat = Field(2, description="Dollars, if the price is known. The last request can go over.")
 
 
 class GuardrailSettings(Section, frozen=True):
-    protected_paths: Names = ()
-    allowed_dependencies: Names = ()
-    max_files: PositiveInt = 100
-    max_patch_mb: PositiveFloat = 4
-    max_file_mb: PositiveFloat = 10
+    protected_paths: Names = Field((), description="More paths that no patch may change.")
+    allowed_dependencies: Names = Field((), description="Packages that may be added without approval.")
+    max_files: PositiveInt = Field(100, description="The most files that a patch may change.")
+    max_patch_mb: PositiveFloat = Field(4, description="The size limit for a patch.")
+    max_file_mb: PositiveFloat = Field(10, description="The size limit for one file in a patch.")
     # These three add to, and override, the tables of the same names in templates/guardrails.yml.
-    commands: dict[Annotated[str, Field(pattern=r"\S")], RiskLevel] = {}
-    calls: dict[Annotated[str, Field(pattern=r"^[\w.]+$")], RiskLevel] = {}
-    bandit: dict[Annotated[str, Field(pattern=r"^[Bb]\d{3}$")], RiskLevel] = {}
+    commands: dict[Annotated[str, Field(pattern=r"\S")], RiskLevel] = Field({}, description="Risk by shell command.")
+    calls: dict[Annotated[str, Field(pattern=r"^[\w.]+$")], RiskLevel] = Field({}, description="Risk by function.")
+    bandit: dict[Annotated[str, Field(pattern=r"^[Bb]\d{3}$")], RiskLevel] = Field({}, description="Risk by Bandit id.")
 
 
 class TriggerSettings(Section, frozen=True):
-    label: str = "miracle"
-    allowed_bots: Names = ()
-    runs_per_issue: PositiveInt = 10
-    runs_per_day: PositiveInt = 50
+    label: str = Field("miracle", description="The label that starts a fix.")
+    allowed_bots: Names = Field((), description="Bots that may give commands.")
+    runs_per_issue: PositiveInt = Field(10, description="The cap, for one issue, on runs that can call the model.")
+    runs_per_day: PositiveInt = Field(50, description="The daily cap on runs that can call the model.")
 
 
 ChoreKind = Literal["failing-tests", "flaky-tests", "lint", "dependencies", "backlog", "refresh", "prompt", "plan"]
+AnySeparator = BeforeValidator(lambda kind: re.sub("[_ ]", "-", str(kind).strip().lower()))
 
 
 class Chore(Section, frozen=True):
-    kind: Annotated[ChoreKind, BeforeValidator(lambda kind: re.sub("[_ ]", "-", str(kind).strip().lower()))]
-    name: Word | None = None
-    prompt: str | None = None
-    plan: Word | None = None
-    variables: dict[str, str] = {}
-    runs: Annotated[int, Field(ge=2, le=100)] = 10
-    ignore: Names = ()
+    kind: Annotated[ChoreKind, AnySeparator] = Field(description="What the chore does.")
+    name: Word | None = Field(None, description="Names the chore's branch. By default, its plan or its kind.")
+    prompt: str | None = Field(None, description="For `prompt`: what the model should do.")
+    plan: Word | None = Field(None, description="For `plan`: the name of a template in .github/miracle/plans.")
+    variables: dict[str, str] = Field({}, description="For `plan`: values for the template's variables.")
+    runs: int = Field(10, ge=2, le=100, description="For `flaky-tests`: how many times the suite runs.")
+    ignore: Names = Field((), description="For `dependencies`: packages not to upgrade.")
 
     @property
     def title(self) -> str:
-        """It names the chore's branch and its folder of results."""
+        """The name used for the chore's branch and its folder of results."""
         return (self.name or self.plan or self.kind).lower()
 
     @model_validator(mode="before")
     @classmethod
-    def _kind_alone(cls, value: Any) -> Any:
+    def _expand_short_form(cls, value: Any) -> Any:
         return {"kind": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _says_what_to_do(self) -> Self:
+    def _require_prompt_or_plan(self) -> Self:
         if self.kind in ("prompt", "plan") and not (getattr(self, self.kind) or "").strip():
             raise ValueError(f"a chore of this kind needs `{self.kind}`")
         return self
 
 
 class MaintenanceSettings(Section, frozen=True):
-    """Limits on all that one scheduled run starts, its matrix included."""
-
-    open_pull_requests: PositiveInt = 10
-    requests: PositiveInt = 600
-    cost_usd: PositiveFloat = 20
+    open_pull_requests: PositiveInt = Field(10, description="Chores open no more while Miracle has this many open.")
+    requests: PositiveInt = Field(600, description="Model requests for one maintenance run, with its matrix.")
+    cost_usd: PositiveFloat = Field(20, description="Dollars for one maintenance run, with its matrix.")
 
 
 class MemorySettings(Section, frozen=True):
-    store: Annotated[Literal["file", "postgres", "none"], AnyCase] = "file"
-    embeddings: str | None = None
-    threshold: Annotated[float, Field(ge=0, le=1)] = 0.6
-    tokens: PositiveInt = 800
-    share: bool = False
+    store: Annotated[Literal["file", "postgres", "none"], AnyCase] = Field("file", description="Where lessons go.")
+    embeddings: str | None = Field(None, description="An embedding model, to recall lessons by meaning too.")
+    threshold: float = Field(0.6, ge=0, le=1, description="The lowest cosine similarity that recalls a lesson.")
+    tokens: PositiveInt = Field(800, description="The most tokens that lessons may add to a prompt.")
+    share: bool = Field(False, description="With `postgres`: share lessons with other repositories that set this.")
 
 
 class McpServer(Section, frozen=True):
@@ -179,28 +184,28 @@ class McpServer(Section, frozen=True):
         tuple[str, ...],
         BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words),
         Field(min_length=1),
-    ]
-    tools: Names = ()
-    timeout: PositiveFloat = 30
+    ] = Field(description="Starts the server, in the sandbox.")
+    tools: Names = Field((), description="The server's tools that the model may call.")
+    timeout: PositiveFloat = Field(30, description="Seconds for one call.")
 
 
 class Settings(Section, frozen=True):
-    model: ModelSettings = ModelSettings()
-    setup: Command = None
-    test: SuiteSettings = SuiteSettings()
-    lint: LintSettings = LintSettings()
-    sandbox: SandboxSettings = SandboxSettings()
-    budget: BudgetSettings = BudgetSettings()
-    guardrails: GuardrailSettings = GuardrailSettings()
-    triggers: TriggerSettings = TriggerSettings()
-    chores: Annotated[tuple[Chore, ...], BeforeValidator(_listed)] = ()
-    maintenance: MaintenanceSettings = MaintenanceSettings()
-    memory: MemorySettings = MemorySettings()
-    mcp: dict[Word, McpServer] = {}
+    model: ModelSettings = Field(ModelSettings(), description="The model. `model: NAME` is short for `model.name`.")
+    setup: Command = Field(None, description="Installs or builds the project, in the sandbox, with the network.")
+    test: SuiteSettings = Field(SuiteSettings(), description="How the tests run.")
+    lint: LintSettings = Field(LintSettings(), description="The project's linter and fixers.")
+    sandbox: SandboxSettings = Field(SandboxSettings(), description="Where code runs, and what it can reach.")
+    budget: BudgetSettings = Field(BudgetSettings(), description="Limits for one run.")
+    guardrails: GuardrailSettings = Field(GuardrailSettings(), description="Limits on commands and patches.")
+    triggers: TriggerSettings = Field(TriggerSettings(), description="What starts a run on GitHub.")
+    chores: Annotated[tuple[Chore, ...], BeforeValidator(_listed)] = Field((), description="The scheduled chores.")
+    maintenance: MaintenanceSettings = Field(MaintenanceSettings(), description="Limits for all chores together.")
+    memory: MemorySettings = Field(MemorySettings(), description="How lessons are stored and recalled.")
+    mcp: dict[Word, McpServer] = Field({}, description="MCP servers for the model, each under a name of your choice.")
 
     @field_validator("chores")
     @classmethod
-    def _named_apart(cls, chores: tuple[Chore, ...]) -> tuple[Chore, ...]:
+    def _require_unique_names(cls, chores: tuple[Chore, ...]) -> tuple[Chore, ...]:
         titles = [chore.title for chore in chores]
         if twice := [title for title in titles if titles.count(title) > 1]:
             raise ValueError(f"two chores are called `{twice[0]}`: give one another `name`")

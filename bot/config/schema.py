@@ -1,59 +1,48 @@
-"""The JSON Schema of the settings, for editors. `make schema` writes it.
+"""The JSON Schema of the settings, for editors. `make schema` writes it to docs/settings.schema.json.
 
-Shapes and defaults come from the settings' classes, and descriptions from the table on their page.
+Pydantic's own schema is too strict: the settings file also accepts short forms and any letter case. This widens it.
 """
 
 import json
-import re
-import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from bot.config.settings import Settings
 
 Schema = dict[str, Any]
 
-_TEXT = ["string", "number", "boolean"]  # The reader takes `3.10` and `true` as they were typed.
+_TEXT = ["string", "number", "boolean"]  # In a text setting, `3.10` and `true` are read as text.
 _COMMANDS = ("setup", "test.command", "lint.command", "lint.fix")  # Each may be a list of commands.
-_SHORT_FORMS = {"model": "name", "chores": "kind"}  # A section that may be written as this key's value.
+_SHORT_FORMS = {"model": "name", "chores": "kind"}  # `model: X` is short for `model: {name: X}`.
 
 
-def settings_schema(page: str) -> Schema:
-    plain = Settings.model_json_schema()
+def settings_schema() -> Schema:
+    strict = Settings.model_json_schema()
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Miracle's settings",
-        **_Writer(plain["$defs"], _descriptions(page)).field(plain, "", "#"),
-    }
-
-
-def _descriptions(page: str) -> dict[str, str]:
-    rows = re.findall(r"^\| (`.*?) \|.*\| (.*) \|$", page, re.MULTILINE)
-    return {
-        name: re.sub(r"\[([^\]]*)\]\([^)]*\)", r"\1", meaning)
-        for names, meaning in rows
-        for name in re.findall(r"`(.*?)`", names)
+        **_SchemaWidener(strict["$defs"]).field(strict, "", "#"),
     }
 
 
 def _any_spelling(word: str) -> str:
+    """Return a regex that matches the word in any letter case, with `-` or `_`."""
     letters = ("[-_]" if each in "-_" else f"[{each}{each.upper()}]" if each.isalpha() else each for each in word)
     return "".join(letters)
 
 
-class _Writer:
-    """Widens pydantic's schema to the spellings that the reader takes. `at` is the pointer to what is returned."""
+class _SchemaWidener:
+    """In each method, `name` is the setting's dotted name, and `at` is the JSON pointer to the returned schema."""
 
-    def __init__(self, sections: Mapping[str, Schema], descriptions: Mapping[str, str]) -> None:
-        self._sections, self._descriptions = sections, descriptions
+    def __init__(self, sections: Mapping[str, Schema]) -> None:
+        self._sections = sections
 
-    def field(self, plain: Schema, name: str, at: str) -> Schema:
-        [shape] = [each for each in plain.get("anyOf", [plain]) if each.get("type") != "null"]
-        facts: Schema = {"description": self._descriptions[name]} if name in self._descriptions else {}
-        if isinstance(plain.get("default"), str | int | float):
-            facts["default"] = plain["default"]
-        return facts | {"anyOf": [*self._forms(shape, name, f"{at}/anyOf/0"), {"type": "null"}]}
+    def field(self, strict: Schema, name: str, at: str) -> Schema:
+        [shape] = [each for each in strict.get("anyOf", [strict]) if each.get("type") != "null"]
+        annotations: Schema = {"description": strict["description"]} if "description" in strict else {}
+        if isinstance(strict.get("default"), str | int | float):
+            annotations["default"] = strict["default"]
+        return annotations | {"anyOf": [*self._forms(shape, name, f"{at}/anyOf/0"), {"type": "null"}]}
 
     def _forms(self, shape: Schema, name: str, at: str) -> list[Schema]:
         if "$ref" in shape:
@@ -81,8 +70,8 @@ class _Writer:
         return {
             "type": "object",
             "properties": {
-                key: self.field(plain, f"{name}.{key}".lstrip("."), f"{at}/properties/{key}")
-                for key, plain in fields.items()
+                key: self.field(strict, f"{name}.{key}".lstrip("."), f"{at}/properties/{key}")
+                for key, strict in fields.items()
             },
             "patternProperties": {
                 f"^(?!{key}$){_any_spelling(key)}$": {"$ref": f"{at}/properties/{key}"} for key in fields
@@ -92,4 +81,4 @@ class _Writer:
 
 
 if __name__ == "__main__":
-    print(json.dumps(settings_schema(Path(sys.argv[1]).read_text("utf-8")), indent=1))
+    print(json.dumps(settings_schema(), indent=1))

@@ -6,12 +6,12 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from bot.adopt.schema import settings_schema
+from bot.config.schema import settings_schema
 from bot.config.settings import Settings
 from bot.config.settings_file import parse_settings, setting_names
 from bot.core.errors import SetupError
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 SCHEMA = json.loads((ROOT / "docs/settings.schema.json").read_text())
 PAGE = (ROOT / "docs/settings.md").read_text()
 VALIDATOR = Draft7Validator(SCHEMA)
@@ -28,15 +28,11 @@ def described(schema, prefix=""):
 
 def test_the_schema_is_current():
     Draft7Validator.check_schema(SCHEMA)
-    assert settings_schema(PAGE) == SCHEMA, "Run `make schema`."
+    assert settings_schema() == SCHEMA, "Run `make schema`."
 
 
-def test_every_setting_is_described_and_the_page_has_no_other():
-    names = setting_names()
-    leaves = {name for name in names if not any(other.startswith(f"{name}.") for other in names)}
-    on_the_page = re.findall(r"`(.*?)`", " ".join(re.findall(r"^\| (`.*?) \|", PAGE, re.MULTILINE)))
-
-    assert set(described(SCHEMA)) == set(on_the_page) >= leaves
+def test_every_setting_is_described():
+    assert set(described(SCHEMA)) == set(setting_names())
 
 
 def test_the_defaults_on_the_page_are_the_real_ones():
@@ -65,7 +61,7 @@ def test_the_defaults_on_the_page_are_the_real_ones():
         "guardrails: {commands: {make deploy: refused}, bandit: {B101: LOW}}",
     ],
 )
-def test_the_schema_takes_what_the_reader_takes(text):
+def test_the_schema_accepts_what_the_parser_accepts(text):
     parse_settings(text.encode(), "settings")
     VALIDATOR.validate(yaml.safe_load(text))
 
@@ -83,7 +79,7 @@ def test_the_schema_takes_what_the_reader_takes(text):
         "guardrails: {commands: {a: risky}}",
     ],
 )
-def test_the_schema_refuses_what_the_reader_refuses(text):
+def test_the_schema_refuses_what_the_parser_refuses(text):
     with pytest.raises(SetupError):
         parse_settings(text.encode(), "settings")
     assert not VALIDATOR.is_valid(yaml.safe_load(text))
