@@ -1,5 +1,7 @@
 """Failures that are told to the user. Each message names the cause and the remedy."""
 
+import tempfile
+
 
 class MiracleError(Exception):
     """The run cannot go on."""
@@ -7,3 +9,9 @@ class MiracleError(Exception):
 
 class SetupError(MiracleError):
     """A wrong call, setting or machine: trying again will not help until someone changes it."""
+
+
+class DiskFull(MiracleError):
+    def __init__(self) -> None:
+        folder = tempfile.gettempdir()
+        super().__init__(f"The disk that holds {folder} is full. Free some space, or point TMPDIR at a larger disk.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from bot.core.errors import SetupError
-from bot.workspace.git import Git, GitError, path_outside
+from bot.git import Git, GitError
 
 # These say how files on disk map to files in a commit. They are values, and none can name a program.
 _FILE_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|excludesfile)$"
@@ -26,7 +26,7 @@ class Repository:
     def at(cls, path: Path) -> Self:
         """`path` is the top of a checkout, or a bare repository."""
         path = path.absolute()
-        git = Git(path / ".git" if os.path.lexists(path / ".git") else path).given(PATH=path_outside(path))
+        git = Git.offline(path / ".git" if os.path.lexists(path / ".git") else path, _path_outside(path))
         try:
             answer = git.text("rev-parse", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
         except GitError as error:
@@ -48,7 +48,7 @@ class Repository:
     def lend_objects(self, git: Git) -> Git:
         """Only for commands that write no loose object: those update the times of the lender's files."""
         quoted = str(self.common / "objects").replace("\\", "\\\\").replace('"', '\\"')
-        return git.given(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
+        return git.with_variables(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
 
     def create_twin(self, folder: Path) -> Git:
         """An empty repository that converts line ends and ignores files as this one does."""
@@ -56,7 +56,7 @@ class Repository:
         users = {name: os.environ[name] for name in _USERS_CONFIGURATION if name in os.environ}
         home = Path(os.environ.get("HOME", "/"))
         defaults = {"GIT_CONFIG_GLOBAL": str(home / ".gitconfig"), "GIT_CONFIG_NOSYSTEM": "0"}
-        reader = self.git.given(**(defaults | users))
+        reader = self.git.with_variables(**(defaults | users))
         settings = {"core.excludesfile": str(Path(users.get("XDG_CONFIG_HOME") or home / ".config", "git/ignore"))}
         for entry in reader.fields("config", "-z", "--get-regexp", _FILE_SETTINGS, accept=(0, 1, 128)):
             name, has_value, value = entry.partition("\n")
@@ -66,10 +66,13 @@ class Repository:
             if (self.common / name).is_file():
                 shutil.copyfile(self.common / name, folder / name)
         settings |= {"core.safecrlf": "false", "core.looseCompression": "1", "core.fsync": "none"}
-        variables = {"GIT_CONFIG_COUNT": str(len(settings))}
-        for number, (name, value) in enumerate(settings.items()):
-            variables |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
-        return Git(folder, variables={**self.git.variables, **variables})
+        return Git.offline(folder, self.git.variables["PATH"]).with_config(settings)
+
+
+def _path_outside(repository: Path) -> str:
+    """Return PATH without the folders in which the repository could have put a `git` of its own."""
+    entries = (entry for entry in os.get_exec_path() if Path(entry).is_absolute())
+    return os.pathsep.join(entry for entry in entries if not Path(entry).is_relative_to(repository))
 
 
 def create_repository(folder: Path, object_format: str) -> None:

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from bot.git import joined
 from bot.workspace.checkout import Repository, create_repository
-from bot.workspace.git import joined
 from bot.workspace.mirror import Layer
 from bot.workspace.patch import Tree
 from bot.workspace.scan import scan

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.git import Git, joined
 from bot.workspace.environment import Environment, fingerprint_by_content, folders_of, survey, survey_home
 from bot.workspace.files import remove, remove_empty_folder
-from bot.workspace.git import Git, joined
 from bot.workspace.mirror import Layer, Mirror
 from bot.workspace.overlay import mounted, write_mask
 from bot.workspace.patch import Tree

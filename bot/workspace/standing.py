@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bot.core.errors import SetupError
+from bot.git import Git
 from bot.workspace import names
 from bot.workspace.checkout import Repository
 from bot.workspace.environment import Environment, fingerprint_by_status, folders_of, survey
-from bot.workspace.git import Git
 from bot.workspace.mirror import Layer
 from bot.workspace.patch import SUBMODULE, Tree
 from bot.workspace.scan import Signature, is_folder, size_of

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Literal
 
 from bot.core.errors import MiracleError, SetupError
+from bot.git import Git, GitError, joined
 from bot.workspace.checkout import Repository
 from bot.workspace.files import parts_of
-from bot.workspace.git import Git, GitError, joined
 from bot.workspace.patch import ABSENT, REGULAR, SUBMODULE, Change, Patch, Tree, readings
 
 _STATUS: dict[str, Literal["added", "deleted"]] = {"A": "added", "D": "deleted"}
@@ -136,7 +136,7 @@ class Store:
     def index(self, tree: Tree | None = None) -> Iterator[Git]:
         """git with a temporary index, which holds `tree`."""
         file = self.git.folder / f"index-{next(self._numbers)}"
-        git = self.git.given(GIT_INDEX_FILE=str(file))
+        git = self.git.with_variables(GIT_INDEX_FILE=str(file))
         try:
             if tree:
                 if not (kept := self.git.folder / f"index-of-{tree}").exists():

@@ -1,5 +1,6 @@
 """A run's private store and copies."""
 
+import errno
 import itertools
 import logging
 import sys
@@ -11,12 +12,11 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from bot.core.errors import SetupError
+from bot.core.errors import DiskFull, MiracleError, SetupError
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.workspace.checkout import Repository, find_checkout
 from bot.workspace.environment import Environment
 from bot.workspace.files import discard
-from bot.workspace.git import disk_errors
 from bot.workspace.history import write_history
 from bot.workspace.mirror import Layer
 from bot.workspace.overlay import NoOverlay, watched
@@ -176,6 +176,16 @@ class Workspace(Store):
                 folder = self._folder / f"history-{next(self._copy_numbers)}"
                 self._histories[tree] = write_history(folder / ".git", self, source, commit, tree)
             return self._histories[tree]
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull from error
+        raise MiracleError(f"The checkout cannot be copied: {error}. Check that file's permissions.") from error
 
 
 @contextmanager
