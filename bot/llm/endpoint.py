@@ -1,4 +1,4 @@
-"""A model behind an OpenAI-compatible endpoint."""
+"""Asks a model behind an OpenAI-compatible endpoint, with retries, and works out what each reply cost."""
 
 import json
 import logging
@@ -7,18 +7,17 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from bot.config.settings import ModelSettings
+from bot.config.settings import ModelSettings, Price
 from bot.core.errors import SetupError
+from bot.core.result import Usage
 from bot.core.secrets import Secrets
 from bot.core.text import one_line
-from bot.llm import chat, responses
-from bot.llm.failures import Failure, failure_from
-from bot.llm.prices import cost_of
+from bot.llm.apis import Api, ChatApi, ResponsesApi
+from bot.llm.failures import RequestFailure, failure_from
 from bot.llm.protocol import Item, Json, Reply, Tool
-from bot.llm.sdk import load_sdk
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -27,7 +26,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 MAX_TRIES = 5
 LONGEST_WAIT = 120
 _RESPONSES_HOSTS = re.compile(r"(^|\.)(api\.openai\.com|(openai|cognitiveservices|services\.ai)\.azure\.(com|us))$")
-_APIS = {"chat": chat, "responses": responses}
+_APIS: dict[str, Api] = {"chat": ChatApi(), "responses": ResponsesApi()}
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 log = logging.getLogger(__name__)
@@ -35,6 +34,13 @@ log = logging.getLogger(__name__)
 
 def default_api(host: str) -> str:
     return "responses" if _RESPONSES_HOSTS.search(host) else "chat"
+
+
+def openai_client(api_key: str, base_url: str) -> "OpenAI":
+    """The SDK's own retries are off: they ignore the run's deadline, and repeat in vain when credit has run out."""
+    from openai import OpenAI  # Slow to import, and not every command needs it.
+
+    return OpenAI(api_key=api_key or "unused", base_url=base_url, max_retries=0)  # Local servers ignore the key.
 
 
 class Endpoint:
@@ -46,7 +52,7 @@ class Endpoint:
         self._key = _checked_key(api_key.strip(), self._host)
         self._api = default_api(self._host) if settings.api == "auto" else settings.api
         self._rejected: set[tuple[str, str]] = set()
-        self._client = ThreadPoolExecutor(1).submit(self._make_client)  # While the workspace is prepared.
+        self._client = ThreadPoolExecutor(1).submit(self._make_client)  # Imports while the workspace is prepared.
 
     def reply(self, name: str, conversation: Sequence[Item], tools: Sequence[Tool], seconds: float) -> Reply:
         deadline = time.monotonic() + seconds
@@ -64,27 +70,26 @@ class Endpoint:
             tries += 1
             wait = 2.0 ** (tries - (1 if answer.status == 429 else 2))
             wait = wait if answer.retry_after is None else answer.retry_after
-            if not answer.passing or tries == MAX_TRIES or wait > min(LONGEST_WAIT, deadline - time.monotonic()):
+            if not answer.is_retryable or tries == MAX_TRIES or wait > min(LONGEST_WAIT, deadline - time.monotonic()):
                 raise answer.error(name, self._host)
             problem = one_line(f"{answer.status or ''} {answer.message}")
             log.warning("The model endpoint failed (%s). Trying again in %g s.", problem, wait)
             time.sleep(wait)
 
     def _make_client(self) -> "OpenAI":
-        load_sdk()
-        from openai import OpenAI
-
-        return OpenAI(api_key=self._key, base_url=self._url, max_retries=0)
+        client = openai_client(self._key, self._url)
+        _APIS[self._api].method(client)  # The SDK imports each API when it is first used.
+        return client
 
     def _options(self, model: str) -> Json:
-        """The parameters that a request can do without."""
+        """Return the optional parameters that the endpoint has not rejected."""
         options: Json = _APIS[self._api].options(self._settings)
         return {
             key: value for key, value in options.items() if value is not None and (model, key) not in self._rejected
         }
 
-    def _adapt(self, failure: Failure, model: str, options: Json) -> bool:
-        """Change the request in the way that the endpoint asks for, for the rest of the run."""
+    def _adapt(self, failure: RequestFailure, model: str, options: Json) -> bool:
+        """Change later requests in the way that the endpoint asks for. Return whether anything changed."""
         if failure.asks_for_responses and self._settings.api == "auto" and self._api == "chat":
             log.info("The endpoint asks for the Responses API.")
             self._api = "responses"
@@ -95,43 +100,45 @@ class Endpoint:
             self._rejected.add((model, option))
         return bool(rejected)
 
-    def _ask(self, body: Json, timeout: float) -> Reply | Failure:
-        # The client's time-out starts again with every byte, so a trickling reply would outlast it.
-        answer: Future[Reply | Failure] = Future()
+    def _ask(self, body: Json, timeout: float) -> Reply | RequestFailure:
+        """Send from a thread. The SDK's time-out starts again with every byte, so a slow reply would outlast it."""
+        answer: Future[Reply | RequestFailure] = Future()
 
-        def post() -> None:
+        def send() -> None:
             try:
-                answer.set_result(self._post(body, timeout))
+                answer.set_result(self._send(body, timeout))
             except Exception as error:
                 answer.set_exception(error)
 
-        threading.Thread(target=post, daemon=True).start()
+        threading.Thread(target=send, daemon=True).start()
         try:
             return answer.result(timeout)
         except TimeoutError:
-            return Failure(0, f"no answer within {timeout:.0f} s")
+            return RequestFailure(0, f"no answer within {timeout:.0f} s")
 
-    def _post(self, body: Json, timeout: float) -> Reply | Failure:
+    def _send(self, body: Json, timeout: float) -> Reply | RequestFailure:
         client = self._client.result()
         import openai
 
         api = _APIS[self._api]
-        clean = _encodable(self._secrets.redact_json(body))
         try:
-            # As plain JSON, so that a provider's own fields go back to it unchanged.
-            text = client.post(api.PATH, body=clean, cast_to=str, options={"timeout": timeout})
+            answer = api.method(client)(**_encodable(self._secrets.redact_json(body)), timeout=timeout)
         except openai.APIStatusError as error:
             return failure_from(error.status_code, self._secrets.redact_json(error.body), error.response.headers)
         except openai.APIError as error:
-            return Failure(0, f"{error.message} {error.__cause__ or ''}")
+            return RequestFailure(0, f"{error.message} {error.__cause__ or ''}")
+        except (json.JSONDecodeError, UnicodeDecodeError):
+            return RequestFailure(0, "it sent invalid JSON")
+        # The SDK validates nothing: an HTML page arrives as a string, and an error as an object without a reply.
+        fields: Any = answer.to_dict(warnings=False) if isinstance(answer, openai.BaseModel) else answer
         try:
-            reply: Reply = api.reply(_encodable(json.loads(text)))
+            return api.reply(_encodable(fields))
         except (ValueError, LookupError, TypeError, AttributeError):
-            return Failure(0, f"it sent {self._secrets.redact(text)[:200]!r}")
-        return reply
+            return RequestFailure(0, f"it sent {str(self._secrets.redact_json(fields))[:200]!r}")
 
 
 def _encodable(value: Json) -> Json:
+    """Replace lone surrogates, which stand for bytes that are not UTF-8, and cannot be sent."""
     clean: Json = json.loads(_SURROGATES.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
     return clean
 
@@ -150,4 +157,27 @@ def _checked_key(key: str, host: str) -> str:
         )
     if not re.fullmatch("[!-~]*", key):
         raise SetupError("OPENAI_API_KEY holds a space or a character that no key has. Copy the key again.")
-    return key or "unused"  # The SDK insists on one, and local servers ignore it.
+    return key
+
+
+def cost_of(usage: Usage, model: str, price: Price | None) -> float | None:
+    """Return the cost in dollars, or None when the model's price is unknown."""
+    cached = min(usage.cached_tokens, usage.input_tokens)
+    if price:
+        cached_price = price.input if price.cached is None else price.cached
+        fresh = usage.input_tokens - cached
+        return (fresh * price.input + cached * cached_price + usage.output_tokens * price.output) / 1e6
+
+    import genai_prices
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        cache_read_tokens=cached,
+        cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - cached),
+        output_tokens=usage.output_tokens,
+    )
+    try:
+        # Gateways put the maker's name in front, as in `openai/gpt-6.2-sol`.
+        return float(genai_prices.calc_price(tokens, model.rpartition("/")[2]).total_price)
+    except LookupError:
+        return None

@@ -1,4 +1,4 @@
-"""What an endpoint's error means: wait and try again, or stop with a remedy."""
+"""Decides whether a failed request is worth trying again, and words the remedy if it is not."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _OVERFLOW = re.compile(
 
 
 @dataclass(frozen=True)
-class Failure:
+class RequestFailure:
     status: int  # 0 when no usable reply arrived.
     message: str
     codes: str = ""  # The error's type and code.
@@ -25,7 +25,7 @@ class Failure:
     retry_after: float | None = None
 
     @property
-    def passing(self) -> bool:
+    def is_retryable(self) -> bool:
         transient = self.status in (0, 408, 409, 429) or self.status >= 500
         return transient and not self._no_credit and not self._overflow
 
@@ -69,7 +69,7 @@ class Failure:
         if self.status == 429:
             wait = f" and asks for a wait of {self.retry_after:,.0f} s" if self.retry_after else ""
             return f"{host} is holding this key to its rate limit{wait}", "Try again later, or raise the limit."
-        if self.passing:
+        if self.is_retryable:
             return f"{host} gave no usable reply", "Check OPENAI_BASE_URL and the provider's status, then try again."
         if "tool" in self.message.lower():
             return (
@@ -79,10 +79,10 @@ class Failure:
         return f"{host} refused the request", "Check `model.name` and `model.api`."
 
 
-def failure_from(status: int, body: object, headers: Mapping[str, str]) -> Failure:
+def failure_from(status: int, body: object, headers: Mapping[str, str]) -> RequestFailure:
     error = body if isinstance(body, dict) else {}
     wait = headers.get("retry-after", "")
-    return Failure(
+    return RequestFailure(
         status=status,
         message=str(error.get("message") or body),
         codes=f"{error.get('type')} {error.get('code')} ",

@@ -1,4 +1,4 @@
-"""A conversation, in the same terms for every endpoint."""
+"""The `Model` protocol, and the items of a conversation, which are the same for every endpoint."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Message(BaseModel, frozen=True):
 class ToolCall(BaseModel, frozen=True):
     id: str
     name: str
-    arguments: str  # As the model wrote them, which need not be JSON.
+    arguments: str  # As the model wrote them, so perhaps not valid JSON.
 
 
 class Reply(BaseModel, frozen=True):
@@ -58,4 +58,4 @@ class ContextOverflow(MiracleError):
 
 class Model(Protocol):
     def reply(self, name: str, conversation: Sequence[Item], tools: Sequence[Tool], seconds: float) -> Reply:
-        """The next reply of the model `name`, within `seconds`. Raises `MiracleError` when there will be none."""
+        """Return the next reply of the model `name` within `seconds`, or raise `MiracleError`."""

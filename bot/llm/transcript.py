@@ -1,4 +1,4 @@
-"""`transcript.jsonl`, and the model that plays one back."""
+"""Writes, reads and replays `transcript.jsonl`."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -43,7 +43,7 @@ def read_transcript(path: Path) -> list[Item]:
 
 
 class Replay:
-    """Gives the recorded replies in order, whatever it is asked. It uses no tokens."""
+    """A model that returns the recorded replies in order, whatever it is asked. It uses no tokens."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -6,8 +6,7 @@ from bot.config.settings import DEFAULT_MODEL, ModelSettings, Price
 from bot.core.errors import MiracleError, SetupError
 from bot.core.result import Usage
 from bot.core.secrets import Secrets
-from bot.llm.endpoint import MAX_TRIES, Endpoint, default_api
-from bot.llm.prices import cost_of
+from bot.llm.endpoint import MAX_TRIES, Endpoint, cost_of, default_api
 from bot.llm.protocol import ContextOverflow, Message, Tool, ToolResult
 from tests.support.command import KEY
 from tests.support.model import CutOff, Fault, call

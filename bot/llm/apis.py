@@ -1,0 +1,168 @@
+"""Turns a conversation into a request for each of the two APIs, and their answers into a `Reply`.
+
+Answers are handled as plain dicts: the SDK does not validate them, and a provider's own fields must go back to it.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Protocol
+from uuid import uuid4
+
+from pydantic import AliasChoices, BaseModel, Field
+
+from bot.config.settings import ModelSettings
+from bot.core.result import Usage
+from bot.llm.protocol import Item, Json, Message, Reply, Tool, ToolCall, ToolResult
+
+if TYPE_CHECKING:
+    from openai import OpenAI
+
+
+class Api(Protocol):
+    def method(self, client: "OpenAI") -> Callable[..., Any]:
+        """Return the SDK's method that sends a request."""
+
+    def request(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Json: ...
+
+    def options(self, settings: ModelSettings) -> Json:
+        """Return the parameters that can be left out if the endpoint rejects them."""
+
+    def reply(self, body: Json) -> Reply: ...
+
+
+class ChatApi:
+    def method(self, client: "OpenAI") -> Callable[..., Any]:
+        return client.chat.completions.create
+
+    def request(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Json:
+        return {
+            "tools": [{"type": "function", "function": asdict(tool)} for tool in tools],
+            "messages": [self._message(item) for item in conversation],
+        }
+
+    def options(self, settings: ModelSettings) -> Json:
+        return {"temperature": settings.temperature, "reasoning_effort": settings.effort}
+
+    def reply(self, body: Json) -> Reply:
+        choice = body["choices"][0]
+        message = {key: value for key, value in choice["message"].items() if value not in (None, [])}
+        calls = []
+        for entry in message.get("tool_calls", []):
+            calls.append(_tool_call(entry.get("id") or f"call_{uuid4().hex[:12]}", entry["function"]))
+            entry.update(id=calls[-1].id, type="function", function=entry["function"] | _replayable(calls[-1]))
+        content = message.get("content", "")
+        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        refused = message.get("refusal") or choice.get("finish_reason") == "content_filter"
+        return Reply(
+            text=message.get("refusal") or text,
+            calls=tuple(calls),
+            stop="refused" if refused else "cut_off" if choice.get("finish_reason") == "length" else "done",
+            usage=_usage(body.get("usage")),
+            api="chat",
+            raw=({"role": "assistant", "content": None} | message,) if calls or text else (),
+        )
+
+    def _message(self, item: Item) -> Json:
+        if isinstance(item, Message):
+            return {"role": item.role, "content": item.text}
+        if isinstance(item, ToolResult):
+            return {"role": "tool", "tool_call_id": item.call_id, "content": item.text}
+        if item.api == "chat" and item.raw:
+            return item.raw[0]
+        calls = [{"id": call.id, "type": "function", "function": _replayable(call)} for call in item.calls]
+        return {"role": "assistant", "content": item.text or "(no text)"} | ({"tool_calls": calls} if calls else {})
+
+
+class ResponsesApi:
+    def method(self, client: "OpenAI") -> Callable[..., Any]:
+        return client.responses.create
+
+    def request(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Json:
+        return {
+            # Strict mode would make the optional arguments required.
+            "tools": [{"type": "function", **asdict(tool), "strict": False} for tool in tools],
+            "input": [entry for item in conversation for entry in self._entries(item)],
+        }
+
+    def options(self, settings: ModelSettings) -> Json:
+        return {
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+            "temperature": settings.temperature,
+            "reasoning": {"effort": settings.effort} if settings.effort else None,
+        }
+
+    def reply(self, body: Json) -> Reply:
+        if body.get("error") or body.get("status") == "failed":
+            raise ValueError("the response failed")
+        output = body["output"]
+        calls = []
+        for entry in output:
+            if entry["type"] == "function_call":
+                calls.append(_tool_call(entry["call_id"], entry))
+                entry.update(_replayable(calls[-1]))
+        while output and output[-1]["type"] == "reasoning":
+            output.pop()  # The API refuses a reasoning item that no message or call follows.
+        parts = [part for entry in output if entry["type"] == "message" for part in entry["content"]]
+        filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
+        refused = filtered or any(part.get("type") == "refusal" for part in parts)
+        return Reply(
+            text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
+            calls=tuple(calls),
+            stop="refused" if refused else "cut_off" if body.get("status") == "incomplete" else "done",
+            usage=_usage(body.get("usage")),
+            api="responses",
+            raw=tuple(output),
+        )
+
+    def _entries(self, item: Item) -> list[Json]:
+        if isinstance(item, Message):
+            # The `instructions` field is not cached, so the system prompt goes first in the input.
+            return [{"role": "developer" if item.role == "system" else "user", "content": item.text}]
+        if isinstance(item, ToolResult):
+            return [{"type": "function_call_output", "call_id": item.call_id, "output": item.text}]
+        if item.api == "responses":
+            return list(item.raw)
+        text = [{"role": "assistant", "content": item.text}] if item.text else []
+        return [*text, *({"type": "function_call", "call_id": call.id, **_replayable(call)} for call in item.calls)]
+
+
+class _CacheCounts(BaseModel):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+
+
+class _TokenCounts(BaseModel):
+    sent: int | None = Field(None, validation_alias=AliasChoices("input_tokens", "prompt_tokens"))
+    written: int | None = Field(None, validation_alias=AliasChoices("output_tokens", "completion_tokens"))
+    details: _CacheCounts | None = Field(
+        None, validation_alias=AliasChoices("input_tokens_details", "prompt_tokens_details")
+    )
+
+
+def _usage(reported: Json | None) -> Usage:
+    counts = _TokenCounts.model_validate(reported or {})
+    details = counts.details or _CacheCounts()
+    return Usage(
+        requests=1,
+        input_tokens=counts.sent or 0,
+        cached_tokens=details.cached_tokens or 0,
+        cache_write_tokens=details.cache_write_tokens or 0,
+        output_tokens=counts.written or 0,
+    )
+
+
+def _tool_call(call_id: str, function: Json) -> ToolCall:
+    arguments = function.get("arguments") or "{}"
+    as_text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return ToolCall(id=call_id, name=function.get("name") or "unnamed", arguments=as_text)
+
+
+def _replayable(call: ToolCall) -> Json:
+    """Return a call as it is sent back. Invalid arguments become `{}`, or some servers refuse the whole request."""
+    try:
+        parsed: Any = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        parsed = None
+    return {"name": call.name, "arguments": call.arguments if isinstance(parsed, dict) else "{}"}
