@@ -5,7 +5,6 @@ python benchmarks/recall.py
 The lessons and vectors are random. The endpoint's time to embed the query is no part of it.
 """
 
-import gc
 import random
 import statistics
 import tempfile
@@ -15,15 +14,13 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from bot.cli.main import COLLECT_AFTER
 from bot.config.settings import MemorySettings
 from bot.core.lesson import Lesson
 from bot.core.secrets import Secrets
 from bot.memory import Memory
-from bot.memory.embeddings import Embedder
+from bot.memory.embeddings import Embedder, pack
 from bot.memory.lessons import make_lesson
-from bot.memory.lines import FileStore
-from bot.memory.vectors import pack
+from bot.memory.stores import FileStore
 
 LESSONS = 10_000
 RUNS = 15
@@ -34,7 +31,7 @@ PATHS = [f"src/module_{number}.py" for number in range(2000)]
 
 
 @dataclass(frozen=True)
-class Given(Embedder):
+class FixedEmbedder(Embedder):
     vector: str = ""
 
     def embed(self, texts: Sequence[str]) -> list[str]:
@@ -50,13 +47,14 @@ def lesson(number: int) -> Lesson:
     return make_lesson("failure", str(number), words(35), f"issue {number}", Secrets(), cue=cue, files=files)
 
 
-def measure(path: Path, lessons: list[Lesson], size: int) -> str:
+def measure(path: Path, size: int) -> str:
+    lessons = [lesson(number) for number in range(LESSONS)]
     vectors = [pack([chance.gauss() for _ in range(size)]) for _ in range(200 if size else 0)]
     if size:
         lessons = [each.model_copy(update={"vector": chance.choice(vectors), "embedded_by": "m"}) for each in lessons]
     FileStore(path).write(lessons)
     wanted = lessons[LESSONS // 2]
-    query, embedder = f"{words(150)}\n{wanted.cue}", Given("m", "", vector=wanted.vector) if size else None
+    query, embedder = f"{words(150)}\n{wanted.cue}", FixedEmbedder("m", "", vector=wanted.vector) if size else None
     del lessons
     walls, used = [], []
     for _ in range(RUNS):
@@ -71,12 +69,10 @@ def measure(path: Path, lessons: list[Lesson], size: int) -> str:
 
 
 def main() -> None:
-    gc.set_threshold(COLLECT_AFTER)  # As the command has it.
-    stored = [lesson(number).model_dump_json() for number in range(LESSONS)]  # As text, which the collector skips.
     print(f"| Dimensions | File | CPU time, median of {RUNS} | Wall time |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for size in (0, 384, 1536):
-            print(measure(Path(folder, f"{size}.jsonl"), list(map(Lesson.model_validate_json, stored)), size))
+            print(measure(Path(folder, f"{size}.jsonl"), size))
 
 
 if __name__ == "__main__":

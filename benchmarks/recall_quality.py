@@ -14,10 +14,10 @@ from bot.config.settings import MemorySettings
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.memory import Memory
-from bot.memory.cues import failure_cue
 from bot.memory.embeddings import Embedder
 from bot.memory.lessons import make_lesson
-from bot.memory.lines import FileStore
+from bot.memory.ranking import failure_cue
+from bot.memory.stores import FileStore
 from tests.support.embeddings import MINILM, embeddings_server, load_minilm
 
 SETS = yaml.safe_load(Path(__file__).with_name("recall_pairs.yml").read_text())

@@ -1,4 +1,4 @@
-"""Making lessons. Who may teach is for the caller to decide."""
+"""Makes lessons. The caller decides whose words may become one."""
 
 import re
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ from bot.core.lesson import Lesson, LessonKind
 from bot.core.markdown import printable
 from bot.core.secrets import Secrets
 from bot.core.text import one_line, short_digest
-from bot.memory.cues import signatures, terms
+from bot.memory.ranking import signatures, terms
 
 MOST_CHARACTERS = 400
 MOST_FILES = 6
@@ -21,7 +21,7 @@ _PLEASANTRIES = terms(
 def make_lesson(
     kind: LessonKind, identity: str, text: str, source: str, secrets: Secrets, *, cue: str = "", **fields: Any
 ) -> Lesson:
-    """A lesson with the same kind and `identity` as an earlier one takes its place."""
+    """Make a lesson without secrets. It replaces an earlier one with the same kind and `identity`."""
 
     def clean(words: str) -> str:
         return printable(secrets.redact(words))  # Before any cut, which could leave half a secret.
@@ -43,7 +43,7 @@ def make_lesson(
 
 
 def own_words(remark: str) -> str:
-    """What a reviewer asked for: nothing that they quoted from someone else, and nothing if it is only thanks."""
-    # A quote goes on to the end of its paragraph, with or without marks.
+    """Return a reviewer's remark without what it quotes from others, or "" if it is only thanks."""
+    # A quote goes on to the end of its paragraph, even on lines without `>`.
     unquoted = re.sub(r"(?ims)^[ \t]*>.*?(?:\n[ \t]*\n|\Z)|<blockquote\b.*?(?:</blockquote>|\Z)", "", remark).strip()
     return unquoted if len(terms(unquoted) - _PLEASANTRIES) >= 2 else ""

@@ -1,28 +1,33 @@
-"""One job's memory. Whatever goes wrong here costs a warning, and is not tried again."""
+"""One job's memory. A failure here is only a warning, and what failed is not tried again."""
 
 import logging
+import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 from bot.config.settings import MemorySettings
 from bot.core.errors import MiracleError
 from bot.core.lesson import Lesson
 from bot.core.secrets import Secrets
-from bot.memory.cues import plain_words
-from bot.memory.embeddings import Embedder
-from bot.memory.entry import Entry
-from bot.memory.protocol import MemoryStore
-from bot.memory.ranking import has_faded, rank, within
-from bot.memory.vectors import closest
+from bot.core.text import short_digest
+from bot.llm.endpoint import OPENAI_URL
+from bot.memory.embeddings import Embedder, closest
+from bot.memory.postgres import URL_VARIABLE, PostgresStore
+from bot.memory.ranking import fit_in_budget, has_faded, plain_words, rank
+from bot.memory.stores import FileStore, MemoryStore
+from bot.workspace.checkout import Repository
 
 MOST_MATCHES = 3
 MOST_REMARKS = 5
 NEAREST = 20
 EMBEDDED_AT_ONCE = 32
 log = logging.getLogger(__name__)
+_HOSTED = re.compile(r"(?:(?:https?|ssh|git)://[^/]+/|[^/:]+:(?!//))(.+?)(?:\.git)?/*")
 
 
 @dataclass
@@ -31,39 +36,39 @@ class Memory:
     settings: MemorySettings
     secrets: Secrets
     embedder: Embedder | None = None
-    # From the lessons of open pull requests to what has happened there since, as new and changed lessons.
+    # Takes the lessons of open pull requests. Returns new and changed lessons for what has happened there since.
     news: Callable[[Sequence[Lesson]], Iterable[Lesson]] = lambda waiting: ()
-    waits_for_publisher: bool = False  # A run then leaves what it learned in its result, and stores nothing.
-    this_pull: int | None = None  # Its own remarks are for the task to bring, which knows which of them still stand.
+    waits_for_publisher: bool = False  # If set, a run puts what it learned in its result, and stores nothing.
+    this_pull: int | None = None  # Its review remarks are not recalled: the task has those that still apply.
     problems: list[str] = field(default_factory=list)
     _store_is_down: bool = False
     _unsaved: dict[str, Lesson] = field(default_factory=dict)
 
     def recall(self, query: str, paths: Callable[[], Collection[str]], *, with_remarks: bool = False) -> list[Lesson]:
-        """What fits the query. Maintainers' wishes hold for any task, so `with_remarks` adds the latest of them."""
-        entries = self._live()
-        if not entries:
+        """Return the lessons that fit the query. `with_remarks` adds recent review remarks, which suit any task."""
+        lessons = self._live()
+        if not lessons:
             return []
         present = set(paths())
 
-        def first(count: int, among: Iterable[Entry]) -> list[Lesson]:
-            fresh = (lesson for lesson in _lessons(among) if not has_faded(lesson, present))
+        def first(count: int, among: Iterable[Lesson]) -> list[Lesson]:
+            fresh = (lesson for lesson in among if not has_faded(lesson, present))
             return list(islice((lesson for lesson in fresh if not self._is_remark_on_this_pull(lesson)), count))
 
-        ranked = rank(query, entries, self._similarities(query), self.settings.threshold)
+        ranked = rank(query, lessons, self._similarities(query), self.settings.threshold)
         if not with_remarks:
-            return within(self.settings.tokens, first(MOST_MATCHES, ranked))
-        latest = sorted((each for each in entries if each.kind == "review"), key=lambda each: each.learned)[::-1]
+            return fit_in_budget(self.settings.tokens, first(MOST_MATCHES, ranked))
+        latest = sorted((each for each in lessons if each.kind == "review"), key=lambda each: each.learned)[::-1]
         remarks = first(MOST_REMARKS, {each.id: each for each in (*ranked, *latest) if each.kind == "review"}.values())
         matches = first(MOST_MATCHES, (each for each in ranked if each.kind != "review"))
-        return within(self.settings.tokens, [*remarks[:2], *matches, *remarks[2:]])
+        return fit_in_budget(self.settings.tokens, [*remarks[:2], *matches, *remarks[2:]])
 
     def learn(self, lessons: Iterable[Lesson]) -> None:
-        """They can be recalled at once, and are stored once they have been handed to `keep`."""
+        """Add lessons for this job to recall. They are stored only when they are passed to `keep`."""
         stored = self._stored
         for lesson in lessons:
-            old = self._unsaved.get(lesson.id) or (stored[lesson.id].lesson() if lesson.id in stored else None)
-            if old is None or (old.state != "forgotten" and _gist(old) != _gist(lesson)):
+            old = self._unsaved.get(lesson.id) or stored.get(lesson.id)
+            if old is None or (old.state != "forgotten" and _compared_parts(old) != _compared_parts(lesson)):
                 self._unsaved[lesson.id] = lesson
 
     def take_unsaved(self) -> tuple[Lesson, ...]:
@@ -72,7 +77,7 @@ class Memory:
         return tuple(unsaved.values())
 
     def keep(self, lessons: Sequence[Lesson]) -> None:
-        """The lessons may come from another job, which may have known fewer secrets."""
+        """Store the lessons, except any that holds a secret. They may come from a job that knew fewer secrets."""
         clean = [lesson for lesson in lessons if not self._holds_a_secret(lesson)]
         if clean and not self._store_is_down:
             with self._using_store("Nothing is learned from this run."):
@@ -80,18 +85,17 @@ class Memory:
                 vars(self).pop("_stored", None)  # The job's next task reads them.
 
     @cached_property
-    def _stored(self) -> dict[str, Entry]:
-        stored: dict[str, Entry] = {}
+    def _stored(self) -> dict[str, Lesson]:
+        stored: dict[str, Lesson] = {}
         with self._using_store("This run goes on without lessons."):
             stored = self.store.read()
-        for lesson in self.news(list(_lessons(entry for entry in stored.values() if entry.state == "open"))):
+        for lesson in self.news([each for each in stored.values() if each.state == "open"]):
             if lesson.id not in stored or stored[lesson.id].state != "forgotten":
                 self._unsaved[lesson.id] = lesson
         return stored
 
-    def _live(self) -> list[Entry]:
-        known = self._stored | {key: Entry.of(lesson) for key, lesson in self._unsaved.items()}
-        return [entry for entry in known.values() if entry.is_live]
+    def _live(self) -> list[Lesson]:
+        return [lesson for lesson in (self._stored | self._unsaved).values() if lesson.state in ("kept", "open")]
 
     def _is_remark_on_this_pull(self, lesson: Lesson) -> bool:
         return lesson.kind == "review" and lesson.pull is not None and lesson.pull == self.this_pull
@@ -105,19 +109,18 @@ class Memory:
         if self.embedder and not self._store_is_down:
             model = self.embedder.model
             for vector in self._embed([self.secrets.redact(query)]):
-                unsaved = closest(vector, model, map(Entry.of, self._unsaved.values()), NEAREST)
+                unsaved = closest(vector, model, self._unsaved.values(), NEAREST)
                 with self._using_store("Lessons are recalled by their words alone."):
                     return self.store.nearest(vector, model, NEAREST) | unsaved
         return {}
 
     def _embed_missing(self) -> None:
-        """Some of the lessons that have no vector from this model, the latest first."""
+        """Embed the latest of the lessons that have no vector from this model."""
         if not self.embedder or self._store_is_down:
             return
         model = self.embedder.model
-        lacking = [entry for entry in self._live() if entry.embedded_by != model]
-        missing = _lessons(sorted(lacking, key=lambda entry: entry.learned, reverse=True))
-        lessons = list(islice((lesson for lesson in missing if not lesson.is_shared), EMBEDDED_AT_ONCE))
+        missing = [lesson for lesson in self._live() if lesson.embedded_by != model and not lesson.is_shared]
+        lessons = sorted(missing, key=lambda lesson: lesson.learned, reverse=True)[:EMBEDDED_AT_ONCE]
         vectors = self._embed([f"{lesson.cue}\n{lesson.text}".strip() for lesson in lessons])
         for lesson, vector in zip(lessons, vectors, strict=False):
             self._unsaved[lesson.id] = lesson.model_copy(update={"vector": vector, "embedded_by": model})
@@ -143,10 +146,37 @@ class Memory:
         log.warning("%s", self.problems[-1])
 
 
-def _lessons(entries: Iterable[Entry]) -> Iterator[Lesson]:
-    return filter(None, map(Entry.lesson, entries))
-
-
-def _gist(lesson: Lesson) -> object:
-    """Learning the same again changes nothing, so that a rerun writes nothing. A faded lesson comes back."""
+def _compared_parts(lesson: Lesson) -> object:
+    """Return the parts that decide whether a lesson has changed, so that a rerun writes nothing."""
     return lesson.text, lesson.files, lesson.state == "closed"
+
+
+def open_memory(
+    settings: MemorySettings, secrets: Secrets, variable: Callable[[str], str], repository: str, embedded: MemoryStore
+) -> Memory | None:
+    """Nothing is read or contacted until the memory is used. `variable` reads the environment."""
+    if settings.store == "none":
+        return None
+    store = embedded
+    if settings.store == "postgres":
+        store = PostgresStore(variable(URL_VARIABLE), repository.casefold(), shares=settings.share)
+    base_url = variable("OPENAI_BASE_URL") or OPENAI_URL
+    embedder = Embedder(settings.embeddings, base_url, variable("OPENAI_API_KEY")) if settings.embeddings else None
+    return Memory(store, settings, secrets, embedder)
+
+
+def local_memory(checkout: Path, settings: MemorySettings, secrets: Secrets, state: Path) -> Memory | None:
+    """Open the memory for a local run. Clones of one hosted repository share their lessons."""
+    name = hosted_name(origin_of(checkout)) or str(checkout)
+    store = FileStore(state / f"lessons-{short_digest(name)}.jsonl")
+    return open_memory(settings, secrets, lambda name: os.environ.get(name, "").strip(), name, store)
+
+
+def origin_of(checkout: Path) -> str:
+    return Repository.at(checkout).git.text("config", "--get", "remote.origin.url", accept=(0, 1))
+
+
+def hosted_name(url: str) -> str | None:
+    """Return OWNER/NAME from a remote's URL, as the action knows the repository."""
+    found = _HOSTED.fullmatch(url)
+    return found[1].casefold() if found else None

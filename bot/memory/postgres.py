@@ -1,4 +1,4 @@
-"""The store for an organisation: PostgreSQL with pgvector."""
+"""Keeps lessons in PostgreSQL with pgvector, where an organisation's repositories can share them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,8 +9,8 @@ from bot.core.errors import MiracleError, SetupError
 from bot.core.lesson import Lesson
 from bot.core.rendering import template_path
 from bot.core.text import one_line
-from bot.memory.entry import Entry, NewerFormat
-from bot.memory.vectors import unpack
+from bot.memory.embeddings import unpack
+from bot.memory.stores import NewerFormat, parse_lesson
 
 if TYPE_CHECKING:
     from psycopg import Connection
@@ -35,7 +35,7 @@ _WRITE = """
 # Which files an issue led to, and which tests are flaky, means nothing in another repository.
 _SHAREABLE = "(%(shares)s AND lesson ->> 'kind' IN ('failure', 'review') AND lesson ->> 'state' IN ('kept', 'open'))"
 _SHARE = f"UPDATE miracle_lessons SET shared = NOT shared WHERE repository = %(repository)s AND shared <> {_SHAREABLE}"
-# The size is written out, since only then does the query match that size's index.
+# The size is written out, because only then can the query use the index for that size.
 NEAREST = f"""
     SELECT repository, id, embedding::halfvec({{size}}) <=> %(vector)s::halfvec({{size}}) AS distance
     FROM miracle_lessons
@@ -51,12 +51,12 @@ class PostgresStore:
         self._url, self._repository = url, repository
         self._scope = {"repository": repository, "shares": shares}
 
-    def read(self) -> dict[str, Entry]:
+    def read(self) -> dict[str, Lesson]:
         with self._transaction() as database:
             rows = database.execute(_READ, self._scope).fetchall()
-        # Its own come last, so that it can forget for itself what another shares.
+        # This repository's rows come last, so that it can forget a lesson that another shares.
         rows.sort(key=lambda row: row[0] == self._repository)
-        return {entry.id: entry for entry in (self._entry(*row) for row in rows) if entry}
+        return {lesson.id: lesson for lesson in (self._lesson(*row) for row in rows) if lesson}
 
     def write(self, lessons: Sequence[Lesson]) -> None:
         rows = [
@@ -78,16 +78,16 @@ class PostgresStore:
     def _id(self, repository: str, key: str) -> str:
         return key if repository == self._repository else f"{repository}:{key}"
 
-    def _entry(self, repository: str, stored: str) -> Entry | None:
-        entry = Entry.read(stored, _PLACE)
-        if repository == self._repository or not entry or not (lesson := entry.lesson()):
-            return entry
+    def _lesson(self, repository: str, stored: str) -> Lesson | None:
+        lesson = parse_lesson(stored, _PLACE)
+        if repository == self._repository or not lesson:
+            return lesson
         named = {"id": self._id(repository, lesson.id), "source": f"{repository}, {lesson.source}"}
-        return Entry.of(lesson.model_copy(update=named | {"files": (), "pull": None, "state": "kept"}))
+        return lesson.model_copy(update=named | {"files": (), "pull": None, "state": "kept"})
 
     @contextmanager
     def _transaction(self) -> Iterator["Connection[Any]"]:
-        """A connection for each use, since a run is idle for minutes in between."""
+        """Connect anew for each use, since a run is idle for minutes in between."""
         if not _URL.fullmatch(self._url):
             raise SetupError(
                 f"`memory.store` is postgres, so set {URL_VARIABLE} to postgresql://USER:PASSWORD@HOST/DATABASE, "

@@ -1,70 +1,126 @@
-"""Which lessons fit a task or a failure. Nothing here reads or writes."""
+"""Decides which lessons fit a task or a failure. Nothing here reads or writes."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from bot.core.lesson import Lesson
-from bot.memory.cues import signatures, telling_terms
-from bot.memory.entry import Entry
+from bot.core.text import one_line, short_digest
+from bot.locate.words import terms_in
 
 # These four were chosen on the tuning set of benchmarks/recall_pairs.yml.
 WEIGHT_OF_WORDS = 3
 LEAST_OVERLAP = 0.11
-SOME_OVERLAP = 0.05  # Too little by itself,
-LEEWAY = 1.8  # but it lets a vector be this many times as far away as the threshold allows.
-LONGEST_QUERY = 40  # Terms. A long issue is not held against a lesson that fits a part of it.
+SOME_OVERLAP = 0.05  # Too little for a match by itself,
+DISTANCE_FACTOR = 1.8  # but it lets a vector be this many times as far away as the threshold allows.
+LONGEST_QUERY = 40  # Terms. A lesson that fits one part of a long issue should still match.
 QUERY_CHARACTERS = 8000
 SAMPLE = 500
 CHARACTERS_PER_TOKEN = 4
-_FRAME = 20  # Characters around each lesson in a prompt.
+_OVERHEAD = 20  # Characters around each lesson in a prompt.
+MOST_LINES = 400
+# Nearly every failure and every fix has these, so sharing them says nothing.
+_COMMON = frozenset(
+    terms_in(
+        "AssertionError Exception Traceback test tests fail failed failure expected actual got received "
+        "most recent call last file line py js self none true false fix bug issue change changed"
+    )
+)
+# Two failures that share only these are no more alike than any two.
+_COMMON_ERROR = re.compile(r"\b(?:(?:Attribute|IO|Key|OS|Runtime|Type|Value)Error|Errno)\b")
+_VAGUE = frozenset(terms_in("above already before below down each other out over still under up"))
+_ERROR = re.compile(r"\b\w{0,60}(?:Error|Exception)\b:|\b(?:error(?:\[\w+\])?|panic|fatal):|^E {2,}", re.IGNORECASE)
+_BOILERPLATE = re.compile(r"\b(AssertionError|FAILED|tests?(?=[._:])|[Ee]rror(?=:))|(?<=[_.:])[Tt]est(?=[_A-Z])")
+_VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f-]{12,}\b|(?<![\w.])/[\w./-]+|[-+]?\d+(?:\.\d+)*")
 
 
 def has_faded(lesson: Lesson, paths: Container[str]) -> bool:
+    """Whether a lesson is out of date: its pull request was closed, or all its files are gone."""
     if lesson.state in ("closed", "forgotten"):
         return True
     awaits_them = lesson.state == "open" and lesson.files_are_new
     return bool(lesson.files) and not awaits_them and not any(path in paths for path in lesson.files)
 
 
-def rank(query: str, entries: Sequence[Entry], similarities: Mapping[str, float], threshold: float) -> list[Entry]:
-    """Those with the same error, enough of the same words, or a close enough vector: the best first."""
-    errors, asked = signatures(query), telling_terms(query[:QUERY_CHARACTERS])
-    rarity = _rarity(asked, entries).get
+def rank(query: str, lessons: Sequence[Lesson], similarities: Mapping[str, float], threshold: float) -> list[Lesson]:
+    """Return the lessons with the same error, enough of the same words or a close enough vector, best first."""
+    errors, asked = signatures(query), distinctive_terms(query[:QUERY_CHARACTERS])
+    rarity = _rarity(asked, lessons).get
     length = min(len(asked), LONGEST_QUERY) or 1
     found = []
-    for entry in entries:
-        own = entry.terms.split(" ")
+    for lesson in lessons:
+        own = lesson.terms.split(" ")
         shared = list(filter(None, map(rarity, own)))
-        overlap = sum(shared) / math.sqrt(length * len(own))  # A cosine too.
-        same_error = not errors.isdisjoint(entry.signatures.split())
-        similarity = similarities.get(entry.id)
+        overlap = sum(shared) / math.sqrt(length * len(own))  # The cosine of the two sets of words.
+        same_error = not errors.isdisjoint(lesson.signatures.split())
+        similarity = similarities.get(lesson.id)
         is_close = similarity is not None and _is_close(similarity, threshold, overlap)
         if same_error or is_close or (overlap >= LEAST_OVERLAP and len(shared) >= 2):
-            found.append((same_error + (similarity or 0) + WEIGHT_OF_WORDS * overlap, entry.learned, entry.id, entry))
-    return [entry for *_, entry in sorted(found, reverse=True)]
+            found.append(
+                (same_error + (similarity or 0) + WEIGHT_OF_WORDS * overlap, lesson.learned, lesson.id, lesson)
+            )
+    return [lesson for *_, lesson in sorted(found, reverse=True)]
 
 
 def _is_close(similarity: float, threshold: float, overlap: float) -> bool:
-    least = round(1 - LEEWAY * (1 - threshold), 2) if overlap >= SOME_OVERLAP else threshold
+    least = round(1 - DISTANCE_FACTOR * (1 - threshold), 2) if overlap >= SOME_OVERLAP else threshold
     return round(similarity, 2) >= least  # A stored vector is no more exact than that.
 
 
-def within(tokens: int, lessons: Iterable[Lesson]) -> list[Lesson]:
-    """As many as fit, in order, and no text twice."""
+def fit_in_budget(tokens: int, lessons: Iterable[Lesson]) -> list[Lesson]:
+    """Return as many lessons as fit in `tokens`, in order, and no text twice."""
     room, chosen = tokens * CHARACTERS_PER_TOKEN, dict[str, Lesson]()
     for lesson in lessons:
-        size = len(lesson.text) + len(lesson.source) + _FRAME
+        size = len(lesson.text) + len(lesson.source) + _OVERHEAD
         if size <= room and lesson.text not in chosen:
             chosen[lesson.text] = lesson
             room -= size
     return list(chosen.values())
 
 
-def _rarity(asked: set[str], entries: Sequence[Entry]) -> dict[str, float]:
-    """1 for a term that a single lesson has, and less the more have it. Among many, a sample tells well enough."""
-    sample = entries[:: len(entries) // SAMPLE or 1]
-    holders = Counter(chain.from_iterable(asked.intersection(entry.terms.split()) for entry in sample))
-    estimates = {term: math.log1p(len(sample) / count) / math.log1p(len(entries)) for term, count in holders.items()}
+def _rarity(asked: set[str], lessons: Sequence[Lesson]) -> dict[str, float]:
+    """Weigh each term: 1 if a single lesson has it, and less if more do. Among many lessons, a sample is used."""
+    sample = lessons[:: len(lessons) // SAMPLE or 1]
+    holders = Counter(chain.from_iterable(asked.intersection(lesson.terms.split()) for lesson in sample))
+    estimates = {term: math.log1p(len(sample) / count) / math.log1p(len(lessons)) for term, count in holders.items()}
     return dict.fromkeys(asked, 1.0) | estimates
+
+
+def terms(text: str) -> set[str]:
+    return set(terms_in(text)) - _COMMON
+
+
+def distinctive_terms(query: str) -> set[str]:
+    """Return the terms to search for. A failing test's name is split into words; the whole name is a signature."""
+    spaced = re.sub(r"(?m)^FAILED .*", lambda line: plain_words(line[0]), query)
+    return terms(_COMMON_ERROR.sub(" ", spaced)) - _VAGUE
+
+
+def failure_cue(test: str, message: str) -> str:
+    """Return what a failure is looked up by: the line that names the error, and the test that it came from."""
+    lines = [line for line in _lines(message) if line]
+    named = next(filter(_ERROR.search, lines), lines[0] if lines else "")
+    return "\n".join(filter(None, [one_line(named, 240), test and f"FAILED {one_line(test)}"]))
+
+
+def signatures(text: str) -> set[str]:
+    """Return a digest of each distinctive line, ignoring its numbers, addresses and folders."""
+    found = set()
+    for line in _lines(text):
+        error = _ERROR.search(line)
+        normalised = " ".join(_VARYING.sub("#", line[error.start() if error else 0 :].removeprefix("E ")).split())
+        if len(terms(normalised)) >= 2:
+            found.add(short_digest(normalised.casefold()))
+    return found
+
+
+def plain_words(text: str) -> str:
+    """Strip test boilerplate and split identifiers. Else any two failures look alike to an embedding model."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|::|_|(?<=\s)[.:]", " ", _BOILERPLATE.sub(" ", text))
+    return " ".join(spaced.split()) or text
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (line[:400].strip() for line in text.splitlines()[:MOST_LINES])

@@ -6,8 +6,8 @@ import pytest
 
 from bot.core.errors import MiracleError, SetupError
 from bot.core.rendering import template_path
+from bot.memory.embeddings import pack
 from bot.memory.postgres import NEAREST, PostgresStore
-from bot.memory.vectors import pack
 from tests.support.lessons import lesson, stored
 from tests.support.postgres import sql
 
@@ -23,7 +23,7 @@ def test_repositories_are_kept_apart_unless_both_ask_to_share(database):
     store("acme/lib", shares=True).write([cure, lesson("Its files", "files"), lesson("Rejected", state="closed")])
 
     assert (stored(store("acme/app")), store("acme/app").nearest(VECTOR, "m", 5)) == ([], {})
-    [shared] = [entry.lesson() for entry in store("acme/app", shares=True).read().values()]
+    [shared] = store("acme/app", shares=True).read().values()
     assert (shared.text, shared.source, shared.files) == ("A cure", "acme/lib, issue 1", ())
     assert list(store("acme/app", shares=True).nearest(VECTOR, "m", 5)) == [shared.id]
 

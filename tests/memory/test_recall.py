@@ -8,13 +8,11 @@ from benchmarks.recall_quality import score
 from bot.config.settings import MemorySettings
 from bot.core.secrets import Secrets
 from bot.memory import Memory
-from bot.memory.cues import failure_cue, signatures
-from bot.memory.embeddings import Embedder
-from bot.memory.entry import Entry, read_lines
+from bot.memory.embeddings import Embedder, pack
 from bot.memory.lessons import MOST_CHARACTERS, make_lesson, own_words
-from bot.memory.lines import FileStore
-from bot.memory.opening import hosted_name
-from bot.memory.vectors import pack
+from bot.memory.memory import hosted_name
+from bot.memory.ranking import failure_cue, signatures
+from bot.memory.stores import FileStore, lesson_line, parse_lesson
 from tests.support.embeddings import MINILM, embeddings_server, load_minilm
 from tests.support.lessons import lesson, stored
 from tests.support.model import Fault
@@ -112,7 +110,7 @@ def test_vectors_are_added_to_older_lessons_and_recalled_by_the_threshold(memory
         ("TypeError: out of order", [0, 1], 0.6, False),
     ],
 )
-def test_only_a_telling_word_in_common_eases_the_threshold(memory, query, vector, threshold, is_recalled):
+def test_only_a_distinctive_word_in_common_eases_the_threshold(memory, query, vector, threshold, is_recalled):
     damaged = lesson("Sort keys", vector="A===", embedded_by="m")
     past = lesson("TypeError: the clock ran out", vector=pack([1, 0]), embedded_by="m")
     with embeddings_server(lambda text: vector) as (url, _):
@@ -146,7 +144,7 @@ def test_an_embedding_endpoint_that_fails_is_asked_once_and_words_still_recall(m
 
 def test_a_file_that_an_editor_saved_opens_and_its_damaged_lines_are_kept(path, caplog):
     spaced = json.dumps(lesson("Spaced").model_dump())
-    path.write_text(f"\ufeff{Entry.of(lesson('Plain')).line.decode()}\r\n\r\n<<<<<<< damaged\r\n{spaced}")
+    path.write_text(f"\ufeff{lesson_line(lesson('Plain')).decode()}\r\n\r\n<<<<<<< damaged\r\n{spaced}")
 
     FileStore(path).write([lesson("New")])
 
@@ -155,12 +153,10 @@ def test_a_file_that_an_editor_saved_opens_and_its_damaged_lines_are_kept(path, 
 
 
 @given(st.text(st.characters()), st.text(st.characters()))
-def test_any_text_makes_one_short_line_whose_head_reads_back(text, cue):
+def test_any_text_makes_one_short_line_that_reads_back(text, cue):
     made = lesson(text, cue=cue)
-    entry = Entry.of(made)
-    [read] = read_lines(entry.line, "a test")
-    assert (read.id, read.terms, read.line) == (made.id, made.terms, entry.line)
-    assert entry.lesson() == made and b"\n" not in entry.line and len(made.text) <= MOST_CHARACTERS
+    line = lesson_line(made)
+    assert parse_lesson(line, "a test") == made and b"\n" not in line and len(made.text) <= MOST_CHARACTERS
 
 
 @pytest.mark.parametrize(

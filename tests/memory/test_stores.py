@@ -11,8 +11,8 @@ import pytest
 from bot.core.errors import MiracleError
 from bot.github.clone import Clone
 from bot.github.lesson_store import LESSONS_FILE, LESSONS_REF
-from bot.memory.entry import NewerFormat
-from bot.memory.vectors import pack
+from bot.memory.embeddings import pack
+from bot.memory.stores import NewerFormat
 from tests.support.lessons import WRITERS, WRITES, lesson, open_store, stored
 from tests.support.postgres import sql
 from tests.support.projects import git
@@ -66,7 +66,7 @@ def test_a_lesson_comes_back_whole_and_a_later_one_with_its_id_replaces_it(place
     place.open().write([odd, lesson("Old")])
     place.open().write([lesson("Old").model_copy(update={"text": "New"})])
 
-    assert place.open().read()[odd.id].lesson() == odd
+    assert place.open().read()[odd.id] == odd
     assert stored(place.open()) == [odd.text, "New"]
 
 
@@ -90,7 +90,7 @@ def test_the_nearest_vectors_of_one_model_come_with_their_cosine(place):
     place.open().write([far, near, same, embedded("Other model", [1], "other"), other_size, lesson("No vector")])
     store = place.open()
 
-    store.write([store.read()[near.id].lesson().model_copy(update={"state": "open"})])  # It keeps its vector.
+    store.write([store.read()[near.id].model_copy(update={"state": "open"})])  # It keeps its vector.
 
     assert store.nearest(same.vector, "m", 2) == pytest.approx({same.id: 1, near.id: 0.6}, abs=0.01)
 
@@ -115,7 +115,7 @@ def test_the_sample_of_each_format_opens_and_takes_more(place, folder):
     assert len(entries) == len(expected) + 1
     for fields in expected:
         vector = fields.pop("vector")
-        assert fields.items() <= entries[fields["id"]].lesson().model_dump(mode="json").items()
+        assert fields.items() <= entries[fields["id"]].model_dump(mode="json").items()
         if vector:
             assert store.nearest(vector, fields["embedded_by"], 1) == pytest.approx({fields["id"]: 1}, abs=0.01)
 

@@ -9,8 +9,8 @@ from bot.core.secrets import Secrets
 from bot.github.clone import Clone
 from bot.github.lesson_store import RefStore
 from bot.memory.lessons import make_lesson
-from bot.memory.lines import FileStore
 from bot.memory.postgres import PostgresStore
+from bot.memory.stores import FileStore
 
 WRITERS, WRITES = 8, 2
 
@@ -21,7 +21,7 @@ def lesson(text, kind="failure", **fields):
 
 def stored(store):
     """The texts of the lessons that are not forgotten."""
-    return sorted(entry.lesson().text for entry in store.read().values() if entry.state != "forgotten")
+    return sorted(each.text for each in store.read().values() if each.state != "forgotten")
 
 
 def open_store(kind, where, scratch):
