@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from bot.config.settings import GuardrailSettings
 from bot.guard.assessment import Concern, Risk
 from bot.guard.edits import Edit
-from bot.guard.manifests import STARTER_TOOLS, Dependency, dependencies, is_manifest, normal_name
+from bot.languages.manifests import STARTER_TOOLS, Dependency, dependencies, is_manifest, normal_name
 from bot.workspace import Tree, Workspace
 
 _SAMPLE_FOLDER = re.compile(r"(^|/)(fixtures?|__fixtures__|testdata|test_data)/")

@@ -1,5 +1,253 @@
-"""How a language's projects are declared, installed, checked and started."""
+"""How a language's projects declare dependencies, and how they are installed, checked, upgraded and started.
+
+A language subclasses `Ecosystem` and fills in what it has. Every part is optional.
+"""
+
+import posixpath
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any, ClassVar
+
+from bot.config.settings import GuardrailSettings
+from bot.core.risk import Concern
+from bot.suites.project import Reader, table
+from bot.workspace import PathError, read_inside
+
+MAX_BYTES = 1_000_000
+INDEX = "packages"  # Takes the place of a dependency's name where a manifest adds a whole registry.
+SHELL_WORD = r"""(?:"[^"]*"|'[^']*'|[^\s;&|()"'])+"""
+
+Declared = Iterator[tuple[str, str]]  # Each dependency's name and source. The source is "" for the usual registry.
+DependencyReaders = Mapping[str, Callable[[str], Declared]]
+BuildReaders = Mapping[str, Callable[[str], object]]
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A project's folder in a checkout on disk."""
+
+    checkout: Path
+    directory: str = "."
+
+    def rooted(self, name: str) -> str:
+        """The file's path from the root of the repository."""
+        return posixpath.normpath(posixpath.join(self.directory, name))
+
+    def first(self, *names: str) -> str | None:
+        """The first of these files that exists."""
+        return next((name for name in names if (self.checkout / self.rooted(name)).is_file()), None)
+
+    def read(self, name: str) -> str:
+        """The file's text, or "" if it is missing, a link or too large."""
+        with suppress(PathError):
+            return (read_inside(self.checkout, self.rooted(name), MAX_BYTES) or b"").decode("utf-8-sig", "replace")
+        return ""
+
+    def table(self, name: str, section: str) -> dict[str, Any]:
+        return table(self.read, name, section)
+
+
+@dataclass(frozen=True)
+class SetupAction:
+    """The GitHub Action that puts a toolchain on the runner."""
+
+    name: str
+    ref: str  # A commit, where one is known.
+    release: str  # The tag of that commit, or "".
+    alternatives: str  # A regex for the steps that bring this toolchain, so that `init` need not add one.
+
+
+class Installer(ABC):
+    """One way to install a project. `init` writes it into the workflow, and `doctor` suggests it."""
+
+    name: str
+    files: tuple[str, ...]  # A folder with one of these files is such a project.
+    loose_files: tuple[str, ...] = ()  # Globs that mark such a project if no installer finds its `files`.
+    action: SetupAction | None = None  # None if hosted runners have the toolchain.
+
+    @abstractmethod
+    def commands(self, folder: Folder, test_command: str) -> list[str]:
+        """Shell commands that download all that the tests need, since tests run without the network."""
+
+    def action_inputs(self, folder: Folder) -> dict[str, str]:
+        """The `with:` of the action's step, such as the toolchain's version."""
+        return {}
+
+    def variables(self, folder: Folder, ci_command: str) -> dict[str, str]:
+        """The variables that this test command would set, and that Miracle must set when it calls the runner."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Pin:
+    """An exact version of a package in a manifest."""
+
+    upgrader: "Upgrader"
+    name: str
+    version: str
+    path: str
+    at: int  # Where the version starts in the file's text.
+
+    @property
+    def folder(self) -> str:
+        return str(PurePosixPath(self.path).parent)
+
+
+class Upgrader(ABC):
+    """A package manager, as the `dependencies` chore uses it. The chore runs the commands in the sandbox.
+
+    `setup` is the project's setup command. It may name a package index, which the commands must use too.
+    """
+
+    name: str
+    manifests: str  # A regex for the files that may hold pins.
+
+    @abstractmethod
+    def pins(self, path: str, text: str, paths: Collection[str]) -> Iterable[Pin]:
+        """The pins that are safe to change. `paths` are all the files of the repository."""
+
+    @abstractmethod
+    def lookup_command(self, pin: Pin, setup: str, manifest: str) -> str:
+        """The command that asks the index for the package's newest release."""
+
+    @abstractmethod
+    def newest_version(self, output: str) -> str | None:
+        """Read the output of the lookup command."""
+
+    @abstractmethod
+    def is_upgrade(self, old: str, new: str) -> bool:
+        """Whether `new` is later than `old`, and is not a prerelease."""
+
+    @abstractmethod
+    def install_command(self, pin: Pin) -> str | None:
+        """The command that installs the pin's manifest, for a project with no `setup`."""
+
+    @abstractmethod
+    def list_command(self, pin: Pin) -> str:
+        """The command that prints the installed packages, as `name==version` or `name@version`."""
+
+    def lock_command(self, pin: Pin, setup: str, paths: Collection[str]) -> tuple[str, str] | None:
+        """The lock file that must follow this pin, and the command that updates it in its folder."""
+        return None
+
+    def normal_name(self, name: str) -> str:
+        return name.lower()
+
+
+@dataclass(frozen=True)
+class Scaffold:
+    """The manifest and `.gitignore` that Miracle writes for a new project in an empty repository."""
+
+    title: str
+    advice: str  # Tells the model what is written, and where tests go. `{name}` is the project's name.
+    mention: str  # A regex for how an issue asks for this language.
+    suffixes: tuple[str, ...]
+    manifests: tuple[str, ...]  # Miracle writes the first, unless the model has written any of them.
+    programs: tuple[str, ...]  # One of them must be installed.
+    ignored: tuple[str, ...]
+    init_tools: str  # A regex for the programs whose `init` or `new` command writes a manifest.
+    project_paths: str  # A regex for the files that belong in the patch even if a command made them.
+    # Give one of these two. Each is passed the project's name, and its code by path.
+    manifest_text: Callable[[str, Mapping[str, str]], str] | None = None
+    init_command: Callable[[str, Mapping[str, str]], str] | None = None
+
+
+@dataclass(frozen=True)
+class ScannedFile:
+    """One file before and after a patch. A side on which it does not exist is empty."""
+
+    path: str
+    old: bytes
+    new: bytes
+    is_test: bool
+
+    @cached_property
+    def added_lines(self) -> dict[int, bytes]:
+        """The new lines, by number. A line that is only moved or indented is not new.
+
+        This compares contents and not the diff, because a patch can make git treat any file as binary.
+        """
+        lines = [line.strip() for line in self.new.splitlines()]
+        gained = Counter(lines) - Counter(line.strip() for line in self.old.splitlines())
+        return {number: line for number, line in enumerate(lines, 1) if line and line in gained}
 
 
 class Ecosystem:
-    """The defaults are for a language whose tools Miracle does not know."""
+    name = ""  # Shown in "Add the npm dependency ...". Stored approvals depend on it, so it must not change.
+    project_files: tuple[str, ...] = ()  # The manifest that marks the root of a new project.
+    locks: tuple[str, ...] = ()
+    setup_files: tuple[str, ...] = ()  # Globs for the files whose changes take effect only when `setup` runs.
+    starter_tools: tuple[str, ...] = ()  # Packages that any first manifest names, whatever the project does.
+    download_commands: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # For each program, its subcommands that download.
+
+    # Both map a regex for a file's name to a function of the file's text, which may raise if the text is malformed.
+    dependency_readers: ClassVar[DependencyReaders] = {}
+    # These return the parts of the file that decide what is installed or built. Without one, every byte does.
+    build_readers: ClassVar[BuildReaders] = {}
+
+    installers: tuple[Installer, ...] = ()
+    upgrader: Upgrader | None = None
+    scaffold: Scaffold | None = None
+
+    def normal_name(self, name: str) -> str:
+        """A package's name in the form in which two spellings of it are equal."""
+        return name.lower()
+
+    def lint_command(self, read: Reader, names: Collection[str], changed: Sequence[str]) -> str | None:
+        """The linter's command for the changed files, if the project configures one. `names` are the files at its root."""
+        return None
+
+    def fixers(self, read: Reader, names: Collection[str]) -> list[str]:
+        """The commands of the fixers and formatters that the project configures. `names` are the files at its root."""
+        return []
+
+    def scan(self, files: Sequence[ScannedFile], settings: GuardrailSettings) -> Iterable[Concern]:
+        """Find risky code that a patch adds. `files` are all its files, in any language. Nothing may be run."""
+        return ()
+
+
+class GenericEcosystem(Ecosystem):
+    """The little that Miracle knows of languages with no package here. A language's own answers come first."""
+
+    setup_files = ("Gemfile", "Gemfile.lock", "composer.json", "composer.lock", "mix.lock", "package*.json")
+    download_commands: ClassVar = {
+        "gem": ("install", "update"),
+        "bundle": ("install", "add", "update"),
+        "composer": ("install", "require", "update"),
+        "dotnet": ("restore", "add package"),
+    }
+
+
+def values_at(data: Any, *keys: str) -> list[Any]:
+    """The values at a path of keys in nested tables. The key `*` matches every key."""
+    found = [data]
+    for key in keys:
+        tables = [each for each in found if isinstance(each, dict)]
+        found = [value for each in tables for name, value in each.items() if key in ("*", name)]
+    return found
+
+
+def pick(data: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+    """These keys of a table, without those that are missing or empty."""
+    return {key: data[key] for key in keys if data.get(key)}
+
+
+def declared_in_tables(tables: Iterable[Any], ignore: Collection[str] = ()) -> Declared:
+    """Read TOML tables that map a name to a version or to details. The project's own packages are left out."""
+    for entries in tables:
+        for name, value in entries.items():
+            details = value if isinstance(value, dict) else {}
+            source = next((str(details[key]) for key in ("git", "url", "registry", "source") if key in details), "")
+            if source or not (name in ignore or "path" in details or details.get("workspace")):
+                yield details.get("package", name), source
+
+
+def nearest(path: str, names: Collection[str], paths: Collection[str]) -> str | None:
+    """The closest file with one of these names, beside `path` or in a folder above it."""
+    places = (str(folder / name) for folder in PurePosixPath(path).parents for name in names)
+    return next((place for place in places if place in paths), None)

@@ -1,7 +1,69 @@
-"""Manifests, locks, checks and the scaffold of Go projects."""
+"""Go modules."""
 
-from bot.languages.ecosystem import Ecosystem
+import posixpath
+import re
+from collections.abc import Collection, Mapping
+from typing import ClassVar
+
+from bot.languages.ecosystem import Declared, Ecosystem, Folder, Installer, Scaffold, SetupAction
+from bot.suites.project import Reader
+
+_IMPORT = re.compile(r'^(?:import|\t)[\w. ]*"(\w[\w./-]*)"$', re.MULTILINE | re.ASCII)
+
+
+def _go_mod(text: str) -> Declared:
+    block = ""
+    for line in text.splitlines():
+        words = line.partition("//")[0].replace('"', "").replace("(", " (").split()
+        if words[-1:] in (["("], [")"]):
+            block = words[0] if words[-1] == "(" else ""
+            continue
+        match [block, *words] if block else words:
+            case ["require", module, _]:
+                yield module, ""
+            case ["replace", module, *_, "=>", other, _]:
+                yield module, "" if other == module else other
+
+
+def _init_command(name: str, code: Mapping[str, str]) -> str:
+    """Name the module as the code imports it. Standard packages have no dot in their first part."""
+    folders = [f"/{folder}" for path in code if (folder := posixpath.dirname(path))]
+    imported = (path for text in code.values() for path in _IMPORT.findall(text) if "." in path.split("/")[0])
+    modules = (path.removesuffix(folder) for path in imported for folder in folders if path.endswith(folder))
+    return f"go mod init {next(modules, f'example/{name}')}"
+
+
+class GoInstaller(Installer):
+    name = "go"
+    files = ("go.mod", "go.work")
+    action = SetupAction("actions/setup-go", "44694675825211faa026b3c33043df3e48a5fa00", "v6.0.0", "setup-go")
+
+    def commands(self, folder: Folder, test_command: str) -> list[str]:
+        return ["go mod download"]
+
+    def action_inputs(self, folder: Folder) -> dict[str, str]:
+        return {"go-version-file": folder.rooted(folder.first("go.work") or "go.mod")}
 
 
 class GoEcosystem(Ecosystem):
-    pass
+    name = "Go"
+    project_files = ("go.mod",)
+    locks = ("go.sum",)
+    download_commands: ClassVar = {"go": ("get", "install *@*", "mod download", "mod tidy")}
+    dependency_readers: ClassVar = {r"go\.mod": _go_mod}
+    installers = (GoInstaller(),)
+    scaffold = Scaffold(
+        title="Go",
+        advice="go.mod, for the module example/{name}.",
+        mention=r"Go|(?i:golang|in go)",
+        suffixes=(".go",),
+        manifests=("go.mod",),
+        programs=("go",),
+        ignored=("/*.test", "/coverage.out"),
+        init_tools=r"go +mod",
+        project_paths=r".*\.go",
+        init_command=_init_command,
+    )
+
+    def fixers(self, read: Reader, names: Collection[str]) -> list[str]:
+        return ["go fmt ./..."] if "go.mod" in names else []

@@ -1,7 +1,65 @@
-"""Manifests, locks, checks and the scaffold of Rust projects."""
+"""Cargo projects."""
 
-from bot.languages.ecosystem import Ecosystem
+import re
+import tomllib
+from collections.abc import Collection, Mapping
+from typing import ClassVar
+
+from bot.languages.ecosystem import Declared, Ecosystem, Folder, Installer, Scaffold, declared_in_tables, values_at
+from bot.suites.project import Reader
+
+_USED_CRATE = re.compile(r"^use ([a-z]\w*)::", re.MULTILINE | re.ASCII)
+
+
+def _cargo_toml(text: str) -> Declared:
+    data = tomllib.loads(text)
+    for key in ("dependencies", "dev-dependencies", "build-dependencies"):
+        for place in ((), ("workspace",), ("target", "*")):
+            yield from declared_in_tables(values_at(data, *place, key))
+    yield from declared_in_tables(values_at(data, "patch", "*"))
+
+
+def _init_command(name: str, code: Mapping[str, str]) -> str:
+    """Name the package as the code imports it. A new project has no dependencies, so that crate is its own."""
+    text = "\n".join(code.values())
+    modules = {"alloc", "core", "crate", "self", "std", "super", *re.findall(r"\bmod (\w+)", text)}
+    crate = next((used for used in _USED_CRATE.findall(text) if used not in modules), name)
+    return f"cargo init --vcs none --name {crate} || cargo init --vcs none --name app"  # Cargo refuses keywords.
+
+
+class CargoInstaller(Installer):
+    name = "cargo"
+    files = ("Cargo.toml",)
+
+    def commands(self, folder: Folder, test_command: str) -> list[str]:
+        return ["cargo fetch", f"{test_command or 'cargo test'} --no-run || true"]
 
 
 class RustEcosystem(Ecosystem):
-    pass
+    name = "Cargo"
+    project_files = ("Cargo.toml",)
+    locks = ("Cargo.lock",)
+    download_commands: ClassVar = {
+        "cargo": ("add", "install", "fetch", "update"),
+        "rustup": ("install", "update", "toolchain install", "component add"),
+    }
+    dependency_readers: ClassVar = {r"Cargo\.toml": _cargo_toml}
+    installers = (CargoInstaller(),)
+    scaffold = Scaffold(
+        title="Rust",
+        advice="Cargo.toml, for the package {name}, with src/lib.rs or src/main.rs.",
+        mention=r"(?i:rust|cargo)",
+        suffixes=(".rs",),
+        manifests=("Cargo.toml",),
+        programs=("cargo",),
+        ignored=("/target/",),
+        init_tools="cargo",
+        project_paths=r".*\.(rs|toml)",
+        init_command=_init_command,
+    )
+
+    def normal_name(self, name: str) -> str:
+        return re.sub(r"[-_.]+", "-", name).lower()
+
+    def fixers(self, read: Reader, names: Collection[str]) -> list[str]:
+        return ["cargo fmt --all"] if "Cargo.toml" in names else []

@@ -1,0 +1,81 @@
+"""Answers questions about a manifest or a lock file of any language, by asking the ecosystem that knows the file."""
+
+import configparser
+import re
+from dataclasses import dataclass
+
+from bot.languages import LANGUAGES
+from bot.languages.ecosystem import Ecosystem, GenericEcosystem
+
+ECOSYSTEMS: tuple[Ecosystem, ...] = (*(language.ecosystem for language in LANGUAGES), GenericEcosystem())
+INSTALLERS = {installer.name: installer for each in ECOSYSTEMS for installer in each.installers}
+DOWNLOAD_COMMANDS = {name: verbs for each in reversed(ECOSYSTEMS) for name, verbs in each.download_commands.items()}
+
+# A value of the wrong type, at any depth of a manifest, raises AttributeError or TypeError.
+_MALFORMED = (ValueError, SyntaxError, RecursionError, configparser.Error, AttributeError, TypeError)
+_LOCK_ENDINGS = (".lock", "-lock.json", "-lock.yaml", *(name for each in ECOSYSTEMS for name in each.locks))
+_PROJECT_FILES = tuple(name for each in ECOSYSTEMS for name in each.project_files)
+
+
+@dataclass(frozen=True, order=True)
+class Dependency:
+    """Stored approvals hold a digest of its `repr`, so the names of the class and its fields must not change."""
+
+    ecosystem: str
+    name: str
+    source: str = ""  # Empty for the usual registry.
+
+    def __str__(self) -> str:
+        return f"{self.name} from {self.source}" if self.source else self.name
+
+
+def _file_pattern(name: str) -> re.Pattern[str]:
+    return re.compile(f"(^|/)({name})$", re.IGNORECASE)
+
+
+STARTER_TOOLS = frozenset(Dependency(each.name, name) for each in ECOSYSTEMS for name in each.starter_tools)
+_DEPENDENCY_READERS = [
+    (_file_pattern(name), each, read) for each in ECOSYSTEMS for name, read in each.dependency_readers.items()
+]
+_BUILD_READERS = [(_file_pattern(name), read) for each in ECOSYSTEMS for name, read in each.build_readers.items()]
+
+
+def is_manifest(path: str) -> bool:
+    """Whether Miracle can read dependencies from this file."""
+    return any(pattern.search(path) for pattern, _, _ in _DEPENDENCY_READERS)
+
+
+def is_lock(path: str) -> bool:
+    return path.endswith(_LOCK_ENDINGS)
+
+
+def is_project_file(path: str) -> bool:
+    """Whether this is the manifest that marks the root of a project."""
+    return path.endswith(_PROJECT_FILES)
+
+
+def normal_name(ecosystem: str, name: str) -> str:
+    return next(each for each in ECOSYSTEMS if each.name == ecosystem).normal_name(name)
+
+
+def dependencies(path: str, content: bytes) -> set[Dependency] | None:
+    """The dependencies that a manifest declares, without their versions. None if it is malformed or no manifest."""
+    for pattern, ecosystem, read in _DEPENDENCY_READERS:
+        if pattern.search(path):
+            try:
+                declared = read(content.decode("utf-8-sig", errors="replace")) if content.strip() else ()
+                return {Dependency(ecosystem.name, ecosystem.normal_name(name), source) for name, source in declared}
+            except _MALFORMED:
+                return None
+    return None
+
+
+def changes_build(path: str, old: bytes | None, new: bytes | None) -> bool:
+    """Whether a change to a file that `setup` reads alters what is installed or built. In doubt, it does."""
+    read = next((read for pattern, read in _BUILD_READERS if pattern.search(path)), None)
+    if read is None:
+        return old != new
+    try:
+        return read((old or b"").decode("utf-8-sig")) != read((new or b"").decode("utf-8-sig"))
+    except _MALFORMED:
+        return old != new
