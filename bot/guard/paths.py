@@ -3,10 +3,11 @@
 import posixpath
 import re
 import unicodedata
-from fnmatch import fnmatchcase
+from functools import cache
 from itertools import dropwhile
 
 from bot.config.settings import GuardrailSettings
+from bot.core import globs
 from bot.guard.rules import bundled
 
 _TEST_PATH = re.compile(
@@ -20,7 +21,7 @@ def is_protected(path: str, settings: GuardrailSettings) -> bool:
     if parts == [".github"]:  # As a link, it would bring in workflows from an unprotected folder.
         return True
     patterns = (*bundled().protected_paths, *settings.protected_paths)
-    return any(_matches(pattern.strip(), parts) for pattern in patterns if pattern.strip())
+    return globs.matches("/".join(parts), (glob for pattern in patterns for glob in _protected_globs(pattern.strip())))
 
 
 def link_escapes(path: str, target: str) -> bool:
@@ -42,16 +43,9 @@ def _parts(path: str) -> list[str]:
     return [part.rstrip(". ") or part for part in posixpath.normpath(folded).split("/") if part not in ("", ".")]
 
 
-def _matches(pattern: str, parts: list[str]) -> bool:
-    globs = _parts(pattern)
-    if "/" not in pattern.replace("\\", "/").rstrip("/"):
-        globs.insert(0, "**")
-    matched = {0}  # How many leading parts the globs so far can account for.
-    for glob in globs:
-        if glob == "**":
-            matched = set(range(min(matched), len(parts) + 1))
-        else:
-            matched = {count + 1 for count in matched if count < len(parts) and fnmatchcase(parts[count], glob)}
-        if not matched:
-            return False
-    return True
+@cache
+def _protected_globs(pattern: str) -> tuple[str, ...]:
+    """The globs for what a pattern names and for all that lies below it, spelled as `_parts` spells paths."""
+    is_anchored = "/" in pattern.replace("\\", "/").rstrip("/")
+    glob = re.sub(r"(/\*\*)+\Z", "", "/".join(["" if is_anchored else "/**", *_parts(pattern)]))
+    return (glob, f"{glob}/**") if pattern else ()
