@@ -34,7 +34,7 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 
 schema: .venv/.dev
-	$(BIN)/python -m bot.adopt.schema docs/settings.md > docs/settings.schema.json
+	$(BIN)/python -m bot.config.schema > docs/settings.schema.json
 
 .venv/.runtime: requirements.txt pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
