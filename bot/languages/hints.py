@@ -11,6 +11,7 @@ class SearchHints:
     more_suffixes: tuple[str, ...] = ()  # Of files that hold code, but are not among the language's `suffixes`.
     package_file: str = ""  # The stem of the file that is imported by its folder's name.
     constructor: str = ""  # The name of a class's constructor.
+    source_root: str = ""  # Below this folder, a name such as `example` is a package, not a folder of examples.
     # The others are regular expressions.
     vendored: str = ""  # Paths of generated or third-party code.
     unreadable: str = ""  # Paths of build output.
