@@ -1,5 +1,74 @@
-"""Where a language keeps its tests."""
+"""Where a language keeps its tests, and how its files find each other."""
+
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+NOTHING = "(?!)"  # A regex that never matches.
 
 
 class Layout:
-    """The defaults are the conventions that most languages share."""
+    """The defaults suit a language with one module in each file, and its tests in files of their own."""
+
+    # Regexes that add to the conventions in `is_test_path`. They are tried only on this language's files.
+    test_names = NOTHING  # Searched for in a file's name.
+    test_paths = NOTHING  # Searched for in its path.
+
+    # Regexes for the proof's split. They are tried on files of every kind. A match puts the whole file on the test
+    # side, where it is also part of the run "without the patch", so they must never match source code.
+    config_files = NOTHING  # The whole name of a file that configures a test runner.
+    support_files = NOTHING  # Searched for in a file's name: snapshots, and lists of test dependencies.
+    test_folders = NOTHING  # Searched for in a path from the project's folder.
+    startup_files = NOTHING  # Likewise, for files that may be loaded before the runner, or in its place.
+    always_loaded = NOTHING  # The startup files that are suspect even if the base has them too.
+
+    # Regexes for text.
+    test_definition = NOTHING  # How a line that defines a test starts, after its indentation.
+    import_line = ""  # In POSIX syntax: an import line without `import`, `from`, `require`, `use` or `mod`.
+    setup_functions = NOTHING  # How the name starts of a function that the runner calls around tests.
+    automatic_fixture = NOTHING  # In the code of a fixture that runs although no test asks for it.
+    runner_hooks = NOTHING  # How the name starts of a function that extends the runner.
+    chance = NOTHING  # A call that reads the clock or the process id.
+    reads_source = NOTHING  # A call that returns the source code of a function or module.
+    reads_file = NOTHING  # A call that reads a file.
+    inert_files = NOTHING  # The whole name of a file that may lie among the tests, but holds no expected data.
+
+    title = ""  # The language's name in a message about `startup_files`.
+    shared_fixtures = ""  # The name of the file that applies to every test in its folder and below.
+    package_file = ""  # The stem of the file that is imported by its folder's name.
+    folder_is_package = False  # The files in a folder see each other without an import.
+    tests_beside_source = False  # A folder with tests in it is always a source folder too.
+    inline_test_marker = ""  # Marks a test inside a source file. With such tests, any change may affect any test.
+    doctest_marker = ""  # Marks an example in a comment. It runs only if the project asks for that,
+    doctest_switches = ""  # by naming one of these (a POSIX regex) in its tests or its settings.
+    standard_modules: frozenset[str] | None = None  # Set this if tests import their helpers by a bare name.
+
+    def module_name(self, path: str) -> str:
+        """The name by which this file is imported."""
+        file = PurePosixPath(path)
+        return file.parent.name if file.stem == self.package_file else file.name.partition(".")[0]
+
+    def import_names(self, path: str) -> tuple[str, ...]:
+        """Every word by which an import line may refer to this file."""
+        file = PurePosixPath(path)
+        stem = file.name.partition(".")[0]
+        return (stem, file.parent.name) if self.folder_is_package or stem == self.package_file else (stem,)
+
+    def import_pattern(self, path: str) -> str | None:
+        """A regex for a line that imports this file. Give one if source can import a file that is named like a test."""
+        return None
+
+    def is_test_only(self, path: str, text: str, read: Callable[[str], str]) -> bool | None:
+        """Whether this file is compiled only for tests. None if the language has no way to say so."""
+        return None
+
+    def is_runner_plugin(self, read: Callable[[str], str]) -> bool:
+        """Whether the project extends its test runner, so that its source has good reason to mention the runner."""
+        return False
+
+    def is_placeholder(self, name: str, source: str) -> bool | None:
+        """Whether this test checks nothing of the program. None leaves that to the general rule."""
+        return None
+
+
+class GenericLayout(Layout):
+    test_names = r"[a-z]Tests?\.\w+$"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from bot.languages.ecosystem import Ecosystem
+from bot.languages.hints import SearchHints
 from bot.languages.layout import Layout
 from bot.suites.runner import Runner
 from bot.syntax import Syntax
@@ -34,3 +35,7 @@ class Language(Protocol):
     @property
     def runners(self) -> Sequence[type[Runner]]:
         """Its test runners."""
+
+    @property
+    def hints(self) -> SearchHints:
+        """What helps to find its code from the words of an issue."""

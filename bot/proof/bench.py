@@ -103,7 +103,9 @@ class Bench:
 
     def make_canary(self, tree: Tree, near: Sequence[str]) -> Canary | None:
         environment = self.builds.environment(tree, self.runner)
-        return self.workspace.on_fresh(tree, environment, partial(self.runner.make_canary, near=near), self._sandbox.enters)
+        return self.workspace.on_fresh(
+            tree, environment, partial(self.runner.make_canary, near=near), self._sandbox.enters
+        )
 
     def is_cached(self, base: Observed) -> bool:
         return base.files in self._from_cache

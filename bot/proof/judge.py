@@ -1,9 +1,10 @@
 """From the evidence to the verdict. Pure."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from bot.core.evidence import REVIEW_RULES, Comparison, Finding, Judgement, Proof, Verdict
+from bot.core.result import Result
 from bot.core.text import counted
 from bot.proof.lists import Entry, Kind, entries, flaky_tests
 from bot.proof.observed import Evidence
@@ -38,6 +39,39 @@ def judge(evidence: Evidence) -> Judgement:
     )
 
 
+def discount_flaky(result: Result, flaky: Collection[str]) -> Result:
+    """Judge again, knowing of flaky tests that the proof's own few runs did not catch. They prove nothing."""
+    proof = result.proof
+    if not (lucky := set(proof.fixed) & set(flaky)):
+        return result
+    fixed = tuple(test for test in proof.fixed if test not in lucky)
+    rows = {
+        test: row.model_copy(update={"before": "flaky"}) if test in lucky else row
+        for test, row in proof.comparisons.items()
+    }
+    lists = {"fixed": fixed, "flaky": tuple(sorted({*proof.flaky, *lucky})), "comparisons": rows}
+    result = result.model_copy(update={"proof": proof.model_copy(update=lists)})
+    if result.verdict is not Verdict.PROVEN:
+        return result
+    if fixed:
+        reason = f"The patch fixes {counted(len(fixed), 'steady test')}, and no test broke."
+        return result.model_copy(update={"reason": reason})
+    return result.model_copy(update={"verdict": Verdict.UNPROVEN, "reason": _nothing_fixed(result.proof)})
+
+
+def add_branch_findings(result: Result, deciding: Sequence[Finding], informing: Sequence[Finding] = ()) -> Result:
+    """Judge again, with findings about the pull request's own tests, which a proof against the base cannot see.
+
+    Any `deciding` finding calls for a review. The `informing` ones become warnings.
+    """
+    result = result.model_copy(update={"warnings": (*informing, *result.warnings)})
+    if not deciding:
+        return result
+    proof = result.proof.model_copy(update={"findings": (*result.proof.findings, *deciding)})
+    reason = "The new commit changes what counts as passing for tests that the pull request had added or changed."
+    return result.model_copy(update={"verdict": Verdict.NEEDS_REVIEW, "reason": reason, "proof": proof})
+
+
 def _verdicts(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdict, str]]:
     """Every verdict that applies, in the order of precedence."""
     base, after = evidence.base, evidence.after
@@ -68,8 +102,12 @@ def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdi
     if fixed := proof.fixed:
         verbs = agree(fixed, "fails without the patch and passes", "fail without the patch and pass")
         yield Verdict.PROVEN, f"{counted(len(fixed), 'test')} {verbs} with it, and no test broke."
+    yield Verdict.UNPROVEN, _nothing_fixed(proof)
+
+
+def _nothing_fixed(proof: Proof) -> str:
     steady = "steady " if proof.flaky else ""
-    yield Verdict.UNPROVEN, f"Nothing broke, but no {steady}test fails without the patch and passes with it."
+    return f"Nothing broke, but no {steady}test fails without the patch and passes with it."
 
 
 def _ids(steady: Sequence[Entry], kind: Kind) -> tuple[str, ...]:

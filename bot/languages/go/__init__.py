@@ -1,15 +1,17 @@
 """Go."""
 
 from bot.languages.go.ecosystem import GoEcosystem
+from bot.languages.go.layout import GoLayout
 from bot.languages.go.runner import GoRunner
 from bot.languages.go.syntax import GoSyntax
-from bot.languages.layout import Layout
+from bot.languages.hints import SearchHints
 
 
 class Go:
     name = "go"
     suffixes = (".go",)
-    layout = Layout()
+    layout = GoLayout()
     syntax = GoSyntax()
     ecosystem = GoEcosystem()
     runners = (GoRunner,)
+    hints = SearchHints()

@@ -1,15 +1,17 @@
 """Java and Kotlin."""
 
+from bot.languages.hints import SearchHints
 from bot.languages.jvm.ecosystem import JvmEcosystem
+from bot.languages.jvm.layout import JvmLayout
 from bot.languages.jvm.runner import GradleRunner, MavenRunner
 from bot.languages.jvm.syntax import JvmSyntax
-from bot.languages.layout import Layout
 
 
 class Jvm:
     name = "jvm"
     suffixes = (".java", ".kt")
-    layout = Layout()
+    layout = JvmLayout()
     syntax = JvmSyntax()
     ecosystem = JvmEcosystem()
     runners = (MavenRunner, GradleRunner)
+    hints = SearchHints()

@@ -1,7 +1,8 @@
 """Python."""
 
-from bot.languages.layout import Layout
 from bot.languages.python.ecosystem import PythonEcosystem
+from bot.languages.python.hints import HINTS
+from bot.languages.python.layout import PythonLayout
 from bot.languages.python.runner import PythonRunner
 from bot.languages.python.syntax import PythonSyntax
 
@@ -9,7 +10,8 @@ from bot.languages.python.syntax import PythonSyntax
 class Python:
     name = "python"
     suffixes = (".py",)
-    layout = Layout()
+    layout = PythonLayout()
     syntax = PythonSyntax()
     ecosystem = PythonEcosystem()
     runners = (PythonRunner,)
+    hints = HINTS

@@ -1,7 +1,8 @@
 """Rust."""
 
-from bot.languages.layout import Layout
+from bot.languages.hints import SearchHints
 from bot.languages.rust.ecosystem import RustEcosystem
+from bot.languages.rust.layout import RustLayout
 from bot.languages.rust.runner import CargoRunner
 from bot.languages.rust.syntax import RustSyntax
 
@@ -9,7 +10,8 @@ from bot.languages.rust.syntax import RustSyntax
 class Rust:
     name = "rust"
     suffixes = (".rs",)
-    layout = Layout()
+    layout = RustLayout()
     syntax = RustSyntax()
     ecosystem = RustEcosystem()
     runners = (CargoRunner,)
+    hints = SearchHints()

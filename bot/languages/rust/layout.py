@@ -1,0 +1,28 @@
+"""Where Rust projects keep their tests."""
+
+import re
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from bot.languages.layout import Layout
+
+_CARGO_SAMPLE = "fnit_works(){letresult=add(2,2);assert_eq!(result,4);}"  # What `cargo init` writes, without spaces.
+
+
+class RustLayout(Layout):
+    test_definition = r"#\[[\w:]*test\b"
+    reads_file = "include_str|read_to_string"
+
+    inline_test_marker = "#[test]"
+
+    def is_test_only(self, path: str, text: str, read: Callable[[str], str]) -> bool:
+        """True for a module that is declared as in `#[cfg(test)] mod checks;`."""
+        file = PurePosixPath(path)
+        module = file.parent if file.name == "mod.rs" else file.with_suffix("")
+        parents = [f"{module.parent}.rs", *(str(module.parent / name) for name in ("lib.rs", "main.rs", "mod.rs"))]
+        name = re.escape(module.name)
+        declaration = re.compile(rf"#\[cfg\(test\)\]\s*(#\[.*\]\s*)*((pub\S* )?mod {name};|#\[path.*\b{name}\.rs)")
+        return "#![cfg(test)]" in text or any(declaration.search(read(parent)) for parent in parents)
+
+    def is_placeholder(self, name: str, source: str) -> bool | None:
+        return True if "".join(source.split()).endswith(_CARGO_SAMPLE) else None
