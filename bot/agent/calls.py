@@ -10,7 +10,7 @@ from bot.core.text import one_line
 from bot.llm.protocol import Json, Tool, ToolCall
 
 DEFAULT_TIMEOUT = 30
-LONGEST_TIMEOUT = 300
+MAX_TIMEOUT = 300
 
 
 class Refusal(Exception):
@@ -171,7 +171,7 @@ WORKER_CALLS = (
 
 def describe(kind: type[Call]) -> Tool:
     schema = kind.model_json_schema()
-    return Tool(kind.name, schema["description"], _plain(schema, schema.get("$defs", {})))
+    return Tool(kind.name, schema["description"], _minimal_schema(schema, schema.get("$defs", {})))
 
 
 def parse(call: ToolCall, kinds: tuple[type[Call], ...]) -> Call:
@@ -200,15 +200,15 @@ def _without_nulls(fields: Json) -> Json:
     }
 
 
-def _plain(schema: Json, definitions: Json) -> Json:
-    """Only the keywords that every provider takes, since each request pays for them."""
+def _minimal_schema(schema: Json, definitions: Json) -> Json:
+    """Keep only the JSON Schema keywords that every provider accepts. This also saves tokens."""
     if "$ref" in schema:
-        return _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+        return _minimal_schema(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     if "anyOf" in schema:
-        return _plain(schema["anyOf"][0], definitions)
+        return _minimal_schema(schema["anyOf"][0], definitions)
     plain: Json = {key: schema[key] for key in ("type", "enum", "required") if key in schema}
     if "items" in schema:
-        plain["items"] = _plain(schema["items"], definitions)
+        plain["items"] = _minimal_schema(schema["items"], definitions)
     if "properties" in schema:
-        plain["properties"] = {name: _plain(each, definitions) for name, each in schema["properties"].items()}
+        plain["properties"] = {name: _minimal_schema(each, definitions) for name, each in schema["properties"].items()}
     return plain

@@ -1,14 +1,17 @@
-"""The tools that read and change files. Each returns what the model is told."""
+"""The tools that read and change files. Each returns what the model is told.
+
+An edit forgives wrong line ends and indentation, but never guesses which place is meant.
+"""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
 from pathlib import PurePosixPath
 from typing import Self
 
 from bot.agent.calls import Refusal
-from bot.agent.matching import numbered, replacements, split_lines, with_line_ends_of
 from bot.core.errors import MiracleError
 from bot.core.text import one_line
 from bot.guard import syntax_error
@@ -19,8 +22,10 @@ READ_CHARACTERS = 14_000
 LISTED_ENTRIES = 200
 SHOWN_MATCHES = 40
 MATCHES_PER_FILE = 10
-LONGEST_QUERY = 2000
+MAX_QUERY = 2000
 _BOM = "\ufeff"
+_SHOWN_MATCHES = 5
+_MAX_LINE = 400
 
 
 @dataclass(frozen=True)
@@ -53,12 +58,12 @@ def read(working_copy: WorkingCopy, path: str, start: int, end: int | None) -> s
         return _missing(working_copy, path)
     if b"\0" in content:
         return f"{path} is a binary file of {len(content):,} bytes."
-    lines = split_lines(_TextFile.of(content).text.removeprefix(_BOM))
+    lines = _split_lines(_TextFile.of(content).text.removeprefix(_BOM))
     first = max(start, 1)
     last = len(lines) if end is None or end < first else min(end, len(lines))
     if first > last:
         return f"{path} has {len(lines)} lines."
-    shown = numbered(lines[first - 1 : min(last, first - 1 + READ_LINES)], first)
+    shown = _numbered(lines[first - 1 : min(last, first - 1 + READ_LINES)], first)
     if len(shown) > READ_CHARACTERS:
         shown = shown[:READ_CHARACTERS].rpartition("\n")[0]
     following = first + shown.count("\n") + 1
@@ -66,7 +71,7 @@ def read(working_copy: WorkingCopy, path: str, start: int, end: int | None) -> s
 
 
 def search(workspace: Workspace, tree: Tree, query: str) -> str:
-    query = max(re.split(r"[\r\n\0]", query), key=len)[:LONGEST_QUERY]  # git would match any one of several lines.
+    query = max(re.split(r"[\r\n\0]", query), key=len)[:MAX_QUERY]  # git would match any one of several lines.
     matches = list(islice(workspace.search(tree, query, regex=False), 1000))
     if not matches and re.search(r"[\\|*+?^$\[(]", query):
         try:
@@ -98,8 +103,8 @@ def edit(working_copy: WorkingCopy, path: str, old: str, new: str) -> str:
     if old == new:
         raise Refusal("`old` and `new` are the same.")
     file = _TextFile.of(content)
-    readings = [file.encode(text) for text in replacements(file.text.removeprefix(_BOM), old, new)]
-    edited = next((reading for reading in readings if not syntax_error(path, reading)), readings[0])
+    variants = [file.encode(text) for text in replacements(file.text.removeprefix(_BOM), old, new)]
+    edited = next((variant for variant in variants if not syntax_error(path, variant)), variants[0])
     working_copy.write(path, edited)
     return f"Edited {path}.{_syntax_warning(path, content, edited)}"
 
@@ -110,9 +115,9 @@ def write(working_copy: WorkingCopy, path: str, text: str, append: bool) -> str:
     content = working_copy.read(path)
     file = _TextFile.of(content or b"")
     if append and file.text:
-        written = file.text + with_line_ends_of(file.text, text if file.text.endswith("\n") else "\n" + text)
+        written = file.text + _with_line_ends_of(file.text, text if file.text.endswith("\n") else "\n" + text)
     else:
-        written = with_line_ends_of(file.text, text)
+        written = _with_line_ends_of(file.text, text)
     working_copy.write(path, encoded := file.encode(written))
     return f"Wrote {path}.{_syntax_warning(path, content, encoded)}"
 
@@ -123,7 +128,7 @@ def delete(working_copy: WorkingCopy, path: str) -> str:
 
 
 def new_syntax_error(path: str, before: bytes | None, after: bytes) -> str | None:
-    """A file that did not parse before is a fixture, a template or a newer dialect, and not the edit's fault."""
+    """Return the syntax error that an edit adds. A file that did not parse before may be a fixture or a template."""
     problem = syntax_error(path, after)
     return problem if problem and not (before and syntax_error(path, before)) else None
 
@@ -140,3 +145,107 @@ def _missing(working_copy: WorkingCopy, path: str) -> str:
     siblings = working_copy.listing(str(place.parent)) if working_copy.is_folder(str(place.parent)) else []
     similar = [str(place.parent / name) for name in get_close_matches(place.name, siblings)]
     return f"There is no file {path}. " + (f"Nearest: {', '.join(similar)}." if similar else "Search for its name.")
+
+
+def _split_lines(text: str) -> list[str]:
+    """Split as git does, keeping the line ends. `str.splitlines` would also split at form feeds."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def _numbered(lines: Iterable[str], first: int) -> str:
+    shown = (line.rstrip("\r\n") for line in lines)
+    cut = (line if len(line) <= _MAX_LINE else f"{line[:_MAX_LINE]}[… line cut]" for line in shown)
+    return "\n".join(f"{number}|{line}" for number, line in enumerate(cut, first))
+
+
+def _with_line_ends_of(original: str, text: str) -> str:
+    crlf = original.count("\r\n") * 2 > original.count("\n")
+    return re.sub(r"\r?\n", "\r\n" if crlf else "\n", text) if "\n" in original else text
+
+
+def replacements(text: str, old: str, new: str) -> list[str]:
+    """Replace `old` with `new`. Return one text for each possible indentation of `new`, the likeliest first."""
+    if not old.strip():
+        raise Refusal("`old` is empty. Quote the text to replace, or use write with append.")
+    literal = r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old)))
+    spans = [match.span(1) for match in re.finditer(rf"(?<!\r(?=\n))(?=({literal}))", text)]
+    if len(spans) > 1:
+        raise _ambiguous(text, [text.count("\n", 0, start) for start, _ in spans[:_SHOWN_MATCHES]], len(spans))
+    if not spans:
+        return [_replace_lines(text, old, new)]
+    [(start, end)] = spans
+    indent = text[text.rfind("\n", 0, start) + 1 : start]
+    variants = [new, _shifted(new, "", indent).removeprefix(indent)] if indent.isspace() else [new]
+    if old[0] in " \t" and "\n" not in old.rstrip():
+        variants.reverse()  # `old` has only part of its line's indentation, so `new` lacks the rest too.
+    return [_spliced(text, start, end, variant) for variant in variants]
+
+
+def _spliced(text: str, start: int, end: int, new: str) -> str:
+    surroundings = text[start : text.find("\n", end) + 1]
+    return text[:start] + _with_line_ends_of(surroundings if "\n" in surroundings else text, new) + text[end:]
+
+
+def _replace_lines(text: str, old: str, new: str) -> str:
+    lines, wanted = _split_lines(text), _split_lines(old.strip("\r\n"))
+    stripped, stripped_wanted = [line.strip() for line in lines], [line.strip() for line in wanted]
+    places = {
+        index: indents
+        for index, line in enumerate(stripped)
+        if line == stripped_wanted[0] and stripped[index : index + len(wanted)] == stripped_wanted
+        if (indents := _uniform_indents(wanted, lines[index : index + len(wanted)]))
+    }
+    if not places:
+        raise Refusal(f"`old` is not in the file, which is unchanged. {_nearest(lines, stripped_wanted)}")
+    if len(places) > 1:
+        raise _ambiguous(text, list(places)[:_SHOWN_MATCHES], len(places))
+    [(index, (given, actual))] = places.items()
+    start, found = len("".join(lines[:index])), "".join(lines[index : index + len(wanted)])
+    if not new.strip():
+        return text[:start] + text[start + len(found) :]
+    return _spliced(text, start, start + len(found.rstrip("\r\n")), _shifted(new.strip("\r\n"), given, actual))
+
+
+def _uniform_indents(wanted: list[str], found: list[str]) -> tuple[str, str] | None:
+    """Return the indentation to remove from each wanted line and the one to add, if one pair fits all lines."""
+    pairs = [(_indent(one), _indent(other)) for one, other in zip(wanted, found, strict=True) if one.strip()]
+    given, actual = min(pairs, key=lambda pair: len(pair[0]))
+    if all(other == actual + one.removeprefix(given) for one, other in pairs):
+        shared = min(len(given), len(actual)) if actual.startswith(given) or given.startswith(actual) else 0
+        return given[shared:], actual[shared:]
+    return None
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def _shifted(text: str, given: str, actual: str) -> str:
+    return "".join(actual + line.removeprefix(given) if line.strip() else line for line in _split_lines(text))
+
+
+def _ambiguous(text: str, indexes: list[int], count: int) -> Refusal:
+    lines = _split_lines(text)
+    shown = "\n…\n".join(_numbered(lines[max(index - 1, 0) : index + 2], max(index, 1)) for index in indexes)
+    return Refusal(f"`old` occurs {count} times, so the file is unchanged. Quote more, to pick one:\n{shown}")
+
+
+def _nearest(lines: list[str], wanted: list[str]) -> str:
+    # Comparing every window with all of `old` would take minutes in a long file, so its longest line picks a few.
+    anchor = max(wanted, key=len)
+    matcher = SequenceMatcher(b=anchor[:_MAX_LINE], autojunk=False)
+
+    def similarity(index: int) -> float:
+        matcher.set_seq1(lines[index].strip()[:_MAX_LINE])
+        return matcher.quick_ratio()
+
+    def window_similarity(start: int) -> float:
+        pairs = zip(lines[start : start + 20], wanted, strict=False)
+        return sum(SequenceMatcher(a=a.strip()[:_MAX_LINE], b=b[:_MAX_LINE]).ratio() for a, b in pairs)
+
+    likely = sorted(range(len(lines)), key=similarity, reverse=True)[:20]
+    if not likely:
+        return "The file is empty."
+    best = max((max(index - wanted.index(anchor), 0) for index in likely), key=window_similarity)
+    first = max(best - 2, 0)
+    return f"The nearest text:\n{_numbered(lines[first : best + min(len(wanted), 40) + 2], first + 1)}"

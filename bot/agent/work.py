@@ -1,4 +1,4 @@
-"""What the model has done so far, and the things that it works with."""
+"""The agent's state (`Work`), what it works with (`RunContext`), and the ways in which it stops."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class State(StrEnum):
 
 @dataclass
 class Stop(Exception):
-    """An ending that is no error."""
+    """Ends a run with an outcome that is not an error."""
 
     outcome: Outcome
     reason: str
@@ -43,49 +43,47 @@ class Stop(Exception):
 
 
 class Stuck(Stop):
-    """The circuit breaker ended the work, and not the model."""
+    """Miracle stopped the model, because it made no progress."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(Outcome.GAVE_UP, reason)
 
 
 class Work(BaseModel):
-    """One candidate fix in the making. It is part of every checkpoint."""
+    """The state of one candidate fix. It is stored in checkpoints, so the names of the fields must not change."""
 
-    tree: Tree  # The desk's files, scratch included, at the last checkpoint.
-    tests: Tree  # The start with the submitted tests: where a rollback leads.
-    last_step: Tree
-    given: Tree | None = None  # What the coder was handed, if that is more than the start: a draft, or finished steps.
+    tree: Tree  # The working copy at the last checkpoint, with its scratch files.
+    tests: Tree  # The start plus the submitted tests. A rollback returns here.
+    last_step: Tree  # The files after the last finished step.
+    given: Tree | None = None  # The model's starting point, if a draft or scripted steps changed the start.
     conversation: list[Item] = []
     plan: Plan | None = None
     no_test_reason: str | None = None
     title: str = ""
     summary: str = ""
-    planned: set[str] = set()  # As the plan named them: a finished step lists what it changed instead.
-    written: set[str] = set()
-    scaffold: dict[str, str] = {}  # The files that Miracle laid for a new project.
+    planned: set[str] = set()  # The paths that the plan named.
+    written: set[str] = set()  # The paths that were changed through a file tool.
+    scaffold: dict[str, str] = {}  # The files that Miracle wrote for a new project.
     setbacks: list[Setback] = []
     commands: list[str] = []
-    commands_in_steps: int = 0
+    commands_in_steps: int = 0  # How many commands, and seconds, the finished steps account for.
     seconds_in_steps: float = 0
     repeats: dict[str, int] = {}
     fruitless_replies: int = 0
 
     @classmethod
-    def upon(cls, workspace: Workspace, start: Tree, draft: Tree | None) -> Self:
+    def starting_at(cls, workspace: Workspace, start: Tree, draft: Tree | None, seconds: float = 0) -> Self:
         tree = draft or start
         drafted = {change.path for change in workspace.changes(start, draft)} if draft else set()
-        return cls(tree=tree, tests=tree, last_step=tree, given=draft, planned=drafted)
+        return cls(tree=tree, tests=tree, last_step=tree, given=draft, planned=drafted, seconds_in_steps=seconds)
 
     def adopt(self, plan: Plan) -> None:
         self.plan = plan
         self.planned |= {path.removeprefix("./").rstrip("/") for step in plan.steps for path in step.files}
 
 
-class Meter(Protocol):
+class ModelBudget(Protocol):
     """The model and the clock, within the run's limits."""
-
-    save: Callable[[bool], None]  # Writes a checkpoint; with True, the desk's files too.
 
     @property
     def seconds(self) -> float: ...
@@ -94,14 +92,15 @@ class Meter(Protocol):
     def requests_left(self) -> int: ...
 
     def ask(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
-        """The reply is recorded, and saved so that it is never paid for twice."""
+        """Ask the model. The reply is recorded and saved, so that a resumed run does not pay for it again."""
 
-    def record(self, item: Item) -> None: ...
+    def record(self, item: Item) -> None:
+        """Add an item to the transcript."""
 
 
 @dataclass(frozen=True)
 class RunContext:
-    """What stays the same through a run."""
+    """What the agent works with. It stays the same through a run."""
 
     task: str
     settings: Settings
@@ -110,11 +109,12 @@ class RunContext:
     sandbox: Sandbox
     prover: Prover
     working_copy: WorkingCopy
-    base: Tree
-    start: Tree
-    meter: Meter
+    base: Tree  # The proof compares against this.
+    start: Tree  # The work begins here.
+    budget: ModelBudget
     approved: frozenset[str]
     report: Callable[[str], None]
+    save_checkpoint: Callable[[], None] = lambda: None
     toolbox: Toolbox = field(default_factory=Toolbox)
     # Lessons for the planner or, given a failure, for the reflector.
     recall: Callable[[Judgement | None], str] = lambda failed: ""

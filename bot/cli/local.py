@@ -3,65 +3,63 @@
 import os
 import tempfile
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
 
-from bot.cli.arguments import overrides
-from bot.cli.inputs import read_input
+from bot.cli.arguments import overrides, read_input
 from bot.cli.terminal import Terminal
 from bot.config.settings import Settings
 from bot.config.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings
-from bot.core.errors import MiracleError, SetupError
+from bot.core.errors import SetupError
 from bot.core.result import Result
 from bot.core.secrets import Secrets
 from bot.memory import local_memory
-from bot.run.endings import error_fields
 from bot.run.job import Job
 from bot.run.outputs import clear_outputs, redacted, write_outputs
+from bot.run.results import error_result
 from bot.workspace import find_checkout, read_committed
 
 
-def run_locally(options: Namespace, work: Callable[[Job, Terminal], Result], settings_ref: str = "HEAD") -> int:
-    out = _output_folder(options.out)
-    secrets = Secrets.from_environment(os.environ)
-    terminal = Terminal()
-    try:
-        result = work(local_job(options, terminal, settings_ref, out), terminal)
-    except MiracleError as error:
-        result = redacted(Result(**error_fields(error)), secrets)
-        clear_outputs(out, spare=[getattr(options, "replay", None)])
-        write_outputs(result, out, secrets)
-    finally:
-        terminal.pause()
-    terminal.show(result, out)
-    return result.exit_code
-
-
-def local_job(options: Namespace, terminal: Terminal, settings_ref: str = "HEAD", out: Path | None = None) -> Job:
-    """Its `state` is the folder that holds the state of all tasks."""
-    checkout = find_checkout(options.repo or Path.cwd())
+def local_job(
+    options: Namespace,
+    terminal: Terminal,
+    settings_ref: str = "HEAD",
+    out: Path | None = None,
+    checkout: Path | None = None,
+) -> Job:
+    """Build a job from the flags and the environment. Its `state` is the parent of every task's state folder."""
+    checkout = find_checkout(checkout or options.repo or Path.cwd())
     settings, secrets = _settings(options, checkout, settings_ref, terminal), Secrets.from_environment(os.environ)
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "miracle"
     return Job(
         checkout=checkout,
         settings=settings,
-        out=out or _output_folder(options.out),
+        out=out or output_folder(options.out),
         state=state,
         secrets=secrets,
         api_key=os.environ.get("OPENAI_API_KEY", ""),
         base_url=os.environ.get("OPENAI_BASE_URL", ""),
         progress=terminal.progress,
+        warn=terminal.progress,
         memory=local_memory(checkout, settings.memory, secrets, state),
     )
 
 
-def _output_folder(chosen: Path | None) -> Path:
+def output_folder(chosen: Path | None) -> Path:
     try:
         out = chosen.resolve() if chosen else Path(tempfile.mkdtemp(prefix="miracle-"))
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SetupError(f"The folder for the results cannot be made ({error}). Choose another with --out.") from None
     return out
+
+
+def write_error(error: BaseException, out: Path, spare: Path | None = None) -> Result:
+    """Write the outputs for an error that came before the run. `spare` is an earlier output to keep."""
+    secrets = Secrets.from_environment(os.environ)
+    result = redacted(error_result(error), secrets)
+    clear_outputs(out, [spare])
+    write_outputs(result, out, secrets)
+    return result
 
 
 def _settings(options: Namespace, checkout: Path, ref: str, terminal: Terminal) -> Settings:

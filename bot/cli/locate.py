@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from bot.cli.inputs import typed_issue
+from bot.cli.arguments import typed_issue
 from bot.core.errors import SetupError
 from bot.core.markdown import log_line
 from bot.locate import checkout_files, rank_files

@@ -1,4 +1,4 @@
-"""`miracle mcp`."""
+"""`miracle mcp`: start the MCP server in `bot.serve`."""
 
 import sys
 from argparse import Namespace
@@ -7,26 +7,14 @@ from contextlib import suppress
 from bot.cli.local import local_job
 from bot.cli.terminal import Terminal
 from bot.core.errors import SetupError
-from bot.core.markdown import log_line
 from bot.mcp import require_package
-
-
-class _Log(Terminal):
-    """Standard output belongs to the protocol."""
-
-    def __init__(self) -> None:
-        self._console = None
-
-    def say(self, text: str, style: str = "") -> None:
-        for line in text.splitlines():
-            print(log_line(line), file=sys.stderr, flush=True)
 
 
 def mcp(options: Namespace) -> int:
     require_package("`miracle mcp`")
     if options.config == "-":
         raise SetupError("Standard input carries the protocol. Give --config the path of a file.")
-    log = _Log()
+    log = Terminal(sys.stderr)  # Standard output carries the protocol.
     job = local_job(options, log)
     from bot.serve.server import serve
 

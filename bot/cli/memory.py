@@ -35,12 +35,12 @@ def memory(options: Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="miracle-") as scratch:
         job = local_job(options, Terminal(), out=Path(scratch))
         stores = dict(_stores(job, Path(scratch), options.local))
-        found, is_whole = _read(stores, job)
+        found, all_answered = _read(stores, job)
         if forgets:
             _forget(stores, found if options.all else _named(found, options.ids))
         else:
             _list(found, job, options)
-    return 1 if forgets and options.all and not is_whole else 0
+    return 1 if forgets and options.all and not all_answered else 0
 
 
 def _stores(job: Job, scratch: Path, local_only: bool) -> Iterator[tuple[str, MemoryStore]]:
@@ -53,11 +53,11 @@ def _stores(job: Job, scratch: Path, local_only: bool) -> Iterator[tuple[str, Me
 
 
 def _read(stores: Mapping[str, MemoryStore], job: Job) -> tuple[Found, bool]:
-    """The lessons, and whether every store answered. Being offline does not hide this machine's."""
+    """Return the lessons, and whether every store answered. Local lessons are found even when offline."""
     found: Found = []
     for place, store in stores.items():
         try:
-            with _as_a_person():
+            with _local_advice():
                 lessons = filter(None, map(Entry.lesson, store.read().values()))
                 found += [(place, lesson) for lesson in lessons if lesson.state != "forgotten"]
         except OriginError as error:
@@ -82,7 +82,7 @@ def _list(found: Found, job: Job, options: Namespace) -> None:
 
 
 def _named(found: Found, typed: list[str]) -> Found:
-    """All or nothing, so that a slip in one id can be put right."""
+    """Return the lessons with these ids. If one id is unknown, raise, so that nothing is forgotten."""
     ids = {word.casefold() for words in typed for word in words.replace(",", " ").split()}
     if unknown := sorted(ids - {lesson.id for _, lesson in found}):
         raise SetupError(f"There is no lesson `{unknown[0]}`, so nothing was forgotten. See `miracle memory list`.")
@@ -92,7 +92,7 @@ def _named(found: Found, typed: list[str]) -> Found:
 def _forget(stores: Mapping[str, MemoryStore], chosen: Found) -> None:
     for place, store in stores.items():
         if markers := [lesson.forgotten() for kept_on, lesson in chosen if kept_on == place]:
-            with _as_a_person():
+            with _local_advice():
                 store.write(markers)
             print(f"Forgot {counted(len(markers), 'lesson')} on {place}.")
     if not chosen:
@@ -104,8 +104,8 @@ class OriginError(MiracleError):
 
 
 @contextmanager
-def _as_a_person() -> Iterator[None]:
-    """The remedies for git's failures are otherwise those for a workflow."""
+def _local_advice() -> Iterator[None]:
+    """Replace the advice in git's errors, which is written for a workflow, with advice for a local user."""
     try:
         yield
     except MiracleError as error:

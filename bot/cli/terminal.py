@@ -4,7 +4,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self, TextIO
 
 from bot.core.markdown import log_line
 from bot.core.result import Approval, Outcome, Result
@@ -22,21 +22,28 @@ Line = tuple[str, str]  # The text, and its style.
 
 
 class Terminal:
-    def __init__(self) -> None:
-        self.applied = False
+    def __init__(self, file: TextIO | None = None) -> None:
+        """With `file`, write plain lines there and leave standard output alone."""
+        self._file = file
         self._console: Console | None = None
         self._spinner: Status | None = None
-        if sys.stdout.isatty():
+        if file is None and sys.stdout.isatty():
             from rich import console
 
             self._console = console.Console(highlight=False, markup=False, emoji=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.pause()
 
     def say(self, text: str, style: str = "") -> None:
         for line in map(log_line, text.splitlines() or [""]):
             if self._console:
                 self._console.print(line, style=style, soft_wrap=True)
             else:
-                print(line, flush=True)
+                print(line, file=self._file, flush=True)
 
     def progress(self, progress: Progress) -> None:
         self.say(f"{progress.state:<10} {one_line(progress.message, 300)}", "dim")
@@ -46,6 +53,7 @@ class Terminal:
             self._spinner.start()
 
     def pause(self) -> None:
+        """Stop the spinner until the next progress line."""
         if self._spinner:
             self._spinner.stop()
 
@@ -59,36 +67,38 @@ class Terminal:
         self._console.print("Allow this? [y/N] ", end="")
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
-    def show(self, result: Result, out: Path) -> None:
+    def show(self, result: Result, out: Path, applied: bool = False) -> None:
+        """Print how the run ended, and what the user can do next."""
         if result.outcome is Outcome.ERROR:
             for line in f"miracle: {result.reason}".splitlines():
                 print(log_line(line), file=sys.stderr)
         else:
             for text, style in _summary(result):
                 self.say(text, style)
-        for text in self._next_steps(result, out):
+        for text in _next_steps(result, out, applied):
             self.say(text)
 
-    def _next_steps(self, result: Result, out: Path) -> Iterator[str]:
-        if result.error == "setup":
-            return
-        yield f"\nReport: {out / REPORT}"
-        if self.applied:
-            yield "The patch is applied to your checkout."
-        elif result.outcome is Outcome.PATCHED:
-            yield f"Your checkout is unchanged. To take the patch: git apply {shlex.quote(str(out / PATCH))}"
-        elif result.outcome is Outcome.AWAITING_APPROVAL:
-            yield "To allow it, run again with " + " ".join(f"--approve {each.id}" for each in result.approvals)
-        elif result.outcome is Outcome.PLANNED:
-            yield "Run again without --dry-run to carry this plan out."
-        elif result.outcome is Outcome.NEEDS_INFO:
-            yield "Add the answer to the issue's text, and run again."
-        elif result.outcome in (Outcome.OUT_OF_BUDGET, Outcome.ERROR) and result.usage.requests:
-            yield "Run again with --resume to go on from here."
-        elif result.outcome is Outcome.GAVE_UP and not (result.plan and result.plan.supplied):
-            yield "Add what you know to the issue's text, or choose a stronger --model, and run again."
-        if result.plan and result.plan.having("failed") and not self.applied:
-            yield "Mend the step that failed, and run again with --resume: finished steps are not repeated."
+
+def _next_steps(result: Result, out: Path, applied: bool) -> Iterator[str]:
+    if result.error == "setup":
+        return
+    yield f"\nReport: {out / REPORT}"
+    if applied:
+        yield "The patch is applied to your checkout."
+    elif result.outcome is Outcome.PATCHED:
+        yield f"Your checkout is unchanged. To take the patch: git apply {shlex.quote(str(out / PATCH))}"
+    elif result.outcome is Outcome.AWAITING_APPROVAL:
+        yield "To allow it, run again with " + " ".join(f"--approve {each.id}" for each in result.approvals)
+    elif result.outcome is Outcome.PLANNED:
+        yield "Run again without --dry-run to carry this plan out."
+    elif result.outcome is Outcome.NEEDS_INFO:
+        yield "Add the answer to the issue's text, and run again."
+    elif result.outcome in (Outcome.OUT_OF_BUDGET, Outcome.ERROR) and result.usage.requests:
+        yield "Run again with --resume to go on from here."
+    elif result.outcome is Outcome.GAVE_UP and not (result.plan and result.plan.supplied):
+        yield "Add what you know to the issue's text, or choose a stronger --model, and run again."
+    if result.plan and result.plan.having("failed") and not applied:
+        yield "Mend the step that failed, and run again with --resume: finished steps are not repeated."
 
 
 def _summary(result: Result) -> Iterator[Line]:

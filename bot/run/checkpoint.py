@@ -1,7 +1,13 @@
-"""Everything that a run needs in order to go on in another process, or on another machine."""
+"""Checkpoints: saving all that a run needs to go on elsewhere, and deciding whether a saved one still fits.
+
+The names of the fields are stored keys, and must not change.
+"""
 
 import json
 import logging
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -11,10 +17,14 @@ from bot.agent.work import State, Work
 from bot.core.errors import SetupError
 from bot.core.evidence import Finding, Judgement, Verdict
 from bot.core.lesson import Note
-from bot.core.plan import Plan
+from bot.core.plan import Plan, Step
+from bot.core.result import Usage
 from bot.core.secrets import Secrets
-from bot.run.budget import Ledger
-from bot.workspace import Tree, Workspace
+from bot.core.task import Task
+from bot.git import GitError
+from bot.llm.protocol import Item, Reply
+from bot.run.job import Clock, Job
+from bot.workspace import PathError, Tree, WorkingCopy, Workspace
 
 CHECKPOINT = "checkpoint.json"
 SAVED_PLAN = "plan.json"
@@ -23,13 +33,32 @@ Stored = TypeVar("Stored", bound=BaseModel)
 log = logging.getLogger(__name__)
 
 
+class Spent(BaseModel):
+    """What counts against the limits. It starts again when a run that was out of budget is resumed."""
+
+    requests: int = 0
+    attempts: int = 0  # Of the current candidate.
+    seconds: float = 0
+    dollars: float = 0  # Of the requests whose price is known.
+
+
+class UsageLog(BaseModel):
+    """All that a task has used, over all its runs."""
+
+    usage: Usage = Usage()
+    attempts: int = 0
+    spent: Spent = Spent()
+    transcript: list[Item] = []
+    unused_reply: Reply | None = None  # Paid for, but not yet in the conversation.
+
+
 class Attempt(BaseModel, frozen=True):
     """A patch that has a verdict."""
 
     tree: Tree
     size: int
     judgement: Judgement
-    settled: bool  # There is nothing in it to reflect on.
+    settled: bool  # The verdict is accepted, so no further attempt is needed.
     plan: Plan | None
     title: str
     summary: str
@@ -39,7 +68,7 @@ class Attempt(BaseModel, frozen=True):
 
     @property
     def rank(self) -> tuple[int, ...]:
-        """The lowest is the best."""
+        """A sort key: the best attempt comes first."""
         verdict, proof = self.judgement.verdict, self.judgement.proof
         # A failed patch that names no broken test stopped the whole suite.
         harm = (not proof.broken, len(proof.broken), -len(proof.fixed)) if verdict is Verdict.FAILED else ()
@@ -54,18 +83,18 @@ class Checkpoint(BaseModel):
     draft: Tree | None = None
     work: Work
     state: State = State.PREPARE
-    ledger: Ledger = Ledger()
+    ledger: UsageLog = UsageLog()
     candidate: int = 1
     best: Attempt | None = None
     latest: Attempt | None = None
-    rejections: list[str] = []  # A signature for each of this candidate's attempts that was sent back.
-    causes: list[str] = []
+    rejections: list[str] = []  # A signature for each rejected attempt of this candidate.
+    causes: list[str] = []  # Why earlier attempts failed.
     warnings: tuple[Finding, ...] = ()
     earlier_commands: list[str] = []  # Of the candidates before this one.
     lessons: list[Note] = []
     approved: set[str] = set()
     out_of_budget: bool = False
-    patches: dict[Tree, str] = {}  # Each tree named above, as a diff from the start with one character for each byte.
+    patches: dict[Tree, str] = {}  # Each tree named above, as a diff from `start`, decoded as Latin-1.
 
     def trees(self) -> set[Tree]:
         steps = self.work.plan.steps if self.work.plan else ()
@@ -74,16 +103,33 @@ class Checkpoint(BaseModel):
         return (named | {attempt.tree for attempt in (self.best, self.latest) if attempt}) - {self.start}
 
 
-def save_checkpoint(checkpoint: Checkpoint, folder: Path, workspace: Workspace, secrets: Secrets) -> None:
-    checkpoint.patches = {
-        tree: checkpoint.patches.get(tree) or workspace.compare(checkpoint.start, tree).diff.decode("latin-1")
-        for tree in checkpoint.trees()
-    }
-    store(checkpoint, folder / CHECKPOINT, secrets)
+@dataclass(frozen=True)
+class CheckpointWriter:
+    checkpoint: Checkpoint
+    job: Job
+    workspace: Workspace
+    working_copy: WorkingCopy
+    clock: Clock
+
+    def save(self) -> None:
+        """Write the checkpoint, with the files of the working copy as they are."""
+        with suppress(PathError):  # A file is too large. The model is told so when it submits.
+            self.checkpoint.work.tree = self.working_copy.snapshot()
+        self.save_without_files()
+
+    def save_without_files(self) -> None:
+        """Write the checkpoint, with the files as they were at the last `save`."""
+        checkpoint = self.checkpoint
+        checkpoint.ledger.spent.seconds = self.clock.seconds
+        checkpoint.patches = {
+            tree: checkpoint.patches.get(tree) or self.workspace.compare(checkpoint.start, tree).diff.decode("latin-1")
+            for tree in checkpoint.trees()
+        }
+        store(checkpoint, self.job.state / CHECKPOINT, self.job.secrets)
 
 
-def rebuild_trees(checkpoint: Checkpoint, workspace: Workspace) -> bool:
-    """False if a patch no longer gives its tree, as when a secret was removed from it."""
+def _rebuild_trees(checkpoint: Checkpoint, workspace: Workspace) -> bool:
+    """Apply the saved patches. Return False if one does not give its tree, as when a secret was removed from it."""
     try:
         return all(
             workspace.apply(checkpoint.start, diff.encode("latin-1")) == tree
@@ -94,7 +140,7 @@ def rebuild_trees(checkpoint: Checkpoint, workspace: Workspace) -> bool:
 
 
 def store(value: BaseModel, path: Path, secrets: Secrets) -> None:
-    """All or nothing, since a kill may come at any moment."""
+    """Write a model as JSON, without secrets. The write is atomic, since the process may be killed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".draft")
     draft.write_text(json.dumps(secrets.redact_json(value.model_dump()), default=sorted))
@@ -102,6 +148,7 @@ def store(value: BaseModel, path: Path, secrets: Secrets) -> None:
 
 
 def load(kind: type[Stored], path: Path) -> Stored | None:
+    """Read what `store` wrote. Return None if the file is missing or damaged."""
     if not path.exists():
         return None
     try:
@@ -112,3 +159,132 @@ def load(kind: type[Stored], path: Path) -> Stored | None:
     except (ValueError, LookupError, TypeError):
         log.warning("%s is damaged, so the run starts without it.", path)
         return None
+
+
+def starting_point(
+    task: Task, job: Job, workspace: Workspace, resume: bool, approved: Collection[str], report: Callable[[str], None]
+) -> Checkpoint:
+    """Return the saved checkpoint if it is wanted and still fits the task and the code, or else a new one."""
+    new = _new_checkpoint(task, job, workspace)
+    saved = load(Checkpoint, job.state / CHECKPOINT) if resume else None
+    is_local = not (task.revisions or task.draft)
+    keeps_steps = saved and task.plan and is_local and _has_finished_steps_of(saved, task.plan)
+    if saved and keeps_steps and _is_applied(saved, new.start, workspace):
+        report("The finished steps are in the checkout already")
+        return _with_finished_steps(new, saved, None, approved)
+    if saved and _fits(saved, new, bool(approved), task.plan) and _rebuild_trees(saved, workspace):
+        if saved.work.plan and saved.work.plan.supplied:
+            saved.task = new.task
+            _resume_steps(saved, task.plan or saved.work.plan)
+        report(f"Resuming at {saved.state}")
+        saved.approved |= set(approved)
+        if saved.out_of_budget:
+            saved.ledger.spent, saved.out_of_budget = Spent(), False
+        return saved
+    if saved and keeps_steps and (tree := _finished_steps_on(new.start, saved, workspace)):
+        report("Resuming after the finished steps, whose files have not changed")
+        return _with_finished_steps(new, saved, tree, approved)
+    if resume:
+        log.warning("There is no checkpoint for this task and this code, so the run starts from the beginning.")
+    return new
+
+
+def _new_checkpoint(task: Task, job: Job, workspace: Workspace) -> Checkpoint:
+    if revisions := task.revisions:
+        base, start = (workspace.commit_tree(ref, revisions.repository) for ref in (revisions.base, revisions.start))
+    else:
+        base = start = workspace.tracked_tree()
+    draft = workspace.apply(start, task.draft) if task.draft else None
+    work = Work.starting_at(workspace, start, draft)
+    if plan := task.plan or (None if task.plan_only else load(Plan, job.state / SAVED_PLAN)):
+        work.adopt(plan)
+    text = job.secrets.redact(task.text)
+    return Checkpoint(task=text, base=base, start=start, draft=draft, work=work)
+
+
+def _fits(saved: Checkpoint, new: Checkpoint, approves: bool, supplied: Plan | None) -> bool:
+    if (saved.base, saved.start, saved.draft) != (new.base, new.start, new.draft):
+        return False
+    return _has_finished_steps_of(saved, supplied) if supplied else saved.task == new.task or approves
+
+
+def _has_finished_steps_of(saved: Checkpoint, supplied: Plan) -> bool:
+    """Whether each finished step is unchanged in the supplied plan. The other steps may have been edited."""
+    if not (saved.work.plan and saved.work.plan.supplied):
+        return False
+    wanted = {step.id: _instructions(step) for step in supplied.steps}
+    return all(wanted.get(step.id) == _instructions(step) for step in saved.work.plan.having("done"))
+
+
+def _instructions(step: Step) -> object:
+    if not step.is_scripted:
+        return step.description
+    return step.command, step.content, step.files[0] if step.content is not None else None
+
+
+def _resume_steps(saved: Checkpoint, plan: Plan) -> None:
+    """Keep the finished steps, and retry those that failed or were skipped."""
+    assert saved.work.plan
+    before = saved.work.plan
+    saved.work.adopt(_with_failures_reset(plan).with_steps(before.having("done")))
+    coder_is_at_work = saved.work.conversation and before.having("pending")
+    if saved.work.plan != before and not coder_is_at_work:
+        saved.state, saved.best, saved.latest = State.STEPS, None, None
+
+
+def _with_failures_reset(plan: Plan) -> Plan:
+    again = [
+        step.model_copy(update={"status": "pending", "problem": None}) for step in plan.having("failed", "skipped")
+    ]
+    return plan.with_steps(again).without_deploying()
+
+
+def _is_applied(saved: Checkpoint, start: Tree, workspace: Workspace) -> bool:
+    """Whether the user has applied the earlier run's patch to the checkout."""
+    diff = saved.patches.get(saved.best.tree) if saved.best and saved.state is State.DONE else None
+    if not diff:
+        return False
+    tree = _patched_exactly(start, diff, workspace)
+    if tree and any(change.status != "added" for change in workspace.changes(start, tree)):
+        return (
+            False  # It still applies. New files do not count: once applied they are untracked, so `start` lacks them.
+        )
+    try:
+        with workspace.index() as git:
+            git.within(workspace.checkout).run("apply", "--reverse", "--check", stdin=diff.encode("latin-1"))
+    except (GitError, UnicodeEncodeError):
+        return False
+    return True
+
+
+def _finished_steps_on(start: Tree, saved: Checkpoint, workspace: Workspace) -> Tree | None:
+    """Apply the finished steps to a checkout that has changed, as when a failing script was fixed."""
+    done = saved.work.plan.having("done") if saved.work.plan else []
+    if not (done and all(step.snapshot for step in done)):
+        return None
+    return _patched_exactly(start, saved.patches.get(saved.work.last_step, ""), workspace)
+
+
+def _patched_exactly(start: Tree, diff: str, workspace: Workspace) -> Tree | None:
+    """Apply a diff. Return None unless each of its files is exactly as it was when the diff was made."""
+    try:
+        tree = workspace.apply(start, diff.encode("latin-1"))
+    except (SetupError, UnicodeEncodeError):
+        return None
+    return tree if workspace.compare(start, tree).diff.decode("latin-1") == diff else None
+
+
+def _with_finished_steps(
+    new: Checkpoint, saved: Checkpoint, tree: Tree | None, approved: Collection[str]
+) -> Checkpoint:
+    """Copy the finished steps to a new checkpoint. `tree` has their changes, or is None if the checkout has them."""
+    work, earlier = new.work, saved.work
+    assert work.plan
+    assert earlier.plan
+    done = [step.model_copy(update={"snapshot": tree}) for step in earlier.plan.having("done")]
+    work.plan = _with_failures_reset(work.plan).with_steps(done)
+    work.tree = work.last_step = tree or new.start
+    work.planned |= earlier.planned
+    work.written |= earlier.written
+    new.approved = saved.approved | set(approved)
+    return new

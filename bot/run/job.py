@@ -1,6 +1,7 @@
-"""Where and with what a task is run."""
+"""What the caller gives a run besides its task: folders, settings, keys, and where progress goes."""
 
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,12 +24,29 @@ def user_cache() -> Path:
 @dataclass(frozen=True)
 class Job:
     checkout: Path
-    out: Path
-    state: Path  # Plain files that belong to this one task. The caller may carry them between machines.
+    out: Path  # The folder for result.json and the other outputs.
+    state: Path  # The folder for this task's checkpoint and saved plan. The caller may move it between machines.
     settings: Settings
     secrets: Secrets
     api_key: str = field(default="", repr=False)
     base_url: str = ""
-    progress: Callable[[Progress], None] = lambda progress: None
+    progress: Callable[[Progress], None] = lambda progress: None  # Called for each step of the run.
     cache: Path = field(default_factory=user_cache)
     memory: Memory | None = None
+    warn: Callable[[Progress], None] = lambda warning: None  # Called for each warning that is logged during the run.
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The time that a run has used, and has left."""
+
+    began: float  # A value of `time.monotonic()`.
+    limit: float
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.began
+
+    @property
+    def seconds_left(self) -> float:
+        return self.limit - self.seconds

@@ -1,4 +1,4 @@
-"""A run's use of memory: lessons for the planner and the reflector, and what a proven run teaches."""
+"""A run's use of memory: recalling lessons for the model, and learning new ones from a proven patch."""
 
 import posixpath
 from collections.abc import Callable, Collection, Iterator
@@ -17,14 +17,14 @@ from bot.run.checkpoint import Checkpoint
 from bot.run.job import Job
 from bot.workspace import Workspace
 
-MOST_OF_A_KIND = 3
+MAX_PER_KIND = 3
 
 
 def recall(job: Job, workspace: Workspace, checkpoint: Checkpoint, failed: Judgement | None = None) -> str:
-    """A passage for the planner, or with `failed` for the reflector. Empty if no lesson fits."""
+    """Return the lessons that fit the task, or else the `failed` attempt, as text for a prompt. It may be empty."""
     if not job.memory:
         return ""
-    query = "\n".join(_failures(failed)) if failed else checkpoint.task
+    query = "\n".join(_failure_cues(failed)) if failed else checkpoint.task
     lessons = job.memory.recall(query, partial(workspace.paths, checkpoint.start), with_remarks=not failed)
     notes = [lesson.note() for lesson in lessons]
     checkpoint.lessons += [note for note in notes if note not in checkpoint.lessons]
@@ -32,18 +32,18 @@ def recall(job: Job, workspace: Workspace, checkpoint: Checkpoint, failed: Judge
 
 
 def learn(task: Task, job: Job, workspace: Workspace, checkpoint: Checkpoint, result: Result) -> Result:
-    """The result, with the lessons that the run used and those that it leaves."""
+    """Learn from a proven run. Return the result with the lessons that were used and learned."""
     if not job.memory or result.error == "cancelled":
         return result
     if result.outcome is Outcome.PATCHED and result.verdict is Verdict.PROVEN and result.usage.requests:
-        job.memory.learn(_taught(task, job, checkpoint, result, partial(workspace.paths, checkpoint.start)))
+        job.memory.learn(_new_lessons(task, job, checkpoint, result, partial(workspace.paths, checkpoint.start)))
     learned = job.memory.take_unsaved()
     if not job.memory.waits_for_publisher:
         job.memory.keep(learned)
     return result.model_copy(update={"lessons": tuple(checkpoint.lessons), "learned": learned})
 
 
-def _taught(
+def _new_lessons(
     task: Task, job: Job, checkpoint: Checkpoint, result: Result, paths: Callable[[], Collection[str]]
 ) -> Iterator[Lesson]:
     headline = one_line(checkpoint.task.strip().partition("\n")[0], 160)
@@ -64,14 +64,14 @@ def _taught(
         symptoms = [cue_of(test, rows[test].message) for test in result.proof.fixed[:1] if test in rows]
         words = {"title": result.title or headline, "understanding": result.plan.understanding if result.plan else ""}
         yield lesson("files", this_task, "\n".join([headline, *symptoms]), changed, **words)
-    for setback in checkpoint.work.setbacks[-MOST_OF_A_KIND:]:
+    for setback in checkpoint.work.setbacks[-MAX_PER_KIND:]:
         if setback.cure.strip() and (cue := cue_of(setback.test, setback.message)):
             yield lesson("failure", f"{this_task} {setback.test}", cue, changed, cause=setback.cause, cure=setback.cure)
-    for test in result.proof.flaky[:MOST_OF_A_KIND]:
+    for test in result.proof.flaky[:MAX_PER_KIND]:
         yield lesson("flaky", test, cue_of(test, ""), _files_of(test, paths()), test=test)
 
 
-def _failures(judgement: Judgement) -> list[str]:
+def _failure_cues(judgement: Judgement) -> list[str]:
     proof = judgement.proof
     tests = (*proof.broken[:3], *proof.flaky[:3])
     cues = [failure_cue(test, proof.comparisons[test].message if test in proof.comparisons else "") for test in tests]
@@ -79,12 +79,12 @@ def _failures(judgement: Judgement) -> list[str]:
 
 
 def _main_files(paths: Collection[str]) -> list[str]:
-    """A lesson about a module is to fade with it, though its tests and the changelog stay."""
+    """Prefer source files, so that a lesson fades when they are deleted, even if tests and changelog stay."""
     source = [path for path in paths if kind_of(path) is Kind.SOURCE]
     return source or [path for path in paths if kind_of(path) is not Kind.TEST] or list(paths)
 
 
 def _files_of(test: str, paths: Collection[str]) -> list[str]:
-    """Most runners put the path, with slashes or dots, at the start of a test's id."""
+    """Find a test's file from its id. Most runners start the id with the path, written with slashes or dots."""
     dotted = test.replace("/", ".").replace("::", ".") + "."
     return [path for path in paths if dotted.startswith(posixpath.splitext(path)[0].replace("/", ".") + ".")]

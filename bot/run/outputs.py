@@ -1,14 +1,23 @@
-"""The files that every run leaves."""
+"""The five files that every run writes, however it ends, and the log that is kept while it runs."""
 
 import json
-from collections.abc import Collection
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
+from bot.agent.work import State
 from bot.core.errors import MiracleError
 from bot.core.result import Result
 from bot.core.secrets import Secrets
 from bot.core.text import one_line
+from bot.run.job import Job, Progress
 from bot.run.report import render_report
+from bot.run.results import error_fields
 
 RESULT = "result.json"
 PATCH = "patch.diff"
@@ -16,15 +25,107 @@ REPORT = "report.md"
 TRANSCRIPT = "transcript.jsonl"
 LOG = "log.jsonl"
 MAX_BYTES = 100_000_000
+MAX_LOG_LINES = 2000  # In result.json.
+
+log = logging.getLogger(__name__)
+
+
+class RunLog:
+    """Reports a run's progress, writes log.jsonl, and writes the other outputs at the end."""
+
+    def __init__(self, job: Job) -> None:
+        self.began = time.monotonic()
+        self._job = job
+        self._state = State.PREPARE
+        self._lines: list[str] = []
+        self._lock = threading.RLock()  # Test runs in the background report too.
+
+    @contextmanager
+    def recording(self, keep: Collection[Path | None] = ()) -> Iterator[None]:
+        """Clear the output folder, except for `keep`, then copy Miracle's log records to log.jsonl."""
+        logger, handler = logging.getLogger("bot"), _RunLogHandler(self)
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(handler)
+        try:
+            self._job.out.mkdir(parents=True, exist_ok=True)
+            clear_outputs(self._job.out, keep)
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            log_error(error)
+            raise
+        finally:
+            logger.removeHandler(handler)
+
+    def enter(self, state: State) -> None:
+        """Label the lines that follow with this state."""
+        self._state = state
+
+    def report(self, message: str) -> None:
+        """Tell the user what the run is doing."""
+        with self._lock:
+            self._write("info", message)
+            self._job.progress(self._remember(message))
+
+    def add_record(self, record: logging.LogRecord) -> None:
+        """Write a log record to the file. A warning is also shown to the user."""
+        trace = "".join(traceback.format_exception(*record.exc_info)).rstrip() if record.exc_info else None
+        with self._lock:
+            self._write(record.levelname.lower(), record.getMessage(), getattr(record, "data", None), trace)
+            if record.levelno >= logging.WARNING:
+                self._job.warn(self._remember(record.getMessage()))
+
+    def finish(self, result: Result) -> Result:
+        """Write the outputs, and return the result with its log lines and without secrets."""
+        facts = {"logs": tuple(self._lines[-MAX_LOG_LINES:]), "seconds": round(time.monotonic() - self.began, 1)}
+        result = redacted(result.model_copy(update=facts), self._job.secrets)
+        try:
+            write_outputs(result, self._job.out, self._job.secrets)
+        except MiracleError as error:
+            return result.model_copy(update=error_fields(error))
+        return result
+
+    def _remember(self, message: str) -> Progress:
+        line = Progress(self._state, self._job.secrets.redact(message))
+        self._lines.append(f"{line.state}: {line.message}")
+        return line
+
+    def _write(self, level: str, message: str, data: object = None, trace: str | None = None) -> None:
+        entry = {
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "level": level,
+            "state": self._state,
+            "message": message,
+            "data": data,
+            "traceback": trace,
+        }
+        plain = json.loads(json.dumps({key: value for key, value in entry.items() if value}, default=str))
+        with suppress(OSError), (self._job.out / LOG).open("a") as file:  # `write_outputs` reports a full disk.
+            file.write(json.dumps(self._job.secrets.redact_json(plain)) + "\n")
+
+
+class _RunLogHandler(logging.Handler):
+    def __init__(self, run_log: RunLog) -> None:
+        super().__init__()
+        self._run_log = run_log
+
+    def handle(self, record: logging.LogRecord) -> bool:
+        """Pass the record on without taking the handler's lock: with two locks, threads could deadlock."""
+        self._run_log.add_record(record)
+        return True
+
+
+def log_error(error: BaseException) -> None:
+    """Log the error that ended a run, with a traceback if it is unexpected."""
+    log.info("The run ended: %r", error, exc_info=None if isinstance(error, MiracleError) else error)
 
 
 def redacted(result: Result, secrets: Secrets) -> Result:
-    """The patch stays as it is, so that a publisher can still see a secret in it and refuse."""
+    """Remove secrets from all but the patch: the publisher must be able to find one there, and refuse it."""
     return Result.model_validate(secrets.redact_json(result.model_dump()) | {"patch": result.patch})
 
 
-def clear_outputs(out: Path, spare: Collection[Path | None]) -> None:
-    """So that nobody takes an earlier run's result for this one's, even after a kill."""
+def clear_outputs(out: Path, spare: Collection[Path | None] = ()) -> None:
+    """Delete an earlier run's outputs, except `spare`, so that a killed run does not leave a stale result."""
     for path in (out / name for name in (RESULT, REPORT, TRANSCRIPT, LOG)):
         if not any(each and each.resolve() == path.resolve() for each in spare):
             path.unlink(missing_ok=True)
@@ -47,7 +148,7 @@ def write_outputs(result: Result, out: Path, secrets: Secrets) -> None:
 
 
 def read_outputs(out: Path) -> Result:
-    """The folder may come from another job, so nothing in it is taken on trust."""
+    """Read and validate a result. The folder may come from another job, so it is untrusted."""
     for path in (out / RESULT, out / PATCH):
         if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise MiracleError(f"{path.name} is missing, or is no plain file under {MAX_BYTES:,} bytes. Run again.")

@@ -30,8 +30,8 @@ _UNKNOWN = Comparison(before="absent", after="absent")
 
 
 @dataclass(frozen=True)
-class Room:
-    """How much of each part is shown."""
+class ReportLimits:
+    """How much of each part is shown: a number of rows, and the other three in characters."""
 
     rows: int
     line: int
@@ -39,12 +39,17 @@ class Room:
     output: int
 
 
-# Leaving parts out keeps the Markdown whole, which cutting the finished text would not.
-_ROOMS = (Room(100, 400, 4000, 8000), Room(25, 250, 2000, 2500), Room(8, 120, 600, 600), Room(1, 40, 80, 0))
+# Tried in order until the report fits. Cutting the finished text would break its Markdown.
+_LIMITS = (
+    ReportLimits(100, 400, 4000, 8000),
+    ReportLimits(25, 250, 2000, 2500),
+    ReportLimits(8, 120, 600, 600),
+    ReportLimits(1, 40, 80, 0),
+)
 
 
 @dataclass(frozen=True)
-class Row:
+class ReportRow:
     test: str
     listed_as: str
     comparison: Comparison
@@ -56,16 +61,18 @@ def heading(result: Result) -> str:
     return _OUTCOME_HEADINGS[result.outcome]
 
 
-def table_rows(proof: Proof) -> list[Row]:
-    """What matters most to a reviewer comes first."""
-    return [Row(test, name, proof.comparisons.get(test, _UNKNOWN)) for name in _LISTS for test in getattr(proof, name)]
+def table_rows(proof: Proof) -> list[ReportRow]:
+    """Return a row for each listed test, the most important first."""
+    return [
+        ReportRow(test, name, proof.comparisons.get(test, _UNKNOWN)) for name in _LISTS for test in getattr(proof, name)
+    ]
 
 
 def render_report(result: Result, *, issue: int | None = None, limit: int = 60_000) -> str:
-    """At most `limit` bytes, for any limit of a few thousand or more."""
+    """Return the report in at most `limit` bytes. The limit must be a few thousand or more."""
     findings = result.proof.findings
     deciding = [finding for finding in findings if finding.rule in {*REVIEW_RULES, "stale_environment"}]
-    for room in _ROOMS:
+    for room in _LIMITS:
         report = render(
             "reports/report.md",
             result=result,

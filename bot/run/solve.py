@@ -1,63 +1,67 @@
-"""From a task to a result: setting the run up, and taking it down on every ending."""
+"""`solve`: from a task to a result. This sets the run up and takes it down; `states.py` has its steps."""
 
 import threading
-from collections.abc import Collection
-from contextlib import ExitStack, suppress
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
+from bot.agent.calls import WORKER_CALLS, SubmitReflection
 from bot.agent.tools import current_tree
-from bot.agent.work import Stop
-from bot.core.errors import MiracleError
+from bot.agent.work import RunContext, Stop
+from bot.core.errors import MiracleError, SetupError
 from bot.core.result import Outcome, Result
 from bot.core.task import Task
+from bot.guard import assess_patch
 from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Model
 from bot.llm.transcript import Replay, write_transcript
-from bot.run.bench import open_bench
-from bot.run.budget import Budget
-from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, save_checkpoint, store
-from bot.run.endings import conclude, with_absent_submodules
-from bot.run.job import Job
-from bot.run.journal import Journal, journalled, log_ending
-from bot.run.learning import learn
-from bot.run.outputs import LOG, TRANSCRIPT
-from bot.run.run import Run
-from bot.run.starting import starting_point
-from bot.run.states import drive
+from bot.mcp import open_toolbox
+from bot.proof import Prover
+from bot.run.budget import Budget, out_of_time
+from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, CheckpointWriter, starting_point, store
+from bot.run.job import Clock, Job
+from bot.run.learning import learn, recall
+from bot.run.outputs import LOG, TRANSCRIPT, RunLog, log_error
+from bot.run.results import error_result, final_result, with_absent_submodules
+from bot.run.states import TaskRun, run_states
 from bot.sandbox import Sandbox, open_sandbox
-from bot.workspace import PathError, Workspace, open_workspace
+from bot.workspace import Environment, Workspace, open_workspace
 
-COMMAND_START_SECONDS = 1  # A mistyped test command fails within this, before a request is paid for.
+COMMAND_START_SECONDS = 1  # A mistyped test command fails within this time, before a request is paid for.
 _RESUMABLE = (Outcome.PATCHED, Outcome.ERROR, Outcome.OUT_OF_BUDGET, Outcome.AWAITING_APPROVAL)
 
 
 def solve(
     task: Task, job: Job, *, resume: bool = False, approved: Collection[str] = (), replay: Path | None = None
 ) -> Result:
-    """Every ending is a result, and is written to `job.out`."""
+    """Work on the task, reporting to `job.progress`. Never raises: an error is a result too.
 
-    def work(journal: Journal) -> Result:
-        model = Replay(replay) if replay else _endpoint(task, job)
-        journal.report("Copying the checkout")
-        with ExitStack() as stack:
-            workspace = stack.enter_context(open_workspace(job.checkout))
-            sandbox = stack.enter_context(open_sandbox(job.settings.sandbox, job.checkout))
-            checkpoint = starting_point(task, job, workspace, resume, approved)
-            journal.state = lambda: checkpoint.state
-            if isinstance(model, Replay):
-                model.skip(checkpoint.ledger.usage.requests)
-            result = _run(task, job, journal, model, workspace, sandbox, checkpoint)
-            result = learn(task, job, workspace, checkpoint, result)
-            facts = {
-                "model": result.model or job.settings.model.name if isinstance(model, Endpoint) else None,
-                "replayed": replay is not None,
-                "sandbox": sandbox.kind,
-                "base_commit": task.revisions.base if task.revisions else workspace.head,
-            }
-        _keep_state(result, job)
-        return result.model_copy(update=facts)
-
-    return journalled(job, work, spare=(replay, job.out / LOG if resume else None))
+    The result is also written to `job.out`. With `replay`, the model's replies come from that transcript.
+    """
+    run_log = RunLog(job)
+    try:
+        with run_log.recording(keep=(replay, job.out / LOG if resume else None)):
+            model = Replay(replay) if replay else _endpoint(task, job)
+            run_log.report("Copying the checkout")
+            with open_workspace(job.checkout) as workspace, open_sandbox(job.settings.sandbox, job.checkout) as sandbox:
+                checkpoint = starting_point(task, job, workspace, resume, approved, run_log.report)
+                run_log.enter(checkpoint.state)
+                if isinstance(model, Replay):
+                    model.skip(checkpoint.ledger.usage.requests)
+                result = _run(task, job, run_log, model, workspace, sandbox, checkpoint)
+                result = learn(task, job, workspace, checkpoint, result)
+                facts = {
+                    "model": result.model or job.settings.model.name if isinstance(model, Endpoint) else None,
+                    "replayed": replay is not None,
+                    "sandbox": sandbox.kind,
+                    "base_commit": task.revisions.base if task.revisions else workspace.head,
+                }
+            _update_state_folder(result, job)
+            result = result.model_copy(update=facts)
+    except (Exception, KeyboardInterrupt) as error:
+        result = error_result(error)
+    return run_log.finish(result)
 
 
 def _endpoint(task: Task, job: Job) -> Endpoint | None:
@@ -67,52 +71,104 @@ def _endpoint(task: Task, job: Job) -> Endpoint | None:
 def _run(
     task: Task,
     job: Job,
-    journal: Journal,
+    run_log: RunLog,
     model: Model | None,
     workspace: Workspace,
     sandbox: Sandbox,
     checkpoint: Checkpoint,
 ) -> Result:
-    budget = Budget(job.settings.budget, checkpoint.ledger, model, journal.began)
-    deadline = threading.Timer(min(budget.seconds_left, threading.TIMEOUT_MAX), sandbox.stop)
+    """Go through the states until the task is done or something stops it, and keep what was achieved."""
+    limits = job.settings.budget
+    clock = Clock(run_log.began - checkpoint.ledger.spent.seconds, limits.minutes * 60)
+    deadline = threading.Timer(min(clock.seconds_left, threading.TIMEOUT_MAX), sandbox.stop)
     deadline.start()
     ending: BaseException | None = None
     run = None
     with ExitStack() as stack:
         stack.callback(deadline.cancel)
         try:
-            bench = stack.enter_context(open_bench(task, job, workspace, sandbox, budget, checkpoint, journal.report))
-            run = Run(bench, budget, checkpoint, task)
-            budget.save = lambda with_files: _save(run, job, with_files)
+            run = stack.enter_context(_open_run(task, job, run_log, model, workspace, sandbox, checkpoint, clock))
             if job.settings.test.command and not task.plan_only:
-                bench.prover.check_command(COMMAND_START_SECONDS)
-            drive(run)
+                run.context.prover.check_command(COMMAND_START_SECONDS)
+            run_states(run)
         except (Exception, KeyboardInterrupt) as error:
-            ending = budget.out_of_time() if isinstance(error, MiracleError) and budget.seconds_left <= 0 else error
+            ending = out_of_time(limits) if isinstance(error, MiracleError) and clock.seconds_left <= 0 else error
         if not isinstance(ending, Stop | None):
-            log_ending(ending)
-        working_tree = checkpoint.work.tree
-        with suppress(MiracleError, OSError):  # The result matters more than the record, as on a full disk.
+            log_error(ending)
+        with suppress(MiracleError, OSError):  # On a full disk, the result matters more than the transcript.
             write_transcript(job.out / TRANSCRIPT, checkpoint.ledger.transcript, job.secrets)
-        with suppress(MiracleError, OSError):
-            working_tree = current_tree(run.bench, run.work) if run else working_tree
-            if isinstance(ending, Stop):  # Anything else may have come in the middle of a step.
-                checkpoint.out_of_budget = ending.outcome is Outcome.OUT_OF_BUDGET
-                budget.save(True)
-        return with_absent_submodules(
-            conclude(checkpoint, ending, workspace, working_tree), workspace, checkpoint.start
+        working_tree = checkpoint.work.tree
+        if run:
+            with suppress(MiracleError, OSError):
+                working_tree = current_tree(run.context, run.work)
+                if isinstance(ending, Stop):  # An error may come in the middle of a step, which must not be saved.
+                    checkpoint.out_of_budget = ending.outcome is Outcome.OUT_OF_BUDGET
+                    run.context.save_checkpoint()
+        result = final_result(checkpoint, ending, workspace, working_tree)
+        return with_absent_submodules(result, workspace, checkpoint.start)
+
+
+@contextmanager
+def _open_run(
+    task: Task,
+    job: Job,
+    run_log: RunLog,
+    model: Model | None,
+    workspace: Workspace,
+    sandbox: Sandbox,
+    checkpoint: Checkpoint,
+    clock: Clock,
+) -> Iterator[TaskRun]:
+    """Start the prover, make the model's working copy, and connect to the MCP servers."""
+    settings = job.settings
+    with ExitStack() as stack:
+        prover = Prover(workspace, sandbox, settings, checkpoint.base, job.cache, run_log.report)
+        stack.enter_context(closing(prover))
+        stack.callback(workspace.stop)  # Runs before the prover closes, so that it waits for no unneeded copy.
+        if not task.plan_only:
+            prover.start_base()
+        environment = _environment(job, workspace, prover, checkpoint)
+        working_copy = workspace.working_copy(checkpoint.work.tree, environment)
+        servers = settings.mcp if task.needs_model else {}
+        own_tools = [kind.name for kind in (*WORKER_CALLS, SubmitReflection)]
+        toolbox = open_toolbox(
+            servers, sandbox, workspace, environment, checkpoint.start, secrets=job.secrets, reserved=own_tools
         )
+        writer = CheckpointWriter(checkpoint, job, workspace, working_copy, clock)
+        budget = Budget(settings.budget, settings.model, model, checkpoint, writer, clock)
+        context = RunContext(
+            task=checkpoint.task,
+            settings=settings,
+            secrets=job.secrets,
+            workspace=workspace,
+            sandbox=sandbox,
+            prover=prover,
+            working_copy=working_copy,
+            base=checkpoint.base,
+            start=checkpoint.start,
+            budget=budget,
+            approved=frozenset(checkpoint.approved),
+            report=run_log.report,
+            save_checkpoint=writer.save,
+            toolbox=stack.enter_context(toolbox),
+            recall=partial(recall, job, workspace, checkpoint),
+        )
+        yield TaskRun(task, context, budget, checkpoint, run_log)
 
 
-def _save(run: Run, job: Job, with_files: bool) -> None:
-    if with_files:
-        with suppress(PathError):  # The model is told of a file that is too large when it submits.
-            run.work.tree = run.bench.working_copy.snapshot()
-    run.checkpoint.ledger.spent.seconds = run.budget.seconds
-    save_checkpoint(run.checkpoint, job.state, run.bench.workspace, job.secrets)
+def _environment(job: Job, workspace: Workspace, prover: Prover, checkpoint: Checkpoint) -> Environment:
+    """Return the environment to work in. It has a draft's dependencies, if the guardrails allow them."""
+    if checkpoint.draft and job.settings.setup:
+        draft = workspace.compare(checkpoint.start, checkpoint.draft)
+        assessment = assess_patch(workspace, draft, job.settings.guardrails, job.secrets)
+        if not (assessment.refusals or assessment.approvals):
+            with suppress(SetupError):  # The proof reports this failure, and the model may be able to fix it.
+                return prover.environment_for(checkpoint.draft)
+    return prover.environment
 
 
-def _keep_state(result: Result, job: Job) -> None:
+def _update_state_folder(result: Result, job: Job) -> None:
+    """Keep the checkpoint if the run can be resumed, and the plan if the next run is to carry it out."""
     has_steps_to_retry = result.plan and result.plan.supplied and result.outcome is Outcome.GAVE_UP
     if result.outcome not in _RESUMABLE and not has_steps_to_retry:
         (job.state / CHECKPOINT).unlink(missing_ok=True)

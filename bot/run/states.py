@@ -1,17 +1,27 @@
-"""The way of a task: a table of transitions, and the states that hand the work to the model."""
+"""The states of a task. Each state is a function that returns an event, and one table names the next state."""
 
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from bot.agent import steps, worker
+from bot.agent import loop, steps
 from bot.agent.reflection import reflect
-from bot.agent.scripted import files_beyond, run_ready_steps
-from bot.agent.tools import current_tree
-from bot.agent.work import State, Stop
+from bot.agent.tools import current_tree, syntax_errors, tree_and_scratch
+from bot.agent.work import RunContext, State, Stop, Stuck, Work
+from bot.core.evidence import Finding, Judgement, Verdict
+from bot.core.plan import Plan
 from bot.core.rendering import render
 from bot.core.result import Outcome
-from bot.run.proving import prove
-from bot.run.run import Run
-from bot.run.validating import validate
+from bot.core.task import Task
+from bot.core.text import one_line, short_digest
+from bot.guard import assess_patch
+from bot.run.budget import Budget
+from bot.run.checkpoint import Attempt, Checkpoint
+from bot.run.linting import new_lint
+from bot.run.outputs import RunLog
+from bot.workspace import Patch, Tree
+
+MAX_EQUAL_REJECTIONS = 3
 
 TRANSITIONS = {
     (State.PREPARE, "ready"): State.PLAN,
@@ -34,89 +44,245 @@ TRANSITIONS = {
 }
 
 
-def drive(run: Run) -> None:
-    """Until the task is done. Every other ending is a `Stop` or an error."""
-    checkpoint, models = run.checkpoint, run.bench.settings.model
+@dataclass(frozen=True)
+class TaskRun:
+    """What every state is given. All that changes during the run is in the checkpoint."""
+
+    task: Task
+    context: RunContext
+    budget: Budget
+    checkpoint: Checkpoint
+    log: RunLog
+
+    @property
+    def work(self) -> Work:
+        return self.checkpoint.work
+
+    @property
+    def has_supplied_plan(self) -> bool:
+        return bool(self.work.plan and self.work.plan.supplied)
+
+    @property
+    def has_coder(self) -> bool:
+        """Whether a model is at work. A plan of scripted steps has none to send a patch back to."""
+        return bool(self.work.conversation)
+
+    @property
+    def has_more_candidates(self) -> bool:
+        return not self.has_supplied_plan and self.checkpoint.candidate < self.budget.limits.candidates
+
+    @property
+    def needs_new_test(self) -> bool:
+        is_bug = bool(self.work.plan and self.work.plan.kind == "bug")
+        return is_bug and self.has_coder and not (self.work.no_test_reason or self.task.tests_exist)
+
+
+def run_states(run: TaskRun) -> None:
+    """Go from state to state until `done`, and save a checkpoint after each. Any other ending raises."""
+    checkpoint = run.checkpoint
     while checkpoint.state is not State.DONE:
-        run.budget.model_name = (checkpoint.candidate > 1 and models.escalate) or models.name
         try:
             event = _ACTIONS[checkpoint.state](run)
         except Stop as stop:
             out_of_attempts = stop.outcome is Outcome.OUT_OF_BUDGET and run.budget.attempts_left <= 0
             if not (run.has_more_candidates and (stop.outcome is Outcome.GAVE_UP or out_of_attempts)):
                 raise
-            event = run.next_candidate(stop.reason)
+            event = _next_candidate(run, stop.reason)
         checkpoint.state = TRANSITIONS[checkpoint.state, event]
-        run.budget.save(True)
+        run.log.enter(checkpoint.state)
+        run.context.save_checkpoint()
 
 
-def _prepare(run: Run) -> str:
+def _prepare(run: TaskRun) -> str:
     if run.has_supplied_plan:
         return "was given a plan"
     earlier = run.checkpoint.causes[-1] if run.checkpoint.causes else ""
-    worker.begin(run.bench, run.work, earlier, run.task.tests_exist)
+    loop.begin(run.context, run.work, earlier, run.task.tests_exist)
     return "has a plan" if run.work.plan else "ready"
 
 
-def _steps(run: Run) -> str:
+def _steps(run: TaskRun) -> str:
+    """Run the scripted steps of a supplied plan, and give the other steps to the model."""
     _stop_if_only_planning(run)
-    bench, work = run.bench, run.work
-    ran = run_ready_steps(bench, work)
+    context, work = run.context, run.work
+    ran = steps.run_ready_steps(context, work)
     assert work.plan
     if not (ready := work.plan.ready_steps()):
         return "finished"
     if run.has_coder:
-        worker.tell(bench, work, render("prompts/steps_left.md", ran=ran, ready=ready, plan=work.plan))
+        loop.tell(context, work, render("prompts/steps_left.md", ran=ran, ready=ready, plan=work.plan))
         return "needs the coder"
-    steps.hand_to_coder(work, current_tree(bench, work))
-    worker.begin(bench, work, "", run.task.tests_exist)
-    return "needs a test" if run.owes_a_test else "needs the coder"
+    steps.hand_to_coder(work, current_tree(context, work))
+    loop.begin(context, work, "", run.task.tests_exist)
+    return "needs a test" if run.needs_new_test else "needs the coder"
 
 
-def _converse(run: Run) -> str:
+def _converse(run: TaskRun) -> str:
+    """Let the model plan, reproduce or implement, until it submits."""
     _stop_if_only_planning(run)
     run.budget.check_attempts()
     state, work = run.checkpoint.state, run.work
-    worker.work_through(run.bench, work, state)
+    loop.run_until_submitted(run.context, work, state)
     if state is State.PLAN and run.task.tests_exist:
         return "has tests"
     if state is State.IMPLEMENT and work.plan and any(step.is_scripted for step in work.plan.having("pending")):
-        steps.finish_ready(run.bench, work, current_tree(run.bench, work))
+        steps.finish_ready(run.context, work, current_tree(run.context, work))
         return "has steps left"
     return "submitted"
 
 
-def _stop_if_only_planning(run: Run) -> None:
-    if run.task.plan_only and run.work.plan:
-        raise Stop(Outcome.PLANNED, "The plan is ready, and nothing was changed.")
-
-
-def _validate(run: Run) -> str:
-    bench, work = run.bench, run.work
+def _validate(run: TaskRun) -> str:
+    """Make the checks that need no test run: guardrails, conflict markers, syntax and lint."""
+    context, work = run.context, run.work
+    context.report("Checking the patch")
+    tree, scratch = tree_and_scratch(context, work)
     if work.plan and work.plan.supplied:
         made = (path for step in work.plan.having("done") if step.is_scripted and step.snapshot for path in step.files)
-        left_out = files_beyond(bench, current_tree(bench, work), made)
-        work.plan = work.plan.model_copy(update={"left_out": left_out})
-    return validate(run)
+        work.plan = work.plan.model_copy(update={"left_out": steps.files_not_in(context, tree, made)})
+    if scratch:
+        context.report(f"Left out as scratch: {one_line(', '.join(scratch))}")
+    if tree == context.start and not _conflict_markers(run, tree):
+        raise _nothing_changed(run, scratch)
+    problems = _problems(run, context.workspace.compare(context.start, tree))
+    if not problems:
+        steps.finish_remaining(context, work, tree)
+        return "valid"
+    run.budget.count_attempt()
+    _reject(run, str(problems), problems[0].message)
+    context.report(f"Sent back: {one_line(problems[0].message)}")
+    loop.tell(context, work, render("prompts/not_valid.md", problems=problems))
+    return "invalid"
 
 
-def _reflect(run: Run) -> str:
+def _prove(run: TaskRun) -> str:
+    """Get a verdict on the patch, and keep the best attempt so far."""
+    context, checkpoint = run.context, run.checkpoint
+    tree = current_tree(context, run.work)
+    context.report("Proving the patch")
+    judgement = context.prover.prove(tree)
+    attempt = checkpoint.latest = _attempt(run, tree, judgement)
+    checkpoint.best = min(filter(None, (attempt, checkpoint.best)), key=lambda each: each.rank)
+    run.budget.count_attempt()
+    context.report(f"Verdict: {judgement.verdict}")
+    if judgement.verdict is not Verdict.PROVEN and run.has_more_candidates:
+        share = checkpoint.candidate / run.budget.limits.candidates
+        if attempt.settled or run.budget.share_used >= share:
+            return _next_candidate(run, f"Its verdict was {judgement.verdict}: {judgement.reason}")
+    if attempt.settled:
+        return "settled"
+    _reject(run, _symptoms(judgement), judgement.reason)
+    return "rejected"
+
+
+def _reflect(run: TaskRun) -> str:
     run.budget.check_attempts()
     attempt = run.checkpoint.latest
     assert attempt
-    run.bench.report("Asking for a second opinion")
-    if cause := reflect(run.bench, run.work, attempt.tree, attempt.judgement, run.checkpoint.causes):
+    run.context.report("Asking for a second opinion")
+    if cause := reflect(run.context, run.work, attempt.tree, attempt.judgement, run.checkpoint.causes):
         run.checkpoint.causes.append(cause)
     return "advised"
 
 
-_ACTIONS: dict[State, Callable[[Run], str]] = {
+_ACTIONS: dict[State, Callable[[TaskRun], str]] = {
     State.PREPARE: _prepare,
     State.STEPS: _steps,
     State.PLAN: _converse,
     State.REPRODUCE: _converse,
     State.IMPLEMENT: _converse,
     State.VALIDATE: _validate,
-    State.PROVE: prove,
+    State.PROVE: _prove,
     State.REFLECT: _reflect,
 }
+
+
+def _stop_if_only_planning(run: TaskRun) -> None:
+    if run.task.plan_only and run.work.plan:
+        raise Stop(Outcome.PLANNED, "The plan is ready, and nothing was changed.")
+
+
+def _problems(run: TaskRun, patch: Patch) -> list[Finding]:
+    """Return what the model must fix before the proof. Raises `Stop` if the patch needs approval."""
+    context, checkpoint = run.context, run.checkpoint
+    assessment = assess_patch(context.workspace, patch, context.settings.guardrails, context.secrets)
+    problems = [*assessment.refusals, *_conflict_markers(run, patch.tree)]
+    problems += [Finding(rule="syntax_error", path="", message=error) for error in syntax_errors(context, patch)]
+    checkpoint.warnings = (*problems, *assessment.warnings)
+    if problems:
+        return problems
+    context.require_approval("The patch", assessment.approvals)
+    lint = new_lint(context, patch)
+    checkpoint.warnings += tuple(lint)
+    # The same lint is sent back only once. After that it is a warning for the reviewer.
+    return lint if run.has_coder and _signature(str(lint)) not in checkpoint.rejections else []
+
+
+def _conflict_markers(run: TaskRun, tree: Tree) -> list[Finding]:
+    return [
+        Finding(rule="conflict_marker", path=path, message=f"{path} still holds conflict markers. Resolve them.")
+        for path, content in run.context.workspace.read_many(tree, run.task.conflicts)
+        if re.search(rb"(?m)^(<{7} ours|>{7} base)\b", content)
+    ]
+
+
+def _nothing_changed(run: TaskRun, scratch: list[str]) -> Stop:
+    if run.work.plan and run.work.plan.having("failed"):
+        return Stop(Outcome.GAVE_UP, "Nothing was changed.")
+    found = "The model found nothing to change" if run.has_coder else "The plan's steps changed nothing"
+    aside = f", apart from files that were left out as scratch: {one_line(', '.join(scratch))}" if scratch else ""
+    return Stop(Outcome.NO_CHANGE, f"{found}{aside}.")
+
+
+def _attempt(run: TaskRun, tree: Tree, judgement: Judgement) -> Attempt:
+    context, work = run.context, run.work
+    rejected = judgement.verdict is Verdict.FAILED or (judgement.verdict is Verdict.UNPROVEN and run.needs_new_test)
+    return Attempt(
+        tree=tree,
+        size=len(context.workspace.compare(context.start, tree).diff),
+        judgement=judgement,
+        settled=not rejected,
+        plan=work.plan,
+        title=work.title or _title_of(work.plan),
+        summary=work.summary,
+        no_test_reason=work.no_test_reason,
+        warnings=run.checkpoint.warnings,
+        model=run.budget.model_name,
+    )
+
+
+def _title_of(plan: Plan | None) -> str:
+    return one_line(plan.title or plan.steps[0].description, 120) if plan and plan.supplied else ""
+
+
+def _reject(run: TaskRun, symptoms: str, reason: str) -> None:
+    """Record a rejected attempt. Raises `Stop` if another attempt would not help."""
+    if not run.has_coder:
+        raise Stop(Outcome.GAVE_UP, f"The plan's patch was not accepted. {one_line(reason, 400)}")
+    signature = _signature(symptoms)
+    run.checkpoint.rejections.append(signature)
+    if run.checkpoint.rejections.count(signature) >= MAX_EQUAL_REJECTIONS:
+        raise Stuck(f"{MAX_EQUAL_REJECTIONS} attempts ended in the same way: {one_line(reason, 400)}")
+
+
+def _symptoms(judgement: Judgement) -> str:
+    rows = judgement.proof.comparisons
+    failures = [rows[test].message if test in rows else "" for test in judgement.proof.broken]
+    return f"{judgement.verdict} {judgement.proof.broken} {judgement.proof.fixed} {failures}"
+
+
+def _signature(symptoms: str) -> str:
+    """A digest that ignores what differs between equal failures: addresses, line numbers and numbered folders."""
+    return short_digest(re.sub(r"0x[0-9a-f]+|:\d+|(?<=/)[a-z]+-\d+(?=/)", "", symptoms))
+
+
+def _next_candidate(run: TaskRun, why: str) -> str:
+    """Start again from the beginning. The best attempt so far is kept."""
+    context, checkpoint = run.context, run.checkpoint
+    context.report(f"Candidate {checkpoint.candidate} is set aside. {one_line(why)}")
+    checkpoint.candidate += 1
+    checkpoint.ledger.spent.attempts = 0
+    checkpoint.earlier_commands += run.work.commands
+    checkpoint.rejections, checkpoint.warnings, checkpoint.causes = [], (), [one_line(why, 600)]
+    checkpoint.work = Work.starting_at(context.workspace, checkpoint.start, checkpoint.draft, run.budget.seconds)
+    context.working_copy.restore(run.work.tree)
+    return "next candidate"

@@ -1,4 +1,4 @@
-"""The proof alone, with no model."""
+"""`verify`: the proof alone, with no model."""
 
 from contextlib import closing
 
@@ -6,47 +6,53 @@ from bot.agent.work import State
 from bot.core.result import Outcome, Result
 from bot.core.task import Revisions
 from bot.proof import Prover
-from bot.run.endings import judgement_fields, patch_fields, proof_commands, with_absent_submodules
 from bot.run.job import Job
-from bot.run.journal import Journal, journalled
+from bot.run.outputs import RunLog
+from bot.run.results import error_result, judgement_fields, patch_fields, proof_commands, with_absent_submodules
 from bot.sandbox import open_sandbox
 from bot.workspace import Patch, Workspace, open_workspace
 
 
 def verify(job: Job, *, revisions: Revisions | None = None, base: str = "HEAD", patch: bytes | None = None) -> Result:
-    """Proves `revisions`, or else `patch` on HEAD, or else the working tree; the last two against `base`."""
+    """Prove a change, reporting to `job.progress`. Never raises: an error is a result too.
 
-    def work(journal: Journal) -> Result:
-        with open_workspace(job.checkout) as workspace:
+    The change is `revisions`, or else `patch` on HEAD, or else the working tree.
+    The last two are compared with the merge base of `base` and HEAD. The result is also written to `job.out`.
+    """
+    run_log = RunLog(job)
+    try:
+        with run_log.recording(), open_workspace(job.checkout) as workspace:
             commit = revisions.base if revisions else workspace.merge_base(base)
-            change = _change(workspace, job, commit, revisions, patch)
-            if not change.changes:
-                reason = "There is nothing to prove: nothing differs from the base."
-                return Result(outcome=Outcome.NO_CHANGE, reason=reason, base_commit=commit)
-            journal.report(f"Proving the change against {commit[:7]}")
-            added = [each.path for each in change.changes if each.status == "added"]
-            with (
-                open_sandbox(job.settings.sandbox, job.checkout) as sandbox,
-                closing(
-                    Prover(workspace, sandbox, job.settings, change.base, job.cache, journal.report, added)
-                ) as prover,
-            ):
-                journal.state = lambda: State.PROVE
-                try:
-                    judgement = prover.prove(change.tree)
-                finally:
-                    workspace.stop()
-            result = Result(
-                outcome=Outcome.VERIFIED,
-                reason=judgement.reason,
-                commands_executed=tuple(proof_commands(judgement)),
-                base_commit=commit,
-                sandbox=sandbox.kind,
-                **judgement_fields(judgement) | patch_fields(change),
-            )
-            return with_absent_submodules(result, workspace, change.tree)
+            result = _prove(job, run_log, workspace, commit, _change(workspace, job, commit, revisions, patch))
+    except (Exception, KeyboardInterrupt) as error:
+        result = error_result(error)
+    return run_log.finish(result)
 
-    return journalled(job, work)
+
+def _prove(job: Job, run_log: RunLog, workspace: Workspace, commit: str, change: Patch) -> Result:
+    if not change.changes:
+        reason = "There is nothing to prove: nothing differs from the base."
+        return Result(outcome=Outcome.NO_CHANGE, reason=reason, base_commit=commit)
+    run_log.report(f"Proving the change against {commit[:7]}")
+    added = [each.path for each in change.changes if each.status == "added"]
+    with (
+        open_sandbox(job.settings.sandbox, job.checkout) as sandbox,
+        closing(Prover(workspace, sandbox, job.settings, change.base, job.cache, run_log.report, added)) as prover,
+    ):
+        run_log.enter(State.PROVE)
+        try:
+            judgement = prover.prove(change.tree)
+        finally:
+            workspace.stop()
+    result = Result(
+        outcome=Outcome.VERIFIED,
+        reason=judgement.reason,
+        commands_executed=tuple(proof_commands(judgement)),
+        base_commit=commit,
+        sandbox=sandbox.kind,
+        **judgement_fields(judgement) | patch_fields(change),
+    )
+    return with_absent_submodules(result, workspace, change.tree)
 
 
 def _change(workspace: Workspace, job: Job, commit: str, revisions: Revisions | None, patch: bytes | None) -> Patch:

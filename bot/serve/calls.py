@@ -6,8 +6,8 @@ from pydantic import AliasChoices, Field, model_validator
 
 from bot.agent.calls import Call, Delete, Edit, Read, Run, RunTests, Search, Write
 
-LONGEST_ISSUE = 1_000_000
-LONGEST_PATCH = 20_000_000
+MAX_ISSUE = 1_000_000
+MAX_PATCH = 20_000_000
 
 
 class _Exact(Call, frozen=True, extra="forbid"):
@@ -18,7 +18,7 @@ class Locate(_Exact, frozen=True):
     """List the files that an issue is likely to be about, best first, as JSON: [{path, score}]."""
 
     name = "locate"
-    issue: str = Field(min_length=1, max_length=LONGEST_ISSUE, validation_alias=AliasChoices("issue", "text", "query"))
+    issue: str = Field(min_length=1, max_length=MAX_ISSUE, validation_alias=AliasChoices("issue", "text", "query"))
 
 
 class Verify(_Exact, frozen=True):
@@ -31,7 +31,7 @@ class Verify(_Exact, frozen=True):
     changes: Literal["all", "workspace", "checkout"] = Field(
         "all", description="`workspace` is only the edits made with these tools; `checkout` is only the others."
     )
-    patch: str | None = Field(None, max_length=LONGEST_PATCH, description="Prove this `git diff` on HEAD instead.")
+    patch: str | None = Field(None, max_length=MAX_PATCH, description="Prove this `git diff` on HEAD instead.")
     base: str = Field("HEAD", pattern=r"^[^\x00]+$", description="Compare with the merge base of this ref and HEAD.")
 
     @model_validator(mode="after")

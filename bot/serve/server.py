@@ -22,5 +22,5 @@ def serve(job: Job, *, may_apply: bool, approved: Collection[str]) -> None:
             inbox.current.progress(step.message)
 
     instructions = render("mcp/instructions.md", checkout=job.checkout, may_apply=may_apply)
-    with closing(Tools(replace(job, progress=progress), kinds, approved, inbox.cancellable)) as tools:
+    with closing(Tools(replace(job, progress=progress, warn=progress), kinds, approved, inbox.cancellable)) as tools:
         inbox.serve(lambda: listen(inbox, kinds, instructions, job.secrets), tools.answer)

@@ -21,7 +21,7 @@ SHOWN_CONFLICT = 20_000
 
 
 class Session:
-    """It lasts while HEAD stays where it is. `bench.start` is the checkout, as it was last seen."""
+    """It lasts while HEAD stays where it is. `context.start` is the checkout, as it was last seen."""
 
     def __init__(self, job: Job, approved: frozenset[str], report: Callable[[str], None]) -> None:
         self._job = job
@@ -35,7 +35,7 @@ class Session:
             prover = stack.enter_context(closing(Prover(workspace, sandbox, job.settings, base, job.cache, report)))
             stack.callback(workspace.stop)
             self.work = Work(tree=start, tests=start, last_step=start)
-            self.bench = RunContext(
+            self.context = RunContext(
                 task="",
                 settings=job.settings,
                 secrets=job.secrets,
@@ -45,7 +45,7 @@ class Session:
                 working_copy=workspace.working_copy(start, prover.environment),
                 base=base,
                 start=start,
-                meter=_NoModel(),
+                budget=_NoModel(),
                 approved=approved,
                 report=report,
             )
@@ -57,33 +57,33 @@ class Session:
 
     def edits(self) -> tuple[Patch, list[str]]:
         """The patch on the checkout, and the files that are left out of it as scratch."""
-        tree, scratch = tree_and_scratch(self.bench, self.work)
-        return self.workspace.compare(self.bench.start, tree), scratch
+        tree, scratch = tree_and_scratch(self.context, self.work)
+        return self.workspace.compare(self.context.start, tree), scratch
 
     def held_back(self) -> list[str]:
         """The checkout's changed files that may hold a token, which a test of the agent's could print."""
-        changes = self.workspace.changes(self.bench.base, self.workspace.working_tree())
+        changes = self.workspace.changes(self.context.base, self.workspace.working_tree())
         return [change.path for change in changes if _is_credential(change.path)]
 
     def follow_checkout(self) -> str:
         """Take in what has changed there since the last call. Returns what the agent must be told of that."""
-        standing = _standing_tree(self.workspace, self.bench.base, self._job)
-        if standing == self.bench.start:
+        standing = _standing_tree(self.workspace, self.context.base, self._job)
+        if standing == self.context.start:
             return ""
-        edits = self.workspace.compare(self.bench.start, self.bench.working_copy.snapshot())
+        edits = self.workspace.compare(self.context.start, self.context.working_copy.snapshot())
         merged, dropped = _merged(self.workspace, edits, standing)
-        self.bench.working_copy.restore(merged)
-        self.bench = replace(self.bench, start=standing)
+        self.context.working_copy.restore(merged)
+        self.context = replace(self.context, start=standing)
         diff = b"".join(map(edits.diff_of, dropped)).decode(errors="replace")
         return render("mcp/conflict.md", paths=dropped, diff=excerpt(diff, SHOWN_CONFLICT)) if dropped else ""
 
     def take_over(self, older: "Session") -> None:
         self.work = older.work
-        edits = older.workspace.compare(older.bench.start, older.bench.working_copy.snapshot())
-        self.bench.working_copy.restore(self.workspace.apply(self.bench.start, edits.diff))
+        edits = older.workspace.compare(older.context.start, older.context.working_copy.snapshot())
+        self.context.working_copy.restore(self.workspace.apply(self.context.start, edits.diff))
 
     def take_files(self, tree: Tree, paths: Sequence[str]) -> None:
-        self.bench.working_copy.restore(self.workspace.graft(self.bench.working_copy.snapshot(), tree, paths))
+        self.context.working_copy.restore(self.workspace.graft(self.context.working_copy.snapshot(), tree, paths))
         self.work.planned |= set(paths)
 
     def close(self) -> None:
@@ -123,9 +123,6 @@ class _NoModel:
 
     seconds = 0.0
     requests_left = 0
-
-    def __init__(self) -> None:
-        self.save: Callable[[bool], None] = lambda with_files: None
 
     def ask(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
         raise MiracleError("The workspace tools ask no model.")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.agent.calls import Call, Refusal, parse
-from bot.agent.tools import carry_out
+from bot.agent.tools import execute
 from bot.agent.work import State, Stop
 from bot.config.plan_file import plan_as_task, read_plan, template_plan
 from bot.config.settings_file import SETTINGS_PATH
@@ -19,8 +19,8 @@ from bot.core.task import Task
 from bot.guard import assess_patch
 from bot.llm.protocol import ToolCall
 from bot.locate import checkout_files, rank_files, readable_files
-from bot.run.endings import error_fields
 from bot.run.job import Job
+from bot.run.results import error_fields
 from bot.run.solve import solve
 from bot.run.verify import verify
 from bot.serve import calls
@@ -68,11 +68,11 @@ class Tools:
     def _use_workspace(self, call: Call) -> Answer:
         session = self._keeper.session()
         if call.name == "run_tests":
-            session.bench.prover.start_base()
+            session.context.prover.start_base()
         if call.name != "run":
-            return Answer(carry_out(session.bench, session.work, State.IMPLEMENT, call))
+            return Answer(execute(session.context, session.work, State.IMPLEMENT, call))
         with self._cancellable():
-            return Answer(carry_out(session.bench, session.work, State.IMPLEMENT, call))
+            return Answer(execute(session.context, session.work, State.IMPLEMENT, call))
 
     def _locate(self, call: calls.Locate) -> Answer:
         if self._keeper.is_open:
@@ -150,13 +150,13 @@ class Tools:
             return None
         if held_back := ", ".join(session.held_back()):
             self._notes.append(f"Warning: the proof lacks the checkout's changes to {held_back}, which may be secret.")
-        return session.workspace.compare(session.bench.base, edits.tree).diff
+        return session.workspace.compare(session.context.base, edits.tree).diff
 
     def _provable_edits(self) -> tuple[Session, Patch]:
         """Every run of a proof has the checkout's untracked files, and no patch on HEAD can take one away."""
         session, edits = self._keeper.edits()
         deleted = {change.path for change in edits.changes if change.status == "deleted"}
-        if untracked := deleted and deleted.difference(session.workspace.paths(session.bench.base)):
+        if untracked := deleted and deleted.difference(session.workspace.paths(session.context.base)):
             raise Refusal(f"{min(untracked)} is not committed, so the proof would keep it. Delete it in the checkout.")
         return session, edits
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from bot.agent import files
 from bot.agent.calls import Refusal
-from bot.agent.matching import replacements
+from bot.agent.files import replacements
 from bot.workspace import open_workspace
 from tests.support.projects import make_repository
 
