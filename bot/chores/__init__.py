@@ -1,1 +1,1 @@
-"""Upkeep that nobody asked for today: finding what a repository needs, and meeting it. It knows nothing of GitHub."""
+"""Scheduled maintenance: find the work that a repository needs, and do it. This package knows nothing of GitHub."""

@@ -1,4 +1,4 @@
-"""The total budget of one round, and the shares that its jobs get. Pure."""
+"""The total budget of a maintenance run, and the share that each of its jobs gets."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bot.config.settings import BudgetSettings, Settings
 from bot.core.result import Usage
 
-LEAST_SHARE = 0.25  # Of `budget`. With less, a run is likely to be cut off with nothing to show.
+LEAST_SHARE = 0.25  # Of the `budget` setting. A job with less is likely to stop before it has a result.
 _PARTS_OF_A_DOLLAR = 10_000
 
 
@@ -25,7 +25,7 @@ class SharedBudget:
 
     @property
     def jobs(self) -> int:
-        """How many it can pay for at once."""
+        """How many jobs it can pay for at once."""
         if self.requests < 1 or self.dollars * _PARTS_OF_A_DOLLAR < 1:
             return 0
         least_dollars = max(self.each.cost_usd * LEAST_SHARE, 1 / _PARTS_OF_A_DOLLAR)
@@ -34,7 +34,7 @@ class SharedBudget:
         )
 
     def share(self, jobs: int = 1) -> BudgetSettings:
-        """Rounded down, so that the shares never add up to more than there is. An empty purse allows no request."""
+        """One job's budget, rounded down so that the shares never exceed the total. It may allow no request."""
         if not self.jobs:
             return self.each.model_copy(update={"requests": 0})
         dollars = max(1, math.floor(self.dollars / jobs * _PARTS_OF_A_DOLLAR)) / _PARTS_OF_A_DOLLAR

@@ -1,31 +1,38 @@
-"""The version of the code that one round of chores starts from, set up once for all of them."""
+"""What all chores of a maintenance run share: the code that they start from, its sandbox and its test results."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from posixpath import normpath
 
-from bot.chores.coverage import coverage_percent, report_files
 from bot.core.errors import SetupError
+from bot.core.markdown import printable
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.task import Revisions
 from bot.proof import Prover
 from bot.run.job import Job, Progress
 from bot.sandbox import Finished, Sandbox, open_sandbox
 from bot.suites import EVERYTHING, Selection, SuiteRun
-from bot.workspace import Tree, Workspace, open_workspace
+from bot.suites.coverage import cobertura, lcov
+from bot.workspace import PathError, Tree, Workspace, open_workspace, read_inside
 
 COMMAND_SECONDS = 600
+_COVERAGE_FILES = ("coverage.xml", "lcov.info", "coverage/lcov.info", "coverage/cobertura-coverage.xml")
+_LARGEST_FILE = 50_000_000
+# The last line of a coverage table, in its two common forms.
+_COVERAGE_TOTAL = re.compile(r"(?mi)^TOTAL(?: +\d+)+ +(\d+(?:\.\d+)?)%|^\W*All files *\| *(\d+(?:\.\d+)?) *\|")
 
 
 @dataclass(frozen=True)
-class Health:
+class SuiteHealth:
     run: SuiteRun
     coverage: float | None  # In percent, if the project's own test command measures it.
 
 
 class ChoreContext:
-    """Nothing is copied, started or run before a chore needs it."""
+    """Each part is set up when a chore first needs it."""
 
     def __init__(self, job: Job, revisions: Revisions | None, workspace: Workspace, stack: ExitStack) -> None:
         self.job, self.revisions, self.workspace, self._stack = job, revisions, workspace, stack
@@ -33,7 +40,15 @@ class ChoreContext:
         self.tree = (
             workspace.commit_tree(revisions.base, revisions.repository) if revisions else workspace.tracked_tree()
         )
-        self.flaky: tuple[str, ...] | None = None  # Until a chore has looked for them.
+        self._flaky: tuple[str, ...] | None = None
+
+    @property
+    def flaky(self) -> tuple[str, ...] | None:
+        """The tests that are known to be flaky, or None if no chore has looked for them."""
+        return self._flaky
+
+    def record_flaky(self, tests: Iterable[str]) -> None:
+        self._flaky = tuple(sorted(tests))
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -46,15 +61,15 @@ class ChoreContext:
         return self._prover
 
     @cached_property
-    def health(self) -> Health:
+    def health(self) -> SuiteHealth:
         self.report("Running the tests")
         with self.dirs(self.tree) as dirs:
-            stale = report_files(dirs, self.job.settings.test.directory)
+            stale = _coverage_files(dirs, self.job.settings.test.directory)
             run = self.prover.bench.runner.run(dirs)
-            written = report_files(dirs, self.job.settings.test.directory).items() - stale.items()
+            written = _coverage_files(dirs, self.job.settings.test.directory).items() - stale.items()
         if run.cannot_start:
             raise SetupError(run.problem)
-        return Health(run, coverage_percent(run.output, dict(written)))
+        return SuiteHealth(run, coverage_percent(run.output, dict(written)))
 
     def report(self, message: str) -> None:
         self.job.progress(Progress("chores", self.job.secrets.redact(message)))
@@ -67,7 +82,7 @@ class ChoreContext:
 
     @contextmanager
     def dirs(self, tree: Tree) -> Iterator[SandboxDirs]:
-        """A fresh copy, as `setup` leaves it for this tree."""
+        """A fresh copy of the tree, after `setup` has run for it."""
         bench = self.prover.bench
         with self.workspace.fresh(tree, bench.builds.environment(tree, bench.runner)) as dirs:
             yield dirs
@@ -77,7 +92,7 @@ class ChoreContext:
 
     @cached_property
     def _prover(self) -> Prover | SetupError:
-        """A `setup` that fails is not run again for each chore."""
+        """The error is kept too, so that a failed `setup` does not run again for each chore."""
         job = self.job
         try:
             prover = Prover(self.workspace, self.sandbox, job.settings, self.tree, job.cache, self.report)
@@ -93,3 +108,23 @@ def open_context(job: Job, revisions: Revisions | None = None) -> Iterator[Chore
             yield ChoreContext(job, revisions, workspace, stack)
         finally:
             workspace.stop()
+
+
+def _coverage_files(dirs: SandboxDirs, directory: str) -> dict[str, bytes]:
+    found = {}
+    for name in _COVERAGE_FILES:
+        with suppress(PathError):
+            if content := read_inside(dirs.tree, normpath(f"{directory}/{name}"), _LARGEST_FILE):
+                found[name] = content
+    return found
+
+
+def coverage_percent(output: str, files: Mapping[str, bytes]) -> float | None:
+    """The share of lines that the tests ran. The tool's own total is preferred, since the project knows that one."""
+    if totals := _COVERAGE_TOTAL.findall(printable(output)):
+        return float("".join(totals[-1]))
+    for name, content in sorted(files.items()):
+        hits = list((cobertura if name.endswith(".xml") else lcov)(content.decode(errors="replace")))
+        if lines := {(file, line) for file, line, _ in hits}:
+            return 100 * len({(file, line) for file, line, ran in hits if ran}) / len(lines)
+    return None

@@ -6,9 +6,8 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from bot.chores.local import run_round
-from bot.chores.rounds import chosen_chores
-from bot.chores.summary import NO_CHORES, SUMMARY, overall
+from bot.chores.dispatch import run_chores
+from bot.chores.maintenance import NO_CHORES, SUMMARY, chosen_chores, overall
 from bot.cli.arguments import overrides
 from bot.cli.local import local_job
 from bot.cli.terminal import Terminal
@@ -63,7 +62,7 @@ def _locally(options: Namespace, terminal: Terminal, out: Path) -> Result:
     chores = chosen_chores(job.settings, options.chores)
     if not chores:
         raise Skip(NO_CHORES)
-    return overall(run_round(job, chores).entries)
+    return overall(run_chores(job, chores).entries)
 
 
 def _on_github(options: Namespace, out: Path) -> Result:

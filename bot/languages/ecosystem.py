@@ -199,7 +199,7 @@ class Ecosystem:
         return name.lower()
 
     def lint_command(self, read: Reader, names: Collection[str], changed: Sequence[str]) -> str | None:
-        """The linter's command for the changed files, if the project configures one. `names` are the files at its root."""
+        """The command that lints the changed files, if the project has a linter. `names` are the files at its root."""
         return None
 
     def fixers(self, read: Reader, names: Collection[str]) -> list[str]:

@@ -2,10 +2,13 @@
 
 import configparser
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from bot.languages import LANGUAGES
-from bot.languages.ecosystem import Ecosystem, GenericEcosystem
+from bot.languages.ecosystem import Ecosystem, Folder, GenericEcosystem, Installer, Upgrader
+from bot.suites.project import Reader
+from bot.workspace import Tree, Workspace
 
 ECOSYSTEMS: tuple[Ecosystem, ...] = (*(language.ecosystem for language in LANGUAGES), GenericEcosystem())
 INSTALLERS = {installer.name: installer for each in ECOSYSTEMS for installer in each.installers}
@@ -14,6 +17,7 @@ DOWNLOAD_COMMANDS = {name: verbs for each in reversed(ECOSYSTEMS) for name, verb
 # A value of the wrong type, at any depth of a manifest, raises AttributeError or TypeError.
 _MALFORMED = (ValueError, SyntaxError, RecursionError, configparser.Error, AttributeError, TypeError)
 _LOCK_ENDINGS = (".lock", "-lock.json", "-lock.yaml", *(name for each in ECOSYSTEMS for name in each.locks))
+_VENDORED_OR_SAMPLE = re.compile(r"(^|/)(node_modules|vendor|third_party|fixtures?|__fixtures__|test_?data)/")
 _PROJECT_FILES = tuple(name for each in ECOSYSTEMS for name in each.project_files)
 
 
@@ -79,3 +83,38 @@ def changes_build(path: str, old: bytes | None, new: bytes | None) -> bool:
         return read((old or b"").decode("utf-8-sig")) != read((new or b"").decode("utf-8-sig"))
     except _MALFORMED:
         return old != new
+
+
+def upgrader_for(path: str) -> Upgrader | None:
+    """The package manager that can upgrade the pins in this file. Vendored code and samples have none."""
+    upgraders = (each.upgrader for each in ECOSYSTEMS if each.upgrader and not _VENDORED_OR_SAMPLE.search(path))
+    return next((upgrader for upgrader in upgraders if re.search(f"(^|/)({upgrader.manifests})$", path)), None)
+
+
+def installers_for(folder: Folder) -> list[Installer]:
+    """The installers of the projects in this folder."""
+    here = folder.checkout / folder.directory
+    found = [installer for installer in INSTALLERS.values() if folder.first(*installer.files)]
+    return found or [each for each in INSTALLERS.values() if any(any(here.glob(glob)) for glob in each.loose_files)]
+
+
+def fixers(workspace: Workspace, tree: Tree) -> list[str]:
+    """The commands of all fixers and formatters that the project configures."""
+    read, names = _root_files(workspace, tree)
+    return [command for each in ECOSYSTEMS for command in each.fixers(read, names)]
+
+
+def lint_commands(workspace: Workspace, tree: Tree, changed: Sequence[str]) -> list[str]:
+    """The commands that lint the changed files: one for each language whose linter the project configures."""
+    read, names = _root_files(workspace, tree)
+    return [command for each in ECOSYSTEMS if (command := each.lint_command(read, names, changed))]
+
+
+def _root_files(workspace: Workspace, tree: Tree) -> tuple[Reader, Collection[str]]:
+    names = [path for path in workspace.paths(tree) if "/" not in path]
+
+    def read(name: str) -> str:
+        content = workspace.read(tree, name) if name in names else None
+        return (content or b"").decode("utf-8-sig", "replace")
+
+    return read, names

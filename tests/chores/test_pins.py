@@ -1,10 +1,9 @@
 import json
 
 import pytest
+from bot.chores.pins import is_manifest, is_newer, pins_in, repinned
 from hypothesis import given
 from hypothesis import strategies as st
-
-from bot.chores.pins import is_manifest, is_newer, pins_in, repinned
 
 
 def raised(path, content, *others):

@@ -1,0 +1,136 @@
+"""The chores that repair the test suite: `failing-tests` and `flaky-tests`."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from bot.chores.context import ChoreContext
+from bot.chores.finding import ChoreFinding, NothingToDo, remark, still_wanted, with_remarks
+from bot.config.settings import Chore
+from bot.core.errors import MiracleError
+from bot.core.evidence import Finding, Proof
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
+from bot.core.task import Task
+from bot.core.text import counted
+from bot.proof.bench import MOST_NAMED
+from bot.proof.confirm import REPEATS
+from bot.run.job import Job
+from bot.run.solve import solve
+from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun
+from bot.workspace import Tree
+
+
+@dataclass(frozen=True)
+class FailureRate:
+    failed: int
+    runs: int  # Only the runs in which the test ran.
+
+    def __str__(self) -> str:
+        return f"{self.failed} of {counted(self.runs, 'run')} ({self.failed / self.runs:.0%})"
+
+
+def find_failing(chore: Chore, context: ChoreContext, declined: set[str]) -> ChoreFinding:
+    """Find the tests that fail every time."""
+    run = _usable_run(context)
+    failing = failures(run)
+    declined -= {test for test, case in run.cases.items() if case.status is Status.PASSED} if failing else set(declined)
+    tests = still_wanted(failing, declined, if_none="No test fails.")
+    tests = still_wanted(
+        _failing_again(context, [failing[test] for test in tests]), (), if_none="No test fails every time."
+    )
+    text = render("chores/failing.md", tests=[failing[test] for test in tests])
+
+    def fix(job: Job) -> Result:
+        result = solve(Task(text, revisions=context.revisions, tests_exist=True), job)
+        if result.outcome is Outcome.PATCHED and set(tests) <= set(result.proof.already_failing):
+            return result.model_copy(update={"outcome": Outcome.GAVE_UP, "reason": "The tests still fail."})
+        return result
+
+    return ChoreFinding(tests, fix)
+
+
+def _usable_run(context: ChoreContext) -> SuiteRun:
+    run = context.health.run
+    if context.prover.bench.runner.name == "none":
+        raise NothingToDo("No tests were found. If there are some, set `test.command`.")
+    if run.problem:
+        raise MiracleError(f"The tests give no usable report: {run.problem} Run `miracle doctor` to see why.")
+    return run
+
+
+def failures(run: SuiteRun) -> dict[str, Case]:
+    return {test: case for test, case in run.cases.items() if case.status is Status.FAILED}
+
+
+def _failing_again(context: ChoreContext, tests: list[Case]) -> set[str]:
+    """The tests that fail in every repeat. One that passes alone is tried again with the whole suite."""
+    tests = [test for test in tests if test.id not in (context.flaky or ())]
+    if not (names := {test.id for test in tests}):
+        return names
+    alone = Selection(cases=tests) if len(tests) <= MOST_NAMED else EVERYTHING
+    for selection in (alone, EVERYTHING):
+        steady = names.intersection(*(failures(context.test(context.tree, selection)) for _ in range(REPEATS)))
+        if steady == names:
+            break
+    return steady
+
+
+def find_flaky(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
+    """Run the suite many times to find flaky tests. After the fix, measure them in the same way."""
+    before = _sample(context, context.tree, chore.runs, [_usable_run(context)])
+    suspects = {test: case for run in before for test, case in run.cases.items() if case.unsteady}
+    suspects |= {test: case for run in before for test, case in failures(run).items()}
+    context.record_flaky(test for test in suspects if _is_flaky(test, before))
+    tests = still_wanted(context.flaky or (), declined, if_none=f"No test was flaky in {counted(len(before), 'run')}.")
+    text = render("chores/flaky.md", tests=[(suspects[test], _rate(test, before)) for test in tests])
+
+    def fix(job: Job) -> Result:
+        result = solve(Task(text, revisions=context.revisions, tests_exist=True), job)
+        if result.outcome is not Outcome.PATCHED:
+            return with_remarks(result, (_rate_remark(suspects[test], before) for test in tests))
+        after = _sample(context, context.workspace.apply(context.tree, result.patch), len(before), [])
+        result = with_remarks(result, (_rate_remark(suspects[test], before, after) for test in tests))
+        is_fixed = any(_rate(test, after) == FailureRate(0, len(after)) for test in tests)
+        if is_fixed and not any(_rate(test, after).failed for test in result.proof.fixed):
+            return result
+        # The proof's few runs may have passed by chance, so its verdict is withdrawn.
+        reason = "With the patch, repeated runs show that the tests are still not steady."
+        return result.model_copy(
+            update={"outcome": Outcome.GAVE_UP, "reason": reason, "verdict": None, "proof": Proof()}
+        )
+
+    return ChoreFinding(tests, fix, may_miss_some=True)
+
+
+def _sample(context: ChoreContext, tree: Tree, count: int, earlier: list[SuiteRun]) -> list[SuiteRun]:
+    """Run the whole suite, since a test may be flaky only among others. Runs do not overlap: load causes failures."""
+    context.report(f"Running the tests {count} times")
+    deadline = time.monotonic() + context.job.settings.budget.minutes * 60
+    runs = list(earlier)
+    while len(runs) < count and (len(runs) < 2 or time.monotonic() < deadline):
+        runs.append(context.test(tree))
+    return runs
+
+
+def _results(test: str, runs: Sequence[SuiteRun]) -> list[Case]:
+    cases = (run.cases.get(test) for run in runs if not run.problem)
+    return [case for case in cases if case and case.status is not Status.SKIPPED]
+
+
+def _is_flaky(test: str, runs: Sequence[SuiteRun]) -> bool:
+    cases = _results(test, runs)
+    return len({case.status for case in cases}) > 1 or any(case.unsteady for case in cases)
+
+
+def _rate(test: str, runs: Sequence[SuiteRun]) -> FailureRate:
+    cases = _results(test, runs)
+    return FailureRate(sum(case.status is Status.FAILED or case.unsteady for case in cases), len(cases))
+
+
+def _rate_remark(test: Case, before: Sequence[SuiteRun], after: Sequence[SuiteRun] = ()) -> Finding:
+    message = f"`{test.id}` failed in {_rate(test.id, before)}"
+    if after:
+        rate = _rate(test.id, after)
+        message += f" before the patch, and {f'in {rate}' if rate.runs else 'did not run'} after it"
+    return remark("failure_rate", f"{message}.")
