@@ -4,12 +4,13 @@ import json
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from bot.core.errors import MiracleError, SetupError
@@ -39,7 +40,12 @@ class Bubblewrap(LocalSandbox):
         self._program = program
         self._can_size = b"--size" in subprocess.run([program, "--help"], capture_output=True, env={}).stdout
         self._mounts = named_mounts(self.settings.mounts, self.checkout)
-        self._host = list(view.host_arguments(self.toolchain, self.scratch, self.environ))
+        system = view.system_paths()
+        self._etc_files = view.etc_files(system, self.scratch)
+        self._host = list(view.host_arguments(system, self.toolchain, self.scratch, self.environ))
+        if Path(program).stat().st_mode & stat.S_ISUID:  # Such a bwrap would leave the files open for the command.
+            self._host += [part for name, file in self._etc_files.items() for part in ("--ro-bind", str(file), name)]
+            self._etc_files = {}
         self._has_entered = False
         self._open_ports()
         try:
@@ -60,9 +66,14 @@ class Bubblewrap(LocalSandbox):
 
     def _execute(self, request: Request, output: Output) -> int | Cut:
         command = launcher(request.command, self.checkout, request.directory, self._setting_up(request))
-        with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status:
-            # Through a file, so that the values of variables are not on a command line for all to read.
-            arguments.write(b"".join(os.fsencode(argument) + b"\0" for argument in self._arguments(request)))
+        with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status, ExitStack() as stack:
+            etc = {
+                name: stack.enter_context(source.open("rb", buffering=0)).fileno()
+                for name, source in self._etc_files.items()
+                if source.exists()
+            }
+            # In a file, because every user can read a command line, and the arguments hold the values of variables.
+            arguments.write(os.fsencode("\0".join([*self._arguments(request, etc), ""])))
             arguments.seek(0)
             files = ("--args", str(arguments.fileno()), "--json-status-fd", str(status.fileno()))
             process = subprocess.Popen(
@@ -72,7 +83,7 @@ class Bubblewrap(LocalSandbox):
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=(arguments.fileno(), status.fileno()),
+                pass_fds=(arguments.fileno(), status.fileno(), *etc.values()),
                 start_new_session=True,
             )
             ending = self._watch(process, request, output, lambda: _end(process, status.fileno()))
@@ -87,7 +98,7 @@ class Bubblewrap(LocalSandbox):
         if self._bridge and not request.network:
             yield ports.relay_script(self.settings.ports)
 
-    def _arguments(self, request: Request) -> Iterator[str]:
+    def _arguments(self, request: Request, etc: Mapping[str, int]) -> Iterator[str]:
         """Later mounts cover earlier ones. None is made in a folder that commands can write to, bar the user's own."""
         dirs, inside = request.dirs, self.inside(request.dirs)
         yield from _ISOLATION
@@ -95,6 +106,8 @@ class Bubblewrap(LocalSandbox):
         for in_memory in ("/tmp", "/var/tmp", "/dev/shm"):
             yield from ("--size", str(self.settings.memory_mb * 2**20)) if self._can_size else ()
             yield from ("--tmpfs", in_memory)
+        for name, descriptor in etc.items():
+            yield from ("--file", str(descriptor), name)
         yield from self._host
         if request.network:
             yield from view.network_arguments(self.scratch, self.checkout, self.environ)

@@ -21,13 +21,14 @@ class Finder:
         self._checkout = checkout
         self._forbidden = private.union(*(folder.parents for folder in private))
         self._visited: set[Path] = set()
+        self._examined: set[Path] = set()
         self._real_folder = cache(os.path.realpath)
 
     def add(self, *paths: Path) -> None:
         for path in paths:
-            if path.is_absolute() and not path.is_relative_to(self._checkout) and os.access(path, os.R_OK):
-                forms = {Path(os.path.normpath(path)), real_path(path)}
-                if self._forbidden.isdisjoint(forms) and not real_path(path).is_relative_to(self._checkout):
+            if os.access(path, os.R_OK) and path.is_absolute() and not path.is_relative_to(self._checkout):
+                forms = {Path(os.path.normpath(path)), real := real_path(path)}
+                if self._forbidden.isdisjoint(forms) and not real.is_relative_to(self._checkout):
                     self.found.update(form for form in forms if not _is_system(form))
 
     def add_programs(self, folder: Path) -> None:
@@ -73,6 +74,9 @@ class Finder:
         yield os.path.join(self._real_folder(folder), name)  # noqa: PTH118
 
     def _add_installation(self, programs: Path) -> None:
+        if programs in self._examined:
+            return
+        self._examined.add(programs)
         for folder in {programs, real_path(programs)}:
             prefix = folder.parent
             if (

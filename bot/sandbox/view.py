@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
@@ -32,15 +32,36 @@ _LOGINS = """
 """
 
 
-def host_arguments(toolchain: Toolchain, scratch: Path, environ: Mapping[str, str]) -> Iterator[str]:
-    """The system and the toolchain, with what is private in them covered."""
-    etc = dict.fromkeys(found for pattern in _ETC.split() for found in sorted(Path("/etc").glob(pattern)))
-    for path in [*SYSTEM, *etc, Path("/sys/devices/system/cpu")]:
+def system_paths() -> list[Path]:
+    """Return the parts of the host's system that commands see."""
+    etc = dict.fromkeys(Path(found) for pattern in _ETC.split() for found in sorted(glob(f"/etc/{pattern}")))  # noqa: PTH207
+    return [path for path in (*SYSTEM, *etc, Path("/sys/devices/system/cpu")) if os.access(path, os.R_OK)]
+
+
+def etc_files(system: Iterable[Path], scratch: Path) -> dict[str, Path]:
+    """Return the source of each single file in /etc. bwrap copies these in, which is much quicker than mounting."""
+    gid = os.getgid()
+    made_up = {
+        "/etc/passwd": passwd(os.getuid(), gid),
+        "/etc/group": "root:x:0:\nnogroup:x:65534:\n" + f"miracle:x:{gid}:\n" * bool(gid),
+        # The host's name must resolve, or some libraries stall.
+        "/etc/hosts": f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost ip6-localhost\n",
+        "/etc/maven/settings.xml": "<settings/>\n",
+    }
+    of_host = {str(path): path for path in system if stat.S_ISREG(_mode(path))}
+    return of_host | {path: _stored(scratch, text) for path, text in made_up.items()}
+
+
+def host_arguments(
+    system: Sequence[Path], toolchain: Toolchain, scratch: Path, environ: Mapping[str, str]
+) -> Iterator[str]:
+    """Show the system's folders and the toolchain, and cover what is private in them."""
+    for path in system:
         if path.is_symlink() and os.path.realpath(path).startswith("/usr/"):
             yield from ("--symlink", os.path.realpath(path), str(path))
-        elif os.access(path, os.R_OK):
+        elif not stat.S_ISREG(_mode(path)):
             yield from read_only(path)
-    yield from _own_etc_arguments(scratch)
+    etc = [path for path in system if path.parts[1] == "etc"]
     for folder in (home_of(environ).resolve(), Path(environ.get("RUNNER_TEMP") or "/").resolve()):
         if folder.is_relative_to("/usr") and len(folder.parts) > 3 and folder.is_dir():  # A daemon's is /usr/sbin.
             yield from ("--tmpfs", str(folder))
@@ -60,10 +81,17 @@ def _logins(toolchain: Toolchain) -> Iterator[Path]:
     """Nothing is mounted through a link, which may lead elsewhere in the sandbox."""
     inner = (path for path in toolchain.installations if path.resolve() == path)
     for top in sorted({*toolchain.folders, *inner, Path("/usr"), Path("/usr/local")}):
-        for name in (name for pattern in _LOGINS.split() for name in glob(pattern, root_dir=top)):  # noqa: PTH207
+        for name in (name for pattern in _LOGINS.split() for name in _matches(top, pattern)):
             is_plain = os.path.realpath(top / name) == f"{os.path.realpath(top)}/{name}"
             if is_plain and (name.endswith(".git") or stat.S_ISREG(_mode(top / name))):  # .env may be an environment.
                 yield top / name
+
+
+def _matches(folder: Path, pattern: str) -> list[str]:
+    """Like `glob`, but several times quicker for a plain name."""
+    if "*" in pattern:
+        return glob(pattern, root_dir=folder)  # noqa: PTH207
+    return [pattern] if os.access(f"{folder}/{pattern}", os.F_OK, follow_symlinks=False) else []
 
 
 def _closed_files(folders: Iterable[Path]) -> Iterator[Path]:
@@ -73,19 +101,6 @@ def _closed_files(folders: Iterable[Path]) -> Iterator[Path]:
             entries = [entry for entry in listing if not entry.is_symlink()]
             yield from _closed_files(Path(entry) for entry in entries if entry.is_dir())
             yield from (Path(each) for each in entries if each.is_file() and not _mode(each.path) & stat.S_IROTH)
-
-
-def _own_etc_arguments(scratch: Path) -> Iterator[str]:
-    """The host's name must resolve, or some libraries stall."""
-    gid = os.getgid()
-    files = {
-        "passwd": passwd(os.getuid(), gid),
-        "group": "root:x:0:\nnogroup:x:65534:\n" + f"miracle:x:{gid}:\n" * bool(gid),
-        "hosts": f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost ip6-localhost\n",
-        "maven/settings.xml": "<settings/>\n",
-    }
-    for name, content in files.items():
-        yield from ("--ro-bind", str(_stored(scratch, content)), f"/etc/{name}")
 
 
 def passwd(uid: int, gid: int) -> str:

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from bot.core.errors import DiskFull, MiracleError, SetupError
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.workspace.checkout import Repository, find_checkout
+from bot.workspace.checkout import Repository, top_folder
 from bot.workspace.environment import Environment
 from bot.workspace.files import discard
 from bot.workspace.history import write_history
@@ -43,6 +43,7 @@ class Workspace(Store):
         self.head = self._repository.find_commit("HEAD")
         self._folder = folder
         self._commits: dict[Tree, tuple[Repository, str]] = {}
+        self._trees: dict[str, Tree] = {}  # By commit id.
         self._histories: dict[Tree, Layer] = {}
         self._idle: list[Replica] = []
         self._overlays_work = sys.platform == "linux"
@@ -51,7 +52,7 @@ class Workspace(Store):
         self._history_lock = threading.Lock()
         self._closing = threading.Event()
         self._background = ThreadPoolExecutor(thread_name_prefix="desk")
-        committed = self.commit_tree(self.head) if self.head else self.empty_tree
+        committed = self._take_commit(self._repository, self.head) if self.head else self.empty_tree
         self._standing = StandingCheckout(checkout, self._repository, self, committed, folder)
 
     def tracked_tree(self) -> Tree:
@@ -65,16 +66,17 @@ class Workspace(Store):
             return self._standing.working_tree()
 
     def commit_tree(self, ref: str, repository: Path | None = None) -> Tree:
+        """Return a commit's tree. The commit is in `repository`, or else in the checkout."""
+        if ref in self._trees:
+            return self._trees[ref]
         source = Repository.at(repository) if repository else self._repository
         commit = source.commit(ref)
-        tree = Tree(source.git.text("rev-parse", f"{commit}^{{tree}}"))
-        if tree not in self._commits:
-            self.take(source, [tree])
-            self._commits[tree] = (source, commit)
-        return tree
+        return self._trees.get(commit) or self._take_commit(source, commit)
 
     def merge_base(self, ref: str) -> str:
         commits = self._repository.commit(ref), self._repository.commit("HEAD")
+        if commits[0] == commits[1]:
+            return commits[0]
         if base := self._repository.git.text("merge-base", *commits, accept=(0, 1)):
             return base
         shallow = (self._repository.common / "shallow").exists()
@@ -138,6 +140,14 @@ class Workspace(Store):
         self.stop()
         self._background.shutdown(cancel_futures=True)
 
+    def _take_commit(self, source: Repository, commit: str) -> Tree:
+        tree = Tree(source.git.text("rev-parse", f"{commit}^{{tree}}"))
+        if tree not in self._commits:
+            self.take(source, [tree])
+            self._commits[tree] = (source, commit)
+        self._trees[commit] = tree
+        return tree
+
     def _new_replica(self) -> Replica:
         with disk_errors():
             return Replica(self._folder / f"copy-{next(self._copy_numbers)}", self, self._closing)
@@ -190,7 +200,7 @@ def disk_errors() -> Iterator[None]:
 
 @contextmanager
 def open_workspace(checkout: Path) -> Iterator[Workspace]:
-    checkout = find_checkout(checkout)
+    checkout = top_folder(checkout)
     with ExitStack() as stack:
         with disk_errors():
             folder = Path(tempfile.mkdtemp(prefix="miracle-")).resolve()

@@ -154,12 +154,18 @@ def test_poetrys_environment_for_this_project_is_used(enter, home, tmp_path):
     )
 
 
-def test_etc_has_what_programs_need_and_no_more(enter):
+@pytest.mark.parametrize("mode", [0o755, 0o4755], ids=["plain bwrap", "setuid bwrap"])
+def test_etc_has_what_programs_need_and_no_more(enter, home, add_to_path, mode):
+    program(home / "bin/bwrap", f'exec {shutil.which("bwrap")} "$@"')
+    (home / "bin/bwrap").chmod(mode)
+    add_to_path(home / "bin")
     room = enter("bubblewrap")
 
     assert not {"shadow", "ssh", "environment", "gitconfig", "pip.conf", "apt"} & set(room.says("ls /etc").split())
     assert room.says("getent hosts localhost $(uname -n) | wc -l; id -un").split()[0] == "2"
     assert room.run("ls /etc/ssl/private").exit_code != 0
+    assert "Read-only file system" in room.run("echo >> /etc/passwd").output
+    assert "/etc/" not in room.run("ls -l /proc/[0-9]*/fd").output
 
 
 def test_setup_is_told_the_users_indexes_without_their_logins(enter, home):

@@ -132,10 +132,10 @@ import sys
 from pathlib import Path
 from bot.sandbox import open_sandbox
 from bot.config.settings import SandboxSettings
-from bot.core.sandbox_dirs import Site
+from bot.core.sandbox_dirs import SandboxDirs
 kind, image, folder, command = sys.argv[1:]
 with open_sandbox(SandboxSettings(kind=kind, image=image or None), Path(folder, "calc")) as sandbox:
-    sandbox.run(command, Site(*[Path(folder, "copy")] * 3), timeout=60)
+    sandbox.run(command, SandboxDirs(*[Path(folder, "copy")] * 3), timeout=60)
 """
 
 
