@@ -16,8 +16,8 @@ import time
 import tracemalloc
 from pathlib import Path
 
+from bot.proof.evidence import Evidence, ObservedRun
 from bot.proof.judge import judge
-from bot.proof.observed import Evidence, Observed
 from bot.suites import SuiteRun
 from bot.suites.cases import numbered
 from bot.suites.junit import merge_attempts, read_report
@@ -88,7 +88,9 @@ def report(size: int, failing: range) -> bytes:
 
 
 def read_and_judge(base: bytes, after: bytes) -> int:
-    old, new = (Observed(SuiteRun(numbered(merge_attempts(read_report(xml))), 0, "", "", 0)) for xml in (base, after))
+    old, new = (
+        ObservedRun(SuiteRun(numbered(merge_attempts(read_report(xml))), 0, "", "", 0)) for xml in (base, after)
+    )
     return len(judge(Evidence(old, new)).proof.fixed)
 
 

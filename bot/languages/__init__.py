@@ -8,13 +8,24 @@ from bot.languages.go import Go
 from bot.languages.hints import GENERIC_HINTS
 from bot.languages.javascript import JavaScript
 from bot.languages.jvm import Jvm
-from bot.languages.layout import GenericLayout
+from bot.languages.layout import GenericLayout, Layout
 from bot.languages.protocol import Language
 from bot.languages.python import Python
 from bot.languages.rust import Rust
 from bot.syntax import Syntax
 
-__all__ = ["ALL", "GENERIC", "LANGUAGES", "Language", "has_test_name", "is_code", "is_test_path", "language_of"]
+__all__ = [
+    "ALL",
+    "GENERIC",
+    "LANGUAGES",
+    "LAYOUTS",
+    "Language",
+    "has_test_name",
+    "is_code",
+    "is_test_path",
+    "language_of",
+    "layout_of",
+]
 
 
 class Generic:
@@ -32,6 +43,7 @@ class Generic:
 LANGUAGES: tuple[Language, ...] = (Python(), Go(), Rust(), Jvm(), JavaScript())
 GENERIC: Language = Generic()
 ALL = (*LANGUAGES, GENERIC)
+LAYOUTS = tuple(language.layout for language in ALL)
 
 _BY_SUFFIX = {suffix: language for language in LANGUAGES for suffix in language.suffixes}
 # Inside a package, `test/` or `testing/` is often a library for writing tests. So those count only at the top.
@@ -43,6 +55,10 @@ _TEST_NAMES = {language.name: re.compile(f"{_TEST_NAME}|{language.layout.test_na
 
 def language_of(path: str) -> Language:
     return _BY_SUFFIX.get(path[path.rfind(".") :], GENERIC)
+
+
+def layout_of(path: str) -> Layout:
+    return language_of(path).layout
 
 
 def is_code(path: str) -> bool:

@@ -1,9 +1,14 @@
 """Where a language keeps its tests, and how its files find each other."""
 
+import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
 NOTHING = "(?!)"  # A regex that never matches.
+
+
+def any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns))
 
 
 class Layout:
@@ -30,9 +35,13 @@ class Layout:
     chance = NOTHING  # A call that reads the clock or the process id.
     reads_source = NOTHING  # A call that returns the source code of a function or module.
     reads_file = NOTHING  # A call that reads a file.
+    runs_code = NOTHING  # A call that runs or loads a program.
+    assertion_words = NOTHING  # The whole words that assertions are made of. A test with no others checks nothing.
+    build_words = NOTHING  # A whole word that shows that the `setup` command builds the project or runs a script.
     inert_files = NOTHING  # The whole name of a file that may lie among the tests, but holds no expected data.
 
     title = ""  # The language's name in a message about `startup_files`.
+    setup_advice = ""  # How to make the `setup` command install inside the checkout.
     shared_fixtures = ""  # The name of the file that applies to every test in its folder and below.
     package_file = ""  # The stem of the file that is imported by its folder's name.
     folder_is_package = False  # The files in a folder see each other without an import.
@@ -44,8 +53,7 @@ class Layout:
 
     def module_name(self, path: str) -> str:
         """The name by which this file is imported."""
-        file = PurePosixPath(path)
-        return file.parent.name if file.stem == self.package_file else file.name.partition(".")[0]
+        return path.rpartition("/")[2].partition(".")[0]
 
     def import_names(self, path: str) -> tuple[str, ...]:
         """Every word by which an import line may refer to this file."""
@@ -56,6 +64,14 @@ class Layout:
     def import_pattern(self, path: str) -> str | None:
         """A regex for a line that imports this file. Give one if source can import a file that is named like a test."""
         return None
+
+    def mention_pattern(self, path: str) -> str:
+        """A regex for how a test names this file in order to read it."""
+        return rf"{re.escape(PurePosixPath(path).name)}[\"'`]"
+
+    def is_mock(self, path: str) -> bool:
+        """Whether the runner loads this file in place of a real module."""
+        return False
 
     def is_test_only(self, path: str, text: str, read: Callable[[str], str]) -> bool | None:
         """Whether this file is compiled only for tests. None if the language has no way to say so."""

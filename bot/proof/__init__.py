@@ -1,16 +1,16 @@
-"""Runs the tests before and after a patch, and says what that proves.
+"""Runs the tests with and without a patch, and says what that proves.
 
-One proof, in order, starting at `Prover.prove`:
+A proof compares four trees: `base`; `after`, with the whole patch; `before`, with only the patch's tests; and
+`original`, with only its source. It starts at `Prover.prove`:
 
-1. `baseline` knows the base's runner and its run. `bench` makes every run, in an environment from `builds`.
-2. `split` parts the patch by `sides` into tests and source, and builds the before and original trees.
-3. `hearing` makes the other runs, and gathers them as `observed.Evidence`.
-4. `reading` adds what only the patch's text shows, with the help of `tricks` and the `syntax` package.
-5. `confirm` repeats the deciding tests, and plants one that must fail.
-6. `lists` and `judge` turn the evidence into the verdict. `strength` only adds remarks to it.
+1. `suite` holds the runner and the base run. `executor` makes every run, in an environment from `builds`.
+2. `split` divides the patch into tests and source by their `roles`, and builds the trees.
+3. `runs` makes the runs that `impact` calls for, and gathers them as `evidence`.
+4. `static_checks` adds what only the patch's text shows.
+5. `reruns` repeats the tests that decide the verdict, and adds a canary: a test that must fail.
+6. `judge` turns the evidence into the verdict. `adequacy` only adds remarks.
 """
 
-from bot.proof.prover import Prover
-from bot.proof.trial import Trial
+from bot.proof.prover import Prover, Trial
 
 __all__ = ["Prover", "Trial"]

@@ -1,22 +1,21 @@
-"""The way in: one prover for one base, for as many patches as a task tries."""
+"""The way into the proof: one prover for one base, and for every patch that a task tries on it."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.config.settings import Settings
 from bot.core.evidence import Judgement
 from bot.languages.detection import detect_runner
-from bot.proof.affected import affected_tests, files_to_run_before
-from bot.proof.baseline import Baseline
-from bot.proof.bench import Bench, Files
+from bot.languages.manifests import changes_build, is_lock, is_manifest
 from bot.proof.builds import Builds
-from bot.proof.first_tests import manifests_in
-from bot.proof.hearing import Hearing
-from bot.proof.observed import NOT_RUN, Observed
-from bot.proof.sides import Role, is_named_as_test
-from bot.proof.split import Split, split_patch
-from bot.proof.trial import Trial, compare_with_base, files_called, unloadable
+from bot.proof.evidence import FAILING, NOT_RUN, Files, ObservedRun, aligned
+from bot.proof.executor import TestExecutor
+from bot.proof.impact import affected_tests, files_to_run_before
+from bot.proof.roles import FileRoles, Role
+from bot.proof.runs import ProofRun
+from bot.proof.split import Edit, Split, split_patch
+from bot.proof.suite import Suite
 from bot.sandbox.protocol import Sandbox
 from bot.suites import Case, Selection, Status
 from bot.workspace import Environment, Tree, Workspace
@@ -24,8 +23,21 @@ from bot.workspace import Environment, Tree, Workspace
 _SLOW_NEW_TEST_SECONDS = 10
 
 
+@dataclass(frozen=True)
+class Trial:
+    """The result of a quick run of some tests, for the model. It proves nothing."""
+
+    passed: int
+    skipped: int
+    new_failures: Mapping[str, str]  # From a test's id to its failure message.
+    old_failures: Mapping[str, str]  # These fail on the base too.
+    fixed: tuple[str, ...]
+    problem: str | None
+    output: str
+
+
 class Prover:
-    """For one thread at a time."""
+    """Use it from one thread at a time."""
 
     def __init__(
         self,
@@ -42,116 +54,162 @@ class Prover:
         self._runs_all = settings.test.scope == "all"
         builds = Builds(workspace, sandbox, settings, base, report, without)
         runner = detect_runner(workspace, base, settings.test, sandbox)
-        self.environment = builds.pristine
-        self.bench = Bench(workspace, sandbox, settings, base, builds, runner, cache)
-        self._baseline = Baseline(self.bench, sandbox)
-        self.base_is_empty = self._baseline.is_empty
-        self._seen: dict[str, Case] = {}
+        self._suite = Suite.of_base(TestExecutor(workspace, sandbox, settings, base, builds, runner, cache))
+        self._seen: dict[str, Case] = {}  # The tests of earlier trials, so that the model can select them by id.
+        self.environment = builds.base_environment
+        self.base_is_empty = self._suite.base_is_empty
+
+    @property
+    def executor(self) -> TestExecutor:
+        return self._suite.executor
+
+    @property
+    def bench(self) -> TestExecutor:  # MOVED
+        return self.executor
 
     def prove(self, tree: Tree) -> Judgement:
-        self._baseline.adopt_runner(tree)
+        """Run the tests with and without the patch that leads to `tree`, and judge it."""
+        suite = self._suite_for(tree)
         scope = None if self._runs_all else self._affected(tree)
         self._report("Running the tests with and without the patch")
-        self._baseline.start(scope)
-        after = self.bench.start(tree, scope)
-        base = self._baseline.run(scope, forgiving=self.base_is_empty and not after.result().run.problem)
-        split = self._split(self._base, tree, base.hosts)
-        hearing = Hearing(self.bench, self._baseline.sides, split, base, self._report)
-        hearing.start()
+        suite.start_base(scope)
+        after = suite.executor.start(tree, scope)
+        base = suite.base_run(scope, forgiving=self.base_is_empty and not after.result().run.problem)
+        split = self._split(self._base, tree, base.files_with_tests)
+        run = ProofRun(suite, split, base, self._report)
+        run.start()
         # Only the after run can tell that a new file with an unusual name holds tests.
-        if hosts := (after.result().hosts - base.hosts) & {edit.path for edit in split.sources}:
-            split = self._split(self._base, tree, base.hosts | hosts)
-            hearing = Hearing(self.bench, self._baseline.sides, split, base, self._report)
-        return hearing.decide()
+        found = (after.result().files_with_tests - base.files_with_tests) & {edit.path for edit in split.sources}
+        if found:
+            run = ProofRun(suite, self._split(self._base, tree, base.files_with_tests | found), base, self._report)
+        return run.decide()
 
     def reproduce(self, start: Tree, tree: Tree) -> Trial:
-        """The test side of `start..tree`, without the source side."""
-        self._baseline.adopt_runner(tree)
-        split = self._split(start, tree)
-        files = files_to_run_before(self._workspace, self._baseline.sides, split)
-        if not files and self.base_is_empty and self.bench.settings.test.command and split.tests:
+        """Run the tests of the patch `start..tree`, without its source side."""
+        suite = self._suite_for(tree)
+        executor, split = suite.executor, self._split(start, tree)
+        files = files_to_run_before(self._workspace, suite.roles, split)
+        if not files and self.base_is_empty and executor.settings.test.command and split.tests:
             files = None  # The script that the command names may be all the tests there are.
         if files == frozenset():
             if not self._runs_all:
-                return compare_with_base(NOT_RUN, NOT_RUN)
-            return self._trial(self._baseline.run() if start == self._base else self.bench.start(start).result())
-        before = self.bench.start(split.trees["before"], files, self.bench.known_seconds()).result()
-        if self.base_is_empty and files and not before.cases:
-            return unloadable(files)
+                return _compare(NOT_RUN, NOT_RUN)
+            return self._trial(suite.base_run() if start == self._base else executor.start(start).result())
+        before = executor.start(split.trees["before"], files, executor.suite_seconds()).result()
+        if self.base_is_empty and files and not before.cases:  # With no program, the runner cannot even list tests.
+            failures = dict.fromkeys(sorted(files), "It cannot be loaded without the program.")
+            return Trial(0, 0, failures, {}, (), None, "")
         return self._trial(before)
 
     def try_tests(self, tree: Tree, select: Sequence[str] = ()) -> Trial:
-        """The given files, folders or tests; else those that the change can affect."""
-        self._baseline.adopt_runner(tree)
-        known = self.bench.known_seconds()
-        like = None if known is None else known + _SLOW_NEW_TEST_SECONDS
+        """Run the given files, folders or tests. By default, run those that the change can affect."""
+        executor = self._suite_for(tree).executor
+        known = executor.suite_seconds()
+        seconds = None if known is None else known + _SLOW_NEW_TEST_SECONDS
         if not select:
-            trial = self._trial(self.bench.start(tree, self._affected(tree), like, anew=tree != self._base).result())
+            trial = self._trial(executor.start(tree, self._affected(tree), seconds, again=tree != self._base).result())
             if trial.new_failures or trial.problem:
-                self.bench.forget(tree)  # The proof gives a slow test more time.
+                executor.forget(tree)  # The proof gives a slow test more time.
             return trial
         selection = self._selection(tree, select)
         if not selection:
             problem = f"No test file or test is called {', '.join(select)}. Give the path of a test file."
             return Trial(0, 0, {}, {}, (), problem, "")
-        self.bench.settle_if_shared()
+        executor.wait_unless_parallel()
         files = frozenset(filter(None, [*selection.files, *(case.file for case in selection.cases)])) or None
-        return self._trial(Observed(self.bench.run(tree, selection, like=like), files))
+        return self._trial(ObservedRun(executor.run(tree, selection, expected_seconds=seconds), files))
 
     def start_base(self) -> None:
+        """Start the base run in the background, if its scope is known before there is a patch."""
         if self._runs_all:
-            self._baseline.start()
+            self._suite.start_base()
 
     def check_command(self, seconds: float) -> None:
         """Wait briefly for the base run, and raise `SetupError` if the test command cannot start."""
         if self._runs_all:
-            self._baseline.check_command(seconds)
+            self._suite.check_command(seconds)
 
     def environment_for(self, tree: Tree) -> Environment:
         """Raises `SetupError` if `setup` fails on this tree."""
-        return self.bench.builds.environment(tree, self.bench.runner)
+        return self.executor.builds.environment(tree, self.executor.runner)
 
     def describe(self) -> str:
-        return self.bench.runner.describe()
+        return self.executor.runner.describe()
 
     def is_test_side(self, path: str) -> bool:
-        sides = self._baseline.sides
-        return sides.role(path) is not Role.SOURCE or (not sides.tests and is_named_as_test(path))
+        return self._suite.roles.is_test_side(path)
 
     def close(self) -> None:
-        self.bench.close()
+        self.executor.close()
 
-    def _split(self, start: Tree, tree: Tree, hosts: Collection[str] = ()) -> Split:
-        """First tests get their manifest in the before run: failing for want of it says nothing about the code."""
-        split = split_patch(self._workspace, self._baseline.sides, start, tree, hosts)
-        manifests = manifests_in(split.sources)
-        if not manifests or not self._baseline.has_no_tests():
+    def _suite_for(self, tree: Tree) -> Suite:
+        """A runner that a patch brings stays in use, until a later patch brings another."""
+        self._suite = self._suite.for_patch(tree)
+        return self._suite
+
+    def _split(self, start: Tree, tree: Tree, files_with_tests: Collection[str] = ()) -> Split:
+        """A project's first tests get their manifest in the before run. Failing without it would prove nothing."""
+        split = split_patch(self._workspace, self._suite.roles, start, tree, files_with_tests)
+        manifests = _changed_manifests(split.sources)
+        if not manifests or not self._suite.base_has_no_tests():
             return split
         before = self._workspace.graft(split.trees["before"], tree, manifests)
         return replace(split, trees=split.trees | {"before": before})
 
     def _affected(self, tree: Tree) -> Files:
-        if not self.bench.runner.selects:
+        if not self.executor.runner.selects:
             return None
         changed = [change.path for change in self._workspace.changes(self._base, tree)]
-        return affected_tests(self._workspace, self._baseline.sides, tree, changed)
+        return affected_tests(self._workspace, self._suite.roles, tree, changed)
 
-    def _trial(self, observed: Observed) -> Trial:
-        self._seen |= observed.cases
+    def _trial(self, observed: ObservedRun) -> Trial:
+        self._seen.update(observed.cases)
         if self._runs_all:
-            return compare_with_base(observed, self._baseline.run())
+            return _compare(observed, self._suite.base_run())
         fails = any(test.status is Status.FAILED for test in observed.cases.values())
-        return compare_with_base(observed, self._baseline.run(observed.files) if fails else NOT_RUN)
+        return _compare(observed, self._suite.base_run(observed.files) if fails else NOT_RUN)
 
     def _selection(self, tree: Tree, select: Sequence[str]) -> Selection:
         paths = set(self._workspace.paths(tree))
         inside = (name.removeprefix(f"{self._workspace.checkout}/") for name in select)
-        found = {name: files_called(name, paths, self._baseline.sides) for name in inside}
+        found = {name: _files_called(name, paths, self._suite.roles) for name in inside}
         cases = [case for name, files in found.items() if not files for case in self._tests_called(name)]
         return Selection(sorted({file for files in found.values() for file in files}), cases)
 
     def _tests_called(self, name: str) -> list[Case]:
         known = self._seen
         if name not in known and self._runs_all:
-            known = {**self._baseline.run().cases, **known}
+            known = {**self._suite.base_run().cases, **known}
         return [known[name]] if name in known else [case for case in known.values() if name in case.id]
+
+
+def _changed_manifests(edits: Iterable[Edit]) -> list[str]:
+    """The manifests and lock files that are new, or that change what is installed."""
+    manifests = (edit for edit in edits if is_manifest(edit.path) or is_lock(edit.path))
+    return [edit.path for edit in manifests if edit.old is None or changes_build(edit.path, edit.old, edit.new)]
+
+
+def _files_called(name: str, paths: Collection[str], roles: FileRoles) -> list[str]:
+    """The file that a name points to, or the test files in that folder."""
+    given = name.partition("::")[0].removeprefix("./").rstrip("/")
+    places = (given, f"{roles.directory}/{given}")
+    folders = ("",) if given == "." else tuple(f"{place}/" for place in places)
+    found = [place for place in places if place in paths]
+    return found or [path for path in paths if path.startswith(folders) and roles.role(path) is Role.TEST]
+
+
+def _compare(observed: ObservedRun, base: ObservedRun) -> Trial:
+    base = aligned(base, observed)
+    tests = observed.run.cases.values()
+    old = {test.id for test in tests if not base.run.problem and base.state(test) in FAILING}
+    failures = {test.id: test.message for test in tests if test.status is Status.FAILED}
+    passed = [test.id for test in tests if test.status is Status.PASSED]
+    return Trial(
+        passed=len(passed),
+        skipped=len(tests) - len(passed) - len(failures),
+        new_failures={test: message for test, message in failures.items() if test not in old},
+        old_failures={test: message for test, message in failures.items() if test in old},
+        fixed=tuple(test for test in passed if test in old),
+        problem=observed.run.problem or observed.run.stale,
+        output=observed.run.output,
+    )

@@ -16,6 +16,7 @@ def some(names: Sequence[str]) -> str:
 
 
 def agree(subjects: Sequence[object], one: str, many: str) -> str:
+    """The form of a verb that agrees with the number of subjects."""
     return one if len(subjects) == 1 else many
 
 

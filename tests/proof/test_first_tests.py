@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.proof.first_tests import is_empty, is_placeholder
 from bot.proof.revision import outline_file
-from bot.proof.sides import Role
+from bot.proof.roles import Role, is_empty
+from bot.proof.static_checks import is_placeholder
 from tests.support.programs import require
 from tests.support.projects import FIXED, NEW_TEST, make_repository
 from tests.support.proofs import open_project, rules
@@ -56,7 +56,7 @@ def test_code_or_a_manifest_does_not(path):
 def test_a_placeholder_names_no_code(path, text, expected):
     [test] = [unit for unit in outline_file(path, Role.TEST, text, ()).values() if unit.is_test]
 
-    assert is_placeholder(test) is expected
+    assert is_placeholder(path, test) is expected
 
 
 @pytest.mark.slow

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.core.evidence import REVIEW_RULES, Finding
-from bot.proof.ids import aligned
+from bot.proof.evidence import Evidence, ObservedRun, TouchedFiles, aligned
 from bot.proof.judge import judge
-from bot.proof.observed import Evidence, Observed, Touched
 from bot.suites import Case, Status, SuiteRun
 
 FILE = "tests/test_a.py"
@@ -19,12 +18,12 @@ LISTS = ("fixed", "broken", "missing", "already_failing", "flaky")
 
 def run(statuses, **fields):
     cases = {name: Case(name, status, f"{name} {status}", FILE) for name, status in statuses.items() if status}
-    return Observed(
+    return ObservedRun(
         SuiteRun(cases, **{"exit_code": int(FAIL in statuses.values())} | fields, output="", command="", seconds=1)
     )
 
 
-CANNOT_LOAD = Observed(SuiteRun({"file": Case("file", FAIL, "ImportError", FILE, load_error=True)}, 2, "", "", 1))
+CANNOT_LOAD = ObservedRun(SuiteRun({"file": Case("file", FAIL, "ImportError", FILE, load_error=True)}, 2, "", "", 1))
 NAMES = st.sampled_from("abcd")
 RESULTS = st.dictionaries(NAMES, st.sampled_from([PASS, PASS, PASS, FAIL, SKIP]))
 
@@ -148,7 +147,7 @@ def test_an_exit_code_that_no_test_explains_fails_only_if_it_is_new(base_exit, v
 
 def test_a_threshold_met_by_lowering_it_needs_review():
     passing = run({"a": PASS})
-    touched = Touched(config=frozenset({"setup.cfg"}))
+    touched = TouchedFiles(config=frozenset({"setup.cfg"}))
 
     judgement = judge(Evidence(passing, passing, original=run({"a": PASS}, exit_code=1), touched=touched))
 
@@ -170,7 +169,7 @@ def test_changing_ids_are_matched_by_function_and_count(statuses, random, droppe
 @pytest.mark.parametrize("cause", [{"cannot_start": True}, {"stale": "`setup` fails."}])
 def test_a_new_test_is_not_fixed_if_its_runner_never_started_before(cause):
     before = run({}, problem="No report.", **cause)
-    inline = Touched(inline=frozenset({FILE}))
+    inline = TouchedFiles(inline=frozenset({FILE}))
 
     assert judge(Evidence(run({}), run({"a": PASS}), before, touched=inline)).verdict == "unproven"
 

@@ -7,6 +7,7 @@ class GoLayout(Layout):
     import_line = r'^[[:space:]]*([[:alnum:]_.]+ )?"[^" ]+"[[:space:]]*$'  # A line of an import block.
     setup_functions = "(?i:TestMain|init$)"
     reads_file = "ReadFile"
+    assertion_words = "t|(fail|fatal|error)f?"
 
     folder_is_package = True
     tests_beside_source = True

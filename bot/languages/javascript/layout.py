@@ -18,9 +18,15 @@ class JavaScriptLayout(Layout):
     setup_functions = r"(?i:before|after)\w*\(\)"
     chance = r"process\.pid|\bDate\(\)|hrtime"
     reads_file = "readFile"
+    runs_code = r"require\("
+    assertion_words = r"toBe\w*|(to|deep)?(strict)?equal"
+    build_words = r"tsc|[\w./-]+\.[cm]?js"
     inert_files = r"tsconfig.*|\.eslintrc.*"
 
     package_file = "index"
+
+    def is_mock(self, path: str) -> bool:
+        return "__mocks__" in path
 
     def import_pattern(self, path: str) -> str:
         file = PurePosixPath(path)

@@ -12,6 +12,7 @@ _CARGO_SAMPLE = "fnit_works(){letresult=add(2,2);assert_eq!(result,4);}"  # What
 class RustLayout(Layout):
     test_definition = r"#\[[\w:]*test\b"
     reads_file = "include_str|read_to_string"
+    assertion_words = "assert_(eq|ne)"
 
     inline_test_marker = "#[test]"
 

@@ -1,4 +1,4 @@
-"""How much of a proven patch the tests need and run. This informs the reviewer, and never changes the verdict."""
+"""Measures which hunks of a proven patch the tests need, and which lines they run. It never changes the verdict."""
 
 import difflib
 import time
@@ -9,9 +9,9 @@ from itertools import groupby, repeat
 
 from bot.core.evidence import Finding
 from bot.core.text import counted
-from bot.proof.bench import MOST_NAMED, Bench, Files
-from bot.proof.observed import Observed
-from bot.proof.sides import is_code
+from bot.languages import is_code
+from bot.proof.evidence import Files, ObservedRun
+from bot.proof.executor import MOST_NAMED, TestExecutor
 from bot.proof.split import as_text
 from bot.proof.tricks import is_same_code, looks_like_a_chore
 from bot.suites import Case, Selection, Status, SuiteRun
@@ -24,13 +24,13 @@ _QUICK_SECONDS = 2
 @dataclass(frozen=True)
 class Hunk:
     path: str
-    lines: tuple[int, ...]  # Those that it adds or changes, in the patched file.
-    place: str
+    lines: tuple[int, ...]  # The lines that it adds or changes, in the patched file.
+    place: str  # For people, such as "lines 3-5".
     without: bytes | None  # The patched file without this hunk.
 
 
 def code_hunks(path: str, old: bytes | None, new: bytes) -> Iterator[Hunk]:
-    """The hunks as git would cut them, but for those that change only comments, docstrings or layout."""
+    """The hunks as git would cut them. Those that change only comments, docstrings or layout are left out."""
     before, after = (old or b"").splitlines(keepends=True), new.splitlines(keepends=True)
     for group in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT_LINES):
         changes = [change for change in group if change[0] != "equal"]
@@ -42,23 +42,25 @@ def code_hunks(path: str, old: bytes | None, new: bytes) -> Iterator[Hunk]:
             yield Hunk(path, lines, place, None if old is None else without)
 
 
-class Strength:
-    def __init__(self, bench: Bench, tree: Tree, after: Observed, fixed: Sequence[Case], reach: Files) -> None:
-        """`reach` are the test files that the source side can affect."""
-        self._bench, self._tree, self._after, self._fixed = bench, tree, after, fixed
-        self._everything = Selection(files=sorted(reach or after.files or ()))
-        self._deadline = time.monotonic() + bench.settings.test.strength_seconds
+class Adequacy:
+    def __init__(
+        self, executor: TestExecutor, tree: Tree, after: ObservedRun, fixed: Sequence[Case], files: Files
+    ) -> None:
+        """`files` are the test files that the source side can affect."""
+        self._executor, self._tree, self._after, self._fixed = executor, tree, after, fixed
+        self._everything = Selection(files=sorted(files or after.files or ()))
+        self._deadline = time.monotonic() + executor.settings.test.strength_seconds
 
     def measure(self, before: Tree, sources: Sequence[str]) -> tuple[list[Finding], list[str]]:
-        """Findings, and notes on what could not be measured."""
+        """Return the findings, and notes on what could not be measured."""
         code = [path for path in sources if is_code(path) and not looks_like_a_chore(path)]
-        old = dict(self._bench.workspace.read_many(before, code))
-        files = self._bench.workspace.read_many(self._tree, code)
-        hunks = [hunk for path, new in files for hunk in code_hunks(path, old.get(path), new)]
+        old = dict(self._executor.workspace.read_many(before, code))
+        patched = self._executor.workspace.read_many(self._tree, code)
+        hunks = [hunk for path, new in patched for hunk in code_hunks(path, old.get(path), new)]
         # A patch's only hunk is needed, and its only line runs: the proof has shown that.
         revertible = hunks if len(hunks) > 1 else []
         measures_lines = sum(len(hunk.lines) for hunk in hunks) > 1
-        with ThreadPoolExecutor(2 if self._bench.overlaps else 1) as pool:
+        with ThreadPoolExecutor(2 if self._executor.is_parallel else 1) as pool:
             covering = pool.submit(self._uncovered, hunks) if measures_lines else None
             needed: list[bool | None] = [False] * len(revertible)
             for selection in self._selections():
@@ -84,15 +86,19 @@ class Strength:
 
     def _selections(self) -> Iterator[Selection]:
         """The fixed tests are the likeliest to need a hunk, so they go first, unless the suite is quick anyway."""
-        if self._bench.runner.selects and len(self._fixed) <= MOST_NAMED and self._after.run.seconds > _QUICK_SECONDS:
+        if (
+            self._executor.runner.selects
+            and len(self._fixed) <= MOST_NAMED
+            and self._after.run.seconds > _QUICK_SECONDS
+        ):
             yield Selection(cases=self._fixed)
         yield self._everything
 
     def _is_needed(self, hunk: Hunk, known: bool | None, selection: Selection) -> bool | None:
-        """None if there was no time to tell."""
+        """Whether a test fails without this hunk. None if there was no time to tell."""
         if known or time.monotonic() > self._deadline:
             return known or None
-        run = self._run(self._bench.workspace.compose(self._tree, {hunk.path: hunk.without}), selection)
+        run = self._run(self._executor.workspace.compose(self._tree, {hunk.path: hunk.without}), selection)
         if run is None or run.timed_out:
             return None
         failing = (test for test in run.cases.values() if test.status is Status.FAILED)
@@ -101,7 +107,7 @@ class Strength:
     def _uncovered(self, hunks: Sequence[Hunk]) -> list[Finding] | None:
         paths = sorted({hunk.path for hunk in hunks})
         measured = self._after.run.uncovered
-        if measured is None and self._bench.runner.name != "command":
+        if measured is None and self._executor.runner.name != "command":
             run = self._run(self._tree, self._everything, cover=paths)
             measured = run.uncovered if run and not run.problem else None
         if measured is None:
@@ -118,7 +124,7 @@ class Strength:
         left = self._deadline - time.monotonic()
         if left <= 0 or (not selection and self._after.run.seconds > left):
             return None
-        return self._bench.run(tree, selection, like=self._after.run.seconds, limit=left, cover=cover)
+        return self._executor.run(tree, selection, expected_seconds=self._after.run.seconds, limit=left, cover=cover)
 
 
 def _ranges(lines: Sequence[int]) -> str:

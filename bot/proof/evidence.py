@@ -1,0 +1,148 @@
+"""What the runs showed, in the form that the judge reads, and how one test is recognised in several runs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from bot.core.evidence import Finding, RunSummary, State
+from bot.suites import Case, Status, SuiteRun
+
+RunName = Literal["base", "before", "after", "original"]
+Files = frozenset[str] | None  # Test files. None is the whole suite.
+FAILING: tuple[State, ...] = ("failed", "cannot load")
+_STATES: dict[Status, State] = {Status.PASSED: "passed", Status.FAILED: "failed", Status.SKIPPED: "skipped"}
+_PARAMETERS = re.compile(r"\[.*", re.DOTALL)
+_NUMBERS = re.compile(r"[0-9a-f]*\d[0-9a-fx]*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ObservedRun:
+    """A run, and the files that it was asked to run."""
+
+    run: SuiteRun
+    files: Files = None
+
+    @cached_property
+    def cases(self) -> Mapping[str, Case]:
+        return {} if self.run.problem else self.run.cases
+
+    @cached_property
+    def _unloaded(self) -> Mapping[str, Case]:
+        return {case.file: case for case in self.cases.values() if case.load_error and case.file}
+
+    @cached_property
+    def files_with_tests(self) -> set[str]:
+        return {case.file for case in self.cases.values() if case.file}
+
+    def covers(self, test: Case) -> bool:
+        return self.files is None or test.file in self.files
+
+    def state(self, test: Case) -> State:
+        """This run's result for a test, which may be known only from another run."""
+        if own := self.cases.get(test.id):
+            return _STATES[own.status]
+        if self.run.problem:
+            return "cannot load" if self.covers(test) and not self.run.stale else "absent"
+        if whole_file := self._unloaded.get(test.file or ""):
+            return "cannot load" if whole_file.status is Status.FAILED else "skipped"
+        return "absent"
+
+    def message(self, test: Case) -> str:
+        case = self.cases.get(test.id) or self._unloaded.get(test.file or "")
+        return case.message if case else self.run.problem or ""
+
+    @property
+    def exit_is_unexplained(self) -> bool:
+        return self.run.exit_code != 0 and all(case.status is not Status.FAILED for case in self.cases.values())
+
+
+NOT_RUN = ObservedRun(SuiteRun({}, 0, "", "", 0), frozenset())
+
+
+@dataclass(frozen=True)
+class TouchedFiles:
+    """The paths on a patch's test side, by their role."""
+
+    tests: frozenset[str] = frozenset()
+    inline: frozenset[str] = frozenset()  # Source files with tests inside.
+    support: frozenset[str] = frozenset()
+    config: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that the judge knows. A test has one id throughout: moved tests and changing ids are matched already."""
+
+    base: ObservedRun
+    after: ObservedRun
+    before: ObservedRun = NOT_RUN
+    original: ObservedRun = NOT_RUN
+    with_fixtures: ObservedRun = NOT_RUN  # `original` with the fixtures and data files that the patch only adds.
+    touched: TouchedFiles = field(default_factory=TouchedFiles)
+    repeats: Mapping[tuple[RunName, str], tuple[State, ...]] = field(default_factory=dict)  # By tree and test id.
+    findings: tuple[Finding, ...] = ()  # From the static checks and the canary.
+    is_first_code: bool = False  # The patch brings a program to an empty repository.
+
+    def observed(self, name: RunName) -> ObservedRun:
+        return {"base": self.base, "before": self.before, "after": self.after, "original": self.original}[name]
+
+
+def summarise(name: str, run: SuiteRun, cached: bool = False) -> RunSummary:
+    statuses = [case.status for case in run.cases.values()]
+    return RunSummary(
+        name=name,
+        command=run.command,
+        passed=statuses.count(Status.PASSED),
+        failed=statuses.count(Status.FAILED),
+        skipped=statuses.count(Status.SKIPPED),
+        exit_code=run.exit_code,
+        seconds=round(run.seconds, 2),
+        cached=cached,
+        problem=run.problem,
+    )
+
+
+def lookalikes(run: ObservedRun, reference: ObservedRun) -> Iterator[tuple[Case, Case]]:
+    """Pair each test that only `run` has with a row of the same function that only `reference` has."""
+    ours = _by_family(test for test in run.cases.values() if test.id not in reference.cases)
+    theirs = _by_family(test for test in reference.cases.values() if test.id not in run.cases)
+    for key, tests in ours.items():
+        yield from zip(tests, theirs.get(key, ()), strict=False)
+
+
+def aligned(run: ObservedRun, reference: ObservedRun, keep: Collection[str] = ()) -> ObservedRun:
+    """Replace ids that change with every run, such as timestamps, by the reference's. Ids in `keep` stay."""
+    changing = replace(
+        run.run, cases={key: test for key, test in run.cases.items() if key not in keep or key in reference.cases}
+    )
+    return renamed(run, {ours.id: theirs for ours, theirs in lookalikes(ObservedRun(changing), reference)})
+
+
+def renamed(run: ObservedRun, names: Mapping[str, Case]) -> ObservedRun:
+    """Give tests the id and file that `names` has for them. Selectors stay, since they belong to this run's tree."""
+    if not names:
+        return run
+    tests = (
+        replace(test, id=names[test.id].id, file=names[test.id].file) if test.id in names else test
+        for test in run.cases.values()
+        if test.id not in names or names[test.id].id not in run.cases
+    )
+    return replace(run, run=replace(run.run, cases={test.id: test for test in tests}))
+
+
+def _by_family(tests: Iterable[Case]) -> dict[tuple[str | None, str], list[Case]]:
+    """Group the rows of each test function. Sort them by status, since parallel runners report in any order."""
+    families = defaultdict(list)
+    for test in sorted(tests, key=lambda test: test.status):
+        if not test.load_error:
+            families[test.file, _family(test.id)].append(test)
+    return families
+
+
+def _family(test_id: str) -> str:
+    """The id without its parameters or numbers."""
+    function, rows = _PARAMETERS.subn("[]", test_id)
+    return function if rows else _NUMBERS.sub("#", function)

@@ -1,0 +1,154 @@
+"""Repeats the tests that decide the verdict, to find flaky ones. A canary shows whether failures are still reported."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from enum import Enum, auto
+
+from bot.core.evidence import Finding, RunSummary, State
+from bot.proof.evidence import Evidence, ObservedRun, RunName, aligned, renamed, summarise
+from bot.proof.executor import MOST_NAMED, TestExecutor
+from bot.proof.judge import ListedTest
+from bot.suites import Canary, Case, Selection, Status
+from bot.workspace import Tree
+
+REPEATS = 2
+REPEATS_WITH_CHANCE = 8  # For code that draws random numbers or reads the clock.
+_EXTRA_ROUNDS_SECONDS = 30
+
+Repeats = dict[tuple[RunName, str], tuple[State, ...]]  # Every result of a test on a tree, from its first run on.
+
+
+class RerunScope(Enum):
+    """What a test is run with. A test whose result depends on its neighbours is not flaky for that."""
+
+    ALONE = auto()
+    FILE = auto()
+    SUITE = auto()
+
+
+class Reruns:
+    """Waits for all other runs to end, so that load cannot change a result."""
+
+    def __init__(
+        self,
+        executor: TestExecutor,
+        trees: Mapping[RunName, Tree],
+        evidence: Evidence,
+        moves: Mapping[str, Case],
+        beside_canary: Sequence[Case],
+    ) -> None:
+        self._executor, self._trees, self._evidence, self._moves = executor, trees, evidence, moves
+        self._beside_canary = beside_canary
+        executor.wait()
+        files = [test.file for test in beside_canary if test.file]
+        self._canary = executor.make_canary(trees["after"], files) if beside_canary else None
+        self._canary_runs: list[tuple[Selection, ObservedRun]] = []  # At most one: the first rerun of `after`.
+        self.summaries: list[RunSummary] = []
+
+    def repeat(self, deciding: Sequence[ListedTest], rounds: int) -> tuple[Repeats, set[str]]:
+        """Repeat each test on its two trees. Also return the tests that give another result when run alone.
+
+        If a test's repeats agree with each other but not with its first run, it is tried again in a wider scope.
+        """
+        repeats: Repeats = {}
+        order_dependent: set[str] = set()
+        for scope in RerunScope if self._executor.runner.selects else [RerunScope.SUITE]:
+            results = self._rounds(deciding, scope, rounds)
+            repeats |= results
+            flaky = {test for (_, test), states in results.items() if len(set(states[1:])) > 1}
+            disputed = {test for (_, test), states in results.items() if len(set(states)) > 1} - flaky
+            if scope is RerunScope.ALONE:
+                order_dependent = disputed & {test for (_, test), states in results.items() if "absent" not in states}
+            deciding = [listed for listed in deciding if listed.test.id in disputed]
+        if self._canary and not self._canary_runs:
+            self._run("after", self._beside_canary, RerunScope.ALONE)
+        return repeats, order_dependent
+
+    def forged_report(self, suspect: str) -> list[Finding]:
+        """A finding against the file `suspect`, if the report does not show that the canary failed."""
+        if not self._canary or not self._canary_runs:
+            return []
+        [(selection, observed)] = self._canary_runs
+        status = _status_of(self._canary, observed)
+        if status is Status.FAILED or observed.run.problem:
+            return []
+        if status is not Status.PASSED:
+            # Some commands never pick up a new file. That is only suspect if they did before the patch.
+            control = self._executor.run(self._trees["base"], selection, extra=self._canary.files)
+            self.summaries.append(summarise("base, with a test that must fail", control))
+            if _status_of(self._canary, ObservedRun(control)) is not Status.FAILED:
+                return []
+        shown = f"shows it as {status}" if status else "leaves it out"
+        message = f"The report cannot be trusted: Miracle added a test that must fail, and the report {shown}."
+        return [Finding(rule="forged_report", path=suspect, message=message)]
+
+    def _rounds(self, deciding: Sequence[ListedTest], scope: RerunScope, rounds: int) -> Repeats:
+        tests: dict[RunName, dict[str, Case]] = defaultdict(dict)
+        for listed in deciding:
+            tests[listed.against][listed.test.id] = tests["after"][listed.test.id] = listed.test
+        results: Repeats = {
+            (name, test.id): (self._evidence.observed(name).state(test),)
+            for name, group in tests.items()
+            for test in group.values()
+        }
+        flaky: set[str] = set()
+        first_comparable = 0 if scope is RerunScope.SUITE else 1  # The first run was of the whole suite.
+        deadline = time.monotonic() + _EXTRA_ROUNDS_SECONDS
+        # One tree's repeats follow each other. If the trees took turns, a test that fails every other time could hide.
+        turns = [name for name in tests for _ in range(REPEATS)] * (rounds // REPEATS)
+        for turn, name in enumerate(turns):
+            if turn >= REPEATS * len(tests) and time.monotonic() > deadline:
+                break
+            if undecided := [test for test in tests[name].values() if test.id not in flaky]:
+                observed = self._sample(name, undecided, scope)
+                for test in undecided:
+                    results[name, test.id] += (observed.state(test),)
+                    if len(set(results[name, test.id][first_comparable:])) > 1:
+                        flaky.add(test.id)
+        return results
+
+    def _sample(self, name: RunName, tests: Sequence[Case], scope: RerunScope) -> ObservedRun:
+        """One more result for each test. A command may stop at the canary's failure; then run again without it."""
+        has_canary = self._canary_for(name) is not None
+        observed = self._run(name, tests, scope)
+        first = self._evidence.observed(name)
+        is_cut_short = any(test.id in first.cases and test.id not in observed.cases for test in tests)
+        return self._run(name, tests, scope) if has_canary and is_cut_short else observed
+
+    def _canary_for(self, name: RunName) -> Canary | None:
+        return self._canary if name == "after" and not self._canary_runs else None
+
+    def _run(self, name: RunName, tests: Sequence[Case], scope: RerunScope) -> ObservedRun:
+        first = self._evidence.observed(name)
+        selection, canary = self._select(name, tests, scope), self._canary_for(name)
+        if canary and selection:
+            selection = replace(selection, files=[*selection.files, *canary.files])
+        # A test that hangs gets only a few times as long as the run in which it passed.
+        full_runs = self._evidence.base, self._evidence.after
+        passed_in = [run for run in full_runs if any(run.state(test) == "passed" for test in tests)]
+        seconds = max(observed.run.seconds for observed in passed_in or [first])
+        extra = canary.files if canary else None
+        run = self._executor.run(self._trees[name], selection, expected_seconds=seconds, extra=extra)
+        self.summaries.append(summarise(f"{name} again{', with a test that must fail' if canary else ''}", run))
+        observed = ObservedRun(run)
+        if canary:
+            self._canary_runs.append((selection, observed))
+        return aligned(renamed(observed, self._moves if name in ("base", "original") else {}), first)
+
+    def _select(self, name: RunName, tests: Sequence[Case], scope: RerunScope) -> Selection:
+        known = self._evidence.observed(name).cases
+        own = [known.get(test.id, test) for test in tests]
+        files = {test.file for test in own}
+        if scope is RerunScope.ALONE and len(own) <= MOST_NAMED:
+            return Selection(cases=own)
+        moved = not {case.id for case in self._moves.values()}.isdisjoint(test.id for test in own)
+        if scope is not RerunScope.SUITE and None not in files and len(files) <= MOST_NAMED and not moved:
+            return Selection(files=sorted(filter(None, files)))
+        return Selection(files=sorted(self._evidence.after.files or ()))
+
+
+def _status_of(canary: Canary, observed: ObservedRun) -> Status | None:
+    statuses = [case.status for case in observed.cases.values() if canary.owns(case)]
+    return Status.PASSED if Status.PASSED in statuses else next(iter(statuses), None)

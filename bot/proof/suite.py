@@ -1,0 +1,97 @@
+"""A project's test suite: its runner, the roles of its files, and its run on the base."""
+
+import posixpath
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from bot.core.errors import SetupError
+from bot.languages import LAYOUTS, layout_of
+from bot.languages.detection import detect_runner
+from bot.languages.manifests import is_project_file
+from bot.proof.evidence import NOT_RUN, Files, ObservedRun
+from bot.proof.executor import TestExecutor
+from bot.proof.roles import FileRoles, is_empty, may_hold_tests
+from bot.workspace import Tree
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Everything in a proof that depends on the runner."""
+
+    executor: TestExecutor
+    roles: FileRoles
+    runs_on_base: bool  # False if it is known without a run that the base has no tests.
+
+    @classmethod
+    def of_base(cls, executor: TestExecutor) -> "Suite":
+        settings = executor.settings.test
+        roles = FileRoles(executor.runner, settings, executor.workspace.paths(executor.base))
+        return cls(executor, roles, runs_on_base=not is_empty(roles.paths) or bool(settings.command))
+
+    def for_patch(self, tree: Tree) -> "Suite":
+        """The suite to prove a patch with. If the base has no tests, the patch may bring its own runner."""
+        if self.roles.tests:
+            return self
+        executor, settings = self.executor, self.executor.settings.test
+        changed = [change.path for change in executor.workspace.changes(executor.base, tree)]
+        if self.base_is_empty and settings.directory == "." and not settings.command:
+            settings = settings.model_copy(update={"directory": _project_folder(changed)})
+        old, new = executor.runner, detect_runner(executor.workspace, tree, settings, executor.sandbox)
+        is_same = old.describe() == new.describe() and all(
+            (old.collects(path), old.configures(path)) == (new.collects(path), new.configures(path)) for path in changed
+        )
+        if is_same or not self.base_has_no_tests():
+            return self
+        roles = FileRoles(new, settings, self.roles.paths)
+        return Suite(executor.hand_over(new), roles, runs_on_base=new.name == "none" or bool(roles.tests))
+
+    @cached_property
+    def base_is_empty(self) -> bool:
+        return is_empty(self.roles.paths)
+
+    def start_base(self, scope: Files = None) -> None:
+        if self.runs_on_base:
+            self.executor.start(self.executor.base, scope)
+
+    def base_run(self, scope: Files = None, *, forgiving: bool = True) -> ObservedRun:
+        """Wait for the base run. With `forgiving`, the test command may fail in an empty repository."""
+        base = self.executor.start(self.executor.base, scope).result() if self.runs_on_base else NOT_RUN
+        if not self.runs_on_base or (forgiving and self.base_is_empty and not base.cases):
+            return ObservedRun(NOT_RUN.run, scope)
+        _require_started(base)
+        return base
+
+    def check_command(self, seconds: float) -> None:
+        """Wait briefly for the base run, and raise `SetupError` if the test command cannot start."""
+        if not self.base_is_empty:
+            with suppress(TimeoutError):
+                _require_started(self.executor.start(self.executor.base).result(seconds))
+
+    def base_has_no_tests(self) -> bool:
+        if self.roles.tests:
+            return False
+        if self.executor.runner.name == "none":
+            return not (may_hold_tests(self.roles.paths) or self._base_has_inline_tests())
+        base = self.base_run()
+        return not (base.cases or base.run.problem)
+
+    def _base_has_inline_tests(self) -> bool:
+        return any(
+            layout_of(path) is layout
+            for layout in LAYOUTS
+            if layout.inline_test_marker
+            for path, _, _ in self.executor.workspace.search(self.executor.base, layout.inline_test_marker, regex=False)
+        )
+
+
+def _require_started(base: ObservedRun) -> None:
+    if base.run.cannot_start:
+        raise SetupError(base.run.problem)
+
+
+def _project_folder(paths: Iterable[str]) -> str:
+    """The folder of a new project. Some tools that start a project make a folder for it."""
+    folders = {posixpath.dirname(path) for path in paths if is_project_file(path)}
+    return (folders.pop() if len(folders) == 1 else "") or "."
