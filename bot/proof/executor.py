@@ -5,7 +5,7 @@ import logging
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -177,7 +177,7 @@ def _failures(run: SuiteRun) -> list[Case]:
 
 @dataclass(frozen=True)
 class _CachedRun:
-    format: Literal[1]  # Raise it whenever a field of `SuiteRun` or `Case` is renamed, or changes its meaning.
+    format: Literal[1]  # Raise it whenever a field of `SuiteRun` or `Case` changes its meaning.
     key: str
     run: SuiteRun
 
@@ -186,7 +186,9 @@ _JSON = TypeAdapter(_CachedRun)
 
 
 def _cache_key(parts: Sequence[str]) -> str:
-    return hashlib.sha256(repr(list(parts)).encode()).hexdigest()
+    """The names of the stored fields are part of the key, so that a run with other fields is never read."""
+    names = [field.name for field in (*fields(SuiteRun), *fields(Case))]
+    return hashlib.sha256(repr([*names, *parts]).encode()).hexdigest()
 
 
 def _load_run(folder: Path, key: str) -> SuiteRun | None:
