@@ -25,17 +25,17 @@ class Step(BaseModel, frozen=True, coerce_numbers_to_str=True):
     files: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     command: str | None = None
-    content: str | None = None  # For its one file.
+    content: str | None = None  # The text to write to its one file.
     status: Literal["pending", "done", "failed", "skipped", "for_maintainer"] = "pending"
     problem: str | None = None  # Why it failed, or was skipped.
     commands: tuple[str, ...] = ()
     seconds: float | None = None
-    snapshot: str | None = None
+    snapshot: str | None = None  # The git tree after the step.
     before_coder: bool = False  # It was finished before the coder began, so no rollback reaches it.
 
     @property
     def is_scripted(self) -> bool:
-        """It says exactly what to do, so it needs no model."""
+        """Whether the step has a command or content, and so needs no model."""
         return self.command is not None or self.content is not None
 
 
@@ -83,7 +83,7 @@ class Plan(BaseModel, frozen=True):
         return [step for step in self.having("pending") if done.issuperset(step.needs)]
 
     def with_dependents(self, ids: set[str]) -> set[str]:
-        """These steps, and all that need one of them."""
+        """Return these ids, and those of all steps that depend on them."""
         found = set(ids)
         for step in self.ordered_steps():
             if found.intersection(step.needs):
@@ -91,10 +91,11 @@ class Plan(BaseModel, frozen=True):
         return found
 
     def with_steps(self, changed: list[Step]) -> Self:
+        """Return a copy in which these steps replace those with the same ids."""
         by_id = {step.id: step for step in changed}
         return self.model_copy(update={"steps": tuple(by_id.get(old.id, old) for old in self.steps)})
 
     def without_deploying(self) -> Self:
-        """Deployments, and the steps that need one, are left to the maintainer."""
+        """Leave deployments, and the steps that depend on one, to the maintainer."""
         left = self.with_dependents({step.id for step in self.steps if step.type == "deployment"})
         return self.with_steps([s.model_copy(update={"status": "for_maintainer"}) for s in self.steps if s.id in left])

@@ -45,7 +45,7 @@ class Usage(BaseModel, frozen=True):
 class Approval(BaseModel, frozen=True):
     """Something that a maintainer must allow before the run goes on."""
 
-    id: str  # Derived from exactly what is asked, so that allowing one thing allows no other.
+    id: str  # A digest of the exact request, so that approving one thing approves nothing else.
     kind: Literal["network", "dependency", "risk"]
     request: str
 

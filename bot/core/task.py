@@ -8,7 +8,7 @@ from bot.core.plan import Plan
 
 @dataclass(frozen=True)
 class Revisions:
-    """Commits to use in place of the checkout's own files, which then only supplies the environment."""
+    """Commits to work on instead of the checkout's files. The checkout then supplies only the environment."""
 
     repository: Path
     base: str  # The proof compares against this commit.
@@ -21,9 +21,9 @@ class Task:
     issue: int | None = None
     revisions: Revisions | None = None
     plan_only: bool = False
-    plan: Plan | None = None  # Supplied, in place of the model's own.
+    plan: Plan | None = None  # Used instead of a plan from the model.
     draft: bytes = b""  # A patch on the start that the work begins with, and that the result includes.
-    tests_exist: bool = False  # The tests that matter are there already, so no new one is owed.
+    tests_exist: bool = False  # The project has a test for this already, so no new one is needed.
     conflicts: tuple[str, ...] = ()  # Files of the start that hold a merge's conflict markers.
 
     @property

@@ -1,27 +1,37 @@
-"""The tools that the server offers: the model's own workspace tools, and those that only it has."""
+"""The tools that the server offers, and the form of their answers. A class's docstring is sent to the client."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
 from bot.agent.calls import Call, Delete, Edit, Read, Run, RunTests, Search, Write
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
+from bot.llm.protocol import Json
+from bot.run.report import render_report
 
 MAX_ISSUE = 1_000_000
 MAX_PATCH = 20_000_000
+REPORT_BYTES = 12_000
+LISTED_TESTS = 200
+_FIELDS = {"outcome", "verdict", "reason", "question", "files_modified", "tests_passed", "warnings", "approvals"}
+_LISTS = {"fixed", "broken", "missing", "flaky", "already_failing", "findings"}
 
 
-class _Exact(Call, frozen=True, extra="forbid"):
-    """With a misspelt argument passed over, something else than was meant would be proven."""
+class _StrictCall(Call, frozen=True, extra="forbid"):
+    """Refuses unknown arguments. If a misspelt one were ignored, the wrong thing would be proven."""
 
 
-class Locate(_Exact, frozen=True):
+class Locate(_StrictCall, frozen=True):
     """List the files that an issue is likely to be about, best first, as JSON: [{path, score}]."""
 
     name = "locate"
     issue: str = Field(min_length=1, max_length=MAX_ISSUE, validation_alias=AliasChoices("issue", "text", "query"))
 
 
-class Verify(_Exact, frozen=True):
+class Verify(_StrictCall, frozen=True):
     """Prove a change by running the project's tests with and without it. Only the verdict `proven` shows a fix.
 
     With no arguments, it proves all that is not committed: the checkout's changes and the edits made with these tools.
@@ -41,7 +51,7 @@ class Verify(_Exact, frozen=True):
         return self
 
 
-class RunPlan(_Exact, frozen=True):
+class RunPlan(_StrictCall, frozen=True):
     """Carry out a plan on the workspace, and prove the outcome. Steps with `command` or `content` need no model.
 
     A plan is {"steps": [{id, type, description, files?, needs?, command?, content?}]}. Types: preparation,
@@ -62,19 +72,19 @@ class RunPlan(_Exact, frozen=True):
         return self
 
 
-class Diff(_Exact, frozen=True):
+class Diff(_StrictCall, frozen=True):
     """Get the edits made with these tools, as a patch that `git apply` takes in the checkout."""
 
     name = "diff"
 
 
-class Reset(_Exact, frozen=True):
+class Reset(_StrictCall, frozen=True):
     """Drop the edits made with these tools, and copy the checkout anew, with what has been installed since."""
 
     name = "reset"
 
 
-class Apply(_Exact, frozen=True):
+class Apply(_StrictCall, frozen=True):
     """Prove the edits made with these tools, and write them to the checkout unless the verdict is `failed`."""
 
     name = "apply"
@@ -86,3 +96,25 @@ READ_ONLY = (Read, Search, RunTests, Locate, Verify, Diff)
 
 def offered(may_apply: bool) -> tuple[type[Call], ...]:
     return (*WORKSPACE_CALLS, Locate, Verify, RunPlan, Diff, Reset, *([Apply] if may_apply else []))
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a call returns: text for a model and, for a proof, data for a program."""
+
+    text: str
+    failed: bool = False
+    data: Json | None = None
+    notes: tuple[str, ...] = ()  # Kept out of `text`, which may be a patch or JSON.
+
+
+def result_answer(result: Result, out: Path) -> Answer:
+    """Describe a result. A bad verdict does not make the call fail: only the lack of a result does."""
+    lists = result.proof.model_dump(mode="json", include=_LISTS)
+    data = result.model_dump(mode="json", include=_FIELDS) | {
+        "proof": {name: items[:LISTED_TESTS] for name, items in lists.items()},
+        "steps": {step.id: step.status for step in result.plan.steps} if result.plan else {},
+        "out": str(out),
+    }
+    text = render("mcp/result.md", result=result, report=render_report(result, limit=REPORT_BYTES), out=out)
+    return Answer(text, failed=result.outcome not in (Outcome.VERIFIED, Outcome.PATCHED, Outcome.NO_CHANGE), data=data)

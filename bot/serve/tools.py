@@ -1,4 +1,4 @@
-"""Carrying out one call from the editor's agent."""
+"""Carrying out the calls of the editor's agent. `calls.py` declares the tools."""
 
 import json
 import tempfile
@@ -20,21 +20,20 @@ from bot.guard import assess_patch
 from bot.llm.protocol import ToolCall
 from bot.locate import checkout_files, rank_files, readable_files
 from bot.run.job import Job
-from bot.run.results import error_fields
+from bot.run.results import error_result
 from bot.run.solve import solve
 from bot.run.verify import verify
 from bot.serve import calls
-from bot.serve.answers import Answer, result_answer
-from bot.serve.keeper import Keeper
-from bot.serve.session import Session
+from bot.serve.calls import Answer, result_answer
+from bot.serve.workspace import EditorSession, SessionManager
 from bot.workspace import Patch, PathError, Workspace, apply_to_checkout, open_workspace, read_committed
 
 SHOWN_FILES = 20
 SHOWN_PATCH = 100_000
 
 
-class Tools:
-    """The workspace is made at the first call that needs it, so that the editor's start does not wait for `setup`."""
+class ServerTools:
+    """A method for each tool. The session opens at the first call that needs it, so the editor starts at once."""
 
     def __init__(
         self,
@@ -45,7 +44,7 @@ class Tools:
     ) -> None:
         self._job, self._offered, self._approved, self._cancellable = job, offered, frozenset(approved), cancellable
         self._notes: list[str] = []
-        self._keeper = Keeper(job, self._approved, self._notes.append)
+        self._sessions = SessionManager(job, self._approved, self._notes.append)
 
     def answer(self, name: str, arguments: str) -> Answer:
         try:
@@ -56,17 +55,17 @@ class Tools:
             answer = Answer(f"Refused: {refusal}", failed=True)
         except Stop as stop:
             answer = Answer(render("mcp/approval.md", approvals=stop.approvals), failed=True)
-        except Exception as error:  # The agent's edits must outlive one bad call.
-            answer = Answer(error_fields(error)["reason"], failed=True)
+        except Exception as error:  # One bad call must not end the server, and lose the agent's edits.
+            answer = Answer(error_result(error).reason, failed=True)
         notes = tuple(dict.fromkeys(filter(None, self._notes)))
         self._notes.clear()
         return replace(answer, notes=notes)
 
     def close(self) -> None:
-        self._keeper.close()
+        self._sessions.close()
 
     def _use_workspace(self, call: Call) -> Answer:
-        session = self._keeper.session()
+        session = self._sessions.current()
         if call.name == "run_tests":
             session.context.prover.start_base()
         if call.name != "run":
@@ -75,8 +74,8 @@ class Tools:
             return Answer(execute(session.context, session.work, State.IMPLEMENT, call))
 
     def _locate(self, call: calls.Locate) -> Answer:
-        if self._keeper.is_open:
-            session = self._keeper.session()
+        if self._sessions.is_open:
+            session = self._sessions.current()
             files = readable_files(session.workspace, session.edits()[0].tree)
         else:
             files = checkout_files(self._job.checkout)
@@ -106,22 +105,22 @@ class Tools:
         return result_answer(result, self._job.out)
 
     def _diff(self, call: calls.Diff) -> Answer:
-        edits = self._keeper.edits()[1] if self._keeper.is_open else None
+        edits = self._sessions.edits()[1] if self._sessions.is_open else None
         if not (edits and edits.changes):
             return Answer("There are no edits that the checkout lacks.")
-        self._keeper.save(edits)
+        self._sessions.save(edits)
         with suppress(UnicodeDecodeError):
             if len(edits.diff) <= SHOWN_PATCH:
                 return Answer(edits.diff.decode())
-        return Answer(f"The patch is too long to show, or is not UTF-8. It is in {self._keeper.patch_file}")
+        return Answer(f"The patch is too long to show, or is not UTF-8. It is in {self._sessions.patch_file}")
 
     def _reset(self, call: calls.Reset) -> Answer:
-        if self._keeper.close():
-            self._notes.append(f"The dropped edits are in {self._keeper.patch_file}")
+        if self._sessions.close():
+            self._notes.append(f"The dropped edits are in {self._sessions.patch_file}")
         return Answer("The workspace is as the checkout is.")
 
     def _apply(self, call: calls.Apply) -> Answer:
-        edits = self._keeper.edits()[1]
+        edits = self._sessions.edits()[1]
         if not edits.changes:
             raise Refusal("there are no edits that the checkout lacks.")
         answer = self._verify(calls.Verify())
@@ -133,14 +132,14 @@ class Tools:
         return answer
 
     def _patch_to_prove(self, call: calls.Verify) -> bytes | None:
-        """None stands for the checkout as it is."""
+        """Return the patch on HEAD to prove, or None for the checkout as it is."""
         if call.patch is not None:
             if self._job.settings.setup:  # It would install what the patch names, with the network.
                 with open_workspace(self._job.checkout) as workspace:
                     head = workspace.commit_tree("HEAD")
                     self._guard(workspace, workspace.compare(head, workspace.apply(head, call.patch.encode())))
             return call.patch.encode()
-        if call.changes == "checkout" or not self._keeper.is_open:
+        if call.changes == "checkout" or not self._sessions.is_open:
             return b"" if call.changes == "workspace" else None
         session, edits = self._provable_edits()
         self._guard(session.workspace, edits)
@@ -148,13 +147,15 @@ class Tools:
             return edits.diff
         if not edits.changes:
             return None
-        if held_back := ", ".join(session.held_back()):
-            self._notes.append(f"Warning: the proof lacks the checkout's changes to {held_back}, which may be secret.")
+        if withheld_paths := ", ".join(session.withheld_paths()):
+            self._notes.append(
+                f"Warning: the proof lacks the checkout's changes to {withheld_paths}, which may be secret."
+            )
         return session.workspace.compare(session.context.base, edits.tree).diff
 
-    def _provable_edits(self) -> tuple[Session, Patch]:
-        """Every run of a proof has the checkout's untracked files, and no patch on HEAD can take one away."""
-        session, edits = self._keeper.edits()
+    def _provable_edits(self) -> tuple[EditorSession, Patch]:
+        """Return the edits. Refuse if they delete an untracked file, since the proof's runs would still have it."""
+        session, edits = self._sessions.edits()
         deleted = {change.path for change in edits.changes if change.status == "deleted"}
         if untracked := deleted and deleted.difference(session.workspace.paths(session.context.base)):
             raise Refusal(f"{min(untracked)} is not committed, so the proof would keep it. Delete it in the checkout.")

@@ -9,7 +9,7 @@ from bot.config.settings_file import parse_settings
 from bot.core.secrets import Secrets
 from bot.run.job import Job
 from bot.serve.calls import offered
-from bot.serve.tools import Tools
+from bot.serve.tools import ServerTools
 from tests.support.command import KEY
 from tests.support.github_project import BUGGY, FIX_FILES, FIXED, NEW_TEST, SETTINGS, SHELL_CALC
 from tests.support.programs import require
@@ -30,7 +30,7 @@ def start(calc, tmp_path):
         (tmp_path / "out").mkdir(exist_ok=True)
         parsed = parse_settings((SETTINGS + settings).encode(), "settings")
         job = Job(calc, tmp_path / "out", tmp_path / "state", parsed, Secrets([KEY]))
-        tools = stack.enter_context(closing(Tools(job, offered(True), approved, nullcontext)))
+        tools = stack.enter_context(closing(ServerTools(job, offered(True), approved, nullcontext)))
         return lambda name, **arguments: tools.answer(name, json.dumps(arguments))
 
     with ExitStack() as stack:

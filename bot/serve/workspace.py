@@ -1,0 +1,185 @@
+"""The files that the editor's agent works on: a copy of the checkout, plus the edits made through the tools."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from bot.agent.tools import tree_and_scratch
+from bot.agent.work import RunContext, Work
+from bot.core.errors import MiracleError, SetupError
+from bot.core.rendering import render
+from bot.core.text import excerpt, one_line
+from bot.llm.protocol import Item, Reply, Tool
+from bot.proof import Prover
+from bot.run.job import Job, Progress
+from bot.sandbox import open_sandbox
+from bot.workspace import Patch, PathError, Tree, Workspace, names, open_workspace
+from bot.workspace.checkout import Repository
+
+SHOWN_CONFLICT = 20_000
+
+
+class EditorSession:
+    """A working copy with its sandbox, valid until HEAD moves. `context.start` is the checkout as last seen."""
+
+    def __init__(
+        self, job: Job, approved: frozenset[str], report: Callable[[str], None], previous: "EditorSession | None"
+    ) -> None:
+        """The edits of `previous` are carried over."""
+        self._job = job
+        self._repository = Repository.at(job.checkout)
+        report("Copying the checkout")
+        with ExitStack() as stack:
+            self.workspace = workspace = stack.enter_context(open_workspace(job.checkout))
+            sandbox = stack.enter_context(open_sandbox(job.settings.sandbox, job.checkout))
+            base = workspace.commit_tree(workspace.head) if workspace.head else workspace.tracked_tree()
+            start = _checkout_tree(workspace, base, job)
+            prover = stack.enter_context(closing(Prover(workspace, sandbox, job.settings, base, job.cache, report)))
+            stack.callback(workspace.stop)
+            self.work: Work = previous.work if previous else Work.starting_at(workspace, start, None)
+            self.context = RunContext(
+                task="",
+                settings=job.settings,
+                secrets=job.secrets,
+                workspace=workspace,
+                sandbox=sandbox,
+                prover=prover,
+                working_copy=workspace.working_copy(start, prover.environment),
+                base=base,
+                start=start,
+                budget=_NoModel(),
+                approved=approved,
+                report=report,
+            )
+            if previous:
+                self.context.working_copy.restore(workspace.apply(start, previous.all_edits().diff))
+            self._stack = stack.pop_all()
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._repository.find_commit("HEAD") != self.workspace.head
+
+    def all_edits(self) -> Patch:
+        """Return the edits as a patch on the checkout, with scratch files."""
+        return self.workspace.compare(self.context.start, self.context.working_copy.snapshot())
+
+    def edits(self) -> tuple[Patch, list[str]]:
+        """Return the edits as a patch on the checkout, and the scratch files that are left out of it."""
+        tree, scratch = tree_and_scratch(self.context, self.work)
+        return self.workspace.compare(self.context.start, tree), scratch
+
+    def withheld_paths(self) -> list[str]:
+        """Return the checkout's changed files that may hold a token. The agent's tests must not see them."""
+        changes = self.workspace.changes(self.context.base, self.workspace.working_tree())
+        return [change.path for change in changes if _is_credential(change.path)]
+
+    def follow_checkout(self) -> str:
+        """Merge in the checkout's changes since the last call. Return a note about conflicts, or an empty string."""
+        checkout = _checkout_tree(self.workspace, self.context.base, self._job)
+        if checkout == self.context.start:
+            return ""
+        edits = self.all_edits()
+        merged, dropped = _merged(self.workspace, edits, checkout)
+        self.context.working_copy.restore(merged)
+        self.context = replace(self.context, start=checkout)
+        diff = b"".join(map(edits.diff_of, dropped)).decode(errors="replace")
+        return render("mcp/conflict.md", paths=dropped, diff=excerpt(diff, SHOWN_CONFLICT)) if dropped else ""
+
+    def take_files(self, tree: Tree, paths: Sequence[str]) -> None:
+        self.context.working_copy.restore(self.workspace.graft(self.context.working_copy.snapshot(), tree, paths))
+        self.work.planned |= set(paths)
+
+    def close(self) -> None:
+        self._stack.close()
+
+
+def _checkout_tree(workspace: Workspace, base: Tree, job: Job) -> Tree:
+    """Return the checkout's files, without changes to credential files such as `.npmrc`, and without our outputs."""
+    tree = workspace.working_tree()
+    left_out = [
+        change.path
+        for change in workspace.changes(base, tree)
+        if _is_credential(change.path) or (change.status == "added" and (job.checkout / change.path).parent == job.out)
+    ]
+    return workspace.graft(tree, base, left_out) if left_out else tree
+
+
+def _is_credential(path: str) -> bool:
+    return names.is_credential(PurePosixPath(path).name, folder=False)
+
+
+def _merged(workspace: Workspace, edits: Patch, checkout: Tree) -> tuple[Tree, list[str]]:
+    """Apply the edits to the new checkout. Also return the paths that conflict, where the checkout wins."""
+    changed = {change.path for change in workspace.changes(edits.base, checkout)}
+    different = {change.path for change in workspace.changes(edits.tree, checkout)}
+    merged, dropped = workspace.graft(checkout, edits.tree, set(edits.paths) - changed), []
+    for path in sorted(changed & different & set(edits.paths)):
+        try:
+            merged = workspace.apply(merged, edits.diff_of(path))
+        except SetupError:
+            dropped.append(path)
+    return merged, dropped
+
+
+class _NoModel:
+    """A `ModelBudget` with no model, since the editor has its own."""
+
+    seconds = 0.0
+    requests_left = 0
+
+    def ask(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
+        raise MiracleError("The workspace tools ask no model.")
+
+    def record(self, item: Item) -> None:
+        pass
+
+
+class SessionManager:
+    """Opens a session when one is first needed, replaces it after a commit, and saves its edits when it closes."""
+
+    def __init__(self, job: Job, approved: frozenset[str], tell_agent: Callable[[str], None]) -> None:
+        self.patch_file = job.out / "workspace.diff"
+        self._job, self._approved, self._tell_agent = job, approved, tell_agent
+        self._session: EditorSession | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._session is not None
+
+    def current(self) -> EditorSession:
+        """Return the session, brought up to date with the checkout."""
+        older = self._session
+        if older:
+            self._tell_agent(older.follow_checkout())
+            if not older.is_outdated:
+                return older
+        self._session = EditorSession(self._job, self._approved, self._report, older)
+        if older:
+            older.close()
+        return self._session
+
+    def edits(self) -> tuple[EditorSession, Patch]:
+        session = self.current()
+        edits, scratch = session.edits()
+        if scratch:
+            self._tell_agent(f"Left out as scratch: {one_line(', '.join(scratch), 1000)}")
+        return session, edits
+
+    def save(self, edits: Patch) -> None:
+        text = self._job.secrets.redact(edits.diff.decode(errors="surrogateescape"))
+        self.patch_file.write_bytes(text.encode(errors="surrogateescape"))
+
+    def close(self) -> bool:
+        """Close the session. Return whether it had edits, which are then saved in `patch_file`."""
+        session, self._session = self._session, None
+        if session:
+            with closing(session), suppress(MiracleError, PathError, OSError):
+                if (edits := session.edits()[0]).changes:
+                    self.save(edits)
+                    self._report(f"The edits made through the tools are in {self.patch_file}")
+                    return True
+        return False
+
+    def _report(self, message: str) -> None:
+        self._job.progress(Progress("workspace", self._job.secrets.redact(message)))
