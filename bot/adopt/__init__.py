@@ -1,1 +1,1 @@
-"""Taking Miracle on: writing a workflow for a project, and checking the set-up."""
+"""`miracle init` and `miracle doctor`: write a workflow for a project, and check the set-up."""

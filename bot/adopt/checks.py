@@ -1,27 +1,32 @@
-"""What `miracle doctor` checks before it runs anything of the project's."""
+"""The checks of `miracle doctor` that run none of the project's code: the workflow, the model and the token."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bot.adopt.ci import WORKFLOWS
-from bot.adopt.folder import Folder
-from bot.adopt.hosting import connect
 from bot.adopt.workflow import PLACEHOLDER
 from bot.config.settings import ModelSettings
-from bot.core.errors import MiracleError
+from bot.core.errors import MiracleError, SetupError
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
+from bot.github.git import origin_repository
+from bot.languages.ecosystem import Folder
 from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Message, Tool
 from bot.suites.project import dig
+
+if TYPE_CHECKING:
+    from bot.github.transport import Transport
 
 MODEL_SECONDS = 60
 _PROBE = Tool("ready", "Say that you are ready.", {"type": "object", "properties": {}})
 
 
-class Health(StrEnum):
+class CheckStatus(StrEnum):
     OK = "ok"
     NOTE = "note"  # Worth knowing, or not checked. Miracle works all the same.
     WRONG = "WRONG"
@@ -30,8 +35,8 @@ class Health(StrEnum):
 @dataclass(frozen=True)
 class Check:
     subject: str
-    health: Health
-    said: str  # With the remedy, unless all is well.
+    status: CheckStatus
+    message: str  # Includes the remedy, if there is a problem.
 
 
 def check_workflow(checkout: Path) -> Check:
@@ -39,10 +44,12 @@ def check_workflow(checkout: Path) -> Check:
     texts = {path.name: folder.read(path.name) for path in sorted((checkout / WORKFLOWS).glob("*.y*ml"))}
     if unfinished := [name for name, text in texts.items() if f"uses: {PLACEHOLDER}" in text]:
         remedy = "Replace it with the account that hosts Miracle."
-        return Check("workflow", Health.NOTE, f"{WORKFLOWS}/{unfinished[0]} still names OWNER. {remedy}")
+        return Check("workflow", CheckStatus.NOTE, f"{WORKFLOWS}/{unfinished[0]} still names OWNER. {remedy}")
     if ours := [name for name, text in texts.items() if "miracle@" in text.lower() or name == "miracle.yml"]:
-        return Check("workflow", Health.OK, ", ".join(f"{WORKFLOWS}/{name}" for name in ours))
-    return Check("workflow", Health.NOTE, "There is none, so Miracle works only on this machine. Run `miracle init`.")
+        return Check("workflow", CheckStatus.OK, ", ".join(f"{WORKFLOWS}/{name}" for name in ours))
+    return Check(
+        "workflow", CheckStatus.NOTE, "There is none, so Miracle works only on this machine. Run `miracle init`."
+    )
 
 
 def check_model(settings: ModelSettings, environ: Mapping[str, str], secrets: Secrets) -> Iterator[Check]:
@@ -50,13 +57,13 @@ def check_model(settings: ModelSettings, environ: Mapping[str, str], secrets: Se
     try:
         endpoint = Endpoint(settings, key, url, secrets)
     except MiracleError as error:
-        yield Check("key", Health.WRONG, f"{error} Only `miracle verify` works without a model.")
-        yield Check("model", Health.NOTE, f"`{settings.name}` was not asked.")
+        yield Check("key", CheckStatus.WRONG, f"{error} Only `miracle verify` works without a model.")
+        yield Check("model", CheckStatus.NOTE, f"`{settings.name}` was not asked.")
         return
     if key:
-        yield Check("key", Health.OK, "OPENAI_API_KEY is set.")
+        yield Check("key", CheckStatus.OK, "OPENAI_API_KEY is set.")
     else:
-        yield Check("key", Health.NOTE, "OPENAI_API_KEY is not set. Set it, unless OPENAI_BASE_URL needs none.")
+        yield Check("key", CheckStatus.NOTE, "OPENAI_API_KEY is not set. Set it, unless OPENAI_BASE_URL needs none.")
     for name in dict.fromkeys(filter(None, (settings.name, settings.escalate))):
         yield _ask(endpoint, name)
 
@@ -65,35 +72,37 @@ def _ask(endpoint: Endpoint, name: str) -> Check:
     try:
         reply = endpoint.reply(name, [Message(text=render("init/probe.txt"))], [_PROBE], MODEL_SECONDS)
     except MiracleError as error:
-        return Check("model", Health.WRONG, str(error))
+        return Check("model", CheckStatus.WRONG, str(error))
     if not reply.calls:
         remedy = "Miracle needs tool calls: choose a model that makes them, or turn them on in the server."
-        return Check("model", Health.NOTE, f"`{name}` answers, but did not call the tool that it was offered. {remedy}")
+        return Check(
+            "model", CheckStatus.NOTE, f"`{name}` answers, but did not call the tool that it was offered. {remedy}"
+        )
     if reply.usage.cost_usd is None:
         remedy = "Set `model.price`, or `budget.cost_usd` cannot hold."
-        return Check("model", Health.NOTE, f"`{name}` answers and calls tools, but its price is unknown. {remedy}")
-    return Check("model", Health.OK, f"`{name}` answers and calls tools.")
+        return Check("model", CheckStatus.NOTE, f"`{name}` answers and calls tools, but its price is unknown. {remedy}")
+    return Check("model", CheckStatus.OK, f"`{name}` answers and calls tools.")
 
 
 def check_token(checkout: Path, environ: Mapping[str, str]) -> Iterator[Check]:
     try:
-        connection = connect(checkout, environ)
+        connection = _connect(checkout, environ)
     except MiracleError as error:
-        yield Check("token", Health.NOTE, f"It was not tried. {error}")
+        yield Check("token", CheckStatus.NOTE, f"It was not tried. {error}")
         return
     if not connection:
         remedy = "A workflow has its own. Here it is only for `fix --issue`, and to check the repository's settings."
-        yield Check("token", Health.NOTE, f"GITHUB_TOKEN is not set. {remedy}")
+        yield Check("token", CheckStatus.NOTE, f"GITHUB_TOKEN is not set. {remedy}")
         return
     transport, repository = connection
     try:
         next(transport.pages(f"/repos/{repository}/pulls", limit=1), None)
     except MiracleError as error:
-        cause = str(error).partition(" Check ")[0]  # Its remedies are for a workflow.
+        cause = str(error).partition(" Check ")[0]  # The error's own remedy is meant for a workflow.
         remedy = f"Set GITHUB_TOKEN to a valid token that can read the issues and pull requests of {repository}."
-        yield Check("token", Health.WRONG, f"{cause} {remedy}")
+        yield Check("token", CheckStatus.WRONG, f"{cause} {remedy}")
         return
-    yield Check("token", Health.OK, f"GITHUB_TOKEN can read {repository}.")
+    yield Check("token", CheckStatus.OK, f"GITHUB_TOKEN can read {repository}.")
     allowed = None
     with transport.nicety("read the Actions settings"):  # Only an administrator's token may.
         reply = transport.send("GET", f"/repos/{repository}/actions/permissions/workflow")
@@ -102,4 +111,31 @@ def check_token(checkout: Path, environ: Mapping[str, str]) -> Iterator[Check]:
         remedy = (
             'Under Settings > Actions > General, turn on "Allow GitHub Actions to create and approve pull requests".'
         )
-        yield Check("actions", Health.WRONG, f"Workflows may not open pull requests in {repository}. {remedy}")
+        yield Check("actions", CheckStatus.WRONG, f"Workflows may not open pull requests in {repository}. {remedy}")
+
+
+def is_private(checkout: Path, environ: Mapping[str, str]) -> bool | None:
+    """Whether the repository is private on GitHub, or None if that is unknown."""
+    try:
+        connection = _connect(checkout, environ)
+    except SetupError:
+        return None
+    if connection:
+        transport, repository = connection
+        with transport.nicety("learn whether the repository is private"):
+            private = dig(transport.send("GET", f"/repos/{repository}"), "private")
+            return private if isinstance(private, bool) else None
+    return None
+
+
+def _connect(checkout: Path, environ: Mapping[str, str]) -> "tuple[Transport, str] | None":
+    """A client and the repository's name. Without a token, GitHub is never asked."""
+    if not (token := environ.get("GITHUB_TOKEN", "").strip()):
+        return None
+    if not re.fullmatch(r"[!-~]+", token):
+        raise SetupError("GITHUB_TOKEN holds a space or a character that no token has. Copy the token again.")
+    from bot.github.transport import Transport
+
+    repository = environ.get("GITHUB_REPOSITORY") or origin_repository(checkout, environ)
+    transport = Transport(environ.get("GITHUB_API_URL") or "https://api.github.com", token)
+    return transport, repository

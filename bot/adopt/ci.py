@@ -7,9 +7,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from bot.adopt.folder import MAX_BYTES
 from bot.config.yaml_file import YamlFile
 from bot.core.errors import MiracleError, SetupError
+from bot.languages.ecosystem import MAX_BYTES
 from bot.suites.project import dig
 from bot.workspace import read_inside
 
@@ -20,7 +20,7 @@ WORKFLOW_PATH = f"{WORKFLOWS}/miracle.yml"
 Table = Annotated[dict[str, str], BeforeValidator(lambda value: {} if isinstance(value, str) else value)]
 
 
-class Step(BaseModel, frozen=True):
+class WorkflowStep(BaseModel, frozen=True):
     name: str = ""
     condition: str = Field("true", alias="if")
     uses: str = ""
@@ -32,7 +32,7 @@ class Step(BaseModel, frozen=True):
     may_fail: str = Field("false", alias="continue-on-error")
 
 
-class Container(BaseModel, frozen=True):
+class JobContainer(BaseModel, frozen=True):
     image: str = ""
     env: Table = {}
     ports: tuple[str, ...] = ()
@@ -41,10 +41,10 @@ class Container(BaseModel, frozen=True):
     credentials: Table = {}
 
 
-Image = Annotated[Container, BeforeValidator(lambda value: {"image": value} if isinstance(value, str) else value)]
+Image = Annotated[JobContainer, BeforeValidator(lambda value: {"image": value} if isinstance(value, str) else value)]
 
 
-class Job(BaseModel, frozen=True):
+class WorkflowJob(BaseModel, frozen=True):
     runs_on: Any = Field("", alias="runs-on")
     environment: Any = None
     strategy: Any = None
@@ -52,7 +52,7 @@ class Job(BaseModel, frozen=True):
     services: dict[str, Image] = {}
     env: Table = {}
     defaults: dict[str, Table] = {}
-    steps: tuple[Step, ...] = ()
+    steps: tuple[WorkflowStep, ...] = ()
     uses: str = ""
     inputs: Table = Field({}, alias="with")
 
@@ -62,11 +62,11 @@ class Workflow(BaseModel, frozen=True):
     on: Any = None
     env: Table = {}
     defaults: dict[str, Table] = {}
-    jobs: dict[str, Job] = {}
+    jobs: dict[str, WorkflowJob] = {}
 
 
 class _Runs(BaseModel, frozen=True):
-    steps: tuple[Step, ...] = ()
+    steps: tuple[WorkflowStep, ...] = ()
 
 
 class Action(BaseModel, frozen=True):
@@ -80,9 +80,9 @@ class CiJob:
     key: str
     title: str  # What `workflow_run` calls the workflow that starts it.
     checks_changes: bool  # That workflow runs on pushes or pull requests.
-    job: Job
+    job: WorkflowJob
     workflow: Workflow
-    caller: Job | None = None  # For a job of a reusable workflow.
+    caller: WorkflowJob | None = None  # For a job of a reusable workflow.
 
     def __str__(self) -> str:
         return f"{self.file}:{self.key}"

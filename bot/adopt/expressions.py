@@ -32,7 +32,7 @@ def holds(condition: str, context: Partial) -> bool:
 
 def evaluate(expression: str, context: Partial) -> Any:
     try:
-        return _Parser(expression, context).whole()
+        return _ExpressionParser(expression, context).whole()
     except (LookupError, ValueError, TypeError, RecursionError):
         if _SECRET.search(expression):
             raise Unknown("it needs a secret") from None
@@ -73,7 +73,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-class _Parser:
+class _ExpressionParser:
     """Both sides of `&&` and `||` are worked out, so one unknown part makes the whole unknown."""
 
     def __init__(self, expression: str, context: Partial) -> None:

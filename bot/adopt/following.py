@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from bot.adopt import scripts, variables
-from bot.adopt.ci import CiJob, Step, default_inputs, read_action
+from bot.adopt.ci import CiJob, WorkflowStep, default_inputs, read_action
 from bot.adopt.expressions import Partial, Unknown, holds, text
 from bot.adopt.matrix import OTHER_SYSTEM, choose_row
 from bot.adopt.recipe import PINS, Entry, Recipe, pinned
@@ -87,7 +87,7 @@ class _Follower:
     def __init__(self, recipe: Recipe, checkout: Path, defaults: Mapping[str, str]) -> None:
         self._recipe, self._checkout, self._defaults = recipe, checkout, defaults
 
-    def take(self, steps: Iterable[Step], context: Partial, depth: int = 0) -> None:
+    def take(self, steps: Iterable[WorkflowStep], context: Partial, depth: int = 0) -> None:
         steps = iter(steps)
         for step in steps:
             try:
@@ -104,7 +104,7 @@ class _Follower:
         if not depth:
             self._set_env(context["env"])
 
-    def _take_one(self, step: Step, outer: Partial, depth: int) -> None:
+    def _take_one(self, step: WorkflowStep, outer: Partial, depth: int) -> None:
         own = resolved_table(step.env, outer)
         context = Partial(outer, env=outer["env"] | own)
         if step.uses.startswith("./") and depth < _DEEPEST_ACTION:
@@ -121,7 +121,7 @@ class _Follower:
             for name in scripts.exported(step.run):
                 outer["env"].setdefault(name, Exported(f"`env.{name}` is not known before a run"))
 
-    def _take_script(self, step: Step, own: Mapping[str, str | Unknown], context: Partial) -> None:
+    def _take_script(self, step: WorkflowStep, own: Mapping[str, str | Unknown], context: Partial) -> None:
         directory = resolved(step.directory or self._defaults.get("working-directory", "."), context)
         # The tests are found even if their own line needs a secret.
         script = "\n".join(resolved_or(line, line, context) for line in step.run.splitlines())
@@ -156,7 +156,7 @@ class _Follower:
             else:
                 self._recipe.env[name] = value
 
-    def _action(self, step: Step, context: Partial) -> Entry:
+    def _action(self, step: WorkflowStep, context: Partial) -> Entry:
         action = step.uses.partition("@")[0].lower()
         inputs = resolved_table(step.inputs, context)
         known = {key: value for key, value in inputs.items() if isinstance(value, str) and value}
@@ -176,7 +176,7 @@ class _Follower:
                 raise value
         return {"uses": resolved(step.uses, context)} | ({"with": known} if known else {})
 
-    def _keep(self, step: Step, entry: Entry, env: Mapping[str, str | Unknown], context: Partial) -> None:
+    def _keep(self, step: WorkflowStep, entry: Entry, env: Mapping[str, str | Unknown], context: Partial) -> None:
         if not entry:
             return
         if re.match(r"(?i)\W*(deploy|publish|release|upload)", step.name):

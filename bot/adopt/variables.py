@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from bot.adopt.ci import Container
+from bot.adopt.ci import JobContainer
 from bot.adopt.expressions import Partial, Unknown, interpolate
 from bot.adopt.recipe import Entry
 
@@ -50,7 +50,7 @@ def matters_to_tests(name: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)) and not _OF_CI_ALONE.fullmatch(name)
 
 
-def stand_in_secrets(services: Mapping[str, Container]) -> Partial:
+def stand_in_secrets(services: Mapping[str, JobContainer]) -> Partial:
     """A database that lives for one job takes any login, as long as the tests use the same."""
     logins = (value for each in services.values() for name, value in each.env.items() if _is_login(name))
     return Partial({name: STAND_IN for value in logins for name in re.findall(r"secrets\.(\w+)", value)})
@@ -60,14 +60,14 @@ def _is_login(name: str) -> bool:
     return bool(re.match(r"(POSTGRES|PG|MYSQL|MARIADB|MONGO|REDIS|RABBITMQ)\w*(PASS|USER|DB|DATABASE)", name))
 
 
-def published_ports(service: Container, context: Partial) -> dict[str, str]:
+def published_ports(service: JobContainer, context: Partial) -> dict[str, str]:
     """The machine's port for each of the service's. The sandbox needs fixed ones, where CI may let Docker choose."""
     usual = [str(port) for name, port in USUAL_PORTS.items() if name in interpolate(service.image, context)]
     pairs = (re.findall(r"\d+", interpolate(entry, context))[-2:] for entry in service.ports or usual[:1])
     return {pair[-1]: pair[0] if int(pair[0]) else pair[-1] for pair in pairs if pair}
 
 
-def service_entry(service: Container, context: Partial) -> Entry:
+def service_entry(service: JobContainer, context: Partial) -> Entry:
     if service.credentials:
         raise Unknown("it needs a secret")
     entry = {

@@ -1,23 +1,51 @@
-"""Fills a shipped workflow in. Its triggers, permissions and comments stay as they are."""
+"""Writes the workflow and the settings for `init`. The template's triggers, permissions and comments are kept."""
 
 import json
 import re
 import textwrap
+from importlib import metadata
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 
 from bot.adopt.recipe import PINS, Entry, Recipe
+from bot.core.errors import SetupError
 from bot.core.rendering import render, template_path
+from bot.git import ask_git
+from bot.languages.manifests import ECOSYSTEMS
+from bot.suites.project import dig
 
 PLACEHOLDER = "OWNER/miracle@v1"
 _SET_UP_HERE = re.compile(r"^ {6}# Set the project up here.*\n(?: {6}#.*\n)*", re.MULTILINE)
-# These steps run only the default branch's code, and install what the project's own CI installs.
+_INSTALLER = "|".join(name for each in ECOSYSTEMS for name in each.unpinned_installers)
+# The audits of zizmor to silence, and a regex for the scripts that trigger each. These steps are safe: they run only
+# the default branch's code, and install what the project's own CI installs.
 _ACCEPTED = {
     "github-env": r"GITHUB_(ENV|PATH)",
-    "adhoc-packages": r"\b(npm|pnpm|yarn|gem|bundle) (global )?(i|install|add)( -\S+)* [\w@\"']",
+    "adhoc-packages": rf"\b({_INSTALLER}) (global )?(i|install|add)( -\S+)* [\w@\"']",
 }
 _JOB_START = re.compile(r"^(?= {2}[\w-]+:\n)", re.MULTILINE)
+
+
+def action_ref(given: str | None) -> str:
+    """The `uses:` value for Miracle. The default is the repository that this copy was installed from."""
+    if not given:
+        found = re.search(r"github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", _installed_from())
+        return f"{found[1]}@v1" if found else PLACEHOLDER
+    if not (found := re.fullmatch(r"([\w.-]+)(/[\w./-]+)?(@[\w./-]+)?", given.strip(), re.ASCII)):
+        raise SetupError(f"--action is {given!r}. Write it as OWNER/REPO@REF, such as acme/miracle@v1.")
+    return found[1] + (found[2] or "/miracle") + (found[3] or "@v1")
+
+
+def _installed_from() -> str:
+    records = (each.read_text("direct_url.json") for each in metadata.distributions(name="miracle-bot"))
+    url = str(dig(json.loads(next(filter(None, records), "{}")), "url") or "")
+    folder = Path(unquote(url.removeprefix("file://")))
+    if url.startswith("file://") and (folder / ".git").exists():
+        return ask_git(folder, "remote", "get-url", "origin") or ""
+    return url
 
 
 def write_workflow(recipe: Recipe, *, one_job: bool, action: str, label: str) -> str:
@@ -63,9 +91,9 @@ def _step(step: Entry) -> str:
 
 
 def _annotated(text: str) -> str:
-    """What CI left unpinned stays so: pinning it would take the network."""
-    for commit, release in PINS.values():
-        text = text.replace(f"@{commit}\n", f"@{commit} # {release}\n")
+    """Add comments: each pin's release, and exemptions for what CI left unpinned. Pinning that needs the network."""
+    for action in PINS.values():
+        text = text.replace(f"@{action.ref}\n", f"@{action.ref} # {action.release}\n")
     text = re.sub(
         r"(?m)^ {6}[- ] uses: \S+@(?![\da-f]{40})\S+$", r"\g<0> # zizmor: ignore[unpinned-uses,unpinned-tools]", text
     )
@@ -74,7 +102,7 @@ def _annotated(text: str) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
-    """As people write workflows: lists indented, scripts as blocks, no anchors."""
+    """Writes YAML as people do: indented lists, scripts as blocks, and no anchors."""
 
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, False)

@@ -5,8 +5,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from bot.adopt.checks import Check, Health, check_model, check_token, check_workflow
-from bot.adopt.trial import check_tests
+from bot.adopt.checks import Check, CheckStatus, check_model, check_token, check_workflow
+from bot.adopt.suite_checks import check_tests
 from bot.cli.arguments import overrides
 from bot.cli.inputs import read_input
 from bot.cli.terminal import Terminal
@@ -17,18 +17,18 @@ from bot.core.secrets import Secrets
 from bot.core.text import counted
 from bot.workspace import find_checkout, read_committed
 
-_STYLES = {Health.OK: "green", Health.NOTE: "yellow", Health.WRONG: "bold red"}
+_STYLES = {CheckStatus.OK: "green", CheckStatus.NOTE: "yellow", CheckStatus.WRONG: "bold red"}
 
 
 def doctor(options: Namespace) -> int:
     terminal, secrets = Terminal(), Secrets.from_environment(os.environ)
     wrong = 0
     for check in _checks(options, find_checkout(options.repo or Path.cwd()), secrets):
-        first, *rest = secrets.redact(check.said).splitlines()
-        terminal.say(f"{check.health:<6}{check.subject:<10}{first}", _STYLES[check.health])
+        first, *rest = secrets.redact(check.message).splitlines()
+        terminal.say(f"{check.status:<6}{check.subject:<10}{first}", _STYLES[check.status])
         for line in rest:
             terminal.say(f"{'':<16}{line}")
-        wrong += check.health is Health.WRONG
+        wrong += check.status is CheckStatus.WRONG
     terminal.say(f"\n{counted(wrong, 'thing')} to mend." if wrong else "\nNothing that Miracle needs is wrong.", "bold")
     return int(bool(wrong))
 
@@ -38,7 +38,7 @@ def _checks(options: Namespace, checkout: Path, secrets: Secrets) -> Iterator[Ch
     try:
         settings, check = _settings(options, checkout)
     except SetupError as error:
-        check = Check("settings", Health.WRONG, f"{error}\nThe model, the sandbox and the tests wait for this.")
+        check = Check("settings", CheckStatus.WRONG, f"{error}\nThe model, the sandbox and the tests wait for this.")
     yield check
     yield check_workflow(checkout)
     if settings:
@@ -49,17 +49,17 @@ def _checks(options: Namespace, checkout: Path, secrets: Secrets) -> Iterator[Ch
 
 
 def _settings(options: Namespace, checkout: Path) -> tuple[Settings, Check]:
-    """As they are on disk, since people run this before they commit."""
+    """Read the settings from disk and not from git, since people run `doctor` before they commit."""
     path, source = Path(options.config or checkout / SETTINGS_PATH), options.config or SETTINGS_PATH
     if not options.config and not path.exists():
         if path.with_suffix(".yaml").exists():
             raise SetupError(f"Miracle reads {SETTINGS_PATH}. Rename miracle.yaml, and commit it.")
         said = f"There is no {SETTINGS_PATH}, and none is needed."
-        return parse_settings(None, source, overrides(options)), Check("settings", Health.OK, said)
+        return parse_settings(None, source, overrides(options)), Check("settings", CheckStatus.OK, said)
     content = read_input(path, "--config", MAX_BYTES)
     settings = parse_settings(content, source, overrides(options))
     if not options.config and content.split() != (read_committed(checkout, "HEAD", SETTINGS_PATH) or b"").split():
         return settings, Check(
-            "settings", Health.NOTE, f"{source} is valid. Commit it: only then do other commands use it."
+            "settings", CheckStatus.NOTE, f"{source} is valid. Commit it: only then do other commands use it."
         )
-    return settings, Check("settings", Health.OK, f"{source} is valid.")
+    return settings, Check("settings", CheckStatus.OK, f"{source} is valid.")

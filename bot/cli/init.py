@@ -5,24 +5,24 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from bot.adopt.checks import is_private
 from bot.adopt.ci import WORKFLOW_PATH
-from bot.adopt.folder import MAX_BYTES, Folder
-from bot.adopt.hosting import action_name, is_private
-from bot.adopt.survey import survey
-from bot.adopt.workflow import PLACEHOLDER, as_yaml, write_settings, write_workflow
+from bot.adopt.job_setup import find_setup
+from bot.adopt.workflow import PLACEHOLDER, action_ref, as_yaml, write_settings, write_workflow
 from bot.cli.terminal import Terminal
 from bot.config.settings import Settings
 from bot.config.settings_file import SETTINGS_PATH, parse_settings
 from bot.core.errors import SetupError
 from bot.core.rendering import render
+from bot.languages.ecosystem import MAX_BYTES, Folder
 from bot.workspace import find_checkout, read_inside, write_inside
 
 
 def init(options: Namespace) -> int:
     checkout, terminal = find_checkout(options.repo or Path.cwd()), Terminal()
-    action = action_name(options.action)
+    action = action_ref(options.action)
     current = parse_settings(read_inside(checkout, SETTINGS_PATH, MAX_BYTES), SETTINGS_PATH)
-    recipe, settings = survey(checkout, options.job)
+    recipe, settings = find_setup(checkout, options.job)
     _add_flags(settings, options)
     private = is_private(checkout, os.environ) if options.private is None else options.private
     files = {WORKFLOW_PATH: write_workflow(recipe, one_job=bool(private), action=action, label=current.triggers.label)}
@@ -63,7 +63,7 @@ def _add_flags(settings: dict[str, Any], options: Namespace) -> None:
 
 
 def _unwritten(checkout: Path, files: dict[str, str], force: bool) -> dict[str, str]:
-    """Those that are not there yet. A workflow that differs is the user's."""
+    """The files that still need writing. A workflow with other contents is replaced only with `force`."""
     if os.path.lexists(checkout / (twin := WORKFLOW_PATH.replace(".yml", ".yaml"))):
         raise SetupError(
             f"{twin} is there already, so nothing was written. Remove it, or pass --dry-run to see the new one."
@@ -79,7 +79,7 @@ def _unwritten(checkout: Path, files: dict[str, str], force: bool) -> dict[str, 
 
 
 def _lacking(settings: dict[str, Any], current: Settings) -> dict[str, Any]:
-    """What the user's file leaves at its default, or out of a list."""
+    """The settings that the user's file leaves at their default, or leaves out of a list."""
     lacking: dict[str, Any] = {}
     for name, keys in settings.items():
         section = getattr(current, name)

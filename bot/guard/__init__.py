@@ -1,9 +1,9 @@
 """Risk levels for commands and patches. The sandbox is the boundary; these checks save time and ask people."""
 
-from bot.guard.assessment import Assessment, Risk
+from bot.core.risk import Assessment, Risk
 from bot.guard.commands import assess_command
 from bot.guard.patches import assess_patch
-from bot.guard.paths import is_protected
+from bot.guard.rules import is_protected
 from bot.guard.syntax import syntax_error
 
 __all__ = ["Assessment", "Risk", "assess_command", "assess_patch", "is_protected", "syntax_error"]

@@ -57,9 +57,13 @@ class SetupAction:
     """The GitHub Action that puts a toolchain on the runner."""
 
     name: str
-    ref: str  # A commit, where one is known.
-    release: str  # The tag of that commit, or "".
+    ref: str  # A commit, if one is known. Otherwise a tag.
+    release: str  # The commit's tag, or "" if `ref` is a tag.
     alternatives: str  # A regex for the steps that bring this toolchain, so that `init` need not add one.
+
+    @property
+    def uses(self) -> str:
+        return f"{self.name}@{self.ref}"
 
 
 class Installer(ABC):
@@ -152,9 +156,9 @@ class Scaffold:
     ignored: tuple[str, ...]
     init_tools: str  # A regex for the programs whose `init` or `new` command writes a manifest.
     project_paths: str  # A regex for the files that belong in the patch even if a command made them.
-    # Give one of these two. Each is passed the project's name, and its code by path.
-    manifest_text: Callable[[str, Mapping[str, str]], str] | None = None
-    init_command: Callable[[str, Mapping[str, str]], str] | None = None
+    manifest: Callable[[str, Mapping[str, str]], str]  # Its text, given the project's name and its code by path.
+    runs_init: bool = False  # If true, `manifest` returns a command that writes the manifest, and not its text.
+    rank: int = 3  # If an issue mentions several languages, the lowest wins.
 
 
 @dataclass(frozen=True)
@@ -184,6 +188,8 @@ class Ecosystem:
     setup_files: tuple[str, ...] = ()  # Globs for the files whose changes take effect only when `setup` runs.
     starter_tools: tuple[str, ...] = ()  # Packages that any first manifest names, whatever the project does.
     download_commands: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # For each program, its subcommands that download.
+    bare_installers: tuple[str, ...] = ()  # Programs that download when they are given no arguments.
+    unpinned_installers: tuple[str, ...] = ()  # Programs whose `install NAME` the workflow linter zizmor warns about.
 
     # Both map a regex for a file's name to a function of the file's text, which may raise if the text is malformed.
     dependency_readers: ClassVar[DependencyReaders] = {}
@@ -215,6 +221,7 @@ class GenericEcosystem(Ecosystem):
     """The little that Miracle knows of languages with no package here. A language's own answers come first."""
 
     setup_files = ("Gemfile", "Gemfile.lock", "composer.json", "composer.lock", "mix.lock", "package*.json")
+    unpinned_installers = ("gem", "bundle")
     download_commands: ClassVar = {
         "gem": ("install", "update"),
         "bundle": ("install", "add", "update"),

@@ -1,18 +1,20 @@
-"""Answers questions about a manifest or a lock file of any language, by asking the ecosystem that knows the file."""
+"""Answers questions about manifests, installing and linting for all languages at once, by asking each ecosystem."""
 
 import configparser
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from bot.languages import LANGUAGES
-from bot.languages.ecosystem import Ecosystem, Folder, GenericEcosystem, Installer, Upgrader
+from bot.languages import ALL
+from bot.languages.ecosystem import Folder, Installer, Upgrader
 from bot.suites.project import Reader
 from bot.workspace import Tree, Workspace
 
-ECOSYSTEMS: tuple[Ecosystem, ...] = (*(language.ecosystem for language in LANGUAGES), GenericEcosystem())
+ECOSYSTEMS = tuple(language.ecosystem for language in ALL)
 INSTALLERS = {installer.name: installer for each in ECOSYSTEMS for installer in each.installers}
 DOWNLOAD_COMMANDS = {name: verbs for each in reversed(ECOSYSTEMS) for name, verbs in each.download_commands.items()}
+BARE_INSTALLERS = frozenset(name for each in ECOSYSTEMS for name in each.bare_installers)
+SCAFFOLDS = sorted((each.scaffold for each in ECOSYSTEMS if each.scaffold), key=lambda scaffold: scaffold.rank)
 
 # A value of the wrong type, at any depth of a manifest, raises AttributeError or TypeError.
 _MALFORMED = (ValueError, SyntaxError, RecursionError, configparser.Error, AttributeError, TypeError)

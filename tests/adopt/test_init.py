@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from bot.adopt.hosting import action_name
+from bot.adopt.workflow import action_ref
 from bot.cli.main import main
 from bot.config.settings_file import parse_settings
 from bot.core.rendering import template_path
+from bot.languages.ecosystem import Installer, SetupAction
+from bot.languages.manifests import INSTALLERS
 from tests.support.github import GitHub
 from tests.support.github_shapes import REPOSITORY
 from tests.support.programs import require
@@ -244,6 +246,31 @@ def test_each_kind_of_project_gets_its_dependencies(init, files, scripts, comman
     assert (written.scripts, written.settings.test.command) == (scripts, command)
 
 
+class MadeUpInstaller(Installer):
+    name = "made-up"
+    files = ("made-up.toml",)
+    action = SetupAction("acme/setup-made-up", "v1", "", "setup-made-up")
+
+    def commands(self, folder, test_command):
+        return ["made-up fetch"]
+
+    def action_inputs(self, folder):
+        return {"version": "1"}
+
+
+@pytest.mark.parametrize(
+    ("files", "version"),
+    [({}, "1"), (ci("make test"), "1"), (ci({"uses": "acme/setup-made-up@v2", "with": {"version": 2}}, "make test"), "2")],
+)
+def test_a_new_language_needs_only_its_installer(init, monkeypatch, files, version):
+    monkeypatch.setitem(INSTALLERS, "made-up", MadeUpInstaller())
+
+    written = init({"made-up.toml": ""} | files)
+
+    assert (written.scripts, written.inputs("setup-made-up")) == (["made-up fetch"], {"version": version})
+    assert "No known kind of project" not in written.printed
+
+
 @pytest.mark.parametrize(
     "files", [{}, ci("cd api && npm ci && npm test"), ci("npm test", defaults={"run": {"working-directory": "./api/"}})]
 )
@@ -402,4 +429,4 @@ def test_the_action_is_the_one_that_miracle_was_installed_from(tmp_path, monkeyp
     write_files(tmp_path, {"miracle_bot-9.dist-info/direct_url.json": json.dumps({"url": source})})
     monkeypatch.syspath_prepend(tmp_path)
 
-    assert action_name(given) == action
+    assert action_ref(given) == action

@@ -58,7 +58,7 @@ def counter():
         server.shutdown(socket.SHUT_RDWR)
 
 
-def wavering(schedule, port, chores):
+def add_flaky_test(schedule, port, chores):
     calc = f"{BUGGY}pick() {{ echo $(($(bash -c 'head -n1 </dev/tcp/127.0.0.1/{port}') % 2)); }}\n"
     files = {"calc.sh": calc, "tests/test_pick.sh": '[ "$(pick)" = 1 ]\n'}
     schedule.configure(f"sandbox: {{ports: [{port}]}}\nchores: {chores}", files)
@@ -66,7 +66,7 @@ def wavering(schedule, port, chores):
 
 
 def test_a_flaky_test_is_fixed_and_its_rates_are_shown_but_not_called_proven(github, schedule, counter):
-    wavering(schedule, counter, "[{kind: flaky-tests, runs: 4}, failing-tests]")
+    add_flaky_test(schedule, counter, "[{kind: flaky-tests, runs: 4}, failing-tests]")
 
     job = schedule(mend(write("calc.sh", f"{BUGGY}pick() {{ echo 1; }}\n")))
 
@@ -91,7 +91,7 @@ def test_a_flaky_test_that_fails_in_each_of_the_proofs_runs_proves_nothing(githu
 
 
 def test_a_sample_that_misses_one_flaky_test_does_not_redo_the_pull_request(github, schedule, counter):
-    wavering(schedule, counter, "[{kind: flaky-tests, runs: 2}]")
+    add_flaky_test(schedule, counter, "[{kind: flaky-tests, runs: 2}]")
     github.push("trunk", {"tests/test_twice.sh": '[ "$(pick)$(pick)" != 01 ]\n'})
     schedule(mend(write("calc.sh", f"{BUGGY}pick() {{ echo 1; }}\n")))
     assert "test_twice" in github.pulls[0].body
@@ -101,7 +101,7 @@ def test_a_sample_that_misses_one_flaky_test_does_not_redo_the_pull_request(gith
 
 
 def test_a_patch_that_leaves_a_test_flaky_is_not_published(github, schedule, counter):
-    calc = wavering(schedule, counter, "[{kind: flaky-tests, runs: 2}]")
+    calc = add_flaky_test(schedule, counter, "[{kind: flaky-tests, runs: 2}]")
 
     job = schedule(mend(write("calc.sh", f"{calc}# Steady now.\n")))
 
@@ -137,7 +137,7 @@ def pinned(schedule, in_file="", in_setup="", pip="python3 -m pip"):
     schedule.configure(f"{setup}sandbox: {{env: [PYTHONPATH=.deps]}}\nchores: [dependencies]", files | wheels)
 
 
-def test_the_code_is_adapted_to_the_raise_that_breaks_it(github, model, schedule):
+def test_the_code_is_adapted_to_the_upgrade_that_breaks_it(github, model, schedule):
     pinned(schedule, in_file="--no-index\n--find-links wheels\n")
 
     job = schedule(mend(call("edit", path="app.py", old="hello", new="hail")))
@@ -145,25 +145,25 @@ def test_the_code_is_adapted_to_the_raise_that_breaks_it(github, model, schedule
     [pull] = github.pulls
     assert github.git("show", f"{pull.branch}:requirements.txt").endswith("greet==2.0  # Says hello.\nShout==1.1")
     assert github.changed("trunk", pull.branch) == ["app.py", "requirements.txt"]
-    assert "Raising `greet` from 1.0 to 2.0 gives" in model.told(0)[1]
-    assert "Raising `shout`" not in model.told(0)[1]
+    assert "Upgrading `greet` from 1.0 to 2.0 gives" in model.told(0)[1]
+    assert "Upgrading `shout`" not in model.told(0)[1]
     assert "not listed as installed" not in pull.body
     assert job.outputs["verdict"] == "unproven"
 
 
-def test_a_raise_that_breaks_the_tests_is_left_out_and_named(github, schedule):
+def test_an_upgrade_that_breaks_the_tests_is_left_out_and_named(github, schedule):
     pinned(schedule, in_setup='--no-index -f "$PWD/wheels"', pip="python3 -m venv --without-pip .venv && pip")
 
     job = schedule(give_up())
 
     [pull] = github.pulls
     assert github.git("show", f"{pull.branch}:requirements.txt").endswith("greet==1.0  # Says hello.\nShout==1.1")
-    assert "Not raised: `greet` from 1.0 to 2.0, since it breaks 1 test, such as `test_app`" in pull.body
-    assert (pull.title, job.result["usage"]["requests"]) == ("Raise shout to 1.1", 1)
+    assert "Not upgraded: `greet` from 1.0 to 2.0, since it breaks 1 test, such as `test_app`" in pull.body
+    assert (pull.title, job.result["usage"]["requests"]) == ("Upgrade shout to 1.1", 1)
     schedule.idly()
 
 
-def test_an_npm_version_is_raised_with_its_lock_file_with_no_key_and_no_setup(github, schedule):
+def test_an_npm_version_is_upgraded_with_its_lock_file_with_no_key_and_no_setup(github, schedule):
     require("npm")
     with npm_registry("pad", {"1.0.0": "module.exports = 1", "1.2.0": "module.exports = 1"}) as (url, versions):
         manifest, old = {"name": "app", "dependencies": {"pad": "^1.0.0"}}, versions["1.0.0"]["dist"]

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from bot.chores.coverage import coverage_percent
 
+from bot.chores.context import coverage_percent
 from bot.cli.main import main
 from tests.support.chores import mend
 from tests.support.command import FIVE_FILES

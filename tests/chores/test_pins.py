@@ -1,12 +1,16 @@
 import json
 
 import pytest
-from bot.chores.pins import is_manifest, is_newer, pins_in, repinned
+
+from bot.chores.packages import pins_in, repinned
+from bot.languages.manifests import upgrader_for
+
+PIP, NPM = upgrader_for("requirements.txt"), upgrader_for("package.json")
 from hypothesis import given
 from hypothesis import strategies as st
 
 
-def raised(path, content, *others):
+def upgraded(path, content, *others):
     return repinned(content, dict.fromkeys(pins_in(path, content, {path, *others}), "9.9.9"))
 
 
@@ -15,7 +19,7 @@ def test_only_the_versions_in_a_requirements_file_change():
     lines += [b"old==1.0; python_version < '3.9'", b"torch==2.0+cpu", b"six==%b"]
     content = b"\r\n".join(lines)
 
-    assert raised("requirements.txt", content % (b"0.5", b"1.0rc1")) == content % (b"9.9.9", b"9.9.9")
+    assert upgraded("requirements.txt", content % (b"0.5", b"1.0rc1")) == content % (b"9.9.9", b"9.9.9")
     assert [pin.name for pin in pins_in("requirements.txt", content % (b"1", b"1"), ())] == ["flask-login", "six"]
 
 
@@ -29,13 +33,13 @@ def test_a_marker_stays_and_holds_back_only_what_it_is_meant_to(path, line):
     text = "".join(map(line.format, pins))
     content = (f"[project]\ndependencies = [{text}]" if path == "pyproject.toml" else text).encode()
 
-    assert raised(path, content % (b"1.0", b"2")) == content % (b"9.9.9", b"9.9.9")
+    assert upgraded(path, content % (b"1.0", b"2")) == content % (b"9.9.9", b"9.9.9")
 
 
 def test_in_pyproject_only_dependencies_are_pins():
     content = b"[project]\ndependencies = ['six==%b']\n[tool.other]\nrule = 'depth==1.0'\n"
 
-    assert raised("pyproject.toml", content % b"1.0") == content % b"9.9.9"
+    assert upgraded("pyproject.toml", content % b"1.0") == content % b"9.9.9"
 
 
 def test_an_npm_range_is_a_pin_only_under_a_lock_and_a_peer_range_never():
@@ -43,8 +47,8 @@ def test_an_npm_range_is_a_pin_only_under_a_lock_and_a_peer_range_never():
         tables = {"dependencies": {"@a/b": exact}, "devDependencies": {"c": f"^{ranged}", "d": "file:../d"}}
         return json.dumps({"version": "1.0.0", "peerDependencies": {"@a/b": "1.0.0"}, **tables}).encode()
 
-    assert raised("web/package.json", manifest("1.0.0", "1.0.0")) == manifest("9.9.9", "1.0.0")
-    assert raised("web/package.json", manifest("1.0.0", "1.0.0"), "package-lock.json") == manifest("9.9.9", "9.9.9")
+    assert upgraded("web/package.json", manifest("1.0.0", "1.0.0")) == manifest("9.9.9", "1.0.0")
+    assert upgraded("web/package.json", manifest("1.0.0", "1.0.0"), "package-lock.json") == manifest("9.9.9", "9.9.9")
 
 
 @pytest.mark.parametrize(
@@ -56,26 +60,37 @@ def test_an_npm_range_is_a_pin_only_under_a_lock_and_a_peer_range_never():
     ],
 )
 def test_a_file_that_another_tool_locks_is_left_alone(path, content, lock):
-    assert raised(path, content, lock) == content
+    assert upgraded(path, content, lock) == content
 
 
 def test_samples_and_vendored_code_hold_no_manifest():
     paths = ["requirements/dev.txt", "docs/requirements.txt", "tests/fixtures/package.json", "vendor/a/pyproject.toml"]
 
-    assert list(filter(is_manifest, paths)) == paths[:2]
+    assert list(filter(upgrader_for, paths)) == paths[:2]
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("1.9", "1.10"), ("2.0rc1", "2.0"), ("2.0", "2.0.post1"), ("1.0.0-beta.2", "1.0.0"), ("0", "0.1")]
+    ("upgrader", "old", "new"),
+    [
+        (PIP, "1.9", "1.10"),
+        (PIP, "2.0rc1", "2.0"),
+        (PIP, "2.0", "2.0.post1"),
+        (PIP, "0", "0.1"),
+        (NPM, "1.9.0", "1.10.0"),
+        (NPM, "1.0.0-beta.2", "1.0.0"),
+    ],
 )
-def test_versions_only_rise(old, new):
-    assert is_newer(new, old)
-    assert not is_newer(old, new)
+def test_versions_only_rise(upgrader, old, new):
+    assert upgrader.is_upgrade(old, new)
+    assert not upgrader.is_upgrade(new, old)
 
 
-@pytest.mark.parametrize("version", ["2", "2.0.0", "3.0b1", "3.0.0-rc.1", "3.0.dev2"])
-def test_the_same_release_or_a_prerelease_is_no_raise(version):
-    assert not is_newer(version, "2.0")
+@pytest.mark.parametrize(
+    ("upgrader", "version"),
+    [(PIP, "2"), (PIP, "2.0.0"), (PIP, "3.0b1"), (PIP, "3.0.dev2"), (PIP, "3.x"), (NPM, "2.0.0"), (NPM, "3.0.0-rc.1")],
+)
+def test_the_same_release_or_a_prerelease_is_no_upgrade(upgrader, version):
+    assert not upgrader.is_upgrade("2.0.0", version)
 
 
 @given(st.lists(st.sampled_from([b"a", b"==", b"1", b".", b"\r\n", b" #", b"\xff", b"rc1", b"[x]"])).map(b"".join))
@@ -83,4 +98,4 @@ def test_any_requirements_file_survives_being_pinned_as_it_is(content):
     pins = list(pins_in("requirements.txt", content, ()))
 
     assert repinned(content, {pin: pin.version for pin in pins}) == content
-    assert not any(is_newer(pin.version, pin.version) for pin in pins)
+    assert not any(PIP.is_upgrade(pin.version, pin.version) for pin in pins)

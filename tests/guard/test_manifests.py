@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.guard.manifests import dependencies
+from bot.languages.manifests import dependencies
 
 MANIFESTS = {
     "requirements-dev.txt": (

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bot.config.settings import GuardrailSettings
 from bot.guard import is_protected
-from bot.guard.paths import link_escapes
+from bot.guard.rules import link_escapes
 
 DEFAULTS = GuardrailSettings()
 PROTECTED = [

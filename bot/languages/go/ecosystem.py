@@ -62,7 +62,8 @@ class GoEcosystem(Ecosystem):
         ignored=("/*.test", "/coverage.out"),
         init_tools=r"go +mod",
         project_paths=r".*\.go",
-        init_command=_init_command,
+        manifest=_init_command,
+        runs_init=True,
     )
 
     def fixers(self, read: Reader, names: Collection[str]) -> list[str]:

@@ -175,6 +175,8 @@ class JavaScriptEcosystem(Ecosystem):
         "yarn": ("install", "add", "upgrade", "dlx"),
         "bun": ("install", "add"),
     }
+    bare_installers = ("yarn",)
+    unpinned_installers = ("npm", "pnpm", "yarn")
     dependency_readers: ClassVar = {r"package\.json": _dependencies}
     build_readers: ClassVar = {r"package\.json": _install_settings, r"package-lock\.json": _locked_packages}
     installers = (NodeInstaller(),)
@@ -189,7 +191,8 @@ class JavaScriptEcosystem(Ecosystem):
         ignored=("node_modules/",),
         init_tools="npm|yarn|pnpm",
         project_paths=r".*/.*\.[cm]?js|.*[._]test\.[cm]?js|(.*/)?package\.json",
-        manifest_text=_first_manifest,
+        rank=2,
+        manifest=_first_manifest,
     )
 
     def fixers(self, read: Reader, names: Collection[str]) -> list[str]:

@@ -117,7 +117,8 @@ class PythonEcosystem(Ecosystem):
         ignored=("__pycache__/", ".venv/", "*.egg-info/"),
         init_tools="uv|poetry",
         project_paths=r".*\.toml|.*/.*\.py",
-        manifest_text=lambda name, code: render("scaffolds/pyproject.toml.jinja", name=name) + "\n",
+        rank=1,
+        manifest=lambda name, code: render("scaffolds/pyproject.toml.jinja", name=name) + "\n",
     )
 
     def normal_name(self, name: str) -> str:

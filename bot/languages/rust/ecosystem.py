@@ -55,7 +55,8 @@ class RustEcosystem(Ecosystem):
         ignored=("/target/",),
         init_tools="cargo",
         project_paths=r".*\.(rs|toml)",
-        init_command=_init_command,
+        manifest=_init_command,
+        runs_init=True,
     )
 
     def normal_name(self, name: str) -> str:

@@ -1,19 +1,20 @@
-"""From a checkout to the set-up of its job, and to the settings that go with it."""
+"""Chooses the CI job to copy, adds the install steps that it lacks, and derives the settings that go with it."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bot.adopt import installs, python_project, scripts
+from bot.adopt import scripts
 from bot.adopt.ci import WORKFLOWS, CiJob, read_jobs
-from bot.adopt.ci_command import plain_command
+from bot.adopt.ci_command import missing_commands, plain_command
 from bot.adopt.expressions import Partial
-from bot.adopt.folder import Folder
 from bot.adopt.following import follow
 from bot.adopt.recipe import Recipe
 from bot.adopt.variables import MIRACLES_OWN, USUAL_PORTS, matters_to_tests, resolved_table
 from bot.core.errors import SetupError
+from bot.languages.ecosystem import Folder, Installer
+from bot.languages.manifests import INSTALLERS, installers_for
 
 _SIDE_JOB = re.compile(
     r"release|pypi|deploy|publish|\bcd\b|e2e|end.to.end|integration|downstream|nightly|cron|bench|fuzz|lint|docs|typ(e|ing)"
@@ -28,7 +29,8 @@ _STARTS_A_SERVER = re.compile(
 )
 
 
-def survey(checkout: Path, wanted_job: str | None = None) -> tuple[Recipe, dict[str, Any]]:
+def find_setup(checkout: Path, wanted_job: str | None = None) -> tuple[Recipe, dict[str, Any]]:
+    """Return the set-up for Miracle's job, and the settings that the project needs."""
     jobs, unread = read_jobs(checkout)
     recipe = _named(jobs, wanted_job, checkout) if wanted_job else _best(jobs, checkout)
     rivals = (ci.file for ci in jobs if "issue_comment" in str(ci.workflow.on) and "/miracle@" in str(ci.job.steps))
@@ -37,14 +39,12 @@ def survey(checkout: Path, wanted_job: str | None = None) -> tuple[Recipe, dict[
         *(f"{file} runs Miracle on comments too. Keep only one of the two." for file in rivals),
     ]
     is_outside = recipe.directory.startswith(("/", "..")) or not (checkout / recipe.directory).is_dir()
-    if recipe.ecosystem is None or is_outside or not installs.ecosystems(Folder(checkout, recipe.directory)):
-        recipe.directory = installs.project_directory(checkout)
+    if recipe.ecosystem is None or is_outside or not installers_for(Folder(checkout, recipe.directory)):
+        recipe.directory = _project_directory(checkout)
     folder = Folder(checkout, recipe.directory)
-    if "tox" in recipe.ci_command:
-        set_by_tox = resolved_table(python_project.tox_variables(folder), Partial()).items()
-        recipe.env |= {name: value for name, value in set_by_tox if isinstance(value, str) and matters_to_tests(name)}
     command = plain_command(recipe, folder)
-    installs.complete(recipe, folder, command)
+    for installer in [INSTALLERS[recipe.ecosystem.split()[0]]] if recipe.ecosystem else installers_for(folder):
+        _add_install_steps(recipe, installer, folder, command)
     settings: dict[str, dict[str, Any]] = {
         "test": {"command": command, "directory": "" if recipe.directory == "." else recipe.directory},
         "sandbox": {"env": _variables(recipe), "ports": _ports(recipe)},
@@ -52,6 +52,24 @@ def survey(checkout: Path, wanted_job: str | None = None) -> tuple[Recipe, dict[
     recipe.env = {name: value for name, value in recipe.env.items() if not MIRACLES_OWN.fullmatch(name)}
     sections = {name: {key: value for key, value in keys.items() if value} for name, keys in settings.items()}
     return recipe, {name: keys for name, keys in sections.items() if keys}
+
+
+def _project_directory(checkout: Path) -> str:
+    """The root, or else the first folder in it that holds a project."""
+    folders = sorted(path.name for path in checkout.iterdir() if not re.match(r"\.|docs?$|examples?$", path.name))
+    return next((name for name in (".", *folders) if installers_for(Folder(checkout, name))), ".")
+
+
+def _add_install_steps(recipe: Recipe, installer: Installer, folder: Folder, test_command: str) -> None:
+    """Add the variables, install commands and toolchain that CI's steps did not give."""
+    variables = resolved_table(installer.variables(folder, recipe.ci_command), Partial()).items()
+    recipe.env.update({name: value for name, value in variables if isinstance(value, str) and matters_to_tests(name)})
+    if commands := missing_commands(installer.name, recipe, folder, test_command):
+        place = {} if folder.directory == "." else {"working-directory": folder.directory}
+        recipe.steps.append({"name": "Install what the tests need", "run": "\n".join(commands)} | place)
+    if (action := installer.action) and not re.search(action.alternatives, str(recipe.steps)):
+        inputs = installer.action_inputs(folder)
+        recipe.steps.insert(0, {"uses": action.uses} | ({"with": inputs} if inputs else {}))
 
 
 def _named(jobs: list[CiJob], wanted: str, checkout: Path) -> Recipe:
@@ -72,7 +90,7 @@ def _best(jobs: list[CiJob], checkout: Path) -> Recipe:
 
 
 def _ranked(jobs: list[CiJob], checkout: Path) -> list[Recipe]:
-    at_the_top = installs.ecosystems(Folder(checkout))
+    at_the_top = [installer.name for installer in installers_for(Folder(checkout))]
 
     def merit(ci: CiJob, recipe: Recipe) -> tuple[bool, ...]:
         ecosystem = (recipe.ecosystem or "").partition(" ")[0]
@@ -94,7 +112,7 @@ def _ranked(jobs: list[CiJob], checkout: Path) -> list[Recipe]:
 
 
 def _ending_in_tests(ci: CiJob) -> CiJob:
-    """A job that is named for its tests runs them last, even by a command that says nothing."""
+    """If the job has "test" in its name, take its last script as the test step, whatever the command is."""
     steps = list(ci.job.steps)
     ends = [index for index, step in enumerate(steps) if step.run and not scripts.ships(step.run)]
     if ends and "test" in ci.key.lower():
@@ -103,7 +121,7 @@ def _ending_in_tests(ci: CiJob) -> CiJob:
 
 
 def _variables(recipe: Recipe) -> list[str]:
-    """With their values, so that a run on the user's own machine has them too."""
+    """The entries of `sandbox.env`. They include values, so that local runs have them too."""
     entries = {name: name if "${{" in value else f"{name}={value}" for name, value in recipe.env.items()}
     entries |= {name: name for name in scripts.exported(recipe.script)}
     unfit = {name for name, entry in entries.items() if name == entry and MIRACLES_OWN.fullmatch(name)}

@@ -1,0 +1,268 @@
+"""The checks of `miracle doctor` that run the project's tests.
+
+`--compare` also runs them without the sandbox, and finds the cause of each difference by trying one thing at a time.
+"""
+
+import os
+import re
+import socket
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+
+from bot.adopt.checks import Check, CheckStatus
+from bot.adopt.variables import MIRACLES_OWN
+from bot.config.settings import SandboxSettings, Settings
+from bot.core.errors import MiracleError
+from bot.core.sandbox_dirs import SandboxDirs
+from bot.core.secrets import Secrets
+from bot.core.text import counted, one_line
+from bot.git import ask_git
+from bot.languages.detection import detect_runner
+from bot.languages.ecosystem import Folder
+from bot.languages.manifests import installers_for
+from bot.proof.builds import Builds
+from bot.proof.judge import TOLERATED_FAILURES, TOLERATED_SHARE
+from bot.sandbox import Finished, Sandbox, open_sandbox
+from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun
+from bot.suites.call import walk
+from bot.workspace import Environment, Tree, Workspace, open_workspace, read_inside, write_inside
+from bot.workspace.names import is_credential
+
+_SHOWN_FAILURES = 3
+_SHOWN_TESTS = 50
+_MOST_SELECTED = 200
+_LARGEST_FILE = 10_000_000
+# The sandbox gives these values that fit its own folders.
+_PLACES = ("PATH", "HOME", "PWD", "OLDPWD", "TMPDIR", "VIRTUAL_ENV", "PYTHONPATH", "_")
+_PATH = re.compile(r"(?<![\w:/.])/[\w.@+-]+(?:/[\w.@+-]+)+")
+
+Tests = dict[str, Case | None]  # Each test's result without the sandbox, or None if it is absent there.
+
+
+@dataclass(frozen=True)
+class TestSetup:
+    """One way to run the tests: a sandbox, and the variables, files and network that are let in."""
+
+    workspace: Workspace
+    tree: Tree
+    environment: Environment
+    settings: Settings
+    sandbox: Sandbox
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Sequence[str] = ()
+    network: bool = False
+
+    def run(self, selection: Selection = EVERYTHING) -> SuiteRun:
+        runner = detect_runner(self.workspace, self.tree, self.settings.test, _OpenSandbox(self))
+        with self.workspace.fresh(self.tree, self.environment) as dirs:
+            for path in self.files:
+                write_inside(dirs.tree, path, read_inside(self.workspace.checkout, path, _LARGEST_FILE) or b"")
+            return runner.run(dirs, selection)
+
+    def agreeing(self, tests: Tests) -> Tests:
+        """The tests whose result here is the same as without the sandbox."""
+        cases = [case for case in tests.values() if case]
+        run = self.run(Selection(cases=cases) if len(tests) == len(cases) <= _MOST_SELECTED else EVERYTHING)
+        return {name: case for name, case in tests.items() if _result(run.cases.get(name)) == _result(case)}
+
+
+class _OpenSandbox:
+    """A sandbox that gives every command the setup's variables and network."""
+
+    def __init__(self, setup: TestSetup) -> None:
+        self._setup = setup
+        self.kind, self.fingerprint = setup.sandbox.kind, setup.sandbox.fingerprint
+        self.inside, self.enters, self.stop = setup.sandbox.inside, setup.sandbox.enters, setup.sandbox.stop
+
+    def run(
+        self,
+        command: str,
+        dirs: SandboxDirs,
+        *,
+        timeout: float,
+        directory: str = ".",
+        env: Mapping[str, str] | None = None,
+        network: bool = False,
+    ) -> Finished:
+        env, network = {**self._setup.env, **(env or {})}, network or self._setup.network
+        return self._setup.sandbox.run(command, dirs, timeout=timeout, directory=directory, env=env, network=network)
+
+
+def check_tests(checkout: Path, settings: Settings, *, comparing: bool) -> Iterator[Check]:
+    with ExitStack() as stack:
+        subject = "sandbox"
+        try:
+            sandbox = stack.enter_context(open_sandbox(settings.sandbox, checkout))
+            yield from _sandbox_checks(settings.sandbox)
+            subject = "tests"
+            workspace = stack.enter_context(open_workspace(checkout))
+            tree = workspace.working_tree()
+            environment = Builds(workspace, sandbox, settings, tree, lambda message: None, ()).pristine
+            setup = TestSetup(workspace, tree, environment, settings, sandbox)
+            run = setup.run()
+            yield _check_run(run, Folder(checkout, settings.test.directory), comparing)
+            if comparing:
+                subject = "compare"
+                yield from _compare(setup, run)
+        except MiracleError as error:
+            yield Check(subject, CheckStatus.WRONG, str(error))
+            if subject == "sandbox":
+                yield Check("tests", CheckStatus.NOTE, "They were not run, since there is no sandbox.")
+
+
+def _sandbox_checks(settings: SandboxSettings) -> Iterator[Check]:
+    if settings.chosen_kind == "none":
+        yield Check(
+            "sandbox", CheckStatus.NOTE, "`none` lets the tests and the model do all that you can. Prefer bubblewrap."
+        )
+    else:
+        yield Check("sandbox", CheckStatus.OK, f"{settings.chosen_kind} starts.")
+    if unset := [name for name in settings.env if "=" not in name and name not in os.environ]:
+        yield Check(
+            "sandbox", CheckStatus.NOTE, f"`sandbox.env` names {', '.join(unset)}, not set here. Export what is needed."
+        )
+    for port in settings.ports:
+        with socket.socket() as probe:
+            probe.settimeout(2)
+            if probe.connect_ex(("127.0.0.1", port)):
+                yield Check(
+                    "sandbox", CheckStatus.NOTE, f"Nothing listens on port {port} here. Start it, if the tests need it."
+                )
+
+
+def _check_run(run: SuiteRun, folder: Folder, comparing: bool) -> Check:
+    counts = Counter(case.status for case in run.cases.values())
+    failed = [case for case in run.cases.values() if case.status is Status.FAILED]
+    advice = _how_to_install(folder) if run.cannot_start or any(case.load_error for case in failed) else []
+    if run.problem or run.stale:
+        return Check("tests", CheckStatus.WRONG, "\n".join([str(run.problem or run.stale), *advice]))
+    tally = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status]) or "no tests"
+    lines = [f"`{run.command}`: {tally}, in {run.seconds:.1f} s."]
+    lines += [f"  {one_line(case.id, 100)}: {_error_line(case.message)}" for case in failed[:_SHOWN_FAILURES]]
+    if failed and not advice and not comparing:
+        advice = ["If they pass on their own, `miracle doctor --compare` finds what the sandbox keeps from them."]
+    if failed and (
+        not counts[Status.PASSED] or len(failed) > max(TOLERATED_FAILURES, TOLERATED_SHARE * len(run.cases))
+    ):
+        return Check("tests", CheckStatus.WRONG, "\n".join([*lines, "Too few pass to prove a patch.", *advice]))
+    if failed:
+        lines.append("A test that already fails guards nothing, but proofs go on.")
+    elif not counts[Status.PASSED]:
+        lines.append("Nothing guards a patch. If there are tests, set `test.directory` or `test.command`.")
+    elif counts[Status.SKIPPED] > TOLERATED_SHARE * len(run.cases):
+        lines.append("A skipped test guards nothing. If they lack a package or a service, add it to the set-up.")
+    elif run.exit_code:
+        lines.append(f"It exits with {run.exit_code} all the same, as for a coverage threshold. Run it to see why.")
+    return Check("tests", CheckStatus.NOTE if lines[1:] else CheckStatus.OK, "\n".join([*lines, *advice]))
+
+
+def _how_to_install(folder: Folder) -> list[str]:
+    commands = [line for installer in installers_for(folder) for line in installer.commands(folder, "")]
+    return [f"If the project is not installed here yet: {' && '.join(commands)}"] if commands else []
+
+
+def _compare(setup: TestSetup, confined: SuiteRun) -> Iterator[Check]:
+    checkout = setup.workspace.checkout
+    variables = {k: v for k, v in os.environ.items() if k not in _PLACES and not MIRACLES_OWN.fullmatch(k)}
+    variables = {
+        k: v for k, v in variables.items() if not any(e.startswith(f"{k}=") for e in setup.settings.sandbox.env)
+    }
+    tracked = set(setup.workspace.paths(setup.tree))
+    files = [p for p in walk(checkout) if p not in tracked and is_credential(PurePosixPath(p).name, folder=False)]
+    home = {} if setup.settings.setup else {"HOME": str(Path.home())}  # `setup` may have installed into the other.
+    with open_sandbox(setup.settings.sandbox.model_copy(update={"kind": "none"}), checkout) as unconfined:
+        plain_setup = replace(setup, sandbox=unconfined, env=variables | home, files=files)
+        plain = plain_setup.run()
+        if plain.problem:
+            yield Check(
+                "compare", CheckStatus.NOTE, f"Without the sandbox there is nothing to compare: {plain.problem}"
+            )
+            return
+        names = dict.fromkeys([*plain.cases, *confined.cases])
+        tests = {n: plain.cases.get(n) for n in names if _result(plain.cases.get(n)) != _result(confined.cases.get(n))}
+        if not tests:
+            yield Check(
+                "compare", CheckStatus.OK, f"{counted(len(names), 'test')}: each gives the same without the sandbox."
+            )
+            return
+        steady = _without(plain_setup.agreeing(tests), setup.agreeing(tests))
+    causes = dict.fromkeys(tests, "It changes from run to run, or with the tests that run before it.")
+    lost = {name: case for name, case in steady.items() if _result(confined.cases.get(name)) != Status.PASSED}
+    suspect = (
+        "your being root, which has no privileges in the sandbox"
+        if os.geteuid() == 0
+        else "a variable or file of yours"
+    )
+    causes |= dict.fromkeys(_without(steady, lost), f"Miracle loses nothing by that. The likely cause is {suspect}.")
+    causes |= _causes(setup, lost, confined, variables, files)
+    lines = [f"{len(tests):,} of {counted(len(names), 'test')} {'differs' if len(tests) == 1 else 'differ'}."]
+    for name in list(tests)[:_SHOWN_TESTS]:
+        results = f"{_result(tests[name])} without the sandbox, {_result(confined.cases.get(name))} in it"
+        lines += [f"  {one_line(name)}: {results}.", f"    {causes[name]}"]
+    lines += [f"  and {len(tests) - _SHOWN_TESTS:,} more"] if len(tests) > _SHOWN_TESTS else []
+    yield Check("compare", CheckStatus.WRONG if lost else CheckStatus.NOTE, "\n".join(lines))
+
+
+def _error_line(message: str) -> str:
+    """The line of a failure that names the error."""
+    message = Secrets.from_environment(os.environ).redact(message)  # Before it is cut, perhaps through a secret.
+    lines = [line.removeprefix("E ").strip() for line in message.splitlines() if line.strip()]
+    errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
+    return one_line((errors[-1:] or lines or ["no message"])[0], 160)
+
+
+def _causes(
+    setup: TestSetup, tests: Tests, run: SuiteRun, variables: Mapping[str, str], files: Sequence[str]
+) -> dict[str, str]:
+    causes: dict[str, str] = {}
+    patterns = [word for name in variables for word in ("-e", name)]
+    mentioned = set((ask_git(setup.workspace.checkout, "grep", "-IohwF", *patterns or ["-e", "_"]) or "").split())
+    for names in (sorted(mentioned & variables.keys()), sorted(variables)):
+        for name, needed in _narrow(setup, _without(tests, causes), names, variables).items():
+            causes[name] = f"It needs {_listed(needed)} from your environment. Add that to `sandbox.env`."
+    for name, needed in _narrow(setup, _without(tests, causes), files, {}).items():
+        causes[name] = f"It needs {_listed(needed)}, left out as it may hold credentials. Add that to `sandbox.mounts`."
+    if left := _without(tests, causes):
+        for name in replace(setup, network=True).agreeing(left):
+            causes[name] = "It needs the network. For a service on this machine, add its port to `sandbox.ports`."
+    return causes | {name: _guess(run.cases.get(name), setup.workspace.checkout) for name in _without(tests, causes)}
+
+
+def _narrow(
+    setup: TestSetup, tests: Tests, names: Sequence[str], variables: Mapping[str, str]
+) -> dict[str, Sequence[str]]:
+    """Find which of `names` each test needs, by bisection. They are files if `variables` is empty."""
+    if not tests or not names:
+        return {}
+    opened = replace(setup, env={name: variables[name] for name in names}) if variables else replace(setup, files=names)
+    cured = opened.agreeing(tests)
+    found: dict[str, Sequence[str]] = {}
+    for half in (names[: len(names) // 2], names[len(names) // 2 :]) if len(names) > 1 else ():
+        found |= _narrow(setup, _without(cured, found), half, variables)
+    return {name: found.get(name, names) for name in cured}
+
+
+def _guess(case: Case | None, checkout: Path) -> str:
+    message = case.message if case else ""
+    paths = (Path(path) for path in _PATH.findall(_error_line(message)))
+    if outside := [path for path in paths if os.path.lexists(path) and not path.is_relative_to(checkout)]:
+        return f"It may need {outside[0]}, which the sandbox hides or shows read-only. Try it in `sandbox.mounts`."
+    said = f" It says: {_error_line(message)}" if message else ""
+    return (
+        f"No variable, left-out file or network cures it. It may need a path in `sandbox.mounts`, or a privilege.{said}"
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"two or more of {one_line(', '.join(names))}"
+
+
+def _without(tests: Tests, others: Mapping[str, object]) -> Tests:
+    return {name: case for name, case in tests.items() if name not in others}
+
+
+def _result(case: Case | None) -> str:
+    return case.status if case else "absent"
