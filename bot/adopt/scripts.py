@@ -52,6 +52,7 @@ _IDLE = re.compile(
     r"(?:echo|set|cd|export|ls|cat|which|pwd|fi)\b|(?:source|\.) \S*/activate$"
     r"|.* (?:--?version|-[vV]|version|list|freeze|ls|env)\b ?$"
 )
+_OPEN_SUBSHELL = re.compile(r"^\((?=[^)]*\Z)", re.MULTILINE)  # What is left of `(cd api && pytest)` before the test.
 _BEFORE_A_COMMAND = ("\n", ";", "then", "do", "else", "&&", "||", "|", ")")
 _OPENERS, _CLOSERS = ("if", "for", "while", "until", "case", "{", "("), ("fi", "done", "esac", "}", ")")
 
@@ -100,7 +101,7 @@ def find_test(script: str, title: str = "") -> TestCall | None:
                 links = block.split("&&")
                 before += [link.strip(" \\\n") for link in links[:index]] if len(links) == len(steps) else []
                 rest = steps[index + 1 :] if len(links) == len(steps) else []
-                return TestCall(ecosystem, step, "\n".join(before), "\n".join([*rest, *blocks]))
+                return TestCall(ecosystem, step, _OPEN_SUBSHELL.sub("", "\n".join(before)), "\n".join([*rest, *blocks]))
         before.append(block)
     return TestCall("", "", "") if _TITLE.fullmatch(title) else None
 

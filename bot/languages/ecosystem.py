@@ -187,9 +187,12 @@ class Ecosystem:
     locks: tuple[str, ...] = ()
     setup_files: tuple[str, ...] = ()  # Globs for the files whose changes take effect only when `setup` runs.
     starter_tools: tuple[str, ...] = ()  # Packages that any first manifest names, whatever the project does.
+
+    # What the guardrails need to understand a command line.
     download_commands: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # For each program, its subcommands that download.
     bare_installers: tuple[str, ...] = ()  # Programs that download when they are given no arguments.
-    unpinned_installers: tuple[str, ...] = ()  # Programs whose `install NAME` the workflow linter zizmor warns about.
+    value_options: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # For each program, its options that take a value.
+    wrapper_commands: tuple[str, ...] = ()  # A program and the word after which it names another program to run.
 
     # Both map a regex for a file's name to a function of the file's text, which may raise if the text is malformed.
     dependency_readers: ClassVar[DependencyReaders] = {}
@@ -197,6 +200,7 @@ class Ecosystem:
     build_readers: ClassVar[BuildReaders] = {}
 
     installers: tuple[Installer, ...] = ()
+    unpinned_installers: tuple[str, ...] = ()  # Programs whose `install NAME` the workflow linter zizmor warns about.
     upgrader: Upgrader | None = None
     scaffold: Scaffold | None = None
 

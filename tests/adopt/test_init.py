@@ -260,7 +260,11 @@ class MadeUpInstaller(Installer):
 
 @pytest.mark.parametrize(
     ("files", "version"),
-    [({}, "1"), (ci("make test"), "1"), (ci({"uses": "acme/setup-made-up@v2", "with": {"version": 2}}, "make test"), "2")],
+    [
+        ({}, "1"),
+        (ci("make test"), "1"),
+        (ci({"uses": "acme/setup-made-up@v2", "with": {"version": 2}}, "make test"), "2"),
+    ],
 )
 def test_a_new_language_needs_only_its_installer(init, monkeypatch, files, version):
     monkeypatch.setitem(INSTALLERS, "made-up", MadeUpInstaller())

@@ -1,13 +1,13 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from bot.chores.packages import pins_in, repinned
 from bot.languages.manifests import upgrader_for
 
 PIP, NPM = upgrader_for("requirements.txt"), upgrader_for("package.json")
-from hypothesis import given
-from hypothesis import strategies as st
 
 
 def upgraded(path, content, *others):

@@ -176,6 +176,11 @@ class JavaScriptEcosystem(Ecosystem):
         "bun": ("install", "add"),
     }
     bare_installers = ("yarn",)
+    value_options: ClassVar = {
+        "npm": ("--prefix", "-w", "--workspace"),
+        "pnpm": ("-C", "--dir", "--filter"),
+        "yarn": ("--cwd",),
+    }
     unpinned_installers = ("npm", "pnpm", "yarn")
     dependency_readers: ClassVar = {r"package\.json": _dependencies}
     build_readers: ClassVar = {r"package\.json": _install_settings, r"package-lock\.json": _locked_packages}
