@@ -66,7 +66,7 @@ def test_what_a_file_says_was_done_is_not_believed():
         ({"steps": [STEP | {"type": "magic"}]}, "must be 'preparation'"),
         ({"steps": [STEP | {"content": "x"}]}, "exactly one path"),
         ({"steps": [STEP | {"content": "x", "files": ["../x"]}]}, "inside the repository"),
-        ({"steps": [STEP, STEP]}, "two steps have the id 'a'"),
+        ({"steps": [STEP, STEP]}, "plan.json: two steps have the id 'a'"),
         ({"steps": [STEP | {"needs": ["a"]}]}, "cycle"),
         ({"steps": [STEP] * 501}, "at most 500"),
         ({"steps": [STEP], "title": "x" * MAX_BYTES}, "larger than"),
@@ -91,6 +91,16 @@ def test_an_error_in_yaml_names_its_line():
         read_plan(YAML.replace("command_execution", "run").encode(), "plan.yml")
 
 
+def test_a_syntax_error_in_json_is_explained_as_json():
+    with pytest.raises(SetupError, match=r"plan\.json, line 2: this is not valid JSON"):
+        read_plan(b'{\n // the steps\n "steps": [],\n "title": "a"\n}', "plan.json")
+
+
+def test_an_error_of_the_whole_plan_names_no_line():
+    with pytest.raises(SetupError, match=r"^plan\.yml: step '2' needs the unknown step '3'"):
+        read_plan(YAML.replace("[1]", "[3]").encode(), "plan.yml")
+
+
 def test_a_misspelt_variable_is_refused():
     with pytest.raises(SetupError, match="no variable `verison`"):
         read({"steps": [STEP | {"command": "echo {{ version }}"}], "variables": {"version": "1"}}, verison="2")
@@ -113,10 +123,11 @@ _KEYS = st.sampled_from(["steps", "plan", "format", "variables", "files", "needs
 _VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.sampled_from(["", "a", "testing", "{{ a }}", "\ud800"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_KEYS, inner, max_size=4),
+    max_leaves=12,
 )
 
 
-@given(st.dictionaries(_KEYS, _VALUES), st.dictionaries(_KEYS, _VALUES))
+@given(st.dictionaries(_KEYS, _VALUES, max_size=3), st.dictionaries(_KEYS, _VALUES, max_size=3))
 def test_any_file_gives_a_plan_that_can_be_stored_or_a_clear_refusal(fields, step):
     with suppress(SetupError):
         assert read({"steps": [STEP | step]} | fields).model_dump_json()

@@ -77,6 +77,7 @@ def test_flags_beat_the_file_and_empty_ones_do_not():
         ("model: {price: {input: 1}}", "`model.price.output` is missing"),
         ("setup: a\nSetup: b", "line 2: `setup` is already set on line 1"),
         ("setup: make\n\tlint: x", "line 2: this is not valid YAML"),
+        ("model:\xa0small\nsetup: make", "line 1: this line has a no-break space"),
         ("- a\n- b", "must hold `key: value` lines"),
         (b"setup: caf\xe9", "Save it as UTF-8"),
         ("setup: !!python/name:os.system ''", "not valid YAML"),
@@ -102,6 +103,7 @@ KEYS = st.sampled_from(sorted({name.rpartition(".")[2] for name in setting_names
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=12,
 )
 
 

@@ -1,8 +1,9 @@
-"""Reading a supplied plan, in JSON or YAML, with errors that name the step and the remedy."""
+"""Reads a user's plan from JSON or YAML, and fills in its `{{ variables }}`. Errors name the step and the remedy."""
 
 import json
+import re
+import shlex
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
@@ -10,9 +11,8 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
-from bot.config.plan_variables import fill_in
 from bot.config.settings import AnyCase, Names, RelativePath
-from bot.config.yaml_file import YamlFile, usual_key, wrong_value
+from bot.config.yaml_file import YamlFile, describe_wrong_value, normalise_key
 from bot.core.errors import SetupError
 from bot.core.plan import Plan, PlanKind, Step, StepType
 from bot.core.text import one_line
@@ -20,29 +20,37 @@ from bot.core.text import one_line
 PLANS_FOLDER = ".github/miracle/plans"
 MAX_BYTES = 1_000_000
 MAX_STEPS = 500
-# Passed over, these would hand a command to the model, or let a step run after the one it needs has failed.
-_OTHER_NAMES = {"run": "command", "cmd": "command", "commands": "command", "depends_on": "needs"}
+# These keys are refused. Ignoring them would give a scripted step to the model, or lose the order of steps.
+_COMMON_MISTAKES = {"run": "command", "cmd": "command", "commands": "command", "depends_on": "needs"}
+
+_PLACEHOLDER = re.compile(r"(?<!\$)\{\{ *([A-Za-z_][\w-]*) *\}\}")
+# The start of a command, up to a quote that is still open.
+_BALANCED_QUOTES = re.compile(r"""(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"\\])*+""", re.DOTALL)
+# Shell syntax with quoting rules of its own: substitutions, here-documents, comments and arithmetic.
+_UNSAFE_CONTEXT = re.compile(r"\$[({'\[]|`|<<|#|\(\(|[\\$]$")
 
 
-class _Typed(BaseModel, frozen=True, coerce_numbers_to_str=True):
+class _Input(BaseModel, frozen=True, coerce_numbers_to_str=True):
     @model_validator(mode="before")
     @classmethod
-    def _usual_keys(cls, fields: Any) -> Any:
-        """Other tools add keys of their own, so only one that looks misspelt is refused."""
+    def _normalise_keys(cls, fields: Any) -> Any:
+        """Refuse keys that look misspelt. Ignore other unknown keys, because other tools add their own."""
         if not isinstance(fields, dict):
             raise ValueError(f"must hold the keys {', '.join(cls.model_fields)}")
-        fields = {usual_key(key): value for key, value in fields.items() if value is not None}
+        fields = {normalise_key(key): value for key, value in fields.items() if value is not None}
         recorded = Step.model_fields.keys() if "status" in fields else ()
         for key in sorted(fields.keys() - cls.model_fields.keys() - set(recorded)):
             absent = cls.model_fields.keys() - fields.keys()
-            for meant in get_close_matches(_OTHER_NAMES.get(key, key), absent, 1, cutoff=0.8) if fields[key] else ():
+            for meant in (
+                get_close_matches(_COMMON_MISTAKES.get(key, key), absent, 1, cutoff=0.8) if fields[key] else ()
+            ):
                 raise ValueError(f"there is no key `{one_line(key, 40)}`. Did you mean `{meant}`?")
         return fields
 
 
-class _TypedStep(_Typed, frozen=True):
+class _StepInput(_Input, frozen=True):
     id: str = Field(min_length=1)
-    type: Annotated[StepType, BeforeValidator(lambda name: usual_key(str(name).strip()).replace(" ", "_"))]
+    type: Annotated[StepType, BeforeValidator(lambda name: normalise_key(str(name).strip()).replace(" ", "_"))]
     description: str
     files: tuple[RelativePath, ...] = ()
     needs: Names = ()
@@ -51,7 +59,7 @@ class _TypedStep(_Typed, frozen=True):
 
     @field_validator("files", mode="before")
     @classmethod
-    def _one_or_many(cls, files: Any) -> Any:
+    def _accept_single_path(cls, files: Any) -> Any:
         return [files] if isinstance(files, str) else files
 
     @field_validator("command")
@@ -68,7 +76,7 @@ class _TypedStep(_Typed, frozen=True):
         return self
 
 
-class _TypedPlan(_Typed, frozen=True):
+class _PlanInput(_Input, frozen=True):
     format: int = 1
     title: str = ""
     kind: Annotated[PlanKind, AnyCase] = "chore"
@@ -76,18 +84,18 @@ class _TypedPlan(_Typed, frozen=True):
     approach: str = ""
     confidence: float = Field(1, ge=0, le=1)
     variables: Any = None
-    steps: list[_TypedStep] = Field(min_length=1, max_length=MAX_STEPS)
+    steps: list[_StepInput] = Field(min_length=1, max_length=MAX_STEPS)
 
 
 def read_plan(content: bytes, source: str, variables: Mapping[str, str] | None = None) -> Plan:
-    """Every step starts as pending, whatever an earlier run recorded in the file."""
+    """Parse a plan. Every step starts as pending, even if the file records an earlier run."""
     file = YamlFile(source, lambda place: place == ("variables",))
-    fields = _fields(file, content, source)
+    fields = _parse(file, content, source)
     if f"{PLANS_FOLDER}/" in source:
         fields.setdefault("variables", {})
     try:
-        typed = _TypedPlan.model_validate(fill_in(fields, variables or {}, source))
-        return Plan.model_validate(typed.model_dump() | {"supplied": True}).without_deploying()
+        parsed = _PlanInput.model_validate(_fill_in_variables(fields, variables or {}, source))
+        return Plan.model_validate(parsed.model_dump() | {"supplied": True}).without_deploying()
     except ValidationError as error:
         raise SetupError("\n".join(_explain(file, source, problem) for problem in error.errors()[:5])) from None
     except RecursionError:
@@ -95,7 +103,7 @@ def read_plan(content: bytes, source: str, variables: Mapping[str, str] | None =
 
 
 def template_plan(read: Callable[[str], bytes | None], name: str, variables: Mapping[str, str]) -> Plan:
-    """`read` gives a file of the repository, as the default branch has it."""
+    """Load the named template. `read` returns a file from the default branch, or None."""
     for suffix in ("", ".yml", ".yaml", ".json"):
         path = f"{PLANS_FOLDER}/{PurePosixPath(name).name}{suffix}"
         if (content := read(path)) is not None:
@@ -104,20 +112,17 @@ def template_plan(read: Callable[[str], bytes | None], name: str, variables: Map
 
 
 def plan_as_task(plan: Plan) -> str:
-    """The text that stands in for an issue."""
+    """Return the text that the model gets in place of an issue."""
     steps = "\n".join(f"- {step.description}" for step in plan.steps)
     return "\n\n".join(filter(None, [plan.title, plan.understanding, plan.approach, steps]))
 
 
-def _fields(file: YamlFile, content: bytes, source: str) -> dict[str, Any]:
-    fields = None
-    if len(content) <= MAX_BYTES:
-        with suppress(ValueError, RecursionError):  # JSON with tabs is no YAML.
-            fields = json.loads(content)
-    fields = file.read(content, MAX_BYTES) if fields is None else fields
+def _parse(file: YamlFile, content: bytes, source: str) -> dict[str, Any]:
+    """Return the plan's fields. The file may also be a `result.json` that holds a plan."""
+    fields = _json_or_yaml(file, content, source)
     if not isinstance(fields, dict):
         raise SetupError(f"{source} must hold `steps`: a list, each with `id`, `type` and `description`.")
-    fields = {usual_key(key): value for key, value in fields.items()}
+    fields = {normalise_key(key): value for key, value in fields.items()}
     if str(fields.get("format") or 1) != "1":
         version = one_line(str(fields["format"]), 20)
         raise SetupError(f"{source} has format {version}, so it is for a newer Miracle. Upgrade Miracle.")
@@ -125,9 +130,26 @@ def _fields(file: YamlFile, content: bytes, source: str) -> dict[str, Any]:
     return dict(fields["plan"]) if is_a_result else fields
 
 
+def _json_or_yaml(file: YamlFile, content: bytes, source: str) -> Any:
+    """Try JSON first, because JSON that is indented with tabs is not valid YAML."""
+    try:
+        return json.loads(content) if len(content) <= MAX_BYTES else file.read(content, MAX_BYTES)
+    except (ValueError, RecursionError) as json_error:
+        try:
+            return file.read(content, MAX_BYTES)
+        except SetupError:
+            if source.lower().endswith(".json") and isinstance(json_error, json.JSONDecodeError):
+                raise SetupError(
+                    f"{source}, line {json_error.lineno}: this is not valid JSON ({json_error.msg}). "
+                    "Check the commas and quotes, and remove any comments."
+                ) from None
+            raise
+
+
 def _explain(file: YamlFile, source: str, problem: ErrorDetails) -> str:
     place = problem["loc"]
-    where = file.where(place) or file.where(place[:-1]) or f"{source}: "
+    line = (file.where(place) or file.where(place[:-1])) if place else ""
+    where = line or f"{source}: "
     if len(place) > 1 and isinstance(place[1], int):
         where, place = f"{where}in step {place[1] + 1}, ", place[2:]
     if not place:
@@ -135,4 +157,52 @@ def _explain(file: YamlFile, source: str, problem: ErrorDetails) -> str:
         return f"{where}{message}{'' if message.endswith('?') else '.'}"
     if problem["type"] == "missing":
         return f"{where}`{place[0]}` is missing. Add it."
-    return f"{where}{wrong_value(str(place[0]), problem)}"
+    return f"{where}{describe_wrong_value(str(place[0]), problem)}"
+
+
+def _fill_in_variables(plan: dict[str, Any], given: Mapping[str, str], source: str) -> dict[str, Any]:
+    """Replace each `{{ name }}`. A plan that declares no variables and gets none is returned unchanged."""
+    if "variables" not in plan and not given:
+        return plan
+    defaults = plan.get("variables") or {}
+    if not isinstance(defaults, dict) or any(isinstance(each, dict | list) for each in defaults.values()):
+        raise SetupError(f"{source}: `variables` must hold `name: default` lines.")
+    values = {name.lower(): str(value) for name, value in [*defaults.items(), *given.items()] if value is not None}
+    used = set()
+
+    def filled(part: Any, key: str) -> Any:
+        def value(match: re.Match[str]) -> str:
+            name = match[1].lower()
+            if name in values:
+                used.add(name)
+                return (
+                    _quote_for_shell(values[name], part[: match.start()], source) if key == "command" else values[name]
+                )
+            if key == "content":  # The file may be a template itself.
+                return match[0]
+            raise SetupError(f"{source} needs a value for `{match[1]}`. Give --var {match[1]}=…, or a default.")
+
+        if isinstance(part, dict):
+            return {name: filled(each, name.lower()) for name, each in part.items()}
+        if isinstance(part, list):
+            return [filled(each, key) for each in part]
+        return _PLACEHOLDER.sub(value, part) if isinstance(part, str) else part
+
+    result: dict[str, Any] = filled(plan | {"variables": None}, "")
+    if unused := [name for name in given if name.lower() not in used]:
+        raise SetupError(f"{source} has no variable `{unused[0]}`. It uses: {', '.join(sorted(used)) or 'none'}.")
+    return result
+
+
+def _quote_for_shell(value: str, before: str, source: str) -> str:
+    """Quote the value so that it stays one word when it follows `before` in a command."""
+    quoted = shlex.quote(value)
+    if quoted == value:
+        return value
+    if _UNSAFE_CONTEXT.search(before):
+        raise SetupError(
+            f"{source}: the value {value!r} cannot be quoted safely at its place in a command. "
+            "Start the command with `name={{ name }};`, and use the shell's `$name` there."
+        )
+    open_quote = _BALANCED_QUOTES.sub("", before, count=1)[:1]
+    return f"{open_quote}{quoted}{open_quote}"

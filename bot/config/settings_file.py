@@ -1,4 +1,4 @@
-"""Reading `.github/miracle.yml`, with errors that name the line and the remedy."""
+"""Reads `.github/miracle.yml`. Errors name the line and the remedy."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from bot.config.settings import Settings
-from bot.config.yaml_file import Place, YamlFile, wrong_value
+from bot.config.yaml_file import KeyPath, YamlFile, describe_wrong_value
 from bot.core.errors import SetupError
 
 SETTINGS_PATH = ".github/miracle.yml"
@@ -15,8 +15,8 @@ MAX_BYTES = 100_000
 
 
 def parse_settings(content: bytes | None, source: str, overrides: Mapping[str, object] | None = None) -> Settings:
-    """`overrides` has dotted keys, such as `model.name`. Those that are None or empty were not given."""
-    file = YamlFile(source, _has_own_keys)
+    """Parse the file, then apply `overrides`, which has dotted keys. None and empty overrides are ignored."""
+    file = YamlFile(source, _has_user_keys)
     values = file.read(content or b"", MAX_BYTES) or {}
     if not isinstance(values, dict):
         raise SetupError(f"{source} must hold `key: value` lines, such as `setup: pip install -e .`")
@@ -33,13 +33,13 @@ def parse_settings(content: bytes | None, source: str, overrides: Mapping[str, o
         raise SetupError("\n".join(_explain(file, problem) for problem in error.errors()[:5])) from None
 
 
-def _has_own_keys(place: Place) -> bool:
+def _has_user_keys(place: KeyPath) -> bool:
     return place in {("guardrails", "commands"), ("guardrails", "calls"), ("mcp",)} or place[2:] == ("variables",)
 
 
 def _explain(file: YamlFile, problem: ErrorDetails) -> str:
     place = tuple(part for part in problem["loc"] if part != "[key]")
-    # A server's name is the user's own, and no part of the setting's.
+    # Leave out an MCP server's name: `mcp.docs.timeout` is the setting `mcp.timeout`.
     name = ".".join(part for part in (("mcp", *place[2:]) if place[:1] == ("mcp",) else place) if isinstance(part, str))
     if problem["type"] == "extra_forbidden":
         return f"{file.where(place)}there is no setting `{name}`. {_suggestion(name)}"
@@ -47,11 +47,11 @@ def _explain(file: YamlFile, problem: ErrorDetails) -> str:
         return f"{file.where(place)}`{name}` holds other settings. Put any of these under it: {_keys_under(name)}."
     if problem["type"] == "missing":
         return f"{file.where(place[:-1])}`{name}` is missing. Add it."
-    return f"{file.where(place)}{wrong_value(name, problem)}"
+    return f"{file.where(place)}{describe_wrong_value(name, problem)}"
 
 
 def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> list[str]:
-    """Every dotted key, sections included."""
+    """Return every dotted key, including those of sections."""
     names = []
     for key, field in section.model_fields.items():
         names.append(prefix + key)
