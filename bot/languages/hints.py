@@ -14,7 +14,7 @@ class SearchHints:
     source_root: str = ""  # Below this folder, a name such as `example` is a package, not a folder of examples.
     # The others are regular expressions.
     vendored: str = ""  # Paths of generated or third-party code.
-    unreadable: str = ""  # Paths of build output.
+    unreadable: str = ""  # Paths of files that are not worth reading, such as build output.
     test_marker: str = ""  # Text in a file that holds a test.
     stack_frame: str = ""  # A frame's path and line, in a trace that ends with the innermost frame.
     operators: Mapping[str, str] = field(default_factory=dict)  # From an operator's use to the method that it calls.
@@ -26,5 +26,11 @@ _OTHER_CODE = """
     c h cc cpp hpp cxx cs fs swift m mm rb php pl pm lua ex exs erl hs ml clj dart r jl zig nim sh bash ps1 sql tf
 """
 GENERIC_HINTS = SearchHints(
-    more_suffixes=tuple(f".{suffix}" for suffix in _OTHER_CODE.split()), test_marker=r"def test|\b(it|test)[( ]['\"`]"
+    more_suffixes=tuple(f".{suffix}" for suffix in _OTHER_CODE.split()),
+    vendored=r"(^|/)(_?vendor(ed)?|third[_-]?party|extern(als?)?|dist)/",
+    unreadable=(
+        r"\.(png|jpe?g|gif|ico|svg|webp|pdf|woff2?|ttf|eot|otf|mo|pot?|zip|gz|bz2|xz|so|dll|exe|lock|csv|tsv|mp[34]"
+        r"|min\.css)$|-lock\.(json|yaml)$|(^|/)(LICEN[CS]E(-\w+)?|COPYING|NOTICE|AUTHORS)(\.(txt|md|rst))?$"
+    ),
+    test_marker=r"def test|\b(it|test)[( ]['\"`]",
 )

@@ -1,49 +1,55 @@
-"""What opens the planner's first message: enough of the repository to fix an easy bug without reading more."""
+"""Writes the start of the planner's first message: enough code and tests to fix an easy bug without reading more."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
+from bot.languages import has_test_name
 from bot.locate.blocks import Source
-from bot.locate.clues import Clues, read_clues
-from bot.locate.excerpts import Candidate, choose_lines, rank_blocks, show
-from bot.locate.habits import changelog, instructions, is_changelog, uses_hypothesis
-from bot.locate.kinds import Kind, is_code, kind_of
-from bot.locate.nearby_tests import rank_tests, sample_lines
+from bot.locate.conventions import changelog, instructions, is_changelog, property_test_library
+from bot.locate.excerpts import RankedBlock, choose_lines, cost_of, import_lines, rank_blocks, shortened, show
+from bot.locate.files import Kind, holds_a_test, is_code, kind_of, module_parts
+from bot.locate.query import Query, TermCounter, parse_issue, scaled, terms_in
 from bot.locate.ranking import Ranked, rank_files
-from bot.locate.sightings import sightings
-from bot.locate.words import scaled
 
 CHARACTERS_PER_TOKEN = 4
 _LISTED_FILES = 8
 _OUTLINED_FILES = 3
 
+_NOT_A_SUBJECT = frozenset({"test", "spec", "src", "lib"})
+
+_PROSE = re.compile(r"\s*(#|//|/?\*|:param|>>>)|.*://")
+_MOST_LINES_OF_A_RARE_WORD = 8  # In all the listed files together.
+_HITS_PER_FILE = 3
+_LONGEST_HIT = 120
+
 
 def brief(issue: str, files: Mapping[str, bytes], budget_tokens: int) -> str:
-    """Each part has a share of the budget, and the code gets all that the others leave."""
+    """Return the briefing. Each part has a share of the budget, and the code gets what the others leave."""
     budget = budget_tokens * CHARACTERS_PER_TOKEN
-    clues, ranked = read_clues(issue), rank_files(issue, files)
+    query, ranked = parse_issue(issue), rank_files(issue, files)
     best = _worth_listing(ranked)
     sources = scaled({Source(each.path, files[each.path]): each.score for each in best})
-    candidates = rank_blocks(clues, sources)
+    candidates = rank_blocks(query, sources)
     listing = ", ".join(f"{source.path} ({len(source.lines)} lines)" for source in sources)
     opening = _section("Likely files, best first", listing) or _section("Files at the top level", _top_level(files))
     closing = [
         _section("Outlines, as name:line", _outlines(candidates, budget // 12)),
-        _section("Tests", _tests(clues, files, ranked, candidates, budget // 7)),
+        _section("Tests", _tests(query, files, ranked, candidates, budget // 7)),
         _section("The repository's instructions", instructions(files, best[0].path if best else "", budget // 5)),
         _section("Changelog", changelog(files, budget // 35)),
     ]
     room = budget - len(opening) - sum(len(section) + 2 for section in closing)
-    chosen = choose_lines(clues, candidates, room - budget // 20)
+    chosen = choose_lines(query, candidates, room - budget // 20)
     code = _section("Likeliest code, word for word", "\n".join(show(source, lines) for source, lines in chosen.items()))
-    rare = _section("Other lines with the issue's rarer words", sightings(clues, sources, chosen, budget // 25))
+    rare = _section("Other lines with the issue's rarer words", _grep_hits(query, sources, chosen, budget // 25))
     text = "\n\n".join(filter(None, [opening, code, rare, *closing]))
     return text if len(text) <= budget else text[:budget].rpartition("\n")[0]
 
 
 def _worth_listing(ranked: Sequence[Ranked]) -> list[Ranked]:
-    """Tests and the changelog have parts of their own. Other files that are not code count only at the very top."""
+    """Leave out tests and the changelog, which have their own parts, and non-code files below the top three."""
     others = (each for each in ranked if kind_of(each.path) is not Kind.TEST and not is_changelog(each.path))
     return [each for place, each in enumerate(others) if place < 3 or is_code(each.path)][:_LISTED_FILES]
 
@@ -57,11 +63,11 @@ def _top_level(files: Mapping[str, bytes]) -> str:
     return ", ".join(name for name, _ in entries.most_common(40))
 
 
-def _outlines(candidates: Sequence[Candidate], budget: int) -> str:
-    """Where not every name fits, the likeliest stay."""
+def _outlines(candidates: Sequence[RankedBlock], budget: int) -> str:
+    """List the names that the best files define. If not all fit, the likeliest are kept."""
     named = [each for each in candidates if each.block.name]
     sources = list(dict.fromkeys(each.source for each in named))[:_OUTLINED_FILES]
-    kept: dict[Source, list[Candidate]] = {source: [] for source in sources}
+    kept: dict[Source, list[RankedBlock]] = {source: [] for source in sources}
     budget -= sum(len(source.path) + 12 for source in sources)
     for each in (each for each in named if each.source in kept):
         is_new_owner = all(other.block.owner != each.block.owner for other in kept[each.source])
@@ -72,7 +78,7 @@ def _outlines(candidates: Sequence[Candidate], budget: int) -> str:
     return "\n".join(_outline(source, entries) for source, entries in kept.items() if entries)
 
 
-def _outline(source: Source, entries: Sequence[Candidate]) -> str:
+def _outline(source: Source, entries: Sequence[RankedBlock]) -> str:
     blocks = sorted((each.block for each in entries), key=lambda block: block.lines.start)
     groups = []
     for owner, members in groupby(blocks, key=lambda block: block.owner):
@@ -83,15 +89,96 @@ def _outline(source: Source, entries: Sequence[Candidate]) -> str:
 
 
 def _tests(
-    clues: Clues, files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Sequence[Candidate], budget: int
+    query: Query, files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Sequence[RankedBlock], budget: int
 ) -> str:
-    paths = rank_tests(files, ranked, likely)[:3]
+    paths = _rank_tests(files, ranked, likely)[:3]
     if not paths:
         return ""
     source = Source(paths[0], files[paths[0]])
-    habit = " The project uses hypothesis, so a property test fits." if uses_hypothesis(files) else ""
-    summary = f"Nearest test files: {', '.join(paths)}.{habit}"
+    library = property_test_library(files)
+    advice = f" The project uses {library}, so a property test fits." if library else ""
+    summary = f"Nearest test files: {', '.join(paths)}.{advice}"
     # In a small file the model can see for itself whether an old expectation conflicts with the issue.
     is_small = len(source.content) <= budget * 1.75
-    lines = set(range(1, len(source.lines) + 1)) if is_small else sample_lines(clues, source, budget - len(summary))
+    lines = set(range(1, len(source.lines) + 1)) if is_small else _sample_lines(query, source, budget - len(summary))
     return "\n".join(filter(None, [summary, show(source, lines)]))
+
+
+def _rank_tests(files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Sequence[RankedBlock]) -> list[str]:
+    """Rank test files by their match with the issue, and by being named after the likeliest source files."""
+    tests = [path for path in files if kind_of(path) is Kind.TEST]
+    tests = [path for path in tests if is_code(path) and files[path].strip()]
+    tests = list(filter(has_test_name, tests)) or tests
+    tests = [path for path in tests if holds_a_test(files[path])] or tests
+    own = {each.path: each.score for each in ranked}
+    matching = scaled({path: own.get(path, 0) for path in tests})
+    weights: dict[str, float] = defaultdict(float)
+    for candidate in likely[:10]:
+        weights[candidate.source.path] += candidate.score
+    subjects = scaled(weights)
+
+    def score(path: str) -> float:
+        return matching[path] + max(
+            (_name_similarity(path, each) * weight for each, weight in subjects.items()), default=0
+        )
+
+    return sorted(tests, key=lambda path: (-score(path), path))
+
+
+def _sample_lines(query: Query, source: Source, budget: int) -> set[int]:
+    """Choose lines that show the style of a test file: its imports, the nearest test and, if they fit, its end."""
+    lines = import_lines(source, budget // 3)
+    candidates = [each for each in rank_blocks(query, {source: 1}) if each.block.name and not each.block.is_constant]
+    tests = [each for each in candidates if "test" in each.block.name.lower()] or candidates
+    room = budget - cost_of(source, lines)
+    # A whole test shows the style better than part of a closer one.
+    whole = (each for each in tests[:5] if cost_of(source, set(each.block.lines)) <= room * 0.9)
+    if nearest := next(whole, tests[0] if tests else None):
+        lines |= shortened(query, source, nearest.block, room)
+    last = max((number for number, line in enumerate(source.lines, 1) if line.strip()), default=0)
+    ending = set(range(1, last + 1)[-4:])
+    return lines | ending if cost_of(source, lines | ending) <= budget else lines
+
+
+def _name_similarity(test: str, subject: str) -> float:
+    one, other = module_parts(test), module_parts(subject)
+    return _overlap(one[-1:], other[-1:]) / 2 + _overlap(one[:-1], other[:-1]) / 4
+
+
+def _overlap(first: Sequence[str], second: Sequence[str]) -> float:
+    one, other = (set(terms_in(" ".join(parts).replace("_", " "))) - _NOT_A_SUBJECT for parts in (first, second))
+    return len(one & other) / (len(one | other) or 1)
+
+
+def _grep_hits(query: Query, sources: Iterable[Source], shown: Mapping[Source, set[int]], budget: int) -> str:
+    """Return single lines that hold the issue's rarest words, and are not shown already."""
+    counter = TermCounter(query.terms)
+    terms = {
+        (source, number): found
+        for source in sources
+        for number in _code_lines(source)
+        if (found := counter.count(source.lines[number - 1].encode()).counts)
+    }
+    spread = Counter(term for found in terms.values() for term in found)
+    scores = {
+        (source, number): sum(
+            query.terms[term] / spread[term] ** 0.5 for term in found if spread[term] <= _MOST_LINES_OF_A_RARE_WORD
+        )
+        for (source, number), found in terms.items()
+        if number not in shown.get(source, ())
+    }
+    lines: list[str] = []
+    taken: Counter[Source] = Counter()
+    for source, number in sorted(filter(scores.get, scores), key=lambda place: -scores[place]):
+        line = f"{source.path}:{number}: {source.lines[number - 1].strip()[:_LONGEST_HIT]}"
+        if taken[source] < _HITS_PER_FILE and len(line) < budget:
+            lines.append(line)
+            taken[source] += 1
+            budget -= len(line) + 1
+    return "\n".join(lines)
+
+
+def _code_lines(source: Source) -> list[int]:
+    """Leave out comments and docstrings, which match an issue's words by chance."""
+    numbers = (n for block in source.blocks for n in block.lines if n not in block.docstring)
+    return [n for n in numbers if not _PROSE.match(source.lines[n - 1])] if is_code(source.path) else []

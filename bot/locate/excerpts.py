@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from bot.languages import language_of
 from bot.locate.blocks import Block, Source
-from bot.locate.clues import Clues
-from bot.locate.words import Query, bm25, scaled
+from bot.locate.query import Query, TermCounter, bm25, scaled
 
 _LONGEST_DOCSTRING = 6
 _SMALLEST_GAP = 4  # A shorter gap costs less to show than to mark.
@@ -19,19 +19,19 @@ _IMPORT = re.compile(r"(import|from|use|using|package|require|#include)\b|(const
 
 
 @dataclass(frozen=True)
-class Candidate:
+class RankedBlock:
     source: Source
     block: Block
     score: float
 
 
-def rank_blocks(clues: Clues, sources: Mapping[Source, float]) -> list[Candidate]:
-    """`sources` gives each file's own score, from 0 to 1."""
+def rank_blocks(query: Query, sources: Mapping[Source, float]) -> list[RankedBlock]:
+    """Return the files' blocks, best first. `sources` gives each file's own score, from 0 to 1."""
     blocks = [(source, block) for source in sources for block in source.blocks]
-    query = Query(clues.terms)
-    bodies = {i: query.tally(source.text(_code_lines(block)).encode()) for i, (source, block) in enumerate(blocks)}
-    titles = {i: query.tally(f"{block.owner} {block.name}".encode()) for i, (_, block) in enumerate(blocks)}
-    weights = query.weigh(bodies.values())
+    counter = TermCounter(query.terms)
+    bodies = {i: counter.count(source.text(_code_lines(block)).encode()) for i, (source, block) in enumerate(blocks)}
+    titles = {i: counter.count(f"{block.owner} {block.name}".encode()) for i, (_, block) in enumerate(blocks)}
+    weights = counter.weigh(bodies.values())
     by_body, by_title = scaled(bm25(bodies, weights)), scaled(bm25(titles, weights))
     namesakes = Counter(block.name for _, block in blocks)
     best_in_class: dict[tuple[str, str], float] = defaultdict(float)
@@ -39,28 +39,28 @@ def rank_blocks(clues: Clues, sources: Mapping[Source, float]) -> list[Candidate
         best_in_class[source.path, block.owner] = max(best_in_class[source.path, block.owner], by_body[i])
     candidates = []
     for i, (source, block) in enumerate(blocks):
-        named = min(clues.names.get(block.name.strip("_"), 0), 1) / namesakes[block.name]
-        pointed_at = max(_lines_pointed_at(clues, source, block).values(), default=0)
+        named = min(query.names.get(block.name.strip("_"), 0), 1) / namesakes[block.name]
+        pointed_at = max(_lines_pointed_at(query, source, block).values(), default=0)
         neighbours = best_in_class[source.path, block.owner] if block.owner else by_body[i]
         score = by_body[i] + pointed_at + (by_title[i] + named + neighbours) / 2
-        weight = 2 if _defines_operator(clues, source, block) else _substance(block)
-        candidates.append(Candidate(source, block, score * weight * sources[source] ** 0.5))
+        weight = 2 if _defines_operator(query, source, block) else _logic_weight(block)
+        candidates.append(RankedBlock(source, block, score * weight * sources[source] ** 0.5))
     return sorted(candidates, key=lambda candidate: -candidate.score)
 
 
-def _defines_operator(clues: Clues, source: Source, block: Block) -> bool:
+def _defines_operator(query: Query, source: Source, block: Block) -> bool:
     assigned = () if block.name else (line.partition("=")[0].strip() for line in source.text(block.lines).splitlines())
-    return not clues.operators.isdisjoint([block.name, *assigned])
+    return not query.operators.isdisjoint([block.name, *assigned])
 
 
-def _substance(block: Block) -> float:
-    """Words match as well in a declaration or a one-line wrapper, but faults live where the logic is."""
+def _logic_weight(block: Block) -> float:
+    """Weigh declarations and short wrappers less: their words match, but faults are where the logic is."""
     size = min(1, 0.5 + (len(block.lines) - len(block.docstring)) / 20)
     return size if block.name and not block.is_constant else size * 0.75
 
 
-def choose_lines(clues: Clues, candidates: Sequence[Candidate], budget: int) -> dict[Source, set[int]]:
-    """A long block is cut down, so that one wrong guess cannot take the whole budget."""
+def choose_lines(query: Query, candidates: Sequence[RankedBlock], budget: int) -> dict[Source, set[int]]:
+    """Choose the lines to show. A long block is shortened, so that one wrong guess cannot take the whole budget."""
     chosen: dict[Source, set[int]] = {}
     left = budget
     for source in (each.source for each in candidates[:1] if len(each.source.content) <= budget * 0.6):
@@ -70,7 +70,7 @@ def choose_lines(clues: Clues, candidates: Sequence[Candidate], budget: int) -> 
         if left < budget / 20 or candidate.score <= candidates[0].score * 0.45:
             break
         source, block = candidate.source, candidate.block
-        lines = shortened(clues, source, block, min(left, budget // (5 if chosen else 3)))
+        lines = shortened(query, source, block, min(left, budget // (5 if chosen else 3)))
         lines |= _definitions_used(source, block, lines, min(budget // 8, left - cost_of(source, lines)))
         if lines and source not in chosen and len(chosen) < _FILES_WITH_IMPORTS:
             lines |= import_lines(source, min(budget // 30, left - cost_of(source, lines)))
@@ -81,15 +81,15 @@ def choose_lines(clues: Clues, candidates: Sequence[Candidate], budget: int) -> 
     return chosen
 
 
-def shortened(clues: Clues, source: Source, block: Block, limit: int) -> set[int]:
-    """The block under its class's first line, or if that is too long, its start and its most telling stretch."""
+def shortened(query: Query, source: Source, block: Block, limit: int) -> set[int]:
+    """Return the block and its class's first line. If that is too long, keep its start and its best-matching part."""
     lines = _code_lines(block)
     context = {block.owner_line} if block.owner_line else set()
     if cost_of(source, {*context, *lines}) <= limit:
         return {*context, *lines}
-    query, pointed_at = Query(clues.terms), _lines_pointed_at(clues, source, block)
-    tallies = {number: query.tally(source.lines[number - 1].encode()) for number in lines}
-    scores = scaled(bm25(tallies, query.weigh(tallies.values())))
+    counter, pointed_at = TermCounter(query.terms), _lines_pointed_at(query, source, block)
+    counts = {number: counter.count(source.lines[number - 1].encode()) for number in lines}
+    scores = scaled(bm25(counts, counter.weigh(counts.values())))
     context.update(lines[:2])
     room = limit - cost_of(source, context) - _HEADING_COST
     stretch = _best_stretch(
@@ -99,7 +99,7 @@ def shortened(clues: Clues, source: Source, block: Block, limit: int) -> set[int
 
 
 def import_lines(source: Source, limit: int) -> set[int]:
-    """From the first import to the end of the last, or as much of that end as fits."""
+    """Return the lines of the imports. If not all fit, keep the last ones."""
     named = (block for block in source.blocks if block.owner or (block.name and not block.is_constant))
     first_name = next((block.lines.start for block in named), len(source.lines) + 1)
     starts = [number for number in range(1, first_name) if _IMPORT.match(source.lines[number - 1])]
@@ -117,12 +117,12 @@ def import_lines(source: Source, limit: int) -> set[int]:
 
 
 def _definitions_used(source: Source, user: Block, lines: set[int], limit: int) -> set[int]:
-    """What has to change is often a pattern, a table or a short helper that the code uses, or its constructor."""
+    """Return the constants, short helpers and constructor that the lines use. The fault is often there."""
     near = (block for block in source.blocks if block.name and block.owner in ("", user.owner))
     definitions = sorted(near, key=lambda block: (not block.is_constant, len(block.lines)))
     found: set[int] = set()
     for _ in range(2 if lines else 0):
-        used = {"__init__", *re.findall(r"\w+", source.text(sorted(lines | found)))}
+        used = {language_of(source.path).hints.constructor, *re.findall(r"\w+", source.text(sorted(lines | found)))}
         for block in definitions:
             if block.name in used and cost_of(source, {*found, *block.lines} - lines) <= limit:
                 found.update(block.lines)
@@ -135,7 +135,7 @@ def cost_of(source: Source, lines: set[int]) -> int:
 
 
 def show(source: Source, lines: set[int]) -> str:
-    """Word for word and without line numbers in front, so that an edit can quote it."""
+    """Format the lines word for word and without line numbers, so that an edit can quote them."""
     shown = set(lines)
     for number in lines:
         after = next((n for n in range(number + 1, number + _SMALLEST_GAP) if n in lines), number)
@@ -154,18 +154,18 @@ def _code_lines(block: Block) -> list[int]:
     return [number for number in block.lines if number not in skipped]
 
 
-def _lines_pointed_at(clues: Clues, source: Source, block: Block) -> dict[int, float]:
+def _lines_pointed_at(query: Query, source: Source, block: Block) -> dict[int, float]:
     name = source.path.rpartition("/")[2]
     return {
         mention.line: mention.weight
-        for mention in clues.mentions
+        for mention in query.mentions
         if mention.line and mention.line in block.lines and mention.path.replace("\\", "/").rpartition("/")[2] == name
     }
 
 
 def _best_stretch(source: Source, scores: Mapping[int, float], room: int) -> list[int]:
     numbers = list(scores)
-    # Each line lends to those near it, so that the telling ones do not end up at an edge.
+    # Add the scores of nearby lines, so that the best lines do not end up at an edge.
     scores = {n: sum(scores.get(n + step, 0) for step in range(-_MARGIN, _MARGIN + 1)) for n in numbers}
     best, best_total = range(0), -1.0
     start, size, total = 0, 0, 0.0
@@ -176,5 +176,5 @@ def _best_stretch(source: Source, scores: Mapping[int, float], room: int) -> lis
             start += 1
         if total >= best_total:
             best, best_total = range(start, end + 1), total
-    telling = [index for index in best if scores[numbers[index]] >= max(scores.values()) / 4]
-    return numbers[telling[0] : telling[-1] + 1] if telling else []
+    relevant = [index for index in best if scores[numbers[index]] >= max(scores.values()) / 4]
+    return numbers[relevant[0] : relevant[-1] + 1] if relevant else []

@@ -1,17 +1,16 @@
 """Ranks files by how likely a fix for the issue is to change them."""
 
 import heapq
+import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from bot.locate.clues import Clues, read_clues
 from bot.locate.definitions import definitions
-from bot.locate.kinds import Kind, is_code, kind_of, module_parts
-from bot.locate.narrowing import narrowed
-from bot.locate.words import Query, Tally, bm25, scaled
+from bot.locate.files import Kind, is_code, kind_of, module_parts
+from bot.locate.query import Query, TermCounter, TermCounts, bm25, parse_issue, scaled
 
 Scores = dict[str, float]
 
@@ -19,8 +18,13 @@ SHORTLIST = 40
 # Each signal gives a file from 0 to 1.
 WEIGHTS = {"text": 1, "passage": 1, "path": 0.5, "defines": 0.75, "mentioned": 2, "module": 1, "quoted": 0.25}
 PRIORS = {Kind.SOURCE: 1, Kind.OTHER: 0.5, Kind.EXAMPLE: 0.5, Kind.TEST: 0.4, Kind.VENDORED: 0.4}
-# Doctests and imports read just like a reporter's example, wherever the fault lies.
-_MERE_USE = re.compile(rb"\n(?:[ \t]*+>>> |from [\w.]++ import |import )[^\n]*")
+# Examples in docstrings and imports are ignored: they match a reporter's example, wherever the fault is.
+_USAGE_LINES = re.compile(rb"\n(?:[ \t]*+>>> |from [\w.]++ import |import )[^\n]*")
+
+MOST_FILES = 5000
+KEPT_FILES = 1500
+_MOST_TERMS = 20
+_LOWER_CASE = bytes(range(256)).lower()
 
 
 @dataclass(frozen=True)
@@ -30,29 +34,29 @@ class Ranked:
 
 
 def rank_files(issue: str, files: Mapping[str, bytes]) -> list[Ranked]:
-    """Best first. A file that has nothing in common with the issue is left out."""
-    clues = read_clues(issue)
-    scores = _combine(signals(clues, narrowed(clues, files)))
+    """Return the files, best first. A file that has nothing in common with the issue is left out."""
+    query = parse_issue(issue)
+    scores = _combine(signals(query, _prefilter(query, files)))
     ranked = (Ranked(path, round(score, 4)) for path, score in scores.items() if score > 0)
     return sorted(ranked, key=lambda each: (-each.score, each.path))
 
 
-def signals(clues: Clues, files: Mapping[str, bytes]) -> dict[str, Scores]:
-    files = {path: _MERE_USE.sub(b"", b"\n" + content) for path, content in files.items()}
-    query = Query(clues.terms)
-    tallies = {path: query.tally(content) for path, content in files.items()}
-    weights = query.weigh(tallies.values())
+def signals(query: Query, files: Mapping[str, bytes]) -> dict[str, Scores]:
+    files = {path: _USAGE_LINES.sub(b"", b"\n" + content) for path, content in files.items()}
+    counter = TermCounter(query.terms)
+    counts = {path: counter.count(content) for path, content in files.items()}
+    weights = counter.weigh(counts.values())
     source = {path: content for path, content in files.items() if kind_of(path) is Kind.SOURCE}
     found = {
-        "text": scaled(bm25(tallies, weights)),
-        "path": _named_like(clues, files),
-        "defines": _defining(clues, source),
-        "mentioned": _mentioned(clues, files),
-        "module": _imported(clues, source),
+        "text": scaled(bm25(counts, weights)),
+        "path": _path_matches(query, files),
+        "defines": _definition_matches(query, source),
+        "mentioned": _mention_matches(query, files),
+        "module": _module_matches(query, source),
     }
     rough = _combine(found)
     shortlist = {path: files[path] for path in heapq.nlargest(SHORTLIST, sorted(rough), key=rough.__getitem__)}
-    return {**found, "passage": _best_passage(query, weights, shortlist), "quoted": _quoting(clues, shortlist)}
+    return {**found, "passage": _best_passage(counter, weights, shortlist), "quoted": _phrase_matches(query, shortlist)}
 
 
 def _combine(found: Mapping[str, Scores]) -> Scores:
@@ -63,35 +67,35 @@ def _combine(found: Mapping[str, Scores]) -> Scores:
     return {path: total * PRIORS[kind_of(path)] for path, total in totals.items()}
 
 
-def _named_like(clues: Clues, files: Mapping[str, bytes]) -> Scores:
-    """The issue's words in the path, above all in the file's own name."""
-    query = Query(clues.terms)
-    tallies = {}
+def _path_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
+    """Score the issue's words in each path. The file's own name counts twice."""
+    counter = TermCounter(query.terms)
+    counts = {}
     for path in files:
         parts = module_parts(path)
-        tallies[path] = query.tally(" ".join([*parts, parts[-1]]).encode(errors="replace"))
-    return scaled(bm25(tallies, query.weigh(tallies.values())))
+        counts[path] = counter.count(" ".join([*parts, parts[-1]]).encode(errors="replace"))
+    return scaled(bm25(counts, counter.weigh(counts.values())))
 
 
-def _defining(clues: Clues, files: Mapping[str, bytes]) -> Scores:
-    """A name's weight is shared among the files that define it."""
+def _definition_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
+    """Score the files that define a name from the issue. They share that name's weight."""
     definers = defaultdict(list)
     for path, content in files.items():
-        for name in sorted(clues.names.keys() & {name.strip("_") for name, _ in definitions(path, content)}):
+        for name in sorted(query.names.keys() & {name.strip("_") for name, _ in definitions(path, content)}):
             definers[name].append(path)
     scores: Scores = defaultdict(float)
     for name, paths in definers.items():
         for path in paths:
-            scores[path] += clues.names[name] / len(paths)
+            scores[path] += query.names[name] / len(paths)
     return {path: score / (score + 2) for path, score in scores.items()}
 
 
-def _mentioned(clues: Clues, files: Mapping[str, bytes]) -> Scores:
+def _mention_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
     by_name = defaultdict(list)
     for path in files:
         by_name[path.rpartition("/")[2]].append(path)
     scores: Scores = {}
-    for mention in clues.mentions:
+    for mention in query.mentions:
         parts = mention.path.replace("\\", "/").split("/")
         shared = {path: _shared_ending(parts, path.split("/")) for path in by_name.get(parts[-1], ())}
         longest = max(shared.values(), default=0)
@@ -108,35 +112,56 @@ def _shared_ending(first: list[str], second: list[str]) -> int:
     return next((count for count, (one, other) in enumerate(pairs) if one != other), min(len(first), len(second)))
 
 
-def _imported(clues: Clues, files: Mapping[str, bytes]) -> Scores:
-    """Modules named in a dotted name, by their last two parts at least."""
+def _module_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
+    """Score the modules whose last two path parts occur in a dotted name."""
     by_ending = defaultdict(list)
     for path in files:
         by_ending[tuple(module_parts(path)[-2:])].append(path)
     scores: Scores = {}
-    for dotted, weight in clues.dotted.items():
+    for dotted, weight in query.dotted.items():
         paths = next((by_ending[pair] for pair in reversed(list(pairwise(dotted.split(".")))) if pair in by_ending), [])
         scores.update({path: max(scores.get(path, 0), weight / len(paths)) for path in paths})
     return scores
 
 
-def _best_passage(query: Query, weights: Mapping[str, float], files: Mapping[str, bytes]) -> Scores:
-    """Words that meet in one function say more than the same words spread over a file."""
-    passages: dict[tuple[str, int], Tally] = {}
+def _best_passage(counter: TermCounter, weights: Mapping[str, float], files: Mapping[str, bytes]) -> Scores:
+    """Score each file by its best function. Words close together count more than words spread over a file."""
+    passages: dict[tuple[str, int], TermCounts] = {}
     for path, content in files.items():
         starts = [offset for _, offset in definitions(path, content)] if is_code(path) else range(0, len(content), 2000)
         for start, end in pairwise([0, *starts, len(content)]):
-            passages[path, start] = query.tally(content[start:end])
+            passages[path, start] = counter.count(content[start:end])
     scores: Scores = {}
     for (path, _), score in bm25(passages, weights).items():
         scores[path] = max(score, scores.get(path, 0))
     return scaled(scores)
 
 
-def _quoting(clues: Clues, files: Mapping[str, bytes]) -> Scores:
+def _phrase_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
     scores: Scores = defaultdict(float)
-    for phrase in (phrase.encode(errors="replace") for phrase in clues.phrases):
+    for phrase in (phrase.encode(errors="replace") for phrase in query.phrases):
         holders = [path for path, content in files.items() if phrase in content]
         for path in holders:
             scores[path] += 1 / len(holders)
     return {path: min(score, 1) for path, score in scores.items()}
+
+
+def _prefilter(query: Query, files: Mapping[str, bytes]) -> Mapping[str, bytes]:
+    """Cut a very large repository down to its most promising files, by a quick substring search."""
+    if len(files) <= MOST_FILES:
+        return files
+    terms = {term: term.encode() for term in heapq.nlargest(_MOST_TERMS, query.terms, key=query.terms.__getitem__)}
+    held = {}
+    for path, content in files.items():
+        text = (path.encode(errors="replace") + b" " + content).translate(_LOWER_CASE, b"_")
+        held[path] = [term for term, spelling in terms.items() if spelling in text]
+    holders = Counter(term for found in held.values() for term in found)
+    weights = {term: query.terms[term] * math.log(len(files) / count) for term, count in holders.items()}
+    heaviest = max([1, *weights.values()])
+    named = {mention.path.replace("\\", "/").rpartition("/")[2] for mention in query.mentions}
+
+    def rough_score(path: str) -> tuple[float, str]:
+        score = sum(map(weights.__getitem__, held[path]))
+        return score + heaviest * (path.rpartition("/")[2] in named), path
+
+    return {path: files[path] for path in heapq.nlargest(KEPT_FILES, files, key=rough_score)}

@@ -8,7 +8,7 @@ from itertools import chain
 
 from bot.core.lesson import Lesson
 from bot.core.text import one_line, short_digest
-from bot.locate.words import terms_in
+from bot.locate.query import terms_in
 
 # These four were chosen on the tuning set of benchmarks/recall_pairs.yml.
 WEIGHT_OF_WORDS = 3

@@ -134,7 +134,7 @@ def test_it_passes_on_instructions_once_and_nearest_first():
         ({"tests/test_laws.py": "from hypothesis import given\n"}, "uses hypothesis"),
     ],
 )
-def test_it_tells_of_habits_only_where_the_project_has_them(files, sign):
+def test_it_tells_of_conventions_only_where_the_project_has_them(files, sign):
     assert sign in briefed(PROJECT | files)
     assert sign not in briefed()
 
@@ -152,7 +152,7 @@ def test_a_small_file_is_shown_whole_and_a_method_of_a_large_one_comes_with_its_
     assert "self.x = 7" in of_large and "return 8" in of_large and "return 9" not in of_large
 
 
-def test_with_no_clue_it_gives_the_layout():
+def test_with_no_match_it_gives_the_layout():
     assert "shop/, tests/" in briefed(issue="zebra")
     assert briefed({}) == ""
 

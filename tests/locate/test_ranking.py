@@ -41,7 +41,7 @@ Traceback (most recent call last):
         ("Expired coupons are still applied", "shop/discounts.py"),
     ],
 )
-def test_each_kind_of_clue_leads_to_the_source_file(issue, path):
+def test_each_kind_of_hint_leads_to_the_source_file(issue, path):
     assert rank_files(issue, SHOP)[0].path == path
 
 

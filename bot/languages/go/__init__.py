@@ -1,10 +1,10 @@
 """Go."""
 
 from bot.languages.go.ecosystem import GoEcosystem
+from bot.languages.go.hints import HINTS
 from bot.languages.go.layout import GoLayout
 from bot.languages.go.runner import GoRunner
 from bot.languages.go.syntax import GoSyntax
-from bot.languages.hints import SearchHints
 
 
 class Go:
@@ -14,4 +14,4 @@ class Go:
     syntax = GoSyntax()
     ecosystem = GoEcosystem()
     runners = (GoRunner,)
-    hints = SearchHints()
+    hints = HINTS

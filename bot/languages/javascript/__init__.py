@@ -1,7 +1,7 @@
 """JavaScript and TypeScript."""
 
-from bot.languages.hints import SearchHints
 from bot.languages.javascript.ecosystem import JavaScriptEcosystem
+from bot.languages.javascript.hints import HINTS
 from bot.languages.javascript.layout import JavaScriptLayout
 from bot.languages.javascript.runner import JavaScriptRunner
 from bot.languages.javascript.syntax import JavaScriptSyntax
@@ -14,4 +14,4 @@ class JavaScript:
     syntax = JavaScriptSyntax()
     ecosystem = JavaScriptEcosystem()
     runners = (JavaScriptRunner,)
-    hints = SearchHints()
+    hints = HINTS

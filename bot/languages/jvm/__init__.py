@@ -1,7 +1,7 @@
 """Java and Kotlin."""
 
-from bot.languages.hints import SearchHints
 from bot.languages.jvm.ecosystem import JvmEcosystem
+from bot.languages.jvm.hints import HINTS
 from bot.languages.jvm.layout import JvmLayout
 from bot.languages.jvm.runner import GradleRunner, MavenRunner
 from bot.languages.jvm.syntax import JvmSyntax
@@ -14,4 +14,4 @@ class Jvm:
     syntax = JvmSyntax()
     ecosystem = JvmEcosystem()
     runners = (MavenRunner, GradleRunner)
-    hints = SearchHints()
+    hints = HINTS

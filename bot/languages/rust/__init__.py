@@ -1,7 +1,7 @@
 """Rust."""
 
-from bot.languages.hints import SearchHints
 from bot.languages.rust.ecosystem import RustEcosystem
+from bot.languages.rust.hints import HINTS
 from bot.languages.rust.layout import RustLayout
 from bot.languages.rust.runner import CargoRunner
 from bot.languages.rust.syntax import RustSyntax
@@ -14,4 +14,4 @@ class Rust:
     syntax = RustSyntax()
     ecosystem = RustEcosystem()
     runners = (CargoRunner,)
-    hints = SearchHints()
+    hints = HINTS

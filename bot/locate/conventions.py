@@ -1,13 +1,14 @@
-"""What a repository tells its contributors, in words and by example."""
+"""Finds a repository's conventions: its instructions for contributors, its changelog and its kind of tests."""
 
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from bot.languages import LANGUAGES
 from bot.locate.blocks import Source
 from bot.locate.excerpts import show
-from bot.locate.kinds import is_code
+from bot.locate.files import is_code
 
 _FOR_AGENTS = ("agents.md", "claude.md", ".github/copilot-instructions.md")
 _CONTRIBUTING = re.compile(r"(\.github/|docs/)?contributing(\.\w+)?", re.IGNORECASE)
@@ -15,13 +16,12 @@ _CHANGELOG = re.compile(r"(docs?/)?(change[-_]?log|changes|history|news)(\.(md|r
 _FRAGMENT = re.compile(r"(^|/)(changelog(\.d)?|changes|news(fragments)?|\.changeset)/(?!readme|_|\.)[^/]+$", re.I)
 _ABOUT_PATCHES = re.compile(r"\b(tests?|change ?log|style|docstrings?|type (hints|annotations)|conventions?)\b", re.I)
 _ABOUT_PROCESS = re.compile(r"\b(install|clone|fork|virtual ?env|tox|pre-commit|bug report|release)\b|://", re.I)
-_HYPOTHESIS = re.compile(rb"\n(from|import) hypothesis\b")
 _UNRELEASED = re.compile(r"unreleased|upcoming|development|next (release|version)|\.dev|\bTBD\b", re.I)
 _CHANGELOG_LINES = 14
 
 
 def instructions(files: Mapping[str, bytes], likeliest: str, budget: int) -> str:
-    """Those nearest to the likeliest file come first, since they are the most specific."""
+    """Return the instructions for contributors. Those nearest to the likeliest file come first."""
     sections = []
     for path, text in _instruction_texts(files, likeliest):
         room = budget - len(path) - 40
@@ -33,6 +33,7 @@ def instructions(files: Mapping[str, bytes], likeliest: str, budget: int) -> str
 
 
 def changelog(files: Mapping[str, bytes], budget: int) -> str:
+    """Show how the project records a change: in a file of its own, or at the top of a changelog."""
     fragments = sorted(path for path in files if _FRAGMENT.search(path) and not is_code(path))
     if fragments:
         [(folder, _)] = Counter(map(posixpath.dirname, fragments)).most_common(1)
@@ -47,12 +48,14 @@ def is_changelog(path: str) -> bool:
     return bool(_CHANGELOG.fullmatch(path) or (_FRAGMENT.search(path) and not is_code(path)))
 
 
-def uses_hypothesis(files: Mapping[str, bytes]) -> bool:
-    return any(
-        b"hypothesis" in content and _HYPOTHESIS.search(b"\n" + content)
-        for path, content in files.items()
-        if path.endswith(".py")
-    )
+def property_test_library(files: Mapping[str, bytes]) -> str | None:
+    """Return the name of a library for property tests that the project imports."""
+    for language in LANGUAGES:
+        for name, import_line in language.hints.property_tests.items():
+            sources = (content for path, content in files.items() if path.endswith(language.suffixes))
+            if any(name.encode() in each and re.search(f"(?m)^{import_line}".encode(), each) for each in sources):
+                return name
+    return None
 
 
 def _instruction_texts(files: Mapping[str, bytes], likeliest: str) -> Iterator[tuple[str, str]]:
