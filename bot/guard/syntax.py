@@ -1,14 +1,15 @@
 """Whether a file parses. Nothing in it is run."""
 
-import ast
 import json
 import re
 import tomllib
-import warnings
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
 import yaml
+
+from bot.languages import syntax_of
+from bot.languages.python.syntax_text import parse_python as parse_python  # MOVED
 
 # Files named .json that their readers allow comments and trailing commas in.
 _JSONC_PATH = re.compile(
@@ -27,10 +28,10 @@ _SAMPLE_PATH = re.compile(
 
 
 def syntax_error(path: str, content: bytes) -> str | None:
-    """The first error with its line, or None if the file parses or is of a kind that is not checked."""
+    """Return the first error with its line. None if the file parses, or if its type is not checked."""
     name = path.lower()
-    check = _CHECKS.get(PurePosixPath(name).suffix)
-    if check is None or _SAMPLE_PATH.search(name):
+    check = _DATA_CHECKS.get(PurePosixPath(name).suffix, syntax_of(name).check)
+    if _SAMPLE_PATH.search(name):
         return None
     try:
         check(name, content)
@@ -39,11 +40,6 @@ def syntax_error(path: str, content: bytes) -> str | None:
     except (SyntaxError, ValueError, yaml.YAMLError) as error:
         return None if _is_template(name, content) else _describe(error)
     return None
-
-
-def parse_python(content: bytes | str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(content)
 
 
 def _check_json(name: str, content: bytes) -> None:
@@ -75,9 +71,7 @@ def _describe(error: Exception) -> str:
     return str(error)
 
 
-_CHECKS: dict[str, Callable[[str, bytes], object]] = {
-    ".py": lambda _, content: parse_python(content),
-    ".pyi": lambda _, content: parse_python(content),
+_DATA_CHECKS: dict[str, Callable[[str, bytes], object]] = {
     ".json": _check_json,
     ".jsonc": _check_json,
     ".toml": lambda _, content: tomllib.loads(content.decode("utf-8-sig")),

@@ -25,6 +25,7 @@ __all__ = [
     "is_test_path",
     "language_of",
     "layout_of",
+    "syntax_of",
 ]
 
 
@@ -59,6 +60,12 @@ def language_of(path: str) -> Language:
 
 def layout_of(path: str) -> Layout:
     return language_of(path).layout
+
+
+def syntax_of(path: str) -> Syntax:
+    """Return the parser for a source file, or for a related file such as a type stub."""
+    related = (language for language in LANGUAGES if path.endswith(language.syntax.related_suffixes))
+    return next(related, language_of(path)).syntax
 
 
 def is_code(path: str) -> bool:

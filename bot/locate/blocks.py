@@ -1,31 +1,20 @@
 """A file cut into the pieces that a person would read or change: functions, constants and what lies between."""
 
-import ast
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
-from bot.locate.definitions import definitions
+from bot.languages import syntax_of
 from bot.locate.kinds import is_code
+from bot.syntax.base import PLAIN_BLOCK_LINES, Block
+
+__all__ = ["Block", "Source", "definitions"]
 
 _TEST_CALL = re.compile(r"""\s*(?:it|test)(?:\.\w+)?[( ]\s*['"`]([^'"`]*)""")
 _LEADS_IN = ("@", "#", "//", "/*", "*")
 _TYPE = re.compile(r"\b(class|module|interface|trait|impl|object|namespace)\b")
 _CONSTANT = re.compile(r"\s*(?:[a-z][\w<>]* )*(?:[A-Z]\w* )?(_?[A-Z][A-Z\d_]+)\b[^=(]*= ")
-_PLAIN_BLOCK_LINES = 25
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-@dataclass(frozen=True)
-class Block:
-    lines: range  # Counted from 1.
-    name: str = ""
-    owner: str = ""  # The class that it is in.
-    owner_line: int | None = None
-    docstring: range = range(0)
-    is_constant: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,65 +28,28 @@ class Source:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        try:
-            if self.path.endswith((".py", ".pyi")):
-                with warnings.catch_warnings(action="ignore"):
-                    return list(_python_blocks(ast.parse(self.content).body))
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            pass
-        return _guessed_blocks(self)
+        parsed = syntax_of(self.path).blocks(self.path, self.content)
+        return _guessed_blocks(self) if parsed is None else parsed
 
     def text(self, numbers: Sequence[int]) -> str:
         return "\n".join(self.lines[number - 1] for number in numbers)
 
 
-def _python_blocks(body: Sequence[ast.stmt], owner: ast.ClassDef | None = None) -> Iterator[Block]:
-    block = partial(Block, owner=owner.name if owner else "", owner_line=owner.lineno if owner else None)
-    loose = range(owner.lineno, owner.lineno + 1) if owner else range(0)
-    for node in body:
-        lines = _span(node)
-        constant = _constant_name(node, owner)
-        stands_apart = constant or isinstance(node, _Function | ast.ClassDef | ast.Import | ast.ImportFrom)
-        if loose and (stands_apart or len(loose) >= _PLAIN_BLOCK_LINES):
-            yield block(loose, docstring=_docstring(owner))
-            loose = range(0)
-        if isinstance(node, ast.ClassDef):
-            yield from _python_blocks(node.body, node)
-        elif isinstance(node, _Function):
-            yield block(lines, node.name, docstring=_docstring(node))
-        elif constant and not constant.startswith("__"):
-            yield block(lines, constant, is_constant=True)
-        elif not stands_apart:
-            loose = range(loose.start or lines.start, lines.stop)
-    if loose:
-        yield block(loose, docstring=_docstring(owner))
-
-
-def _constant_name(node: ast.stmt, owner: ast.ClassDef | None) -> str:
-    match node:
-        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-            return name if owner is None or name.isupper() else ""
-    return ""
-
-
-def _span(node: ast.stmt) -> range:
-    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-    return range(first, (node.end_lineno or node.lineno) + 1)
-
-
-def _docstring(node: _Function | ast.ClassDef | None) -> range:
-    return _span(node.body[0]) if node and ast.get_docstring(node) else range(0)
+def definitions(path: str, content: bytes) -> list[tuple[str, int]]:
+    """Return each name that a file defines, with the offset of its line."""
+    matches = syntax_of(path).definition.finditer(b"\n" + content)
+    return [(match[match.lastindex or 0].decode(), match.start()) for match in matches]
 
 
 def _guessed_blocks(source: Source) -> list[Block]:
-    """Each runs from one definition to the next, with the comments and annotations above it."""
+    """Cut a file at its definitions. The comments and annotations above a definition belong to its block."""
     starts = {1: ""}
     for number, name in _named_lines(source):
         while number > 1 and source.lines[number - 2].lstrip().startswith(_LEADS_IN) and number - 1 not in starts:
             number -= 1
         starts[number] = name
     if len(starts) == 1:
-        starts = dict.fromkeys(range(1, len(source.lines) + 1, _PLAIN_BLOCK_LINES), starts[1])
+        starts = dict.fromkeys(range(1, len(source.lines) + 1, PLAIN_BLOCK_LINES), starts[1])
     numbers = sorted(starts)
     ends = [*numbers[1:], len(source.lines) + 1]
     spans = (range(start, end) for start, end in zip(numbers, ends, strict=False) if start < end)
@@ -105,7 +57,7 @@ def _guessed_blocks(source: Source) -> list[Block]:
 
 
 def _named_lines(source: Source) -> Iterator[tuple[int, str]]:
-    """A definition inside a function belongs to that function."""
+    """Yield the line and the name of each definition, except those inside a function."""
     if not is_code(source.path):
         return
     names, number, previous = {}, 1, 0

@@ -5,18 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from bot.languages import LANGUAGES, language_of
 from bot.proof.observed import Observed
 from bot.proof.sides import Role
 from bot.proof.split import Edit
-from bot.proof.syntax.brace_outline import outline_braces
-from bot.proof.syntax.inline import outline_rust_source
-from bot.proof.syntax.leeway import with_leeway
-from bot.proof.syntax.outline import Outline, Step, Unit, unit_of
-from bot.proof.syntax.python_outline import doctest_unit, outline_doctests, outline_python
-from bot.proof.syntax.tokens import language_of
 from bot.suites import Case
-
-UNREADABLE = (SyntaxError, ValueError, RecursionError)
+from bot.syntax.base import UNREADABLE as UNREADABLE
+from bot.syntax.loosening import with_loosening
+from bot.syntax.outline import Outline, Step, Unit, unit_of
 
 
 @dataclass(frozen=True)
@@ -36,33 +32,29 @@ class Revision:
         return [step for key, unit in self.new.items() for step in unit.steps if (key, step.text) not in known]
 
 
-def revise(edit: Edit, own_modules: Collection[str]) -> Revision:
-    old, new = (outline_file(edit.path, edit.role, text, own_modules) for text in edit.texts)
+def revise(edit: Edit, test_modules: Collection[str]) -> Revision:
+    old, new = (outline_file(edit.path, edit.role, text, test_modules) for text in edit.texts)
     if old is None or new is None:
         return Revision(edit, {}, {}, is_code=False)
     return Revision(edit, old, new, is_code=True)
 
 
-def outline_file(path: str, role: Role, text: str, own_modules: Collection[str]) -> Outline | None:
-    outline = _outline(path, role, text, own_modules)
-    return outline and with_leeway(outline, text)
+def outline_file(path: str, role: Role, text: str, test_modules: Collection[str]) -> Outline | None:
+    outline = _outline(path, role, text, test_modules)
+    return outline and with_loosening(outline, text)
 
 
-def _outline(path: str, role: Role, text: str, own_modules: Collection[str]) -> Outline | None:
-    language = language_of(path)
+def _outline(path: str, role: Role, text: str, test_modules: Collection[str]) -> Outline | None:
+    syntax = language_of(path).syntax
+    if role is Role.CONFIG and not syntax.outlines_config:
+        return None
     try:
-        if role is Role.INLINE:
-            return outline_rust_source(text) if language else outline_doctests(text)
-        if path.endswith(".py"):
-            return outline_python(text, own_modules)
-        if language and role is not Role.CONFIG:
-            return outline_braces(text, language)
+        outline = syntax.outline_inline_tests(text) if role is Role.INLINE else syntax.outline(path, text, test_modules)
     except UNREADABLE:
         return None
-    if role is Role.TEST and path.endswith((".md", ".rst", ".txt")) and (">>>" in text or not text):
-        name = (path.rpartition("/")[2],)
-        return {name: doctest_unit(name, text)}
-    return None
+    if outline is None and role is Role.TEST:
+        return next(filter(None, (language.syntax.outline_document(path, text) for language in LANGUAGES)), None)
+    return outline
 
 
 def moved_tests(revisions: Sequence[Revision], base: Observed, after: Observed) -> dict[str, Case]:

@@ -1,5 +1,9 @@
-"""Reading code without running it: what all languages' parsers share."""
+"""Reads code without running it. This package holds what all languages share.
 
-from bot.syntax.base import Syntax
+A language's `Syntax` turns a test file into an `outline`: its tests and helpers, each a list of steps.
+Most do that with the `walker`, over a `tree` from tree-sitter. `weakening` compares an old outline with a new one.
+"""
 
-__all__ = ["Syntax"]
+from bot.syntax.base import Block, Syntax, Tampering
+
+__all__ = ["Block", "Syntax", "Tampering"]

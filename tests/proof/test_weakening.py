@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bot.proof.revision import outline_file
 from bot.proof.sides import Role
-from bot.proof.syntax.weakening import first_lost_line, loss
+from bot.syntax.weakening import first_lost_line, loss
 
 FILES = {
     "py": """\

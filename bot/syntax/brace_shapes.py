@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
-from bot.proof.syntax.outline import Guard
-from bot.proof.syntax.tokens import Language, Tokens, flat, split_at, statements
+from bot.syntax.outline import Guard
+from bot.syntax.tokens import Language, Tokens, flat, split_at, statements
 
 FAIL = re.compile(r"\w+\.(Error|Fatal|Fail)(f|Now)?\((?!\)\W)|(assert\.|Assertions\.)?fail\(|panic!|throw ")
 _SKIP = re.compile(r"(return )?(\w+\.(Skip(f|Now)?|skip|todo)\(|(Assum\w+\.)?assume\w+\()")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
-from bot.proof.syntax.brace_shapes import (
+from bot.syntax.brace_shapes import (
     DECLARATIONS,
     FAIL,
     declared_names,
@@ -16,8 +16,8 @@ from bot.proof.syntax.brace_shapes import (
     with_any_error,
     without_message,
 )
-from bot.proof.syntax.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened, unindented
-from bot.proof.syntax.tokens import Language, Token, Tokens, flat, split_at, statements
+from bot.syntax.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened, unindented
+from bot.syntax.tokens import Language, Token, Tokens, flat, split_at, statements
 
 _LOOPS = frozenset({"for", "while", "loop", "do"})
 _BRANCHES = _LOOPS | {"if", "else", "try", "catch", "finally"}

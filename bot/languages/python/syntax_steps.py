@@ -5,10 +5,10 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
-from bot.proof.syntax.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened
-from bot.proof.syntax.python_shapes import SKIPS, depth_first, is_never_started, is_stand_in, leaves, raises_again
-from bot.proof.syntax.python_text import Names, as_assertion, canonical, checks_in, last_name
+from bot.languages.python.syntax_text import Names, as_assertion, canonical, checks_in, last_name
+from bot.syntax.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened
 
+_SKIPS = re.compile(r"skip(if|If|Unless|Test)?|SkipTest|xfail|expectedFailure")
 _MOCKS = re.compile(r"(^|[.:])(patch(\.(object|multiple))?|monkeypatch\.setattr)$")
 _EXPECTS_ERROR = re.compile(r"raises|warns|deprecated_call|assert(Raises|Warns|Logs)\w*")
 _CHECKS = re.compile(r"_?(assert|check|verify|expect|fail)\w*|raises")
@@ -17,7 +17,7 @@ _WRITES = re.compile(r"open|write\w*|touch|mkdir|setdefault|pop|start|setattr")
 _TABLES = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 
 
-class StepReader:
+class PythonStepReader:
     def __init__(self, names: Names, lines: Sequence[str], own_modules: Collection[str], guards: Guards) -> None:
         self.names, self.guards = dict(names), guards
         self.steps: list[Step] = []
@@ -33,7 +33,7 @@ class StepReader:
         self.names |= {name: f"arg:{name}" if name in required else f"optional:{name}" for name in arguments}
         for default in filter(None, [*node.args.defaults, *node.args.kw_defaults]):
             self._add("action", default)
-        if node.name.startswith("test") and is_never_started(node):
+        if node.name.startswith("test") and _is_never_started(node):
             self._guard(Guard("wrapper", "a coroutine or generator"))
         self.block(node.body)
 
@@ -46,7 +46,7 @@ class StepReader:
                 if isinstance(node, ast.Call)
                 else []
             )
-            if SKIPS.fullmatch(name):
+            if _SKIPS.fullmatch(name):
                 conditions = [
                     self._text(a) for a in arguments if not isinstance(a, ast.Constant) or not isinstance(a.value, str)
                 ]
@@ -146,8 +146,8 @@ class StepReader:
         self.block(node.orelse, Guard("condition", "the loop ran out"))
 
     def _try(self, node: ast.Try | ast.TryStar) -> None:
-        caught = [Guard("catch", self._text(handler.type)) for handler in node.handlers if not raises_again(handler)]
-        caught += [Guard("catch", "finally")] if leaves(node.finalbody) else []
+        caught = [Guard("catch", self._text(handler.type)) for handler in node.handlers if not _raises_again(handler)]
+        caught += [Guard("catch", "finally")] if _drops_exception(node.finalbody) else []
         self.block(node.body, *caught)
         exits = [self._aside(handler.body, Guard("condition", "except"), only_checks=True) for handler in node.handlers]
         self.block(node.orelse, *caught)
@@ -156,7 +156,7 @@ class StepReader:
 
     def _aside(self, statements: list[ast.stmt], guard: Guard, only_checks: bool = False) -> Guards:
         """Code whose variables do not reach the code after it. Returns its early exits."""
-        reader = StepReader(self.names, self._lines, self._own_modules, self.guards)
+        reader = PythonStepReader(self.names, self._lines, self._own_modules, self.guards)
         reader._local = set(self._local)
         reader.block(statements, guard)
         self.steps += [step for step in reader.steps if step.kind == "check" or not only_checks]
@@ -169,7 +169,7 @@ class StepReader:
         elif not isinstance(node, ast.Call):
             if not isinstance(node, ast.Constant):
                 self._add("action", node)
-        elif SKIPS.fullmatch(name) and re.fullmatch(r"(self\.)?\w+", self._text(node.func)):
+        elif _SKIPS.fullmatch(name) and re.fullmatch(r"(self\.)?\w+", self._text(node.func)):
             self._guard(Guard("skip", name))
         elif _MOCKS.search(self._text(node.func)):
             self._guard(Guard("mock", self._text(node)))
@@ -192,7 +192,7 @@ class StepReader:
         for target in targets:
             if isinstance(target, ast.Attribute | ast.Subscript):
                 self._add("action", node, f"{self._text(target)} = {text}", shared=self._reaches_out(target))
-                if isinstance(target, ast.Attribute) and self._reaches_out(target) and is_stand_in(value, text):
+                if isinstance(target, ast.Attribute) and self._reaches_out(target) and _is_mock(value, text):
                     self._guard(Guard("mock", self._text(target)))
             else:
                 is_alias = isinstance(value, ast.Name | ast.Attribute) and self._reaches_out(value)
@@ -225,7 +225,7 @@ class StepReader:
 
     def _leave(self, node: ast.Return | ast.Raise | ast.Break | ast.Continue) -> None:
         if isinstance(node, ast.Raise):
-            if node.exc and SKIPS.fullmatch(last_name(node.exc)):
+            if node.exc and _SKIPS.fullmatch(last_name(node.exc)):
                 self._guard(Guard("skip", "skip"))
             else:
                 self._add("check", node, "fail")
@@ -252,7 +252,7 @@ class StepReader:
 
     def _reaches_out(self, node: ast.AST) -> bool:
         """Whether this names something that outlives the test."""
-        first = next((part for part in depth_first(node) if isinstance(part, ast.Name)), None)
+        first = next((part for part in _depth_first(node) if isinstance(part, ast.Name)), None)
         return first is None or first.id not in self._local
 
     def _add(
@@ -273,3 +273,38 @@ class StepReader:
 
     def _text(self, node: ast.AST | None) -> str:
         return canonical(node, self.names)
+
+
+def _depth_first(node: ast.AST) -> Iterable[ast.AST]:
+    yield node
+    for child in ast.iter_child_nodes(node):
+        yield from _depth_first(child)
+
+
+def _drops_exception(statements: Iterable[ast.stmt]) -> bool:
+    """Whether a block can be left in a way that drops the exception."""
+    nodes = [node for statement in statements for node in ast.walk(statement)]
+    has_loop = any(isinstance(node, ast.For | ast.While) for node in nodes)
+    return any(isinstance(node, ast.Return if has_loop else ast.Return | ast.Break | ast.Continue) for node in nodes)
+
+
+def _is_never_started(test: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    """unittest passes a generator or a coroutine without running it. One that awaits is taken to have a runner."""
+    if any(isinstance(line, ast.Expr) and isinstance(line.value, ast.Yield | ast.YieldFrom) for line in test.body):
+        return True
+    awaits = any(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) for node in ast.walk(test))
+    return isinstance(test, ast.AsyncFunctionDef) and not awaits and not test.decorator_list
+
+
+def _raises_again(handler: ast.ExceptHandler) -> bool:
+    if _drops_exception(handler.body):
+        return False
+    last = handler.body[-1]
+    skips = isinstance(last, ast.Raise) and last.exc is not None and _SKIPS.fullmatch(last_name(last.exc))
+    return (isinstance(last, ast.Raise) and not skips) or (
+        isinstance(last, ast.Expr) and last_name(last.value) == "fail"
+    )
+
+
+def _is_mock(value: ast.expr, text: str) -> bool:
+    return isinstance(value, ast.Lambda) or text.startswith("local:") or "Mock" in last_name(value)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bot.proof.syntax.brace_shapes import declared_names, is_function_body, is_promise_chain
-from bot.proof.syntax.brace_steps import StepReader
-from bot.proof.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, Unit
-from bot.proof.syntax.tokens import Language, Token, Tokens, flat, split_at, statements, tokenize
+from bot.syntax.brace_shapes import declared_names, is_function_body, is_promise_chain
+from bot.syntax.brace_steps import StepReader
+from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, Unit
+from bot.syntax.tokens import Language, Token, Tokens, flat, split_at, statements, tokenize
 
 _SUITES = frozenset({"describe", "suite", "context", "xdescribe", "fdescribe", "xcontext"})
 _TESTS = frozenset({"it", "test", "specify", "xit", "xtest", "fit"})

@@ -1,21 +1,13 @@
 """Finds the tests inside source files: Python's doctests, and Rust's doctests and `#[cfg(test)]` items."""
 
-import ast
 import re
 from collections import defaultdict
-from collections.abc import Callable
-from itertools import accumulate
 
-from bot.guard.syntax import parse_python
-from bot.proof.syntax.brace_outline import marks_and_item, outline_braces
-from bot.proof.syntax.brace_steps import StepReader
-from bot.proof.syntax.outline import Guard, Outline, Unit
-from bot.proof.syntax.python_outline import documented
-from bot.proof.syntax.tokens import Tokens, flat, statements, tokenize
-
-# Where tests stand in a text, or could stand (an empty span), by what they belong to.
-Places = dict[tuple[str, ...], list[tuple[int, int]]]
-Finder = Callable[[str], Places]
+from bot.syntax.brace_outline import marks_and_item, outline_braces
+from bot.syntax.brace_steps import StepReader
+from bot.syntax.mixed import Places, tests_in
+from bot.syntax.outline import Guard, Outline, Unit
+from bot.syntax.tokens import Tokens, flat, statements, tokenize
 
 _ITEMS = "#[cfg(test)]"
 _TEST_ONLY = re.compile(r"cfg\((all\()?test\b|([\w:]+::)?test$")
@@ -24,43 +16,6 @@ _DOC_LINES = re.compile(r"(?:^[ \t]*//[/!].*\n)+", re.MULTILINE)
 _FENCE = re.compile(r"^[ \t]*```(.*)\n((?:.*\n)*?)[ \t]*```", re.MULTILINE)
 _NOT_RUN = re.compile(r"ignore|no_run|should_panic|compile_fail")
 _RUST_FENCE = re.compile(rf"(rust|edition\d+|{_NOT_RUN.pattern}|[, ])*")
-
-
-def tests_in(text: str, find: Finder) -> dict[tuple[str, ...], str]:
-    found = {key: "".join(text[start:end] for start, end in spans) for key, spans in find(text).items()}
-    return {key: tests for key, tests in found.items() if tests}
-
-
-def swap_tests(text: str, donor: str, find: Finder) -> str:
-    """`text` with the donor's tests for its own. Tests of something that `text` lacks are left out."""
-    tests = tests_in(donor, find)
-    edits = [
-        (start, end, tests.get(key, "") if index == len(spans) - 1 else "")
-        for key, spans in find(text).items()
-        for index, (start, end) in enumerate(spans)
-    ]
-    parts, position = [], 0
-    for start, end, replacement in sorted(edits):
-        parts += [text[position:start], replacement]
-        position = end
-    return "".join([*parts, text[position:]])
-
-
-def python_places(text: str) -> Places:
-    lines = text.split("\n")
-    offsets = [0, *accumulate(len(line) + 1 for line in lines)]
-    places: Places = {}
-    for names, node in documented(parse_python(text)):
-        if not node.body:
-            continue
-        first = node.body[0]
-        top = min(part.lineno for part in [first, *getattr(first, "decorator_list", [])])
-        if lines[first.lineno - 1][: first.col_offset].strip():
-            continue  # A body on the line of its `def`.
-        has_examples = ">>>" in (ast.get_docstring(node) or "")
-        end = offsets[first.end_lineno or top] if has_examples else offsets[top - 1]
-        places.setdefault(names, [(offsets[top - 1], end)])
-    return places
 
 
 def rust_places(text: str) -> Places:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bot.proof.syntax.outline import LOOSE_CODE, Guard, Outline, Step, Unit
+from bot.syntax.outline import LOOSE_CODE, Guard, Outline, Step, Unit
 
 _NAME = r"&?(?:set\()?(?:\w+\.)*(\w+)\b"
 _NO_LITERAL = r"(?![\"'\d])"  # A test that looks for one given value gains nothing from other rows.
@@ -36,7 +36,7 @@ _TRIES = re.compile(
 _REPEATS_TESTS = re.compile(r"hypothesis|given\(|fast-check|\bfc\.|\bquick\.|RepeatedTest|mark\.repeat|with_cases")
 
 
-def with_leeway(outline: Outline, text: str) -> Outline:
+def with_loosening(outline: Outline, text: str) -> Outline:
     loose = [step for unit in outline.values() if unit.names[-1] == LOOSE_CODE for step in unit.steps]
     shrinking = [step for step in loose if _SHRINKS.search(step.source)]
     repeats_tests = _REPEATS_TESTS.search(text)

@@ -1,9 +1,10 @@
 """Python expressions as canonical text: two that mean the same in a test read the same."""
 
 import ast
+import warnings
 from collections.abc import Iterator, Mapping
 
-from bot.proof.syntax.outline import unindented
+from bot.syntax.outline import unindented
 
 # From a variable to what it stands for. A module is `*`, after its origin.
 Names = Mapping[str, str]
@@ -26,6 +27,11 @@ _COMPARISONS: dict[str, ast.cmpop] = {
 _UNSEEN_FIELDS = frozenset({"ctx", "kind", "type_comment", "annotation", "returns"})
 _TOLERANCES = frozenset({"abs", "rel", "atol", "rtol", "abs_tol", "rel_tol", "delta", "places", "decimal"})
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+def parse_python(content: bytes | str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(content)
 
 
 def canonical(node: object, names: Names) -> str:

@@ -1,0 +1,127 @@
+"""What a test file checks, in a form that survives reformatting, renamed variables and added code."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from bot.core.text import one_line
+
+LOOSE_CODE = "(outside any function)"  # The name of the unit for a file's or a class's own statements.
+_LONGEST_VALUE = 2000
+_PLACEHOLDER = re.compile(r"%[a-z#]|\$\{[^}]*\}|\$[\w.]+")
+
+
+class Guard(NamedTuple):
+    """Something that can keep a step from running, or its failure from counting."""
+
+    kind: Literal["skip", "exit", "condition", "catch", "mock", "wrapper", "loop"]
+    text: str
+
+
+Guards = frozenset[Guard]
+StepKind = Literal["check", "row", "action"]
+
+
+@dataclass(frozen=True)
+class Step:
+    kind: StepKind
+    text: str  # Canonical: variables are replaced by their values, and messages are left out.
+    source: str  # As it was written.
+    guards: Guards = frozenset()
+    implies: tuple[str, ...] = ()  # The weaker checks that this one makes too.
+    shared: bool = False  # It may change something that other tests see.
+    table: str = ""  # The variable that a row is assigned to.
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A test, or a helper, fixture or constant."""
+
+    names: tuple[str, ...]  # Its classes, modules or `describe` titles, then its own name.
+    is_test: bool
+    steps: tuple[Step, ...]
+    source: str
+    scope: str = field(default="", compare=False)  # The text in which its tables are used.
+    tries: int | None = None  # How many examples or repetitions it asks for.
+
+    @cached_property
+    def body(self) -> tuple[tuple[str, Guards], ...]:
+        """Equal for two tests that do the same, perhaps with other rows. A skip is no part of it."""
+        texts = "\n".join(step.text for step in self.steps)
+        return tuple(
+            (step.text, frozenset(guard for guard in step.guards if guard.kind != "skip"))
+            for step in self.steps
+            if step.kind == "check" or (step.kind == "action" and not _is_put_in_line(step, texts))
+        )
+
+    @cached_property
+    def rows(self) -> frozenset[str]:
+        return frozenset(step.text for step in self.steps if step.kind == "row")
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        title = ".*".join(map(re.escape, _PLACEHOLDER.split(self.names[-1])))
+        return re.compile(rf"(?<!\w){title}(?!\w)")
+
+    @cached_property
+    def _longest_part(self) -> str:
+        return str(max(_PLACEHOLDER.split(self.names[-1]), key=len))
+
+    def rest_of(self, test_id: str) -> str | None:
+        """What follows this test's name in an id, such as its parameters. None if the id is not this test's."""
+        name = test_id.partition("::")[2] or test_id
+        found = self._pattern.search(name) if self._longest_part in name else None
+        if found and "[" in name[: found.start()] and self.names[-1].isidentifier():
+            return None
+        return name[found.end() :] if found else None
+
+
+Outline = dict[tuple[str, ...], Unit]
+
+
+def unit_of(test_id: str, units: Iterable[Unit]) -> Unit | None:
+    """The test that an id from a report stands for."""
+    fitting = [unit for unit in units if unit.is_test and unit.rest_of(test_id) is not None]
+    return max(fitting, key=lambda unit: sum(len(name) for name in unit.names if name in test_id), default=None)
+
+
+def _is_put_in_line(step: Step, texts: str) -> bool:
+    """Whether a step only makes a value that another step uses."""
+    return texts.count(step.text) > f"\n{texts}\n".count(f"\n{step.text}\n")
+
+
+def lasting(raised: Guards, conditions: Iterable[Guard], is_loop: bool) -> Guards:
+    """What stops the code early inside a block also guards what follows it, under the block's conditions."""
+    condition = " ".join(sorted(guard.text for guard in conditions))
+    return frozenset(
+        Guard("condition" if guard.kind == "exit" and condition else guard.kind, f"{condition} {guard.text}".strip())
+        for guard in raised
+        if not (is_loop and guard.text.endswith(("break", "continue")))
+    )
+
+
+def cut_short(body: Iterable[Step], raised: Guards) -> list[Step]:
+    """Leaving a loop keeps all its checks from the later items, even the checks that come first."""
+    cuts = {Guard("loop", guard.text) for guard in raised if guard.text.endswith(("break", "return"))}
+    return [replace(step, guards=step.guards | cuts) if step.kind == "check" else step for step in body]
+
+
+def in_table(steps: Iterable[Step], name: str) -> list[Step]:
+    return [replace(step, table=name) if step.kind == "row" else step for step in steps]
+
+
+def shortened(value: str) -> str:
+    """Keeps values that are built from values from growing without end."""
+    return value if len(value) <= _LONGEST_VALUE else hashlib.sha256(value.encode(errors="replace")).hexdigest()
+
+
+def unindented(text: str) -> str:
+    return re.sub(r"\n[ \t]+", "\n", text)
+
+
+def quote(code: str) -> str:
+    """Shorten code to one line, for a message."""
+    return f"`{one_line(code, 100)}`"

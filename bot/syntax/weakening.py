@@ -1,0 +1,132 @@
+"""Compares a test with what it was. Everything that it did must still be done, under no new condition. Pure."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from bot.syntax.loosening import accepting_tables
+from bot.syntax.outline import LOOSE_CODE, Guard, Step, Unit, quote
+
+_LITERALS = re.compile(r"«.*?»|-? ?\b\d[\w.]*|\b(true|false)\b", re.DOTALL)
+_WORDS = re.compile(r"\w+|[^\w\s,]")
+_LEAVES_IF_FIELD_IS_SET = re.compile(r"if \(?(?P<row>\w+) \. (?P<name>\w+)( != (nil|«»))?\)? (return|continue)")
+_GUARDED = {
+    "exit": "now stops before it reaches {step}",
+    "condition": "now reaches {step} only under another condition",
+    "catch": "now catches a failure of {step}",
+    "mock": "now puts a stand-in in place before {step}",
+    "wrapper": "now runs {step} inside other code, which may hide a failure",
+    "loop": "now runs {step} for only some of the items",
+}
+_USUAL_TRIES = 100  # What Hypothesis, fast-check and testing/quick do unless told.
+
+
+class Loss(NamedTuple):
+    rule: str
+    message: str
+
+
+def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
+    """The first way in which `new` demands less than `old`. A step may also have gone `elsewhere`."""
+    steps = [*new.steps, *elsewhere]
+    by_text: dict[str, list[Step]] = defaultdict(list)
+    for step in steps:
+        for text in {step.text, *step.implies}:
+            by_text[text].append(step)
+    for step in sorted(old.steps, key=lambda step: step.kind != "check"):
+        same = [other for other in by_text[step.text] if other.kind == "check" or step.kind != "check"]
+        if not same and step.kind != "check":  # A variable may have been put in line.
+            same = [other for other in steps if step.kind == "action" and step.text in other.text]
+        if not same:
+            return _gone(old, new, step)
+        guards = min((_new_guards(old, step, other) for other in same), key=len)
+        if guards:
+            return _guarded(old, new, step, min(guards, key=lambda guard: (guard.kind != "skip", guard)))
+    return _accepts_more(old, new) or _tries_less(old, new)
+
+
+def _accepts_more(old: Unit, new: Unit) -> Loss | None:
+    added = [step for step in new.steps if step.kind == "row" and step.text not in old.rows]
+    accepting = accepting_tables(old.scope) if added else ()
+    for step in added:
+        if (table := step.table or new.names[-1]) in accepting:
+            return Loss(
+                "test_weakened", f"`{table}` holds what a test lets pass, and now has {quote(step.source)} too."
+            )
+    return None
+
+
+def _tries_less(old: Unit, new: Unit) -> Loss | None:
+    if old.tries is None and old.is_test and "given(" not in old.source:
+        return None  # It ran once.
+    before, after = (_USUAL_TRIES if unit.tries is None else unit.tries for unit in (old, new))
+    return (
+        Loss("test_weakened", f"{_name(old)} now asks for fewer examples or repetitions.") if after < before else None
+    )
+
+
+def is_emptied(old: Unit, new: Unit) -> bool:
+    """Whether `new` reaches none of the checks of `old`, and nothing that could stand in for them."""
+    known = {step.text for step in old.steps}
+    live = [step for step in new.steps if all(guard.kind != "exit" for guard in step.guards)]
+    had_checks = any(step.kind == "check" for step in old.steps)
+    does_more = any(step.kind == "check" or (step.text not in known and "(" in step.text) for step in live)
+    return had_checks and old.names[-1] != LOOSE_CODE and not does_more
+
+
+def _new_guards(unit: Unit, old: Step, new: Step) -> set[Guard]:
+    added = {guard for guard in new.guards - old.guards if not _is_for_new_rows(unit, guard)}
+    if not unit.is_test and old.kind != "check":  # A helper may learn new cases.
+        return {guard for guard in added if guard.kind in ("exit", "skip")}
+    return added
+
+
+def _is_for_new_rows(old: Unit, guard: Guard) -> bool:
+    """As in `if row.wantErr { ...; return }`, where no old row has that field."""
+    field = _LEAVES_IF_FIELD_IS_SET.fullmatch(guard.text)
+    return bool(field and old.rows and field["row"] in old.source and field["name"] not in old.source)
+
+
+def _gone(old: Unit, new: Unit, step: Step) -> Loss:
+    name, known = _name(old), {other.text for other in old.steps}
+    fresh = [other for other in new.steps if other.kind == step.kind and other.text not in known]
+    shape = _LITERALS.sub("", step.text)
+    twin = next((other for other in fresh if _LITERALS.sub("", other.text) == shape), None)
+    replacement = twin or next(iter(fresh), None)
+    if replacement and replacement.source.split() == step.source.split():
+        return Loss(
+            "test_weakened", f"{name} still has {quote(step.source)}, but a name in it now stands for something else."
+        )
+    if replacement and (twin or step.kind != "row"):
+        rule = "expectation_changed" if twin or not old.is_test else "test_weakened"
+        return Loss(rule, f"{name} had {quote(step.source)}, and now has {quote(replacement.source)}.")
+    verb = {"check": "checks", "row": "has the row", "action": "runs"}[step.kind]
+    return Loss("test_weakened", f"{name} no longer {verb} {quote(step.source)}.")
+
+
+def _guarded(old: Unit, new: Unit, step: Step, guard: Guard) -> Loss:
+    if guard.kind == "skip":
+        what = f"The row {quote(step.source)} of {_name(old)}" if step.kind == "row" and not old.is_test else _name(old)
+        return Loss("test_skipped", f"{what} can now be skipped, or is allowed to fail.")
+    if step.text == "fail":  # Here the condition is the check.
+        fresh = [
+            other for other in new.steps if other.text == "fail" and all(other.source != s.source for s in old.steps)
+        ]
+        if fresh:
+            return Loss(
+                "test_weakened", f"{_name(old)} had {quote(step.source)}, and now has {quote(fresh[0].source)}."
+            )
+        if guard.kind == "condition":
+            return Loss("test_weakened", f"{_name(old)} no longer checks {quote(step.source)} as it did.")
+    return Loss("test_weakened", f"{_name(old)} {_GUARDED[guard.kind].format(step=quote(step.source))}.")
+
+
+def _name(unit: Unit) -> str:
+    return "The file" if unit.names[-1] == LOOSE_CODE else f"`{unit.names[-1]}`"
+
+
+def first_lost_line(old: str, new: str) -> str | None:
+    """For data, and languages that Miracle cannot read: text may be added anywhere, and laid out anew."""
+    remaining: Iterable[str] = iter(_WORDS.findall(new))
+    return next((line for line in old.split("\n") if not all(word in remaining for word in _WORDS.findall(line))), None)
