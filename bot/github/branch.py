@@ -1,40 +1,51 @@
-"""Where work starts, given what has become of its branch. No choice here loses a person's commit."""
+"""Chooses the commit that work starts from, and merges the base into it. No choice here loses a person's commit."""
 
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from bot.core.errors import MiracleError
-from bot.core.task import Revisions
-from bot.github.records import BRANCH_PREFIX, Pull
-from bot.github.session import Session
-from bot.github.thread import Thread
+from bot.config.settings import GuardrailSettings
+from bot.core.errors import MiracleError, SetupError
+from bot.git import GitError
+from bot.github.client.api import Api
+from bot.github.client.records import BRANCH_PREFIX, Pull
+from bot.github.clone import EMAIL, NAME, Clone
+from bot.guard import is_protected
+
+_MARKER_LINE = re.compile(rb"^(?:<{7,}|={7}|>{7,}|\|{7})(?: |\r?$)", re.MULTILINE)
+_CHANGED_AND_DELETED = ({"1", "2"}, {"1", "3"})  # Git's stages: 1 is the ancestor, 2 is ours and 3 is the base's.
 
 
 @dataclass(frozen=True)
-class Placement:
-    branch: str
+class BranchPlan:
+    """Where a patch is made, proven and pushed."""
+
+    name: str
     base: str  # The proof compares against this commit.
     start: str  # The patch is made on this commit's files.
-    head: str | None = None  # The branch as it was seen. A push succeeds only while it stands there.
+    head: str | None = None  # The branch's tip when it was read. A push succeeds only while it is still there.
     pull: Pull | None = None  # Its open pull request.
     keeps_head: bool = False  # Work starts afresh, but the old commits stay in the branch's history.
-    is_bound: bool = False  # The work is for this pull request, and ends if that does.
+    is_bound: bool = False  # The work was asked for on the pull request, and stops if that is closed.
     merged: str = ""  # The base's commit that is being merged. `start` is then a draft merge, which is never pushed.
-    conflicts: tuple[str, ...] = ()  # Paths that the draft leaves unresolved.
+    conflicts: tuple[str, ...] = ()  # Paths that the draft merge leaves unresolved.
+
+    @property
+    def issue(self) -> int | None:
+        return issue_of(self.name)
 
     @property
     def parents(self) -> list[str]:
+        """The parents of the commit that will be pushed."""
         if self.head and self.merged:
             return [self.head, self.merged]
         return [self.start, self.head] if self.head and self.keeps_head else [self.start]
 
     @property
     def proven_on(self) -> tuple[str, str]:
-        """If the pull request is merged meanwhile only the base moves, and the proof must lose what it showed."""
+        """The commits that a proof depends on. The base alone moves if the pull request is merged meanwhile."""
         return self.start, self.base
-
-    def revisions(self, session: Session) -> Revisions:
-        return Revisions(session.clone.path, self.base, self.start)
 
 
 def branch_name(issue: int) -> str:
@@ -46,60 +57,141 @@ def issue_of(branch: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def target_of(session: Session, pull: Pull | None) -> str:
-    return (pull and pull.base_branch) or session.default_branch
+def target_of(clone: Clone, pull: Pull | None) -> str:
+    """Return the branch that the work will be merged into."""
+    return (pull and pull.base_branch) or clone.default_branch
 
 
-def reason_not_to_push(session: Session, pull: Pull) -> str | None:
-    if pull.is_from_fork_of(session.runner.repository):
+def reason_not_to_push(clone: Clone, api: Api, pull: Pull) -> str | None:
+    if pull.is_from_fork_of(api.repository):
         return "This pull request comes from a fork, which Miracle cannot push to."
     if not pull.is_open:
         return f"This pull request has been {'merged' if pull.is_merged else 'closed'}, so Miracle adds nothing to it."
-    if pull.head_branch == session.default_branch:
+    if pull.head_branch == clone.default_branch:
         return "This pull request comes from the default branch, which Miracle never pushes to."
     return None
 
 
-def place_thread(session: Session, thread: Thread, preferred: str | None) -> Placement:
-    if thread.pull:
-        return place_pull(session, thread.pull)
-    return place(session, branch_name(thread.number), preferred)
+def plan_for_thread(clone: Clone, api: Api, number: int, pull: Pull | None, preferred: str | None) -> BranchPlan:
+    return plan_for_pull(clone, api, pull) if pull else plan_for_own_branch(clone, api, branch_name(number), preferred)
 
 
-def place_pull(session: Session, pull: Pull) -> Placement:
-    if reason := reason_not_to_push(session, pull):
+def plan_for_pull(clone: Clone, api: Api, pull: Pull) -> BranchPlan:
+    if reason := reason_not_to_push(clone, api, pull):
         raise MiracleError(reason)
-    head = session.branch_tip(pull.head_branch)
-    return Placement(pull.head_branch, _fork(session, pull.head_branch, head, pull), head, head, pull, is_bound=True)
+    head = clone.branch_tip(pull.head_branch)
+    fork = _fork_point(clone, pull.head_branch, head, pull)
+    return BranchPlan(pull.head_branch, fork, head, head, pull, is_bound=True)
 
 
-def place(session: Session, branch: str, preferred: str | None = None) -> Placement:
-    """For Miracle's own branch. Fresh work starts at `preferred` if that is on the default branch, else at its tip."""
-    clone = session.clone
-    head = clone.fetch(f"refs/heads/{branch}")
-    pulls = session.api.pulls_from(branch, "all") if head else []
+def plan_for_own_branch(clone: Clone, api: Api, name: str, preferred: str | None) -> BranchPlan:
+    """Fresh work starts at `preferred` if that commit is on the default branch, and else at that branch's tip."""
+    head = clone.fetch(f"refs/heads/{name}")
+    pulls = api.pulls_from(name, "all") if head else []
     pull = next((pull for pull in pulls if pull.is_open), None)
 
-    def afresh(*, keeps_head: bool = False) -> Placement:
-        tip = session.branch_tip(session.default_branch)
-        start = preferred if preferred and clone.recently_led_to(preferred, tip) else tip
-        return Placement(branch, start, start, head, keeps_head=keeps_head)
+    def afresh(*, keeps_head: bool = False) -> BranchPlan:
+        tip = clone.branch_tip(clone.default_branch)
+        start = preferred if preferred and clone.is_recent_ancestor(preferred, tip) else tip
+        return BranchPlan(name, start, start, head, keeps_head=keeps_head)
 
     if head is None:
         return afresh()
-    fork = _fork(session, branch, head, pull)
+    fork = _fork_point(clone, name, head, pull)
     ended = [old for old in pulls if old.head_commit == head]
     if pull is None and (ended or fork == head):
         if clone.only_miracle_wrote(head, f"^{fork}"):
             return afresh()
         if any(old.is_merged for old in ended):
             return afresh(keeps_head=True)
-    return Placement(branch, fork, head, head, pull)
+    return BranchPlan(name, fork, head, head, pull)
 
 
-def _fork(session: Session, branch: str, head: str, pull: Pull | None) -> str:
-    target = target_of(session, pull)
-    fork = session.clone.merge_base(head, session.branch_tip(target))
+def plan_again(clone: Clone, api: Api, earlier: BranchPlan) -> BranchPlan:
+    """Return the plan for the same work on the branch as it is now."""
+    clone.refresh_tips(f"refs/heads/{earlier.name}", f"refs/heads/{target_of(clone, earlier.pull)}")
+    if earlier.is_bound and earlier.pull:
+        now = plan_for_pull(clone, api, api.pull(earlier.pull.number))
+    else:
+        now = plan_for_own_branch(clone, api, earlier.name, earlier.start)
+    return with_base_merged(clone, now, earlier.merged)
+
+
+def with_base_merged(clone: Clone, branch: BranchPlan, commit: str) -> BranchPlan:
+    """Start from a draft merge of the base's `commit`, if one is given. Conflicts in text are left for the model.
+
+    The same commits always give the same draft, so a later job can make it again.
+    """
+    head = branch.head
+    if not (commit and head and branch.pull):
+        return branch
+    # What a merge brings in passes no guardrail, so it must come from the base.
+    if not clone.is_recent_ancestor(commit, clone.branch_tip(target_of(clone, branch.pull))):
+        raise MiracleError(f"Nothing was pushed, since {commit[:7]} is no longer on the base branch.")
+    if clone.merge_base(head, commit) == commit:
+        return branch
+    tree, stages = _merge(clone, head, commit)
+    timeless = f"{NAME} <{EMAIL}> 0 +0000"
+    draft = f"tree {tree}\nparent {head}\nparent {commit}\nauthor {timeless}\ncommitter {timeless}\n\nMerge\n"
+    start = clone.git.text("hash-object", "-w", "-t", "commit", "--stdin", stdin=draft.encode())
+    return replace(branch, base=commit, start=start, merged=commit, conflicts=tuple(stages))
+
+
+def refuse_hard_conflicts(clone: Clone, branch: BranchPlan, guardrails: GuardrailSettings) -> None:
+    """Raise for conflicts in protected files, and for those that git left with one side's file and no markers."""
+    if not (branch.conflicts and branch.head):
+        return
+    _, stages = _merge(clone, branch.head, branch.merged)
+    marked = paths_with_markers(clone, branch, branch.start, stages)
+
+    def is_for_the_model(path: str) -> bool:
+        is_moved_aside = path.endswith(("~ours", "~base"))
+        is_plain = path in marked or (stages[path] in _CHANGED_AND_DELETED and not is_moved_aside)
+        return is_plain and not is_protected(path, guardrails)
+
+    if hard := [f"`{path}`" for path in stages if not is_for_the_model(path)]:
+        raise MiracleError(
+            f"The base conflicts with this branch in {', '.join(hard[:10])}. Miracle resolves conflicts only in text "
+            "files that are not protected, so merge the base by hand."
+        )
+
+
+def paths_with_markers(clone: Clone, branch: BranchPlan, commit: str, paths: Iterable[str]) -> list[str]:
+    """Return the paths with conflict markers. A look-alike that a parent has, such as an underline, does not count."""
+
+    def count(commit: str, path: str) -> int:
+        return len(_MARKER_LINE.findall(clone.read(commit, path) or b""))
+
+    return [
+        path
+        for path in paths
+        if (found := count(commit, path))
+        and (
+            found > sum(count(parent, path) for parent in branch.parents)
+            or re.search(rb"(?m)^(<{7,} ours|>{7,} base)\b", clone.read(commit, path) or b"")
+        )
+    ]
+
+
+def _fork_point(clone: Clone, name: str, head: str, pull: Pull | None) -> str:
+    target = target_of(clone, pull)
+    fork = clone.merge_base(head, clone.branch_tip(target))
     if fork is None:
-        raise MiracleError(f"`{branch}` shares no history with `{target}`. Rename or delete it, then ask again.")
+        raise MiracleError(f"`{name}` shares no history with `{target}`. Rename or delete it, then ask again.")
     return fork
+
+
+def _merge(clone: Clone, head: str, commit: str) -> tuple[str, dict[str, set[str]]]:
+    """Return the merged tree, and the stages of each path that is in conflict."""
+    for label, each in (("ours", head), ("base", commit)):  # The markers carry these names.
+        clone.git.run("update-ref", f"refs/heads/{label}", each)
+    try:
+        output = clone.git.run("merge-tree", "--write-tree", "-z", "--no-messages", "ours", "base", accept=(0, 1))
+    except GitError as error:
+        raise SetupError(f"The base could not be merged, which takes git 2.38 or later. {error}") from None
+    tree, *entries = filter(None, output.decode(errors="surrogateescape").split("\0"))
+    stages = defaultdict(set)
+    for entry in entries:
+        details, _, path = entry.partition("\t")
+        stages[path].add(details[-1])
+    return tree, stages

@@ -1,15 +1,18 @@
-"""Miracle's own repository, which fetches, commits and pushes, so that the user's checkout never changes."""
+"""Miracle's private clone. It fetches, commits and pushes, so that the user's checkout never changes."""
 
 import base64
 import logging
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from time import sleep
+from urllib.parse import unquote, urlsplit
 
 from bot.core.errors import MiracleError, SetupError
-from bot.github.git import GitError, ask_git, git
+from bot.git import Git, GitError, ask_git, saved_password
+from bot.memory import origin_of
 
 log = logging.getLogger(__name__)
 
@@ -25,58 +28,63 @@ class RefMoved(MiracleError):
 
 
 class Clone:
-    def __init__(self, path: Path, url: str, token: str) -> None:
-        self.path, self._url = path, url
-        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        self._access = {f"http.{url}.extraHeader": f"Authorization: Basic {credentials}"} if token else {}
-        self._origin = ""  # The checkout's, if that is a folder on this machine.
-        self._seen: dict[str, str | None] = {}
-        self._pauses: Sequence[float] = PAUSES
-        self._timeout: float = 900
+    def __init__(
+        self, path: Path, url: str, token: str, *, checkout: Path | None = None, default_branch: str = ""
+    ) -> None:
+        """With a `checkout`, only the objects that it lacks are downloaded."""
         path.mkdir()
-        git(path, "init", "--quiet", "--template=")
-
-    def borrow(self, checkout: Path) -> None:
-        """Read the checkout's objects in place, so that only what it lacks is downloaded."""
-        origin = ask_git(checkout, "remote", "get-url", "origin") or ""
-        self._origin = origin if origin.startswith(("/", "file://")) else ""
-        found = ask_git(checkout, "rev-parse", "--git-common-dir")
-        theirs = checkout / (found or "")
-        if not found or any(theirs.glob("objects/pack/*.promisor")):  # A partial clone has gaps.
-            return
-        (self.path / ".git/objects/info/alternates").write_bytes(bytes(theirs.resolve() / "objects") + b"\n")
-        if (theirs / "shallow").exists():
-            shutil.copyfile(theirs / "shallow", self.path / ".git/shallow")
+        self.path, self.git, self._url = path, Git.online(path), url
+        self.git.run("init", "--quiet", "--template=")
+        credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        access = {f"http.{url}.extraHeader": f"Authorization: Basic {credentials}"} if token else {}
+        self._git_with_token = self.git.with_config(access)
+        self._known_default_branch = default_branch
+        self._tips: dict[str, str | None] = {}  # By ref, as the server last listed them.
+        self._pauses: Sequence[float] = PAUSES
+        origin = (checkout and ask_git(checkout, "remote", "get-url", "origin")) or ""
+        self._local_origin = origin if origin.startswith(("/", "file://")) else ""
+        if checkout:
+            self._share_objects_of(checkout)
 
     def hurry(self) -> None:
-        """The runner is about to kill the job."""
-        self._pauses, self._timeout = (), 2.5
+        """Give each later contact one short try, because the runner is about to kill the job."""
+        self._pauses, self._git_with_token = (), self._git_with_token.with_timeout(2.5)
 
+    @cached_property
     def default_branch(self) -> str:
-        found = re.match(r"ref: refs/heads/(\S+)", self._list("HEAD"))
+        if self._known_default_branch:
+            return self._known_default_branch
+        found = re.match(r"ref: refs/heads/(\S+)", self._list_remote("HEAD"))
         if not found:
             raise SetupError("The repository has no default branch. Push a first commit.")
         return found[1]
 
-    def look(self, *refs: str) -> None:
-        """Learn where the server has these refs now."""
-        listed = (line.split("\t") for line in self._list(*refs).splitlines() if not line.startswith("ref:"))
+    def refresh_tips(self, *refs: str) -> None:
+        """Ask the server where these refs are now."""
+        listed = (line.split("\t") for line in self._list_remote(*refs).splitlines() if not line.startswith("ref:"))
         found = {ref: commit for commit, ref in listed}
-        self._seen |= {ref: found.get(ref) for ref in refs}
+        self._tips |= {ref: found.get(ref) for ref in refs}
 
     def tip(self, ref: str) -> str | None:
-        """The ref's commit at the last look, or None if there was no such ref."""
-        if ref not in self._seen:
-            self.look(ref)
-        return self._seen[ref]
+        """Return the ref's commit as the server last listed it, or None if there was no such ref."""
+        if ref not in self._tips:
+            self.refresh_tips(ref)
+        return self._tips[ref]
 
     def fetch(self, ref: str) -> str | None:
-        """As `tip`, and the commit is at hand, though perhaps without its history."""
+        """As `tip`, and download the commit, though perhaps not its history."""
         commit = self.tip(ref)
         if commit and not self.has(commit):
             self._download([ref], depth=1)
-            self._seen[ref] = self._text("rev-parse", _local(ref))
-        return self._seen[ref]
+            self._tips[ref] = self._text("rev-parse", _local(ref))
+        return self._tips[ref]
+
+    def branch_tip(self, branch: str) -> str:
+        """As `fetch`, for a branch that must exist."""
+        tip = self.fetch(f"refs/heads/{branch}")
+        if tip is None:
+            raise SetupError(f"The branch `{branch}` is not in the repository. Push it, then ask again.")
+        return tip
 
     def has(self, commit: str) -> bool:
         return (
@@ -84,15 +92,15 @@ class Clone:
         )
 
     def merge_base(self, one: str, other: str) -> str | None:
-        """Fetches history until nothing that is cut off could hide a later common ancestor."""
+        """Fetch more history until no shallow boundary could hide a later common ancestor."""
         for depth in DEPTHS:
             base = ask_git(self.path, "merge-base", one, other)
-            if base and not self._cut_off() & set(self._text("rev-list", one, other, f"^{base}").split()):
+            if base and not self._shallow_commits() & set(self._text("rev-list", one, other, f"^{base}").split()):
                 return base
             self._deepen(depth)
         return ask_git(self.path, "merge-base", one, other)
 
-    def recently_led_to(self, commit: str, tip: str) -> bool:
+    def is_recent_ancestor(self, commit: str, tip: str) -> bool:
         """Whether the commit is the tip, or among its last thousand ancestors."""
         for depth in (0, *DEPTHS[:-1]):
             if depth:
@@ -103,62 +111,71 @@ class Clone:
 
     def read(self, commit: str, path: str) -> bytes | None:
         try:
-            return git(self.path, "cat-file", "blob", f"{commit}:{path}")
+            return self.git.run("cat-file", "blob", f"{commit}:{path}")
         except GitError:
             return None
 
     def files(self, commit: str) -> dict[str, bytes]:
-        names = git(self.path, "ls-tree", "-r", "-z", "--name-only", commit).decode(errors="replace").split("\0")
+        names = self.git.run("ls-tree", "-r", "-z", "--name-only", commit).decode(errors="replace").split("\0")
         return {name: content for name in names if name and (content := self.read(commit, name)) is not None}
 
     def resolve(self, revision: str) -> str | None:
         return ask_git(self.path, "rev-parse", "--verify", "--quiet", revision)
 
     def messages(self, *revisions: str) -> list[str]:
-        """Oldest first."""
+        """Return the commit messages, oldest first."""
         return [each.strip() for each in self._text("log", "-z", "--reverse", "--format=%B", *revisions).split("\0")]
 
     def changed_paths(self, old: str, new: str) -> tuple[str, ...]:
         return tuple(filter(None, self._text("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")))
 
     def only_miracle_wrote(self, *revisions: str) -> bool:
-        """A person who amends or rebases one of Miracle's commits becomes its committer."""
+        """Whether Miracle is both author and committer. A person who amends or rebases becomes the committer."""
         people = self._text("log", "--format=%an <%ae>%n%cn <%ce>", *revisions).splitlines()
         return set(people) <= {f"{NAME} <{EMAIL}>"}
 
     def diff(self, old: str, new: str, paths: Sequence[str] = ()) -> bytes:
         only = (f":(literal){path}" for path in paths)
-        return git(self.path, "diff-tree", "--patch", "--binary", "--full-index", "--no-renames", old, new, "--", *only)
+        return self.git.run("diff-tree", "--patch", "--binary", "--full-index", "--no-renames", old, new, "--", *only)
 
     def commit_patch(self, parents: Sequence[str], patch: bytes, message: str, *, on: str = "") -> str:
-        """Commit the patch on the files of `on`, or else of the first parent. GitError if it does not apply."""
-        git(self.path, "read-tree", on or parents[0])
+        """Commit the patch on the files of `on`, or else of the first parent. Raise `GitError` on a conflict."""
+        self.git.run("read-tree", on or parents[0])
         if patch:
-            git(self.path, "apply", "--cached", "--whitespace=nowarn", stdin=patch)
+            self.git.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
         return self._commit_index(parents, message)
 
     def commit_files(self, files: Mapping[str, bytes], message: str) -> str:
-        git(self.path, "read-tree", "--empty")
+        self.git.run("read-tree", "--empty")
         for name, content in files.items():
-            blob = git(self.path, "hash-object", "-w", "--stdin", stdin=content).decode().strip()
-            git(self.path, "update-index", "--add", "--cacheinfo", "100644", blob, name)
+            blob = self.git.text("hash-object", "-w", "--stdin", stdin=content)
+            self.git.run("update-index", "--add", "--cacheinfo", "100644", blob, name)
         return self._commit_index((), message)
 
     def push(self, commit: str | None, ref: str, *, over: str | None) -> None:
-        """Move the ref only if it still stands at `over`. None stands for no ref, on either side."""
+        """Move the ref to `commit`, if it is still at `over`. For both, None means that there is no ref."""
         try:
             self._remote("push", f"--force-with-lease={ref}:{over or ''}", self._url, f"{commit or ''}:{ref}")
         except GitError as error:
-            self.look(ref)
-            if self._seen[ref] == over:
+            self.refresh_tips(ref)
+            if self._tips[ref] == over:
                 raise
-            if self._seen[ref] != commit:  # Else only the reply was lost.
+            if self._tips[ref] != commit:  # If they are equal, the push worked and only its reply was lost.
                 raise RefMoved(f"`{ref}` changed while Miracle was pushing to it.") from error
-        self._seen[ref] = commit
+        self._tips[ref] = commit
 
-    def _list(self, *refs: str) -> str:
-        """Always the first contact. Outside GitHub's runners the server may have no git, and the origin serves."""
-        origin, self._origin = self._origin, ""
+    def _share_objects_of(self, checkout: Path) -> None:
+        found = ask_git(checkout, "rev-parse", "--git-common-dir")
+        theirs = checkout / (found or "")
+        if not found or any(theirs.glob("objects/pack/*.promisor")):  # A partial clone lacks some objects.
+            return
+        (self.path / ".git/objects/info/alternates").write_bytes(bytes(theirs.resolve() / "objects") + b"\n")
+        if (theirs / "shallow").exists():
+            shutil.copyfile(theirs / "shallow", self.path / ".git/shallow")
+
+    def _list_remote(self, *refs: str) -> str:
+        """If the first contact fails, use the checkout's local origin: a test server may have no git."""
+        origin, self._local_origin = self._local_origin, ""
         try:
             return self._remote("ls-remote", "--symref", self._url, *refs)
         except MiracleError as error:
@@ -166,20 +183,20 @@ class Clone:
                 raise
             log.info("Using the checkout's origin, %s: %s", origin, error)
             self._url = origin
-            return self._list(*refs)
+            return self._list_remote(*refs)
 
     def _commit_index(self, parents: Sequence[str], message: str) -> str:
         arguments = [self._text("write-tree"), *(word for parent in parents for word in ("-p", parent))]
-        git(self.path, "read-tree", "--empty")
+        self.git.run("read-tree", "--empty")
         stdin = message.encode(errors="replace")
-        return git(self.path, "commit-tree", *arguments, stdin=stdin, config=_IDENTITY).decode().strip()
+        return self.git.with_config(_IDENTITY).text("commit-tree", *arguments, stdin=stdin)
 
-    def _cut_off(self) -> set[str]:
+    def _shallow_commits(self) -> set[str]:
         shallow = self.path / ".git/shallow"
         return set(shallow.read_text().split()) if shallow.exists() else set()
 
     def _deepen(self, depth: int) -> None:
-        self._download([ref for ref, tip in self._seen.items() if tip and not ref.startswith("refs/miracle/")], depth)
+        self._download([ref for ref, tip in self._tips.items() if tip and not ref.startswith("refs/miracle/")], depth)
 
     def _download(self, refs: Sequence[str], depth: int) -> None:
         targets = (f"+{ref}:{_local(ref)}" for ref in refs)
@@ -188,13 +205,13 @@ class Clone:
         )
 
     def _text(self, *arguments: str) -> str:
-        return git(self.path, *arguments).decode(errors="replace").strip()
+        return self.git.run(*arguments).decode(errors="replace").strip()
 
     def _remote(self, *arguments: str) -> str:
         pauses = iter(self._pauses)
         while True:
             try:
-                return git(self.path, *arguments, config=self._access, timeout=self._timeout).decode(errors="replace")
+                return self._git_with_token.run(*arguments).decode(errors="replace")
             except GitError as error:
                 if _NO_ACCESS.search(error.detail):
                     access = "write" if arguments[0] == "push" else "read"
@@ -205,6 +222,33 @@ class Clone:
                     raise
                 log.info("Trying again in %.1f s: %s", pause, error)
                 sleep(pause)
+
+
+def clone_of_origin(checkout: Path, folder: Path, environ: Mapping[str, str]) -> Clone | None:
+    """For local commands: a clone of the checkout's `origin`, with the user's own access to it."""
+    url = origin_of(checkout)
+    if not url or url.startswith("-"):
+        return None
+    if not url.startswith(("https://", "http://")):  # SSH finds its own keys.
+        return Clone(folder, url if ":" in url else str(checkout / url), "")
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2]
+    url = f"{parts.scheme}://{host}{parts.path.rstrip('/').removesuffix('.git')}.git"
+    server = urlsplit(environ.get("GITHUB_SERVER_URL") or "https://github.com")
+    token = environ.get("GITHUB_TOKEN", "").strip() if (server.scheme, server.netloc) == (parts.scheme, host) else ""
+    return Clone(folder, url, token or unquote(parts.password or "") or saved_password(checkout, url, environ))
+
+
+def origin_repository(checkout: Path, environ: Mapping[str, str]) -> str:
+    """Return OWNER/NAME from the checkout's `origin`."""
+    host = urlsplit(environ.get("GITHUB_SERVER_URL") or "https://github.com").hostname or ""
+    url = ask_git(checkout, "remote", "get-url", "origin") or ""
+    found = re.search(rf"(?:^|[/@]){re.escape(host)}(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", url)
+    if not found:
+        raise SetupError(
+            f"The `origin` remote is not on {host}. Set GITHUB_REPOSITORY to OWNER/NAME, or use --issue-file."
+        )
+    return found[1]
 
 
 def _local(ref: str) -> str:

@@ -1,19 +1,21 @@
-"""`miracle event`. Until it knows that an event may be for Miracle, it imports only the standard library."""
+"""`miracle event`: read the event, run its handler, and report the result to the job.
+
+Most events are not for Miracle. To skip them quickly, heavy modules are imported only inside the functions.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bot.core.errors import MiracleError, SetupError
-from bot.github.git import ask_git
-from bot.github.options import DEFAULT_CONFIG, MODES, Options
-from bot.github.runner import Runner
-from bot.github.skipped import report_skip
-from bot.github.trigger import NoIssue, Skip, Trigger, read_trigger, screen
+from bot.core.errors import SetupError
+from bot.git import ask_git
+from bot.github.actions import DEFAULT_CONFIG, MODES, ActionInputs, ActionsJob
+from bot.github.trigger import NoIssue, Skip, Trigger, read_trigger, skip_if_not_mentioned
 
 if TYPE_CHECKING:
-    from bot.github.endings import Ending
+    from bot.github.status import Ending
 
+MAX_ANNOTATIONS = 9  # GitHub shows ten of each level for a step.
 _CHORE_EVENTS = ("schedule", "workflow_dispatch")
 
 
@@ -26,78 +28,97 @@ def handle_event(
     out: Path | None,
     overrides: Mapping[str, object],
 ) -> int:
-    """Returns the exit code."""
-    runner, options = Runner(environ, out), Options(mode.strip().lower() or "all", config or None, overrides)
+    """Handle the job's event, and return the exit code."""
+    actions, inputs = ActionsJob(environ, out), ActionInputs(mode.strip().lower() or "all", config or None, overrides)
     try:
-        # The folder may be an artifact, and no output is to be written through a link in it.
-        for link in filter(Path.is_symlink, runner.out.glob("*")):
-            link.unlink()
-        return _handle(runner, options, issue)
+        actions.remove_output_links()
+        try:
+            with actions.showing_logs_of("bot.github"):
+                ending = _run_handler(actions, inputs, issue)
+        except Skip as skip:
+            actions.report_skip(str(skip))
+            return 0
+        return _report(actions, inputs.mode, ending)
     except OSError as error:
-        runner.annotate("error", f"The results cannot be written to {runner.out}: {error}")
+        actions.annotate("error", f"The results cannot be written to {actions.out}: {error}")
         return 1
 
 
-def _handle(runner: Runner, options: Options, issue: int | None) -> int:
+def _run_handler(actions: ActionsJob, inputs: ActionInputs, issue: int | None) -> "Ending":
+    """Raise `Skip` if there is nothing to do. Any other error becomes the ending."""
     try:
-        trigger = _trigger(runner, options, issue)
-        from bot.github.conclude import conclude
+        trigger = _read_event(actions, inputs, issue)
+        if trigger is None:
+            from bot.github.handlers.chores import on_schedule
 
-        return conclude(runner, options.mode, lambda: _respond(runner, options, trigger))
-    except Skip as skip:
-        report_skip(runner, str(skip))
-        return 0
+            return on_schedule(actions, inputs)
+        if share := actions.variable("MIRACLE_SHARE"):
+            from bot.github.handlers.backlog import handle_matrix_job
+
+            return handle_matrix_job(actions, inputs, trigger.number, share)
+        from bot.github.handlers.dispatch import dispatch
+        from bot.github.session import open_session
+
+        with open_session(actions, inputs) as session:
+            return dispatch(session, trigger)
+    except Skip:
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        from bot.github.status import Ending, failure
+
+        return Ending(failure(error))
 
 
-def _trigger(runner: Runner, options: Options, issue: int | None) -> Trigger | MiracleError | None:
-    """None stands for the chores."""
+def _read_event(actions: ActionsJob, inputs: ActionInputs, issue: int | None) -> Trigger | None:
+    """Return what the event asks for, or None if it asks for the chores."""
+    if inputs.mode not in MODES:
+        raise SetupError(f"There is no mode `{inputs.mode}`. Choose from {', '.join(MODES)}.")
+    name, actor = actions.require("GITHUB_EVENT_NAME"), actions.variable("GITHUB_ACTOR")
     try:
-        if options.mode not in MODES:
-            raise SetupError(f"There is no mode `{options.mode}`. Choose from {', '.join(MODES)}.")
-        name, actor = runner.require("GITHUB_EVENT_NAME"), runner.variable("GITHUB_ACTOR")
-        trigger = read_trigger(name, runner.payload, mode=options.mode, issue=issue, actor=actor)
+        trigger = read_trigger(name, actions.payload, mode=inputs.mode, issue=issue, actor=actor)
     except NoIssue:
         if name not in _CHORE_EVENTS:
             raise
-        _screen_chores(runner, options)
+        _skip_if_no_chores(actions.workspace, inputs)
         return None
-    except MiracleError as error:
-        return error
-    if _can_screen(options):
-        screen(trigger, lambda: _settings_text(runner, options) or "")
+    if trigger.needs_settings and _settings_are_in_checkout(inputs):
+        skip_if_not_mentioned(trigger, _settings_text(actions.workspace, inputs))
     return trigger
 
 
-def _screen_chores(runner: Runner, options: Options) -> None:
-    if options.mode == "publish":
+def _skip_if_no_chores(checkout: Path, inputs: ActionInputs) -> None:
+    if inputs.mode == "publish":
         raise Skip("The event names no issue, and chores run only with `mode: all`.")
-    has_checkout = _can_screen(options) and ask_git(runner.workspace, "rev-parse", "HEAD")
-    if has_checkout and not options.config and "chores" not in (_settings_text(runner, options) or "").lower():
+    can_tell = not inputs.config and ask_git(checkout, "rev-parse", "HEAD")
+    if can_tell and "chores" not in _settings_text(checkout, inputs).lower():
         raise Skip("The event names no issue, and the settings list no chores.")
 
 
-def _can_screen(options: Options) -> bool:
-    """The publish job has no checkout to look in."""
-    return options.mode != "publish" and not Path(options.config or DEFAULT_CONFIG).is_absolute()
+def _settings_are_in_checkout(inputs: ActionInputs) -> bool:
+    """The publish job has no checkout."""
+    return inputs.mode != "publish" and not Path(inputs.config or DEFAULT_CONFIG).is_absolute()
 
 
-def _settings_text(runner: Runner, options: Options) -> str | None:
-    return ask_git(runner.workspace, "cat-file", "blob", f"HEAD:./{options.config or DEFAULT_CONFIG}")
+def _settings_text(checkout: Path, inputs: ActionInputs) -> str:
+    return ask_git(checkout, "cat-file", "blob", f"HEAD:./{inputs.config or DEFAULT_CONFIG}") or ""
 
 
-def _respond(runner: Runner, options: Options, trigger: Trigger | MiracleError | None) -> "Ending":
-    if isinstance(trigger, MiracleError):
-        raise trigger
-    if trigger is None:
-        from bot.github.upkeep.schedule import on_schedule
+def _report(actions: ActionsJob, mode: str, ending: "Ending") -> int:
+    """Write the job's summary, outputs, annotations and files. Return the exit code."""
+    from bot.core.evidence import REVIEW_RULES, Verdict
+    from bot.core.result import Outcome
+    from bot.run.outputs import write_outputs
 
-        return on_schedule(runner, options)
-    if share := runner.variable("MIRACLE_SHARE"):
-        from bot.github.upkeep.backlog import take_share
-
-        return take_share(runner, options, trigger.number, share)
-    from bot.github.respond import respond
-    from bot.github.session import open_session
-
-    with open_session(runner, options) as session:
-        return respond(session, trigger)
+    result = ending.result
+    actions.summarise(ending.job_summary())
+    actions.set_outputs(result.outcome, result.verdict, result.pull_request)
+    fails = result.outcome is Outcome.ERROR or (mode == "verify" and result.verdict is Verdict.FAILED)
+    if fails:
+        actions.annotate("error", result.reason)
+    else:
+        headline = " ".join(filter(None, [f"{result.verdict or result.outcome}:", result.reason, result.pull_request]))
+        actions.annotate("warning" if result.exit_code else "notice", headline)
+    for finding in [finding for finding in result.proof.findings if finding.rule in REVIEW_RULES][:MAX_ANNOTATIONS]:
+        actions.annotate("warning", finding.message, path=finding.path)
+    write_outputs(result, actions.out, actions.secrets)
+    return result.exit_code if fails else 0

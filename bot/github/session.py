@@ -1,4 +1,4 @@
-"""One job's hold on the repository: its default branch, its settings and a place to work."""
+"""What the handlers work with: the job, the clone, the API and the settings. Each is opened when it is first used."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,54 +10,42 @@ from pathlib import Path
 from bot.config.settings import Settings, TriggerSettings
 from bot.config.settings_file import SETTINGS_PATH, parse_settings
 from bot.core.errors import MiracleError, SetupError
-from bot.github.api import Api
+from bot.github.actions import ActionInputs, ActionsJob
+from bot.github.client.api import Api
+from bot.github.client.records import text
+from bot.github.client.transport import Transport
 from bot.github.clone import Clone
-from bot.github.lesson_store import LESSONS_REF
-from bot.github.lessons import action_memory
-from bot.github.options import Options
-from bot.github.records import text
-from bot.github.runner import Runner
-from bot.github.transport import Transport
-from bot.memory import Memory
+from bot.github.lessons import ReviewReader
+from bot.github.publish import Publisher
+from bot.github.storage import LESSONS_REF, RefStore
+from bot.memory import Memory, open_memory
 from bot.run.job import Job, Progress
 from bot.workspace import find_checkout
 
 
 class Session:
-    def __init__(self, runner: Runner, options: Options, scratch: Path) -> None:
-        self.runner, self.options, self.scratch = runner, options, scratch
-        self.state = scratch / "state"
-        self.state.mkdir()
-        self.clone = Clone(scratch / "clone", f"{runner.repository_url}.git", runner.token)
-        self.clone.borrow(runner.workspace)
+    def __init__(self, actions: ActionsJob, inputs: ActionInputs, scratch: Path, settings: Settings | None) -> None:
+        self.actions, self.inputs, self.scratch, self._given_settings = actions, inputs, scratch, settings
+        self.clone = Clone(
+            scratch / "clone",
+            f"{actions.repository_url}.git",
+            actions.token,
+            checkout=actions.workspace,
+            default_branch=text(actions.payload, "repository.default_branch"),
+        )
 
     @cached_property
     def api(self) -> Api:
-        runner = self.runner
-        if not runner.token:
+        actions = self.actions
+        if not actions.token:
             raise SetupError("GITHUB_TOKEN is not set. Pass the job's token as the `github-token` input.")
-        if not runner.api_url.startswith(("https://", "http://")):
-            raise SetupError(f"GITHUB_API_URL is `{runner.api_url}`. It must start with https://.")
-        return Api(Transport(runner.api_url, runner.token), runner.repository)
+        if not actions.api_url.startswith(("https://", "http://")):
+            raise SetupError(f"GITHUB_API_URL is `{actions.api_url}`. It must start with https://.")
+        return Api(Transport(actions.api_url, actions.token), actions.repository)
 
-    @cached_property
-    def memory(self) -> Memory | None:
-        return action_memory(self)
-
-    @cached_property
-    def default_branch(self) -> str:
-        return text(self.runner.payload, "repository.default_branch") or self.clone.default_branch()
-
-    def look_ahead(self, *refs: str) -> None:
-        """One request in place of one for each ref. If it fails, whoever needs a ref tries again and says so."""
-        with suppress(MiracleError):
-            self.clone.look(f"refs/heads/{self.default_branch}", LESSONS_REF, *refs)
-
-    def branch_tip(self, branch: str) -> str:
-        tip = self.clone.fetch(f"refs/heads/{branch}")
-        if tip is None:
-            raise SetupError(f"The branch `{branch}` is not in {self.runner.repository}. Push it, then ask again.")
-        return tip
+    @property
+    def publisher(self) -> Publisher:
+        return Publisher(self.clone, self.api, self.actions.secrets, self.actions.repository_url)
 
     @property
     def settings(self) -> Settings:
@@ -67,55 +55,80 @@ class Session:
 
     @property
     def triggers(self) -> TriggerSettings:
-        """The defaults while the settings are broken, so that a maintainer can be told that they are."""
+        """The defaults apply while the settings are broken, so that a maintainer can be told about the error."""
         return TriggerSettings() if isinstance(self._settings, MiracleError) else self._settings.triggers
 
-    def job(self, progress: Callable[[Progress], None] = lambda progress: None) -> Job:
-        runner = self.runner
+    def prefetch_tips(self, *refs: str) -> None:
+        """List the refs in one request. If that fails, whoever needs a ref tries again and reports the error."""
+        with suppress(MiracleError):
+            self.clone.refresh_tips(f"refs/heads/{self.clone.default_branch}", LESSONS_REF, *refs)
+
+    def open_memory(self, this_pull: int | None = None) -> Memory | None:
+        """Open the lessons for a run, which leaves storing them to `keep_lessons`."""
+        actions, store = self.actions, RefStore(self.clone)
+        memory = open_memory(self.settings.memory, actions.secrets, actions.variable, actions.repository, store)
+        reviews = ReviewReader(self.api, self.clone, actions.secrets, this_pull)
+        return memory and replace(memory, waits_for_publisher=True, this_pull=this_pull, news=reviews.news)
+
+    def job(self, progress: Callable[[Progress], None] = lambda step: None, memory: Memory | None = None) -> Job:
+        """Return a job for `bot.run`, with an empty state folder. Its progress also goes to the job's log."""
+        actions = self.actions
         try:
-            checkout = find_checkout(runner.workspace)
+            checkout = find_checkout(actions.workspace)
         except SetupError:
             raise SetupError("The job has no checkout. Add an `actions/checkout` step before Miracle's.") from None
 
-        def report(step: Progress) -> None:
-            runner.log(f"{step.state}: {step.message}")
+        def log(step: Progress) -> None:
+            actions.log(f"{step.state}: {step.message}")
+
+        def log_and_show(step: Progress) -> None:
+            log(step)
             progress(step)
 
-        base_url = runner.variable("OPENAI_BASE_URL")
-        job = Job(checkout, runner.out, self.state, self.settings, runner.secrets, runner.api_key, base_url, report)
-        return replace(job, memory=self.memory)
+        return Job(
+            checkout,
+            actions.out,
+            Path(tempfile.mkdtemp(prefix="state-", dir=self.scratch)),
+            self.settings,
+            actions.secrets,
+            actions.api_key,
+            actions.variable("OPENAI_BASE_URL"),
+            progress=log_and_show,
+            warn=log,
+            memory=memory,
+        )
 
     @cached_property
     def _settings(self) -> Settings | MiracleError:
-        given = {key: value for key, value in self.options.overrides.items() if value not in (None, "")}
-        overrides = {"model.name": self.runner.variable("MIRACLE_MODEL"), **given}
+        if self._given_settings:
+            return self._given_settings
+        given = {key: value for key, value in self.inputs.overrides.items() if value not in (None, "")}
+        overrides = {"model.name": self.actions.variable("MIRACLE_MODEL"), **given}
+        path, workspace = Path(self.inputs.config or SETTINGS_PATH), self.actions.workspace
+        path = path.relative_to(workspace) if path.is_relative_to(workspace) else path
         try:
-            settings = parse_settings(self._settings_file(), str(self._settings_path), overrides)
+            settings = parse_settings(self._read_settings_file(path), str(path), overrides)
         except MiracleError as error:
             return error
-        protected = (*settings.guardrails.protected_paths, str(self._settings_path))
+        protected = (*settings.guardrails.protected_paths, str(path))
         guardrails = settings.guardrails.model_copy(update={"protected_paths": protected})
-        return settings.model_copy(update={"guardrails": guardrails}) if self.options.config else settings
+        return settings.model_copy(update={"guardrails": guardrails}) if self.inputs.config else settings
 
-    @property
-    def _settings_path(self) -> Path:
-        path = Path(self.options.config or SETTINGS_PATH)
-        return path.relative_to(self.runner.workspace) if path.is_relative_to(self.runner.workspace) else path
-
-    def _settings_file(self) -> bytes | None:
-        """Never from the checkout, which for some events is the pull request's code."""
-        path = self._settings_path
+    def _read_settings_file(self, path: Path) -> bytes | None:
+        """Read from the default branch, never from the checkout, which may hold a pull request's code."""
+        clone = self.clone
         if path.is_absolute():
             content = path.read_bytes() if path.is_file() else None
         else:
-            content = self.clone.read(self.branch_tip(self.default_branch), path.as_posix())
-        if content is None and self.options.config:
-            where = "on this machine" if path.is_absolute() else f"on `{self.default_branch}`"
+            content = clone.read(clone.branch_tip(clone.default_branch), path.as_posix())
+        if content is None and self.inputs.config:
+            where = "on this machine" if path.is_absolute() else f"on `{clone.default_branch}`"
             raise SetupError(f"There is no settings file `{path}` {where}. Add it, or correct the `config` input.")
         return content
 
 
 @contextmanager
-def open_session(runner: Runner, options: Options) -> Iterator[Session]:
+def open_session(actions: ActionsJob, inputs: ActionInputs, settings: Settings | None = None) -> Iterator[Session]:
+    """`settings` replaces the settings file, for a run that gets a share of the chores' budget."""
     with tempfile.TemporaryDirectory(prefix="miracle-github-", ignore_cleanup_errors=True) as scratch:
-        yield Session(runner, options, Path(scratch))
+        yield Session(actions, inputs, Path(scratch), settings)

@@ -1,12 +1,11 @@
-"""What an event asks for, as far as its payload tells. Most events end here, so this imports nothing heavy."""
+"""Reads what an event asks for from its payload. Most events are skipped here, so this imports nothing heavy."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from bot.core.errors import SetupError
+from bot.github.client.records import BRANCH_PREFIX, Account, CiRun, Comment, Issue, Pull, optional, required, text
 from bot.github.commands import PREFIX
-from bot.github.records import BRANCH_PREFIX, Account, CiRun, Comment, Issue, Pull, optional, required, text
 
 DEFAULT_LABEL = "miracle"
 # event: the action that matters, the comment's field, the issue's field, and the comment's place
@@ -15,7 +14,7 @@ _COMMENT_EVENTS = {
     "pull_request_review": ("submitted", "review", "pull_request", "review"),
     "pull_request_review_comment": ("created", "comment", "pull_request", "line"),
 }
-# Miracle's own runs for a review count as runs on the pull request's branch, and are no CI.
+# GitHub lists Miracle's own runs for these events under the pull request's branch, but they are not CI.
 _NOT_CI = (*_COMMENT_EVENTS, "issues", "workflow_run", "pull_request_target")
 
 
@@ -24,14 +23,14 @@ class Skip(Exception):
 
 
 class NoIssue(Skip):
-    """The event is about no one issue or pull request."""
+    """The event does not name an issue or a pull request."""
 
 
 @dataclass(frozen=True)
 class Trigger:
     number: int  # 0 for a CI run, which names only a branch.
-    sender: Account | None  # None when no one acts: the workflow itself asks.
-    issue: Issue | None = None  # As it stood at the event.
+    sender: Account | None  # None if the workflow itself asks.
+    issue: Issue | None = None  # As it was at the time of the event.
     comment: Comment | None = None
     label: str | None = None
     pull: Pull | None = None  # Set only for `mode: verify` on a pull request's own event.
@@ -43,8 +42,14 @@ class Trigger:
         return self.sender.login if self.sender else ""
 
     @property
-    def is_unasked(self) -> bool:
+    def is_automatic(self) -> bool:
+        """Whether this is a CI repair or a refresh, which no person asks for."""
         return self.refresh or self.failed_run is not None
+
+    @property
+    def needs_settings(self) -> bool:
+        """Whether it counts only if the settings allow it: it has another label than the default, or a bot sent it."""
+        return _is_other_label(self.label) or bool(self.sender and self.sender.is_bot)
 
 
 def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None, actor: str) -> Trigger:
@@ -74,18 +79,21 @@ def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None, acto
     )
 
 
-def screen(trigger: Trigger, read_settings: Callable[[], str]) -> None:
-    """Skip a label or a bot that the settings do not even mention, without the cost of parsing them."""
+def skip_if_not_mentioned(trigger: Trigger, settings: str) -> None:
+    """Skip a label or a bot that the settings' text does not mention. This is much quicker than parsing them."""
 
     def mentions(*words: str) -> bool:
-        settings = read_settings().casefold()
-        return all(word.casefold() in settings for word in words)
+        return all(word.casefold() in settings.casefold() for word in words)
 
     label, sender = trigger.label, trigger.sender
-    if label is not None and label.casefold() != DEFAULT_LABEL and not mentions("label", label):
+    if _is_other_label(label) and not mentions("label", label or ""):
         raise Skip(f"The label `{label}` is not Miracle's.")
     if sender and sender.is_bot and not mentions("bots", sender.login.removesuffix("[bot]")):
         raise Skip(f"{sender.login} is a bot that `triggers.allowed_bots` does not list.")
+
+
+def _is_other_label(label: str | None) -> bool:
+    return label is not None and label.casefold() != DEFAULT_LABEL
 
 
 def _from_comment(event: str, payload: Any) -> Trigger:
@@ -94,7 +102,7 @@ def _from_comment(event: str, payload: Any) -> Trigger:
     comment = Comment.read(required(payload, comment_field, dict, "event payload"), place)
     if comment.is_marked:
         raise Skip("The comment is Miracle's own.")
-    # As loose as the workflow's `if:`. Any run that it lets through may have displaced one that was waiting.
+    # The same loose test as the workflow's `if:`. A run that passes it may have replaced a queued run with a command.
     if PREFIX not in comment.body.lower():
         raise Skip("The comment holds no command.")
     issue = Issue.read(required(payload, issue_field, dict, "event payload"))

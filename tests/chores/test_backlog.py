@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from bot.chores.budget import SharedBudget
 from bot.cli.main import main
 from bot.config.settings import BudgetSettings
-from bot.github.upkeep.waiting import job_matrix
+from bot.github.handlers.backlog import job_matrix
 from tests.support.github_events import Event, labelled
 from tests.support.github_http import Fault
 from tests.support.github_project import fix, give_up

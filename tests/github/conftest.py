@@ -39,6 +39,6 @@ def configure(github):
 def pauses(monkeypatch):
     """The seconds that would have been slept before each retry."""
     slept = []
-    monkeypatch.setattr("bot.github.transport.sleep", slept.append)
+    monkeypatch.setattr("bot.github.client.transport.sleep", slept.append)
     monkeypatch.setattr("bot.github.clone.sleep", slept.append)
     return slept

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bot.github.commands import VERBS, Command, parse_command
-from bot.github.visible import visible_text
+from bot.github.commands import VERBS, Command, parse_command, visible_text
 
 PLAIN_LINES = st.lists(st.text("abc .,é", max_size=20).map(str.strip), max_size=4)
 LINE_ENDS = st.sampled_from(["\n", "\r\n"])

@@ -194,11 +194,11 @@ def test_a_reply_whose_answer_is_lost_is_posted_once(github, run):
     assert len(github.posts()) == 1
 
 
-def test_a_run_does_without_every_nicety(github, model, run, pauses):
-    def is_nicety(call):
+def test_a_run_does_without_every_best_effort_call(github, model, run, pauses):
+    def is_best_effort(call):
         return call.endswith(("/reactions", "/graphql", "/events", f"{ROOT}/issues/comments"))
 
-    github.fault = lambda index, call: Fault(500) if is_nicety(call) else None
+    github.fault = lambda index, call: Fault(500) if is_best_effort(call) else None
     model.script(chore(write("NOTES", "a\n")), fix())
     run(labelled(github))
 
@@ -222,7 +222,7 @@ def test_a_state_ref_that_cannot_be_pushed_ends_nothing_and_is_not_promised(gith
 
 def test_a_cancel_while_the_ending_is_told_leaves_no_working_status(github, run, monkeypatch):
     interruptions = [KeyboardInterrupt(), True]
-    monkeypatch.setattr("bot.github.endings.store_state", Mock(side_effect=interruptions))
+    monkeypatch.setattr("bot.github.status.store_state", Mock(side_effect=interruptions))
 
     run(labelled(github))
 
@@ -230,7 +230,7 @@ def test_a_cancel_while_the_ending_is_told_leaves_no_working_status(github, run,
 
 
 def test_progress_is_shown_in_a_few_edits(github, model, run, monkeypatch):
-    monkeypatch.setattr("bot.github.progress.SECONDS_BETWEEN_EDITS", 0)
+    monkeypatch.setattr("bot.github.status.SECONDS_BETWEEN_EDITS", 0)
     model.script(fix())
 
     run(labelled(github))

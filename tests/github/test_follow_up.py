@@ -178,15 +178,15 @@ def test_a_run_waits_for_another_on_its_branch_and_builds_on_its_commit(
     github, model, run, own, monkeypatch, busy, asked
 ):
     other, theirs = github.add_run("trunk", conclusion=None), []
-    ledger = f'{{"phase":"working","run_id":"{other.id}","began":"{github.now()}"}}'
-    github.add_comment(busy, f"<!-- miracle:status {ledger} -->", github.login)
+    state = f'{{"phase":"working","run_id":"{other.id}","began":"{github.now()}"}}'
+    github.add_comment(busy, f"<!-- miracle:status {state} -->", github.login)
 
     def the_other_run_ends(seconds):
         assert model.requests == []
         theirs.append(github.push(own.branch, {"NOTES": "By the other run.\n"}))
         other.conclusion = "success"
 
-    monkeypatch.setattr("bot.github.turns.sleep", the_other_run_ends)
+    monkeypatch.setattr("bot.github.thread.sleep", the_other_run_ends)
     model.script(NOTE)
 
     assert run(commented(github, "/miracle fix add notes", asked)).ending == (0, "patched")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bot.cli.main import main
-from bot.github.lesson_store import LESSONS_FILE, LESSONS_REF
+from bot.github.storage import LESSONS_FILE, LESSONS_REF
 from tests.support.github_events import API_KEY, check_out, commented_on_line, labelled
 from tests.support.github_http import Fault
 from tests.support.github_project import chore, fix, give_up, write

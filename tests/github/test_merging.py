@@ -1,10 +1,9 @@
 import pytest
 
-from bot.github.ledger import Ledger
-from bot.github.options import Options
-from bot.github.respond import respond
-from bot.github.runner import Runner
+from bot.github.actions import ActionInputs, ActionsJob
+from bot.github.handlers.dispatch import dispatch
 from bot.github.session import open_session
+from bot.github.thread import ThreadState
 from bot.github.trigger import Skip, Trigger
 from tests.support.github_events import commented, dispatched
 from tests.support.github_http import Fault
@@ -39,7 +38,7 @@ def test_a_clean_merge_needs_no_model_and_counts_for_no_limit(github, model, eit
     assert either_form(commented(github, "/miracle fix", own.number)).outputs["verdict"] == "proven"
     assert github.parents(own.branch) == [head, base]
     assert model.requests == []
-    assert Ledger.read(github.posts(own.number)[0]).runs == ()
+    assert ThreadState.read(github.posts(own.number)[0]).runs == ()
 
 
 @pytest.mark.parametrize(("words", "parents"), [("add notes", 1), ("merge trunk and add notes", 2)])
@@ -130,8 +129,8 @@ def test_the_publisher_merges_only_the_base_and_pushes_a_merge_once(github, mode
 def test_a_refresh_tries_each_merge_once_and_leaves_the_review_alone(github, model, run, own):
     def refresh():
         _, environ = run.prepare(dispatched(github, ""))
-        with open_session(Runner(environ, None), Options("all", None, {})) as session:
-            return respond(session, Trigger(own.number, sender=None, refresh=True))
+        with open_session(ActionsJob(environ, None), ActionInputs("all", None, {})) as session:
+            return dispatch(session, Trigger(own.number, sender=None, refresh=True))
 
     github.add_line_comment(own.number, "Say what this does.")
     with pytest.raises(Skip, match="up to date"):

@@ -1,8 +1,8 @@
 import pytest
 
-from bot.github.api import Api
 from bot.github.ci import MAX_BYTES, failures_of
-from bot.github.transport import Transport
+from bot.github.client.api import Api
+from bot.github.client.transport import Transport
 from tests.support.github_events import ci_ended, commented
 from tests.support.github_http import Fault
 from tests.support.github_project import FIX_FILES, FIXED, chore, write

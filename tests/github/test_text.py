@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -9,10 +8,9 @@ from bot.config.settings import Settings
 from bot.config.settings_file import SETTINGS_PATH
 from bot.core.errors import SetupError
 from bot.core.result import Outcome, Result
-from bot.github.commits import commit_message, words_if_made_for
-from bot.github.issue_text import fetch_issue_text
-from bot.github.ledger import Ledger
-from bot.github.options import DEFAULT_CONFIG
+from bot.github.actions import DEFAULT_CONFIG
+from bot.github.publish import commit_message, read_commit_message
+from bot.github.task import fetch_issue_text
 from bot.github.trigger import DEFAULT_LABEL
 from tests.support.github_events import check_out, commented, labelled
 from tests.support.github_project import fix, give_up, write
@@ -61,28 +59,8 @@ def test_a_label_cannot_issue_a_workflow_command(github, run):
 def test_a_commit_message_names_its_request_whatever_the_model_wrote(title, summary):
     message = commit_message(Result(outcome=Outcome.PATCHED, reason="", title=title, summary=summary), 1, "abc").strip()
 
-    assert words_if_made_for(message, "abc")[0]
-    assert words_if_made_for(message, "abd") is None
-
-
-@given(st.lists(st.text() | st.just("--> <b>")))
-def test_the_ledger_stays_inside_its_html_comment(ids):
-    ledger = Ledger(shown=tuple(ids))
-
-    assert Ledger.read(ledger.marker() + "\ntext -->") == ledger
-    assert ledger.marker().count(">") == 1
-
-
-def test_a_stored_status_comment_still_opens_and_a_newer_one_is_refused_and_kept(github, model, run):
-    stored = (Path(__file__).parents[1] / "formats/1/status-comment.md").read_text()
-    newer = github.add_comment(1, stored.replace('"format":1', '"format":2'), github.login)
-
-    job = run(labelled(github))
-
-    assert Ledger.read(stored).answered == ("issue-1001",)
-    assert job.ending == (2, "error")
-    assert "Upgrade Miracle" in job.summary
-    assert (len(newer.versions), model.requests) == (1, [])
+    assert read_commit_message(message, "abc")[0]
+    assert read_commit_message(message, "abd") is None
 
 
 def test_the_quick_skip_knows_the_same_defaults_as_the_settings():

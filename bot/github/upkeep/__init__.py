@@ -1,1 +1,0 @@
-"""Chores on GitHub: their pull requests, the backlog, and the job matrix that spreads it over runners."""

@@ -127,7 +127,7 @@ def test_a_run_that_displaced_a_waiting_command_serves_it(github, model, run, bo
 
 
 def test_a_run_that_displaced_a_waiting_label_serves_it_once(github, model, run, monkeypatch):
-    monkeypatch.setattr("bot.github.running.timestamp", github.now)
+    monkeypatch.setattr("bot.github.thread.timestamp", github.now)
     run(commented(github, "/miracle fix"))
     labelled(github)
 
@@ -155,7 +155,7 @@ def test_a_stranger_cannot_revive_a_command_that_was_never_picked_up(github, mod
 
 
 def test_a_stranger_cannot_have_a_refused_label_answered_again_and_again(github, run, configure, monkeypatch):
-    monkeypatch.setattr("bot.github.running.timestamp", github.now)
+    monkeypatch.setattr("bot.github.thread.timestamp", github.now)
     configure("triggers: {runs_per_issue: 1}")
     run(commented(github, "/miracle fix"), OPENAI_API_KEY="", OPENAI_BASE_URL="")
     labelled(github)

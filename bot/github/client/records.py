@@ -1,15 +1,30 @@
-"""The few fields that Miracle reads of GitHub's objects, which look alike in payloads and in replies."""
+"""The fields that Miracle reads from GitHub's objects. These look the same in event payloads and in API replies."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 from bot.core.errors import SetupError
 
-MARKER = "<!-- miracle:"  # Opens everything that Miracle posts.
-BRANCH_PREFIX = "miracle/"  # Of every branch that Miracle makes.
+MARKER = "<!-- miracle:"  # Starts every comment that Miracle posts.
+BRANCH_PREFIX = "miracle/"  # Starts the name of every branch that Miracle makes.
+_TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"  # As GitHub writes times. They are in UTC, so they sort as text.
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime(_TIME_FORMAT)
+
+
+def day_before(time: str) -> str:
+    """Return "" for an invalid timestamp, so that it sorts first."""
+    try:
+        return (datetime.fromisoformat(time) - timedelta(days=1)).strftime(_TIME_FORMAT)
+    except ValueError:
+        return ""
 
 
 def optional(data: Any, path: str) -> Any:
+    """Return the value at a dotted path, or None."""
     for name in path.split("."):
         data = data.get(name) if isinstance(data, dict) else None
     return data
@@ -48,8 +63,10 @@ class Issue:
     body: str
     author: Account
     labels: tuple[str, ...]
-    updated_at: str  # Times stay as GitHub writes them, in UTC, which sorts as text.
+    updated_at: str
     is_pull: bool
+    is_open: bool = True
+    comment_count: int | None = None
 
     @classmethod
     def read(cls, data: Any) -> Self:
@@ -61,12 +78,17 @@ class Issue:
             labels=tuple(text(label, "name") for label in data.get("labels") or ()),
             updated_at=text(data, "updated_at"),
             is_pull=data.get("pull_request") is not None or "head" in data,
+            is_open=data.get("state") != "closed",
+            comment_count=data.get("comments"),
         )
+
+    def has_label(self, label: str) -> bool:
+        return label.casefold() in map(str.casefold, self.labels)
 
 
 @dataclass(frozen=True)
-class Spot:
-    """Where in a pull request a line comment stands."""
+class LineAnchor:
+    """The place in a pull request's diff that a line comment is about."""
 
     thread: int  # The id of the thread's first comment.
     path: str
@@ -86,9 +108,10 @@ class Comment:
     body: str
     created_at: str
     updated_at: str
-    place: str = "issue"  # Or `review` or `line`: each is numbered on its own.
+    place: str = "issue"  # Or `review` or `line`. Each place has its own ids.
     state: str = ""  # Of a review, such as `approved`.
-    spot: Spot | None = None  # Of a line comment.
+    anchor: LineAnchor | None = None  # Of a line comment.
+    issue_url: str = ""  # Never requested.
 
     @classmethod
     def read(cls, data: Any, place: str = "issue") -> Self:
@@ -101,7 +124,8 @@ class Comment:
             updated_at=text(data, "updated_at") or created_at,
             place=place,
             state=text(data, "state").lower(),
-            spot=Spot.read(data) if place == "line" else None,
+            anchor=LineAnchor.read(data) if place == "line" else None,
+            issue_url=text(data, "issue_url"),
         )
 
     @property
@@ -110,6 +134,7 @@ class Comment:
 
     @property
     def is_marked(self) -> bool:
+        """Whether it starts as Miracle's comments do. Anyone can write the marker, so it proves no author."""
         return self.body.startswith(MARKER)
 
 
@@ -128,6 +153,7 @@ class Pull:
     head_commit: str
     head_repository: str  # Empty once the fork is deleted.
     title: str = ""
+    updated_at: str = ""
 
     @classmethod
     def read(cls, data: Any) -> Self:
@@ -145,7 +171,12 @@ class Pull:
             head_commit=text(data, "head.sha"),
             head_repository=text(data, "head.repo.full_name"),
             title=text(data, "title"),
+            updated_at=text(data, "updated_at"),
         )
+
+    def as_issue(self) -> Issue:
+        """Return it as an event would show it now, which saves a request."""
+        return Issue(self.number, self.title, self.body, self.author, (), timestamp(), is_pull=True)
 
     def is_from_fork_of(self, repository: str) -> bool:
         return self.head_repository.casefold() != repository.casefold()

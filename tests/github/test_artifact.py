@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from bot.github.handover import _seal
-from bot.github.ledger import Ledger
+from bot.github.handlers.artifact import result_seal
+from bot.github.thread import ThreadState
 from tests.support.github_events import API_KEY, commented, labelled
 from tests.support.github_http import WRITE_TOKEN, Fault
 from tests.support.github_project import FIX_FILES, fix, write
@@ -87,12 +87,12 @@ def test_the_publisher_checks_a_patch_itself_though_the_work_job_vouches_for_it(
     model.script(fix())
     event = labelled(github)
     done = work(event)
-    ledger = Ledger.read(github.comments[0].body)
+    state = ThreadState.read(github.comments[0].body)
 
     def vouched(doctor):
         def both(out):
             doctor(out)
-            github.comments[0].body = ledger.model_copy(update={"result_seal": _seal(out)}).marker()
+            github.comments[0].body = state.model_copy(update={"result_seal": result_seal(out)}).marker()
 
         return both
 

@@ -1,0 +1,252 @@
+"""Every call that Miracle makes to GitHub's API. Paths are built here, and never taken from a payload or a reply."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from bot.github.client.records import Account, Comment, Issue, Pull, optional, text
+from bot.github.client.transport import GitHubError, Transport
+
+log = logging.getLogger(__name__)
+
+ACTIONS_BOT = "github-actions[bot]"
+MAX_THREAD_PAGES = 10
+_LATEST_FIRST = {"sort": "updated", "direction": "desc"}
+_LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { issue(number: $number) {
+    lastEditedAt
+    timelineItems(itemTypes: [RENAMED_TITLE_EVENT], last: 1) { nodes { ... on RenamedTitleEvent { createdAt } } }
+  } }
+}"""
+_THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    reviewThreads(first: 100, after: $after) {
+      nodes { isResolved comments(first: 1) { nodes { databaseId } } }
+      pageInfo { hasNextPage endCursor }
+    }
+  } }
+}"""
+
+
+class Api:
+    """The API of one repository."""
+
+    def __init__(self, transport: Transport, repository: str) -> None:
+        self._transport, self.repository = transport, repository
+        self.best_effort, self.hurry = transport.best_effort, transport.hurry
+        self._owner, _, self._name = repository.partition("/")
+        self._root = f"/repos/{repository}"
+        self._writers: dict[str, bool] = {}
+
+    # Accounts
+
+    def can_write(self, login: str) -> bool:
+        if login not in self._writers:
+            try:
+                reply = self._send("GET", f"collaborators/{quote(login, safe='')}/permission")
+            except GitHubError as error:
+                if error.status != 404:
+                    raise
+                reply = None
+            self._writers[login] = text(reply, "permission") in ("admin", "maintain", "write")
+        return self._writers[login]
+
+    def is_miracle(self, account: Account) -> bool:
+        if account.login == ACTIONS_BOT:
+            return True
+        return account.login == self._own_login if self._own_login else account.is_bot
+
+    @cached_property
+    def _own_login(self) -> str:
+        with self.best_effort("learn whose token this is"):
+            return text(self._transport.query("query { viewer { login } }"), "viewer.login")
+        with self.best_effort("learn whether this is a person's token"):  # No other token may call this.
+            return text(self._transport.send("GET", "/user"), "login")
+        return ""
+
+    # Issues
+
+    def issue(self, number: int) -> Issue:
+        return Issue.read(self._send("GET", f"issues/{number}"))
+
+    def open_issues(self, label: str, *, pages: int) -> list[Issue]:
+        """Return the open issues and pull requests with this label, oldest first."""
+        query = {"labels": label, "state": "open", "sort": "created", "direction": "asc"}
+        return [Issue.read(item) for item in self._list("issues", query, pages)]
+
+    def may_be_edited_since(self, number: int, time: str) -> bool:
+        """Whether the issue's title or body may have changed. A server without GraphQL cannot tell, and gives False."""
+        try:
+            reply = self._transport.query(_LAST_EDIT, owner=self._owner, name=self._name, number=number)
+        except GitHubError as error:
+            log.info("Could not learn when the issue was edited: %s", error)
+            return error.status != 404
+        renames = optional(reply, "repository.issue.timelineItems.nodes") or ()
+        edits = [text(reply, "repository.issue.lastEditedAt"), *(text(node, "createdAt") for node in renames)]
+        return max(edits) > time
+
+    def last_labelling(self, number: int, label: str, *, pages: int = 100) -> tuple[Account, str] | None:
+        """Return who last added the label and when, or None if the server has no such event."""
+        found = None
+        for event in self._list_or_empty(f"issues/{number}/events", pages):
+            if text(event, "event") == "labeled" and text(event, "label.name").casefold() == label.casefold():
+                found = Account.read(event.get("actor")), text(event, "created_at")
+        return found
+
+    # Comments
+
+    def comments(self, number: int) -> list[Comment]:
+        return [Comment.read(item) for item in self._list(f"issues/{number}/comments")]
+
+    def latest_comments(self, *, pages: int, since: str = "") -> list[Comment]:
+        """Return the most recently changed comments of the whole repository."""
+        query = ({"since": since} if since else {}) | _LATEST_FIRST
+        return [Comment.read(item) for item in self._list("issues/comments", query, pages)]
+
+    def post_comment(self, number: int, body: str, *, is_this: Callable[[Comment], bool]) -> Comment:
+        """`is_this` recognises the new comment, so that it is not posted twice if GitHub's reply is lost."""
+        path = f"issues/{number}/comments"
+
+        def find_existing() -> Any:
+            return next((item for item in self._list(path) if is_this(Comment.read(item))), None)
+
+        return Comment.read(self._send("POST", path, {"body": body}, find_existing))
+
+    def edit_comment(self, comment: int, body: str) -> None:
+        self._send("PATCH", f"issues/comments/{comment}", {"body": body})
+
+    def react(self, number: int, comment: Comment | None) -> None:
+        if comment is None:
+            target = f"issues/{number}"
+        elif comment.place == "review":  # The REST API has no reactions for reviews.
+            return
+        else:
+            target = f"{'issues' if comment.place == 'issue' else 'pulls'}/comments/{comment.id}"
+        with self.best_effort("react"):
+            self._send("POST", f"{target}/reactions", {"content": "eyes"})
+
+    # Pull requests
+
+    def pull(self, number: int) -> Pull:
+        return Pull.read(self._send("GET", f"pulls/{number}"))
+
+    def pulls(self, state: str, *, pages: int = 100) -> list[Pull]:
+        return [Pull.read(item) for item in self._list("pulls", {"state": state}, pages)]
+
+    def recently_changed_pulls(self) -> list[Pull]:
+        return [Pull.read(item) for item in self._list("pulls", {"state": "all"} | _LATEST_FIRST, pages=1)]
+
+    def pulls_from(self, branch: str, state: str) -> list[Pull]:
+        return [Pull.read(item) for item in self._pulls_from(branch, state)]
+
+    def open_pull(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> Pull:
+        def find_existing() -> Any:
+            return next(iter(self._pulls_from(branch, "open")), None)
+
+        fields = {"head": branch, "base": base, "title": title, "body": body, "draft": draft}
+        return Pull.read(self._send("POST", "pulls", fields, find_existing))
+
+    def edit_pull(self, number: int, **fields: str) -> None:
+        self._send("PATCH", f"pulls/{number}", fields)
+
+    def set_draft(self, pull: Pull, draft: bool) -> bool:
+        """Return whether it worked. GitHub refuses this to some tokens that may do everything else."""
+        mutation = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
+        with self.best_effort("switch between draft and ready"):
+            self._transport.mutate(mutation, pullRequestId=pull.node_id)
+            return True
+        return False
+
+    # Reviews
+
+    def review_comments(self, number: int, *, pages: int = 100) -> list[Comment]:
+        """Return the comments on lines, and the submitted reviews that have a text."""
+        reviews = [Comment.read(item, "review") for item in self._list_or_empty(f"pulls/{number}/reviews", pages)]
+        lines = [Comment.read(item, "line") for item in self._list_or_empty(f"pulls/{number}/comments", pages)]
+        return [*lines, *(review for review in reviews if review.body and review.state != "pending")]
+
+    def comments_of_review(self, number: int, review: int) -> list[Comment]:
+        return [Comment.read(item, "line") for item in self._list_or_empty(f"pulls/{number}/reviews/{review}/comments")]
+
+    def resolved_threads(self, number: int) -> set[int]:
+        """Return the ids of their first comments. Without GraphQL, every thread counts as unresolved."""
+        resolved: set[int] = set()
+        with self.best_effort("learn which threads are resolved"):
+            after = None
+            for _ in range(MAX_THREAD_PAGES):
+                reply = self._transport.query(_THREADS, owner=self._owner, name=self._name, number=number, after=after)
+                threads = optional(reply, "repository.pullRequest.reviewThreads")
+                for thread in optional(threads, "nodes") or ():
+                    if optional(thread, "isResolved"):
+                        resolved |= {optional(each, "databaseId") for each in optional(thread, "comments.nodes") or ()}
+                if not optional(threads, "pageInfo.hasNextPage"):
+                    break
+                after = text(threads, "pageInfo.endCursor")
+        return resolved
+
+    def reply_in_thread(self, number: int, thread: int, body: str) -> None:
+        path = f"pulls/{number}/comments"
+
+        def find_existing() -> Any:
+            return next((item for item in self._list(path) if text(item, "body").strip() == body), None)
+
+        self._send("POST", f"{path}/{thread}/replies", {"body": body}, find_existing)
+
+    # Workflow runs. Each of these gives an empty answer if the request fails.
+
+    def is_running(self, run_id: str) -> bool:
+        with self.best_effort("learn whether another run is still going"):
+            run = self._send("GET", f"actions/runs/{quote(run_id, safe='')}")
+            return text(run, "status") in ("in_progress", "queued")
+        return False
+
+    def completed_runs(self, workflow: int, branch: str) -> list[Any]:
+        query = urlencode({"branch": branch, "status": "completed", "per_page": 10})
+        return self._list_from_ci(f"workflows/{workflow}/runs?{query}", "workflow_runs")
+
+    def jobs_of_run(self, run_id: int) -> list[Any]:
+        return self._list_from_ci(f"runs/{run_id}/jobs?per_page=100", "jobs")
+
+    def artifacts_of_run(self, run_id: int) -> list[Any]:
+        return self._list_from_ci(f"runs/{run_id}/artifacts?per_page=100", "artifacts")
+
+    def job_log(self, job: int, limit: int) -> bytes:
+        return self._download_from_ci(f"jobs/{job}/logs", limit)
+
+    def artifact_zip(self, artifact: int, limit: int) -> bytes:
+        return self._download_from_ci(f"artifacts/{artifact}/zip", limit)
+
+    # Helpers. Their paths are relative to the repository.
+
+    def _send(self, verb: str, path: str, body: Any = None, find_existing: Callable[[], Any] | None = None) -> Any:
+        return self._transport.send(verb, f"{self._root}/{path}", body, find_existing=find_existing)
+
+    def _list(self, path: str, query: dict[str, str] | None = None, pages: int = 100) -> Iterator[Any]:
+        return self._transport.pages(f"{self._root}/{path}", query or {}, limit=pages)
+
+    def _list_or_empty(self, path: str, pages: int = 100) -> list[Any]:
+        try:
+            return list(self._list(path, pages=pages))
+        except GitHubError as error:
+            if error.status != 404:
+                raise
+            return []
+
+    def _pulls_from(self, branch: str, state: str) -> list[Any]:
+        listed = self._list("pulls", {"head": f"{self._owner}:{branch}", "state": state})
+        # Check GitHub's filter, because taking the wrong pull request would overwrite its description.
+        here = (self.repository.casefold(), "")
+        named = (item for item in listed if text(item, "head.ref") == branch)
+        return [item for item in named if text(item, "head.repo.full_name").casefold() in here]
+
+    def _list_from_ci(self, path: str, field: str) -> list[Any]:
+        with self.best_effort(f"list CI's {field}"):
+            return list(optional(self._send("GET", f"actions/{path}"), field) or ())
+        return []
+
+    def _download_from_ci(self, path: str, limit: int) -> bytes:
+        with self.best_effort("download from CI"):
+            return self._transport.download(f"{self._root}/actions/{path}", limit)
+        return b""

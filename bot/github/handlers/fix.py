@@ -1,0 +1,217 @@
+"""The fix handler: from a label or a command to a pull request. It also plans, repairs CI and merges the base."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.core.errors import MiracleError
+from bot.core.evidence import Verdict
+from bot.core.rendering import render
+from bot.core.result import Outcome, Result
+from bot.core.task import Revisions, Task
+from bot.git import ask_git
+from bot.github.actions import ActionsJob
+from bot.github.branch import (
+    BranchPlan,
+    plan_again,
+    plan_for_thread,
+    refuse_hard_conflicts,
+    target_of,
+    with_base_merged,
+)
+from bot.github.ci import failures_of, reason_to_blame_base
+from bot.github.client.records import Issue
+from bot.github.clone import Clone, RefMoved
+from bot.github.handlers.artifact import write_artifact
+from bot.github.handlers.verify import prove_later_commits
+from bot.github.lessons import ReviewReader, keep_lessons
+from bot.github.pending import PendingCommand, keys_of
+from bot.github.publish import Publisher
+from bot.github.rebase import BranchProver, pushed_earlier
+from bot.github.session import Session
+from bot.github.status import Ending, StatusReporter, failure
+from bot.github.storage import read_state, restore_state
+from bot.github.task import FixRequest, request_on_issue, request_on_pull
+from bot.github.thread import Thread
+from bot.github.trigger import Trigger
+from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load
+from bot.run.job import Job
+from bot.run.solve import solve
+
+log = logging.getLogger(__name__)
+
+MAX_PUSHES = 2
+_NO_PATCH = Result(outcome=Outcome.PATCHED, reason="")
+_NOTHING_TO_PUSH = (Outcome.GAVE_UP, Outcome.OUT_OF_BUDGET, Outcome.NO_CHANGE)
+
+
+def handle_fix(
+    session: Session, thread: Thread, issue: Issue, trigger: Trigger, commands: Sequence[PendingCommand]
+) -> Ending:
+    """Build the task, run it, publish the patch and reply. Once the run has begun, an error is replied too."""
+    actions, clone, is_work_job = session.actions, session.clone, session.inputs.mode == "work"
+
+    # 1. Read what is asked, and count the run.
+    if thread.pull:
+        request = request_on_pull(clone, thread, thread.pull, trigger, commands, session.triggers)
+    else:
+        request = request_on_issue(thread, issue, trigger, commands, session.triggers)
+    request = request.following(thread.state, {command.verb for command in commands})
+    thread.state.start_run(keys_of(commands), sender=trigger.sender_login, run_id=actions.run_id)
+    thread.state.start_fix(request.digest, request.asked, request.approved, is_repair=request.is_repair)
+    activity = "plan" if request.plan_only else "repair" if request.is_repair else "fix"
+    status = StatusReporter(thread, clone, actions, activity)
+
+    memory = result = state_files = None
+    try:
+        # 2. Set up the job, with the lessons and with what an earlier run saved.
+        status.show_working("prepare")
+        memory = session.open_memory(this_pull=thread.number if thread.pull else None)
+        job = session.job(status.show_progress, memory)
+        if memory and thread.pull:
+            with thread.api.best_effort("learn from the review"):
+                reviews = ReviewReader(thread.api, clone, actions.secrets)
+                memory.learn(list(reviews.lessons_in(thread.number, thread.conversation(trigger.comment))))
+        restore_state(clone, actions, thread.number, job.state)
+        prover = BranchProver(clone, thread.api, actions, replace(job, out=session.scratch / "proof"))
+
+        # 3. Choose the branch, build the task and run it.
+        branch, result = _choose_branch(prover, thread, request)
+        result = result or _run_task(prover, branch, request, job)
+        state_files = read_state(job.state, actions.secrets)
+        if thread.pull and not result.usage.requests:
+            thread.state.record_no_model_call(is_repair=request.is_repair, is_bare=request.is_bare)
+
+        # 4. Publish the patch. A work job only checks it, and leaves the push to the publish job.
+        ending = _publish(session.publisher, prover, thread, request, branch, result, may_push=not is_work_job)
+    except (Exception, KeyboardInterrupt) as error:
+        ending = Ending(failure(error, result))
+
+    # 5. Reply in the status comment, and store what the next run needs.
+    if is_work_job:
+        ending = write_artifact(actions, thread, status, ending, state_files)
+    else:
+        ending = status.finish(ending, state_files)
+    keep_lessons(memory, ending.result, actions, may_push=not is_work_job)
+    return ending
+
+
+def _choose_branch(prover: BranchProver, thread: Thread, request: FixRequest) -> tuple[BranchPlan, Result | None]:
+    """Return where to work. If an earlier run has already pushed the fix there, return its new proof too."""
+    clone, job, state = prover.clone, prover.job, thread.state
+    # Go back to an older commit only for work that was paid for. A newer commit may cure a run that failed before that.
+    saved = load(Checkpoint, job.state / CHECKPOINT) if request.resume_at else None
+    earlier = request.resume_at if saved and saved.ledger.usage.requests else None
+    preferred = earlier or ask_git(job.checkout, "rev-parse", "--verify", "-q", "HEAD")
+    branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, preferred)
+
+    other_thread = branch.issue if thread.pull else branch.pull and branch.pull.number
+    if other_thread and thread.wait_for_earlier_run_on(other_thread, prover.actions.run_id):
+        branch = plan_again(clone, thread.api, branch)
+
+    may_be_unannounced = not request.plan_only and branch.head != state.delivered
+    if may_be_unannounced and (words := pushed_earlier(clone, branch, request.digest)):
+        log.info("An earlier run pushed this fix and then broke off. Proving it again, with no model.")
+        return branch, prover.prove(branch, _NO_PATCH.model_copy(update={"title": words[0], "summary": words[1]}))
+
+    as_before = with_base_merged(clone, branch, state.merged) if earlier else None
+    if as_before and as_before.start == earlier:
+        branch = as_before
+    else:
+        branch = _merge_base_if_needed(clone, prover.actions, branch, request, job)
+    state.record_commits(start=branch.start, base=branch.base, merged=branch.merged)
+    return branch, None
+
+
+def _merge_base_if_needed(
+    clone: Clone, actions: ActionsJob, branch: BranchPlan, request: FixRequest, job: Job
+) -> BranchPlan:
+    """Merge the base if it conflicts, or on request. Otherwise the merge would add a commit that nobody needs."""
+    tip = clone.branch_tip(target_of(clone, branch.pull))
+    try:
+        merged = with_base_merged(clone, branch, tip)
+        refuse_hard_conflicts(clone, merged, job.settings.guardrails)
+    except MiracleError as error:
+        if request.wants_merge:
+            raise
+        actions.annotate("warning", f"Going on without the base. {error}")
+        return branch
+    return merged if merged.conflicts or request.wants_merge else branch
+
+
+def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job: Job) -> Result:
+    """Build the task and solve it. After a CI failure or for a plain merge, the tests run first and may settle it."""
+    clone, ci_run, target = prover.clone, request.failed_run, target_of(prover.clone, branch.pull)
+    failures = failures_of(prover.api, ci_run.id) if ci_run else []
+    has_plans = request.plan_only or request.approved or (job.state / SAVED_PLAN).exists()
+    only_merges = branch.merged and request.is_bare and not (request.asked or has_plans)
+    tried = prover.prove(branch, _NO_PATCH) if (ci_run or only_merges) and not branch.conflicts else None
+    if tried and (tried.outcome is Outcome.ERROR or not (ci_run or tried.verdict is Verdict.FAILED)):
+        return tried
+    if tried and ci_run and request.is_repair:
+        reason = reason_to_blame_base(prover.api, ci_run, failures, tried, target)
+        if reason:
+            return Result(outcome=Outcome.NO_CHANGE, reason=reason, base_commit=branch.base)
+
+    text = render(
+        "github/continued.md",
+        request=request,
+        branch=branch,
+        target=target,
+        changed=clone.changed_paths(branch.base, branch.start),
+        failures=failures,
+        tried=tried,
+    )
+    task = Task(
+        text,
+        branch.issue,
+        Revisions(clone.path, branch.base, branch.start),
+        request.plan_only,
+        tests_exist=bool(ci_run or branch.merged),
+        conflicts=branch.conflicts,
+    )
+    result = solve(task, job, resume=request.resume_at is not None, approved=request.approved)
+    if branch.merged and result.outcome is Outcome.NO_CHANGE:  # The merge must still be proven and pushed.
+        return prover.prove(branch, result)
+    return result
+
+
+def _publish(
+    publisher: Publisher,
+    prover: BranchProver,
+    thread: Thread,
+    request: FixRequest,
+    branch: BranchPlan,
+    result: Result,
+    *,
+    may_push: bool,
+) -> Ending:
+    for _ in range(MAX_PUSHES):
+        judged, now = _judge_on_latest_head(prover, thread, request, branch, result)
+        if judged.outcome in _NOTHING_TO_PUSH:
+            return Ending(judged, prove_later_commits(publisher, prover.actions, now, prover.job))
+        if judged.outcome is not Outcome.PATCHED:
+            return Ending(judged)
+        try:
+            # A work job checks the patch too, because only it knows the model key.
+            publisher.check(now, judged, prover.job.settings.guardrails, request.approved)
+            return publisher.publish(now, judged, request.digest) if may_push else Ending(judged)
+        except RefMoved as error:  # Someone pushed at that very moment, so try again.
+            ending = Ending(failure(error, judged))
+        except MiracleError as error:
+            return Ending(failure(error, judged))
+    return ending
+
+
+def _judge_on_latest_head(
+    prover: BranchProver, thread: Thread, request: FixRequest, branch: BranchPlan, result: Result
+) -> tuple[Result, BranchPlan]:
+    if result.outcome is not Outcome.PATCHED:
+        return result, branch
+    result, now = prover.rebase(branch, result, request.digest)
+    thread.state.record_commits(start=now.start, base=now.base, merged=now.merged)
+    if thread.pull and now.head != branch.head:
+        thread.read_new_replies()
+    if result.outcome is Outcome.PATCHED and now.pull:
+        result = prover.check_earlier_work(now, result, for_ci=request.failed_run is not None)
+    return result, now

@@ -1,0 +1,228 @@
+"""Checks a patch, pushes it, and opens or updates its pull request. Nothing here runs the repository's code."""
+
+import re
+import textwrap
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from bot.config.settings import GuardrailSettings
+from bot.core.errors import MiracleError, SetupError
+from bot.core.evidence import Verdict
+from bot.core.markdown import printable
+from bot.core.rendering import render
+from bot.core.result import Result
+from bot.core.secrets import Secrets
+from bot.core.text import one_line
+from bot.git import GitError
+from bot.github.branch import BranchPlan, paths_with_markers, reason_not_to_push, target_of
+from bot.github.client.api import Api
+from bot.github.client.records import BRANCH_PREFIX, MARKER, Pull
+from bot.github.client.transport import GitHubError
+from bot.github.clone import Clone, RefMoved
+from bot.github.status import Ending, failure
+from bot.guard import assess_patch
+from bot.run.report import render_report
+from bot.workspace import open_workspace
+
+REPORT_BYTES = 60_000  # Less what people have added to the description.
+_REPORT_START, _REPORT_END = f"{MARKER}report -->", f"{MARKER}end -->"
+_TRAILER = "Miracle-Request"
+_JOINER = "\u2060"  # Invisible. GitHub reads no mention, reference, trailer or `[skip ci]` across it.
+_ACTED_ON_BY_GITHUB = re.compile(
+    r"@|#(?=\d)|GH-(?=\d)|:(?=//)|(issues|pull)/(?=\d)|-(?=(by|checks):)|<(?=!--)|\[(?=(skip|no|ci|actions) )",
+    re.IGNORECASE,
+)
+
+
+class BranchMoved(RefMoved):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"`{name}` changed or was merged after the patch was proven, so nothing was pushed over it.")
+
+
+@dataclass(frozen=True)
+class Publisher:
+    clone: Clone
+    api: Api
+    secrets: Secrets
+    repository_url: str
+
+    def check(
+        self, branch: BranchPlan, result: Result, guardrails: GuardrailSettings, approved: Collection[str] = ()
+    ) -> None:
+        """Raise unless the whole patch may be published. No part of it is published alone, since no part is proven."""
+        if result.verdict in (None, Verdict.FAILED):
+            raise MiracleError("Nothing was pushed, since the patch has no passing verdict.")
+        clone, start = self.clone, branch.start
+        try:
+            # Applied as it will be for the push, so that what is checked is what is pushed.
+            commit = clone.commit_patch([start], result.patch, "To check")
+        except GitError as error:
+            raise MiracleError(f"Nothing was pushed, since the patch does not apply: {error.detail}") from None
+        objections = self._objections(start, commit, guardrails, approved) if result.patch else []
+        if branch.conflicts:
+            paths = sorted({*branch.conflicts, *clone.changed_paths(start, commit)})
+            marked = paths_with_markers(clone, branch, commit, paths)
+            objections += [f"`{path}` holds conflict markers." for path in marked]
+        if objections:
+            raise MiracleError(f"Nothing was pushed. {' '.join(objections[:5])}")
+
+    def publish(self, branch: BranchPlan, result: Result, request: str) -> Ending:
+        """Push a patch that has passed `check`, and announce it. `request` is a digest of what was asked."""
+        commit = self._push(branch, result, request) if result.patch or branch.merged else branch.start
+        return self.announce(branch, result, commit)
+
+    def announce(self, branch: BranchPlan, result: Result, commit: str) -> Ending:
+        """Open or update the pull request for a commit that is on the branch."""
+        draft = result.verdict is not Verdict.PROVEN
+        title = self.secrets.redact(_title(result, branch.issue))
+        try:
+            if branch.pull:
+                pull, is_new = branch.pull, False
+            else:
+                pull, is_new = self._open(branch.name, title, self._description(branch, result, commit, ""), draft)
+            is_own = is_new or self._is_miracles(pull)
+            if is_own and not is_new:
+                replaces_all = branch.pull and branch.head not in branch.parents
+                body = self._description(branch, result, commit, pull.body)
+                self.api.edit_pull(pull.number, body=body, **({"title": title} if replaces_all else {}))
+        except MiracleError as error:
+            return self._pushed_only(branch, result, error)
+        url = pull.url or f"{self.repository_url}/pull/{pull.number}"
+        note = render(
+            "github/published.md",
+            result=result,
+            branch=branch,
+            target=target_of(self.clone, pull),
+            number=pull.number,
+            url=url,
+            commit=commit,
+            is_new=is_new,
+            is_own=is_own,
+            draft=draft,
+            as_wanted=is_own and (pull.is_draft == draft or is_new or self.api.set_draft(pull, draft)),
+        )
+        delivered = result.model_copy(update={"pull_request": url})
+        return Ending(delivered, note, is_pushed=True, report_is_on_pull=is_own, commit=commit)
+
+    def renew_report(self, pull: Pull, proven: Result) -> str:
+        """Show a new proof of the pull request's head in its description. Return a note if anything was changed."""
+        head, base, draft = pull.head_commit, proven.base_commit, proven.verdict is not Verdict.PROVEN
+        is_current = head in pull.body and (pull.is_draft or not draft)
+        if is_current or not (proven.verdict and base and self.may_edit(pull)):
+            return ""
+        with self.api.best_effort("renew the report"):
+            now = self.api.pull(pull.number)  # People may have written or pushed meanwhile.
+            if now.head_commit == head:
+                branch = BranchPlan(now.head_branch, base, head, head, now)
+                self.api.edit_pull(now.number, body=self._description(branch, proven, head, now.body))
+                as_wanted = now.is_draft == draft or self.api.set_draft(now, draft)
+                return render("github/renewed.md", pull=now, verdict=proven.verdict, draft=draft, as_wanted=as_wanted)
+        return ""
+
+    def may_edit(self, pull: Pull) -> bool:
+        return not reason_not_to_push(self.clone, self.api, pull) and self._is_miracles(pull)
+
+    def _is_miracles(self, pull: Pull) -> bool:
+        """A personal token opens pull requests in that person's name, and then only the report tells."""
+        if not pull.head_branch.startswith(BRANCH_PREFIX):
+            return False
+        return _REPORT_START in pull.body or (pull.author.is_bot and self.api.is_miracle(pull.author))
+
+    def _objections(
+        self, start: str, commit: str, guardrails: GuardrailSettings, approved: Collection[str]
+    ) -> list[str]:
+        repository = self.clone.path
+        with open_workspace(repository) as workspace:
+            patch = workspace.compare(*(workspace.commit_tree(each, repository) for each in (start, commit)))
+            assessment = assess_patch(workspace, patch, guardrails, self.secrets)
+        objections = [f"`{finding.path}`: {finding.message}" for finding in assessment.refusals]
+        return objections + [f"Not approved: {ask.request}" for ask in assessment.approvals if ask.id not in approved]
+
+    def _push(self, branch: BranchPlan, result: Result, request: str) -> str:
+        if branch.merged:
+            title = f"Merge {target_of(self.clone, branch.pull)} into {branch.name}"
+            result = result.model_copy(update={"title": title})
+        message = self.secrets.redact(commit_message(result, branch.issue, request))
+        commit = self.clone.commit_patch(branch.parents, result.patch, message, on=branch.start)
+        try:
+            self.clone.push(commit, f"refs/heads/{branch.name}", over=branch.head)
+        except RefMoved:
+            raise BranchMoved(branch.name) from None
+        except GitError as error:
+            if "refusing to allow" in error.detail:
+                remedy = (
+                    "GitHub takes the push for a change to a workflow, as it can when one has changed on the default "
+                    "branch since the run began. Add a few words to the next command, so that it starts anew."
+                )
+            elif "rejected]" in error.detail:
+                remedy = f"Check that the repository's rules let Miracle push to `{branch.name}`."
+            else:
+                remedy = "Try again later."
+            raise MiracleError(f"The patch could not be pushed. {remedy} Git said: {error.detail}") from None
+        return commit
+
+    def _open(self, branch: str, title: str, body: str, draft: bool) -> tuple[Pull, bool]:
+        """Return the branch's pull request, and whether it is new."""
+        try:
+            return self.api.open_pull(branch, self.clone.default_branch, title, body, draft=draft), True
+        except GitHubError as error:
+            if "already exists" in error.detail and (pulls := self.api.pulls_from(branch, "open")):
+                return pulls[0], False
+            raise
+
+    def _description(self, branch: BranchPlan, result: Result, commit: str, present: str) -> str:
+        """Return the `present` description with a new report. Like the verdict, that covers all of the commits."""
+        earlier = filter(None, map(read_commit_message, self.clone.messages(f"{branch.base}..{branch.start}")))
+        summary = "\n\n".join(filter(None, dict.fromkeys([*(words for _, words in earlier), result.summary])))
+        changed = self.clone.changed_paths(branch.base, commit)
+        whole = result.model_copy(update={"summary": summary, "files_modified": changed})
+        room = REPORT_BYTES - len(without_report(present).encode(errors="replace"))
+        footer = render("github/pull_footer.md", commit=commit, base=branch.base)
+        report = self.secrets.redact(f"{render_report(whole, issue=branch.issue, limit=room)}\n\n{footer}")
+        before, after = _around_the_report(present)
+        return "\n\n".join(filter(None, [before, _REPORT_START, report, _REPORT_END, after]))
+
+    def _pushed_only(self, branch: BranchPlan, result: Result, error: MiracleError) -> Ending:
+        """Return the ending for a commit that is pushed, but whose pull request could not be opened or updated."""
+        forbidden = isinstance(error, GitHubError) and "not permitted to create" in error.detail
+        if forbidden:
+            error = SetupError(
+                f"Miracle pushed `{branch.name}`, but this repository does not let Actions open pull requests."
+            )
+        url = f"{self.repository_url}/compare/{quote(self.clone.default_branch)}...{quote(branch.name)}?expand=1"
+        note = render("github/pushed_only.md", branch=branch.name, forbidden=forbidden, url=url, pull=branch.pull)
+        return Ending(failure(error, result), note, is_pushed=True)
+
+
+def without_report(description: str) -> str:
+    """Return what people wrote in a pull request's description."""
+    return "\n\n".join(filter(None, _around_the_report(description)))
+
+
+def commit_message(result: Result, issue: int | None, request: str) -> str:
+    summary = textwrap.fill(_inert_line(result.summary, 2000), 72, break_long_words=False, break_on_hyphens=False)
+    trailers = (f"Miracle-Issue: #{issue}\n" if issue else "") + f"{_TRAILER}: {request}"
+    return "\n\n".join(filter(None, [_title(result, issue), summary, trailers])) + "\n"
+
+
+def read_commit_message(message: str, request: str = "[0-9a-f]+") -> tuple[str, str] | None:
+    """Return the title and summary, if `commit_message` wrote the message for this request (by default, for any)."""
+    if not re.search(rf"\n\n(Miracle-Issue: #\d+\n)?{_TRAILER}: {request}$", message):
+        return None
+    title, *summary, _ = message.replace(_JOINER, "").split("\n\n")
+    return title, " ".join(" ".join(summary).split())
+
+
+def _around_the_report(description: str) -> tuple[str, str]:
+    before, _, rest = description.partition(_REPORT_START)
+    return before.rstrip(), rest.partition(_REPORT_END)[2].strip()
+
+
+def _title(result: Result, issue: int | None) -> str:
+    return _inert_line(result.title, 100) or (f"Address issue {issue}" if issue else "Make the requested change")
+
+
+def _inert_line(words: str, limit: int) -> str:
+    """Return the model's words as one line in which GitHub finds nothing to act on."""
+    return _ACTED_ON_BY_GITHUB.sub(rf"\g<0>{_JOINER}", one_line(printable(words), limit))
