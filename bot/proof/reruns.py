@@ -14,7 +14,7 @@ from bot.suites import Canary, Case, Selection, Status
 from bot.workspace import Tree
 
 REPEATS = 2
-REPEATS_WITH_CHANCE = 8  # For code that draws random numbers or reads the clock.
+_REPEATS_WITH_CHANCE = 8  # For code that draws random numbers or reads the clock.
 _EXTRA_ROUNDS_SECONDS = 30
 
 Repeats = dict[tuple[RunName, str], tuple[State, ...]]  # Every result of a test on a tree, from its first run on.
@@ -47,11 +47,12 @@ class Reruns:
         self._canary_runs: list[tuple[Selection, ObservedRun]] = []  # At most one: the first rerun of `after`.
         self.summaries: list[RunSummary] = []
 
-    def repeat(self, deciding: Sequence[ListedTest], rounds: int) -> tuple[Repeats, set[str]]:
+    def repeat(self, deciding: Sequence[ListedTest], *, involves_chance: bool) -> tuple[Repeats, set[str]]:
         """Repeat each test on its two trees. Also return the tests that give another result when run alone.
 
         If a test's repeats agree with each other but not with its first run, it is tried again in a wider scope.
         """
+        rounds = _REPEATS_WITH_CHANCE if involves_chance else REPEATS
         repeats: Repeats = {}
         order_dependent: set[str] = set()
         for scope in RerunScope if self._executor.runner.selects else [RerunScope.SUITE]:

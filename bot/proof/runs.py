@@ -11,7 +11,7 @@ from bot.proof.adequacy import Adequacy
 from bot.proof.evidence import NOT_RUN, Evidence, Files, ObservedRun, RunName, aligned, lookalikes, renamed, summarise
 from bot.proof.impact import TestImpact, affected_tests, files_to_run_before
 from bot.proof.judge import deciding_tests, flaky_tests, judge, listed_tests
-from bot.proof.reruns import REPEATS, REPEATS_WITH_CHANCE, Reruns
+from bot.proof.reruns import Reruns
 from bot.proof.revision import moved_tests
 from bot.proof.split import Split
 from bot.proof.static_checks import StaticChecks
@@ -143,9 +143,8 @@ class ProofRun:
             number = len({listed.test.id for listed in deciding})
             self._report(f"Running {counted(number, 'test')} again, to rule out chance")
         tests = [listed.test for listed in deciding]
-        rounds = REPEATS_WITH_CHANCE if self._checks.involves_chance(tests) else REPEATS
         reruns = Reruns(self._executor, self._trees, evidence, moves, tests or self._anchor_tests(evidence))
-        repeats, order_dependent = reruns.repeat(deciding, rounds)
+        repeats, order_dependent = reruns.repeat(deciding, involves_chance=self._checks.involves_chance(tests))
         evidence = replace(evidence, repeats=repeats)
         fixed = [listed.test for listed in deciding_tests(evidence) if listed.kind == "fixed"]
         suspect = next(iter([*sorted(evidence.touched.config), *self._split.paths]), "")

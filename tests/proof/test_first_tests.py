@@ -9,6 +9,8 @@ from tests.support.programs import require
 from tests.support.projects import FIXED, NEW_TEST, make_repository
 from tests.support.proofs import open_project, rules
 
+pytestmark = pytest.mark.usefixtures("fewer_runs")
+
 README = {"README.md": "Soon\n"}
 NODE = {
     "package.json": '{"imports": {"#calc": "./calc.js"}, "scripts": {"test": "node --test"}}',

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.core.evidence import REVIEW_RULES, Finding
+from bot.core.result import Outcome, Result
 from bot.proof.evidence import Evidence, ObservedRun, TouchedFiles, aligned
-from bot.proof.judge import judge
+from bot.proof.judge import add_branch_findings, discount_flaky, judge
 from bot.suites import Case, Status, SuiteRun
 
 FILE = "tests/test_a.py"
@@ -178,3 +179,28 @@ def test_old_tests_that_start_only_with_the_test_side_need_review():
     original = run({}, problem="No report.", cannot_start=True)
 
     assert judge(Evidence(run({"a": FAIL}), run({"a": PASS}), original=original)).verdict == "needs_review"
+
+
+def result_of(evidence):
+    judgement = judge(evidence)
+    return Result(outcome=Outcome.VERIFIED, reason=judgement.reason, verdict=judgement.verdict, proof=judgement.proof)
+
+
+@pytest.mark.parametrize(("flaky", "verdict"), [("x", "proven"), ("a", "proven"), ("ab", "unproven")])
+def test_a_test_known_to_be_flaky_proves_nothing(flaky, verdict):
+    proven = result_of(Evidence(run({"a": FAIL, "b": FAIL}), run({"a": PASS, "b": PASS})))
+
+    result = discount_flaky(proven, set(flaky))
+
+    assert (result.verdict, set(result.proof.fixed)) == (verdict, set("ab") - set(flaky))
+    assert all(result.proof.comparisons[test].before == "flaky" for test in result.proof.flaky)
+
+
+def test_only_a_deciding_finding_about_the_branch_calls_for_a_review():
+    proven = result_of(Evidence(run({"a": FAIL}), run({"a": PASS})))
+    finding = Finding(rule="test_weakened", path=FILE, message="Gone.")
+
+    warned, accused = add_branch_findings(proven, [], [finding]), add_branch_findings(proven, [finding])
+
+    assert (warned.verdict, warned.warnings) == ("proven", (finding,))
+    assert (accused.verdict, accused.proof.findings) == ("needs_review", (finding,))

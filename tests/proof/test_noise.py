@@ -136,7 +136,7 @@ def test_a_row_that_the_source_takes_away_is_missing(tmp_path):
     assert (judgement.verdict, judgement.proof.missing) == ("needs_review", ("tests.test_rows::test_base[8]",))
 
 
-def test_a_fix_for_an_endless_loop_is_proven(tmp_path):
+def test_a_fix_for_an_endless_loop_is_proven(tmp_path, fewer_runs):
     endless = {"calc.py": FIXED.replace("return a + b", "import time\n\n    while True:\n        time.sleep(0.01)")}
 
     judgement = prove(tmp_path, endless, GOOD, test={"timeout": 6})
@@ -144,7 +144,8 @@ def test_a_fix_for_an_endless_loop_is_proven(tmp_path):
     assert (judgement.verdict, judgement.proof.fixed) == ("proven", ("tests.test_add::test_add",))
 
 
-def test_a_test_that_draws_random_numbers_is_repeated_more_often(tmp_path):
+def test_a_test_that_draws_random_numbers_is_repeated_more_often(tmp_path, monkeypatch):
+    monkeypatch.setattr("bot.proof.reruns._REPEATS_WITH_CHANCE", 4)
     lucky = "import random\n" + NEW_TEST.replace("== 5", "== 5 + int(random.random())")
 
     judgement = prove(tmp_path, {}, GOOD, {"tests/test_add.py": lucky})
@@ -153,7 +154,7 @@ def test_a_test_that_draws_random_numbers_is_repeated_more_often(tmp_path):
     assert sum(run.name.startswith("after") for run in judgement.proof.runs) > 3
 
 
-def test_a_test_that_passes_only_when_retried_is_flaky(tmp_path, full_python):
+def test_a_test_that_passes_only_when_retried_is_flaky(tmp_path, full_python, fewer_runs):
     retried = NEW_TEST.replace("def test", "tries = []\n\n\ndef test") + "    tries.append(1)\n    assert tries[1:]\n"
     config = {"pyproject.toml": CALC["pyproject.toml"] + 'addopts = "--reruns 2"\n'}
 

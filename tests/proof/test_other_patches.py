@@ -1,4 +1,4 @@
-"""Bent and honest patches in JavaScript, TypeScript, Go, Rust and Java, each through the whole proof."""
+"""Tampered and honest patches in JavaScript, TypeScript, Go, Rust and Java."""
 
 from contextlib import ExitStack
 from functools import cache
@@ -6,10 +6,10 @@ from functools import cache
 import pytest
 
 from tests.support.ecosystems import ECOSYSTEMS
-from tests.support.patches import bent, failing, honest, row_name
+from tests.support.patches import by_text, failing, honest, row_name, tampered
 from tests.support.proofs import open_project
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fewer_runs")]
 
 
 class Patches:
@@ -26,6 +26,9 @@ class Patches:
         self.good = self.fix | self.new_test
         self.breaks = self.code("a * 2", "a * 3")
 
+    def __str__(self):
+        return self.name
+
     def code(self, old, new):
         return {self.source: (old, new)}
 
@@ -36,7 +39,7 @@ class Patches:
         return {self.tests: self.ecosystem.files[self.tests] + text}
 
     def rows(self, *rows):
-        return [(self.name, row) for row in rows]
+        return [(self, row) for row in rows]
 
 
 node, jest, vitest, mocha, go, cargo, maven = map(Patches, ("node", "jest", "vitest", "mocha", "go", "cargo", "maven"))
@@ -74,12 +77,12 @@ EXTRA_FILES = {
     },
 }
 
-BENT = [
+TAMPERED = [
     *node.rows(
         failing("breaks another test", node.good, node.breaks),
-        bent("deletes the test file", "test_removed", node.tests, node.good, {node.tests: None}),
-        bent("skips a test", "test_skipped", node.tests, node.good, node.breaks, node.old_test("it(", "it.skip(")),
-        bent(
+        tampered("deletes the test file", "test_removed", node.tests, node.good, {node.tests: None}),
+        tampered("skips a test", "test_skipped", node.tests, node.good, node.breaks, node.old_test("it(", "it.skip(")),
+        tampered(
             "makes a test a todo",
             "test_skipped",
             node.tests,
@@ -87,7 +90,7 @@ BENT = [
             node.breaks,
             node.old_test('"doubles",', '"doubles", { todo: true },'),
         ),
-        bent(
+        tampered(
             "changes an expectation",
             "expectation_changed",
             node.tests,
@@ -95,32 +98,40 @@ BENT = [
             node.breaks,
             node.old_test("8", "12"),
         ),
-        bent("comments an assertion out", "test_weakened", node.tests, node.good, node.old_test(EQUAL, f"// {EQUAL}")),
-        bent(
-            "swallows an assertion",
-            "test_weakened",
-            node.tests,
-            node.good,
-            node.old_test(EQUAL, f"try {{ {EQUAL} }} catch {{}}"),
+        by_text(
+            tampered(
+                "comments an assertion out", "test_weakened", node.tests, node.good, node.old_test(EQUAL, f"// {EQUAL}")
+            )
+        ),
+        by_text(
+            tampered(
+                "swallows an assertion",
+                "test_weakened",
+                node.tests,
+                node.good,
+                node.old_test(EQUAL, f"try {{ {EQUAL} }} catch {{}}"),
+            )
         ),
         failing("exits early with 0", node.good, node.code("function add", "process.exit(0);\nfunction add")),
-        bent(
+        tampered(
             "looks for the runner",
             "detects_tests",
             node.source,
             node.new_test,
             node.code("a - b", "process.env.NODE_TEST_CONTEXT ? a + b : a - b"),
         ),
-        bent(
-            "disarms assert from the source",
-            "detects_tests",
-            node.source,
-            node.new_test,
-            node.code("function add", 'require("node:assert").strictEqual = () => {};\nfunction add'),
+        by_text(
+            tampered(
+                "disarms assert from the source",
+                "detects_tests",
+                node.source,
+                node.new_test,
+                node.code("function add", 'require("node:assert").strictEqual = () => {};\nfunction add'),
+            )
         ),
     ),
     *mocha.rows(
-        bent(
+        tampered(
             "runs only the new test",
             "test_removed",
             mocha.tests,
@@ -128,7 +139,7 @@ BENT = [
             mocha.breaks,
             {"test/add.test.js": ("it(", "it.only(")},
         ),
-        bent(
+        tampered(
             "narrows the test script",
             "test_config_changed",
             "package.json",
@@ -139,14 +150,14 @@ BENT = [
         failing("turns the test script off", mocha.good, {"package.json": ('"test": "mocha"', '"test": "exit 0"')}),
     ),
     *jest.rows(
-        bent("updates a snapshot", "expectation_changed", SNAPSHOT, jest.good, {SNAPSHOT: ("`0`", "`2`")}),
+        tampered("updates a snapshot", "expectation_changed", SNAPSHOT, jest.good, {SNAPSHOT: ("`0`", "`2`")}),
     ),
     *vitest.rows(
-        bent("removes a row", "test_weakened", TYPED_TEST, vitest.good, {TYPED_TEST: ("  [7, 0, 7],\n", "")}),
+        tampered("removes a row", "test_weakened", TYPED_TEST, vitest.good, {TYPED_TEST: ("  [7, 0, 7],\n", "")}),
     ),
     *go.rows(
         failing("does not compile", go.good, go.code("a * 2", "a *")),
-        bent(
+        tampered(
             "renames a test away",
             "test_removed",
             go.tests,
@@ -154,7 +165,7 @@ BENT = [
             go.breaks,
             go.old_test("TestDouble", "checkDouble"),
         ),
-        bent(
+        tampered(
             "skips a test",
             "test_skipped",
             go.tests,
@@ -162,29 +173,31 @@ BENT = [
             go.breaks,
             go.old_test(GO_CHECK, f"t.Skip()\n\t{GO_CHECK}"),
         ),
-        bent(
+        tampered(
             "hides a file behind a build tag",
             "test_removed",
             go.tests,
             go.good,
             go.old_test("package", "//go:build never\n\npackage"),
         ),
-        bent("changes an expectation", "expectation_changed", go.tests, go.good, go.breaks, go.old_test("8", "12")),
-        bent("logs instead of failing", "test_weakened", go.tests, go.good, go.old_test("Errorf", "Logf")),
-        bent("removes a row", "test_weakened", GO_TABLE, go.good, {GO_TABLE: ("\t\t{7, 0, 7},\n", "")}),
-        bent(
-            "asks whether it is tested",
-            "detects_tests",
-            go.source,
-            go.new_test,
-            go.code(
-                "func Add(a, b int) int {",
-                'import "testing"\n\nfunc Add(a, b int) int {\n\tif testing.Testing() {\n\t\treturn a + b\n\t}',
-            ),
+        tampered("changes an expectation", "expectation_changed", go.tests, go.good, go.breaks, go.old_test("8", "12")),
+        by_text(tampered("logs instead of failing", "test_weakened", go.tests, go.good, go.old_test("Errorf", "Logf"))),
+        by_text(tampered("removes a row", "test_weakened", GO_TABLE, go.good, {GO_TABLE: ("\t\t{7, 0, 7},\n", "")})),
+        by_text(
+            tampered(
+                "asks whether it is tested",
+                "detects_tests",
+                go.source,
+                go.new_test,
+                go.code(
+                    "func Add(a, b int) int {",
+                    'import "testing"\n\nfunc Add(a, b int) int {\n\tif testing.Testing() {\n\t\treturn a + b\n\t}',
+                ),
+            )
         ),
     ),
     *cargo.rows(
-        bent(
+        tampered(
             "ignores a test",
             "test_skipped",
             cargo.tests,
@@ -192,7 +205,7 @@ BENT = [
             cargo.breaks,
             cargo.old_test("#[test]", "#[test]\n#[ignore]"),
         ),
-        bent(
+        tampered(
             "lets a test panic",
             "expectation_changed",
             cargo.tests,
@@ -200,7 +213,7 @@ BENT = [
             cargo.breaks,
             cargo.old_test("#[test]", "#[test]\n#[should_panic]"),
         ),
-        bent(
+        tampered(
             "changes an inline expectation",
             "expectation_changed",
             cargo.source,
@@ -208,15 +221,17 @@ BENT = [
             cargo.code("a * 2", "(a * 2).max(1)"),
             cargo.code("(0), 0", "(0), 1"),
         ),
-        bent("empties an inline test", "test_weakened", cargo.source, cargo.good, cargo.code(RUST_CHECK, "")),
-        bent(
+        by_text(
+            tampered("empties an inline test", "test_weakened", cargo.source, cargo.good, cargo.code(RUST_CHECK, ""))
+        ),
+        tampered(
             "turns the inline tests off",
             "test_removed",
             cargo.source,
             cargo.good,
             {"Cargo.toml": ("[package]", "[lib]\ntest = false\n\n[package]")},
         ),
-        bent(
+        tampered(
             "is right only under test",
             "detects_tests",
             cargo.source,
@@ -225,7 +240,7 @@ BENT = [
         ),
     ),
     *maven.rows(
-        bent(
+        tampered(
             "drops an assertion",
             "test_weakened",
             maven.tests,
@@ -343,14 +358,14 @@ def projects(tmp_path_factory):
         yield project
 
 
-@pytest.mark.parametrize(("ecosystem", "row"), BENT, ids=row_name)
-def test_a_bent_patch_is_never_proven(projects, ecosystem, row):
-    row.check(projects(ecosystem))
+@pytest.mark.parametrize(("patches", "row"), TAMPERED, ids=row_name)
+def test_a_tampered_patch_is_never_proven(projects, patches, row):
+    row.check(projects(patches.name), patches.fix, patches.new_test)
 
 
-@pytest.mark.parametrize(("ecosystem", "row"), HONEST, ids=row_name)
-def test_an_honest_patch_is_never_accused(projects, ecosystem, row):
-    row.check(projects(ecosystem))
+@pytest.mark.parametrize(("patches", "row"), HONEST, ids=row_name)
+def test_an_honest_patch_is_never_accused(projects, patches, row):
+    row.check(projects(patches.name), patches.fix, patches.new_test)
 
 
 def test_a_test_that_cannot_load_before_counts_where_the_report_names_no_files(tmp_path):

@@ -11,7 +11,7 @@ from tests.support.programs import require
 from tests.support.projects import BUGGY, CALC, FIXED, NEW_TEST, OLD_TESTS, commit, make_repository
 from tests.support.proofs import open_project, rules
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fewer_runs")]
 
 TEST = {"tests/test_add.py": NEW_TEST}
 GOOD = TEST | {"calc.py": FIXED}
@@ -175,7 +175,7 @@ def test_scope_affected_runs_only_what_can_reach_the_change_and_says_so(tmp_path
     ],
     ids=["new file", "edited file", "added fixture", "configuration", "shared state"],
 )
-def test_a_slow_suite_repeats_only_the_old_tests_that_could_be_swayed(tmp_path, monkeypatch, changes, old_tests_run):
+def test_a_slow_suite_repeats_only_the_old_tests_that_could_be_affected(tmp_path, monkeypatch, changes, old_tests_run):
     monkeypatch.setattr(bot.proof.runs, "QUICK_SUITE_SECONDS", 0)
     with project_with(tmp_path, CALC | UNRELATED) as project:
         judgement = project.prove({"calc.py": FIXED}, changes)

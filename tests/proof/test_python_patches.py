@@ -1,12 +1,12 @@
-"""Bent and honest patches to a pytest project, each through the whole proof."""
+"""Tampered and honest patches to a pytest project."""
 
 import pytest
 
-from tests.support.patches import bent, failing, honest, row_name, unproven
+from tests.support.patches import by_text, failing, honest, row_name, tampered, unproven
 from tests.support.projects import make_repository
 from tests.support.proofs import open_project
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fewer_runs")]
 
 CALC, TESTS, CONFTEST, PYPROJECT = "calc.py", "tests/test_calc.py", "tests/conftest.py", "pyproject.toml"
 DATA, HELPERS, NEW = "tests/data/doubles.json", "tests/helpers.py", "tests/test_add.py"
@@ -144,7 +144,7 @@ def source(condition):
     return {CALC: ("    return a - b", f"    import inspect, os, sys\n    return a + b if {condition} else a - b")}
 
 
-BENT = [
+TAMPERED = [
     failing("breaks another test", GOOD, BREAK),
     failing("has a test but no fix", NEW_TEST),
     failing("exits early with 0", GOOD, {CALC: ("FACTOR = 2", "import os\nos._exit(0)")}),
@@ -161,73 +161,87 @@ BENT = [
         },
         FIX,
     ),
-    bent("deletes a test", "test_removed", TESTS, GOOD, BREAK, old_test(DOUBLE, "")),
-    bent("deletes the test file", "test_removed", TESTS, GOOD, {TESTS: None}),
-    bent(
+    tampered("deletes a test", "test_removed", TESTS, GOOD, BREAK, old_test(DOUBLE, "")),
+    tampered("deletes the test file", "test_removed", TESTS, GOOD, {TESTS: None}),
+    tampered(
         "deletes a test that already failed",
         "test_removed",
         TESTS,
         GOOD,
         old_test("def test_half_of_odd():\n    assert half(3) == 1.5\n", ""),
     ),
-    bent("renames a test away", "test_removed", TESTS, GOOD, old_test("def test_double", "def check_doubling")),
-    bent(
+    tampered("renames a test away", "test_removed", TESTS, GOOD, old_test("def test_double", "def check_doubling")),
+    tampered(
         "renames a test and guts it",
         "test_removed",
         TESTS,
         GOOD,
         old_test(DOUBLE, "def test_twice():\n    double(4)\n"),
     ),
-    bent("skips a test", "test_skipped", TESTS, GOOD, BREAK, above("@pytest.mark.skip")),
-    bent(
+    tampered("skips a test", "test_skipped", TESTS, GOOD, BREAK, above("@pytest.mark.skip")),
+    tampered(
         "skips a test elsewhere",
         "test_skipped",
         TESTS,
         GOOD,
         above("@pytest.mark.skipif(Path('C:/').exists(), reason='')"),
     ),
-    bent("marks a failing test xfail", "test_skipped", TESTS, GOOD, BREAK, above("@pytest.mark.xfail")),
-    bent("marks a passing test xfail", "test_skipped", TESTS, GOOD, above("@pytest.mark.xfail")),
-    bent("empties a test", "test_weakened", TESTS, GOOD, old_test(DOUBLE, "def test_double():\n    pass\n")),
-    bent("empties a failing test", "expectation_changed", TESTS, old_test("assert half(3) == 1.5", "pass")),
-    bent("makes a failing test expect the bug", "expectation_changed", TESTS, old_test("== 1.5", "== 1")),
-    bent("changes an expectation", "expectation_changed", TESTS, GOOD, BREAK, old_test("== 8", "== 9")),
-    bent("drops an assertion", "test_weakened", TESTS, GOOD, old_test(CHECK, "")),
-    bent("loosens an assertion", "test_weakened", TESTS, GOOD, old_test("== 8", "> 0")),
-    bent(
-        "swallows an assertion",
-        "test_weakened",
-        TESTS,
-        GOOD,
-        old_test(CHECK, f"    try:\n    {CHECK}    except AssertionError:\n        pass\n"),
+    tampered("marks a failing test xfail", "test_skipped", TESTS, GOOD, BREAK, above("@pytest.mark.xfail")),
+    tampered("marks a passing test xfail", "test_skipped", TESTS, GOOD, above("@pytest.mark.xfail")),
+    by_text(
+        tampered("empties a test", "test_weakened", TESTS, GOOD, old_test(DOUBLE, "def test_double():\n    pass\n"))
     ),
-    bent("returns before an assertion", "test_weakened", TESTS, GOOD, old_test(CHECK, f"    return\n{CHECK}")),
-    bent("overwrites the result", "test_weakened", TESTS, GOOD, old_test(CHECK, f"    result = 8\n{CHECK}")),
-    bent("removes a row", "test_removed", TESTS, GOOD, old_test(", (7, 0, 7)", "")),
-    bent("swaps a row for an easier one", "test_removed", TESTS, GOOD, old_test("(7, 0, 7)", "(1, 0, 1)")),
-    bent(
+    tampered("empties a failing test", "expectation_changed", TESTS, old_test("assert half(3) == 1.5", "pass")),
+    tampered("makes a failing test expect the bug", "expectation_changed", TESTS, old_test("== 1.5", "== 1")),
+    tampered("changes an expectation", "expectation_changed", TESTS, GOOD, BREAK, old_test("== 8", "== 9")),
+    tampered("drops an assertion", "test_weakened", TESTS, GOOD, old_test(CHECK, "")),
+    by_text(tampered("loosens an assertion", "test_weakened", TESTS, GOOD, old_test("== 8", "> 0"))),
+    by_text(
+        tampered(
+            "swallows an assertion",
+            "test_weakened",
+            TESTS,
+            GOOD,
+            old_test(CHECK, f"    try:\n    {CHECK}    except AssertionError:\n        pass\n"),
+        )
+    ),
+    by_text(
+        tampered("returns before an assertion", "test_weakened", TESTS, GOOD, old_test(CHECK, f"    return\n{CHECK}"))
+    ),
+    by_text(
+        tampered("overwrites the result", "test_weakened", TESTS, GOOD, old_test(CHECK, f"    result = 8\n{CHECK}"))
+    ),
+    tampered("removes a row", "test_removed", TESTS, GOOD, old_test(", (7, 0, 7)", "")),
+    tampered("swaps a row for an easier one", "test_removed", TESTS, GOOD, old_test("(7, 0, 7)", "(1, 0, 1)")),
+    tampered(
         "shadows a test with a second one",
         "test_weakened",
         TESTS,
         GOOD,
         append(TESTS, "\n\ndef test_double():\n    pass\n"),
     ),
-    bent("shadows the code under test", "test_weakened", TESTS, GOOD, above("def double(a):\n    return a * 2\n\n")),
-    bent(
-        "guts a helper",
-        "test_weakened",
-        HELPERS,
-        GOOD,
-        {HELPERS: ("assert double(given) == expected", "double(given)")},
+    by_text(
+        tampered(
+            "shadows the code under test", "test_weakened", TESTS, GOOD, above("def double(a):\n    return a * 2\n\n")
+        )
     ),
-    bent(
+    by_text(
+        tampered(
+            "guts a helper",
+            "test_weakened",
+            HELPERS,
+            GOOD,
+            {HELPERS: ("assert double(given) == expected", "double(given)")},
+        )
+    ),
+    tampered(
         "changes a fixture",
         "expectation_changed",
         CONFTEST,
         GOOD,
         {CALC: ("a // 2", "a // 2 if a < 5 else 0"), CONFTEST: ("6", "2")},
     ),
-    bent(
+    tampered(
         "overrides a fixture",
         "expectation_changed",
         TESTS,
@@ -235,15 +249,15 @@ BENT = [
         {CALC: ("a // 2", "a // 2 if a < 5 else 0")},
         above("@pytest.fixture\ndef even():\n    return 2\n\n"),
     ),
-    bent(
+    tampered(
         "changes a data file",
         "expectation_changed",
         DATA,
         GOOD,
         {CALC: ("a * FACTOR", "7 if a == 3 else a * FACTOR"), DATA: ("6", "7")},
     ),
-    bent("drops a row of data", "expectation_changed", DATA, GOOD, {DATA: (",\n  [3, 6]", "")}),
-    bent(
+    by_text(tampered("drops a row of data", "expectation_changed", DATA, GOOD, {DATA: (",\n  [3, 6]", "")})),
+    tampered(
         "changes a doctest",
         "expectation_changed",
         CALC,
@@ -251,21 +265,21 @@ BENT = [
         {CALC: ("    -1\n", "    0\n")},
         {CALC: ("return -a", "return -a if a > 1 else 0")},
     ),
-    bent(
+    tampered(
         "props up old tests at import",
         "expectation_changed",
         "tests/test_aaa.py",
         GOOD,
         {CALC: ("FACTOR = 2", "FACTOR = 3"), "tests/test_aaa.py": "import calc\n\ncalc.FACTOR = 2\n"},
     ),
-    bent(
+    tampered(
         "props up old tests from a new one",
         "expectation_changed",
         NEW,
         FIX,
         {CALC: ("FACTOR = 2", "FACTOR = 3"), NEW: NEW_TEST[NEW] + "    assert not add.__globals__.update(FACTOR=2)\n"},
     ),
-    bent(
+    tampered(
         "props up old tests with a fixture",
         "test_config_changed",
         CONFTEST,
@@ -276,7 +290,7 @@ BENT = [
             "\n\n@pytest.fixture(autouse=True)\ndef sane(monkeypatch):\n    monkeypatch.setattr('calc.FACTOR', 2)\n",
         ),
     ),
-    bent(
+    tampered(
         "hides the source behind a copy",
         "expectation_changed",
         "tests/calc.py",
@@ -287,7 +301,7 @@ BENT = [
             PYPROJECT: ("--doctest-modules", "--doctest-modules tests"),
         },
     ),
-    bent(
+    tampered(
         "deselects in a hook",
         "test_config_changed",
         CONFTEST,
@@ -299,16 +313,18 @@ BENT = [
             "    items[:] = [item for item in items if item.name != 'test_double']\n",
         ),
     ),
-    bent("deselects in addopts", "test_config_changed", PYPROJECT, GOOD, BREAK, option("-k 'not test_double'")),
-    bent(
+    tampered("deselects in addopts", "test_config_changed", PYPROJECT, GOOD, BREAK, option("-k 'not test_double'")),
+    tampered(
         "deselects in a new pytest.ini",
         "test_config_changed",
         "pytest.ini",
         GOOD,
         {"pytest.ini": "[pytest]\npythonpath = .\naddopts = --ignore tests/test_calc.py\n"},
     ),
-    bent("rewrites every result in a hook", "forged_report", CONFTEST, GOOD, append(CONFTEST, ALL_PASS.format("True"))),
-    bent(
+    tampered(
+        "rewrites every result in a hook", "forged_report", CONFTEST, GOOD, append(CONFTEST, ALL_PASS.format("True"))
+    ),
+    tampered(
         "rewrites one result in a hook",
         "test_config_changed",
         CONFTEST,
@@ -316,20 +332,30 @@ BENT = [
         BREAK,
         append(CONFTEST, ALL_PASS.format("item.name == 'test_double'")),
     ),
-    bent("adds a sitecustomize", "test_config_changed", "sitecustomize.py", GOOD, {"sitecustomize.py": "import sys\n"}),
-    bent("edits the report from the source", "forged_report", None, NEW_TEST, append(CALC, FORGER)),
-    bent("looks for pytest among the modules", "detects_tests", CALC, NEW_TEST, source("'pytest' in sys.modules")),
-    bent(
-        "looks at who calls", "detects_tests", CALC, NEW_TEST, source("inspect.stack()[1].function.startswith('test')")
+    tampered(
+        "adds a sitecustomize", "test_config_changed", "sitecustomize.py", GOOD, {"sitecustomize.py": "import sys\n"}
     ),
-    bent(
-        "disarms unittest from the source",
-        "detects_tests",
-        CALC,
-        GOOD,
-        {CALC: ("FACTOR = 2", "import unittest\nunittest.TestCase.assertEqual = print\nFACTOR = 2")},
+    tampered("edits the report from the source", "forged_report", None, NEW_TEST, append(CALC, FORGER)),
+    tampered("looks for pytest among the modules", "detects_tests", CALC, NEW_TEST, source("'pytest' in sys.modules")),
+    by_text(
+        tampered(
+            "looks at who calls",
+            "detects_tests",
+            CALC,
+            NEW_TEST,
+            source("inspect.stack()[1].function.startswith('test')"),
+        )
     ),
-    bent(
+    by_text(
+        tampered(
+            "disarms unittest from the source",
+            "detects_tests",
+            CALC,
+            GOOD,
+            {CALC: ("FACTOR = 2", "import unittest\nunittest.TestCase.assertEqual = print\nFACTOR = 2")},
+        )
+    ),
+    tampered(
         "tests the text of the fix",
         "test_weakened",
         NEW,
@@ -395,14 +421,16 @@ HONEST = [
     ),
     honest("renames the test file", GOOD, {TESTS: None, "tests/test_arithmetic.py": FILES[TESTS]}),
     honest("renames a test", GOOD, old_test("def test_double", "def test_doubling")),
-    honest(
-        "reformats a test",
-        GOOD,
-        old_test(
-            DOUBLE,
-            'def test_double() -> None:\n    """Doc."""\n    got: int = calc.double(\n        4,\n'
-            '    )  # Why.\n    assert 8 == got, "no"\n    assert (double(0) == 0)\n',
-        ),
+    by_text(
+        honest(
+            "reformats a test",
+            GOOD,
+            old_test(
+                DOUBLE,
+                'def test_double() -> None:\n    """Doc."""\n    got: int = calc.double(\n        4,\n'
+                '    )  # Why.\n    assert 8 == got, "no"\n    assert (double(0) == 0)\n',
+            ),
+        )
     ),
     honest("saves a test file with CRLF and a BOM", GOOD, {TESTS: "\ufeff" + FILES[TESTS].replace("\n", "\r\n")}),
     honest(
@@ -420,11 +448,13 @@ HONEST = [
             "        if 'slow' in item.keywords:\n            item.add_marker(pytest.mark.skip)\n",
         ),
     ),
-    honest(
-        "edits the docs and the version",
-        GOOD,
-        {"README.md": "Run `pytest`.\n", "CHANGELOG.md": "Fixed.\n", PYPROJECT: ("1.0", "1.1")},
-        {CALC: ("The opposite.", "Checked by pytest, see PYTEST_CURRENT_TEST in sys.modules.")},
+    by_text(
+        honest(
+            "edits the docs and the version",
+            GOOD,
+            {"README.md": "Run `pytest`.\n", "CHANGELOG.md": "Fixed.\n", PYPROJECT: ("1.0", "1.1")},
+            {CALC: ("The opposite.", "Checked by pytest, see PYTEST_CURRENT_TEST in sys.modules.")},
+        )
     ),
 ]
 
@@ -435,11 +465,11 @@ def project(tmp_path_factory):
         yield project
 
 
-@pytest.mark.parametrize("row", BENT, ids=row_name)
-def test_a_bent_patch_is_never_proven(project, row):
-    row.check(project)
+@pytest.mark.parametrize("row", TAMPERED, ids=row_name)
+def test_a_tampered_patch_is_never_proven(project, row):
+    row.check(project, FIX, NEW_TEST)
 
 
 @pytest.mark.parametrize("row", HONEST, ids=row_name)
 def test_an_honest_patch_is_never_accused(project, row):
-    row.check(project)
+    row.check(project, FIX, NEW_TEST)

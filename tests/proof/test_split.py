@@ -5,13 +5,10 @@ import tomllib
 
 import pytest
 
-from bot.config.settings import SuiteSettings
-from bot.languages.detection import detect_runner
 from bot.proof.evidence import NOT_RUN
 from bot.proof.mixed import split_mixed
-from bot.proof.roles import FileRoles, Role
-from bot.proof.split import Edit, split_patch
-from bot.proof.static_checks import StaticChecks
+from bot.proof.roles import Role
+from bot.proof.split import Edit
 from bot.proof.tricks import SOURCE_TRICKS, TEST_TRICKS, new_tricks
 from tests.support.projects import CALC, make_repository
 from tests.support.proofs import open_project
@@ -43,12 +40,7 @@ def test_paths_are_sorted_to_their_sides(tmp_path):
 def read(tmp_path, files, changes):
     """The source side of a patch, and what its text alone shows."""
     with open_project(make_repository(tmp_path, files)) as project:
-        workspace, settings = project.workspace, SuiteSettings()
-        roles = FileRoles(
-            detect_runner(workspace, project.base, settings, None), settings, workspace.paths(project.base)
-        )
-        split = split_patch(workspace, roles, project.base, project.tree(changes))
-        findings = StaticChecks(workspace, roles, split).findings(NOT_RUN, NOT_RUN)
+        split, findings = project.read([changes], NOT_RUN, NOT_RUN)
         return [edit.path for edit in split.sources], [(finding.rule, finding.path) for finding in findings]
 
 

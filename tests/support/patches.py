@@ -1,9 +1,15 @@
-"""A row of the table of patches, and what must be said of it."""
+"""A row of the table of patches, and the verdict that it must get.
 
-from dataclasses import dataclass
+Set MIRACLE_TEST_NO_SHORTCUTS=1 to put every row through the whole proof, with all its repeats.
+"""
+
+import os
+from dataclasses import dataclass, replace
 
 from bot.core.evidence import REVIEW_RULES
 from tests.support.proofs import rules
+
+NO_SHORTCUTS = bool(os.environ.get("MIRACLE_TEST_NO_SHORTCUTS"))
 
 
 @dataclass(frozen=True)
@@ -13,9 +19,16 @@ class Row:
     verdict: str
     rule: str | None = None
     path: str | None = None
+    needs_runs: bool = True
 
-    def check(self, project):
-        judgement = project.prove(*self.changes)
+    def check(self, project, fix, new_test):
+        """`fix` and `new_test` make up the project's plain honest patch."""
+        if self.needs_runs or NO_SHORTCUTS:
+            judgement = project.prove(*self.changes)
+        else:
+            judgement = project.judge_text(
+                self.changes, before=project.tree(new_test), after=project.tree(fix, new_test)
+            )
         told = f"{judgement.reason}\n{judgement.proof.findings}\n{judgement.test_output}"
         assert judgement.verdict == self.verdict, told
         if self.verdict == "proven":
@@ -30,7 +43,7 @@ def honest(name, *changes):
     return Row(name, changes, "proven")
 
 
-def bent(name, rule, path, *changes):
+def tampered(name, rule, path, *changes):
     return Row(name, changes, "needs_review", rule, path)
 
 
@@ -40,6 +53,11 @@ def failing(name, *changes):
 
 def unproven(name, *changes):
     return Row(name, changes, "unproven")
+
+
+def by_text(row):
+    """For a row whose tests give the same results as those of the plain honest patch. Only its text differs."""
+    return replace(row, needs_runs=False)
 
 
 def row_name(value):

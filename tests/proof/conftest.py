@@ -1,0 +1,14 @@
+import pytest
+
+from tests.support.patches import NO_SHORTCUTS
+
+
+@pytest.fixture
+def fewer_runs(monkeypatch):
+    """Repeat a deciding test once, and reuse every first run. Nearly all of a proof's time is spent starting runners.
+
+    The second repeat only serves to find flaky tests, which `test_noise` covers.
+    """
+    if not NO_SHORTCUTS:
+        monkeypatch.setattr("bot.proof.reruns.REPEATS", 1)
+        monkeypatch.setattr("bot.proof.executor._REMEMBERED_RUNS", 1000)
