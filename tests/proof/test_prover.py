@@ -52,9 +52,12 @@ def test_the_base_run_is_cached_until_the_tree_changes_or_the_file_is_damaged(tm
 
     def is_cached():
         with open_project(calc, cache) as project:
-            return runs_of(project.prove({"README.md": "Hello\n"}))["base"].cached
+            executor = project.prover.executor
+            return executor.is_cached(executor.start(project.base).result())
 
-    assert [is_cached(), is_cached()] == [False, True]
+    assert not is_cached()
+    with open_project(calc, cache) as project:
+        assert runs_of(project.prove({"README.md": "Hello\n"}))["base"].cached
     [stored] = cache.iterdir()
     for damaged in (stored.read_text()[:40], json.dumps(json.loads(stored.read_text()) | {"format": 2})):
         stored.write_text(damaged)
