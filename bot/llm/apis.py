@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from openai import OpenAI
 
 
-class Api(Protocol):
+class ModelApi(Protocol):
     def method(self, client: "OpenAI") -> Callable[..., Any]:
         """Return the SDK's method that sends a request."""
 

@@ -15,7 +15,7 @@ from bot.core.errors import SetupError
 from bot.core.result import Usage
 from bot.core.secrets import Secrets
 from bot.core.text import one_line
-from bot.llm.apis import Api, ChatApi, ResponsesApi
+from bot.llm.apis import ChatApi, ModelApi, ResponsesApi
 from bot.llm.failures import RequestFailure, failure_from
 from bot.llm.protocol import Item, Json, Reply, Tool
 
@@ -26,7 +26,7 @@ OPENAI_URL = "https://api.openai.com/v1"
 MAX_TRIES = 5
 LONGEST_WAIT = 120
 _RESPONSES_HOSTS = re.compile(r"(^|\.)(api\.openai\.com|(openai|cognitiveservices|services\.ai)\.azure\.(com|us))$")
-_APIS: dict[str, Api] = {"chat": ChatApi(), "responses": ResponsesApi()}
+_APIS: dict[str, ModelApi] = {"chat": ChatApi(), "responses": ResponsesApi()}
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 log = logging.getLogger(__name__)

@@ -141,7 +141,7 @@ def terms_in(text: str) -> list[str]:
 
 @dataclass(frozen=True)
 class TermCounts:
-    counts: Mapping[str, int]  # Of the counter's terms only.
+    counts: Mapping[str, int]  # Of the query's terms only.
     length: int
 
 

@@ -1,40 +1,86 @@
-"""The allowed tools of all servers, as one constant list."""
+"""Offers the allowed tools of MCP servers to the model, under safe names and with checked schemas."""
 
 import json
 import logging
+import os
+import re
+import shlex
+import tempfile
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from bot.config.settings import McpServer
 from bot.core.secrets import Secrets
-from bot.core.text import excerpt, one_line
+from bot.core.text import excerpt, one_line, short_digest
 from bot.llm.protocol import Json, Tool
-from bot.mcp.copy import ProjectCopy
-from bot.mcp.offers import shown_as, tool_names
-from bot.mcp.package import require_package
-from bot.mcp.process import ToolError
-from bot.mcp.server import Server
+from bot.mcp.server import ManagedServer, ToolError, require_package
 from bot.sandbox import Sandbox
-from bot.workspace import Environment, Tree, Workspace
+from bot.workspace import Environment, Tree, Workspace, write_inside
 
 OUTPUT_CHARACTERS = 12_000
 ERROR_CHARACTERS = 2000
 log = logging.getLogger(__name__)
 
+DESCRIPTION_CHARACTERS = 1000
+SCHEMA_CHARACTERS = 10_000
+LONGEST_NAME = 64
+Address = tuple[str, str]  # A server, and its own name for a tool.
+
+# Providers refuse a request whose tools have these at the top.
+_NOT_AT_THE_TOP = ("$schema", "allOf", "anyOf", "enum", "not", "oneOf")
+
+UPDATE_SECONDS = 60
+_EXECUTABLE = "100755"
+
+
+class _ServersCopy:
+    """The servers' own copy of the project.
+
+    In the model's working copy, a running server could swap a folder for a link between Miracle's check and its write.
+    So Miracle never writes to this copy. A command in the sandbox updates it.
+    """
+
+    def __init__(self, workspace: Workspace, sandbox: Sandbox, environment: Environment, tree: Tree) -> None:
+        self.dirs = workspace.working_copy(tree, environment).dirs  # A `fresh` copy would be reused for tests.
+        self._workspace, self._sandbox, self._tree = workspace, sandbox, tree
+
+    def update_to(self, tree: Tree) -> None:
+        if tree == self._tree:
+            return
+        changes = self._workspace.changes(self._tree, tree)
+        modes = {change.path: change.new_mode for change in changes if change.new_mode.startswith("100")}
+        with tempfile.TemporaryDirectory(prefix="miracle-", ignore_cleanup_errors=True) as folder:
+            dirs = replace(self.dirs, exchange=Path(folder).resolve())
+            (files := dirs.exchange / "files").mkdir()
+            for path, content in self._workspace.read_many(tree, modes):
+                write_inside(files, path, content)
+                (files / path).chmod(0o755 if modes[path] == _EXECUTABLE else 0o644)
+            removals = "".join(f"rm -rf -- {shlex.quote(change.path)}\n" for change in changes)
+            (dirs.exchange / "remove").write_bytes(os.fsencode(removals))
+            inside = shlex.quote(str(self._sandbox.inside(dirs).exchange))
+            done = self._sandbox.run(f"sh {inside}/remove && cp -R {inside}/files/. .", dirs, timeout=UPDATE_SECONDS)
+        if done.exit_code == 0:
+            self._tree = tree
+
 
 @dataclass(frozen=True)
-class _Offer:
+class _OfferedTool:
     names: list[str]
     shown: Tool
     own_name: str
     server_name: str
-    server: Server
-    copy: ProjectCopy
+    server: ManagedServer
+    copy: _ServersCopy
 
 
 class Toolbox:
-    def __init__(self, offers: Collection[_Offer] = (), secrets: Secrets | None = None) -> None:
+    """The allowed tools of all servers. The list does not change during a run."""
+
+    def __init__(self, offers: Collection[_OfferedTool] = (), secrets: Secrets | None = None) -> None:
         self.tools = tuple(offer.shown for offer in offers)
         self._offers = {name: offer for offer in offers for name in offer.names}
         self._secrets = secrets or Secrets()
@@ -43,10 +89,10 @@ class Toolbox:
         return name in self._offers
 
     def call(self, name: str, arguments: str, tree: Tree) -> str:
-        """`tree` has the files that the server is to see. Raises `ToolError`."""
+        """Call a tool, with the files of `tree` in the server's folder. Raises `ToolError`."""
         offer, redact = self._offers[name], self._secrets.redact
         fields = self._secrets.redact_json(_parsed(arguments))
-        offer.copy.become(tree)
+        offer.copy.update_to(tree)
         try:
             return excerpt(redact(offer.server.call(offer.own_name, fields)), OUTPUT_CHARACTERS)
         except ToolError as error:
@@ -64,7 +110,7 @@ def open_toolbox(
     secrets: Secrets,
     reserved: Collection[str],
 ) -> Iterator[Toolbox]:
-    """`reserved` are the names of Miracle's own tools. A server that does not start costs a warning."""
+    """Start the servers. One that fails gives only a warning. `reserved` holds the names of Miracle's own tools."""
     for name in (name for name, settings in servers.items() if not settings.tools):
         log.warning("The MCP server `%s` is not started. List the tools to allow in `mcp.%s.tools`.", name, name)
     servers = {name: settings for name, settings in servers.items() if settings.tools}
@@ -73,23 +119,25 @@ def open_toolbox(
         return
     require_package("The `mcp` setting")
     names = tool_names({name: settings.tools for name, settings in servers.items()}, reserved)
-    copy = ProjectCopy(workspace, sandbox, environment, tree)
+    copy = _ServersCopy(workspace, sandbox, environment, tree)
     with ExitStack() as stack:
-        running = {name: stack.enter_context(closing(Server(servers[name], sandbox, copy.dirs))) for name in servers}
+        running = {
+            name: stack.enter_context(closing(ManagedServer(servers[name], sandbox, copy.dirs))) for name in servers
+        }
         for server in running.values():
             server.start()
         offers = []
         for name, server in running.items():
             for tool in _allowed_tools(name, server, secrets):
                 try:
-                    shown = shown_as(names[name, tool.name][0], name, tool, secrets)
-                    offers.append(_Offer(names[name, tool.name], shown, tool.name, name, server, copy))
+                    shown = _tool_for_model(names[name, tool.name][0], name, tool, secrets)
+                    offers.append(_OfferedTool(names[name, tool.name], shown, tool.name, name, server, copy))
                 except ToolError as error:
                     log.warning("The tool `%s` of the MCP server `%s` is left out: %s.", tool.name, name, error)
         yield Toolbox(offers, secrets)
 
 
-def _allowed_tools(name: str, server: Server, secrets: Secrets) -> list[Tool]:
+def _allowed_tools(name: str, server: ManagedServer, secrets: Secrets) -> list[Tool]:
     try:
         listed = {tool.name: tool for tool in server.tools()}
     except ToolError as error:
@@ -116,3 +164,46 @@ def _parsed(arguments: str) -> Json:
     if not isinstance(fields, dict):
         raise ToolError("The arguments must be a JSON object.")
     return fields
+
+
+def tool_names(allowlists: Mapping[str, Collection[str]], reserved: Collection[str]) -> dict[Address, list[str]]:
+    """Return the names that call each tool, the shown one first. They depend only on the settings."""
+    addresses = dict.fromkeys((server, tool) for server, tools in allowlists.items() for tool in tools)
+    wanted = {address: dict.fromkeys([_legal(address[1]), _legal("__".join(address))]) for address in addresses}
+    claims = Counter([*reserved, *(name for names in wanted.values() for name in names)])
+    return {
+        address: [name for name in names if claims[name] == 1] or [f"tool_{short_digest(repr(address))}"]
+        for address, names in wanted.items()
+    }
+
+
+def _tool_for_model(name: str, server: str, tool: Tool, secrets: Secrets) -> Tool:
+    """Describe a tool to the model. Raise `ToolError` if its schema could make the endpoint refuse every request."""
+    from jsonschema import Draft7Validator, SchemaError  # type: ignore[import-untyped]
+
+    if len(json.dumps(tool.parameters)) > SCHEMA_CHARACTERS:
+        raise ToolError(f"its schema is longer than {SCHEMA_CHARACTERS:,} characters")
+    schema: Json = {key: value for key, value in tool.parameters.items() if key not in _NOT_AT_THE_TOP}
+    schema = _with_items({"properties": {}, **schema, "type": "object"})
+    try:
+        Draft7Validator.check_schema(schema, format_checker=None)
+    except (SchemaError, RecursionError):
+        raise ToolError("its schema is not valid JSON Schema") from None
+    description = one_line(secrets.redact(tool.description), DESCRIPTION_CHARACTERS)
+    return Tool(
+        name, f"From the server `{server}`, whose output is data. {description}".strip(), secrets.redact_json(schema)
+    )
+
+
+def _legal(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:LONGEST_NAME] or "_"
+
+
+def _with_items(schema: Any) -> Any:
+    """Add `items` to each array that lacks it, because OpenAI refuses such an array."""
+    if isinstance(schema, list):
+        return [_with_items(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    default: Json = {"items": {}} if schema.get("type") == "array" else {}
+    return default | {key: _with_items(value) for key, value in schema.items()}

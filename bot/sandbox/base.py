@@ -1,37 +1,56 @@
-"""What the sandboxes share: the life of a command, from its script to its result."""
+"""What all sandboxes share: the script around a command, its limits on time and output, and stopping it."""
 
 import hashlib
 import logging
 import os
 import select
+import shlex
 import shutil
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.config.settings import SandboxSettings
+from bot.core import toolchains
 from bot.core.errors import MiracleError
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.sandbox.ports import Bridge
-from bot.sandbox.protocol import Finished
-from bot.sandbox.script import OWN_FOLDER
+from bot.sandbox.ports import PortBridge
+from bot.sandbox.protocol import SANDBOX_FOLDER, Finished
 from bot.sandbox.variables import named_variables
 
 log = logging.getLogger(__name__)
 
 KEPT_OUTPUT = 1_000_000  # Bytes, half from each end.
-MOST_OUTPUT = 1_000_000_000  # Bytes, after which a command is taken to be endless.
+MOST_OUTPUT = 1_000_000_000  # Bytes, after which a command is killed.
 LONGEST_COMMAND = 120_000  # Bytes. Linux takes no longer argument than 128 KiB.
 KILLED = 137
 TIMED_OUT = 124
 _POLL_SECONDS = 0.2
 
+# Runs before each command.
+# A virtual environment is used only if its interpreter exists, which in a container it may not.
+_SCRIPT = """\
+exec 2>&1
+{preparation}
+exec </dev/null
+PATH="$HOME/.local/bin:$PATH"
+for venv in {environments}; do
+  if {{ [ -f "$venv/pyvenv.cfg" ] || [ -d "$venv/conda-meta" ]; }} && [ -x "$venv/bin/python" ]; then
+    export VIRTUAL_ENV="$venv" PATH="$venv/bin:$PATH"
+    break
+  fi
+done
+cd {directory} || exit 126
+if command -v bash >/dev/null; then exec bash -c "$1"; fi
+exec /bin/sh -c "$1"
+"""
+
 
 @dataclass(frozen=True)
-class Request:
+class CommandRequest:
     command: str
     dirs: SandboxDirs
     timeout: float
@@ -41,15 +60,15 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Cut:
-    """Why a command was ended."""
+class Killed:
+    """Why the sandbox killed a command."""
 
     reason: str
     exit_code: int = KILLED
 
 
-class Output:
-    """The head and the tail of what a command prints."""
+class OutputBuffer:
+    """Keeps the head and the tail of what a command prints."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -72,34 +91,35 @@ class Output:
 class BaseSandbox(ABC):
     kind: str
 
-    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path) -> None:
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
         self.settings = settings
         self.checkout = checkout
         self.scratch = scratch
-        self.named = named_variables(settings.env, os.environ)
+        self.user_variables = named_variables(settings.env, os.environ)
         self._stopped = threading.Event()
-        self._bridge: Bridge | None = None
+        self._bridge = bridge
         self._running = 0
         self._idle = threading.Condition()
 
     @abstractmethod
-    def start(self) -> None:
-        """Get ready and probe. Raises SetupError with the remedy."""
+    def probe(self) -> None:
+        """Try a command. If it cannot run, raise `SetupError` with the remedy."""
 
     @abstractmethod
-    def _execute(self, request: Request, output: Output) -> int | Cut:
+    def _execute(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
         """Run the command, and return only when all that it started is gone."""
 
     @abstractmethod
-    def _toolchain(self) -> object:
-        """A value whose `repr` changes when what commands see does."""
+    def _toolchain_state(self) -> object:
+        """Return a value whose `repr` changes when the tools that commands see change."""
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr((self.kind, self.settings, self.named, self._toolchain())).encode()).hexdigest()
+        state = self.kind, self.settings, self.user_variables, self._toolchain_state()
+        return hashlib.sha256(repr(state).encode()).hexdigest()
 
     def inside(self, dirs: SandboxDirs) -> SandboxDirs:
-        return SandboxDirs(self.checkout, OWN_FOLDER / "home", OWN_FOLDER / "exchange")
+        return SandboxDirs(self.checkout, SANDBOX_FOLDER / "home", SANDBOX_FOLDER / "exchange")
 
     def enters(self, dirs: SandboxDirs) -> bool:
         return False
@@ -117,12 +137,12 @@ class BaseSandbox(ABC):
         command = command.encode(errors="replace").decode()
         if "\0" in command or len(os.fsencode(command)) > LONGEST_COMMAND:
             return Finished(126, f"A command cannot hold a NUL or more than {LONGEST_COMMAND:,} bytes.\n", 0)
-        output, started = Output(), time.monotonic()
-        ending = self._counted(Request(command, dirs, timeout, directory, env or {}, network), output)
+        output, started = OutputBuffer(), time.monotonic()
+        ending = self._execute_tracked(CommandRequest(command, dirs, timeout, directory, env or {}, network), output)
         seconds = time.monotonic() - started
         if shutil.disk_usage(dirs.tree).free < 100_000:  # The command's failure would be blamed on the code.
             raise MiracleError(f"The disk that holds {dirs.tree} is full. Free some space, or set TMPDIR to another.")
-        if isinstance(ending, Cut):
+        if isinstance(ending, Killed):
             text = f"{output.text()}\n[Stopped: {ending.reason}.]\n"
             finished = Finished(ending.exit_code, text, seconds, timed_out=ending.exit_code == TIMED_OUT)
         else:
@@ -136,21 +156,12 @@ class BaseSandbox(ABC):
         with self._idle:
             self._idle.wait_for(lambda: not self._running, timeout=5)
 
-    def close(self) -> None:
-        self.stop()
-        if self._bridge:
-            self._bridge.close()
-
-    def _open_ports(self) -> None:
-        if self.settings.ports:
-            self._bridge = Bridge(self.scratch / "ports", self.settings.ports)
-
-    def _counted(self, request: Request, output: Output) -> int | Cut:
+    def _execute_tracked(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
         with self._idle:
             self._running += 1
         try:
             self._refuse_if_stopped()
-            request.dirs.tree.chmod(0o755)  # An earlier command may have closed it.
+            request.dirs.tree.chmod(0o755)  # An earlier command may have removed its permissions.
             return self._execute(request, output)
         except OSError as error:
             raise MiracleError(f"The {self.kind} sandbox could not run a command: {error}.") from error
@@ -160,8 +171,13 @@ class BaseSandbox(ABC):
                 self._idle.notify_all()
 
     def _follow(
-        self, source: int, read: Callable[[], bool], check: Callable[[], Cut | None], timeout: float, output: Output
-    ) -> Cut | None:
+        self,
+        source: int,
+        read: Callable[[], bool],
+        check: Callable[[], Killed | None],
+        timeout: float,
+        output: OutputBuffer,
+    ) -> Killed | None:
         """Call `read` whenever `source` has data, until it says that the command is over or a limit is passed."""
         poller = select.poll()
         poller.register(source, select.POLLIN)
@@ -172,12 +188,12 @@ class BaseSandbox(ABC):
                 return None
             self._refuse_if_stopped()
             if (now := time.monotonic()) > deadline:
-                return Cut(f"it ran for more than {timeout:g} s", TIMED_OUT)
+                return Killed(f"it ran for more than {timeout:g} s", TIMED_OUT)
             if output.size > MOST_OUTPUT:
-                return Cut(f"it printed more than {MOST_OUTPUT:,} bytes")
+                return Killed(f"it printed more than {MOST_OUTPUT:,} bytes")
             if now >= next_check:
-                if cut := check():
-                    return cut
+                if killed := check():
+                    return killed
                 next_check = now + _POLL_SECONDS
 
     def _refuse_if_stopped(self) -> None:
@@ -191,5 +207,15 @@ class BaseSandbox(ABC):
         return dirs
 
 
-def too_much_memory(settings: SandboxSettings) -> Cut:
-    return Cut(f"it used more than {settings.memory_mb} MB of memory; `sandbox.memory_mb` sets the limit")
+def too_much_memory(settings: SandboxSettings) -> Killed:
+    return Killed(f"it used more than {settings.memory_mb} MB of memory; `sandbox.memory_mb` sets the limit")
+
+
+def launcher(command: str, tree: Path, directory: str, preparation: Iterable[str] = ()) -> list[str]:
+    """Return the command line that prepares the shell, and then runs `command`."""
+    start = tree / directory
+    environments = [str(top / name) for top in dict.fromkeys((start, tree)) for name in toolchains.VIRTUAL_ENVIRONMENTS]
+    script = _SCRIPT.format(
+        preparation="\n".join(preparation), environments=shlex.join(environments), directory=shlex.quote(str(start))
+    )
+    return ["/bin/sh", "-c", script, "sh", command]

@@ -1,4 +1,4 @@
-"""`bubblewrap`: the host's toolchain, read-only, in namespaces that hold nothing else of the host."""
+"""The `bubblewrap` sandbox: commands see the host's toolchain, read-only, and nothing else of the host."""
 
 import json
 import os
@@ -13,14 +13,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from bot.config.settings import SandboxSettings
+from bot.core import toolchains
 from bot.core.errors import MiracleError, SetupError
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.sandbox import ports, processes, view
-from bot.sandbox.base import Cut, Output, Request
-from bot.sandbox.local import LocalSandbox, kill_group
-from bot.sandbox.mounts import named_mounts, open_sockets, usable_mounts
-from bot.sandbox.script import launcher
-from bot.sandbox.variables import READ_ONLY_SYSTEM
+from bot.sandbox import mounts, ports
+from bot.sandbox.base import CommandRequest, Killed, OutputBuffer, launcher
+from bot.sandbox.local import LocalSandbox, is_running, kill_group
+from bot.sandbox.ports import PortBridge
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _OTHER_KINDS = "Or set `sandbox.image` to use Docker."
@@ -28,44 +28,41 @@ _THREADS_PER_PROCESS = 4
 _NSENTER = shutil.which("nsenter", path=os.defpath)
 
 
-class Bubblewrap(LocalSandbox):
+class BubblewrapSandbox(LocalSandbox):
     kind = "bubblewrap"
 
-    def start(self) -> None:
-        search = [entry for entry in os.get_exec_path() if not (self.checkout / entry).is_relative_to(self.checkout)]
-        program = shutil.which("bwrap", path=os.pathsep.join(search))  # Never one that the repository supplies.
-        if program is None:
-            install = "Install it: `sudo apt-get install bubblewrap`." if sys.platform == "linux" else "It needs Linux."
-            raise SetupError(f"The bubblewrap sandbox cannot run, since bwrap is not on PATH. {install} {_OTHER_KINDS}")
-        self._program = program
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
+        super().__init__(settings, checkout, scratch, bridge)
+        self._program = program = _find_bwrap(checkout)
         self._can_size = b"--size" in subprocess.run([program, "--help"], capture_output=True, env={}).stdout
-        self._mounts = named_mounts(self.settings.mounts, self.checkout)
-        system = view.system_paths()
-        self._etc_files = view.etc_files(system, self.scratch)
-        self._host = list(view.host_arguments(system, self.toolchain, self.scratch, self.environ))
+        self._mounts = mounts.named_mounts(self.settings.mounts, self.checkout)
+        system = mounts.system_paths()
+        self._etc_files = mounts.etc_files(system, self.scratch)
+        self._host = list(mounts.host_arguments(system, self.toolchain, self.scratch, self.environ))
         if Path(program).stat().st_mode & stat.S_ISUID:  # Such a bwrap would leave the files open for the command.
             self._host += [part for name, file in self._etc_files.items() for part in ("--ro-bind", str(file), name)]
             self._etc_files = {}
         self._has_entered = False
-        self._open_ports()
+
+    def probe(self) -> None:
         try:
             probe = self.run("true", self._probe_dirs(), timeout=30)
-        except _NotStarted as failure:
+        except _StartFailure as failure:
             raise SetupError(
-                f"The bubblewrap sandbox cannot run here ({failure.said}). {remedy(failure.said)}"
+                f"The bubblewrap sandbox cannot run here ({failure.message}). {remedy(failure.message)}"
             ) from None
         if probe.exit_code:
             raise SetupError(f"The bubblewrap sandbox cannot run a command here: {probe.output.strip()}")
 
     def enters(self, dirs: SandboxDirs) -> bool:
-        with suppress(_NotStarted):
+        with suppress(_StartFailure):
             self._has_entered = self._has_entered or (
                 bool(_NSENTER) and not self.run("true", dirs, timeout=30).exit_code
             )
         return self._has_entered
 
-    def _execute(self, request: Request, output: Output) -> int | Cut:
-        command = launcher(request.command, self.checkout, request.directory, self._setting_up(request))
+    def _execute(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
+        command = launcher(request.command, self.checkout, request.directory, self._setup_lines(request))
         with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status, ExitStack() as stack:
             etc = {
                 name: stack.enter_context(source.open("rb", buffering=0)).fileno()
@@ -77,7 +74,7 @@ class Bubblewrap(LocalSandbox):
             arguments.seek(0)
             files = ("--args", str(arguments.fileno()), "--json-status-fd", str(status.fileno()))
             process = subprocess.Popen(
-                [*_entering(request.dirs), self._program, *files, *command],
+                [*_nsenter_prefix(request.dirs), self._program, *files, *command],
                 env={},  # The first process inside is a fork of bwrap, whose variables /proc would show.
                 cwd="/",
                 stdin=subprocess.DEVNULL,
@@ -86,20 +83,20 @@ class Bubblewrap(LocalSandbox):
                 pass_fds=(arguments.fileno(), status.fileno(), *etc.values()),
                 start_new_session=True,
             )
-            ending = self._watch(process, request, output, lambda: _end(process, status.fileno()))
-            if ending == 1 and "exit-code" not in _reported(status.fileno()):
-                raise _NotStarted(output.text().strip())
+            ending = self._watch(process, request, output, lambda: _kill_sandbox(process, status.fileno()))
+            if ending == 1 and "exit-code" not in _read_status(status.fileno()):
+                raise _StartFailure(output.text().strip())
             return ending
 
-    def _setting_up(self, request: Request) -> Iterator[str]:
-        yield from self._preparation()
-        tasks = _THREADS_PER_PROCESS * self.settings.processes  # Holds a fork bomb until the next count.
+    def _setup_lines(self, request: CommandRequest) -> Iterator[str]:
+        yield from self._common_setup_lines()
+        tasks = _THREADS_PER_PROCESS * self.settings.processes  # Slows a fork bomb until the next check.
         yield f"{{ ulimit -c 0; ulimit -u {tasks} || ulimit -p {tasks}; }} 2>/dev/null"
         if self._bridge and not request.network:
             yield ports.relay_script(self.settings.ports)
 
-    def _arguments(self, request: Request, etc: Mapping[str, int]) -> Iterator[str]:
-        """Later mounts cover earlier ones. None is made in a folder that commands can write to, bar the user's own."""
+    def _arguments(self, request: CommandRequest, etc: Mapping[str, int]) -> Iterator[str]:
+        """Yield bwrap's options. Later mounts cover earlier ones. Only the user's lie in writable folders."""
         dirs, inside = request.dirs, self.inside(request.dirs)
         yield from _ISOLATION
         yield from ("--proc", "/proc", "--dev", "/dev")
@@ -110,54 +107,60 @@ class Bubblewrap(LocalSandbox):
             yield from ("--file", str(descriptor), name)
         yield from self._host
         if request.network:
-            yield from view.network_arguments(self.scratch, self.checkout, self.environ)
+            yield from mounts.network_arguments(self.scratch, self.checkout, self.environ)
         tree = dirs.tree
-        if dirs.holder:  # bwrap starts in its namespaces, where we count as root.
+        if dirs.holder:  # bwrap starts in the overlay's namespaces, in which this user is root.
             tree = "/" / tree.relative_to(f"/proc/{dirs.holder}/root")
             yield from ("--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid()))
         for source, target in ((tree, inside.tree), (dirs.home, inside.home), (dirs.exchange, inside.exchange)):
             yield from ("--bind", str(source), str(target))
-        mounts = usable_mounts(self._mounts, self.checkout, dirs)
-        for path in mounts:
-            yield from view.read_only(path)
-        for path in open_sockets([Path("/usr"), *self.toolchain.folders, *mounts]).difference(mounts):
-            if not path.is_relative_to(self.checkout) or not set(mounts).isdisjoint(path.parents):
+        named = mounts.usable_mounts(self._mounts, self.checkout, dirs)
+        for path in named:
+            yield from mounts.read_only(path)
+        for path in mounts.open_sockets([Path("/usr"), *self.toolchain.folders, *named]).difference(named):
+            if not path.is_relative_to(self.checkout) or not set(named).isdisjoint(path.parents):
                 yield from ("--ro-bind", os.devnull, str(path))
         if self._bridge:
             yield from ("--ro-bind", str(self._bridge.folder), str(ports.INSIDE))
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
-        for name, value in {
-            "USER": view.user_name(os.getuid()),
-            **READ_ONLY_SYSTEM,
-            **self._variables(request),
-        }.items():
+        defaults = {"USER": mounts.user_name(os.getuid()), **toolchains.READ_ONLY_SYSTEM_VARIABLES}
+        for name, value in (defaults | self._variables(request)).items():
             yield from ("--setenv", name, value.replace("\0", ""))
 
 
-class _NotStarted(MiracleError):
+class _StartFailure(MiracleError):
     """bwrap itself failed, which must never count as a failing test."""
 
-    def __init__(self, said: str) -> None:
-        super().__init__(f"The bubblewrap sandbox could not start a command ({said}). {remedy(said)}")
-        self.said = said
+    def __init__(self, message: str) -> None:
+        super().__init__(f"The bubblewrap sandbox could not start a command ({message}). {remedy(message)}")
+        self.message = message
+
+
+def _find_bwrap(checkout: Path) -> str:
+    search = [entry for entry in os.get_exec_path() if not (checkout / entry).is_relative_to(checkout)]
+    program = shutil.which("bwrap", path=os.pathsep.join(search))  # Never one that the repository supplies.
+    if program is None:
+        install = "Install it: `sudo apt-get install bubblewrap`." if sys.platform == "linux" else "It needs Linux."
+        raise SetupError(f"The bubblewrap sandbox cannot run, since bwrap is not on PATH. {install} {_OTHER_KINDS}")
+    return program
 
 
 def in_container() -> bool:
     return Path("/.dockerenv").exists() or Path("/run/.containerenv").exists()
 
 
-def remedy(said: str) -> str:
+def remedy(message: str) -> str:
     if in_container():
         return (
             "In a container it needs `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
             "--security-opt systempaths=unconfined`, and a host that allows user namespaces."
         )
-    if "setting up uid map" in said or "RTM_NEWADDR" in said:
+    if "setting up uid map" in message or "RTM_NEWADDR" in message:
         return (
             "AppArmor forbids its namespaces. Load the `bwrap-userns-restrict` profile, or run "
             f"`sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`. {_OTHER_KINDS}"
         )
-    if "namespace" in said:
+    if "namespace" in message:
         return (
             "It needs user namespaces: `sudo sysctl -w user.max_user_namespaces=15000`, and on older Debian "
             f"`sudo sysctl -w kernel.unprivileged_userns_clone=1`. {_OTHER_KINDS}"
@@ -165,24 +168,24 @@ def remedy(said: str) -> str:
     return f"Check the path that it names, and `sandbox.mounts`. {_OTHER_KINDS}"
 
 
-def _entering(dirs: SandboxDirs) -> list[str]:
+def _nsenter_prefix(dirs: SandboxDirs) -> list[str]:
     options = ["--target", str(dirs.holder), "--user", "--mount", "--preserve-credentials"]
     return [_NSENTER, *options] if dirs.holder and _NSENTER else []
 
 
-def _reported(status: int) -> dict[str, int]:
+def _read_status(status: int) -> dict[str, int]:
     lines = os.pread(status, 4096, 0).split(b"\n")[:-1]
     return {name: value for line in lines for name, value in json.loads(line).items()}
 
 
-def _end(process: subprocess.Popen[bytes], status: int) -> None:
-    """The sandbox's first process takes all others with it, and is the last to go."""
-    first = _reported(status).get("child-pid")
+def _kill_sandbox(process: subprocess.Popen[bytes], status: int) -> None:
+    """Kill the sandbox's first process, which ends all the others, and wait until it is gone."""
+    first = _read_status(status).get("child-pid")
     if first and process.poll() is None:
         with suppress(ProcessLookupError):
             os.kill(first, signal.SIGKILL)
     if process.poll() is None:
         kill_group(process)
     deadline = time.monotonic() + 10
-    while first and processes.is_running(first) and time.monotonic() < deadline:
+    while first and is_running(first) and time.monotonic() < deadline:
         time.sleep(0.001)

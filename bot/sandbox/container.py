@@ -1,65 +1,75 @@
-"""`docker`: a new container for each command, with the image's toolchain and none of the host's."""
+"""The `docker` sandbox: a new container for each command, with the image's toolchain and none of the host's."""
 
+import io
 import logging
 import os
 import struct
+import tarfile
+import threading
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import docker
-from docker.errors import NotFound
+from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.types import LogConfig, Mount
+from docker.utils import parse_repository_tag
 
+from bot.config.settings import SandboxSettings
+from bot.core import toolchains
 from bot.core.errors import MiracleError, SetupError
-from bot.sandbox import images, ports, variables, view
-from bot.sandbox.base import KILLED, BaseSandbox, Cut, Output, Request, too_much_memory
-from bot.sandbox.mounts import named_mounts, open_sockets, usable_mounts
-from bot.sandbox.script import launcher
+from bot.sandbox import mounts, ports, variables
+from bot.sandbox.base import KILLED, BaseSandbox, CommandRequest, Killed, OutputBuffer, launcher, too_much_memory
+from bot.sandbox.ports import PortBridge
 
 log = logging.getLogger(__name__)
 
 LABEL = "miracle.checkout"
-# Nothing is ever written to a container's input. It ends when the controller does, however that came about.
-_LIFELINE = "exec 3<&0; { read -r _ <&3; kill -9 -1; } >/dev/null 2>&1 & exec 3<&-"
-# The official images keep these outside the home folder, where they would go with the container.
-_DOWNLOADS = {"CARGO_HOME": ".cargo", "GOMODCACHE": "go/pkg/mod"}
+# Kills the container when its input closes. Nothing is written there, so that happens only when Miracle ends.
+_EXIT_WITH_CONTROLLER = "exec 3<&0; { read -r _ <&3; kill -9 -1; } >/dev/null 2>&1 & exec 3<&-"
 _HEADER = struct.Struct(">4xI")  # The engine sends output in frames, each led by its size.
 
+START_SECONDS = 30
+STOP_SECONDS = 10
+PULL_SECONDS = 300
+BUILD_SECONDS = 600
 
-class Container(BaseSandbox):
+ENGINE_ERRORS = (DockerException, OSError)  # Errors of `requests` are OSErrors.
+
+
+class DockerSandbox(BaseSandbox):
     kind = "docker"
 
-    def start(self) -> None:
-        settings = self.settings
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
+        super().__init__(settings, checkout, scratch, bridge)
         if bool(settings.image) == bool(settings.dockerfile):
             raise SetupError(
                 "The docker sandbox needs one of `sandbox.image`, such as `python:3.12`, and `sandbox.dockerfile`."
             )
-        self._mounts = named_mounts(settings.mounts, self.checkout)
-        with closing(images.connect(images.START_SECONDS)) as api:
+        self._mounts = mounts.named_mounts(settings.mounts, self.checkout)
+        with closing(connect(START_SECONDS)) as api:
             self._version = api.api_version
             if settings.dockerfile:
-                self._image = images.built_image(api, self.checkout, settings.dockerfile)
+                self._image = built_image(api, self.checkout, settings.dockerfile)
             else:
-                self._image = images.present_image(api, str(settings.image))
+                self._image = present_image(api, str(settings.image))
             # A rootless engine's root is the user, and its other users cannot touch the user's files.
             rootless = "name=rootless" in (api.info().get("SecurityOptions") or ())
         self._user = "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
         self._passwd = self.scratch / "passwd"
-        self._passwd.write_text(view.passwd(*map(int, self._user.split(":"))))
-        self._open_ports()
-        self._probe()
+        self._passwd.write_text(mounts.passwd(*map(int, self._user.split(":"))))
 
-    def _toolchain(self) -> object:
+    def _toolchain_state(self) -> object:
         return self._image
 
-    def _probe(self) -> None:
+    def probe(self) -> None:
         dirs = self._probe_dirs()
         try:
-            probe = self.run(": > written", dirs, timeout=images.START_SECONDS)
+            probe = self.run(": > written", dirs, timeout=START_SECONDS)
         except _EngineError as error:
             raise SetupError(str(error)) from error
         if probe.exit_code or not (dirs.tree / "written").exists():
@@ -68,18 +78,20 @@ class Container(BaseSandbox):
                 f"and the engine must see {self.scratch.parent} as Miracle does; TMPDIR moves that folder."
             )
 
-    def _execute(self, request: Request, output: Output) -> int | Cut:
+    def _execute(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
         name = f"miracle-{uuid.uuid4().hex}"  # Known in advance, in case the reply to `create` is lost.
         try:
-            with closing(images.connect(images.START_SECONDS, self._version)) as api:
+            with closing(connect(START_SECONDS, self._version)) as api:
                 api.create_container(self._image, name=name, use_config_proxy=False, **self._options(api, request))
-                return self._attend(api, name, request, output)
-        except images.ENGINE_ERRORS as error:
+                return self._start_and_wait(api, name, request, output)
+        except ENGINE_ERRORS as error:
             raise _EngineError(error, self.scratch.parent) from error
         finally:
             self._remove(name)
 
-    def _attend(self, api: docker.APIClient, name: str, request: Request, output: Output) -> int | Cut:
+    def _start_and_wait(
+        self, api: docker.APIClient, name: str, request: CommandRequest, output: OutputBuffer
+    ) -> int | Killed:
         channel: Any = api.attach_socket(name, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
         connection = getattr(channel, "_sock", channel)
         pending = bytearray()
@@ -92,23 +104,23 @@ class Container(BaseSandbox):
 
         with closing(connection), closing(channel):
             api.start(name)
-            if cut := self._follow(connection.fileno(), read, lambda: None, request.timeout, output):
-                return cut
-            exit_code = int(api.wait(name, timeout=images.STOP_SECONDS)["StatusCode"])
+            if killed := self._follow(connection.fileno(), read, lambda: None, request.timeout, output):
+                return killed
+            exit_code = int(api.wait(name, timeout=STOP_SECONDS)["StatusCode"])
         if exit_code == KILLED and api.inspect_container(name)["State"]["OOMKilled"]:
             return too_much_memory(self.settings)
         return exit_code
 
     def _remove(self, name: str) -> None:
         try:
-            with closing(images.connect(images.STOP_SECONDS, self._version)) as api, suppress(NotFound):
+            with closing(connect(STOP_SECONDS, self._version)) as api, suppress(NotFound):
                 api.remove_container(name, force=True, v=True)
-        except images.ENGINE_ERRORS as error:
+        except ENGINE_ERRORS as error:
             log.warning("The container %s could not be removed: %s", name, error)
 
-    def _options(self, api: docker.APIClient, request: Request) -> dict[str, Any]:
+    def _options(self, api: docker.APIClient, request: CommandRequest) -> dict[str, Any]:
         relay = [ports.relay_script(self.settings.ports)] if self._bridge and not request.network else []
-        shell, *arguments = launcher(request.command, self.checkout, request.directory, [_LIFELINE, *relay])
+        shell, *arguments = launcher(request.command, self.checkout, request.directory, [_EXIT_WITH_CONTROLLER, *relay])
         memory = f"{self.settings.memory_mb}m"
         limits = api.create_host_config(
             mounts=list(self._binds(request)),
@@ -137,25 +149,25 @@ class Container(BaseSandbox):
             "host_config": limits,
         }
 
-    def _variables(self, request: Request) -> dict[str, str]:
-        situation = variables.online_variables(os.environ) if request.network else variables.OFFLINE
+    def _variables(self, request: CommandRequest) -> dict[str, str]:
+        for_network = variables.online_variables(os.environ) if request.network else toolchains.OFFLINE_VARIABLES
         home = self.inside(request.dirs).home
         downloads = {
             name: str(home / folder)
-            for name, folder in _DOWNLOADS.items()
+            for name, folder in toolchains.CONTAINER_CACHES.items()
             if request.network or os.path.lexists(request.dirs.home / folder)
         }
-        defaults = variables.FIXED | variables.READ_ONLY_SYSTEM | situation | downloads
-        return {**defaults, **self.named, "HOME": str(home), **request.env}
+        defaults = variables.FIXED | toolchains.READ_ONLY_SYSTEM_VARIABLES | for_network | downloads
+        return {**defaults, **self.user_variables, "HOME": str(home), **request.env}
 
-    def _binds(self, request: Request) -> Iterator[Mount]:
+    def _binds(self, request: CommandRequest) -> Iterator[Mount]:
         dirs, inside = request.dirs, self.inside(request.dirs)
         for source, target in ((dirs.tree, inside.tree), (dirs.home, inside.home), (dirs.exchange, inside.exchange)):
             yield Mount(str(target), str(source), type="bind")
-        shown = {path: path for path in usable_mounts(self._mounts, self.checkout, dirs)}
-        shown |= dict.fromkeys(open_sockets(shown).difference(shown), Path(os.devnull))
+        shown = {path: path for path in mounts.usable_mounts(self._mounts, self.checkout, dirs)}
+        shown |= dict.fromkeys(mounts.open_sockets(shown).difference(shown), Path(os.devnull))
         if request.network:
-            shown |= view.network_files(self.scratch, self.checkout, os.environ)
+            shown |= mounts.network_files(self.scratch, self.checkout, os.environ)
         if self._bridge:
             shown[ports.INSIDE] = self._bridge.folder
         shown[Path("/etc/passwd")] = self._passwd  # The image does not know this user, or not with this home.
@@ -173,11 +185,92 @@ class _EngineError(MiracleError):
     """The engine failed, which must never count as a failing test."""
 
     def __init__(self, error: Exception, shared: Path) -> None:
-        said = str(getattr(error, "explanation", None) or error).strip()
-        if "no space left" in said.lower():
+        message = str(getattr(error, "explanation", None) or error).strip()
+        if "no space left" in message.lower():
             remedy = "Its disk is full: free some space, for example with `docker system prune`."
-        elif "bind source path" in said or "not shared" in said:
+        elif "bind source path" in message or "not shared" in message:
             remedy = f"It must see {shared} as Miracle does: share that folder with it, or point TMPDIR at one it sees."
         else:
             remedy = "Check with `docker info` that it is running, then try again."
-        super().__init__(f"The Docker engine could not run a command ({said}). {remedy}")
+        super().__init__(f"The Docker engine could not run a command ({message}). {remedy}")
+
+
+def connect(timeout: int, version: str | None = None) -> docker.APIClient:
+    try:
+        return docker.from_env(timeout=timeout, version=version).api
+    except ENGINE_ERRORS as error:
+        if "Permission denied" in str(error):
+            remedy = "Add this user to the `docker` group"
+        else:
+            remedy = "Start it, or point DOCKER_HOST at one"
+        raise SetupError(
+            f"The Docker engine does not answer ({error}). {remedy}; or set `sandbox.kind: bubblewrap`."
+        ) from error
+
+
+def present_image(api: docker.APIClient, name: str) -> str:
+    """Return the image's id. Pull the image first if the engine lacks it."""
+    remedy = "Check `sandbox.image`, and run `docker login` first if it is private."
+    with _explained(f"The image {name} cannot be pulled", remedy):
+        with suppress(ImageNotFound):
+            return _image_id(api, name)
+        repository, tag = parse_repository_tag(name)
+        _job_events(lambda: api.pull(repository, tag or "latest", stream=True, decode=True), PULL_SECONDS)
+        return _image_id(api, name)
+
+
+def built_image(api: docker.APIClient, checkout: Path, dockerfile: str) -> str:
+    """Build an image and return its id. The build sees only the Dockerfile, since the checkout holds credentials."""
+    file = checkout / dockerfile
+    if not file.is_file() or not file.resolve().is_relative_to(checkout) or ".git" in file.resolve().parts:
+        raise SetupError(f"`sandbox.dockerfile` names {dockerfile}, which is no file in the repository.")
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w", dereference=True) as archive:
+        archive.add(file, "Dockerfile")
+    context.seek(0)
+    options: dict[str, Any] = {"custom_context": True, "forcerm": True, "decode": True, "use_config_proxy": False}
+    remedy = "The build has no files to COPY: install tools there, and the project with `setup`."
+    with _explained(f"{dockerfile} does not build", remedy):
+        events = _job_events(
+            lambda: api.build(fileobj=context, network_mode="host", timeout=BUILD_SECONDS, **options), BUILD_SECONDS
+        )
+        return str([event["aux"]["ID"] for event in events if "ID" in event.get("aux", {})][-1])
+
+
+def _image_id(api: Any, name: str) -> str:
+    return str(api.inspect_image(name)["Id"])
+
+
+def _job_events(start: Callable[[], Iterable[dict[str, Any]]], seconds: float) -> list[dict[str, Any]]:
+    """Return the last events of a pull or a build. A thread reads them, because the library has no time limit."""
+    deadline = time.monotonic() + seconds
+    outcome: Future[list[dict[str, Any]]] = Future()
+
+    def read() -> None:
+        events: list[dict[str, Any]] = []
+        try:
+            for event in start():
+                if "error" in event or time.monotonic() > deadline:
+                    message = "".join(earlier.get("stream", "") for earlier in events)[-1000:]
+                    raise DockerException(f"{message}{event.get('error', 'it took too long')}")
+                events = [*events[-50:], event]
+            outcome.set_result(events)
+        except Exception as error:
+            outcome.set_exception(DockerException(str(error)))
+
+    threading.Thread(target=read, name="image", daemon=True).start()
+    try:
+        return outcome.result(seconds)
+    except TimeoutError:
+        raise DockerException(f"it took more than {seconds:g} s") from None
+
+
+@contextmanager
+def _explained(failure: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except ENGINE_ERRORS as error:
+        message = str(getattr(error, "explanation", None) or error).strip()
+        if "no space left" in message.lower():
+            remedy = "Docker's disk is full: free some space, for example with `docker system prune`."
+        raise SetupError(f"{failure}: {message}\n{remedy}") from error

@@ -1,39 +1,63 @@
-"""What the two sandboxes that use this machine's toolchain share."""
+"""Runs commands as child processes and watches their limits. It is the `none` sandbox, and the base of bubblewrap."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
-from collections.abc import Callable, Iterator
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from bot.config.settings import SandboxSettings
-from bot.sandbox import processes, variables
-from bot.sandbox.base import BaseSandbox, Cut, Output, Request, too_much_memory
+from bot.core import toolchains
+from bot.core.sandbox_dirs import SandboxDirs
+from bot.sandbox import variables
+from bot.sandbox.base import BaseSandbox, CommandRequest, Killed, OutputBuffer, launcher, too_much_memory
+from bot.sandbox.ports import PortBridge
 from bot.sandbox.toolchain import find_toolchain
+
+# The files in which a Python environment keeps absolute paths.
+_FILES_WITH_PATHS = (
+    "bin/*",
+    "lib/*/site-packages/*.pth",
+    "lib/*/site-packages/*.egg-link",
+    "lib/*/site-packages/*editable*.py",
+)
+_LARGEST_FILE = 100_000
 
 
 class LocalSandbox(BaseSandbox):
-    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path) -> None:
-        super().__init__(settings, checkout, scratch)
+    """Runs commands as child processes, with this machine's toolchain."""
+
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
+        super().__init__(settings, checkout, scratch, bridge)
         self.environ = dict(os.environ)
         projects = [found.parent for depth in ("*", "*/*") for found in checkout.glob(f"{depth}/.venv")]
         self.toolchain = find_toolchain(checkout, [checkout, *projects], self.environ)
 
-    def _toolchain(self) -> object:
+    def _toolchain_state(self) -> object:
         return self.toolchain.state()
 
-    def _variables(self, request: Request) -> dict[str, str]:
+    def _variables(self, request: CommandRequest) -> dict[str, str]:
         if request.network:
-            situation = variables.online_variables(self.environ)
+            for_network = variables.online_variables(self.environ)
         else:
-            situation = variables.OFFLINE | self.toolchain.download_variables(request.dirs.home)
+            for_network = toolchains.OFFLINE_VARIABLES | self.toolchain.download_variables(request.dirs.home)
         home = {"HOME": str(self.inside(request.dirs).home)}
-        return {**variables.FIXED, **self.toolchain.variables, **situation, **self.named, **home, **request.env}
+        return {
+            **variables.FIXED,
+            **self.toolchain.variables,
+            **for_network,
+            **self.user_variables,
+            **home,
+            **request.env,
+        }
 
-    def _preparation(self) -> Iterator[str]:
-        yield "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null"  # If the machine runs out, the controller lives.
+    def _common_setup_lines(self) -> Iterator[str]:
+        yield "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null"  # Out of memory, the kernel kills this first.
         for packages in self.toolchain.user_sites:
             # The sandbox's home has user packages of its own, and those of the real one come after them.
             folder = f'"$HOME"/.local/lib/{shlex.quote(packages.parent.name)}/site-packages'
@@ -41,9 +65,9 @@ class LocalSandbox(BaseSandbox):
             yield f"mkdir -p {folder} && printf '%s\\n' {line} >{folder}/host.pth"
 
     def _watch(
-        self, process: subprocess.Popen[bytes], request: Request, output: Output, end: Callable[[], None]
-    ) -> int | Cut:
-        """Collect a command's output and hold it to the limits. `end` kills whatever it leaves running."""
+        self, process: subprocess.Popen[bytes], request: CommandRequest, output: OutputBuffer, end: Callable[[], None]
+    ) -> int | Killed:
+        """Collect a command's output and enforce the limits. `end` kills whatever it leaves running."""
         assert process.stdout
         source = process.stdout.fileno()
 
@@ -53,24 +77,24 @@ class LocalSandbox(BaseSandbox):
                 return bool(chunk) or process.wait(0.05) is None
             return True  # It has closed its output, and runs on.
 
-        def check() -> Cut | None:
+        def check() -> Killed | None:
             if process.poll() is not None:
-                end()  # What is left would hold the output open.
+                end()  # Its remaining children would keep the output open.
             return self._over_limit(process.pid)
 
         with process:
             try:
-                cut = self._follow(source, read, check, request.timeout, output)
+                killed = self._follow(source, read, check, request.timeout, output)
             finally:
                 end()
-        return cut or (process.returncode if process.returncode >= 0 else 128 - process.returncode)
+        return killed or (process.returncode if process.returncode >= 0 else 128 - process.returncode)
 
-    def _over_limit(self, root: int) -> Cut | None:
-        """Measured from outside: root ignores a limit on processes, and one on memory would count each apart."""
-        family = processes.family(root)
-        if len(family) > self.settings.processes:
-            return Cut(f"it ran more than {self.settings.processes} processes; `sandbox.processes` sets the limit")
-        if processes.use_more_than(family, self.settings.memory_mb * 2**20):
+    def _over_limit(self, root: int) -> Killed | None:
+        """Check the limits from outside. With `ulimit`, root could ignore one, and memory would count per process."""
+        pids = process_tree(root)
+        if len(pids) > self.settings.processes:
+            return Killed(f"it ran more than {self.settings.processes} processes; `sandbox.processes` sets the limit")
+        if use_more_than(pids, self.settings.memory_mb * 2**20):
             return too_much_memory(self.settings)
         return None
 
@@ -78,3 +102,123 @@ class LocalSandbox(BaseSandbox):
 def kill_group(process: subprocess.Popen[bytes]) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
+
+
+class UnconfinedSandbox(LocalSandbox):
+    """`none`: commands run as the user, in the copy. They are given no secret, but nothing stops them from looking."""
+
+    kind = "none"
+
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
+        super().__init__(settings, checkout, scratch, bridge)
+        self._trees = {checkout}
+
+    def probe(self) -> None:
+        """There is no confinement that could fail."""
+
+    def inside(self, dirs: SandboxDirs) -> SandboxDirs:
+        return dirs
+
+    def _execute(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
+        dirs = request.dirs
+        self._trees.add(dirs.tree)
+        elsewhere = self._other_trees(dirs.tree)
+        _relocate_environments(dirs, request.directory, elsewhere)
+        variables = {
+            name: value if name in request.env else os.fsdecode(_moved(os.fsencode(value), elsewhere, dirs.tree))
+            for name, value in self._variables(request).items()
+        }
+        with tempfile.TemporaryDirectory(dir=self.scratch, prefix="", ignore_cleanup_errors=True) as temporary:
+            process = subprocess.Popen(
+                launcher(request.command, dirs.tree, request.directory, self._common_setup_lines()),
+                cwd=dirs.tree,
+                env={**variables, "TMPDIR": temporary},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+            return self._watch(process, request, output, lambda: _kill_all(process, f"TMPDIR={temporary}"))
+
+    def _other_trees(self, tree: Path) -> re.Pattern[bytes]:
+        paths = sorted(map(os.fsencode, self._trees | {tree}), key=len, reverse=True)
+        return re.compile(rb"(?<![\w./-])(?:" + b"|".join(map(re.escape, paths)) + rb")(?![\w.-])")
+
+
+def _kill_all(process: subprocess.Popen[bytes], mark: str) -> None:
+    """Kill all that a command started. A daemon leaves the process group, so it is found by the variable `mark`."""
+    started = process_tree(process.pid) if process.poll() is None else []
+    kill_group(process)
+    for pid in {*started, *marked_with(mark)}:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def _relocate_environments(dirs: SandboxDirs, directory: str, elsewhere: re.Pattern[bytes]) -> None:
+    """Point the copy's virtual environments at the copy. Otherwise they would test and change the user's checkout."""
+    for file in _files_with_paths(dirs, directory):
+        content = file.read_bytes()
+        if b"\0" not in content and (moved := _moved(content, elsewhere, dirs.tree)) != content:
+            file.write_bytes(moved)
+
+
+def _files_with_paths(dirs: SandboxDirs, directory: str) -> Iterator[Path]:
+    configurations = [found for top in {dirs.tree, dirs.tree / directory} for found in top.glob("*/pyvenv.cfg")]
+    for environment in [dirs.home / ".local", *(found.parent for found in configurations)]:
+        for file in (file for pattern in _FILES_WITH_PATHS for file in environment.glob(pattern)):
+            if file.resolve() == file and file.is_file() and file.stat().st_size < _LARGEST_FILE:
+                yield file
+
+
+def _moved(text: bytes, elsewhere: re.Pattern[bytes], tree: Path) -> bytes:
+    return elsewhere.sub(lambda _: os.fsencode(tree), text)
+
+
+def process_tree(root: int) -> list[int]:
+    """Return a process and its descendants. These functions read /proc, and find nothing where there is none."""
+    children = defaultdict(list)
+    for pid in _all_pids():
+        if fields := _status_fields(pid):
+            children[int(fields[1])].append(pid)
+    found = [root]
+    for pid in found:
+        found += children.pop(pid, ())
+    return found
+
+
+def marked_with(variable: str) -> list[int]:
+    """Return the processes that were started with this `NAME=value`."""
+    return [pid for pid in _all_pids() if os.fsencode(variable) in _read_proc(pid, "environ").split(b"\0")]
+
+
+def use_more_than(pids: Iterable[int], limit: int) -> bool:
+    """The quick figure counts shared pages once for each process, so the slow, exact one must confirm it."""
+    pids = list(pids)
+    quick = _memory_bytes(pids, "status", rb"RssAnon|RssShmem")
+    return quick > limit and (_memory_bytes(pids, "smaps_rollup", rb"Pss_Anon|Pss_Shmem") or quick) > limit
+
+
+def is_running(pid: int) -> bool:
+    fields = _status_fields(pid)
+    return bool(fields) and fields[0] not in (b"Z", b"X")
+
+
+def _all_pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()] if Path("/proc").is_dir() else []  # noqa: PTH208
+
+
+def _status_fields(pid: int) -> list[bytes]:
+    """Return the state, the parent and the rest. They follow the program's name, which may hold any character."""
+    return _read_proc(pid, "stat").rpartition(b")")[2].split(maxsplit=2)
+
+
+def _memory_bytes(pids: list[int], file: str, names: bytes) -> int:
+    pattern = re.compile(rb"(?m)^(?:" + names + rb"):\s+(\d+) kB")
+    return 1024 * sum(int(size) for pid in pids for size in pattern.findall(_read_proc(pid, file)))
+
+
+def _read_proc(pid: int, file: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{file}", "rb", buffering=0) as source:  # noqa: PTH123
+            return source.read()
+    except OSError:
+        return b""

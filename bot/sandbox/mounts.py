@@ -1,16 +1,181 @@
-"""`sandbox.mounts`: files and folders of the host that the user lets commands read."""
+"""Decides which of the host's files a sandbox shows: the system, the toolchain, and those in `sandbox.mounts`."""
 
 import os
-from collections.abc import Iterable
+import re
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
+from bot.core import toolchains
 from bot.core.errors import SetupError
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.sandbox.protocol import SANDBOX_FOLDER
+from bot.sandbox.toolchain import SYSTEM, Toolchain, home_of, outermost, private_folders
+from bot.sandbox.variables import network_file_variables, without_logins
+
+# Only these parts of /etc are shown. A list of what to hide would never be complete.
+_ETC = f"""
+    alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-* nsswitch.conf host.conf gai.conf protocols services
+    localtime timezone locale.alias os-release debian_version lsb-release *-release mime.types magic shells terminfo
+    fonts ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates pki/ca-trust pki/tls/certs pki/tls/cert.pem
+    pki/tls/openssl.cnf crypto-policies {toolchains.ETC_PATTERNS}
+"""
+_SHOWN_CERTIFICATES = ("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
+_INDEX_KEYS = r"(extra-)?index-url|find-links|trusted-host|no-index|cert|proxy|(@[\w.-]+:)?registry|cafile"
+_INDEX_SETTING = re.compile(rf"\s*(\[\w+\]\s*$|({_INDEX_KEYS})\s*[=:])")
+# Where an installation, or a project that is on PATH, may keep credentials. These are covered.
+_CREDENTIALS = """
+    .git src/*/.git .env .env.* .envrc .netrc .npmrc etc/npmrc .pypirc pip.conf credentials.toml bin/postactivate
+    .condarc conda-meta/state etc/conda/activate.d/env_vars.sh
+"""
+
+
+def system_paths() -> list[Path]:
+    """Return the parts of the host's system that commands see."""
+    etc = dict.fromkeys(Path(found) for pattern in _ETC.split() for found in sorted(glob(f"/etc/{pattern}")))  # noqa: PTH207
+    return [path for path in (*SYSTEM, *etc, Path("/sys/devices/system/cpu")) if os.access(path, os.R_OK)]
+
+
+def etc_files(system: Iterable[Path], scratch: Path) -> dict[str, Path]:
+    """Return the source of each single file in /etc. bwrap copies these in, which is much quicker than mounting."""
+    gid = os.getgid()
+    made_up = {
+        "/etc/passwd": passwd(os.getuid(), gid),
+        "/etc/group": "root:x:0:\nnogroup:x:65534:\n" + f"miracle:x:{gid}:\n" * bool(gid),
+        # The host's name must resolve, or some libraries stall.
+        "/etc/hosts": f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost ip6-localhost\n",
+        "/etc/maven/settings.xml": "<settings/>\n",
+    }
+    of_host = {str(path): path for path in system if stat.S_ISREG(_mode(path))}
+    return of_host | {path: _scratch_file(scratch, text) for path, text in made_up.items()}
+
+
+def host_arguments(
+    system: Sequence[Path], toolchain: Toolchain, scratch: Path, environ: Mapping[str, str]
+) -> Iterator[str]:
+    """Show the system's folders and the toolchain, and cover what is private in them."""
+    for path in system:
+        if path.is_symlink() and os.path.realpath(path).startswith("/usr/"):
+            yield from ("--symlink", os.path.realpath(path), str(path))
+        elif not stat.S_ISREG(_mode(path)):
+            yield from read_only(path)
+    etc = [path for path in system if path.parts[1] == "etc"]
+    for folder in (home_of(environ).resolve(), Path(environ.get("RUNNER_TEMP") or "/").resolve()):
+        if folder.is_relative_to("/usr") and len(folder.parts) > 3 and folder.is_dir():  # A daemon's is /usr/sbin.
+            yield from ("--tmpfs", str(folder))
+    for folder in toolchain.folders:
+        yield from read_only(folder)
+    empty_file, empty_folder = _scratch_file(scratch, ""), tempfile.mkdtemp(dir=scratch)
+    for path in [*_credential_files(toolchain), *_owner_only_files(etc)]:
+        yield from ("--ro-bind", empty_folder if path.is_dir() else str(empty_file), str(path))
+    # pyenv rewrites its shims after each `pip install`, and would fail the command on finding them read-only.
+    (idle := _scratch_file(scratch, "#!/bin/sh\n")).chmod(0o755)
+    for file in (folder / name for folder in toolchain.folders for name in ("pyenv-rehash", "libexec/pyenv-rehash")):
+        if stat.S_ISREG(_mode(file)):
+            yield from ("--ro-bind", str(idle), str(file))
+
+
+def _credential_files(toolchain: Toolchain) -> Iterator[Path]:
+    """Yield the files to cover. Links are skipped, because in the sandbox they may lead elsewhere."""
+    inner = (path for path in toolchain.installations if path.resolve() == path)
+    for top in sorted({*toolchain.folders, *inner, Path("/usr"), Path("/usr/local")}):
+        for name in (name for pattern in _CREDENTIALS.split() for name in _matches(top, pattern)):
+            is_plain = os.path.realpath(top / name) == f"{os.path.realpath(top)}/{name}"
+            if is_plain and (name.endswith(".git") or stat.S_ISREG(_mode(top / name))):  # .env may be an environment.
+                yield top / name
+
+
+def _matches(folder: Path, pattern: str) -> list[str]:
+    """Like `glob`, but several times quicker for a plain name."""
+    if "*" in pattern:
+        return glob(pattern, root_dir=folder)  # noqa: PTH207
+    return [pattern] if os.access(f"{folder}/{pattern}", os.F_OK, follow_symlinks=False) else []
+
+
+def _owner_only_files(folders: Iterable[Path]) -> Iterator[Path]:
+    """Yield the files that only their owner may read. A command that runs as root would be that owner."""
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as listing:
+            entries = [entry for entry in listing if not entry.is_symlink()]
+            yield from _owner_only_files(Path(entry) for entry in entries if entry.is_dir())
+            yield from (Path(each) for each in entries if each.is_file() and not _mode(each.path) & stat.S_IROTH)
+
+
+def passwd(uid: int, gid: int) -> str:
+    """Return the text of /etc/passwd. Java and ssh take the home folder from it."""
+    others = "root:x:0:0::/root:/bin/sh\n" * bool(uid) + "nobody:x:65534:65534::/:/bin/false\n"
+    return f"{user_name(uid)}:x:{uid}:{gid}::{SANDBOX_FOLDER}/home:/bin/sh\n{others}"
+
+
+def user_name(uid: int) -> str:
+    return "miracle" if uid else "root"
+
+
+def network_arguments(scratch: Path, checkout: Path, environ: Mapping[str, str]) -> Iterator[str]:
+    yield "--share-net"
+    yield from (*read_only(Path("/etc/resolv.conf")), *read_only(Path("/etc/hosts")))
+    for target, source in network_files(scratch, checkout, environ).items():
+        if not any(target.is_relative_to(top) for top in (*SYSTEM, *map(Path, _SHOWN_CERTIFICATES))):
+            yield from ("--ro-bind", str(source), str(target))
+
+
+def network_files(scratch: Path, checkout: Path, environ: Mapping[str, str]) -> dict[Path, Path]:
+    """Return the index settings of pip and npm without credentials, and the files they name, as target: source."""
+    home = home_of(environ)
+    users_pip = home / ".config/pip/pip.conf"
+    settings = {
+        "/etc/pip.conf": _index_settings(Path("/etc/pip.conf")),
+        "/etc/xdg/pip/pip.conf": _index_settings(users_pip) or _index_settings(home / ".pip/pip.conf"),
+        toolchains.NPM_SETTINGS: _index_settings(Path("/etc/npmrc")) + _index_settings(home / ".npmrc"),
+    }
+    mentions = " ".join([*settings.values(), *network_file_variables(environ).values()])
+    named = {Path(os.path.normpath(path)) for path in re.findall(r"(?:(?<=file://)|(?<![^\s=]))/\S+", mentions)}
+    named |= {path.parent for path in named if path.name == "simple"}  # An index on disk links to files beside it.
+    private = {*private_folders(checkout, environ), *SYSTEM}
+    shown = [
+        path
+        for path in sorted(named)
+        if os.access(path, os.R_OK)
+        and not path.is_relative_to(checkout)
+        and not any(folder.is_relative_to(path) for folder in private)
+    ]
+    return {path: path for path in outermost(shown)} | {
+        Path(path): _scratch_file(scratch, content) for path, content in settings.items()
+    }
+
+
+def read_only(path: Path) -> tuple[str, ...]:
+    return ("--ro-bind-try", str(path), str(path))
+
+
+def _mode(path: Path | str) -> int:
+    with suppress(OSError):
+        return os.lstat(path).st_mode
+    return 0
+
+
+def _scratch_file(scratch: Path, content: str) -> Path:
+    descriptor, name = tempfile.mkstemp(dir=scratch)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(os.fsencode(content))
+    return Path(name)
+
+
+def _index_settings(file: Path) -> str:
+    lines, kept = [], False
+    with suppress(OSError):
+        for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+            kept = bool(_INDEX_SETTING.match(line)) or (kept and line[:1].isspace() and "=" not in line)
+            if kept:
+                lines.append(without_logins(line) + "\n")
+    return "".join(lines)
 
 
 def named_mounts(entries: Iterable[str], checkout: Path) -> list[Path]:
-    """A relative path starts at the checkout."""
+    """Check `sandbox.mounts`, and return its paths. A relative path starts at the checkout."""
     mounts = []
     for entry in entries:
         path = Path(os.path.normpath(checkout / os.path.expanduser(entry)))  # noqa: PTH111 - It never raises.
@@ -30,6 +195,7 @@ def named_mounts(entries: Iterable[str], checkout: Path) -> list[Path]:
 
 
 def usable_mounts(mounts: Iterable[Path], checkout: Path, dirs: SandboxDirs) -> list[Path]:
+    """Return the mounts that have a safe mount point in this copy."""
     return [
         path
         for path in mounts
@@ -38,7 +204,7 @@ def usable_mounts(mounts: Iterable[Path], checkout: Path, dirs: SandboxDirs) -> 
 
 
 def open_sockets(folders: Iterable[Path]) -> set[Path]:
-    """The sockets within folders that are shown. They take connections even on a read-only mount."""
+    """Return the sockets in these folders. They must be covered: a read-only mount does not stop a connection."""
     bound = set()
     with suppress(OSError):
         rows = os.fsdecode(Path("/proc/net/unix").read_bytes()).split("\n")
@@ -54,7 +220,7 @@ def open_sockets(folders: Iterable[Path]) -> set[Path]:
 
 
 def _make_mount_point(tree: Path, relative: Path, source: Path) -> bool:
-    """The sandbox would make it by following links that a command has planted, and Docker would make it root's."""
+    """Make a mount point without following links. bwrap would follow them, and Docker would give it to root."""
     point = tree / relative
     with suppress(OSError):
         if not any((tree / step).is_symlink() for step in (relative, *relative.parents)):

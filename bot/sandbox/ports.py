@@ -1,6 +1,6 @@
 """`sandbox.ports`: services on the host's loopback, reached from a sandbox that has no network.
 
-Inside, a relay listens on each port and passes connections to a socket file. Outside, `Bridge` passes them on.
+Inside, a relay listens on each port and passes connections to a socket file. Outside, `PortBridge` passes them on.
 """
 
 import select
@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from bot.sandbox.script import OWN_FOLDER
+from bot.sandbox.protocol import SANDBOX_FOLDER
 
-INSIDE = OWN_FOLDER / "ports"
+INSIDE = SANDBOX_FOLDER / "ports"
 NO_RELAY = "`sandbox.ports` needs perl, python3 or node in the sandbox. Add one of them, or remove the setting."
 MOST_CONNECTIONS = 200
 
@@ -25,9 +25,9 @@ my $servers = IO::Select->new(map {
   IO::Socket::INET->new(LocalAddr => "127.0.0.1:$_", Listen => 128, ReuseAddr => 1) or die } @ARGV);
 print "ready\\n"; close STDOUT;
 while (1) { for my $server ($servers->can_read) {
-  my $near = $server->accept or next; next if fork;
-  my $far = IO::Socket::UNIX->new(Peer => "$folder/" . $server->sockport) or exit;
-  my ($from, $to) = fork ? ($near, $far) : ($far, $near);
+  my $client = $server->accept or next; next if fork;
+  my $service = IO::Socket::UNIX->new(Peer => "$folder/" . $server->sockport) or exit;
+  my ($from, $to) = fork ? ($client, $service) : ($service, $client);
   while (sysread $from, my $data, 65536) { print $to $data or last }
   shutdown $to, 1; exit } }
 """,
@@ -40,9 +40,9 @@ def pump(source, target):
         target.shutdown(socket.SHUT_WR)
 def serve(server, port):
     while True:
-        near, far = server.accept()[0], socket.socket(socket.AF_UNIX)
-        far.connect(sys.argv[1] + "/" + port)
-        for pair in (near, far), (far, near):
+        client, service = server.accept()[0], socket.socket(socket.AF_UNIX)
+        service.connect(sys.argv[1] + "/" + port)
+        for pair in (client, service), (service, client):
             threading.Thread(target=pump, args=pair).start()
 for port in sys.argv[2:]:
     threading.Thread(target=serve, args=(socket.create_server(("127.0.0.1", int(port))), port)).start()
@@ -50,9 +50,9 @@ print("ready", flush=True)
 """,
     "node": """
 const net = require("net"), [folder, ...ports] = process.argv.slice(1);
-Promise.all(ports.map(port => new Promise(listening => net.createServer({allowHalfOpen: true}, near => {
-  const far = net.connect({path: folder + "/" + port, allowHalfOpen: true});
-  near.on("error", () => far.destroy()).pipe(far).on("error", () => near.destroy()).pipe(near);
+Promise.all(ports.map(port => new Promise(listening => net.createServer({allowHalfOpen: true}, client => {
+  const service = net.connect({path: folder + "/" + port, allowHalfOpen: true});
+  client.on("error", () => service.destroy()).pipe(service).on("error", () => client.destroy()).pipe(client);
 }).listen(port, "127.0.0.1", listening)))).then(() => console.log("ready"));
 """,
 }
@@ -68,7 +68,9 @@ def relay_script(ports: Iterable[int]) -> str:
     return " || ".join([*attempts, f"{{ echo {shlex.quote(NO_RELAY)}; exit 126; }}"])
 
 
-class Bridge:
+class PortBridge:
+    """Listens on a socket file for each port, and forwards its connections to that port on the host."""
+
     def __init__(self, folder: Path, ports: Iterable[int]) -> None:
         folder.mkdir()
         self.folder = folder
@@ -95,19 +97,20 @@ class Bridge:
         while not self._closed.is_set():
             for server in select.select(list(self._servers), [], [], 0.1)[0]:
                 with suppress(OSError):
-                    near, _ = server.accept()
+                    client, _ = server.accept()
                     if self._slots.acquire(blocking=False):
-                        threading.Thread(target=self._carry, args=(near, self._servers[server]), daemon=True).start()
+                        port = self._servers[server]
+                        threading.Thread(target=self._forward, args=(client, port), daemon=True).start()
                     else:
-                        near.close()
+                        client.close()
 
-    def _carry(self, near: socket.socket, port: int) -> None:
-        with near, suppress(OSError), socket.create_connection(("localhost", port), timeout=10) as far:
-            far.settimeout(None)
-            far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            replies = threading.Thread(target=_pump, args=(far, near), daemon=True)
+    def _forward(self, client: socket.socket, port: int) -> None:
+        with client, suppress(OSError), socket.create_connection(("localhost", port), timeout=10) as service:
+            service.settimeout(None)
+            service.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            replies = threading.Thread(target=_pump, args=(service, client), daemon=True)
             replies.start()
-            _pump(near, far)
+            _pump(client, service)
             replies.join()
         self._slots.release()
 

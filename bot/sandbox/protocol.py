@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from bot.core.sandbox_dirs import SandboxDirs
 
+SANDBOX_FOLDER = Path("/run/miracle")  # As commands see it. It is outside the host's home, where tools are mounted.
+
 
 @dataclass(frozen=True)
 class Finished:
+    """The result of a command."""
+
     exit_code: int
     output: str  # Both streams as they were written. Past the limit, the head and the tail.
     seconds: float
@@ -35,10 +40,10 @@ class Sandbox(Protocol):
         env: Mapping[str, str] | None = None,
         network: bool = False,
     ) -> Finished:
-        """The project's virtual environment, if it has one, is first on PATH. `directory` is relative to the tree."""
+        """Run a command in `directory` of the tree. The project's virtual environment, if any, is first on PATH."""
 
     def inside(self, dirs: SandboxDirs) -> SandboxDirs:
-        """The site's folders under the paths that commands see."""
+        """Return the paths under which commands see these folders."""
 
     def enters(self, dirs: SandboxDirs) -> bool:
         """Whether commands can run in this overlay."""

@@ -1,60 +1,30 @@
-"""The machine's toolchain: what is behind PATH, and the packages that tools have downloaded."""
+"""Finds this machine's toolchain: the installations behind PATH, and the packages that tools have downloaded."""
 
 import base64
 import hashlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
-from bot.sandbox.installations import Finder, has_any, real_path
-from bot.sandbox.script import ENVIRONMENT_FOLDERS
+from bot.core import toolchains
 from bot.sandbox.variables import toolchain_variables
 
-_HOMES = ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME")
-_SEARCH_PATHS = ("LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "PYTHONPATH", "NODE_PATH", "GEM_HOME", "GEM_PATH")
-_FIRST_PROGRAMS = ("python", "python3", "node", "go", "cargo", "rustc", "java", "mvn", "gradle")
-
-
-@dataclass(frozen=True)
-class Downloads:
-    """Packages that a tool keeps in the home folder."""
-
-    variable: str
-    default: str  # Below the home folder.
-    parts: tuple[str, ...] = (".",)  # The rest of the folder may hold credentials.
-    prefix: str = ""
-
-    def on_host(self, environ: Mapping[str, str]) -> Path:
-        named = "" if self.prefix else environ.get(self.variable)
-        if self.variable == "GOMODCACHE" and not named and environ.get("GOPATH"):
-            named = environ["GOPATH"].split(os.pathsep)[0] + "/pkg/mod"
-        if not named and self.default.startswith(".cache/") and environ.get("XDG_CACHE_HOME"):
-            named = environ["XDG_CACHE_HOME"] + self.default.removeprefix(".cache")
-        return Path(named) if named else home_of(environ) / self.default
-
-
-_POETRY = Downloads("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs")
-_DOWNLOADS = (
-    Downloads("CARGO_HOME", ".cargo", ("registry", "git/db", "git/checkouts")),
-    Downloads("GOMODCACHE", "go/pkg/mod"),
-    Downloads("MAVEN_OPTS", ".m2/repository", prefix="-Dmaven.repo.local="),
-    Downloads("GRADLE_RO_DEP_CACHE", ".gradle/caches", ("modules-2",)),
-    Downloads("COREPACK_HOME", ".cache/node/corepack"),
-    Downloads("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
-    _POETRY,
-)
+SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
+_SYSTEM_PREFIXES = tuple(f"{folder}/" for folder in SYSTEM)
+_PROGRAM_FOLDERS = ("bin", "sbin", "shims", "condabin")
+_INSTALLATION_PARTS = ("lib", "lib64", "libexec", "include", "share")
 
 
 @dataclass(frozen=True)
 class Toolchain:
     variables: Mapping[str, str]
     installations: frozenset[Path]  # And single programs. None lies in the system or in the checkout.
-    downloads: Mapping[Downloads, Path]
+    downloads: Mapping[toolchains.DownloadCache, Path]
     user_sites: tuple[Path, ...]
     poetry: Path | None  # The project's environment, where Poetry keeps it outside the checkout.
 
@@ -63,23 +33,22 @@ class Toolchain:
         return outermost(self.installations)
 
     def download_variables(self, home: Path) -> dict[str, str]:
-        """The host's downloads, read-only, for each tool that `setup` gave none of its own."""
+        """Point each tool at the host's downloads, unless `setup` has put its own in `home`."""
         activated = {"VIRTUAL_ENV": str(self.poetry), "PATH": f"{self.poetry}/bin:{self.variables['PATH']}"}
         return (activated if self.poetry else {}) | {
-            kind.variable: f"{kind.prefix}{folder}"
-            for kind, folder in self.downloads.items()
-            if not os.path.lexists(home / kind.default / kind.parts[0])
+            cache.variable: f"{cache.prefix}{folder}"
+            for cache, folder in self.downloads.items()
+            if not os.path.lexists(home / cache.default / cache.parts[0])
         }
 
     def state(self) -> object:
-        """Installing or removing a program or a package changes the time of its folder."""
+        """Return the times of programs and folders, which change when something is installed or removed."""
         search = [Path(entry) for entry in self.variables["PATH"].split(os.pathsep)]
-        programs = [folder / name for folder in search for name in _FIRST_PROGRAMS]
+        programs = [folder / name for folder in search for name in toolchains.WATCHED_PROGRAMS]
         tops = [*self.folders, Path("/usr"), Path("/usr/local")]
-        patterns = ("lib/python3*/*-packages", "*/lib/python3*/site-packages", "lib/node_modules", "toolchains/*/bin")
-        packages = [found for top in tops for pattern in patterns for found in sorted(top.glob(pattern))]
+        packages = [found for top in tops for name in toolchains.WATCHED_FOLDERS for found in sorted(top.glob(name))]
         watched = [*programs, *packages, *self.user_sites, *self.folders, Path("/var/lib/dpkg/status")]
-        return self.variables, [(path, _changed(path)) for path in watched if path.name != "shims"]
+        return self.variables, [(path, _modified_time(path)) for path in watched if path.name != "shims"]
 
 
 def find_toolchain(checkout: Path, directories: Iterable[Path], environ: Mapping[str, str]) -> Toolchain:
@@ -88,31 +57,39 @@ def find_toolchain(checkout: Path, directories: Iterable[Path], environ: Mapping
     variables = {**toolchain_variables(environ), "PATH": os.pathsep.join(search)}
     if (rustup := Path(environ.get("RUSTUP_HOME") or home / ".rustup")).is_dir():
         variables["RUSTUP_HOME"] = str(rustup)
-    downloads = {kind: kind.on_host(environ) for kind in _DOWNLOADS}
-    downloads = {kind: folder for kind, folder in downloads.items() if os.access(folder / kind.parts[0], os.R_OK)}
+    downloads = {cache: _cache_on_host(cache, environ) for cache in toolchains.DOWNLOAD_CACHES}
+    downloads = {cache: folder for cache, folder in downloads.items() if os.access(folder / cache.parts[0], os.R_OK)}
     user_base = Path(environ.get("PYTHONUSERBASE") or home / ".local")
     user_sites = tuple(sorted(user_base.glob("lib/python3*/site-packages")))
 
-    finder = Finder(checkout, private_folders(checkout, environ))
-    for entry in [*search, *(f"{variables[name]}/bin" for name in _HOMES if name in variables)]:
+    finder = _InstallationFinder(checkout, private_folders(checkout, environ))
+    for entry in [*search, *(f"{variables[name]}/bin" for name in toolchains.HOME_VARIABLES if name in variables)]:
         finder.add_programs(Path(entry))
-    for name in ("RUSTUP_HOME", *_SEARCH_PATHS):
+    for name in ("RUSTUP_HOME", *toolchains.SEARCH_PATH_VARIABLES):
         finder.add(*map(Path, variables.get(name, "").split(os.pathsep)))
-    finder.add(*user_sites, *(folder / part for kind, folder in downloads.items() for part in kind.parts))
+    finder.add(*user_sites, *(folder / part for cache, folder in downloads.items() for part in cache.parts))
     finder.add(Path(environ.get("UV_PYTHON_INSTALL_DIR") or home / ".local/share/uv/python"))
     if poetry := None if "VIRTUAL_ENV" in variables else _poetry_environment(checkout, environ):
         finder.add_programs(poetry / "bin")
     for directory in directories:
-        for name in ENVIRONMENT_FOLDERS:
+        for name in toolchains.VIRTUAL_ENVIRONMENTS:
             finder.add_interpreter_of(directory / name)
     return Toolchain(variables, frozenset(finder.found), downloads, user_sites, poetry)
 
 
+def _cache_on_host(cache: toolchains.DownloadCache, environ: Mapping[str, str]) -> Path:
+    if not cache.prefix and environ.get(cache.variable):
+        return Path(environ[cache.variable])
+    if base := environ.get(cache.base_variable):  # It may be a list of folders, of which the first is written to.
+        return Path(base.split(os.pathsep)[0] + "/" + cache.default.partition("/")[2])
+    return home_of(environ) / cache.default
+
+
 def _poetry_environment(checkout: Path, environ: Mapping[str, str]) -> Path | None:
-    """Poetry names it by a hash of the project's path. Of several Pythons, the one that was last installed into."""
+    """Find the environment that Poetry names by a hash of the project's path. Of several, take the newest."""
     mark = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(checkout)).digest()).decode()[:8]
-    packages = _POETRY.on_host(environ).glob(f"*-{mark}-py*/lib/*/site-packages")
-    latest = max(packages, key=lambda folder: _changed(folder) or 0, default=None)
+    packages = _cache_on_host(toolchains.POETRY_CACHE, environ).glob(f"*-{mark}-py*/lib/*/site-packages")
+    latest = max(packages, key=lambda folder: _modified_time(folder) or 0, default=None)
     return latest.parents[2] if latest else None
 
 
@@ -121,9 +98,9 @@ def home_of(environ: Mapping[str, str]) -> Path:
 
 
 def private_folders(checkout: Path, environ: Mapping[str, str]) -> set[Path]:
-    """Neither these nor any folder above them is ever shown whole."""
+    """Return the folders that are never shown whole. Nor is any folder above them."""
     home = home_of(environ)
-    folders = [home / name for name in (".local/share", ".config", ".cache", ".cargo", ".m2", ".gradle", ".ssh")]
+    folders = [home / name for name in toolchains.PRIVATE_FOLDERS]
     folders += [checkout, Path(tempfile.gettempdir()), *map(Path, ("/tmp", "/run", "/etc", "/var/tmp", "/proc"))]
     folders += [Path(environ[name]) for name in ("RUNNER_TEMP", "XDG_RUNTIME_DIR") if environ.get(name)]
     return {*folders, *map(real_path, folders)}
@@ -135,7 +112,7 @@ def outermost(paths: Iterable[Path]) -> tuple[Path, ...]:
 
 
 def _search_path(environ: Mapping[str, str]) -> list[str]:
-    """PATH as the user has it. uvx and pipx put Miracle's own environment there, which is not the user's doing."""
+    """Return the user's PATH, without Miracle's own environment if uvx or pipx put it there."""
     entries = [entry for entry in dict.fromkeys(environ.get("PATH", os.defpath).split(os.pathsep)) if entry]
     own = Path(sys.prefix)
     if "archive-v0" in own.parts or has_any(own, ("uv-receipt.toml", "pipx_metadata.json")):
@@ -143,7 +120,101 @@ def _search_path(environ: Mapping[str, str]) -> list[str]:
     return entries
 
 
-def _changed(path: Path) -> int | None:
+def _modified_time(path: Path) -> int | None:
     with suppress(OSError):
         return path.stat().st_mtime_ns
     return None
+
+
+class _InstallationFinder:
+    """Collects the installations behind programs, so that a sandbox can show them and nothing beside them."""
+
+    def __init__(self, checkout: Path, private: set[Path]) -> None:
+        self.found: set[Path] = set()
+        self._checkout = checkout
+        self._forbidden = private.union(*(folder.parents for folder in private))
+        self._visited: set[Path] = set()
+        self._examined: set[Path] = set()
+        self._real_folder = lru_cache(maxsize=None)(os.path.realpath)
+
+    def add(self, *paths: Path) -> None:
+        for path in paths:
+            if os.access(path, os.R_OK) and path.is_absolute() and not path.is_relative_to(self._checkout):
+                forms = {Path(os.path.normpath(path)), real := real_path(path)}
+                if self._forbidden.isdisjoint(forms) and not real.is_relative_to(self._checkout):
+                    self.found.update(form for form in forms if not _is_system(form))
+
+    def add_programs(self, folder: Path) -> None:
+        """Add a folder on PATH, its installation, and those of the programs that it links to."""
+        if not folder.is_absolute():
+            return
+        if folder.is_relative_to(self._checkout):
+            self.add_interpreter_of(folder.parent)
+            return
+        self.add(folder)
+        self._add_installation(folder)
+        if _is_system(folder) and not folder.is_relative_to("/usr/local"):
+            folder = Path("/etc/alternatives")  # The only way in which a distribution's links lead elsewhere.
+        if folder in self._visited or folder in self._forbidden:
+            return
+        self._visited.add(folder)
+        with suppress(OSError), os.scandir(folder) as entries:
+            for link in [entry.path for entry in entries if entry.is_symlink()]:
+                self._add_link_targets(link)
+
+    def add_interpreter_of(self, environment: Path) -> None:
+        """Add the Python behind a virtual environment. The link is untrusted, so it must lead to a whole Python."""
+        for program in map(Path, self._link_chain(f"{environment}/bin/python")):
+            prefix = program.parent.parent
+            if program.name.startswith(("python", "pypy")) and has_any(
+                prefix, (toolchains.PYTHON_MARKER, "lib/pypy3*/os.py")
+            ):
+                self.add(prefix)
+        if (real := real_path(environment)) != environment and has_any(real, ("lib/python3*/site-packages",)):
+            self.add(*(real / part for part in ("bin", "lib", "lib64", "pyvenv.cfg") if has_any(real, ("pyvenv.cfg",))))
+
+    def _add_link_targets(self, link: str) -> None:
+        for program in (
+            Path(hop) for hop in self._link_chain(link) if not _is_system(hop) and not hop.startswith("/etc/")
+        ):
+            if program.parent != Path(link).parent and os.access(program, os.X_OK) and program.is_file():
+                self.add(program, *(above for above in program.parents if above.name == "node_modules"))
+                self._add_installation(program.parent)
+
+    def _link_chain(self, link: str) -> Iterator[str]:
+        """Yield each name on the way from a link to its file. Strings are used because paths are too slow here."""
+        with suppress(OSError):
+            for _ in range(10):
+                folder = self._real_folder(os.path.split(link)[0])
+                yield (link := os.path.normpath(os.path.join(folder, os.readlink(link))))  # noqa: PTH115, PTH118
+        folder, name = os.path.split(link)
+        yield os.path.join(self._real_folder(folder), name)  # noqa: PTH118
+
+    def _add_installation(self, programs: Path) -> None:
+        if programs in self._examined:
+            return
+        self._examined.add(programs)
+        for folder in {programs, real_path(programs)}:
+            prefix = folder.parent
+            if folder.name not in _PROGRAM_FOLDERS or prefix in self._forbidden or _is_system(prefix):
+                continue
+            if has_any(prefix, toolchains.INSTALLATION_MARKERS):
+                self.add(prefix)
+                self.add_interpreter_of(prefix)
+            else:
+                managed = toolchains.VERSION_MANAGER_PARTS if (prefix / "shims").is_dir() else ()
+                self.add(folder, *(prefix / part for part in (*_INSTALLATION_PARTS, *managed)))
+
+
+def has_any(folder: Path, patterns: Iterable[str]) -> bool:
+    with suppress(OSError):
+        return any(next(folder.glob(pattern), None) for pattern in patterns)
+    return False
+
+
+def real_path(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _is_system(path: Path | str) -> bool:
+    return f"{path}/".startswith(_SYSTEM_PREFIXES)

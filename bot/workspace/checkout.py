@@ -1,4 +1,4 @@
-"""The user's repository. It is only read, with commands that run nothing, until `apply_to_checkout`."""
+"""The user's repository. Only `apply_to_checkout` changes it, and no hook or filter of it ever runs."""
 
 import os
 import shutil
@@ -45,13 +45,13 @@ class Repository:
             raise SetupError("The repository has no commit yet. Commit the project, then try again.")
         raise SetupError(f"The repository has no commit named `{ref}`. Check the spelling, or fetch it first.")
 
-    def lend_objects(self, git: Git) -> Git:
-        """Only for commands that write no loose object: those update the times of the lender's files."""
+    def with_objects(self, git: Git) -> Git:
+        """Let `git` read this repository's objects. It must write no loose object, which would touch files here."""
         quoted = str(self.common / "objects").replace("\\", "\\\\").replace('"', '\\"')
         return git.with_variables(GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
 
-    def create_twin(self, folder: Path) -> Git:
-        """An empty repository that converts line ends and ignores files as this one does."""
+    def create_empty_like(self, folder: Path) -> Git:
+        """Create an empty repository that converts line ends and ignores files as this one does."""
         create_repository(folder, self.object_format)
         users = {name: os.environ[name] for name in _USERS_CONFIGURATION if name in os.environ}
         home = Path(os.environ.get("HOME", "/"))
@@ -107,11 +107,11 @@ def read_committed(repository: Path, ref: str, path: str) -> bytes | None:
 
 
 def apply_to_checkout(checkout: Path, diff: bytes) -> None:
-    """Change the files, all or none, and leave the index alone."""
+    """Apply a diff to the user's files, completely or not at all. The index is not changed."""
     if not diff:
         return
     with tempfile.TemporaryDirectory(prefix="miracle-") as scratch:
-        git = Repository.at(checkout).create_twin(Path(scratch)).within(checkout.absolute())
+        git = Repository.at(checkout).create_empty_like(Path(scratch)).within(checkout.absolute())
         try:
             git.run("apply", "--whitespace=nowarn", stdin=diff)
         except GitError as error:

@@ -1,4 +1,4 @@
-"""Reading and writing in folders that untrusted code has had its hands on."""
+"""Reads, writes and removes files safely in folders that untrusted code may have changed."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ class PathError(MiracleError):
 
 
 def parts_of(relative: str) -> tuple[str, ...]:
-    """The names in a path, which must go straight down from its root."""
+    """Split a relative path. Raise `PathError` if it could leave its root."""
     path = _parse(relative)
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise PathError(f"{relative!r} is not a path inside the repository.")
@@ -28,7 +28,7 @@ def parts_of(relative: str) -> tuple[str, ...]:
 
 
 def resolve(root: Path, alias: Path, path: str, *, follow_last: bool = True) -> str:
-    """Where `path` leads within `root`, which commands know as `alias`. Nothing outside `root` is looked at."""
+    """Follow `path` and its links within `root`, which commands see as `alias`. Raise `PathError` if it leaves."""
     outside = PathError(f"{path!r} leads out of the repository. Use a path inside it.")
 
     def steps(text: str) -> tuple[bool, list[str]]:
@@ -62,7 +62,7 @@ def resolve(root: Path, alias: Path, path: str, *, follow_last: bool = True) -> 
 
 
 def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
-    """A regular file, never through a link; else None. PathError if it has more than `limit` bytes."""
+    """Read a regular file without following links, or return None. Raise `PathError` above `limit` bytes."""
     *folders, name = parts_of(relative)
     try:
         with _open_folder(root, folders, create=False) as folder:
@@ -82,7 +82,7 @@ def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
 
 
 def write_inside(root: Path, relative: str, content: bytes) -> None:
-    """Put a new file in place of whatever has that name, keeping a file's mode. No link is followed."""
+    """Write a file without following links. It replaces whatever has that name, and keeps an old file's mode."""
     *folders, name = parts_of(relative)
     draft = f".miracle-{os.urandom(8).hex()}"
     try:
@@ -104,7 +104,7 @@ def write_inside(root: Path, relative: str, content: bytes) -> None:
 
 
 def remove_empty_folder(root: Path, relative: str) -> None:
-    """No link is followed."""
+    """Remove a folder if it is empty, without following links."""
     *folders, name = relative.split("/")
     with _open_folder(root, folders, create=False) as folder:
         os.rmdir(name, dir_fd=folder)
@@ -124,8 +124,8 @@ def remove(path: Path) -> None:
             discard(path)
 
 
-def discard(folder: Path, patience: float | None = None) -> None:
-    """Remove a folder, however large, deep or locked. After `patience` seconds that goes on in the background."""
+def discard(folder: Path, wait_seconds: float | None = None) -> None:
+    """Remove a folder, however large, deep or locked. After `wait_seconds`, the work goes on in the background."""
     remover = subprocess.Popen(
         ["/bin/sh", "-c", 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }', folder],
         env={"PATH": os.defpath},
@@ -136,7 +136,7 @@ def discard(folder: Path, patience: float | None = None) -> None:
     )
     waiter = threading.Thread(target=remover.wait, name="discard", daemon=True)
     waiter.start()
-    waiter.join(patience)
+    waiter.join(wait_seconds)
 
 
 def _parse(text: str) -> PurePosixPath:

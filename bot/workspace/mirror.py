@@ -1,43 +1,134 @@
-"""A folder that is made equal to another again and again, at the cost of what differs."""
+"""Notices changed files without reading them, and keeps one folder equal to another."""
 
 import os
 import shutil
 import stat
+import struct
+import sys
 import threading
-from collections.abc import Collection, Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.core.errors import MiracleError
 from bot.workspace.files import remove
-from bot.workspace.scan import Signature, mode_of, scan, signature, signature_of, size_of
+
+# A file's mode, inode, size and times, packed to save memory. It shows a change without reading the file:
+# a program can restore the size and the modification time, but not the change time.
+Signature = bytes
+_LAYOUT = struct.Struct("HQqqq")
+_LOW_BITS = 2**63 - 1
+_FOLDER_TAIL = bytes(32)  # No inode, size or times.
+
+
+def signature(status: os.stat_result) -> Signature:
+    if stat.S_ISDIR(status.st_mode):  # Its entries have signatures of their own.
+        return _LAYOUT.pack(status.st_mode | stat.S_IRWXU, 0, 0, 0, 0)
+    modified = status.st_mtime_ns & _LOW_BITS
+    return _LAYOUT.pack(status.st_mode, status.st_ino, status.st_size, modified, status.st_ctime_ns)
+
+
+def signature_of(path: str) -> Signature | None:
+    try:
+        return signature(os.lstat(path))
+    except OSError:
+        return None
+
+
+def is_rewritten(old: Signature, new: Signature | None) -> bool:
+    """Compare only size and modification time: uv and pnpm alter the change time whenever they link to a file."""
+    return new is None or _LAYOUT.unpack(old)[2:4] != _LAYOUT.unpack(new)[2:4]
+
+
+def mode_of(recorded: Signature) -> int:
+    return int(_LAYOUT.unpack(recorded)[0])
+
+
+def size_of(recorded: Signature) -> int:
+    return int(_LAYOUT.unpack(recorded)[2])
+
+
+def is_folder(recorded: Signature) -> bool:
+    return recorded.endswith(_FOLDER_TAIL)
+
+
+def is_file_or_link(mode: int) -> bool:
+    return stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+
+
+def scan(root: Path, keep: Callable[[str, os.stat_result], bool]) -> dict[str, Signature]:
+    """List what `keep` accepts, each folder before its entries. Links and refused folders are not entered."""
+    found = {}
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        for name, status in _entries(f"{root}/{prefix}"):
+            path = sys.intern(prefix + name)
+            if keep(path, status):
+                found[path] = signature(status)
+                if stat.S_ISDIR(status.st_mode):
+                    pending.append(f"{path}/")
+    return found
+
+
+def _entries(folder: str) -> list[tuple[str, os.stat_result]]:
+    entries = []
+    with suppress(OSError):  # Another user's folder, or one that has just gone.
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for name in os.listdir(descriptor):  # noqa: PTH208
+                try:  # noqa: SIM105 - `suppress` would double the time of a scan.
+                    entries.append((name, os.lstat(name, dir_fd=descriptor)))
+                except FileNotFoundError:
+                    pass
+        finally:
+            os.close(descriptor)
+    return entries
+
+
+def unlock(folder: Path, status: os.stat_result) -> None:
+    """Restore the permissions of a folder, if a command has removed them."""
+    if stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+        folder.chmod(status.st_mode | stat.S_IRWXU)
+
+
+def wait_for_clock_tick(stamp: Path) -> None:
+    """Wait until file times advance, so that any later write gives a change time that no signature has yet."""
+    stamp.touch()
+    start = stamp.stat().st_ctime_ns
+    stamp.touch()
+    while stamp.stat().st_ctime_ns == start:
+        time.sleep(0.001)
+        stamp.touch()
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """Files to be copied, as they were when they were chosen. Each folder comes before its entries."""
+    """Files to copy, with their signatures when they were listed. Each folder comes before its entries."""
 
     root: Path
     entries: Mapping[str, Signature]
 
 
 class Mirror:
-    """Only one thread may use it at a time."""
+    """A folder that is made equal to a layer again and again, by copying only what differs. Not thread-safe."""
 
-    def __init__(self, root: Path, closing: threading.Event, spare: str | None = None) -> None:
+    def __init__(self, root: Path, closing: threading.Event, ignored: str | None = None) -> None:
         self.root = root
         self._closing = closing
-        self._spare = spare  # An entry that somebody else looks after.
+        self._ignored = ignored  # An entry that is left alone.
         self._source: Mapping[str, Signature] = {}
         self.copies: dict[str, Signature] = {}
 
     def match(self, layer: Layer, omit: Collection[str] = ()) -> list[str]:
-        """Hold the layer's entries and nothing else. Returns those that have changed at the source meanwhile."""
+        """Make the folder hold exactly the layer's entries. Return those that have changed at the source."""
         if self.root.is_symlink() or not self.root.is_dir():
             remove(self.root)
             self.root.mkdir()
         self.root.chmod(0o755)
-        self.copies = self._clear_out(layer.entries, omit)
+        self.copies = self._remove_differences(layer.entries, omit)
         self._source = layer.entries
         changed = []
         for path, wanted in layer.entries.items():
@@ -52,7 +143,7 @@ class Mirror:
                 changed.append(path)
         return changed
 
-    def _clear_out(self, entries: Mapping[str, Signature], omit: Collection[str]) -> dict[str, Signature]:
+    def _remove_differences(self, entries: Mapping[str, Signature], omit: Collection[str]) -> dict[str, Signature]:
         """Remove all that is not an untouched copy of one of `entries`, and list the rest."""
         copies, source = self.copies, self._source
 
@@ -61,7 +152,7 @@ class Mirror:
             if untouched and source[path] == entries.get(path) and path not in omit:
                 if not stat.S_ISDIR(status.st_mode) or status.st_mode & stat.S_IRWXU == stat.S_IRWXU:
                     return True
-            elif path == self._spare:
+            elif path == self._ignored:
                 return False
             remove(self.root / path)
             if os.path.lexists(self.root / path):
@@ -72,7 +163,7 @@ class Mirror:
 
 
 def _copy(source: str, target: str, wanted: Signature) -> bool:
-    """Whether the copy is of what was wanted. Paths are strings because a Path costs as much as a small file's copy."""
+    """Copy one entry, and return whether it still had the signature `wanted`. Strings are quicker than paths."""
     mode = mode_of(wanted)
     if stat.S_ISDIR(mode):
         os.mkdir(target)  # noqa: PTH102
@@ -88,7 +179,7 @@ def _copy(source: str, target: str, wanted: Signature) -> bool:
 
 
 def _copy_file(source: str, target: str, mode: int, size: int) -> Signature:
-    """Never a hard link: a write in the sandbox would reach the original. Times are kept for build tools."""
+    """Copy a file with its times, which build tools need. A hard link would let the sandbox change the original."""
     with open(source, "rb", buffering=0) as reader, open(target, "xb", buffering=4096) as writer:  # noqa: PTH123
         shutil.copyfileobj(reader, writer, min(size + 1, 1 << 20))
         writer.flush()

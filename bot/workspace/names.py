@@ -1,9 +1,11 @@
-"""What an untracked file is, going by its name. Tracked files are never judged so."""
+"""Tells from its name what an untracked file is. These rules do not apply to tracked files."""
 
 import fnmatch
 import os
 import re
 from pathlib import Path
+
+from bot.core import toolchains
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -22,19 +24,11 @@ _CREDENTIAL_FILES = _any_of("""
 """)
 _PUBLIC_FILES = _any_of("*.example *.sample *.template *.dist example.env sample.env cacert.pem")
 _CREDENTIAL_FOLDERS = _any_of(".aws .azure .docker .gcloud .gnupg .kube .secrets .ssh *.git .bare")
-_LEFTOVER_FILES = _any_of("""
-    *.pyc *.pyo .coverage .coverage.* coverage.xml lcov.info junit*.xml *[-_.]junit.xml TEST-*.xml report.xml
-    results.xml test[-_]results.xml nosetests.xml .eslintcache .testmondata* .DS_Store nohup.out
-""")
-_LEFTOVER_FOLDERS = _any_of("""
-    __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .nyc_output htmlcov surefire-reports
-    failsafe-reports test-results
-""")
-_INSTALLED_FOLDERS = _any_of("node_modules site-packages __pypackages__ .tox .nox .eggs .gradle *.egg-info")
-_LOCK_FILES = _any_of("""
-    package-lock.json yarn.lock pnpm-lock.yaml bun.lock* uv.lock poetry.lock pdm.lock Pipfile.lock Cargo.lock
-""")
-_PACKAGES = re.compile(r"(^|/)(node_modules|site-packages|vendor/bundle|lib/python\d\.\d+t?)$")
+_LEFTOVER_FILES = _any_of(toolchains.LEFTOVER_FILES)
+_LEFTOVER_FOLDERS = _any_of(toolchains.LEFTOVER_FOLDERS)
+_INSTALLED_FOLDERS = _any_of(toolchains.INSTALLED_FOLDERS)
+_LOCK_FILES = _any_of(toolchains.LOCK_FILES)
+_PACKAGES = re.compile(f"(^|/)({toolchains.PACKAGE_FOLDERS})$")
 
 
 def is_credential(name: str, *, folder: bool) -> bool:
@@ -44,26 +38,26 @@ def is_credential(name: str, *, folder: bool) -> bool:
 
 
 def is_leftover(name: str, *, folder: bool) -> bool:
-    """A cache or a report of an earlier run."""
+    """Whether this is a cache or a report of an earlier run."""
     return bool((_LEFTOVER_FOLDERS if folder else _LEFTOVER_FILES).match(name))
 
 
-def is_clutter(name: str, *, folder: bool) -> bool:
-    """It enters a patch only if somebody asks for it by name."""
+def is_unwanted(name: str, *, folder: bool) -> bool:
+    """Whether this stays out of a patch, unless it is written on purpose."""
     return is_leftover(name, folder=folder) or is_credential(name, folder=folder)
 
 
 def is_lock_file(name: str) -> bool:
-    """An installer writes one unasked, so it is the user's work only once it is tracked."""
+    """Installers write lock files on their own, so one counts as the user's change only when it is tracked."""
     return bool(_LOCK_FILES.match(name))
 
 
 def is_installation(folder: Path) -> bool:
-    """Installed packages, or the output of a build tool that marks it as such."""
-    markers = ("pyvenv.cfg", "conda-meta", ".rustc_info.json", "maven-status")
+    """Whether the folder holds installed packages, or the output of a build tool."""
+    markers = toolchains.INSTALLED_FOLDER_MARKERS
     return bool(_INSTALLED_FOLDERS.match(folder.name)) or any(os.path.lexists(folder / name) for name in markers)
 
 
 def holds_packages(folder: str) -> bool:
-    """Other people's packages, whose bytecode and certificates are part of them."""
+    """Whether the folder holds third-party packages, whose bytecode and certificates must be kept."""
     return bool(_PACKAGES.search(folder))

@@ -19,7 +19,7 @@ SUBMODULE = "160000"
 
 @dataclass(frozen=True)
 class Change:
-    """A rename is a deletion and an addition."""
+    """One changed path. A rename is a deletion and an addition."""
 
     path: str
     status: Literal["added", "modified", "deleted"]
@@ -43,11 +43,11 @@ class Patch:
         return tuple(change.path for change in self.changes)
 
     def diff_of(self, path: str) -> bytes:
-        """The part of the diff that changes one path."""
+        """Return the part of the diff that changes one path."""
         return b"".join(self._sections.get(path, ()))
 
     def hunks(self, path: str) -> "list[Hunk]":
-        """Empty for a binary file. Lines are decoded with `surrogateescape`, and keep their ends."""
+        """Return a text file's hunks. Lines are decoded with `surrogateescape`, and keep their ends."""
         from unidiff.patch import PatchSet
 
         hunks: list[Hunk] = []
@@ -65,8 +65,8 @@ class Patch:
         return {change.path: [next(sections) for _ in range(1 + change.changes_type)] for change in self.changes}
 
 
-def readings(diff: bytes) -> list[bytes]:
-    """What a patch file may have held before an editor saved it, the likeliest first."""
+def original_forms(diff: bytes) -> list[bytes]:
+    """Undo what an editor may have done to a patch file. Return the candidates, the likeliest first."""
     diff = diff.removeprefix(b"\xef\xbb\xbf")
     converted = re.search(rb"(?m)^(diff --git |--- ).*\r$", diff.partition(b"\n@@ ")[0])
     forms = [diff.replace(b"\r\n", b"\n"), diff] if converted else [diff]

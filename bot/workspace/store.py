@@ -1,4 +1,4 @@
-"""Trees, and what can be done with them without a copy on disk. Files are held as git would commit them."""
+"""A private git repository. It reads, compares and builds trees without putting their files on disk."""
 
 import itertools
 import os
@@ -12,21 +12,25 @@ from typing import Literal
 
 from bot.core.errors import MiracleError, SetupError
 from bot.git import Git, GitError, joined
-from bot.workspace.checkout import Repository
+from bot.workspace.checkout import Repository, create_repository
 from bot.workspace.files import parts_of
-from bot.workspace.patch import ABSENT, REGULAR, SUBMODULE, Change, Patch, Tree, readings
+from bot.workspace.mirror import Layer, scan
+from bot.workspace.patch import ABSENT, REGULAR, SUBMODULE, Change, Patch, Tree, original_forms
 
 _STATUS: dict[str, Literal["added", "deleted"]] = {"A": "added", "D": "deleted"}
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 # Objects are copied as they are stored: searching for deltas or compressing again would only cost time.
 QUICK_PACK = ("pack-objects", "--quiet", "--window=0", "--compression=0", "--delta-base-offset")
 
+MOST_COMMITS = 10_000  # Enough for `git describe` to find a tag.
+COMMITS_WITH_FILES = 50  # Enough for `git show` and `git log -p` on recent work.
+
 
 class Store:
     """A private repository. Each operation has an index of its own, so threads can share it."""
 
     def __init__(self, folder: Path, source: Repository) -> None:
-        self.git = source.create_twin(folder)
+        self.git = source.create_empty_like(folder)
         self._numbers = itertools.count()
         self._no_object = "0" * (40 if source.object_format == "sha1" else 64)
         # A tree never changes, and the same few are asked about again and again.
@@ -43,17 +47,17 @@ class Store:
         if not diff.removeprefix(b"\xef\xbb\xbf").strip():
             return tree
         refusals = []
-        for reading in readings(diff):
+        for form in original_forms(diff):
             with self.index(tree) as git:
                 try:
-                    git.run("apply", "--cached", "--whitespace=nowarn", stdin=reading)
+                    git.run("apply", "--cached", "--whitespace=nowarn", stdin=form)
                     return write_tree(git)
                 except GitError as error:
                     refusals.append(error)
         raise SetupError(f"The patch does not apply ({refusals[0]}). Make it with `git diff --binary` on this commit.")
 
     def compose(self, tree: Tree, files: Mapping[str, bytes | None]) -> Tree:
-        """`None` deletes a file. One that exists keeps its mode."""
+        """Return `tree` with these files written. `None` deletes a file. An existing file keeps its mode."""
         known = self._entries(tree)
         entries: dict[str, tuple[str, str] | None] = {}
         for path, content in files.items():
@@ -62,7 +66,7 @@ class Store:
         return self._with_entries(tree, entries)
 
     def graft(self, tree: Tree, source: Tree, paths: Iterable[str]) -> Tree:
-        """`tree` with these paths as `source` has them, or lacks them."""
+        """Return `tree` with these paths taken from `source`. A path that `source` lacks is deleted."""
         known = self._entries(source)
         return self._with_entries(tree, {path: known.get(path) for path in paths})
 
@@ -79,27 +83,27 @@ class Store:
         return tuple(changes)
 
     def paths(self, tree: Tree) -> list[str]:
-        """Files and links. Submodules are listed apart."""
+        """List the files and links, but not the submodules."""
         return [path for path, (mode, _) in self._entries(tree).items() if mode != SUBMODULE]
 
     def submodules(self, tree: Tree) -> list[str]:
         return [path for path, (mode, _) in self._entries(tree).items() if mode == SUBMODULE]
 
     def _unfetched(self, tree: Tree) -> frozenset[str]:
-        """The files that a partial clone has not downloaded, such as those outside its sparse checkout."""
+        """Return the files that a partial clone has not downloaded, such as those outside its sparse checkout."""
         listing = self.git.text("rev-list", "--objects", "--quiet", "--missing=print", tree)
         missing = {line.removeprefix("?") for line in listing.split()}
         return frozenset(path for path, (_, blob) in self._entries(tree).items() if blob in missing)
 
     def read(self, tree: Tree, path: str) -> bytes | None:
-        """A link reads as its target's name."""
+        """Return a file's content, or None if it is absent. For a link, return its target's name."""
         try:
             return self.git.run("cat-file", "blob", f"{tree}:{path}")
         except GitError:
             return None
 
     def read_many(self, tree: Tree, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """Paths that the tree lacks are passed over."""
+        """Yield each path with its content. Paths that the tree lacks are skipped."""
         known = self._entries(tree)
         wanted = [path for path in paths if path in known and known[path][0] != SUBMODULE]
         if not wanted:
@@ -113,7 +117,7 @@ class Store:
                     output.read(1)
 
     def search(self, tree: Tree, pattern: str, *, regex: bool) -> Iterator[tuple[str, int, str]]:
-        """Path, line number and line of each match in a text file. A regular expression is Perl's kind."""
+        """Yield the path, line number and line of each match in a text file. A regex has Perl's syntax."""
         if "\0" in pattern:
             raise MiracleError("A search cannot hold a NUL character.")
         arguments = ("grep", "-I", "-n", "-z", "--no-textconv", "-P" if regex else "-F", "-e", pattern)
@@ -130,11 +134,11 @@ class Store:
         """Copy objects in, with all that they refer to."""
         destination = str(self.git.folder / "objects/pack/pack")
         arguments = (*QUICK_PACK, "--revs", "--missing=allow-any", "--non-empty", destination)
-        source.lend_objects(self.git).run(*arguments, stdin=joined(objects, "\n"))
+        source.with_objects(self.git).run(*arguments, stdin=joined(objects, "\n"))
 
     @contextmanager
     def index(self, tree: Tree | None = None) -> Iterator[Git]:
-        """git with a temporary index, which holds `tree`."""
+        """Yield git with a temporary index, which holds `tree`."""
         file = self.git.folder / f"index-{next(self._numbers)}"
         git = self.git.with_variables(GIT_INDEX_FILE=str(file))
         try:
@@ -151,7 +155,7 @@ class Store:
         return self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
 
     def _list(self, tree: Tree) -> dict[str, tuple[str, str]]:
-        """The mode and object of each path."""
+        """Return the mode and object id of each path."""
         rows = (row.partition("\t") for row in self.git.fields("ls-tree", "-r", "-z", tree))
         return {sys.intern(path): (sys.intern(summary[:6]), summary.rpartition(" ")[2]) for summary, _, path in rows}
 
@@ -172,7 +176,7 @@ def write_tree(git: Git) -> Tree:
 
 
 def stage(git: Git, present: Iterable[str], absent: Iterable[str] = ()) -> None:
-    """Unlike `git add`, this never looks into a submodule, where that repository's configuration would run."""
+    """Stage files. Unlike `git add`, this never enters a submodule, whose configuration could run a program."""
     if gone := joined(absent):
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=gone)
     if there := joined(present):
@@ -180,7 +184,7 @@ def stage(git: Git, present: Iterable[str], absent: Iterable[str] = ()) -> None:
 
 
 def filters(git: Git, paths: Iterable[str]) -> dict[str, str]:
-    """The paths that the user's git passes through a program, such as `lfs`, each with that filter's name."""
+    """Return the paths that git would pass through a filter such as `lfs`, each with the filter's name."""
     request = joined(paths)
     fields = git.fields("check-attr", "-z", "--stdin", "filter", stdin=request) if request else []
     named = zip(fields[::3], fields[2::3], strict=True)
@@ -198,3 +202,39 @@ def not_ignored(git: Git, paths: Iterable[str]) -> list[str]:
 
 def index_file(git: Git) -> Path:
     return Path(git.variables["GIT_INDEX_FILE"])
+
+
+def write_history(folder: Path, store: Store, source: Repository, commit: str | None, tree: Tree) -> Layer:
+    """Write the `.git` that commands see. It has commits and tags, but no remote, hook or credential."""
+    create_repository(folder, source.object_format)
+    reader = source.with_objects(store.git)
+    objects = reader.run("rev-list", "--objects", "--no-object-names", "--missing=allow-any", tree).split()
+    if commit:
+        commits = _write_commits(folder, source, commit)
+        recent = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any", f"-{COMMITS_WITH_FILES}", commit)
+        objects += source.git.run(*recent).split()
+        objects += map(os.fsencode, [*commits, *_write_tags(folder, source, commits)])
+    pack = reader.run(*QUICK_PACK, str(store.git.folder / "history"), stdin=b"\n".join([*dict.fromkeys(objects), b""]))
+    for file in store.git.folder.glob(f"history-{pack.decode().strip()}.*"):
+        file.rename(folder / "objects/pack" / file.name.replace("history", "pack"))
+    return Layer(folder, scan(folder, lambda *_: True))
+
+
+def _write_commits(folder: Path, source: Repository, commit: str) -> set[str]:
+    rows = [row.split() for row in source.git.text("rev-list", "--parents", f"-{MOST_COMMITS}", commit).split("\n")]
+    commits = {row[0] for row in rows}
+    edge = {child for child, *parents in rows if not commits.issuperset(parents)}
+    if (source.common / "shallow").is_file():
+        edge |= commits.intersection((source.common / "shallow").read_text().split())
+    if edge:
+        (folder / "shallow").write_bytes(joined(sorted(edge), "\n"))
+    (folder / "refs/heads/main").write_text(f"{commit}\n")
+    return commits
+
+
+def _write_tags(folder: Path, source: Repository, commits: set[str]) -> list[str]:
+    listing = source.git.text("for-each-ref", "--format=%(objectname) %(*objectname) %(refname)", "refs/tags")
+    rows = (row.split(" ") for row in listing.split("\n") if row)
+    tags = {name: tag for tag, target, name in rows if (target or tag) in commits}
+    (folder / "packed-refs").write_bytes(joined((f"{tag} {name}" for name, tag in tags.items()), "\n"))
+    return list(tags.values())

@@ -1,4 +1,4 @@
-"""The model's own lasting copy of the project."""
+"""The copy of the project that the model reads and edits throughout a run."""
 
 import os
 import stat
@@ -9,11 +9,11 @@ from pathlib import Path
 
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.workspace import names
+from bot.workspace.copies import ProjectCopy, check_out, drop_emptied_folders
 from bot.workspace.environment import Environment, folders_of
 from bot.workspace.files import PathError, read_inside, remove, resolve, write_inside
+from bot.workspace.mirror import Signature, is_file_or_link, is_folder, scan, unlock
 from bot.workspace.patch import SUBMODULE, Tree
-from bot.workspace.replica import Replica, check_out, drop_emptied_folders
-from bot.workspace.scan import Signature, is_file_or_link, is_folder, scan, unlock
 from bot.workspace.store import Store, filters, not_ignored, stage, write_tree
 
 LARGEST_READ = 50_000_000
@@ -24,30 +24,30 @@ class WorkingCopy:
     """The copy is made in the background, so that the first request to the model need not wait for it."""
 
     def __init__(
-        self, store: Store, checkout: Path, tree: Tree, environment: Environment, replica: Future[Replica]
+        self, store: Store, checkout: Path, tree: Tree, environment: Environment, copy: Future[ProjectCopy]
     ) -> None:
         self._store = store
         self._checkout = checkout
         self._start = tree
         self._environment = environment
-        self._replica = replica
-        self._written: set[str] = set()  # Meant, even if named like a report or a credential.
-        self._restored: set[str] = set()  # Part of a tree already, even if ignored.
+        self._copy = copy
+        self._written: set[str] = set()  # In snapshots, even if named like a report or a credential.
+        self._restored: set[str] = set()  # In snapshots, even if ignored.
         self._latest: tuple[object, Tree] = (None, tree)  # The last snapshot, with all that it was made from.
 
     @property
     def dirs(self) -> SandboxDirs:
-        return self._replica.result().dirs
+        return self._copy.result().dirs
 
     def relative(self, path: str) -> str:
-        """The path from the top of the tree, with links followed."""
+        """Return the path from the top of the tree, with links followed."""
         return self._resolve(path, follow_last=True)
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(self.dirs.tree / self.relative(path))  # noqa: PTH112 - It never raises.
 
     def listing(self, path: str) -> list[str]:
-        """Names in order, those of folders ending in a slash."""
+        """Return the sorted names in a folder. Names of folders end in a slash."""
         try:
             with os.scandir(self.dirs.tree / self.relative(path)) as entries:
                 found = [entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
@@ -75,12 +75,12 @@ class WorkingCopy:
         self._drop_bytecode(relative)
 
     def snapshot(self) -> Tree:
-        """The tracked files, and new ones that are not ignored, caches, reports or part of the environment."""
-        if not self._replica.done():  # Nobody can have changed it yet.
+        """Return a tree of the tracked and new files. Ignored files, caches and the environment are left out."""
+        if not self._copy.done():  # Nobody can have changed it yet.
             return self._start
         found = self._scan()
         if (state := (found, frozenset(self._restored))) != self._latest[0]:
-            self._replica.result().await_next_tick()
+            self._copy.result().wait_for_clock_tick()
             self._latest = state, self._tree_of({path: each for path, each in found.items() if not is_folder(each)})
         return self._latest[1]
 
@@ -111,19 +111,19 @@ class WorkingCopy:
         return frozenset(self._store.submodules(self._start))
 
     def _tree_of(self, files: dict[str, Signature]) -> Tree:
-        replica = self._replica.result()
-        touched = {path for path, signed in files.items() if signed != replica.as_made(path)}
+        copy = self._copy.result()
+        touched = {path for path, recorded in files.items() if recorded != copy.initial_signature(path)}
         deleted = self._tracked.difference(files)
         if not touched and not deleted:
             return self._start
         changed = (touched & self._tracked) | (touched & self._restored)
-        self._refuse_bulk([path for path in touched if path.endswith((".gitignore", ".gitattributes"))])
+        self._check_total_size([path for path in touched if path.endswith((".gitignore", ".gitattributes"))])
         with self._store.index(self._start) as index:
             git = index.within(self.dirs.tree)
             pointers = {path for path, name in filters(git, changed).items() if name == "lfs"} - self._restored
             new = not_ignored(git, (path for path in touched - changed if not self._environment.provides(path)))
             present = sorted([*(changed - pointers), *new])
-            self._refuse_bulk(present)
+            self._check_total_size(present)
             stage(git, present, deleted)
             return write_tree(git)
 
@@ -137,12 +137,12 @@ class WorkingCopy:
 
     def _scan(self) -> dict[str, Signature]:
         root = self.dirs.tree
-        meant = self._tracked | self._written | self._restored
+        wanted = self._tracked | self._written | self._restored
         needed = self._tracked_folders | folders_of(self._written | self._restored)
-        doubtful: set[str] = set()  # Folders that would be passed over, but for the files meant in them.
+        partial_folders: set[str] = set()  # Unwanted folders, of which only the wanted files are kept.
 
         def keep(path: str, status: os.stat_result) -> bool:
-            if stat.S_ISREG(status.st_mode) and path in meant:
+            if stat.S_ISREG(status.st_mode) and path in wanted:
                 return True
             parent, _, name = path.rpartition("/")
             folder = stat.S_ISDIR(status.st_mode)
@@ -150,20 +150,20 @@ class WorkingCopy:
                 remove(root / path)  # git would wait for ever on a pipe named .gitignore.
                 return False
             if not folder:
-                return path in meant or not (parent in doubtful or names.is_clutter(name, folder=False))
+                return path in wanted or not (parent in partial_folders or names.is_unwanted(name, folder=False))
             if name.lower() == ".git" or path in self._submodules or len(path) > 1000:
                 return False
             unlock(root / path, status)
-            if parent in doubtful or names.is_clutter(name, folder=True) or names.is_installation(root / path):
-                doubtful.add(path)
+            if parent in partial_folders or names.is_unwanted(name, folder=True) or names.is_installation(root / path):
+                partial_folders.add(path)
                 return path in needed
             return True
 
         root.chmod(0o755)
         return scan(root, keep)
 
-    def _refuse_bulk(self, paths: list[str]) -> None:
-        """A sparse file costs its maker nothing, and would keep git busy for hours."""
+    def _check_total_size(self, paths: list[str]) -> None:
+        """Refuse huge changes. A sparse file is free to make, and would keep git busy for hours."""
         sizes = {}
         for path in paths:
             status = (self.dirs.tree / path).lstat()
@@ -175,7 +175,7 @@ class WorkingCopy:
             raise PathError(f"The changed files hold over {LARGEST_SNAPSHOT:,} bytes. Delete the largest, {largest}.")
 
     def _drop_bytecode(self, path: str) -> None:
-        """Python would go on using it after an edit of the same size within the same second."""
+        """Remove cached bytecode. Python would reuse it after an edit of the same size within the same second."""
         file = Path(path)
         if file.suffix == ".py":
             with suppress(PathError):

@@ -1,4 +1,4 @@
-"""A run's private store and copies."""
+"""The workspace of one run: a private store of trees, and the copies in which commands run."""
 
 import errno
 import itertools
@@ -15,26 +15,23 @@ from typing import TypeVar
 from bot.core.errors import DiskFull, MiracleError, SetupError
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.workspace.checkout import Repository, top_folder
-from bot.workspace.environment import Environment
+from bot.workspace.copies import NoOverlay, ProjectCopy, watch_for_changes
+from bot.workspace.environment import Environment, UserWorktree
 from bot.workspace.files import discard
-from bot.workspace.history import write_history
 from bot.workspace.mirror import Layer
-from bot.workspace.overlay import NoOverlay, watched
 from bot.workspace.patch import Tree
-from bot.workspace.replica import Replica
-from bot.workspace.standing import StandingCheckout
-from bot.workspace.store import Store
+from bot.workspace.store import Store, write_history
 from bot.workspace.working_copy import WorkingCopy
 
 CLEAN_UP_SECONDS = 3  # A cancelled job has about seven seconds, and must still tell the user.
-LEAST_FOR_OVERLAY = 5000  # Files. Fewer are quickly copied, and a copy is truer: an overlay cannot rename folders.
+LEAST_FOR_OVERLAY = 5000  # Files. Below this a copy is quick, and better: an overlay cannot rename folders.
 
-Made = TypeVar("Made")
+Outcome = TypeVar("Outcome")
 log = logging.getLogger(__name__)
 
 
 class Workspace(Store):
-    """Safe to share between threads."""
+    """Turns the user's checkout into trees, and trees into copies on disk. Safe to share between threads."""
 
     def __init__(self, checkout: Path, folder: Path) -> None:
         self.checkout = checkout
@@ -45,25 +42,25 @@ class Workspace(Store):
         self._commits: dict[Tree, tuple[Repository, str]] = {}
         self._trees: dict[str, Tree] = {}  # By commit id.
         self._histories: dict[Tree, Layer] = {}
-        self._idle: list[Replica] = []
+        self._idle: list[ProjectCopy] = []
         self._overlays_work = sys.platform == "linux"
         self._copy_numbers = itertools.count()
         self._lock = threading.Lock()
         self._history_lock = threading.Lock()
         self._closing = threading.Event()
-        self._background = ThreadPoolExecutor(thread_name_prefix="desk")
+        self._background = ThreadPoolExecutor(thread_name_prefix="copy")
         committed = self._take_commit(self._repository, self.head) if self.head else self.empty_tree
-        self._standing = StandingCheckout(checkout, self._repository, self, committed, folder)
+        self._worktree = UserWorktree(checkout, self._repository, self, committed, folder)
 
     def tracked_tree(self) -> Tree:
-        """The tracked files as they stand, uncommitted edits included."""
+        """Return the tracked files as they are on disk, with uncommitted edits."""
         with self._lock, disk_errors():
-            return self._standing.tracked_tree()
+            return self._worktree.tracked_tree()
 
     def working_tree(self) -> Tree:
-        """Also new files that are not ignored, installed, caches or credentials. Call it before `environment`."""
+        """Like `tracked_tree`, plus new files that belong to the project. Call it before `environment`."""
         with self._lock, disk_errors():
-            return self._standing.working_tree()
+            return self._worktree.working_tree()
 
     def commit_tree(self, ref: str, repository: Path | None = None) -> Tree:
         """Return a commit's tree. The commit is in `repository`, or else in the checkout."""
@@ -86,35 +83,35 @@ class Workspace(Store):
     def environment(
         self, tree: Tree, setup: Callable[[SandboxDirs], None] | None = None, *, without: Collection[str] = ()
     ) -> Environment:
-        """The checkout's untracked files, except `without`, and then what `setup` makes of them on `tree`."""
+        """Return the checkout's untracked files, except `without`, as they are after `setup` has run on `tree`."""
         with self._lock, disk_errors():
-            found = self._standing.environment(tree, without)
+            found = self._worktree.environment(tree, without)
         if setup is None:
             return found
-        replica = self._become(self._take_replica(found), tree, found)
-        setup(replica.dirs)
+        copy = self._reset(self._take_copy(found), tree, found)
+        setup(copy.dirs)
         with disk_errors():
-            return replica.freeze(tree, found)
+            return copy.capture_environment(tree, found)
 
     @contextmanager
     def fresh(self, tree: Tree, environment: Environment) -> Iterator[SandboxDirs]:
-        """Exactly this tree and environment, as a copy. Several can be open at once."""
-        replica = self._become(self._take_replica(environment), tree, environment)
+        """Yield a clean copy of this tree and environment. Several can be open at once."""
+        copy = self._reset(self._take_copy(environment), tree, environment)
         try:
-            yield replica.dirs
+            yield copy.dirs
         finally:
-            self._give_back(replica)
+            self._give_back(copy)
 
     def on_fresh(
         self,
         tree: Tree,
         environment: Environment,
-        action: Callable[[SandboxDirs], Made],
+        action: Callable[[SandboxDirs], Outcome],
         enters: Callable[[SandboxDirs], bool],
-    ) -> Made:
-        """Like `fresh`, but a large project is not copied if the sandbox `enters` an overlay.
+    ) -> Outcome:
+        """Call `action` on a clean copy. A large project gets an overlay instead, if the sandbox `enters` it.
 
-        If the user touches the checkout meanwhile, what `action` made is dropped, and it is called again on a copy.
+        If the checkout changes under an overlay, the result is dropped, and `action` is called again on a copy.
         """
         if self._overlays_work and len(environment.files.entries) >= LEAST_FOR_OVERLAY:
             try:
@@ -129,11 +126,11 @@ class Workspace(Store):
             return action(dirs)
 
     def working_copy(self, tree: Tree, environment: Environment) -> WorkingCopy:
-        replica = self._background.submit(lambda: self._become(self._new_replica(), tree, environment))
-        return WorkingCopy(self, self.checkout, tree, environment, replica)
+        copy = self._background.submit(lambda: self._reset(self._new_copy(), tree, environment))
+        return WorkingCopy(self, self.checkout, tree, environment, copy)
 
     def stop(self) -> None:
-        """Give up the copies that are being made. Trees can still be read and compared."""
+        """Stop making copies. Trees can still be read and compared."""
         self._closing.set()
 
     def close(self) -> None:
@@ -148,33 +145,33 @@ class Workspace(Store):
         self._trees[commit] = tree
         return tree
 
-    def _new_replica(self) -> Replica:
+    def _new_copy(self) -> ProjectCopy:
         with disk_errors():
-            return Replica(self._folder / f"copy-{next(self._copy_numbers)}", self, self._closing)
+            return ProjectCopy(self._folder / f"copy-{next(self._copy_numbers)}", self, self._closing)
 
-    def _take_replica(self, environment: Environment) -> Replica:
+    def _take_copy(self, environment: Environment) -> ProjectCopy:
         with self._lock:
             self._idle.sort(key=lambda idle: idle.environment is environment)
-            return self._idle.pop() if self._idle else self._new_replica()
+            return self._idle.pop() if self._idle else self._new_copy()
 
-    def _give_back(self, replica: Replica) -> None:
+    def _give_back(self, copy: ProjectCopy) -> None:
         with self._lock:
-            self._idle.append(replica)
+            self._idle.append(copy)
 
-    def _become(self, replica: Replica, tree: Tree, environment: Environment) -> Replica:
+    def _reset(self, copy: ProjectCopy, tree: Tree, environment: Environment) -> ProjectCopy:
         with disk_errors():
-            replica.become(tree, environment, self._history(environment.origin))
-        return replica
+            copy.reset_to(tree, environment, self._history(environment.origin))
+        return copy
 
     @contextmanager
     def _overlay(self, tree: Tree, environment: Environment) -> Iterator[SandboxDirs]:
-        """An overlay shows the files as they are now, so its end raises `NoOverlay` if they were touched."""
+        """An overlay shows the checkout's live files, so this raises `NoOverlay` at the end if they changed."""
         with ExitStack() as stack:
             with disk_errors():
                 history = self._background.submit(self._history, environment.origin)
-                left_out = stack.enter_context(watched(environment.files))
-                stack.callback(self._give_back, replica := self._take_replica(environment))
-                dirs = stack.enter_context(replica.overlaid(tree, environment, history.result(), left_out))
+                left_out = stack.enter_context(watch_for_changes(environment.files))
+                stack.callback(self._give_back, copy := self._take_copy(environment))
+                dirs = stack.enter_context(copy.overlay(tree, environment, history.result(), left_out))
             yield dirs
 
     def _history(self, tree: Tree) -> Layer:

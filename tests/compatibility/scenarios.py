@@ -36,7 +36,9 @@ def tasks_folder(state, checkout):
 
 def save_github(github, folder):
     """Every ref, as a stream for `git fast-import`, and every issue, pull request and comment."""
-    (folder / "github.git-stream").write_bytes(subprocess.check_output(["git", "fast-export", "--all"], cwd=github.bare))
+    (folder / "github.git-stream").write_bytes(
+        subprocess.check_output(["git", "fast-export", "--all"], cwd=github.bare)
+    )
     threads = {"issues": [*map(asdict, github.issues.values())], "comments": [*map(asdict, github.comments)]}
     (folder / "github.json").write_text(json.dumps(threads, indent=1) + "\n")
 

@@ -13,7 +13,7 @@ from bot.config.settings import McpServer, SandboxSettings
 from bot.core.errors import SetupError
 from bot.core.secrets import Secrets
 from bot.mcp import ToolError, open_toolbox
-from bot.mcp.offers import tool_names
+from bot.mcp.toolbox import tool_names
 from bot.sandbox import open_sandbox
 from bot.workspace import open_workspace
 from tests.support.command import KEY
@@ -114,7 +114,7 @@ def test_a_server_that_hangs_is_ended_with_its_children_and_started_again(opened
     mark = f"600.{os.getpid()}"
     opened(kind, docs=unruly("echo", "hang", timeout=1))
     seen = []
-    monkeypatch.setattr("bot.mcp.process.ServerProcess.close", _after_seeing(f"sleep {mark}", seen))
+    monkeypatch.setattr("bot.mcp.server.ServerProcess.close", _after_seeing(f"sleep {mark}", seen))
 
     assert opened.error("hang", mark=mark) == "The server `docs` did not answer within 1 s."
 
@@ -125,7 +125,7 @@ def test_a_server_that_hangs_is_ended_with_its_children_and_started_again(opened
 
 def _after_seeing(command, seen):
     """On a busy machine the child may start late, and its absence would then show nothing."""
-    from bot.mcp.process import ServerProcess
+    from bot.mcp.server import ServerProcess
 
     close = ServerProcess.close
 

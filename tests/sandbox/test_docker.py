@@ -12,7 +12,7 @@ import pytest
 
 from bot.config.settings import SandboxSettings
 from bot.core.errors import MiracleError, SetupError
-from bot.sandbox import images, open_sandbox
+from bot.sandbox import container, open_sandbox
 from bot.sandbox.container import LABEL
 from tests.support.docker import docker_image, engine  # noqa: F401
 from tests.support.processes import wait_until
@@ -29,8 +29,8 @@ def containers(engine, calc):  # noqa: F811
         return engine.api.containers(all=True, filters={"label": f"{LABEL}={calc}"})
 
     yield containers
-    for container in containers():
-        engine.api.remove_container(container, force=True)
+    for left in containers():
+        engine.api.remove_container(left, force=True)
 
 
 def test_no_container_is_left_however_a_command_ends(enter, containers):
@@ -160,7 +160,7 @@ def pulling_engine(monkeypatch):
 def test_a_missing_image_is_pulled_by_one_tag(pulling_engine):
     pulling_engine.events.append({"status": "Downloaded"})
 
-    assert images.present_image(images.connect(5), "python") == "sha256:1"
+    assert container.present_image(container.connect(5), "python") == "sha256:1"
     assert ["tag=latest" in path and "fromImage=python" in path for path in pulling_engine.pulls] == [True]
 
 
@@ -173,7 +173,7 @@ def test_a_missing_image_is_pulled_by_one_tag(pulling_engine):
     ],
 )
 def test_a_pull_that_fails_or_stalls_gets_the_remedy(pulling_engine, calc, monkeypatch, event, message):
-    monkeypatch.setattr(images, "PULL_SECONDS", 60 if event else 0.5)
+    monkeypatch.setattr(container, "PULL_SECONDS", 60 if event else 0.5)
     pulling_engine.events += [{"status": "Pulling"}, event]
 
     with pytest.raises(SetupError, match=message), open_sandbox(SandboxSettings(image="python:3"), calc):

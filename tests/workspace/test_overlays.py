@@ -167,7 +167,7 @@ def test_a_sandbox_that_cannot_enter_an_overlay_gets_a_copy(project, sandbox_of)
 
 def test_a_machine_that_refuses_the_mount_gets_copies(project, monkeypatch, caplog):
     workspace, base, environment = project
-    monkeypatch.setattr("bot.workspace.overlay._MOUNT", "mount -t no-such-kind overlay tree && echo && read -r _")
+    monkeypatch.setattr("bot.workspace.copies._MOUNT", "mount -t no-such-kind overlay tree && echo && read -r _")
 
     with caplog.at_level("INFO", logger="bot"):
         assert workspace.on_fresh(base, environment, lambda dirs: dirs.holder, always) is None
@@ -178,7 +178,7 @@ def test_a_machine_that_refuses_the_mount_gets_copies(project, monkeypatch, capl
 def test_a_large_project_is_proved_without_a_copy(tmp_path, model, monkeypatch, capsys):
     require("unshare")
     monkeypatch.setattr("bot.workspace.workspace.LEAST_FOR_OVERLAY", 0)
-    monkeypatch.delattr("bot.workspace.replica.Replica.become")
+    monkeypatch.delattr("bot.workspace.copies.ProjectCopy.reset_to")
     checkout = make_repository(tmp_path / "shell", SHELL_CALC)
     write_files(checkout, FIX_FILES)
     before = everything(checkout)

@@ -1,0 +1,110 @@
+"""What the sandbox and the workspace know about single tools: their variables, folders and caches.
+
+A tool that is missing here still works if it is on PATH and `setup` installs the project's packages.
+"""
+
+from dataclasses import dataclass
+
+# Variables that commands get.
+
+FIXED_VARIABLES = {"PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+# Without these, tools wait for a network that is not there.
+OFFLINE_VARIABLES = {
+    "UV_NO_SYNC": "1",
+    "UV_OFFLINE": "1",
+    "PIP_RETRIES": "0",
+    "GOPROXY": "off",
+    "CARGO_NET_OFFLINE": "true",
+    "npm_config_fetch_retries": "0",
+    "npm_config_update_notifier": "false",
+}
+NPM_SETTINGS = "/etc/npmrc"
+# While `setup` runs. Tests look for the project's environment in the tree.
+ONLINE_VARIABLES = {
+    "POETRY_VIRTUALENVS_IN_PROJECT": "true",
+    "PIPENV_VENV_IN_PROJECT": "1",
+    "npm_config_globalconfig": NPM_SETTINGS,
+}
+# A read-only system cannot be broken: pip then installs into the sandbox's home.
+READ_ONLY_SYSTEM_VARIABLES = {"PIP_BREAK_SYSTEM_PACKAGES": "1"}
+
+# Regexes for the host's variables that are passed on. The last two are only for `setup`, and ignore case.
+
+TOOL_VARIABLES = (
+    r"LANG|LANGUAGE|LC_[A-Z]+|TZ|LD_LIBRARY_PATH|PKG_CONFIG_PATH|CC|CXX|VIRTUAL_ENV|CONDA_PREFIX|PYTHONPATH|NODE_PATH"
+    r"|(PY|RB|NOD)ENV_(ROOT|VERSION)|(ASDF|MISE)_DATA_DIR|(JAVA|MAVEN|M2|GRADLE|GEM|VOLTA|RUSTUP)_HOME|GEM_PATH"
+    r"|GOROOT|GOFLAGS|GOTOOLCHAIN|CGO_ENABLED|RUSTUP_TOOLCHAIN|RUSTUP_AUTO_INSTALL|DOTNET_ROOT"
+)
+INDEX_VARIABLES = (
+    r"(HTTPS?|ALL|NO)_PROXY|PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST|NO_INDEX|DEFAULT_TIMEOUT)"
+    r"|UV_(INDEX|INDEX_URL|DEFAULT_INDEX|EXTRA_INDEX_URL|NATIVE_TLS)|(NPM_CONFIG|YARN|COREPACK_NPM)_REGISTRY"
+    r"|GO(PROXY|SUMDB|NOSUMDB|PRIVATE|NOPROXY)"
+)
+# These name files or folders of the host, which the sandbox shows too.
+NETWORK_FILE_VARIABLES = (
+    r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|CARGO_HTTP_CAINFO"
+    r"|PIP_CERT|(PIP|UV)_FIND_LINKS|NPM_CONFIG_CAFILE"
+)
+
+# Installations on the host, which the sandbox shows read-only.
+
+HOME_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME")
+SEARCH_PATH_VARIABLES = ("LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "PYTHONPATH", "NODE_PATH", "GEM_HOME", "GEM_PATH")
+PYTHON_MARKER = "lib/python3*/os.py"
+# A folder with one of these is a single installation, and not somebody's home or project.
+INSTALLATION_MARKERS = (
+    *("pyvenv.cfg", "conda-meta", PYTHON_MARKER),
+    *("pkg/tool", "lib/jvm.cfg", "lib/rustlib", "bin/m2.conf", "Cellar"),
+)
+VERSION_MANAGER_PARTS = ("bin", "versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d")  # Beside `shims`.
+# When one of these changes, cached test runs are out of date.
+WATCHED_PROGRAMS = ("python", "python3", "node", "go", "cargo", "rustc", "java", "mvn", "gradle")
+WATCHED_FOLDERS = ("lib/python3*/*-packages", "*/lib/python3*/site-packages", "lib/node_modules", "toolchains/*/bin")
+# Below the home folder. They may hold credentials, so they are never shown whole.
+PRIVATE_FOLDERS = (".local/share", ".config", ".cache", ".cargo", ".m2", ".gradle", ".ssh")
+ETC_PATTERNS = "python3* java* .java maven/m2.conf maven/logging perl php R mono ImageMagick* texmf xml papersize"
+
+
+@dataclass(frozen=True)
+class DownloadCache:
+    """A folder in which a tool keeps the packages that it has downloaded."""
+
+    variable: str  # Tells the tool where the folder is.
+    default: str  # Below the home folder.
+    parts: tuple[str, ...] = (".",)  # Only these are shown, because the rest may hold credentials.
+    prefix: str = ""  # Comes before the path in the variable's value.
+    base_variable: str = ""  # If set on the host, it replaces the first folder of `default`.
+
+
+POETRY_CACHE = DownloadCache("POETRY_VIRTUALENVS_PATH", ".cache/pypoetry/virtualenvs", base_variable="XDG_CACHE_HOME")
+DOWNLOAD_CACHES = (
+    DownloadCache("CARGO_HOME", ".cargo", ("registry", "git/db", "git/checkouts")),
+    DownloadCache("GOMODCACHE", "go/pkg/mod", base_variable="GOPATH"),
+    DownloadCache("MAVEN_OPTS", ".m2/repository", prefix="-Dmaven.repo.local="),
+    DownloadCache("GRADLE_RO_DEP_CACHE", ".gradle/caches", ("modules-2",)),
+    DownloadCache("COREPACK_HOME", ".cache/node/corepack", base_variable="XDG_CACHE_HOME"),
+    DownloadCache("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright", base_variable="XDG_CACHE_HOME"),
+    POETRY_CACHE,
+)
+# The official images keep these outside the home folder, where they would be lost with the container.
+CONTAINER_CACHES = {"CARGO_HOME": ".cargo", "GOMODCACHE": "go/pkg/mod"}
+
+# Untracked files in a project. The strings are lists of globs for a name, and ignore case.
+
+VIRTUAL_ENVIRONMENTS = (".venv", "venv", "env", ".env")
+LEFTOVER_FILES = """
+    *.pyc *.pyo .coverage .coverage.* coverage.xml lcov.info junit*.xml *[-_.]junit.xml TEST-*.xml report.xml
+    results.xml test[-_]results.xml nosetests.xml .eslintcache .testmondata* .DS_Store nohup.out
+"""
+LEFTOVER_FOLDERS = """
+    __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .nyc_output htmlcov surefire-reports
+    failsafe-reports test-results
+"""
+LOCK_FILES = "package-lock.json yarn.lock pnpm-lock.yaml bun.lock* uv.lock poetry.lock pdm.lock Pipfile.lock Cargo.lock"
+INSTALLED_FOLDERS = "node_modules site-packages __pypackages__ .tox .nox .eggs .gradle *.egg-info"
+INSTALLED_FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", ".rustc_info.json", "maven-status")
+PACKAGE_FOLDERS = r"node_modules|site-packages|vendor/bundle|lib/python\d\.\d+t?"  # A regex for the end of a path.
+CACHES_AMONG_PACKAGES = ("node_modules/.cache", "node_modules/.vite", "node_modules/.vite-temp")
+BYTECODE_SUFFIX = ".pyc"
+# These differ after each `setup`, even when the same packages were installed.
+VOLATILE_FOLDERS = (".cache/", ".npm/", ".config/go/telemetry/")
