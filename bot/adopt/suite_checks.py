@@ -22,7 +22,7 @@ from bot.core.text import counted, one_line
 from bot.git import ask_git
 from bot.languages.detection import detect_runner
 from bot.languages.ecosystem import Folder
-from bot.languages.manifests import installers_for
+from bot.languages.manifests import ECOSYSTEMS, installers_for
 from bot.proof.builds import Builds
 from bot.proof.judge import TOLERATED_FAILURES, TOLERATED_SHARE
 from bot.sandbox import Finished, Sandbox, open_sandbox
@@ -36,7 +36,15 @@ _SHOWN_TESTS = 50
 _MOST_SELECTED = 200
 _LARGEST_FILE = 10_000_000
 # The sandbox gives these values that fit its own folders.
-_PLACES = ("PATH", "HOME", "PWD", "OLDPWD", "TMPDIR", "VIRTUAL_ENV", "PYTHONPATH", "_")
+_PLACES = (
+    "PATH",
+    "HOME",
+    "PWD",
+    "OLDPWD",
+    "TMPDIR",
+    "_",
+    *(name for each in ECOSYSTEMS for name in each.path_variables),
+)
 _PATH = re.compile(r"(?<![\w:/.])/[\w.@+-]+(?:/[\w.@+-]+)+")
 
 Tests = dict[str, Case | None]  # Each test's result without the sandbox, or None if it is absent there.
@@ -100,7 +108,7 @@ def check_tests(checkout: Path, settings: Settings, *, comparing: bool) -> Itera
             subject = "tests"
             workspace = stack.enter_context(open_workspace(checkout))
             tree = workspace.working_tree()
-            environment = Builds(workspace, sandbox, settings, tree, lambda message: None, ()).pristine
+            environment = Builds(workspace, sandbox, settings, tree, lambda message: None, ()).base_environment
             setup = TestSetup(workspace, tree, environment, settings, sandbox)
             run = setup.run()
             yield _check_run(run, Folder(checkout, settings.test.directory), comparing)

@@ -65,7 +65,7 @@ class ChoreContext:
         self.report("Running the tests")
         with self.dirs(self.tree) as dirs:
             stale = _coverage_files(dirs, self.job.settings.test.directory)
-            run = self.prover.bench.runner.run(dirs)
+            run = self.prover.executor.runner.run(dirs)
             written = _coverage_files(dirs, self.job.settings.test.directory).items() - stale.items()
         if run.cannot_start:
             raise SetupError(run.problem)
@@ -78,13 +78,13 @@ class ChoreContext:
         return self.workspace.read(self.tree, path)
 
     def test(self, tree: Tree, selection: Selection = EVERYTHING) -> SuiteRun:
-        return self.prover.bench.run(tree, selection)
+        return self.prover.executor.run(tree, selection)
 
     @contextmanager
     def dirs(self, tree: Tree) -> Iterator[SandboxDirs]:
         """A fresh copy of the tree, after `setup` has run for it."""
-        bench = self.prover.bench
-        with self.workspace.fresh(tree, bench.builds.environment(tree, bench.runner)) as dirs:
+        executor = self.prover.executor
+        with self.workspace.fresh(tree, executor.builds.environment(tree, executor.runner)) as dirs:
             yield dirs
 
     def run(self, command: str, dirs: SandboxDirs, directory: str = ".", *, network: bool = False) -> Finished:

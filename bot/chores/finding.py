@@ -10,10 +10,9 @@ from bot.core.result import Outcome, Result
 from bot.core.text import short_digest
 from bot.guard import assess_patch
 from bot.proof.judge import discount_flaky
-from bot.run.endings import judgement_fields, patch_fields, proof_commands
 from bot.run.job import Job
-from bot.run.journal import Journal, journalled
-from bot.run.outputs import LOG, TRANSCRIPT
+from bot.run.outputs import LOG, TRANSCRIPT, RunLog
+from bot.run.results import error_result, judgement_fields, patch_fields, proof_commands
 from bot.workspace import Tree
 
 DECLINED = "A maintainer closed the pull request for this, so it is not proposed again. To undo that, reopen it."
@@ -66,27 +65,31 @@ def changed_lines(diff: bytes) -> str:
 
 def prove_change(context: ChoreContext, job: Job, tree: Tree, title: str, *commands: str) -> Result:
     """Check and prove a change that tools made, with the same guardrails and proof as a model's change."""
+    run_log = RunLog(job)
+    try:
+        with run_log.recording(keep=(job.out / TRANSCRIPT, job.out / LOG)):  # A model may have tried this chore first.
+            result = _prove(context, job, run_log, tree, commands).model_copy(update={"title": title})
+    except (Exception, KeyboardInterrupt) as error:
+        result = error_result(error)
+    return run_log.finish(discount_flaky(result, context.flaky or ()))
 
-    def work(journal: Journal) -> Result:
-        patch = context.workspace.compare(context.tree, tree)
-        facts = patch_fields(patch) | {"title": title, "base_commit": context.commit, "sandbox": context.sandbox.kind}
-        assessment = assess_patch(context.workspace, patch, job.settings.guardrails, job.secrets)
-        if assessment.refusals:
-            return Result(outcome=Outcome.GAVE_UP, reason=assessment.refusals[0].message, **facts)
-        if assessment.approvals:
-            reason = "The patch needs a maintainer's approval."
-            return Result(outcome=Outcome.AWAITING_APPROVAL, reason=reason, approvals=assessment.approvals, **facts)
-        journal.state = lambda: State.PROVE
-        journal.report("Proving the patch")
-        judgement = context.prover.prove(tree)
-        result = Result(
-            outcome=Outcome.GAVE_UP if judgement.verdict is Verdict.FAILED else Outcome.PATCHED,
-            reason=judgement.reason,
-            commands_executed=(*commands, *proof_commands(judgement)),
-            warnings=assessment.warnings,
-            **facts | judgement_fields(judgement),
-        )
-        return discount_flaky(result, context.flaky or ())
 
-    # A model may have tried its hand at this chore first.
-    return journalled(job, work, spare=(job.out / TRANSCRIPT, job.out / LOG))
+def _prove(context: ChoreContext, job: Job, run_log: RunLog, tree: Tree, commands: Iterable[str]) -> Result:
+    patch = context.workspace.compare(context.tree, tree)
+    facts = patch_fields(patch) | {"base_commit": context.commit, "sandbox": context.sandbox.kind}
+    assessment = assess_patch(context.workspace, patch, job.settings.guardrails, job.secrets)
+    if assessment.refusals:
+        return Result(outcome=Outcome.GAVE_UP, reason=assessment.refusals[0].message, **facts)
+    if assessment.approvals:
+        reason = "The patch needs a maintainer's approval."
+        return Result(outcome=Outcome.AWAITING_APPROVAL, reason=reason, approvals=assessment.approvals, **facts)
+    run_log.enter(State.PROVE)
+    run_log.report("Proving the patch")
+    judgement = context.prover.prove(tree)
+    return Result(
+        outcome=Outcome.GAVE_UP if judgement.verdict is Verdict.FAILED else Outcome.PATCHED,
+        reason=judgement.reason,
+        commands_executed=(*commands, *proof_commands(judgement)),
+        warnings=assessment.warnings,
+        **facts | judgement_fields(judgement),
+    )

@@ -15,7 +15,7 @@ from bot.core.errors import SetupError
 from bot.core.result import Result
 from bot.core.text import one_line
 from bot.guard import is_protected
-from bot.languages.manifests import fixers
+from bot.languages.manifests import ECOSYSTEMS, fixers
 from bot.run.job import Job
 from bot.workspace import Tree
 
@@ -50,7 +50,8 @@ def _fixed_tree(context: ChoreContext, commands: list[str]) -> Tree:
         context.report(f"Running {command}")
         finished = context.run(command, working_copy.dirs)
         complaint = f"`{command}` exited {finished.exit_code}: {one_line(finished.output[-250:], 250)}"
-        if finished.timed_out or finished.exit_code in _CANNOT_START or "No module named" in finished.output[-250:]:
+        is_missing = any(text in finished.output[-250:] for each in ECOSYSTEMS for text in each.missing_tool_errors)
+        if finished.timed_out or finished.exit_code in _CANNOT_START or is_missing:
             raise SetupError(f"Install the fixer in the workflow or in `setup`, or correct `lint.fix`. {complaint}")
         if finished.exit_code:  # This may only mean that some findings have no automatic fix.
             complaints.append(complaint)

@@ -15,10 +15,10 @@ from bot.core.errors import MiracleError, SetupError
 from bot.core.evidence import Verdict
 from bot.core.rendering import render
 from bot.core.result import Outcome, Result, Usage
-from bot.run.endings import error_fields
 from bot.run.job import Job, Progress
 from bot.run.outputs import clear_outputs, read_outputs, redacted, write_outputs
 from bot.run.report import heading
+from bot.run.results import error_fields
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from bot.core.rendering import render
 from bot.core.result import Outcome, Result
 from bot.core.task import Task
 from bot.core.text import counted
-from bot.proof.bench import MOST_NAMED
-from bot.proof.confirm import REPEATS
+from bot.proof.executor import MOST_NAMED
+from bot.proof.reruns import REPEATS
 from bot.run.job import Job
 from bot.run.solve import solve
 from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun
@@ -52,7 +52,7 @@ def find_failing(chore: Chore, context: ChoreContext, declined: set[str]) -> Cho
 
 def _usable_run(context: ChoreContext) -> SuiteRun:
     run = context.health.run
-    if context.prover.bench.runner.name == "none":
+    if context.prover.executor.runner.name == "none":
         raise NothingToDo("No tests were found. If there are some, set `test.command`.")
     if run.problem:
         raise MiracleError(f"The tests give no usable report: {run.problem} Run `miracle doctor` to see why.")

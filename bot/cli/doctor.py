@@ -7,8 +7,7 @@ from pathlib import Path
 
 from bot.adopt.checks import Check, CheckStatus, check_model, check_token, check_workflow
 from bot.adopt.suite_checks import check_tests
-from bot.cli.arguments import overrides
-from bot.cli.inputs import read_input
+from bot.cli.arguments import overrides, read_input
 from bot.cli.terminal import Terminal
 from bot.config.settings import Settings
 from bot.config.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings

@@ -18,8 +18,8 @@ from bot.core.secrets import Secrets
 from bot.github.options import Options
 from bot.github.runner import Runner
 from bot.github.trigger import Skip
-from bot.run.endings import error_fields
 from bot.run.outputs import clear_outputs, redacted, write_outputs
+from bot.run.results import error_result
 from bot.workspace import find_checkout
 
 
@@ -34,7 +34,7 @@ def maintain(options: Namespace) -> int:
     except Skip as skip:
         result = Result(outcome=Outcome.SKIPPED, reason=str(skip))
     except (MiracleError, OSError, KeyboardInterrupt) as error:
-        result = Result(**error_fields(error))
+        result = error_result(error)
     finally:
         terminal.pause()
     result = redacted(result, secrets)

@@ -201,6 +201,8 @@ class Ecosystem:
 
     installers: tuple[Installer, ...] = ()
     unpinned_installers: tuple[str, ...] = ()  # Programs whose `install NAME` the workflow linter zizmor warns about.
+    path_variables: tuple[str, ...] = ()  # Variables that the sandbox points at its own folders.
+    missing_tool_errors: tuple[str, ...] = ()  # What the interpreter prints when asked to run a tool that it lacks.
     upgrader: Upgrader | None = None
     scaffold: Scaffold | None = None
 

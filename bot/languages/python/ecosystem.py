@@ -108,6 +108,8 @@ class PythonEcosystem(Ecosystem):
     dependency_readers = DEPENDENCY_READERS
     build_readers = BUILD_READERS
     installers = (PythonInstaller(),)
+    path_variables = ("VIRTUAL_ENV", "PYTHONPATH")
+    missing_tool_errors = ("No module named",)
     upgrader = PipUpgrader()
     scaffold = Scaffold(
         title="Python",
