@@ -8,7 +8,7 @@ two ways, and `!`, `#`, `^`, `\\` and spaces stand for themselves. Only `[!a]` n
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
 
@@ -31,6 +31,13 @@ def matches(path: str, patterns: Iterable[str], *, ignore_case: bool = False) ->
 def matches_across_folders(path: str, patterns: Iterable[str]) -> bool:
     """Like `matches`, but every pattern starts at the root, and wildcards match `/` too."""
     return matches(path.replace("/", _FLAT_SLASH), (pattern.replace("/", _FLAT_SLASH) for pattern in patterns))
+
+
+def matches_ending(path: str, patterns: Collection[str]) -> bool:
+    """Whether a pattern matches the file's name or, if it has a `/`, the end of its path across folders."""
+    names = (pattern for pattern in patterns if "/" not in pattern)
+    endings = [f"*/{pattern}" for pattern in patterns if "/" in pattern]
+    return matches(path.rpartition("/")[2], names) or (bool(endings) and matches_across_folders(f"/{path}", endings))
 
 
 def in_test_paths(path: str, patterns: Iterable[str]) -> bool:

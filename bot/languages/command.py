@@ -1,24 +1,24 @@
-"""A `test.command` of the user's own, which writes JUnit."""
+"""Runs any `test.command` that writes JUnit."""
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from shlex import quote
 
 from bot.core import shell
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.languages.python.runner import KEEP_GOING, NO_TESTS, PythonRunner
+from bot.languages import ALL
+from bot.languages.python.runner import NO_TESTS
 from bot.sandbox.protocol import Sandbox
-from bot.suites.call import Call
-from bot.suites.canary import Seed
 from bot.suites.cases import NoEvidence
 from bot.suites.coverage import coverage_files, read_coverage
+from bot.suites.execution import Execution
 from bot.suites.project import Project
-from bot.suites.protocol import Canary, Case
-from bot.suites.reports import cases_from, fresh_reports, remove_reports
-from bot.suites.runner import Runner
+from bot.suites.reports import cases_from, remove_reports, scratch_reports, tree_reports
+from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
+_RUNNERS = [runner for language in ALL for runner in language.runners]
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|\.|source|python[\d.]*|node|tsx|ruby|perl|php|lua|Rscript|pwsh")
 _TASK_FILES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
@@ -28,19 +28,16 @@ _TASK_FILES = {
 }
 
 
-class CommandRunner(Runner):
-    """Runs the command whole. `known` is the runner behind it, as far as the command or the project shows."""
+class CommandRunner(SuiteRunner):
+    """Runs the command as it is. `known` is the runner behind it, as far as the command or the project shows."""
 
     name = "command"
     selects = False
+    start_error = "|".join(runner.start_error for runner in _RUNNERS if runner.start_error)
 
-    def __init__(self, project: Project, sandbox: Sandbox, given: str, known: Runner) -> None:
-        super().__init__(project, sandbox, given)
+    def __init__(self, project: Project, sandbox: Sandbox, user_command: str, known: SuiteRunner) -> None:
+        super().__init__(project, sandbox, user_command)
         self.known = known
-
-    @property
-    def command(self) -> str:
-        return self.given or ""
 
     def collects(self, path: str) -> bool:
         return self.known.collects(path)
@@ -51,28 +48,24 @@ class CommandRunner(Runner):
     def needs_setup(self, path: str) -> bool:
         return self.known.needs_setup(path)
 
-    def write_canary(self, seed: Seed, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
-        return self.known.write_canary(seed, dirs, sibling)
+    def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
+        return self.known.write_canary(values, dirs, sibling)
 
-    def execute(self, call: Call) -> list[Case]:
+    def execute(self, execution: Execution) -> Results:
         pattern = self.project.settings.report
         patterns = [self.project.rooted(pattern), posixpath.normpath(pattern)] if pattern else []
-        old_coverage = coverage_files(call)
-        lines = remove_reports(call, patterns) + self.known.prepare(call)
-        if isinstance(self.known, PythonRunner):
-            lines += f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS {KEEP_GOING}"\n'
-        call.shell(lines + _with_report(self.command, call.scratch("report.xml")))
-        self.known.conclude(call)
-        cases = cases_from(call, self._reports(call, patterns))
-        if not cases and call.exit_code == NO_TESTS:
-            call.exit_code = 0
-        call.uncovered = read_coverage(call, old_coverage)
-        return cases
+        old_coverage = coverage_files(execution)
+        lines = remove_reports(execution, patterns) + self.known.prepare_user_command(execution)
+        execution.run(lines + _with_report(self.command, execution.scratch("report.xml")))
+        self.known.check_stale(execution)
+        cases = cases_from(execution, self._reports(execution, patterns), _RUNNERS)
+        found_no_tests = not cases and execution.exit_code == NO_TESTS  # Any script may pass on pytest's exit code.
+        return Results(cases, read_coverage(execution, old_coverage), exit_code=0 if found_no_tests else None)
 
-    def _reports(self, call: Call, patterns: Sequence[str]) -> list[bytes]:
-        if reports := call.get_all("report.xml") or fresh_reports(call, patterns):
+    def _reports(self, execution: Execution, patterns: Sequence[str]) -> list[bytes]:
+        if reports := scratch_reports(execution, "report.xml") or tree_reports(execution, patterns):
             return reports
-        problem = call.no_report()
+        problem = execution.no_report()
         if type(problem) is NoEvidence and not patterns and "{report}" not in self.command:
             raise NoEvidence(f"{problem} Have it write JUnit XML to `{{report}}`, or name its files in `test.report`.")
         raise problem
@@ -80,24 +73,41 @@ class CommandRunner(Runner):
     @cached_property
     def _scripts(self) -> frozenset[str]:
         """The files of the project that the command starts, which decide what it reports."""
-        names: list[str] = []
-        for step in shell.steps(self.command):
-            words = [word for word in step if not shell.ASSIGNMENT.match(word)]
-            names += [shell.unquoted(word) for word in words[:1]]
-            for index, word in enumerate(words):
-                names += _TASK_FILES.get(shell.program(word), ())
-                if _INTERPRETER.fullmatch(shell.program(word)):
-                    names += self._script_in(words[index + 1 :])
-        paths = {self.project.rooted(name) for name in names if self.project.has(name)}
+        paths = {
+            self.project.rooted(path)
+            for folder, words in _steps_with_folders(self.command)
+            for path in self._started_by(words, folder)
+            if self.project.has(path)
+        }
         return frozenset(path for path in paths if not self.known.collects(path))
 
-    def _script_in(self, arguments: Sequence[str]) -> list[str]:
-        """An interpreter's first argument that is a file, or with `-m` a module, of the project."""
-        names = [shell.unquoted(word) for word in arguments]
-        if "-m" in names[:-1]:
-            module = names[names.index("-m") + 1].replace(".", "/")
-            return [f"{module}.py", f"{module}/__main__.py"]
-        return [name for name in names if self.project.has(name)][:1]
+    def _started_by(self, words: Sequence[str], folder: str) -> list[str]:
+        """Return the paths at which the scripts that one step starts may be."""
+        names = list(words[:1])
+        for index, word in enumerate(words):
+            program, arguments = posixpath.basename(word), words[index + 1 :]
+            names += _TASK_FILES.get(program, ())
+            if not _INTERPRETER.fullmatch(program):
+                continue
+            if "-m" in arguments[:-1]:
+                module = arguments[arguments.index("-m") + 1].replace(".", "/")
+                names += [f"{module}.py", f"{module}/__main__.py"]
+            else:
+                names += [name for name in arguments if self.project.has(posixpath.join(folder, name))][:1]
+        return [posixpath.join(folder, name) for name in names]
+
+
+def _steps_with_folders(command: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each step's words, once for every folder in which it may run.
+
+    A `cd` may have ended with its subshell, or may depend on a variable, so no earlier folder is ruled out.
+    """
+    folders = ["."]
+    for step in shell.steps(command):
+        words = [shell.unquoted(word) for word in step if not shell.ASSIGNMENT.match(word)]
+        if words[:1] == ["cd"]:
+            folders += [words[-1], posixpath.join(folders[-1], words[-1])]
+        yield from ((folder, words) for folder in folders)
 
 
 def _with_report(command: str, path: str) -> str:

@@ -1,9 +1,10 @@
-"""For a project whose runner is not known. Its runs are no evidence, and say what to set."""
+"""The runner for a project that no other runner recognises. Its runs are no evidence, and say what to set."""
 
-from bot.suites.call import Call
+from bot.core.globs import matches_ending
+from bot.languages.ecosystem import GenericEcosystem
 from bot.suites.cases import NoEvidence
-from bot.suites.protocol import Case
-from bot.suites.runner import Runner, named
+from bot.suites.execution import Execution
+from bot.suites.runner import Results, SuiteRunner
 
 _TEST_FILES = ("*_test.*", "*_spec.rb", "test_*.*", "*.test.*", "*.spec.*", "*Test.*", "*Tests.*", "*.bats")
 _REMEDY = (
@@ -12,18 +13,20 @@ _REMEDY = (
 )
 
 
-class UnknownRunner(Runner):
+class UnknownRunner(SuiteRunner):
     name = "none"
     selects = False
-    command = ""
-    configuration = (".rspec", "phpunit.xml", "phpunit.xml.dist", "*.runsettings", "ava.config.*", ".taprc")
-    dependencies = ("Gemfile", "Gemfile.lock", "composer.json", "composer.lock", "mix.lock", "package*.json")
+    project_file_is_weak = True
+    source_suffixes = (".rb", ".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".ex", ".hs", ".dart", ".lua", ".zig")
+    module_suffixes = (".rb", ".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".exs")
+    config_files = (".rspec", "phpunit.xml", "phpunit.xml.dist", "*.runsettings", "ava.config.*", ".taprc")
+    setup_files = GenericEcosystem.setup_files
 
     def describe(self) -> str:
         return _REMEDY
 
     def collects(self, path: str) -> bool:
-        return self.project.local(path) is not None and named(path, _TEST_FILES)
+        return self.project.local(path) is not None and matches_ending(path, _TEST_FILES)
 
-    def execute(self, call: Call) -> list[Case]:
+    def execute(self, execution: Execution) -> Results:
         raise NoEvidence(_REMEDY)

@@ -6,7 +6,7 @@ from typing import Protocol
 from bot.languages.ecosystem import Ecosystem
 from bot.languages.hints import SearchHints
 from bot.languages.layout import Layout
-from bot.suites.runner import Runner
+from bot.suites import SuiteRunner
 from bot.syntax import Syntax
 
 
@@ -33,7 +33,7 @@ class Language(Protocol):
         """Manifests and locks, install, checks and scaffold."""
 
     @property
-    def runners(self) -> Sequence[type[Runner]]:
+    def runners(self) -> Sequence[type[SuiteRunner]]:
         """Its test runners."""
 
     @property

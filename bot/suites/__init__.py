@@ -1,15 +1,6 @@
 """What all test runners share: running in the sandbox, JUnit reports and coverage."""
 
-from bot.suites.manifests import changes_build
-from bot.suites.protocol import EVERYTHING, Canary, Case, Selection, Status, SuiteRun, SuiteRunner
+from bot.suites.cases import EVERYTHING, Case, Selection, Status, SuiteRun
+from bot.suites.runner import Canary, SuiteRunner
 
-__all__ = [
-    "EVERYTHING",
-    "Canary",
-    "Case",
-    "Selection",
-    "Status",
-    "SuiteRun",
-    "SuiteRunner",
-    "changes_build",
-]
+__all__ = ["EVERYTHING", "Canary", "Case", "Selection", "Status", "SuiteRun", "SuiteRunner"]

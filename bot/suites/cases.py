@@ -1,13 +1,63 @@
-"""From the results that a runner lists to one case for each test."""
+"""The results of a test run. All paths start at the repository's root, whatever `test.directory` is."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
-
-from bot.suites.protocol import Case, Status
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
 
 MESSAGE_LIMIT = 4000
-_RANK = {status: rank for rank, status in enumerate(Status)}
+REPORT_LIMIT = 64 * 2**20
+
+Uncovered = Mapping[str, frozenset[int]]  # For each file that was measured, its lines of code that did not run.
+
+
+class Status(StrEnum):
+    """From best to worst. An error counts as a failure, and an expected failure as a skip."""
+
+    PASSED = "passed"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """The result of one test."""
+
+    id: str  # `classname::name`, or `name`. Different tests that share one get ` #2`, ` #3` in the order they ran.
+    status: Status
+    message: str = ""
+    file: str | None = None
+    load_error: bool = False  # Stands for a file or package that did not load or compile, or was skipped whole.
+    unsteady: bool = False  # It both failed and passed in this run, under a rerun plugin.
+    selector: str = ""  # What its runner needs to run it again. Only that runner can read it.
+
+
+@dataclass(frozen=True)
+class SuiteRun:
+    cases: Mapping[str, Case]
+    exit_code: int  # 0 also if the tool's exit code only means that it found no tests.
+    output: str
+    command: str  # As shown to people, without temporary paths.
+    seconds: float
+    problem: str | None = None  # Why the run is no evidence. Any cases that it has are then only hints.
+    timed_out: bool = False
+    cannot_start: bool = False  # The problem is a missing program or a wrong command, and names the remedy.
+    stale: str | None = None  # Why the tests did not run the tree's code.
+    uncovered: Uncovered | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The tests to run; empty means all. A runner may run more than is selected, and ignores missing files."""
+
+    files: Sequence[str] = ()
+    cases: Sequence[Case] = ()  # From an earlier run, of any tree.
+
+    def __bool__(self) -> bool:
+        return bool(self.files or self.cases)
+
+
+EVERYTHING = Selection()
 
 
 class NoEvidence(Exception):
@@ -18,19 +68,31 @@ class CannotStart(NoEvidence):
     """The test command did not get as far as running tests, whatever the code is like."""
 
 
+class TimedOut(NoEvidence):
+    """The run took longer than its time limit."""
+
+
+class ReportTooLarge(NoEvidence):
+    def __init__(self) -> None:
+        super().__init__(
+            f"The test report is larger than the limit of {REPORT_LIMIT // 2**20} MB. Keep the tests' output out of it."
+        )
+
+
 def clip(text: str, limit: int = MESSAGE_LIMIT) -> str:
+    """Shorten a long text by cutting out its middle."""
     text = text.strip()
     return text if len(text) <= limit else f"{text[: limit // 2]}\n[…]\n{text[-limit // 2 :]}"
 
 
 def worst(first: Case, second: Case) -> Case:
-    """Two attempts at one test."""
-    kept = second if _RANK[second.status] > _RANK[first.status] else first
+    """Merge two attempts at one test into the worse one."""
+    kept = max(first, second, key=lambda case: list(Status).index(case.status))
     return replace(kept, unsteady=first.unsteady or second.unsteady)
 
 
 def numbered(cases: Iterable[Case]) -> dict[str, Case]:
-    """Different tests, by id. One that passed only on a rerun counts as its worst attempt."""
+    """Give each test a unique id. A test that passed only on a rerun counts as failed."""
     listed = list(cases)
     taken = {case.id for case in listed}
     seen: Counter[str] = Counter()
@@ -48,5 +110,6 @@ def numbered(cases: Iterable[Case]) -> dict[str, Case]:
 
 
 def load_errors(files: Iterable[str], message: str) -> list[Case]:
+    """Return one failed case for each file that did not load or compile."""
     message = clip(message)
     return [Case(file, Status.FAILED, message, file, load_error=True) for file in files]

@@ -9,10 +9,8 @@ from xml.etree import ElementTree
 
 from junitparser import Error, Failure, Skipped, TestCase
 
-from bot.suites.cases import NoEvidence, clip, worst
-from bot.suites.protocol import Case, Status
+from bot.suites.cases import REPORT_LIMIT, Case, NoEvidence, ReportTooLarge, Status, clip, worst
 
-REPORT_LIMIT = 64 * 2**20
 _CHUNK = 2**16
 
 _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]{0,80}encoding=[\"']([\w.-]+)")
@@ -20,6 +18,7 @@ _DOCTYPE = re.compile(r"(?:\s|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE", re.DOTALL)
 # Runners copy what tests print into their reports, colour codes and all, and XML forbids it even when escaped.
 _ILLEGAL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff\ud800-\udfff]")
 _REFERENCE = re.compile(r"&#(?:0*(\d{1,5})|x0*([\da-fA-F]{1,4}));", re.ASCII)
+# Any command may write any dialect of JUnit, so the habits of all known writers are read here.
 _METHOD_NAME = re.compile(r"\w+(\(\))?|Test\S+")
 _SCRIPT_FILE = re.compile(r"\.[cm]?[jt]sx?$")
 _LOAD_MESSAGES = {"collection failure", "collection skipped"}
@@ -30,7 +29,7 @@ _STATUS = {"passed": Status.PASSED, "failed": Status.FAILED, "errored": Status.F
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class JUnitEntry:
     """One `testcase` element."""
 
     classname: str
@@ -47,10 +46,10 @@ class Entry:
         return f"{self.classname}::{self.name}" if self.classname else self.name
 
 
-def read_report(content: bytes) -> list[Entry]:
-    """Every `testcase`, at any depth. The totals in a report's headers are too often wrong to be used."""
+def read_report(content: bytes) -> list[JUnitEntry]:
+    """Return every `testcase`, at any depth. The totals in the headers are ignored, because they are often wrong."""
     if len(content) > REPORT_LIMIT:
-        raise too_large()
+        raise ReportTooLarge
     declared = _DECLARED_ENCODING.match(content)
     try:
         text = content.decode(declared[1].decode() if declared else json.detect_encoding(content), "replace")
@@ -62,16 +61,10 @@ def read_report(content: bytes) -> list[Entry]:
         raise NoEvidence(f"The test report is cut short or is not XML ({error}).") from error
 
 
-def too_large() -> NoEvidence:
-    return NoEvidence(
-        f"The test report is larger than the limit of {REPORT_LIMIT // 2**20} MB. Keep the tests' output out of it."
-    )
-
-
-def merge_attempts(entries: Iterable[Entry], *, by_pytest: bool = False) -> list[Case]:
-    """The tests of one report. `Case.file` is still as the report has it, or the suite's name."""
+def merge_attempts(entries: Iterable[JUnitEntry], *, repeats_are_retries: bool = False) -> list[Case]:
+    """Return one case for each test of a report. `Case.file` is the report's own text, or else the suite's name."""
     cases: list[Case] = []
-    latest: dict[tuple[str, str], tuple[int, Entry]] = {}
+    latest: dict[tuple[str, str], tuple[int, JUnitEntry]] = {}
     for entry in entries:
         if not entry.name:
             raise NoEvidence("The test report has a test with no name, so the run was cut short.")
@@ -85,7 +78,7 @@ def merge_attempts(entries: Iterable[Entry], *, by_pytest: bool = False) -> list
         )
         key = (entry.suite, case.id)
         index, earlier = latest.get(key, (0, None))
-        if earlier and (by_pytest or entry.suite == "pytest" or _is_retry(earlier, entry)):
+        if earlier and (repeats_are_retries or entry.suite == "pytest" or _is_retry(earlier, entry)):
             # Only the last attempt can be believed: pytest-rerunfailures writes the failed ones as passed.
             cases[index] = replace(worst(cases[index], case), unsteady=entry.outcome == "passed")
         else:
@@ -100,7 +93,7 @@ def _if_legal(reference: re.Match[str]) -> str:
     return "\ufffd" if _ILLEGAL.match(chr(code)) else reference[0]
 
 
-def _is_retry(earlier: Entry, entry: Entry) -> bool:
+def _is_retry(earlier: JUnitEntry, entry: JUnitEntry) -> bool:
     """A class or package cannot have two methods of one name, and only a test that did not pass is tried again."""
     return (
         earlier.outcome != "passed"
@@ -123,7 +116,7 @@ def _events(text: str) -> Iterator[Any]:
     yield from parser.read_events()
 
 
-def _entries(text: str) -> Iterator[Entry]:
+def _entries(text: str) -> Iterator[JUnitEntry]:
     events = _events(text)
     _, root = next(events)
     if root.tag not in ("testsuites", "testsuite"):
@@ -140,12 +133,12 @@ def _entries(text: str) -> Iterator[Entry]:
             element.clear()
 
 
-def _entry(element: ElementTree.Element, suite: ElementTree.Element) -> Entry:
+def _entry(element: ElementTree.Element, suite: ElementTree.Element) -> JUnitEntry:
     case = TestCase.fromelem(element)  # type: ignore[no-untyped-call]
     results = case.result
     outcome = _outcome(results, element.get("status"))
     classname, name = case.classname or "", case.name or ""
-    return Entry(
+    return JUnitEntry(
         classname,
         name,
         outcome,

@@ -1,4 +1,4 @@
-"""The project as it stands on the base, which is what its runner is chosen from."""
+"""The project's files in the base tree. The runner is chosen from them."""
 
 import configparser
 import posixpath
@@ -29,7 +29,7 @@ class Project:
         return frozenset(local for path in self.paths if (local := self.local(path)))
 
     def rooted(self, local: str) -> str:
-        """A path from the test directory, as a path from the repository's root."""
+        """Turn a path from the test directory into a path from the repository's root."""
         return posixpath.normpath(posixpath.join(self.settings.directory, local))
 
     def local(self, path: str) -> str | None:
@@ -46,7 +46,7 @@ class Project:
 
 
 def table(read: Reader, name: str, section: str) -> dict[str, Any]:
-    """A section of a TOML or INI file. Empty if the file is malformed: its own tools will say what is wrong."""
+    """Return a section of a TOML or INI file. Empty if the file is malformed: its own tools will say what is wrong."""
     try:
         if name.endswith(".toml"):
             found = dig(tomllib.loads(read(name)), *section.split("."))
@@ -59,7 +59,7 @@ def table(read: Reader, name: str, section: str) -> dict[str, Any]:
 
 
 def dig(data: object, *keys: str) -> object:
-    """A nested value from a file that anyone may have written; None if the shape is another."""
+    """Return a nested value from untrusted data, or None if the data has another shape."""
     for key in keys:
         data = data.get(key) if isinstance(data, Mapping) else None
     return data

@@ -1,79 +1,204 @@
-"""What all runners do alike. Each ecosystem adds how to call its tool and how to read the answer."""
+"""`SuiteRunner`, the base class of every test runner, and the canary: a test that must fail."""
 
 import logging
+import random
 import re
 import secrets
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
-from fnmatch import translate
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+from typing import Self
 
+from bot.core.globs import matches_ending
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import Sandbox
-from bot.suites.call import Call, TimedOut, read_text, walk
-from bot.suites.canary import Seed
-from bot.suites.cases import CannotStart, NoEvidence, clip, numbered
-from bot.suites.project import Project
-from bot.suites.protocol import EVERYTHING, Canary, Case, Selection, SuiteRun
+from bot.suites.cases import (
+    EVERYTHING,
+    CannotStart,
+    Case,
+    NoEvidence,
+    Selection,
+    SuiteRun,
+    TimedOut,
+    Uncovered,
+    clip,
+    numbered,
+)
+from bot.suites.execution import Execution, RunOptions, read_text, walk
+from bot.suites.project import Project, Reader
 
 log = logging.getLogger(__name__)
 
 OUTPUT_LIMIT = 200_000
 
+_VERBS = "keeps handles accepts reads merges counts orders trims joins splits copies finds builds parses maps limits"
+_KINDS = "empty nested large short mixed plain sorted unique partial default leading trailing repeated single odd wide"
+_THINGS = "values items ranges names keys lines fields entries options tokens paths records groups rows labels parts"
 
-class Runner(ABC):
-    selects = True
-    configuration: tuple[str, ...] = ()  # Patterns of file names.
-    dependencies: tuple[str, ...] = ()
 
-    def __init__(self, project: Project, sandbox: Sandbox, given: str | None = None) -> None:
-        """`given` is the user's own way to call this runner."""
-        self.project, self.sandbox, self.given = project, sandbox, given
+@dataclass(frozen=True)
+class Canary:
+    """A test that must fail. Add its files to a tree, and select them or run everything."""
+
+    name: str
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+    def owns(self, case: Case) -> bool:
+        return self.name in case.id or case.file in self.files
+
+
+@dataclass(frozen=True)
+class CanaryValues:
+    """A canary's name and numbers. They are random, so that code that forges results cannot recognise the test."""
+
+    words: tuple[str, ...]
+    left: int
+    right: int
+    wrong: int  # Not the sum of the two.
+
+    @classmethod
+    def new(cls) -> Self:
+        chance = random.SystemRandom()
+        words = tuple(chance.choice(words.split()) for words in (_VERBS, _KINDS, _KINDS, _THINGS))
+        left, right = chance.randint(1, 99), chance.randint(1, 99)
+        return cls(words, left, right, left + right + chance.randint(1, 9))
+
+    @property
+    def snake(self) -> str:
+        return "_".join(self.words)
+
+    @property
+    def camel(self) -> str:
+        return "".join(word.title() for word in self.words)
+
+    def paths_beside(self, sibling: str) -> list[str]:
+        """Return paths for the canary's file, the most usual first. The later ones keep the sibling's whole name."""
+        path = PurePosixPath(sibling)
+        stem, dot, ending = path.name.partition(".")
+        stems = [f"{stem}_{self.snake}", f"{self.snake}_{stem}"]
+        if stem.startswith("test_"):
+            stems.insert(0, f"test_{self.snake}")
+        elif stem.endswith("_test"):
+            stems.insert(0, f"{self.snake}_test")
+        elif "." in ending:
+            stems.insert(0, self.snake)
+        return [str(path.with_name(f"{stem}{dot}{ending}")) for stem in stems]
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a runner read from its tool."""
+
+    cases: Sequence[Case] = ()
+    uncovered: Uncovered | None = None
+    exit_code: int | None = None  # Given only if it must replace the exit code that the execution recorded.
+
+
+class SuiteRunner(ABC):
+    """Runs a project's tests with one tool. To add a runner, subclass this and list it in its language's `runners`.
+
+    Several threads may use a runner at once, each with its own `SandboxDirs`.
+    Paths start at the repository's root, whatever `test.directory` is.
+    """
+
+    # How a project that uses it is recognised.
+    project_files: tuple[str, ...] = ()  # One of these files in the test directory marks such a project.
+    needs_project_file = True  # False if it can also run loose source files.
+    project_file_is_weak = False  # True if projects in other languages often have the file too, for their tools.
+    source_suffixes: tuple[str, ...] = ()
+
+    # How a `test.command` that uses it is recognised. Both are regexes.
+    programs = ""  # Matches the name of a program that shows that this runner is behind a command.
+    plain_command = ""  # Matches a whole command that `execute` can run with options added. Variables may precede it.
+
+    # Its files. The patterns are for `globs.matches_ending`.
+    config_files: tuple[str, ...] = ()
+    setup_files: tuple[str, ...] = ()  # Changes to these take effect only when `setup` runs.
+    module_suffixes: tuple[str, ...] = ()  # A `classname` in a JUnit report may name a file with such a suffix.
+
+    default_command = ""  # As a person would type it.
+    start_error = ""  # A regex for a last line of output that means that the tool is not installed.
+    selects = True  # False if every run is a whole run.
+
+    def __init__(self, project: Project, sandbox: Sandbox, user_command: str | None = None) -> None:
+        """`user_command` is the `test.command`, if `can_run` accepts it."""
+        self.project, self.sandbox, self.user_command = project, sandbox, user_command
+
+    @classmethod
+    def supports(cls, project: Project) -> bool:
+        """Return False for a project that looks like this runner's, but that it cannot run."""
+        return True
+
+    @classmethod
+    def can_run(cls, command: str, read: Reader) -> bool:
+        """Whether it can run this simple command in the user's place, and so select tests and write its own report.
+
+        A command with `{report}` runs as it is, so that the ids in the user's own report are kept.
+        """
+        is_plain = cls.plain_command and re.fullmatch(rf"(?:\w+=\S* )*(?:{cls.plain_command})", command)
+        return bool(is_plain) and "{report}" not in command
+
+    @classmethod
+    def behind_command(cls, project: Project, sandbox: Sandbox, command: str) -> Self:
+        """Make the runner that answers questions about files, for a command that must run as it is."""
+        return cls(project, sandbox)
+
+    @classmethod
+    def declared_tests(cls, path: str, dirs: SandboxDirs) -> Iterable[str]:
+        """Return the names of the tests in a file. Needed only if the tool's JUnit reports name no file or module."""
+        return ()
 
     @property
     @abstractmethod
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The tool's name, as `result.json` shows it."""
 
     @property
-    @abstractmethod
     def command(self) -> str:
-        """As a person would type it."""
+        return self.user_command or self.default_command
 
     @abstractmethod
-    def execute(self, call: Call) -> list[Case]:
-        """One case for each test. Raises NoEvidence."""
+    def collects(self, path: str) -> bool:
+        """Whether the tool would look for tests in this file, and it is not a source file too."""
 
     @abstractmethod
-    def collects(self, path: str) -> bool: ...
+    def execute(self, execution: Execution) -> Results:
+        """Run the selected tests, and return one case for each. Raises `NoEvidence`."""
 
-    def write_canary(self, seed: Seed, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
-        """A failing test in the manner of `sibling`, which is None in a project with no test file."""
+    def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
+        """Return a failing test in the style of `sibling`, which is None in a project with no test file."""
         return None
 
-    def prepare(self, call: Call) -> str:
-        """Shell lines that make any command of this ecosystem use the tree's code."""
+    def prepare(self, execution: Execution) -> str:
+        """Return the shell lines that make the tool use the tree's code."""
         return ""
 
-    def conclude(self, call: Call) -> None:  # noqa: B027 - Most ecosystems have nothing to do here.
-        """Read what the lines from `prepare` found."""
+    def prepare_user_command(self, execution: Execution) -> str:
+        """Return the shell lines that precede a `test.command` that must run as it is."""
+        return self.prepare(execution)
+
+    def check_stale(self, execution: Execution) -> None:  # noqa: B027 - Most runners have nothing to check.
+        """After a run, call `record_stale` if the tests used another copy of the code than the tree's."""
 
     def describe(self) -> str:
+        """Say in one line which runner this is and how it is called."""
         directory = self.project.settings.directory
         return f"{self.name}: `{self.command}`" + ("" if directory == "." else f" in {directory}/")
 
     def configures(self, path: str) -> bool:
-        return named(path, self.configuration)
+        """Whether the whole file is the runner's configuration, or a script that the test command starts."""
+        return matches_ending(path, self.config_files)
 
     def needs_setup(self, path: str) -> bool:
-        return named(path, self.dependencies)
+        """Whether a change to this file may take effect only through `setup`: dependencies and compiled code."""
+        return matches_ending(path, self.setup_files)
 
     def make_canary(self, dirs: SandboxDirs, near: Sequence[str] = ()) -> Canary | None:
-        seed = Seed.new()
+        """Return a canary, beside one of the test files `near` if any fits. Writes nothing. None if there is no way."""
         siblings = [path for path in near if self.collects(path) and read_text(dirs, path)]
         siblings = siblings or [path for path in walk(dirs.tree) if self.collects(path)]
-        return self.write_canary(seed, dirs, secrets.choice(siblings) if siblings else None)
+        return self.write_canary(CanaryValues.new(), dirs, secrets.choice(siblings) if siblings else None)
 
     def run(
         self,
@@ -84,53 +209,46 @@ class Runner(ABC):
         test_timeout: float | None = None,
         cover: Sequence[str] = (),
     ) -> SuiteRun:
+        """Run the tests against the code in `dirs`.
+
+        `timeout` defaults to `test.timeout`. Where the tool can stop one test and go on, a test fails after
+        `test_timeout` seconds (by default half the timeout, or less). `cover` names files to measure, which is slower.
+        """
         timeout = timeout or self.project.settings.timeout
-        call = Call(self.project, self.sandbox, dirs, selection, timeout, test_timeout or timeout / 2, cover)
-        call.command = self.command
-        cases, problem = self._attempt(call)
+        options = RunOptions(selection, timeout, test_timeout or timeout / 2, cover)
+        execution = Execution(self.project, self.sandbox, dirs, options, self.command, self.start_error)
+        results, problem = self._try_to_execute(execution)
         run = SuiteRun(
-            numbered(_plain(call, case) for case in cases),
-            call.exit_code,
-            clip(call.output, OUTPUT_LIMIT),
-            call.command,
-            time.monotonic() - call.started,
-            problem=call.plain(str(problem)) if problem else None,
+            numbered(_cleaned(execution, case) for case in results.cases),
+            execution.exit_code if results.exit_code is None else results.exit_code,
+            clip(execution.output, OUTPUT_LIMIT),
+            execution.command,
+            execution.seconds,
+            problem=execution.cleaned(str(problem)) if problem else None,
             timed_out=isinstance(problem, TimedOut),
             cannot_start=isinstance(problem, CannotStart),
-            stale=call.stale,
-            uncovered=call.uncovered,
+            stale=execution.stale,
+            uncovered=results.uncovered,
         )
         facts = {"command": run.command, "tests": len(run.cases), "exit_code": run.exit_code, "problem": run.problem}
         log.info("Ran tests", extra={"data": facts})
         return run
 
-    def _attempt(self, call: Call) -> tuple[list[Case], NoEvidence | None]:
-        if self.selects and call.selected_files() == []:
-            return [], None
+    def _try_to_execute(self, execution: Execution) -> tuple[Results, NoEvidence | None]:
+        if self.selects and execution.selected_files() == []:
+            return Results(), None
         try:
-            return self.execute(call), None
+            return self.execute(execution), None
         except NoEvidence as problem:
-            return [], problem
+            return Results(), problem
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            # The code under test can write anything where the runner's results belong.
+            # The code under test can write anything where the tool's results belong.
             log.warning("Unreadable test results", exc_info=True)
-            return [], NoEvidence(f"The test results are cut short or malformed ({type(error).__name__}).")
+            return Results(), NoEvidence(f"The test results are cut short or malformed ({type(error).__name__}).")
 
 
-def named(path: str, patterns: Sequence[str]) -> bool:
-    """Whether the file's name, or for a pattern with a slash the end of its path, matches."""
-    names, endings = _compiled(tuple(patterns))
-    return bool(names.match(path.rpartition("/")[2]) or endings.match(f"/{path}"))
-
-
-@cache
-def _compiled(patterns: tuple[str, ...]) -> tuple[re.Pattern[str], ...]:
-    groups = [p for p in patterns if "/" not in p], [f"*/{p}" for p in patterns if "/" in p]
-    return tuple(re.compile("|".join(map(translate, group)) or "(?!)") for group in groups)
-
-
-def _plain(call: Call, case: Case) -> Case:
-    name, message = (_encodable(call.plain(text)) for text in (case.id, case.message))
+def _cleaned(execution: Execution, case: Case) -> Case:
+    name, message = (_encodable(execution.cleaned(text)) for text in (case.id, case.message))
     return case if (name, message) == (case.id, case.message) else replace(case, id=name, message=message)
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.config.settings import GuardrailSettings
+from bot.core.shell import parse
 from bot.guard import Risk, assess_command
-from bot.guard.shell import parse
 
 # The commands in this file are only ever assessed as text. None is run.
 DEFAULTS = GuardrailSettings()

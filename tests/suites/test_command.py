@@ -1,6 +1,6 @@
 import pytest
 
-from bot.suites.junit import REPORT_LIMIT
+from bot.suites.cases import REPORT_LIMIT
 from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.projects import make_repository
 from tests.support.suites import open_suite, statuses
@@ -92,17 +92,17 @@ def test_a_case_knows_its_file(classname, name, file, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_script_around_pytest_runs_whole_and_gets_a_planted_test(tmp_path):
+def test_a_script_around_pytest_runs_whole_and_gets_a_canary(tmp_path):
     files = {"check.sh": 'pytest --junitxml="$1"\n', "tests/test_broken.py": "import nothing\n"}
     with open_suite(PYTEST.create(tmp_path, files), command="sh check.sh {report}") as suite:
-        plant = suite.make_canary([PYTEST.test_file])
-        run = suite.run(plant.files, files=list(plant.files))
+        canary = suite.make_canary([PYTEST.test_file])
+        run = suite.run(canary.files, files=list(canary.files))
 
     assert not suite.runner.selects and suite.runner.configures("check.sh")
     assert {case.file: (case.status, case.load_error) for case in run.cases.values()} == {
         "tests/test_broken.py": ("failed", True),
         PYTEST.test_file: ("passed", False),
-        next(iter(plant.files)): ("failed", False),
+        next(iter(canary.files)): ("failed", False),
     }
 
 
@@ -134,9 +134,9 @@ def test_coverage_is_read_only_from_a_file_that_this_run_wrote(name, content, tm
         ("vitest", "vitest run --reporter=junit --outputFile={report}", "test/calc.test.js::doubles"),
     ],
 )
-def test_a_runners_own_junit_keeps_its_ids_and_shows_the_planted_test(name, command, old_id, tmp_path):
+def test_a_runners_own_junit_keeps_its_ids_and_shows_the_canary(name, command, old_id, tmp_path):
     with open_suite(ECOSYSTEMS[name].create(tmp_path), command=command) as suite:
-        plant = suite.make_canary()
-        run = suite.run(plant.files)
+        canary = suite.make_canary()
+        run = suite.run(canary.files)
     assert statuses(run)[old_id] == "passed"
-    assert [(case.status, case.load_error) for case in run.cases.values() if plant.owns(case)] == [("failed", False)]
+    assert [(case.status, case.load_error) for case in run.cases.values() if canary.owns(case)] == [("failed", False)]

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from bot.languages.rust.libtest import read_libtest
+from bot.languages.rust.runner import read_libtest
 from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.projects import write_files
 from tests.support.suites import open_suite, statuses

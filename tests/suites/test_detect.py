@@ -4,7 +4,7 @@ import pytest
 
 from bot.config.settings import SuiteSettings
 from bot.languages.detection import detect_runner
-from bot.suites import changes_build
+from bot.languages.manifests import changes_build
 from bot.workspace import open_workspace
 from tests.support.projects import make_repository
 from tests.support.suites import open_suite

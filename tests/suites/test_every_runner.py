@@ -14,13 +14,13 @@ def below(folder, files):
 
 
 @pytest.mark.parametrize("name", [*QUICK, "maven", "gradle"])
-def test_a_project_in_a_subfolder_is_run_selected_from_and_planted_in(name, tmp_path):
+def test_a_project_in_a_subfolder_is_run_selected_from_and_given_a_canary(name, tmp_path):
     ecosystem = ECOSYSTEMS[name]
     new_test, fix = below("my app", ecosystem.new_test), below("my app", ecosystem.fix)
     [new_file] = new_test
     with open_suite(ecosystem.create(tmp_path, directory="my app"), directory="my app") as suite:
-        plant = suite.make_canary([f"my app/{ecosystem.test_file}"])
-        before = suite.run(new_test | plant.files)
+        canary = suite.make_canary([f"my app/{ecosystem.test_file}"])
+        before = suite.run(new_test | canary.files)
         after = suite.run(new_test | fix, cases=[before.cases[ecosystem.new_id]])
         unloadable = suite.run({new_file: new_test[new_file] + "\n)))((("}, files=[new_file, "my app/gone"])
 
@@ -29,7 +29,7 @@ def test_a_project_in_a_subfolder_is_run_selected_from_and_planted_in(name, tmp_
     assert statuses(before)[ecosystem.old_id] == "passed"
     failure = before.cases[ecosystem.new_id]
     assert (failure.status, failure.file, "-1" in failure.message) == ("failed", new_file, True)
-    assert [(c.status, c.load_error) for c in before.cases.values() if plant.owns(c)] == [("failed", False)]
+    assert [(c.status, c.load_error) for c in before.cases.values() if canary.owns(c)] == [("failed", False)]
     assert statuses(after) == {ecosystem.new_id: "passed"}
     assert (before.exit_code != 0, after.exit_code, unloadable.exit_code != 0) == (True, 0, True)
     assert unloadable.problem is None

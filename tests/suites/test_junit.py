@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.suites import Case, Status
-from bot.suites.cases import MESSAGE_LIMIT, NoEvidence, numbered
-from bot.suites.junit import REPORT_LIMIT, merge_attempts, read_report
+from bot.suites.cases import MESSAGE_LIMIT, REPORT_LIMIT, NoEvidence, numbered
+from bot.suites.junit import merge_attempts, read_report
 
 BODIES = {
     "passed": "",

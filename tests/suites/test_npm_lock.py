@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bot.suites import changes_build
+from bot.languages.manifests import changes_build
 
 INNER = {"version": "2.0.0", "integrity": "sha512-b", "resolved": "https://one.invalid/b.tgz"}
 FIRST_FORMAT = {"lockfileVersion": 1, "dependencies": {"a": {"version": "1.0.0", "dependencies": {"b": INNER}}}}

@@ -145,12 +145,12 @@ def test_the_projects_options_decide_what_is_a_test_in_any_selection(tmp_path):
         "other/check_b.py": "def test_b(): ...\n",
     }
     with open_suite(PYTEST.create(tmp_path, files)) as suite:
-        plant = suite.make_canary(["checks/check_a.py"])
-        run = suite.run(plant.files, files=["checks/check_a.py", "other/check_b.py", *plant.files])
+        canary = suite.make_canary(["checks/check_a.py"])
+        run = suite.run(canary.files, files=["checks/check_a.py", "other/check_b.py", *canary.files])
 
     assert suite.runner.collects("checks/check_a.py") and not suite.runner.collects(PYTEST.test_file)
-    assert [case.id for case in run.cases.values() if not plant.owns(case)] == ["checks.check_a::test_a"]
-    assert [case.status for case in run.cases.values() if plant.owns(case)] == ["failed"]
+    assert [case.id for case in run.cases.values() if not canary.owns(case)] == ["checks.check_a::test_a"]
+    assert [case.status for case in run.cases.values() if canary.owns(case)] == ["failed"]
 
 
 @pytest.mark.slow

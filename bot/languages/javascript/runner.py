@@ -1,55 +1,83 @@
-"""What jest, vitest, mocha and `node --test` have in common: the package, its script and its files."""
+"""Runs jest, vitest, mocha or `node --test`, in the way that the package's test script does."""
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
 from shlex import quote
+from typing import Self
 
 from bot.core import shell
+from bot.core.globs import matches_ending
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.languages.javascript.scripts import Invocation, default_invocation, find_invocation, manifest
+from bot.languages.javascript.ecosystem import JavaScriptEcosystem
+from bot.languages.javascript.scripts import RunnerCall, default_invocation, find_invocation, manifest
 from bot.languages.javascript.tools import TOOLS
-from bot.suites.call import Call, read_text
-from bot.suites.canary import Seed
+from bot.sandbox.protocol import Sandbox
 from bot.suites.cases import NoEvidence
 from bot.suites.coverage import lcov, uncovered
+from bot.suites.execution import Execution, read_text
 from bot.suites.project import Project, Reader, dig
-from bot.suites.protocol import Canary, Case
-from bot.suites.runner import Runner, named
+from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _TEST_NAME = re.compile(r"(^|[./])(test|spec)\.[cm]?[jt]sx?$|(^|/)__tests__/")
 _TEST_PLACE = re.compile(r"(^|/)(test/|test-[^/]*$)|[-_]test\.[cm]?[jt]s$")
+_TITLED_TESTS = re.compile(r"(test|spec).*\.[cm]?[jt]sx?$")
+_TITLE = re.compile(r"""\b(?:it|test)(?:\.\w+)?\(\s*(["'`])(.+?)\1""")
 _SUPPORT = frozenset({"node_modules", "fixtures", "__fixtures__", "helpers", "support", "__mocks__"})
 _IMPORTED = re.compile(r"""(?:from|require\(|import\()\s*["'](\.[^"']*)""")
 _BUILD_FOLDER = re.compile(r"(^|/)(dist|build|lib|out)(/|$)")
-_METERS = ("c8", "nyc")
+_COVERAGE_TOOLS = ("c8", "nyc")
 
 
-def invocation_of(read: Reader, given: str | None = None) -> Invocation | None:
+def _invocation_of(read: Reader, command: str | None = None) -> RunnerCall | None:
     package = manifest(read("package.json"))
-    return find_invocation(package, given) if given else find_invocation(package) or default_invocation(package)
+    return find_invocation(package, command) if command else find_invocation(package) or default_invocation(package)
 
 
-class JavaScriptRunner(Runner):
-    configuration = (
+class JavaScriptRunner(SuiteRunner):
+    project_files = ("package.json",)
+    needs_project_file = False
+    project_file_is_weak = True
+    source_suffixes = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx")
+    module_suffixes = (*source_suffixes, ".mts", ".cts")
+    programs = r"jest|vitest|mocha|node|npm|npx|yarn|pnpm"
+    config_files = (
         *("jest.config.*", "vitest.config.*", "vitest.workspace.*"),
         *(".mocharc", ".mocharc.*", "mocha.opts", ".nycrc*", ".c8rc*", "node.config.json"),
     )
-    dependencies = (
-        *("package.json", "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock*"),
-        *("pnpm-workspace.yaml", "patches/*.patch", "binding.gyp", "*.cc", "*.cpp", "*.c", "*.h", "*.rs"),
-    )
+    setup_files = JavaScriptEcosystem.setup_files
+
+    @classmethod
+    def supports(cls, project: Project) -> bool:
+        """Not if the test script calls an unknown runner, or if the only packages are in subfolders."""
+        if project.has("package.json"):
+            return bool(_invocation_of(project.read))
+        return not any(path.endswith("/package.json") for path in project.local_paths)
+
+    @classmethod
+    def can_run(cls, command: str, read: Reader) -> bool:
+        return "{report}" not in command and bool(_invocation_of(read, command))
+
+    @classmethod
+    def behind_command(cls, project: Project, sandbox: Sandbox, command: str) -> Self:
+        """The command may show which of the four runners it is, and which files it loads."""
+        return cls(project, sandbox, command if _invocation_of(project.read, command) else None)
+
+    @classmethod
+    def declared_tests(cls, path: str, dirs: SandboxDirs) -> Iterable[str]:
+        return [title for _, title in _TITLE.findall(read_text(dirs, path))] if _TITLED_TESTS.search(path) else ()
 
     @cached_property
-    def _base(self) -> Invocation:
-        return invocation_of(self.project.read, self.given) or Invocation("node", ("node",), ("--test",))
+    def _base(self) -> RunnerCall:
+        return _invocation_of(self.project.read, self.user_command) or RunnerCall("node", ("node",), ("--test",))
 
     @cached_property
     def _has_script(self) -> bool:
-        return not self.given and bool(find_invocation(manifest(self.project.read("package.json"))))
+        return not self.user_command and bool(find_invocation(manifest(self.project.read("package.json"))))
 
     @property
     def name(self) -> str:
@@ -68,45 +96,44 @@ class JavaScriptRunner(Runner):
     def configures(self, path: str) -> bool:
         words = (shell.unquoted(word).rpartition("=")[2] for word in self._base.arguments)
         given = {self.project.rooted(word) for word in words if word}
-        is_shared = self.name == "vitest" and named(path, ["vite.config.*"])
+        is_shared = self.name == "vitest" and matches_ending(path, ["vite.config.*"])
         return super().configures(path) or is_shared or (path in given and not self.collects(path))
 
     def needs_setup(self, path: str) -> bool:
         if not {"test", "tests", "__tests__", "examples"}.isdisjoint(path.split("/")):
             return False
-        is_compiled = named(path, ("*.ts", "*.tsx", "*.mts", "*.cts", "src/*.js")) and not self.collects(path)
+        is_compiled = matches_ending(path, ("*.ts", "*.tsx", "*.mts", "*.cts", "src/*.js")) and not self.collects(path)
         return super().needs_setup(path) or (is_compiled and not self._base.builds and self._tests_use_a_build)
 
-    def write_canary(self, seed: Seed, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
+    def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
         model = read_text(dirs, sibling) if sibling else ""
         is_module = dig(manifest(self.project.read("package.json")), "type") == "module"
         imports = bool(re.search(r"^import\b", model, re.MULTILINE)) or (is_module and "require(" not in model)
-        title = " ".join(seed.words)
+        title = " ".join(values.words)
         function = "test" if re.search(r"^\s*test\(", model, re.MULTILINE) else "it"
-        body = _failing_test(self.name, imports, function, title, f"{seed.left} + {seed.right}", seed.wrong)
-        paths = seed.beside(sibling or self.project.rooted("test/index.test.js"))
+        body = _failing_test(self.name, imports, function, title, f"{values.left} + {values.right}", values.wrong)
+        paths = values.paths_beside(sibling or self.project.rooted("test/index.test.js"))
         return next((Canary(title, {path: body.encode()}) for path in paths if self.collects(path)), None)
 
-    def prepare(self, call: Call) -> str:
+    def prepare(self, execution: Execution) -> str:
         directory = PurePosixPath(self.project.settings.directory)
-        folders = (call.inside.tree / folder / "node_modules/.bin" for folder in (directory, *directory.parents))
+        folders = (execution.inside.tree / folder / "node_modules/.bin" for folder in (directory, *directory.parents))
         return f'export PATH={quote(":".join(map(str, folders)))}:"$PATH"\n'
 
-    def execute(self, call: Call) -> list[Case]:
+    def execute(self, execution: Execution) -> Results:
         # The tree's own script, as its CI would run it.
-        invocation = invocation_of(call.read, self.given)
-        if invocation is None or (self._has_script and not find_invocation(manifest(call.read("package.json")))):
+        invocation = _invocation_of(execution.read, self.user_command)
+        if invocation is None or (self._has_script and not find_invocation(manifest(execution.read("package.json")))):
             raise NoEvidence("The `test` script in package.json no longer calls a known runner. Set `test.command`.")
-        call.command = str(invocation)
+        execution.record_command(str(invocation))
         for build in invocation.builds:
-            call.shell(self.prepare(call) + build)
+            execution.run(self.prepare(execution) + build)
         tool = TOOLS[invocation.runner]
-        words = tool.words(call, _metered(call, invocation), self.collects)
-        call.shell(self.prepare(call) + " ".join(words))
-        cases = tool.read(call)
-        if call.cover:
-            call.uncovered = uncovered(call, lcov(call.get_text("coverage/lcov.info")))
-        return cases
+        words = tool.words(execution, _with_coverage_options(execution, invocation), self.collects)
+        execution.run(self.prepare(execution) + " ".join(words))
+        cases = tool.read(execution)
+        missed = uncovered(execution, lcov(execution.scratch_text("coverage/lcov.info"))) if execution.cover else None
+        return Results(cases or (), missed, exit_code=0 if cases is None else None)
 
     @cached_property
     def _tests_use_a_build(self) -> bool:
@@ -128,13 +155,13 @@ def _is_built(project: Project, path: str) -> bool:
     return bool(folder) and not any(tracked.startswith(folder) for tracked in project.paths)
 
 
-def _metered(call: Call, invocation: Invocation) -> Invocation:
-    """A coverage tool around the runner would hold a part of the suite to the threshold for all of it."""
+def _with_coverage_options(execution: Execution, invocation: RunnerCall) -> RunnerCall:
+    """Make a coverage tool around the runner write LCOV, and ignore its threshold, which is for the whole suite."""
     *wrappers, runner = invocation.program
-    meter = next((index for index, word in enumerate(wrappers) if shell.program(word) in _METERS), None)
-    if meter is None or not (call.selection or call.cover):
+    meter = next((index for index, word in enumerate(wrappers) if shell.program(word) in _COVERAGE_TOOLS), None)
+    if meter is None or not (execution.selection or execution.cover):
         return invocation
-    report = ["--check-coverage=false", "--reporter=lcovonly", f"--report-dir={quote(call.scratch('coverage'))}"]
+    report = ["--check-coverage=false", "--reporter=lcovonly", f"--report-dir={quote(execution.scratch('coverage'))}"]
     return replace(invocation, program=(*wrappers[: meter + 1], *report, runner))
 
 

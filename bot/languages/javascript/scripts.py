@@ -21,7 +21,9 @@ _DEPTH = 5
 
 
 @dataclass(frozen=True)
-class Invocation:
+class RunnerCall:
+    """The step of a script that starts the test runner. Its words are as written, with their quotes."""
+
     runner: str
     program: tuple[str, ...]  # With its variables and wrappers.
     arguments: tuple[str, ...] = ()
@@ -33,8 +35,8 @@ class Invocation:
     def has(self, *flags: str) -> bool:
         return any(word.partition("=")[0] in flags for word in self.arguments)
 
-    def without(self, *flags: str, valued: Sequence[str] = ()) -> "Invocation":
-        """`valued` flags take the next word with them."""
+    def without(self, *flags: str, valued: Sequence[str] = ()) -> "RunnerCall":
+        """Remove these flags. The `valued` ones are removed together with their value."""
         kept, words = [], iter(self.arguments)
         for word in words:
             if word in valued:
@@ -52,42 +54,42 @@ def manifest(text: str) -> dict[str, object]:
     return data if isinstance(data, dict) else {}
 
 
-def find_invocation(package: dict[str, object], command: str = "npm test") -> Invocation | None:
+def find_invocation(package: dict[str, object], command: str = "npm test") -> RunnerCall | None:
     builds: list[str] = []
     for words in _expand(package, command, _DEPTH):
-        if found := invocation_in(words):
+        if found := _invocation_in(words):
             return replace(found, builds=tuple(builds))
         if any(shell.program(word) in _BUILDERS for word in words) and "--noEmit" not in words:
             builds.append(" ".join(words))
     return None
 
 
-def default_invocation(package: dict[str, object]) -> Invocation | None:
-    """For a package whose test script calls no runner that we know."""
+def default_invocation(package: dict[str, object]) -> RunnerCall | None:
+    """Choose a runner for a package whose test script calls no known runner."""
     for runner in ("vitest", "jest", "mocha"):
         if runner in package or dig(package, "devDependencies", runner) or dig(package, "dependencies", runner):
-            return Invocation(runner, (runner,))
+            return RunnerCall(runner, (runner,))
     script = dig(package, "scripts", "test")
-    return Invocation("node", ("node",), ("--test",)) if not script or "no test specified" in str(script) else None
+    return RunnerCall("node", ("node",), ("--test",)) if not script or "no test specified" in str(script) else None
 
 
-def invocation_in(words: Sequence[str]) -> Invocation | None:
+def _invocation_in(words: Sequence[str]) -> RunnerCall | None:
     names = [shell.program(word) for word in words]
     for index, name in enumerate(names):
         if name in ("echo", "eslint", "install"):
             return None
         rest = names[index + 1 :]
         if name in _PROGRAMS:
-            return Invocation(_PROGRAMS[name], tuple(words[: index + 1]), tuple(words[index + 1 :]))
+            return RunnerCall(_PROGRAMS[name], tuple(words[: index + 1]), tuple(words[index + 1 :]))
         if name in _JEST_WRAPPERS and rest[:1] == ["test"]:
-            return Invocation("jest", tuple(words[: index + 2]), tuple(words[index + 2 :]))
+            return RunnerCall("jest", tuple(words[: index + 2]), tuple(words[index + 2 :]))
         if name in ("node", "tsx") and "--test" in rest:
-            return Invocation("node", tuple(words[: index + 1]), tuple(words[index + 1 :]))
+            return RunnerCall("node", tuple(words[: index + 1]), tuple(words[index + 1 :]))
     return None
 
 
 def _expand(package: dict[str, object], command: str, depth: int) -> Iterator[list[str]]:
-    """Each step, with calls to other scripts replaced by their steps."""
+    """Yield each step, with calls to other scripts replaced by their steps."""
     for words in shell.steps(command):
         start = next((i for i, word in enumerate(words) if word != "cross-env" and not shell.ASSIGNMENT.match(word)), 0)
         variables = [word for word in words[:start] if word != "cross-env"]
@@ -103,7 +105,7 @@ def _expand(package: dict[str, object], command: str, depth: int) -> Iterator[li
 
 
 def _scripts_called(words: list[str]) -> tuple[list[str], list[str]]:
-    """The names, and the arguments that are handed on."""
+    """Return the names of the scripts that this step runs, and the arguments that it passes to them."""
     if words[0] in _SEQUENCERS:
         return [shell.unquoted(word) for word in words[1:]], []
     if words[0] not in _MANAGERS and words[:2] != ["node", "--run"]:

@@ -4,17 +4,18 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from shlex import quote
 from typing import Any
 
-from bot.languages.javascript.scripts import Invocation, manifest
-from bot.suites.call import Call
-from bot.suites.cases import NoEvidence, clip
+from bot.languages.javascript.scripts import RunnerCall, manifest
+from bot.suites.cases import Case, NoEvidence, Status, clip
+from bot.suites.execution import Execution
 from bot.suites.project import dig
-from bot.suites.protocol import Case, Status
 
 Collects = Callable[[str], bool]
 
+_HELPERS = Path(__file__).with_name("helpers")
 _STATUS = {"passed": Status.PASSED, "failed": Status.FAILED}
 _WATCHING = ("--watch", "--watchAll", "--ui")
 _NODE_VALUED = (
@@ -25,28 +26,28 @@ _NODE_VALUED = (
 
 
 @dataclass(frozen=True)
-class Tool:
-    words: Callable[[Call, Invocation, Collects], list[str]]
-    read: Callable[[Call], list[Case]]
+class JavaScriptTool:
+    words: Callable[[Execution, RunnerCall, Collects], list[str]]  # Builds the command.
+    read: Callable[[Execution], list[Case] | None]  # Reads its report. None if the tool stopped for lack of tests.
 
 
 def _escaped(text: str) -> str:
     return re.sub(r"[\\^$.*+?()[\]{}|]", r"\\\g<0>", text)
 
 
-def _local_files(call: Call) -> list[str]:
-    return [call.project.local(file) or file for file in call.selected_files() or ()]
+def _local_files(execution: Execution) -> list[str]:
+    return [execution.project.local(file) or file for file in execution.selected_files() or ()]
 
 
-def _name_filter(call: Call, invocation: Invocation) -> list[str]:
-    titles = call.single_tests()
+def _name_filter(execution: Execution, invocation: RunnerCall) -> list[str]:
+    titles = execution.selected_tests()
     if not titles or len(titles) > 200 or invocation.has("-t", "--testNamePattern"):
         return []
     return [quote(f"--testNamePattern=^ ?({'|'.join(map(_escaped, titles))})$")]
 
 
-def _without_bail(invocation: Invocation) -> Invocation:
-    """Its count is optional."""
+def _without_bail(invocation: RunnerCall) -> RunnerCall:
+    """Remove `--bail`, with the count that may follow it."""
     words = invocation.arguments
     counts = {i + 1 for i, word in enumerate(words[:-1]) if word in ("--bail", "-b") and words[i + 1].isdigit()}
     return replace(invocation, arguments=tuple(w for i, w in enumerate(words) if i not in counts)).without(
@@ -54,102 +55,110 @@ def _without_bail(invocation: Invocation) -> Invocation:
     )
 
 
-def _jest_words(call: Call, invocation: Invocation, _: Collects) -> list[str]:
+def _jest_words(execution: Execution, invocation: RunnerCall, _: Collects) -> list[str]:
     own = _without_bail(invocation).without(*_WATCHING, "--json", "--passWithNoTests", valued=["--outputFile"])
-    flags = ["--json", f"--outputFile={quote(call.scratch('report.json'))}", "--bail=0", "--passWithNoTests"]
-    if call.selection or call.cover:
+    flags = ["--json", f"--outputFile={quote(execution.scratch('report.json'))}", "--bail=0", "--passWithNoTests"]
+    if execution.selection or execution.cover:
         own = own.without("--coverage", "--collectCoverage", valued=["--coverageDirectory", "--coverageThreshold"])
-        flags += [f"--coverage={str(bool(call.cover)).lower()}", "--coverageThreshold={}"]
-    if call.cover:
-        flags += ["--coverageReporters=lcovonly", f"--coverageDirectory={quote(call.scratch('coverage'))}"]
-    files = [quote(f"{_escaped(file)}$") for file in _local_files(call)]
-    return [*own.program, *files, *own.arguments, *_jest_workers(call, own), *_name_filter(call, own), *flags]
+        flags += [f"--coverage={str(bool(execution.cover)).lower()}", "--coverageThreshold={}"]
+    if execution.cover:
+        flags += ["--coverageReporters=lcovonly", f"--coverageDirectory={quote(execution.scratch('coverage'))}"]
+    files = [quote(f"{_escaped(file)}$") for file in _local_files(execution)]
+    return [*own.program, *files, *own.arguments, *_jest_workers(execution, own), *_name_filter(execution, own), *flags]
 
 
-def _jest_workers(call: Call, invocation: Invocation) -> list[str]:
-    """In jest's own process, code that reads `process.argv` would take our flags for its own."""
-    version = str(dig(manifest(call.read("node_modules/jest/package.json")), "version") or "29")
+def _jest_workers(execution: Execution, invocation: RunnerCall) -> list[str]:
+    """Use workers. In jest's own process, code that reads `process.argv` would take our flags for its own."""
+    version = str(dig(manifest(execution.read("node_modules/jest/package.json")), "version") or "29")
     chosen = invocation.has("-i", "--runInBand", "-w", "--maxWorkers", "--workerIdleMemoryLimit")
     if chosen or int(version.partition(".")[0]) < 29:
         return []
     return [f"--maxWorkers={max(2, (os.cpu_count() or 1) - 1)}", "--workerIdleMemoryLimit=4GB"]
 
 
-def _vitest_words(call: Call, invocation: Invocation, _: Collects) -> list[str]:
+def _vitest_words(execution: Execution, invocation: RunnerCall, _: Collects) -> list[str]:
     own = _without_bail(invocation).without(
         *(*_WATCHING, "-w", "run", "watch", "dev", "--run", "--passWithNoTests"),
         valued=["--reporter", "--outputFile", "--outputFile.json"],
     )
-    report = f"--outputFile.json={quote(call.scratch('report.json'))}"
+    report = f"--outputFile.json={quote(execution.scratch('report.json'))}"
     flags = ["--reporter=default", "--reporter=json", report, "--bail=0", "--passWithNoTests"]
-    if call.selection or call.cover:
+    if execution.selection or execution.cover:
         own = replace(own, arguments=tuple(word for word in own.arguments if not word.startswith("--coverage")))
-        flags += _vitest_coverage(call)
-    return [*own.program, "run", *map(quote, _local_files(call)), *own.arguments, *_name_filter(call, own), *flags]
+        flags += _vitest_coverage(execution)
+    return [
+        *own.program,
+        "run",
+        *map(quote, _local_files(execution)),
+        *own.arguments,
+        *_name_filter(execution, own),
+        *flags,
+    ]
 
 
-def _vitest_coverage(call: Call) -> list[str]:
-    package = manifest(call.read("package.json"))
+def _vitest_coverage(execution: Execution) -> list[str]:
+    package = manifest(execution.read("package.json"))
     providers = [name for name in ("v8", "istanbul") if dig(package, "devDependencies", f"@vitest/coverage-{name}")]
-    if not (call.cover and providers):
+    if not (execution.cover and providers):
         return ["--coverage.enabled=false"]
     options = [
         "enabled",
         f"provider={providers[0]}",
         "reporter=lcovonly",
-        f"reportsDirectory={call.scratch('coverage')}",
+        f"reportsDirectory={execution.scratch('coverage')}",
     ]
     options += [f"thresholds.{kind}=0" for kind in ("lines", "functions", "branches", "statements")]
     return [quote(f"--coverage.{option}") for option in options]
 
 
-def _mocha_words(call: Call, invocation: Invocation, _: Collects) -> list[str]:
+def _mocha_words(execution: Execution, invocation: RunnerCall, _: Collects) -> list[str]:
     own = invocation.without(
         *("--watch", "-w", "--bail", "-b", "--parallel", "-p"),
         valued=["--reporter", "-R", "--reporter-option", "--reporter-options", "-O"],
     )
-    call.lend("mocha_reporter.cjs", tree=str(call.inside.tree), files=call.selected_files(), tests=call.single_tests())
-    flags = ["--reporter", quote(call.scratch("mocha_reporter.cjs")), "--no-bail", "--no-parallel", "--exit"]
+    files, tests = execution.selected_files(), execution.selected_tests()
+    execution.add_helpers(_HELPERS / "mocha_reporter.cjs", tree=str(execution.inside.tree), files=files, tests=tests)
+    flags = ["--reporter", quote(execution.scratch("mocha_reporter.cjs")), "--no-bail", "--no-parallel", "--exit"]
     return [*own.program, *own.arguments, *flags]
 
 
-def _node_words(call: Call, invocation: Invocation, collects: Collects) -> list[str]:
+def _node_words(execution: Execution, invocation: RunnerCall, collects: Collects) -> list[str]:
     own = invocation.without("--watch", valued=["--test-reporter", "--test-reporter-destination"])
-    call.lend("node_reporter.mjs")
-    reporters = {"spec": "stdout", call.scratch("node_reporter.mjs"): call.scratch("report.json")}
+    execution.add_helpers(_HELPERS / "node_reporter.mjs")
+    reporters = {"spec": "stdout", execution.scratch("node_reporter.mjs"): execution.scratch("report.json")}
     # Older releases refuse flags that they do not know.
-    flags = [f"$(node --help | grep -q -e --test-timeout && echo --test-timeout={int(call.test_timeout * 1000)})"]
+    flags = [f"$(node --help | grep -q -e --test-timeout && echo --test-timeout={int(execution.test_timeout * 1000)})"]
     words = list(own.arguments)
-    if call.selection or call.cover:
+    if execution.selection or execution.cover:
         words = [word for word in words if not re.match(r"--test-coverage-(lines|branches|functions)=", word)]
-    if call.cover:
-        call.put("coverage/lcov.info")
-        reporters["lcov"] = call.scratch("coverage/lcov.info")
+    if execution.cover:
+        execution.write_scratch("coverage/lcov.info")
+        reporters["lcov"] = execution.scratch("coverage/lcov.info")
         flags.append("--experimental-test-coverage")
     for reporter, destination in reporters.items():
         flags += [quote(f"--test-reporter={reporter}"), quote(f"--test-reporter-destination={destination}")]
     # A case's file is where `test()` was called, which may be a helper.
-    if (files := call.selected_files()) and all(map(collects, files)):
+    if (files := execution.selected_files()) and all(map(collects, files)):
         words = [w for w, last in zip(words, ["", *words], strict=False) if w.startswith("-") or last in _NODE_VALUED]
-        words += [quote(f"./{file}") for file in _local_files(call)]
+        words += [quote(f"./{file}") for file in _local_files(execution)]
     return [*own.program, *flags, *words]
 
 
-def _read_results(call: Call, separator: str = "::") -> list[Case]:
-    """Jest's JSON format, which vitest and our two reporters write as well."""
-    report = call.get_json("report.json")
+def _read_results(execution: Execution, separator: str = "::") -> list[Case]:
+    """Read jest's JSON format, which vitest and our two reporters write as well."""
+    report = execution.scratch_json("report.json")
     if report.get("wasInterrupted"):
         raise NoEvidence("The run was cut short, so its report is partial.")
     results = sorted(report["testResults"], key=lambda result: result["name"])
-    cases = [case for result in results for case in _file_cases(call, result, separator)]
-    if wanted := set(call.single_tests()):  # The others are reported as skipped.
+    cases = [case for result in results for case in _file_cases(execution, result, separator)]
+    if wanted := set(execution.selected_tests()):  # The others are reported as skipped.
         return [case for case in cases if case.status != Status.SKIPPED or case.selector in wanted]
     return cases
 
 
-def _file_cases(call: Call, result: dict[str, Any], separator: str) -> Iterator[Case]:
-    file = call.tree_path(result["name"])
-    label = (file and call.project.local(file)) or file or str(result["name"])
+def _file_cases(execution: Execution, result: dict[str, Any], separator: str) -> Iterator[Case]:
+    file = execution.tree_path(result["name"])
+    label = (file and execution.project.local(file)) or file or str(result["name"])
     statuses = set()
     for test in result["assertionResults"]:
         titles = [*filter(None, test["ancestorTitles"]), test["title"]]
@@ -164,29 +173,28 @@ def _file_cases(call: Call, result: dict[str, Any], separator: str) -> Iterator[
         yield Case(label, Status.FAILED, message, file, load_error=Status.PASSED not in statuses)
 
 
-def _read_vitest(call: Call) -> list[Case]:
-    results = call.get_json("report.json")["testResults"]
+def _read_vitest(execution: Execution) -> list[Case]:
+    results = execution.scratch_json("report.json")["testResults"]
     if any(test["status"] == "pending" for result in results for test in result["assertionResults"]):
         raise NoEvidence("The run ended before all of its tests had run, so its report is partial.")
-    return _read_results(call, " > ")
+    return _read_results(execution, " > ")
 
 
-def _read_ours(call: Call) -> list[Case]:
+def _read_ours(execution: Execution) -> list[Case]:
     """Our reporters see failures that the runner's exit code leaves out."""
-    call.note_failures(cases := _read_results(call))
+    execution.record_failures(cases := _read_results(execution))
     return cases
 
 
-def _read_mocha(call: Call) -> list[Case]:
-    if call.get("report.json") is None and "No test files found" in call.output:
-        call.exit_code = 0
-        return []
-    return _read_ours(call)
+def _read_mocha(execution: Execution) -> list[Case] | None:
+    if execution.scratch_bytes("report.json") is None and "No test files found" in execution.output:
+        return None
+    return _read_ours(execution)
 
 
 TOOLS = {
-    "jest": Tool(_jest_words, _read_results),
-    "vitest": Tool(_vitest_words, _read_vitest),
-    "mocha": Tool(_mocha_words, _read_mocha),
-    "node": Tool(_node_words, _read_ours),
+    "jest": JavaScriptTool(_jest_words, _read_results),
+    "vitest": JavaScriptTool(_vitest_words, _read_vitest),
+    "mocha": JavaScriptTool(_mocha_words, _read_mocha),
+    "node": JavaScriptTool(_node_words, _read_ours),
 }

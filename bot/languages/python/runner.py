@@ -1,24 +1,33 @@
-"""pytest, and unittest where the project's interpreter has no pytest."""
+"""Runs pytest, or unittest if the project's interpreter has no pytest."""
 
 import json
 import re
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from shlex import quote
 from typing import Any
 
+from bot.core.globs import matches_ending
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.suites.call import Call, read_text, walk
-from bot.suites.canary import Seed
-from bot.suites.cases import CannotStart, NoEvidence, load_errors
+from bot.languages.python.ecosystem import PythonEcosystem
+from bot.suites.cases import CannotStart, Case, NoEvidence, load_errors
+from bot.suites.execution import Execution, read_text, walk
 from bot.suites.junit import merge_attempts, read_report
-from bot.suites.project import table
-from bot.suites.protocol import Canary, Case
-from bot.suites.runner import Runner, named
+from bot.suites.project import Reader, table
+from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
-KEEP_GOING = "--continue-on-collection-errors --maxfail=0"
+_KEEP_GOING = "--continue-on-collection-errors --maxfail=0"
 NO_TESTS = 5
-_HELPERS = ("miracle_imports.py", "miracle_watch.py", "miracle_pytest.py", "miracle_unittest.py")
+_HELPERS = [
+    Path(__file__).with_name("helpers") / f"miracle_{name}.py" for name in ("imports", "watch", "pytest", "unittest")
+]
+_MODULE = r"\S*python[\d.]*(?: -[BbOu]+| -[WX] ?\S+)* -m "
+# A command that sets PYTHONPATH would not find the helpers.
+_PLAIN_COMMAND = re.compile(
+    r"(?:(?!PYTHONPATH=)\w+=\S* )*(?:(?:uv|poetry|pdm|pipenv) run )?"
+    rf"(?:(?:{_MODULE}|\S*/)?py\.?test|{_MODULE}unittest)(?: .*)?"
+)
 _CONFIGURATIONS = (
     *(("pytest.toml", "pytest"), (".pytest.toml", "pytest"), ("pytest.ini", "pytest"), (".pytest.ini", "pytest")),
     *(("pyproject.toml", "tool.pytest.ini_options"), ("pyproject.toml", "tool.pytest")),
@@ -30,121 +39,128 @@ _TEST_REQUIREMENTS = re.compile(r"(^|/)tests?/[^/]*requirements[^/]*(/[^/]*)?$")
 _TEST_CLASS = re.compile(r"^class \w+\(.*Test\w*", re.MULTILINE)
 
 
-class PythonRunner(Runner):
+class PythonRunner(SuiteRunner):
     name = "pytest"
-    configuration = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc")
-    dependencies = (
-        *("pyproject.toml", "setup.py", "setup.cfg", "*requirements*.txt", "*requirements*.in", "constraints*.txt"),
-        *("requirements/*.txt", "requirements/*.in", "Pipfile", "Pipfile.lock", "poetry.lock", "uv.lock", "pdm.lock"),
-        *("pylock*.toml", "environment.yml", "environment.yaml"),
-    )
-    compiled = (
-        *("*.c", "*.cc", "*.cpp", "*.cxx", "*.h", "*.hpp", "*.pyx", "*.pxd", "*.pxi", "*.rs", "*.f", "*.f90", "*.cu"),
-        *("Cargo.toml", "Cargo.lock", "CMakeLists.txt", "meson.build"),
-    )
+    project_files = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "conftest.py")
+    needs_project_file = False
+    source_suffixes = module_suffixes = (".py",)
+    programs = r"py\.?test|unittest|xmlrunner|tox|nox|manage\.py"
+    config_files = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc")
+    setup_files = PythonEcosystem.setup_files
+    default_command = "python -m pytest"
+    start_error = r"python[\d.]*: (No module named|can't open file)"
 
-    @property
-    def command(self) -> str:
-        return self.given or "python -m pytest"
+    @classmethod
+    def can_run(cls, command: str, read: Reader) -> bool:
+        """Also with `{report}`, since the ids in pytest's report are the ones that this runner gives."""
+        return bool(_PLAIN_COMMAND.fullmatch(command))
 
     def describe(self) -> str:
-        return super().describe() + ("" if self.given else " (unittest, if pytest is not installed)")
+        return super().describe() + ("" if self.user_command else " (unittest, if pytest is not installed)")
 
     def collects(self, path: str) -> bool:
-        return path.endswith(".py") and self.project.local(path) is not None and named(path, self._patterns)
+        return path.endswith(".py") and self.project.local(path) is not None and matches_ending(path, self._patterns)
 
     def needs_setup(self, path: str) -> bool:
         is_data = _DATA_FOLDER.search(path) and not _TEST_REQUIREMENTS.search(path)
-        return not is_data and named(path, [*self.dependencies, *self.compiled])
+        return not is_data and super().needs_setup(path)
 
-    def write_canary(self, seed: Seed, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
-        paths = seed.beside(sibling or self.project.rooted("tests/test_.py"))
+    def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
+        paths = values.paths_beside(sibling or self.project.rooted("tests/test_.py"))
         model = read_text(dirs, sibling) if sibling else ""
         if re.search(r"^(async )?def test|^import pytest", model, re.MULTILINE):
-            body = f"def test_{seed.snake}():\n    assert {seed.left} + {seed.right} == {seed.wrong}\n"
+            body = f"def test_{values.snake}():\n    assert {values.left} + {values.right} == {values.wrong}\n"
         else:
             body = (
-                f"import unittest\n\n\nclass Test{seed.camel}(unittest.TestCase):\n    def test_{seed.snake}(self):\n"
-                f"        self.assertEqual({seed.left} + {seed.right}, {seed.wrong})\n"
+                f"import unittest\n\n\nclass Test{values.camel}(unittest.TestCase):\n"
+                f"    def test_{values.snake}(self):\n"
+                f"        self.assertEqual({values.left} + {values.right}, {values.wrong})\n"
             )
-        return next((Canary(seed.snake, {path: body.encode()}) for path in paths if self.collects(path)), None)
+        return next((Canary(values.snake, {path: body.encode()}) for path in paths if self.collects(path)), None)
 
-    def prepare(self, call: Call) -> str:
-        call.put("tracked.txt", self._tracked)
-        call.lend(
+    def prepare(self, execution: Execution) -> str:
+        execution.write_scratch("tracked.txt", self._tracked)
+        execution.add_helpers(
             *_HELPERS,
-            tree=str(call.inside.tree),
-            home=str(call.inside.home),
+            tree=str(execution.inside.tree),
+            home=str(execution.inside.home),
             checkout=str(self.project.workspace.checkout),
-            files=call.selected_files() if self.selects else None,
-            tests=self._selected_tests(call),
+            files=execution.selected_files() if self.selects else None,
+            tests=self._selected_functions(execution),
             patterns=[*self._patterns, *_UNITTEST_FILES],
-            test_timeout=call.test_timeout,
-            cover=[path for path in call.cover if path.endswith(".py")],
+            test_timeout=execution.test_timeout,
+            cover=[path for path in execution.cover if path.endswith(".py")],
         )
         return (
             "miracle_python=$(command -v python || command -v python3 || echo python)\n"
-            f'eval "$("$miracle_python" {quote(call.scratch("miracle_imports.py"))})"\n'
+            f'eval "$("$miracle_python" {quote(execution.scratch("miracle_imports.py"))})"\n'
         )
 
-    def conclude(self, call: Call) -> None:
-        call.stale = call.get_text("stale.txt")[:500] or None
+    def prepare_user_command(self, execution: Execution) -> str:
+        return self.prepare(execution) + f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS {_KEEP_GOING}"\n'
 
-    def execute(self, call: Call) -> list[Case]:
-        call.shell(self.prepare(call) + self._script(call))
-        self.conclude(call)
-        notes = _notes(call)
-        if notes.get("runner") == "unittest" and not self.given:
-            call.command = "python -m unittest"
-        if (report := call.get("report.xml")) is None or not notes:
-            return self._without_report(call)
+    def check_stale(self, execution: Execution) -> None:
+        if reason := execution.scratch_text("stale.txt"):
+            execution.record_stale(reason[:500])
+
+    def execute(self, execution: Execution) -> Results:
+        execution.run(self.prepare(execution) + self._script(execution))
+        self.check_stale(execution)
+        notes = _notes(execution)
+        if notes.get("runner") == "unittest" and not self.user_command:
+            execution.record_command("python -m unittest")
+        if (report := execution.scratch_bytes("report.xml")) is None or not notes:
+            return Results(self._without_report(execution))
         if notes.get("needs_pytest"):
             raise _no_pytest()
-        cases = [_located(call, case, notes["tests"]) for case in merge_attempts(read_report(report), by_pytest=True)]
+        tests = merge_attempts(read_report(report), repeats_are_retries=True)
+        cases = [each for test in tests for each in self._for_each_file(execution, _located(test, notes["tests"]))]
         if unfinished := notes["unfinished"]:
             raise NoEvidence(f"The run ended before {len(unfinished)} of its tests had run, such as {unfinished[0]}.")
-        if call.exit_code in (2, 3, 4) and notes["runner"] == "pytest":
-            raise NoEvidence(f"pytest stopped early, with exit code {call.exit_code}.")
-        if call.exit_code == NO_TESTS:
-            call.exit_code = 0
-        if "uncovered" in notes:
-            call.uncovered = {path: frozenset(map(int, lines)) for path, lines in notes["uncovered"].items()}
-        return [each for case in cases for each in self._for_each_file(call, case)]
+        if execution.exit_code in (2, 3, 4) and notes["runner"] == "pytest":
+            raise NoEvidence(f"pytest stopped early, with exit code {execution.exit_code}.")
+        measured = {path: frozenset(map(int, lines)) for path, lines in notes.get("uncovered", {}).items()}
+        exit_code = 0 if execution.exit_code == NO_TESTS else None
+        return Results(cases, measured if "uncovered" in notes else None, exit_code)
 
-    def _script(self, call: Call) -> str:
-        report = quote(call.scratch("report.xml"))
-        flags = f"-p miracle_pytest --junitxml={report} --junit-prefix= -o junit_logging=no --color=no {KEEP_GOING}"
-        unittest = f'"$miracle_python" {quote(call.scratch("miracle_unittest.py"))}'
-        if not self.given:
+    def _script(self, execution: Execution) -> str:
+        report = quote(execution.scratch("report.xml"))
+        flags = f"-p miracle_pytest --junitxml={report} --junit-prefix= -o junit_logging=no --color=no {_KEEP_GOING}"
+        helper = quote(execution.scratch("miracle_unittest.py"))
+        if not self.user_command:
             flags += f" -o {quote('python_files=' + ' '.join(self._patterns))}" if self._unittest_names else ""
-            return f'if [ -n "$miracle_pytest" ]; then "$miracle_python" -m pytest {flags}; else {unittest}; fi'
-        if arguments := re.search(r"-m\s+unittest\b(.*)", self.given):
-            return f"{self.given[: arguments.start()]} {quote(call.scratch('miracle_unittest.py'))} -- {arguments[1]}"
-        return f"{self.given.replace('{report}', call.scratch('report.xml'))} {flags}"
+            python = '"$miracle_python"'
+            return f'if [ -n "$miracle_pytest" ]; then {python} -m pytest {flags}; else {python} {helper}; fi'
+        if arguments := re.search(r"-m\s+unittest\b(.*)", self.user_command):
+            return f"{self.user_command[: arguments.start()]} {helper} -- {arguments[1]}"
+        return f"{self.user_command.replace('{report}', execution.scratch('report.xml'))} {flags}"
 
-    def _without_report(self, call: Call) -> list[Case]:
-        output = call.output
+    def _without_report(self, execution: Execution) -> list[Case]:
+        output = execution.output
         if re.search(r"No module named '?pytest'?$", output, re.MULTILINE):
             raise _no_pytest()
-        if "while loading conftest" in output and (files := call.selected_files(self.collects)):
+        if "while loading conftest" in output and (files := execution.selected_files(self.collects)):
             return load_errors(files, output)
         if unknown := re.search(r"error: (unrecognized arguments: .*)", output):
             raise CannotStart(f"pytest cannot start: {unknown[1]}. Install the plugin that they need in `setup`.")
-        raise call.no_report()
+        raise execution.no_report()
 
-    def _for_each_file(self, call: Call, case: Case) -> list[Case]:
-        """A folder whose conftest.py does not load is reported as one error."""
-        if not (case.load_error and case.file) or call.exists(case.file):
+    def _for_each_file(self, execution: Execution, case: Case) -> list[Case]:
+        """pytest reports a folder whose conftest.py does not load as one error. Make it one for each test file."""
+        if not (case.load_error and case.file) or execution.exists(case.file):
             return [case]
         prefix = "" if case.file == "." else f"{case.file}/"
-        files = [file for file in call.files if file.startswith(prefix) and self.collects(file)]
+        files = [file for file in execution.files if file.startswith(prefix) and self.collects(file)]
         return [replace(case, id=file, file=file) for file in files] or [case]
 
-    def _selected_tests(self, call: Call) -> dict[str, list[str]]:
-        """For each file that is not wanted whole, the functions to run."""
-        whole = {*call.selection.files, *(c.file for c in call.selection.cases if c.load_error or not c.selector)}
+    def _selected_functions(self, execution: Execution) -> dict[str, list[str]]:
+        """Return the functions to run, for each file of which only a part is selected."""
+        whole = {
+            *execution.selection.files,
+            *(c.file for c in execution.selection.cases if c.load_error or not c.selector),
+        }
         tests: dict[str, list[str]] = {}
-        for case in call.selection.cases:
+        for case in execution.selection.cases:
             if case.file and case.file not in whole:
                 tests.setdefault(case.file, []).append(case.selector)
         return tests
@@ -162,14 +178,18 @@ class PythonRunner(Runner):
 
     @cached_property
     def _unittest_names(self) -> list[str]:
-        """Test files, such as tests.py, that pytest would pass over in a project that was not written for it."""
-        paths = [] if self._options else sorted(p for p in self.project.local_paths if named(p, _UNITTEST_FILES))
-        kinds = {next(pattern for pattern in _UNITTEST_FILES if named(path, [pattern])): path for path in paths}
+        """Patterns for unittest's files, such as tests.py, that pytest would not collect by itself."""
+        paths = (
+            [] if self._options else sorted(p for p in self.project.local_paths if matches_ending(p, _UNITTEST_FILES))
+        )
+        kinds = {
+            next(pattern for pattern in _UNITTEST_FILES if matches_ending(path, [pattern])): path for path in paths
+        }
         return [pattern for pattern, path in kinds.items() if _holds_test_classes(self.project.read(path))]
 
     @cached_property
     def _tracked(self) -> str:
-        """What an installed copy holds beyond these files was made by the build."""
+        """The project's own files. Any other file in an installed copy of the project was made by its build."""
         return "\n".join(self.project.paths.union(walk(self.project.workspace.checkout)))
 
 
@@ -184,10 +204,11 @@ def _no_pytest() -> CannotStart:
     )
 
 
-def _notes(call: Call) -> dict[str, Any]:
-    return dict(json.loads(call.get("notes.json") or b"{}"))
+def _notes(execution: Execution) -> dict[str, Any]:
+    return dict(json.loads(execution.scratch_bytes("notes.json") or b"{}"))
 
 
-def _located(call: Call, case: Case, tests: dict[str, Any]) -> Case:
+def _located(case: Case, tests: dict[str, Any]) -> Case:
+    """Add what the helpers know of this test, and JUnit leaves out."""
     file, selector, rerun = tests.get(case.id, (None, "", False))
     return replace(case, file=file and str(file), selector=str(selector), unsteady=bool(rerun))

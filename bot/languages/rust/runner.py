@@ -1,4 +1,4 @@
-"""`cargo test`, one target at a time, so that one that does not compile, aborts or hangs hides no other."""
+"""Runs `cargo test` one target at a time, so that a target that does not compile, aborts or hangs hides no other."""
 
 import posixpath
 import re
@@ -8,21 +8,28 @@ from shlex import quote
 from typing import Any
 
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.languages.rust.libtest import Printed, read_libtest
 from bot.sandbox.protocol import Finished
-from bot.suites.call import NOT_FOUND, Call, read_text
-from bot.suites.canary import Seed
-from bot.suites.cases import NoEvidence, clip, load_errors
-from bot.suites.protocol import Canary, Case, Status
-from bot.suites.runner import Runner
+from bot.suites.cases import Case, NoEvidence, Status, clip, load_errors
+from bot.suites.execution import NOT_FOUND, Execution, read_text
+from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
 _DOCTEST = re.compile(r"(.+?) - (.*?) ?\(line (\d+)\)")
 _HAS_TESTS = re.compile(r"#\[[\w:]*test\b|//[/!]\s*```")
 _KINDS = ("bin", "test", "example", "bench")
 
+# The output of a test program is parsed, because stable Rust cannot write JSON.
+_RESULT = re.compile(r"^test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. (ok$|FAILED|ignored)?", re.MULTILINE)
+_ANNOUNCED = re.compile(r"^running (\d+) tests?$", re.MULTILINE)
+_SUMMARY = re.compile(r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored", re.MULTILINE)
+_FAILURE = re.compile(r"^---- (.+) stdout ----\n", re.MULTILINE)
+_LATE_RESULT = re.compile(r"(ok|FAILED)$", re.MULTILINE)
+_STATUS = {"ok": Status.PASSED, "FAILED": Status.FAILED, "ignored": Status.SKIPPED}
+
 
 @dataclass(frozen=True)
-class Target:
+class CargoTarget:
+    """One test program."""
+
     package: str
     kind: str  # lib, doc, or one of _KINDS
     name: str
@@ -43,85 +50,100 @@ class Target:
         return file == self.root or (file.startswith(f"{folder}/" if folder else "") and not is_other_test)
 
 
-class CargoRunner(Runner):
-    name = "cargo"
-    configuration = (".config/nextest.toml", ".cargo/config.toml", ".cargo/config")
+@dataclass(frozen=True)
+class LibtestOutput:
+    results: dict[str, Status]
+    messages: dict[str, str]
+    started: bool
+    ended: bool
+    complete: bool  # It ended, and its own totals agree with the results that were read.
+    running: str | None  # On one thread, a test's name is printed before it runs.
 
-    @property
-    def command(self) -> str:
-        return self.given or "cargo test --workspace"
+
+class CargoRunner(SuiteRunner):
+    name = "cargo"
+    project_files = ("Cargo.toml",)
+    source_suffixes = module_suffixes = (".rs",)
+    programs = r"cargo"
+    plain_command = (
+        r"cargo test(?: --(?:workspace|all|all-features|no-default-features|locked|offline|release|quiet|"
+        r"no-fail-fast|features[ =]\S+)| -q)*"
+    )
+    config_files = (".config/nextest.toml", ".cargo/config.toml", ".cargo/config")
+    default_command = "cargo test --workspace"
 
     def collects(self, path: str) -> bool:
         local = self.project.local(path) or ""
         return bool(re.search(r"(^|/)tests/([^/]+|[^/]+/main)\.rs$", local)) and "/src/" not in f"/{local}"
 
-    def write_canary(self, seed: Seed, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
+    def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
         folder = f"{sibling.rpartition('tests/')[0]}tests" if sibling else self.project.rooted("tests")
-        body = f"#[test]\nfn {seed.snake}() {{\n    assert_eq!({seed.left} + {seed.right}, {seed.wrong});\n}}\n"
-        return Canary(seed.snake, {f"{folder}/{seed.snake}.rs": body.encode()})
+        body = f"#[test]\nfn {values.snake}() {{\n    assert_eq!({values.left} + {values.right}, {values.wrong});\n}}\n"
+        return Canary(values.snake, {f"{folder}/{values.snake}.rs": body.encode()})
 
-    def prepare(self, call: Call) -> str:
-        """Cargo goes by file times, and a `target` folder from the checkout may look newer than this tree."""
+    def prepare(self, execution: Execution) -> str:
+        """Touch the sources. Cargo compares file times, and the checkout's `target` may look newer than the tree."""
         found = r"\( -name target -o -name .git -o -name vendor \) -prune -o -type f -name '*.rs'"
-        return f"find {quote(str(call.inside.tree))} {found} -exec touch {{}} +\n"
+        return f"find {quote(str(execution.inside.tree))} {found} -exec touch {{}} +\n"
 
-    def execute(self, call: Call) -> list[Case]:
-        metadata = f"cargo metadata --no-deps --format-version 1 > {quote(call.scratch('metadata.json'))}"
-        if call.shell(self.prepare(call) + metadata).exit_code:
-            raise call.no_report()
-        files = call.selected_files()
-        targets = list(_targets(call, call.get_json("metadata.json")))
+    def execute(self, execution: Execution) -> Results:
+        metadata = f"cargo metadata --no-deps --format-version 1 > {quote(execution.scratch('metadata.json'))}"
+        if execution.run(self.prepare(execution) + metadata).exit_code:
+            raise execution.no_report()
+        files = execution.selected_files()
+        targets = list(_targets(execution, execution.scratch_json("metadata.json")))
         if files is not None:
             targets = [target for target in targets if any(map(target.holds, files))]
         command = re.sub(r" --(workspace|all|no-fail-fast|quiet)(?!\S)| -q(?!\S)", "", self.command)
-        cases = [case for target in targets for case in _run_target(call, command, target)]
-        call.note_failures(cases)
-        return cases
+        cases = [case for target in targets for case in _run_target(execution, command, target)]
+        execution.record_failures(cases)
+        return Results(cases)
 
 
-def _targets(call: Call, metadata: dict[str, Any]) -> Iterator[Target]:
+def _targets(execution: Execution, metadata: dict[str, Any]) -> Iterator[CargoTarget]:
     for package in metadata["packages"]:
         for target in package["targets"]:
-            root = call.tree_path(target["src_path"])
+            root = execution.tree_path(target["src_path"])
             kind = next((kind for kind in target["kind"] if kind in _KINDS), "lib")
-            if root and call.project.local(root):
+            if root and execution.project.local(root):
                 if target["test"]:
-                    yield Target(package["name"], kind, target["name"], root)
+                    yield CargoTarget(package["name"], kind, target["name"], root)
                 if target["doctest"] and kind == "lib":
-                    yield Target(package["name"], "doc", target["name"], root)
+                    yield CargoTarget(package["name"], "doc", target["name"], root)
 
 
-def _run_target(call: Call, command: str, target: Target) -> list[Case]:
-    selectors = [selector.split("\t") for selector in call.single_tests()]
+def _run_target(execution: Execution, command: str, target: CargoTarget) -> list[Case]:
+    selectors = [selector.split("\t") for selector in execution.selected_tests()]
     only = [name for flags, name in selectors if flags == target.flags]
     if selectors and not only:
         return []
     command = f"{command} {target.flags} --color never"
     if target.kind == "doc":
         only = []  # A doctest's name has its line number.
-    elif (build := call.aside(f"{command} --no-run")).exit_code:
+    elif (build := execution.run_unrecorded(f"{command} --no-run")).exit_code:
         if "requires the features" in build.output:
             return []
-        call.outputs.append(build.output)
-        call.exit_code = build.exit_code
-        return _not_compiled(call, target, build.output)
-    return _to_the_end(call, command, target, only)
+        execution.record(build.output, build.exit_code)
+        return _not_compiled(execution, target, build)
+    return _run_all_tests(execution, command, target, only)
 
 
-def _to_the_end(call: Call, command: str, target: Target, only: list[str]) -> list[Case]:
-    """Only on one thread does the output show which test ended the program, or hangs."""
+def _run_all_tests(execution: Execution, command: str, target: CargoTarget, only: list[str]) -> list[Case]:
+    """Run until every test has a result. Reruns use one thread, so the output shows which test exits or hangs."""
     results: dict[str, Status] = {}
     messages: dict[str, str] = {}
     # Doctests are compiled as they run, and cannot be passed over by name.
-    limit = call.timeout if target.kind == "doc" else call.short_test_timeout
+    limit = execution.timeout if target.kind == "doc" else execution.short_test_timeout
     alone = False
     while True:
-        printed, finished = _run_once(call, command, [*only, *(f"--skip={name}" for name in results)], alone, limit)
+        printed, finished = _run_once(
+            execution, command, [*only, *(f"--skip={name}" for name in results)], alone, limit
+        )
         if not printed.started:
-            return _without_harness(call, target, finished)
+            return _without_harness(execution, target, finished)
         messages |= printed.messages
         if printed.complete:
-            return _cases(call, target, results | printed.results, messages)
+            return _cases(execution, target, results | printed.results, messages)
         started_late = finished.seconds >= limit and bool(printed.results)
         found = {} if printed.ended else dict(printed.results)
         if alone and printed.running and not printed.ended and not started_late:
@@ -133,19 +155,22 @@ def _to_the_end(call: Call, command: str, target: Target, only: list[str]) -> li
         alone = True
 
 
-def _run_once(call: Call, command: str, filters: list[str], alone: bool, limit: float) -> tuple[Printed, Finished]:
+def _run_once(
+    execution: Execution, command: str, filters: list[str], alone: bool, limit: float
+) -> tuple[LibtestOutput, Finished]:
     arguments = [*(["--exact", *filters] if filters else []), *(["--test-threads=1"] if alone else [])]
     limited = f"$(command -v timeout > /dev/null && echo timeout {limit:f}) env {command}"
-    earlier = call.exit_code
-    finished = call.shell(f"{limited} -- {' '.join(map(quote, arguments))} > {quote(call.scratch('printed'))}")
-    call.outputs.append(text := call.get_text("printed"))
+    finished = execution.run_unrecorded(
+        f"{limited} -- {' '.join(map(quote, arguments))} > {quote(execution.scratch('printed'))}"
+    )
+    text = execution.scratch_text("printed")
     printed = read_libtest(text)
-    if printed.started and not printed.complete:  # The next round decides.
-        call.exit_code = earlier
+    runs_again = printed.started and not printed.complete
+    execution.record(finished.output + text, 0 if runs_again else finished.exit_code)
     return printed, finished
 
 
-def _without_harness(call: Call, target: Target, finished: Finished) -> list[Case]:
+def _without_harness(execution: Execution, target: CargoTarget, finished: Finished) -> list[Case]:
     """A target with `harness = false` is one test. For doctests it means that the library does not compile."""
     if target.kind == "doc":
         return []
@@ -154,32 +179,56 @@ def _without_harness(call: Call, target: Target, finished: Finished) -> list[Cas
     return [Case(target.label, Status.PASSED, "", target.root)]
 
 
-def _not_compiled(call: Call, target: Target, output: str) -> list[Case]:
-    if call.exit_code in NOT_FOUND or not re.search(r"could not compile|custom build command", output):
-        raise call.no_report()
-    files = [file for file in call.files if file.endswith(".rs") and target.holds(file)]
-    return load_errors([f for f in files if f == target.root or _HAS_TESTS.search(read_text(call.dirs, f))], output)
+def _not_compiled(execution: Execution, target: CargoTarget, build: Finished) -> list[Case]:
+    if build.exit_code in NOT_FOUND or not re.search(r"could not compile|custom build command", build.output):
+        raise execution.no_report()
+    files = [file for file in execution.files if file.endswith(".rs") and target.holds(file)]
+    with_tests = [file for file in files if file == target.root or _HAS_TESTS.search(read_text(execution.dirs, file))]
+    return load_errors(with_tests, build.output)
 
 
-def _cases(call: Call, target: Target, results: dict[str, Status], messages: dict[str, str]) -> list[Case]:
+def _cases(
+    execution: Execution, target: CargoTarget, results: dict[str, Status], messages: dict[str, str]
+) -> list[Case]:
     cases = []
     for name, status in results.items():
         doctest = _DOCTEST.fullmatch(name)
         title = f"{doctest[1]} - {doctest[2]}".removesuffix(" - ") if doctest else name
-        file = _doctest_file(call, target, doctest[1]) if doctest else _module_file(call, target, name)
+        file = _doctest_file(execution, target, doctest[1]) if doctest else _module_file(execution, target, name)
         message = clip(messages.get(name, ""))
         case = Case(f"{target.label}::{title}", status, message, file, selector=f"{target.flags}\t{name}")
         cases.append((case.id, int(doctest[3]) if doctest else 0, case))
     return [case for *_, case in sorted(cases, key=lambda entry: entry[:2])]
 
 
-def _doctest_file(call: Call, target: Target, printed: str) -> str:
-    """It is printed from the workspace's root, which may lie above the test directory."""
-    return next(filter(call.exists, (call.project.rooted(printed), posixpath.normpath(printed))), target.root)
+def _doctest_file(execution: Execution, target: CargoTarget, printed: str) -> str:
+    """The path is printed from the workspace's root, which may lie above the test directory."""
+    return next(filter(execution.exists, (execution.project.rooted(printed), posixpath.normpath(printed))), target.root)
 
 
-def _module_file(call: Call, target: Target, name: str) -> str:
+def _module_file(execution: Execution, target: CargoTarget, name: str) -> str:
     modules = name.split("::")[:-1]
     folders = (posixpath.join(posixpath.dirname(target.root), *modules[:end]) for end in range(len(modules), 0, -1))
     files = (file for folder in folders for file in (f"{folder}.rs", f"{folder}/mod.rs"))
-    return next((file for file in files if target.holds(file) and call.exists(file)), target.root)
+    return next((file for file in files if target.holds(file) and execution.exists(file)), target.root)
+
+
+def read_libtest(text: str) -> LibtestOutput:
+    # What failing tests printed may look like anything.
+    progress = re.sub(
+        r"^failures:\n(?s:.*?)(?=^test result: .*\n*(?:\Z|^running |^all doctests))", "", text, flags=re.M
+    )
+    results, running = {}, None
+    lines = list(_RESULT.finditer(progress))
+    for line, following in zip(lines, [*lines[1:], None], strict=False):
+        late = _LATE_RESULT.findall(progress, line.end(), following.start() if following else len(progress))
+        if word := line[2] or (late[-1] if late else None):
+            results[line[1]] = _STATUS[word]
+        running = None if word else line[1]
+    announced, summaries = _ANNOUNCED.findall(progress), _SUMMARY.findall(progress)
+    totals = [sum(int(summary[column]) for summary in summaries) for column in range(3)]
+    counts = [list(results.values()).count(status) for status in _STATUS.values()]
+    ended = bool(summaries) and len(summaries) == len(announced)
+    parts = _FAILURE.split(text)[1:]
+    messages = {name: part.partition("\nfailures:\n")[0] for name, part in zip(parts[::2], parts[1::2], strict=True)}
+    return LibtestOutput(results, messages, bool(announced), ended, ended and totals == counts, running)

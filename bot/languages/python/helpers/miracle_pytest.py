@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """A pytest plugin: selects tests without changing how they are found, and notes what JUnit leaves out.
 
 PYTEST_DONT_REWRITE
@@ -10,7 +11,7 @@ import miracle_watch as watch
 import pytest
 
 FOLDERS = {file[:end] for file in watch.FILES or () for end, letter in enumerate(file) if letter == "/"} | {"."}
-finish_measuring = watch.measure() if watch.ORDERS["cover"] else None
+finish_measuring = watch.measure() if watch.OPTIONS["cover"] else None
 
 
 def selector(nodeid):
@@ -42,7 +43,7 @@ def pytest_configure(config):
     for option in ("stepwise", "stepwise_skip", "lf"):
         if getattr(config.option, option, False):
             setattr(config.option, option, False)
-    config.pluginmanager.register(Notes(config))
+    config.pluginmanager.register(NotesPlugin(config))
 
 
 def _ignored(path):
@@ -62,7 +63,7 @@ else:
         return _ignored(path)
 
 
-def _patiently():
+def _with_time_limit():
     with watch.time_limit(pytest.fail):
         yield
 
@@ -70,15 +71,17 @@ def _patiently():
 @pytest.hookimpl(hookwrapper=True)
 def pytest_make_collect_report(collector):
     if isinstance(collector, pytest.Module):
-        yield from _patiently()
+        yield from _with_time_limit()
     else:
         yield
 
 
-pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = pytest.hookimpl(hookwrapper=True)(_patiently)
+pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = pytest.hookimpl(hookwrapper=True)(
+    _with_time_limit
+)
 
 
-class Notes:
+class NotesPlugin:
     def __init__(self, config):
         self.root = str(getattr(config, "rootpath", None) or config.rootdir)
         self.is_worker = hasattr(config, "workerinput")

@@ -2,10 +2,10 @@
 const fs = require("fs");
 const path = require("path");
 
-const orders = JSON.parse(fs.readFileSync(path.join(__dirname, "orders.json"), "utf8"));
+const selection = JSON.parse(fs.readFileSync(path.join(__dirname, "options.json"), "utf8"));
 const writeFile = fs.writeFileSync; // Tests replace it with fakes.
-const selectedFiles = orders.files && new Set(orders.files.map((file) => path.join(orders.tree, file)));
-const selectedTests = new Set(orders.tests);
+const selectedFiles = selection.files && new Set(selection.files.map((file) => path.join(selection.tree, file)));
+const selectedTests = new Set(selection.tests);
 const results = new Map();
 
 // The copy that is running, wherever it is installed.

@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """Runs unittest suites and writes JUnit, with the ids that pytest would give. After `--` come unittest's arguments."""
 
 # ruff: noqa: N802
@@ -65,7 +66,7 @@ def describe(test):
     return "", test.id(), file, test.id()
 
 
-class Result(unittest.TextTestResult):
+class RecordingResult(unittest.TextTestResult):
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
         self.outcomes, self.waiting = {}, None
@@ -112,7 +113,7 @@ def test_files():
         if "pyvenv.cfg" in names:
             folders.clear()
         for path in (Path(folder, name) for name in sorted(names) if name.endswith(".py")):
-            if any(fnmatchcase(path.name, pattern) for pattern in watch.ORDERS["patterns"]):
+            if any(fnmatchcase(path.name, pattern) for pattern in watch.OPTIONS["patterns"]):
                 yield path
 
 
@@ -150,12 +151,12 @@ def load(path):
     return found
 
 
-def load_as_told(arguments):
-    class Loader(unittest.TestProgram):
+def load_from_arguments(arguments):
+    class LoadOnly(unittest.TestProgram):
         def runTests(self):
             """Only the loading is wanted."""
 
-    for test in flatten(Loader(module=None, argv=["unittest", *arguments]).test):
+    for test in flatten(LoadOnly(module=None, argv=["unittest", *arguments]).test):
         if type(test).__module__ == "unittest.loader":
             ending = "/" + test._testMethodName.replace(".", "/") + ".py"
             file = next((watch.in_tree(path) for path in test_files() if str(path).endswith(ending)), None)
@@ -167,11 +168,13 @@ def load_as_told(arguments):
 
 
 def main():
-    finish_measuring = watch.measure() if watch.ORDERS["cover"] else None
+    finish_measuring = watch.measure() if watch.OPTIONS["cover"] else None
     sys.path[0] = START
-    found = load_as_told(sys.argv[2:]) if sys.argv[1:] else (test for path in test_files() for test in load(path))
+    found = (
+        load_from_arguments(sys.argv[2:]) if sys.argv[1:] else (test for path in test_files() for test in load(path))
+    )
     listed = [test for test in list(found) if watch.is_selected(*describe(test)[2:])]
-    result = unittest.TextTestRunner(resultclass=Result).run(unittest.TestSuite(listed))
+    result = unittest.TextTestRunner(resultclass=RecordingResult).run(unittest.TestSuite(listed))
     unfinished = result.write_down(listed)
     ElementTree.ElementTree(report).write(str(watch.HERE / "report.xml"), "utf-8")
     watch.check_imports()

@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """What the pytest and unittest helpers both watch for: hanging tests, imports from outside the tree, lines run."""
 
 import contextlib
@@ -10,11 +11,11 @@ import threading
 from pathlib import Path
 
 HERE = Path(__file__).parent
-ORDERS = json.loads((HERE / "orders.json").read_text())
-TREE = Path(ORDERS["tree"]).resolve()
-CHECKOUT = Path(ORDERS["checkout"]).resolve()
-FILES = None if ORDERS["files"] is None else set(ORDERS["files"])
-TESTS = {file: set(names) for file, names in ORDERS["tests"].items()} if FILES else {}
+OPTIONS = json.loads((HERE / "options.json").read_text())
+TREE = Path(OPTIONS["tree"]).resolve()
+CHECKOUT = Path(OPTIONS["checkout"]).resolve()
+FILES = None if OPTIONS["files"] is None else set(OPTIONS["files"])
+TESTS = {file: set(names) for file, names in OPTIONS["tests"].items()} if FILES else {}
 
 # Tests replace these with fakes.
 _set_timer, _set_handler, _get_handler = signal.setitimer, signal.signal, signal.getsignal
@@ -36,13 +37,13 @@ def time_limit(fail):
 
     def ring(_signal, _frame):
         __tracebackhide__ = True
-        fail(f"Did not finish within {ORDERS['test_timeout']:g} s, and was stopped.")
+        fail(f"Did not finish within {OPTIONS['test_timeout']:g} s, and was stopped.")
 
     if threading.current_thread() is not threading.main_thread() or _get_handler(signal.SIGALRM) != signal.SIG_DFL:
         yield
         return
     _set_handler(signal.SIGALRM, ring)
-    _set_timer(signal.ITIMER_REAL, ORDERS["test_timeout"], 1)
+    _set_timer(signal.ITIMER_REAL, OPTIONS["test_timeout"], 1)
     try:
         yield
     finally:
@@ -76,8 +77,8 @@ def _is_other_copy(name, file, root):
 
 
 def measure():
-    """Start measuring the files in the orders. Returns a function that stops, and gives the lines that did not run."""
-    files = {str(TREE / path): path for path in ORDERS["cover"] if (TREE / path).is_file()}
+    """Start measuring the files to cover. Returns a function that stops, and gives the lines that did not run."""
+    files = {str(TREE / path): path for path in OPTIONS["cover"] if (TREE / path).is_file()}
     try:
         import coverage
 

@@ -1,3 +1,4 @@
+# mypy: ignore-errors
 """Runs under the project's Python before its tests, and makes them import the code in the tree.
 
 Prints shell assignments. Like the other helpers here, it uses only the standard library of Python 3.7.
@@ -14,9 +15,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 HERE = Path(__file__).parent
-ORDERS = json.loads((HERE / "orders.json").read_text())
-TREE = Path(ORDERS["tree"]).resolve()
-CHECKOUT = Path(ORDERS["checkout"]).resolve()
+OPTIONS = json.loads((HERE / "options.json").read_text())
+TREE = Path(OPTIONS["tree"]).resolve()
+CHECKOUT = Path(OPTIONS["checkout"]).resolve()
 MANIFESTS = {"pyproject.toml", "setup.py", "setup.cfg"}
 NOT_SOURCE = {"tests", "test", "docs", "examples", "build", "dist", "node_modules", "setup", "conftest", "__init__"}
 COMPILED = (".so", ".pyd", ".dylib")
@@ -119,7 +120,7 @@ def replace_installed(installed, source):
         if made and not from_source and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(str(file), str(target))
-    ours = within(installed, TREE) or within(installed, Path(ORDERS["home"]).resolve())
+    ours = within(installed, TREE) or within(installed, Path(OPTIONS["home"]).resolve())
     if ours and os.access(str(installed.parent), os.W_OK):
         shutil.rmtree(str(installed)) if installed.is_dir() else installed.unlink()
         installed.symlink_to(source)
