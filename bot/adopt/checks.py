@@ -13,14 +13,14 @@ from bot.config.settings import ModelSettings
 from bot.core.errors import MiracleError, SetupError
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
-from bot.github.git import origin_repository
+from bot.github.clone import origin_repository
 from bot.languages.ecosystem import Folder
 from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Message, Tool
 from bot.suites.project import dig
 
 if TYPE_CHECKING:
-    from bot.github.transport import Transport
+    from bot.github.client.transport import Transport
 
 MODEL_SECONDS = 60
 _PROBE = Tool("ready", "Say that you are ready.", {"type": "object", "properties": {}})
@@ -104,7 +104,7 @@ def check_token(checkout: Path, environ: Mapping[str, str]) -> Iterator[Check]:
         return
     yield Check("token", CheckStatus.OK, f"GITHUB_TOKEN can read {repository}.")
     allowed = None
-    with transport.nicety("read the Actions settings"):  # Only an administrator's token may.
+    with transport.best_effort("read the Actions settings"):  # Only an administrator's token may.
         reply = transport.send("GET", f"/repos/{repository}/actions/permissions/workflow")
         allowed = dig(reply, "can_approve_pull_request_reviews")
     if allowed is False:
@@ -122,7 +122,7 @@ def is_private(checkout: Path, environ: Mapping[str, str]) -> bool | None:
         return None
     if connection:
         transport, repository = connection
-        with transport.nicety("learn whether the repository is private"):
+        with transport.best_effort("learn whether the repository is private"):
             private = dig(transport.send("GET", f"/repos/{repository}"), "private")
             return private if isinstance(private, bool) else None
     return None
@@ -134,7 +134,7 @@ def _connect(checkout: Path, environ: Mapping[str, str]) -> "tuple[Transport, st
         return None
     if not re.fullmatch(r"[!-~]+", token):
         raise SetupError("GITHUB_TOKEN holds a space or a character that no token has. Copy the token again.")
-    from bot.github.transport import Transport
+    from bot.github.client.transport import Transport
 
     repository = environ.get("GITHUB_REPOSITORY") or origin_repository(checkout, environ)
     transport = Transport(environ.get("GITHUB_API_URL") or "https://api.github.com", token)

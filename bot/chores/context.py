@@ -83,8 +83,7 @@ class ChoreContext:
     @contextmanager
     def dirs(self, tree: Tree) -> Iterator[SandboxDirs]:
         """A fresh copy of the tree, after `setup` has run for it."""
-        executor = self.prover.executor
-        with self.workspace.fresh(tree, executor.builds.environment(tree, executor.runner)) as dirs:
+        with self.workspace.fresh(tree, self.prover.environment_for(tree)) as dirs:
             yield dirs
 
     def run(self, command: str, dirs: SandboxDirs, directory: str = ".", *, network: bool = False) -> Finished:

@@ -65,10 +65,6 @@ class DueChore:
     finding: ChoreFinding
     situation: str
 
-    @property
-    def need(self) -> ChoreFinding:  # MOVED
-        return self.finding
-
     def ended(self, result: Result) -> ChoreAttempt:
         ending = one_line(f"`{result.outcome}`. {result.reason}", 300)
         return ChoreAttempt(

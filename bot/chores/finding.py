@@ -34,9 +34,6 @@ class ChoreFinding:
         """A digest that identifies this work from one maintenance run to the next."""
         return short_digest(repr((self.items, self.detail)))
 
-    def meet(self, job: Job) -> Result:  # MOVED
-        return self.fix(job)
-
     def adds_nothing_to(self, items: Iterable[str]) -> bool:
         return self.may_miss_some and set(self.items) <= set(items)
 

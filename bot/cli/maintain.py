@@ -15,8 +15,7 @@ from bot.core.errors import MiracleError
 from bot.core.markdown import log_line
 from bot.core.result import Outcome, Result
 from bot.core.secrets import Secrets
-from bot.github.options import Options
-from bot.github.runner import Runner
+from bot.github.actions import ActionInputs, ActionsJob
 from bot.github.trigger import Skip
 from bot.run.outputs import clear_outputs, redacted, write_outputs
 from bot.run.results import error_result
@@ -50,11 +49,11 @@ def maintain(options: Namespace) -> int:
     return result.exit_code
 
 
-def as_on_schedule(options: Namespace, out: Path | None) -> tuple[Runner, Options]:
+def as_on_schedule(options: Namespace, out: Path | None) -> tuple[ActionsJob, ActionInputs]:
     workspace = options.repo or os.environ.get("GITHUB_WORKSPACE") or "."
     environ = {**os.environ, "GITHUB_EVENT_NAME": "schedule", "GITHUB_WORKSPACE": str(workspace)}
     config = str(Path(options.config).absolute()) if options.config else None
-    return Runner(environ, out), Options("all", config, overrides(options))
+    return ActionsJob(environ, out), ActionInputs("all", config, overrides(options))
 
 
 def _locally(options: Namespace, terminal: Terminal, out: Path) -> Result:
@@ -66,10 +65,10 @@ def _locally(options: Namespace, terminal: Terminal, out: Path) -> Result:
 
 
 def _on_github(options: Namespace, out: Path) -> Result:
-    from bot.github.upkeep.schedule import on_schedule
+    from bot.github.handlers.chores import on_schedule
 
-    runner, given = as_on_schedule(options, out)
-    find_checkout(runner.workspace)  # For its error, which speaks of --repo and not of a workflow.
-    ending = on_schedule(runner, given, options.chores)
-    runner.summarise(ending.summary)
+    actions, inputs = as_on_schedule(options, out)
+    find_checkout(actions.workspace)  # For its error, which speaks of --repo and not of a workflow.
+    ending = on_schedule(actions, inputs, options.chores)
+    actions.summarise(ending.summary)
     return ending.result

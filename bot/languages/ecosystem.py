@@ -188,8 +188,9 @@ class Ecosystem:
     setup_files: tuple[str, ...] = ()  # Globs for the files whose changes take effect only when `setup` runs.
     starter_tools: tuple[str, ...] = ()  # Packages that any first manifest names, whatever the project does.
 
-    # What the guardrails need to understand a command line.
+    # What the guardrails and the agent need to understand a command line.
     download_commands: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # For each program, its subcommands that download.
+    interpreter: str = ""  # A regex for the program that runs a script.
     bare_installers: tuple[str, ...] = ()  # Programs that download when they are given no arguments.
     value_options: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # For each program, its options that take a value.
     wrapper_commands: tuple[str, ...] = ()  # A program and the word after which it names another program to run.
@@ -227,6 +228,7 @@ class GenericEcosystem(Ecosystem):
     """The little that Miracle knows of languages with no package here. A language's own answers come first."""
 
     setup_files = ("Gemfile", "Gemfile.lock", "composer.json", "composer.lock", "mix.lock", "package*.json")
+    interpreter = "bash|sh|ruby|perl"
     unpinned_installers = ("gem", "bundle")
     download_commands: ClassVar = {
         "gem": ("install", "update"),

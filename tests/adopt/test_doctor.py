@@ -1,10 +1,15 @@
+import os
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from shlex import quote
 
 import pytest
 
+from bot.adopt.checks import check_model, check_token
 from bot.cli.main import main
+from bot.config.settings import ModelSettings
+from bot.core.secrets import Secrets
 from tests.support.command import KEY
 from tests.support.github import GitHub
 from tests.support.github_project import SHELL_CALC
@@ -39,51 +44,85 @@ def doctor(project, model, monkeypatch, capsys):
     return run
 
 
-def test_a_sound_set_up_passes_with_one_request_to_the_model(doctor, model):
+@route("GET", "/actions/permissions/workflow")
+def actions_settings(github, query):
+    allowed = github.actions_may_open_pulls
+    return 200, {"default_workflow_permissions": "read", "can_approve_pull_request_reviews": allowed}
+
+
+@pytest.fixture
+def github(tmp_path, monkeypatch):
+    with GitHub(tmp_path, SHELL_CALC) as github:
+        for name, value in {"API_URL": github.url, "REPOSITORY": REPOSITORY, "TOKEN": github.token}.items():
+            monkeypatch.setenv(f"GITHUB_{name}", value)
+        yield github
+        assert github.writes == []
+
+
+def lines(checks):
+    return "\n".join(f"{check.status} {check.subject} {check.message}" for check in checks)
+
+
+def test_a_sound_set_up_passes_with_one_request_to_the_model(doctor, model, github):
     exit_code, printed = doctor("--compare")
 
     assert (exit_code, model.keys) == (0, [KEY])
-    for subject in ("settings", "key", "model", "sandbox", "tests", "compare"):
+    for subject in ("settings", "key", "model", "token", "sandbox", "tests", "compare"):
         assert f"ok {subject} " in printed
     assert "1 passed" in printed
+    assert github.token not in printed
 
 
-def test_an_endpoint_that_may_need_no_key_is_tried_without_one(doctor, model, monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY")
-    model.script(Fault(401, "A key is needed."))
+def test_a_refused_key_and_token_are_named_but_not_shown_and_the_rest_is_checked(doctor, model, github, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "expired-token")
+    model.script(Fault(401, f"Incorrect key {KEY}"))
 
     exit_code, printed = doctor()
 
     assert exit_code == 1
-    assert "WRONG model" in printed
-    assert "note key OPENAI_API_KEY is not set" in printed
-
-
-def test_a_key_that_cannot_be_one_is_wrong_and_is_not_sent(doctor, model, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", f"Bearer {KEY}")
-
-    exit_code, printed = doctor()
-
-    assert (exit_code, model.requests) == (1, [])
-    assert "WRONG key" in printed
+    for words in ("refused the API key", "WRONG token", "ok tests"):
+        assert words in printed
+    assert "expired-token" not in printed
 
 
 @pytest.mark.parametrize(
-    ("reply", "code", "words"),
+    ("key", "reply", "requests", "expected"),
     [
-        (Fault(401, f"Incorrect key {KEY}"), 1, "refused the API key"),
-        (Fault(404, "No such model"), 1, "Check `model.name`"),
-        ("Hello.", 0, "did not call the tool"),
+        ("", Fault(401, "A key is needed."), 1, "note key OPENAI_API_KEY is not set.*\nWRONG model"),
+        (f"Bearer {KEY}", "Hello.", 0, "WRONG key"),
+        (KEY, Fault(404, "No such model"), 1, "WRONG model .*Check `model.name`"),
+        (KEY, "Hello.", 1, "note model .*did not call the tool"),
     ],
 )
-def test_trouble_with_the_model_is_named_and_the_rest_is_still_checked(doctor, model, reply, code, words):
+def test_trouble_with_the_key_or_the_model_is_named(model, key, reply, requests, expected):
     model.script(reply)
+
+    said = lines(check_model(ModelSettings(), {"OPENAI_API_KEY": key, "OPENAI_BASE_URL": model.url}, Secrets()))
+
+    assert re.search(expected, said), said
+    assert len(model.requests) == requests
+    assert KEY not in said
+
+
+def test_workflows_must_be_allowed_to_open_pull_requests(github, tmp_path):
+    github.actions_may_open_pulls = False
+
+    assert "WRONG actions Workflows may not open pull requests" in lines(check_token(tmp_path, os.environ))
+
+
+def test_notes_give_advice_and_are_no_fault(doctor, project):
+    files = {
+        SETTINGS: SHELL_CALC[SETTINGS] + "sandbox: {env: [NOT_SET_HERE]}",
+        ".github/workflows/bot.yml": "- uses: OWNER/miracle@v1",
+        "tests/test_bad.sh": "false",
+    }
+    write_files(project, files)
 
     exit_code, printed = doctor()
 
-    assert exit_code == code
-    assert words in printed
-    assert "ok tests" in printed
+    assert exit_code == 0
+    for words in ("Commit it", "names NOT_SET_HERE", "bot.yml still names OWNER", "1 passed, 1 failed"):
+        assert words in printed
 
 
 @pytest.mark.parametrize(
@@ -97,10 +136,6 @@ def test_trouble_with_the_model_is_named_and_the_rest_is_still_checked(doctor, m
         ({SETTINGS: "setup: exit 3"}, 1, "The `setup` command `exit 3` exited 3"),
         ({"check": f"echo '{HALF_SKIPPED}' > $1"}, 0, "A skipped test guards nothing"),
         ({"calc.sh": ""}, 1, "Too few pass"),
-        ({"tests/test_bad.sh": "false"}, 0, "1 passed, 1 failed"),
-        ({SETTINGS: SHELL_CALC[SETTINGS] + "sandbox: {env: [NOT_SET_HERE]}"}, 0, "names NOT_SET_HERE"),
-        ({SETTINGS: SHELL_CALC[SETTINGS] + "model: other"}, 0, "Commit it"),
-        ({".github/workflows/bot.yml": "- uses: OWNER/miracle@v1"}, 0, "bot.yml still names OWNER"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -111,33 +146,6 @@ def test_each_fault_comes_with_its_remedy(doctor, project, files, code, words):
 
     assert words in printed
     assert exit_code == code
-
-
-@route("GET", "/actions/permissions/workflow")
-def actions_settings(github, query):
-    allowed = github.actions_may_open_pulls
-    return 200, {"default_workflow_permissions": "read", "can_approve_pull_request_reviews": allowed}
-
-
-@pytest.mark.parametrize(
-    ("token", "allowed", "code", "words"),
-    [
-        (GitHub.token, True, 0, "ok token"),
-        (GitHub.token, False, 1, "Workflows may not open pull requests"),
-        ("expired-token", True, 1, "WRONG token"),
-    ],
-)
-def test_the_token_is_tried_and_never_shown(doctor, tmp_path, monkeypatch, token, allowed, code, words):
-    with GitHub(tmp_path, SHELL_CALC) as github:
-        github.actions_may_open_pulls = allowed
-        for name, value in {"API_URL": github.url, "REPOSITORY": REPOSITORY, "TOKEN": token}.items():
-            monkeypatch.setenv(f"GITHUB_{name}", value)
-
-        exit_code, printed = doctor()
-
-    assert (exit_code, github.writes) == (code, [])
-    assert words in printed
-    assert token not in printed
 
 
 @pytest.fixture

@@ -175,6 +175,7 @@ class JavaScriptEcosystem(Ecosystem):
         "yarn": ("install", "add", "upgrade", "dlx"),
         "bun": ("install", "add"),
     }
+    interpreter = "node"
     bare_installers = ("yarn",)
     value_options: ClassVar = {
         "npm": ("--prefix", "-w", "--workspace"),

@@ -103,6 +103,7 @@ class PythonEcosystem(Ecosystem):
         "mamba": ("install", "create", "update"),
         "micromamba": ("install", "create", "update"),
     }
+    interpreter = r"python[\d.]*"
     value_options: ClassVar = {"pip": ("--python", "--proxy", "--log")}
     wrapper_commands = ("python -m", "uv run", "poetry run", "pdm run", "pipenv run")
     dependency_readers = DEPENDENCY_READERS

@@ -6,7 +6,6 @@ import posixpath
 import re
 import shlex
 import tomllib
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -29,6 +28,7 @@ from bot.languages.ecosystem import (
     pick,
     values_at,
 )
+from bot.languages.python.syntax_text import parse_python
 
 PYPROJECT_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 _SETUP_KEYS = ("install_requires", "setup_requires", "tests_require", "extras_require")
@@ -100,7 +100,7 @@ def _setup_cfg_dependencies(text: str) -> Declared:
 
 
 def _setup_py_dependencies(text: str) -> Declared:
-    nodes = list(ast.walk(parse_module(text)))
+    nodes = list(ast.walk(parse_python(text)))
     assigned = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
     pending = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in _SETUP_KEYS]
     for node in pending:
@@ -113,11 +113,6 @@ def _setup_py_dependencies(text: str) -> Declared:
                 pending.extend((left, right))
             case ast.Name(id=name) if name in assigned:
                 pending.append(assigned.pop(name))
-
-
-def parse_module(content: bytes | str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(content)
 
 
 def _ini_sections(text: str) -> dict[str, dict[str, str]]:
@@ -146,7 +141,7 @@ def _setup_cfg_build(text: str) -> object:
 
 def _setup_py_build(text: str) -> object:
     """The whole program, without its metadata."""
-    module = parse_module(text)
+    module = parse_python(text)
     module.body = [node for node in module.body if not _sets_metadata(node)]
     for node in ast.walk(module):
         if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == "setup":

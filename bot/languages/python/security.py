@@ -14,7 +14,7 @@ from typing import Any
 from bot.config.settings import GuardrailSettings
 from bot.core.risk import Concern, Risk
 from bot.languages.ecosystem import ScannedFile
-from bot.languages.python.manifests import parse_module
+from bot.languages.python.syntax_text import parse_python
 
 # Named as they resolve through the file's imports. `shell` is any call that starts a shell, as with shell=True.
 RISKY_CALLS = (
@@ -66,7 +66,7 @@ def _is_python(file: ScannedFile) -> bool:
 
 def _module(content: bytes) -> ast.Module | None:
     try:
-        return parse_module(content)
+        return parse_python(content)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
