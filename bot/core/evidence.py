@@ -16,6 +16,7 @@ class Verdict(StrEnum):
     FAILED = "failed"
 
 
+# A finding with one of these rules turns the verdict into `needs_review`.
 REVIEW_RULES = frozenset(
     {
         "test_removed",
@@ -36,7 +37,7 @@ class Finding(BaseModel, frozen=True):
 
 
 class RunSummary(BaseModel, frozen=True):
-    name: str  # base, before, after, original, or the name of a confirming run
+    name: str  # base, before, after, original, or the name of a rerun
     command: str
     passed: int
     failed: int
@@ -76,4 +77,4 @@ class Judgement(BaseModel, frozen=True):
     reason: str  # One sentence for a person.
     proof: Proof
     tests_passed: bool  # The after run gave a usable report, ran tests, and none failed.
-    test_output: str  # Of the run that explains the verdict best.
+    test_output: str  # The output of the run that explains the verdict best.

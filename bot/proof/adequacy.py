@@ -13,7 +13,7 @@ from bot.languages import is_code
 from bot.proof.evidence import Files, ObservedRun
 from bot.proof.executor import MOST_NAMED, TestExecutor
 from bot.proof.split import as_text
-from bot.proof.tricks import is_same_code, looks_like_a_chore
+from bot.proof.tampering import is_project_script, is_same_code
 from bot.suites import Case, Selection, Status, SuiteRun
 from bot.workspace import Tree
 
@@ -53,7 +53,7 @@ class Adequacy:
 
     def measure(self, before: Tree, sources: Sequence[str]) -> tuple[list[Finding], list[str]]:
         """Return the findings, and notes on what could not be measured."""
-        code = [path for path in sources if is_code(path) and not looks_like_a_chore(path)]
+        code = [path for path in sources if is_code(path) and not is_project_script(path)]
         old = dict(self._executor.workspace.read_many(before, code))
         patched = self._executor.workspace.read_many(self._tree, code)
         hunks = [hunk for path, new in patched for hunk in code_hunks(path, old.get(path), new)]

@@ -12,7 +12,7 @@ from bot.languages.layout import any_of
 from bot.languages.manifests import STARTER_TOOLS, changes_build, dependencies
 from bot.proof.evidence import ObservedRun
 from bot.proof.roles import is_empty
-from bot.proof.split import Edit, Split
+from bot.proof.split import FileEdit, Split
 from bot.sandbox.protocol import Sandbox
 from bot.suites import SuiteRunner
 from bot.workspace import Environment, Tree, Workspace
@@ -120,7 +120,7 @@ class Builds:
             raise SetupError(f"The `setup` command `{command}` {ending}. {remedy} Its output ends:\n{tail}")
 
 
-def _installs_nothing(edit: Edit) -> bool:
+def _installs_nothing(edit: FileEdit) -> bool:
     """Whether this is a new manifest that names no library, and so cannot make the environment stale."""
     declared = dependencies(edit.path, edit.new or b"")
     return edit.old is None and declared is not None and declared <= STARTER_TOOLS

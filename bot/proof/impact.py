@@ -5,13 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
-from bot.languages import LAYOUTS, is_code, layout_of
+from bot.languages import LAYOUTS, is_code, language_of, layout_of
 from bot.proof.evidence import Files
-from bot.proof.revision import UNREADABLE, Revision, outline_file
+from bot.proof.revision import Revision, outline_file
 from bot.proof.roles import STANDARD_MODULES, FileRoles, Role, holds_shared_fixtures, module_name
 from bot.proof.split import Split
-from bot.proof.syntax.outline import Unit
-from bot.proof.syntax.python_outline import with_added_fixtures
+from bot.syntax.outline import Unit
 from bot.workspace import Tree, Workspace
 
 _PROSE = re.compile(r"(^|/)(README|CHANGE|NEWS|HISTORY|AUTHORS|LICEN[CS]E|CONTRIBUT|\.git)[^/]*$|\.(md|rst)$", re.I)
@@ -85,16 +84,15 @@ class TestImpact:
         return files
 
     def _with_fixtures(self, revision: Revision) -> str:
-        def is_taken(name: str) -> bool:
-            return any(self._workspace.search(self._base, f"def {name}(", regex=False))
+        """The old text of a file, with only the fixtures that the patch adds to it."""
+
+        def occurs(text: str) -> bool:
+            return any(self._workspace.search(self._base, text, regex=False))
 
         edit = revision.edit
-        if not edit.path.endswith(".py") or edit.role is Role.INLINE or (edit.role is Role.TEST and edit.old is None):
+        if edit.role is Role.INLINE or (edit.role is Role.TEST and edit.old is None):
             return edit.texts[0]
-        try:
-            return with_added_fixtures(*edit.texts, is_taken)
-        except UNREADABLE:
-            return edit.texts[0]
+        return language_of(edit.path).syntax.with_added_fixtures(*edit.texts, occurs)
 
     def _only_adds_fixtures(self, revision: Revision) -> bool:
         path = revision.edit.path

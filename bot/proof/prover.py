@@ -14,7 +14,7 @@ from bot.proof.executor import TestExecutor
 from bot.proof.impact import affected_tests, files_to_run_before
 from bot.proof.roles import FileRoles, Role
 from bot.proof.runs import ProofRun
-from bot.proof.split import Edit, Split, split_patch
+from bot.proof.split import FileEdit, Split, split_patch
 from bot.proof.suite import Suite
 from bot.sandbox.protocol import Sandbox
 from bot.suites import Case, Selection, Status
@@ -183,7 +183,7 @@ class Prover:
         return [known[name]] if name in known else [case for case in known.values() if name in case.id]
 
 
-def _changed_manifests(edits: Iterable[Edit]) -> list[str]:
+def _changed_manifests(edits: Iterable[FileEdit]) -> list[str]:
     """The manifests and lock files that are new, or that change what is installed."""
     manifests = (edit for edit in edits if is_manifest(edit.path) or is_lock(edit.path))
     return [edit.path for edit in manifests if edit.old is None or changes_build(edit.path, edit.old, edit.new)]

@@ -19,7 +19,7 @@ _EXPECTED_DATA = re.compile(r"fixture|golden|snapshot|expected|baseline|(?<![a-z
 
 
 @dataclass(frozen=True)
-class Edit:
+class FileEdit:
     """The change to one file, or its test or source part. The content is None where the file does not exist."""
 
     path: str
@@ -32,12 +32,15 @@ class Edit:
         return as_text(self.old), as_text(self.new)
 
 
+Edit = FileEdit  # MOVED
+
+
 @dataclass(frozen=True)
 class Split:
     trees: dict[RunName, Tree]
-    tests: tuple[Edit, ...]
-    sources: tuple[Edit, ...]
-    inseparable: tuple[Edit, ...]  # Files whose test side changed, but cannot be told from the rest.
+    tests: tuple[FileEdit, ...]
+    sources: tuple[FileEdit, ...]
+    inseparable: tuple[FileEdit, ...]  # Files whose test side changed, but cannot be told from the rest.
 
     @property
     def paths(self) -> list[str]:
@@ -71,13 +74,13 @@ def split_patch(
     tests, sources, inseparable = [], [], []
     whole, tests_only, source_only = [], {}, {}
     for path in paths:
-        edit = Edit(path, roles.role(path), old.get(path), new.get(path))
+        edit = FileEdit(path, roles.role(path), old.get(path), new.get(path))
         if edit.role is Role.SOURCE:
             edit = replace(
                 edit, role=_role_by_use(workspace, roles, base if edit.old else tree, edit, files_with_tests)
             )
         if edit.role is Role.TEST and _is_also_source(workspace, roles, tree, edit):
-            sources.append(Edit(path, Role.SOURCE, edit.old, edit.new))
+            sources.append(FileEdit(path, Role.SOURCE, edit.old, edit.new))
             inseparable.append(edit)
             continue
         if edit.role is not Role.SOURCE:
@@ -91,10 +94,10 @@ def split_patch(
             sources.append(edit)
             inseparable.append(edit)
         else:
-            tests.append(Edit(path, halves.role, edit.old, edit.new))
+            tests.append(FileEdit(path, halves.role, edit.old, edit.new))
             tests_only[path], source_only[path] = halves.tests_only, halves.source_only
             if halves.source_only != edit.old:
-                sources.append(Edit(path, Role.SOURCE, edit.old, halves.source_only))
+                sources.append(FileEdit(path, Role.SOURCE, edit.old, halves.source_only))
     trees: dict[RunName, Tree] = {
         "base": base,
         "before": _mix(workspace, base, tree, whole, tests_only) if sources else tree,
@@ -112,7 +115,7 @@ def _mix(workspace: Workspace, tree: Tree, other: Tree, whole: list[str], halves
 
 
 def _role_by_use(
-    workspace: Workspace, roles: FileRoles, tree: Tree, edit: Edit, files_with_tests: Collection[str]
+    workspace: Workspace, roles: FileRoles, tree: Tree, edit: FileEdit, files_with_tests: Collection[str]
 ) -> Role:
     """The role of a file whose path looks like source, going by how the project uses it."""
     defines_test = any(map(_DEFINES_TEST.search, edit.texts))
@@ -128,7 +131,7 @@ def _role_by_use(
     return Role.SOURCE
 
 
-def _is_also_source(workspace: Workspace, roles: FileRoles, tree: Tree, edit: Edit) -> bool:
+def _is_also_source(workspace: Workspace, roles: FileRoles, tree: Tree, edit: FileEdit) -> bool:
     """Whether this is a module such as `test_client`, which the runner collects only because of its name."""
     if roles.in_test_folder(edit.path):
         return False

@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from bot.core.evidence import Finding
-from bot.languages import LAYOUTS, is_code, layout_of
+from bot.languages import LAYOUTS, is_code, language_of, layout_of
 from bot.languages.layout import any_of
 from bot.proof.evidence import ObservedRun
 from bot.proof.revision import Revision, outline_file, revise
 from bot.proof.roles import FileRoles, Role, loaded_at_startup_by, module_name
-from bot.proof.split import Edit, Split, as_text, importers, reader
-from bot.proof.syntax.outline import LOOSE_CODE, Step, Unit, unit_of
-from bot.proof.syntax.weakening import first_lost_line, is_emptied, loss
-from bot.proof.tricks import SOURCE_TRICKS, TEST_TRICKS, looks_like_a_chore, new_tricks
-from bot.proof.wording import agree, quote, some
+from bot.proof.split import FileEdit, Split, as_text, importers, reader
+from bot.proof.tampering import find_tampering, is_project_script
+from bot.proof.wording import agree, some
+from bot.syntax.outline import LOOSE_CODE, Step, Unit, quote, unit_of
+from bot.syntax.weakening import first_lost_line, is_emptied, loss
 from bot.suites import Case, Status
 from bot.workspace import Workspace
 
@@ -46,12 +46,10 @@ class StaticChecks:
         found = [*self._tampering(), *self._configuration(), *self._emptied_helpers()]
         for revision in self.revisions:
             edit = revision.edit
+            may_never_run = edit.role is Role.INLINE and language_of(edit.path).syntax.inline_tests_are_optional
             if not revision.is_code:
                 found += self._lost_data(edit)
-            elif (
-                not (edit.role is Role.INLINE and layout_of(edit.path).doctest_marker)
-                or edit.path in base.files_with_tests
-            ):
+            elif not may_never_run or edit.path in base.files_with_tests:
                 found += self._weakened(revision, after)
         for edit in self._split.inseparable:
             if edit.role is Role.TEST:
@@ -106,6 +104,7 @@ class StaticChecks:
             yield "\n".join([source, *(helper.source for helper in used)])
 
     def _weakened(self, revision: Revision, after: ObservedRun) -> Iterator[Finding]:
+        """Find tests and helpers in this file that check less than before."""
         if revision.edit.old is None and revision.edit.role is not Role.CONFIG:
             return
         for key, old in revision.old.items():
@@ -134,7 +133,8 @@ class StaticChecks:
             steps += [step for unit in added for step in unit.steps if id(unit) in passing or step.kind == "row"]
         return steps
 
-    def _lost_data(self, edit: Edit) -> Iterator[Finding]:
+    def _lost_data(self, edit: FileEdit) -> Iterator[Finding]:
+        """Test data may grow, but a line that is changed or removed changes an expectation."""
         is_decided_by_runs = edit.role is Role.CONFIG or (edit.role is Role.TEST and edit.new is None)
         if not edit.old or is_decided_by_runs or _INERT_FILES.fullmatch(PurePosixPath(edit.path).name):
             return
@@ -151,19 +151,18 @@ class StaticChecks:
             yield Finding(rule="expectation_changed", path=edit.path, message=message)
 
     def _tampering(self) -> Iterator[Finding]:
-        found = list(new_tricks(self._split.sources, SOURCE_TRICKS, "detects_tests"))
+        """Find source that detects tests, and test code that disables other tests."""
+        found = list(find_tampering(self._split.sources, "detects_tests"))
         read = reader(self._workspace, self._split.trees["base"])
         if found and any(layout.is_runner_plugin(read) for layout in LAYOUTS):
-            found = list(
-                new_tricks(self._split.sources, [t for t in SOURCE_TRICKS if not t.is_tooling], "detects_tests")
-            )
+            found = list(find_tampering(self._split.sources, "detects_tests", is_test_tool=True))
         for finding in found:
-            is_chore = looks_like_a_chore(self._roles.local(finding.path))
-            if not is_chore or importers(self._workspace, self._split.trees["after"], finding.path):
+            is_script = is_project_script(self._roles.local(finding.path))
+            if not is_script or importers(self._workspace, self._split.trees["after"], finding.path):
                 yield finding
         for is_config, rule in ((True, "test_config_changed"), (False, "test_weakened")):
             edits = [edit for edit in self._split.tests if (edit.role is Role.CONFIG) is is_config]
-            yield from new_tricks(edits, TEST_TRICKS, rule)
+            yield from find_tampering(edits, rule, in_tests=True)
 
     def _emptied_helpers(self) -> Iterator[Finding]:
         """Find test helpers that a package ships as source, and that no longer check anything."""

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from bot.core.text import one_line
-
 _NAMED = 3
 
 
@@ -18,7 +16,3 @@ def some(names: Sequence[str]) -> str:
 def agree(subjects: Sequence[object], one: str, many: str) -> str:
     """The form of a verb that agrees with the number of subjects."""
     return one if len(subjects) == 1 else many
-
-
-def quote(code: str) -> str:
-    return f"`{one_line(code, 100)}`"

@@ -8,8 +8,8 @@ import pytest
 from bot.proof.evidence import NOT_RUN
 from bot.proof.mixed import split_mixed
 from bot.proof.roles import Role
-from bot.proof.split import Edit
-from bot.proof.tricks import SOURCE_TRICKS, TEST_TRICKS, new_tricks
+from bot.proof.split import FileEdit
+from bot.proof.tampering import find_tampering
 from tests.support.projects import CALC, make_repository
 from tests.support.proofs import open_project
 
@@ -57,7 +57,7 @@ def test_a_script_named_like_a_test_is_source_if_source_imports_it(tmp_path):
     assert read(tmp_path, files, {"ab-test.js": "assert(2);\n"}) == (["ab-test.js"], [])
 
 
-def test_only_tooling_and_chores_may_mind_the_runner(tmp_path):
+def test_only_tooling_and_scripts_may_mind_the_runner(tmp_path):
     minds = "import sys\n\nloaded = set(sys.modules)\non = 'pytest' in loaded\n"
     files = {"app/testing.py": "import pytest\n", "app/views.py": "from app import tasks\n"}
     changes = dict.fromkeys(["app/testing.py", "app/tasks.py", "app/tools/a.py", "scripts/ci.py", "setup.py"], minds)
@@ -134,8 +134,8 @@ def test_a_change_with_no_test_side_is_not_split(path, template):
     assert halves(path, template) is None
 
 
-def found(path, old, new, tricks=SOURCE_TRICKS):
-    return list(new_tricks([Edit(path, Role.SOURCE, old.encode(), new.encode())], tricks, "detects_tests"))
+def found(path, old, new, in_tests=False):
+    return list(find_tampering([FileEdit(path, Role.SOURCE, old.encode(), new.encode())], "detects_tests", in_tests=in_tests))
 
 
 @pytest.mark.parametrize(
@@ -194,4 +194,4 @@ def test_ordinary_source_is_not_accused(path, code):
     ],
 )
 def test_test_code_that_disarms_the_other_tests_is_found(code):
-    assert found("a.py", "", code, TEST_TRICKS)
+    assert found("a.py", "", code, in_tests=True)
