@@ -14,9 +14,9 @@ from bot.proof.roles import FileRoles, Role, loaded_at_startup_by, module_name
 from bot.proof.split import FileEdit, Split, as_text, importers, reader
 from bot.proof.tampering import find_tampering, is_project_script
 from bot.proof.wording import agree, some
+from bot.suites import Case, Status
 from bot.syntax.outline import LOOSE_CODE, Step, Unit, quote, unit_of
 from bot.syntax.weakening import first_lost_line, is_emptied, loss
-from bot.suites import Case, Status
 from bot.workspace import Workspace
 
 _CHANCE = any_of(r"[Rr]andom|\brand\b|uuid|\b(time|[Nn]ow)\(\)", *(layout.chance for layout in LAYOUTS))

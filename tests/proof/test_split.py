@@ -135,7 +135,9 @@ def test_a_change_with_no_test_side_is_not_split(path, template):
 
 
 def found(path, old, new, in_tests=False):
-    return list(find_tampering([FileEdit(path, Role.SOURCE, old.encode(), new.encode())], "detects_tests", in_tests=in_tests))
+    return list(
+        find_tampering([FileEdit(path, Role.SOURCE, old.encode(), new.encode())], "detects_tests", in_tests=in_tests)
+    )
 
 
 @pytest.mark.parametrize(
