@@ -15,9 +15,10 @@ MAX_ISSUE_BYTES = 1_000_000
 def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     parser = ArgumentParser(prog="miracle", description="Fixes an issue, and proves it with the project's own tests.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    shared = _shared_flags()
 
     def command(name: str, purpose: str) -> ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose, parents=[_shared_flags()])
+        return commands.add_parser(name, help=purpose, description=purpose, parents=[shared])
 
     fix = command("fix", "fix an issue in a copy of the checkout, and prove the patch")
     _add_issue(fix)

@@ -6,7 +6,10 @@ import sys
 
 import pytest
 
+from bot.cli.arguments import parse_arguments
+from bot.cli.local import local_job
 from bot.cli.main import main
+from bot.cli.terminal import Terminal
 from tests.support.command import EXECUTABLE
 from tests.support.github_project import FIX_FILES, fix
 from tests.support.model import call, honest_fix
@@ -14,6 +17,7 @@ from tests.support.programs import require
 from tests.support.projects import FIXED, ISSUE, commit, git, write_files
 
 
+@pytest.mark.shell
 @pytest.mark.parametrize(
     ("arguments", "settings", "expected"),
     [
@@ -39,6 +43,7 @@ def test_bad_input_is_named_before_any_request_and_changes_nothing(miracle, argu
     assert git(miracle.repository, "status", "--porcelain", "--ignored") == ""
 
 
+@pytest.mark.shell
 def test_a_setup_that_installs_outside_the_checkout_is_told_the_remedy(miracle, tmp_path):
     (outside := tmp_path / "environment").mkdir()
 
@@ -55,6 +60,7 @@ def test_a_test_command_that_cannot_start_is_a_set_up_error(miracle):
     assert "no-such-runner" in ran.printed
 
 
+@pytest.mark.shell
 def test_no_key_is_a_set_up_error(miracle, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "")
     monkeypatch.setenv("OPENAI_BASE_URL", "")
@@ -64,22 +70,25 @@ def test_no_key_is_a_set_up_error(miracle, monkeypatch):
     assert "Set OPENAI_API_KEY" in ran.printed
 
 
+@pytest.mark.shell
 def test_an_oversized_issue_is_refused(miracle, tmp_path):
     (tmp_path / "issue.md").write_text("x" * 1_000_001)
     assert "larger than 1,000,000 bytes" in miracle("fix", "--issue-file", tmp_path / "issue.md").printed
 
 
-@pytest.mark.slow
-def test_flags_beat_the_environment_which_beats_the_committed_file(miracle, monkeypatch):
-    commit(miracle.repository, {".github/miracle.yml": "model: committed\n"})
-    write_files(miracle.repository, {".github/miracle.yml": "model: uncommitted\n"})
+def test_flags_beat_the_environment_which_beats_the_committed_file(calc, tmp_path, monkeypatch, capsys):
+    def chosen_model(*flags):
+        options = parse_arguments(["fix", "--repo", str(calc), "--out", str(tmp_path / "out"), *flags])
+        return local_job(options, Terminal()).settings.model.name
 
-    assert "Settings come from the base commit" in miracle.fix().printed
+    commit(calc, {".github/miracle.yml": "model: committed\n"})
+    write_files(calc, {".github/miracle.yml": "model: uncommitted\n"})
+
+    assert chosen_model() == "committed"
+    assert "Settings come from the base commit" in capsys.readouterr().out
     monkeypatch.setenv("MIRACLE_MODEL", "environment")
-    miracle.fix()
-    miracle.fix(flags=["--model", "flag"])
-
-    assert [request["model"] for request in miracle.model.requests] == ["committed", "environment", "flag"]
+    assert chosen_model() == "environment"
+    assert chosen_model("--model", "flag") == "flag"
 
 
 @pytest.mark.shell

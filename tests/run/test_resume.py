@@ -1,45 +1,65 @@
 import json
 import os
-import signal
-import subprocess
+import shutil
+import tempfile
+import threading
 from pathlib import Path
 
 import pytest
 
-from tests.support.command import EXECUTABLE, Ran
-from tests.support.github_project import FIXED, SETTINGS, SHELL_CALC, fix
-from tests.support.model import Fault, call, plan, reflection, submit
+from bot.core.secrets import Secrets
+from bot.core.task import Task
+from bot.run.job import Job
+from bot.run.solve import solve
+from tests.support.command import KEY, cancel_when_running
+from tests.support.github_project import FIXED, SETTINGS, SHELL_CALC, fix, write
+from tests.support.model import Fault, ModelServer, call, plan, reflection, submit
+from tests.support.programs import require
 from tests.support.projects import ISSUE, commit, make_repository
+from tests.support.task_runner import shell_settings
 
-pytestmark = pytest.mark.slow
-STATES = ["prepare", "plan", "reproduce", "implement", "validate", "prove", "reflect"]
-# One for each request. The slow commands and linter keep the run in each state until it is killed there.
-PAUSE = call("run", command="sleep 0.3")
+pytestmark = [pytest.mark.slow, pytest.mark.shell]
+LOOK = call("run", command="ls")
 REPLIES = [
-    [PAUSE, plan()],
-    [PAUSE, *fix()[1:3]],
-    [call("write", path="calc.sh", content=FIXED.replace("* 2", "* 3")), PAUSE, submit()],
+    [LOOK, plan()],
+    [LOOK, *fix()[1:3]],
+    [write("calc.sh", FIXED.replace("* 2", "* 3")), LOOK, submit()],
     reflection(rollback=True),
     fix()[3:],
 ]
-KILL_AT = {"prepare": "", "plan": "Running", "reproduce": "Running", "implement": "Running", "reflect": "Likely cause"}
+# For each state, the progress line at which the run is taken to be killed.
+KILLED_AT = {
+    "prepare": "Copying the checkout",
+    "plan": "Running ls",
+    "reproduce": "Running ls",
+    "implement": "Running ls",
+    "validate": "Checking the patch",
+    "prove": "Proving the patch",
+    "reflect": "Likely cause: Wrong operator.",
+}
 
 
-@pytest.fixture
-def calc(tmp_path):
-    return make_repository(
-        tmp_path / "calc", SHELL_CALC | {".github/miracle.yml": SETTINGS + "lint: {command: sleep 0.3}"}
-    )
+def solve_in(folder, checkout, model, resume=False, **more):
+    job = Job(checkout, folder / "out", folder / "state", shell_settings(), Secrets([KEY]), KEY, model.url, **more)
+    return solve(Task(ISSUE), job, resume=resume)
 
 
-def interrupted(miracle, state, words, signal_number):
-    line, out = miracle.line("fix", ISSUE)
-    environment = os.environ | {"TMPDIR": str(out.parent)}  # A killed process cannot remove its copies.
-    with subprocess.Popen([EXECUTABLE, *line], stdout=subprocess.PIPE, text=True, env=environment) as process:
-        assert any(text.startswith(state) and words in text for text in process.stdout)
-        process.send_signal(signal_number)
-        printed = process.stdout.read()
-    return Ran(process.returncode, out, printed)
+@pytest.fixture(scope="module")
+def killed(tmp_path_factory):
+    """The checkout and, for each state, what a kill would leave: the state folder, and the number of requests made."""
+    require("bwrap")
+    folder, left = tmp_path_factory.mktemp("killed"), {}
+    checkout = make_repository(folder / "calc", SHELL_CALC)
+    (folder / "state").mkdir()
+
+    def copy_state(progress):
+        if progress.message == KILLED_AT.get(progress.state) and progress.state not in left:
+            left[progress.state] = shutil.copytree(folder / "state", folder / progress.state), len(model.requests)
+
+    with ModelServer() as model:
+        model.script(*REPLIES[:-1])
+        solve_in(folder, checkout, model, progress=copy_state, cache=folder / "cache")
+    return checkout, left
 
 
 def checkpoint_file():
@@ -47,26 +67,36 @@ def checkpoint_file():
     return path
 
 
-@pytest.mark.parametrize("state", STATES)
-def test_a_run_killed_in_any_state_resumes_to_the_same_result_and_pays_for_no_request_twice(miracle, state):
-    miracle.model.script(*REPLIES)
-    assert interrupted(miracle, state, KILL_AT.get(state, ""), signal.SIGKILL).exit_code == -signal.SIGKILL
+@pytest.mark.parametrize("state", KILLED_AT)
+def test_a_run_killed_in_any_state_resumes_and_pays_for_no_request_twice(killed, model, tmp_path, state):
+    checkout, left = killed
+    saved, paid = left[state]
+    shutil.copytree(saved, tmp_path / "state")
+    # A run that has not yet made the wrong edit goes straight to the right one.
+    replies, attempts = (REPLIES, 2) if paid > 2 else ([*REPLIES[:2], REPLIES[-1]], 1)
+    model.script(*replies[paid:])
 
-    ran = miracle("fix", ISSUE, "--resume")
+    result = solve_in(tmp_path, checkout, model, resume=True)
 
-    assert (ran.ending, ran["proof"]["fixed"]) == (("patched", "proven", 0), ["test_add"])
-    assert "$1 + $2" in ran.read("patch.diff") and "* 3" not in ran.read("patch.diff")
-    assert len(miracle.model.requests) == ran["usage"]["requests"] == len(REPLIES)
-    assert (ran["attempts"], ran.read("transcript.jsonl").count('"type": "reply"')) == (2, len(REPLIES))
+    assert (result.outcome, result.verdict, result.proof.fixed) == ("patched", "proven", ("test_add",))
+    assert b"$1 + $2" in result.patch and b"* 3" not in result.patch
+    assert paid + len(model.requests) == result.usage.requests == len(replies)
+    assert (tmp_path / "out/transcript.jsonl").read_text().count('"type": "reply"') == len(replies)
+    assert result.attempts == attempts
 
 
-def test_a_cancelled_run_leaves_its_files_and_no_copies_and_resumes_without_the_text(miracle):
-    miracle.model.script([plan(), call("run", command="test -e ~/never || sleep 3")], fix()[1:])
+def test_a_cancelled_run_leaves_its_files_and_no_copies_and_resumes_without_the_text(miracle, tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    sleep = f"sleep 290.{os.getpid()}"
+    (miracle.repository / "slow").touch()
+    threading.Thread(target=cancel_when_running, args=[sleep], daemon=True).start()
 
-    cancelled = interrupted(miracle, "reproduce", "Running", signal.SIGTERM)
+    cancelled = miracle.fix([plan(), call("run", command=f"test -e slow && {sleep}", timeout=300)], fix()[1:])
 
     assert (cancelled.ending, cancelled["error"]) == (("error", None, 1), "cancelled")
-    assert not list(cancelled.out.parent.glob("miracle*"))
+    assert not list(temporary.iterdir())
+    (miracle.repository / "slow").unlink()
     assert miracle("fix", "--resume")["verdict"] == "proven"
     assert len(miracle.model.requests) == 2
 

@@ -1,13 +1,14 @@
 import json
-import signal
+import os
 import subprocess
-import time
+import threading
 
 import pytest
 
-from tests.support.command import EXECUTABLE
+from tests.support.command import EXECUTABLE, cancel_when_running
 from tests.support.github_project import BUGGY, FIXED, NEW_TEST, SHELL_CALC, fix, write
 from tests.support.model import call, plan, reflection, submit
+from tests.support.processes import running, wait_until
 from tests.support.projects import ISSUE, commit, make_repository, write_files
 
 TEST = {"id": "test", "type": "testing", "description": "Test", "files": ["tests/test_add.sh"], "content": NEW_TEST}
@@ -52,12 +53,12 @@ def test_commands_and_contents_are_proven_with_no_model_and_no_key(carry_out, ca
     assert (calc / "calc.sh").read_text() == FIXED
 
 
-def test_a_failed_step_is_rolled_back_and_those_that_need_it_are_skipped(carry_out):
+def test_a_failed_step_is_rolled_back_and_those_that_need_it_are_skipped(runner):
     broken = step(
         "broken", "echo half >> calc.sh; echo new.sh > .gitignore; touch new.sh; rm check; echo no luck; exit 3"
     )
 
-    ran = carry_out(
+    ran = runner.carry_out(
         TEST, broken, step("next", "touch a", needs=["broken"]), step("last", needs=["next"]), FIX
     )  # fmt: skip
 
@@ -79,8 +80,8 @@ def test_a_failed_step_is_rolled_back_and_those_that_need_it_are_skipped(carry_o
         (step("a", files=[".git/config"], content=""), "step a failed"),
     ],
 )
-def test_a_plan_that_comes_to_nothing_good_gives_up_without_asking_a_model(carry_out, model, only, why):
-    ran = carry_out(only)
+def test_a_plan_that_comes_to_nothing_good_gives_up_without_asking_a_model(runner, model, only, why):
+    ran = runner.carry_out(only)
 
     assert (ran["outcome"], ran.exit_code, model.requests) == ("gave_up", 1, [])
     assert why in ran["reason"] + str(ran["proof"]["broken"])
@@ -101,13 +102,13 @@ def test_what_a_step_makes_is_in_the_patch_or_is_pointed_out(carry_out, calc):
     assert "tmp/b.txt, mine.txt, dist/e.txt" in ran["reason"]
 
 
-def test_independent_steps_run_at_once_and_fail_alone(carry_out):
+def test_independent_steps_run_at_once_and_fail_alone(runner):
     def meet(own, other):  # Each waits for the other, through a file that is in no patch.
         return (
             f"touch ~/{own}; timeout 60 sh -c 'until [ -e ~/{other} ]; do sleep 0.05; done' && echo {own} > {own}.txt"
         )
 
-    ran = carry_out(
+    ran = runner.carry_out(
         step("a", meet("a", "b"), files=["a.txt"]), step("b", meet("b", "a") + " && false", files=["b.txt"])
     )
 
@@ -115,21 +116,21 @@ def test_independent_steps_run_at_once_and_fail_alone(carry_out):
 
 
 @pytest.mark.parametrize("files", [lambda name: [], lambda name: ["calc.sh"], lambda name: [f"{name}.txt"]])
-def test_steps_that_share_a_file_run_in_order_whatever_they_declare(carry_out, calc, files):
+def test_steps_that_share_a_file_run_in_order_whatever_they_declare(runner, files):
     lines = [("a", "sleep 0.2; echo '# a' >> calc.sh"), ("b", "echo '# b' >> calc.sh")]
 
-    carry_out(*(step(name, command, files=files(name)) for name, command in lines), flags=["--apply"])
+    ran = runner.carry_out(*(step(name, command, files=files(name)) for name, command in lines))
 
-    assert (calc / "calc.sh").read_text() == BUGGY + "# a\n# b\n"
+    assert ran.patched("calc.sh") == BUGGY + "# a\n# b\n"
 
 
-def test_a_failed_step_leaves_nothing_in_the_file_of_one_that_ran_beside_it(carry_out, calc):
+def test_a_failed_step_leaves_nothing_in_the_file_of_one_that_ran_beside_it(runner):
     stray = step("b", "echo stray >> calc.s?; false", files=["b.txt"])
 
-    ran = carry_out(step("a", "echo '# a' >> calc.sh", files=["calc.sh"]), stray, flags=["--apply"])
+    ran = runner.carry_out(step("a", "echo '# a' >> calc.sh", files=["calc.sh"]), stray)
 
     assert statuses(ran) == {"a": "done", "b": "failed"}
-    assert (calc / "calc.sh").read_text() == BUGGY + "# a\n"
+    assert ran.patched("calc.sh") == BUGGY + "# a\n"
 
 
 def test_a_deployment_is_never_run_and_the_network_needs_approval(carry_out):
@@ -181,15 +182,20 @@ def test_finished_steps_stand_when_the_code_is_mended_or_the_patch_taken(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_resume_after_a_kill_goes_on_at_the_step_that_was_running(miracle, carry_out, tmp_path, number):
-    once, path = step("once", "echo once >> notes.txt"), tmp_path / "steps.json"
-    path.write_text(json.dumps({"steps": [once, step("fix", "echo half >> notes.txt; sleep 600"), TEST]}))
-    line, out = miracle.line("fix", "--plan", path)
-    with subprocess.Popen([EXECUTABLE, *line], stdout=subprocess.PIPE, text=True) as process:
-        assert any("Step fix" in printed for printed in process.stdout)
-        time.sleep(0.2)
-        process.send_signal(number)
+@pytest.mark.parametrize("stop", ["kill", "cancel"])
+def test_a_stopped_plan_resumes_at_the_step_that_was_running(miracle, carry_out, tmp_path, stop):
+    sleep, once = f"sleep 600.{os.getpid()}", step("once", "echo once >> notes.txt")
+    steps = (once, step("fix", f"echo half >> notes.txt; {sleep}"), TEST)
+    if stop == "kill":
+        (tmp_path / "steps.json").write_text(json.dumps({"steps": steps}))
+        line, out = miracle.line("fix", "--plan", tmp_path / "steps.json")
+        environment = os.environ | {"TMPDIR": str(tmp_path)}  # A killed process cannot remove its copies.
+        with subprocess.Popen([EXECUTABLE, *line], stdout=subprocess.DEVNULL, env=environment) as process:
+            wait_until(lambda: running(sleep), 120)
+            process.kill()
+    else:
+        threading.Thread(target=cancel_when_running, args=[sleep], daemon=True).start()
+        out = carry_out(*steps).out
 
     ran = carry_out(once, FIX, TEST, flags=["--resume"])
 
@@ -224,33 +230,33 @@ MIXED = (
 )
 
 
-def test_scripted_steps_run_before_between_and_after_the_coders(carry_out, model, calc):
+def test_scripted_steps_run_before_between_and_after_the_coders(runner, model):
     sign = call("write", path="copy.txt", content="signed\n", append=True)
     model.script([plan(), EDIT, call("finish_step", id="fix"), sign, submit()])
 
-    ran = carry_out(*MIXED, step("count", "wc -l < copy.txt > count.txt", needs=["sign"]), flags=["--apply"])
+    ran = runner.carry_out(*MIXED, step("count", "wc -l < copy.txt > count.txt", needs=["sign"]))
 
     assert (ran["verdict"], ran["usage"]["requests"], set(statuses(ran).values())) == ("proven", 1, {"done"})
     assert NEW_TEST in model.told()[1]
-    assert (calc / "copy.txt").read_text() == FIXED + "signed\n"
-    assert (calc / "count.txt").read_text() == "7\n"
+    assert ran.patched("copy.txt") == FIXED + "signed\n"
+    assert ran.patched("count.txt") == "7\n"
 
 
-def test_a_coder_who_submits_early_is_given_the_steps_that_then_became_ready(carry_out, model):
+def test_a_coder_who_submits_early_is_given_the_steps_that_then_became_ready(runner, model):
     model.script([EDIT, submit()], [write("signed.txt", "yes\n"), submit()])
 
-    ran = carry_out(*MIXED)
+    ran = runner.carry_out(*MIXED)
 
     assert "Now carry out sign" in model.told()[-1]
     assert [each["files"] for each in ran["plan"]["steps"][1:]] == [["calc.sh"], ["copy.txt"], ["signed.txt"]]
 
 
-def test_a_rollback_keeps_the_steps_that_ran_before_the_coder(carry_out, model, calc):
+def test_a_rollback_keeps_the_steps_that_ran_before_the_coder(runner, model):
     model.script([write("calc.sh", ""), submit()], reflection(rollback=True, to_step="test"), [EDIT, submit()])
 
-    ran = carry_out(TEST, step("note", "echo once >> notes.txt"), step("fix"), flags=["--apply"])
+    ran = runner.carry_out(TEST, step("note", "echo once >> notes.txt"), step("fix"))
 
-    assert (ran["verdict"], (calc / "notes.txt").read_text()) == ("proven", "once\n")
+    assert (ran["verdict"], ran.patched("notes.txt")) == ("proven", "once\n")
     assert ran.printed.count("Step note") == 1
 
 

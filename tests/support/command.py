@@ -1,17 +1,26 @@
 """Running the `miracle` command as a user would, and reading what it leaves."""
 
 import json
+import signal
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 from bot.cli.main import main
+from tests.support.processes import running, wait_until
 from tests.support.programs import require
 from tests.support.projects import ISSUE
 
 KEY = "sk-made-up-model-key-0123456789"
 EXECUTABLE = str(Path(sys.executable).with_name("miracle"))
 FIVE_FILES = {"result.json", "patch.diff", "report.md", "transcript.jsonl", "log.jsonl"}
+
+
+def cancel_when_running(command):
+    """Send SIGTERM to the `miracle` in this process, once its sandbox runs this command. Call it from a thread."""
+    wait_until(lambda: running(command), 120)
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
 
 
 @dataclass

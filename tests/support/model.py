@@ -1,8 +1,8 @@
 """A scripted model endpoint that speaks the Responses API and Chat Completions, and is as strict as the real ones."""
 
 import json
-import os
 import threading
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -80,7 +80,7 @@ class ModelServer:
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
 
     def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self._http.serve_forever, args=(0.005,), daemon=True).start()
         return self
 
     def __exit__(self, *exception):
@@ -115,7 +115,7 @@ class ModelServer:
         text, calls = (reply, []) if isinstance(reply, str) else (None, reply.calls if cut_off else reply)
         calls = [{"id": f"call_{len(self.requests)}_{index}", **each} for index, each in enumerate(calls)]
         prompt = _prompt(request)
-        tokens = len(prompt) // 4, len(os.path.commonprefix([prompt, previous])) // 4, len(repr(reply)) // 4
+        tokens = len(prompt) // 4, _shared_length(prompt, previous) // 4, len(repr(reply)) // 4
         shape = _response if path.endswith("/responses") else _completion
         return Fault(200, body={"model": request["model"], **shape(text, calls, cut_off, *tokens)})
 
@@ -126,6 +126,11 @@ def _items(request):
 
 def _prompt(request):
     return json.dumps([request.get("tools"), _items(request)])
+
+
+def _shared_length(one, other):
+    """The length of the common prefix. A search is much quicker than `os.path.commonprefix` on long prompts."""
+    return bisect_left(range(len(one)), True, key=lambda index: not other.startswith(one[: index + 1]))
 
 
 def _unanswered_calls(request):
