@@ -14,9 +14,10 @@ from functools import cache
 
 from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
-# No path contains these two characters.
+# No path contains these characters.
 _END = "\0"  # Added to patterns and paths as a last name, so that a pattern must match the whole path.
 _FLAT_SLASH = "\ud800"
+_NO_SLASH = "\ud801"  # Put before each set, since pathspec lets a set such as `[!a]` match `/`.
 
 _BACKSLASH_OR_SET = re.compile(r"\\|\[(!?+)(\]?+[^\]/]*)\]")
 _INNERMOST_BRACES = re.compile(r"\{([^{}]*)\}")
@@ -69,7 +70,7 @@ def _compile(patterns: tuple[str, ...], ignore_case: bool) -> re.Pattern[str]:
     for pattern in filter(None, patterns):
         with suppress(re.error, ValueError):
             expression, _ = GitIgnoreBasicPattern.pattern_to_regex(_as_gitignore(pattern))
-            expressions.append(re.compile(str(expression)).pattern)
+            expressions.append(re.compile(str(expression).replace(_NO_SLASH, "(?!/)")).pattern)
     # With DOTALL, `**` also passes a folder that has a line break in its name.
     return re.compile("|".join(expressions) or "(?!)", re.DOTALL | (re.IGNORECASE if ignore_case else 0))
 
@@ -85,4 +86,4 @@ def _escape(found: re.Match[str]) -> str:
     if found[0] == "\\":
         return "\\\\"
     members = re.sub(r"(.)-(.)", lambda span: span[0] if span[1] <= span[2] else "", found[2])
-    return f"[{found[1]}{'' if members.startswith((']', '-')) else _END}{members}]"
+    return f"{_NO_SLASH}[{found[1]}{'' if members.startswith((']', '-')) else _END}{members}]"
