@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """Runs under the project's Python before its tests, and makes them import the code in the tree.
 
 Prints shell assignments. Like the other helpers here, it uses only the standard library of Python 3.7.

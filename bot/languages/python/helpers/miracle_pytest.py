@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """A pytest plugin: selects tests without changing how they are found, and notes what JUnit leaves out.
 
 PYTEST_DONT_REWRITE

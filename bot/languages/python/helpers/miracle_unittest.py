@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """Runs unittest suites and writes JUnit, with the ids that pytest would give. After `--` come unittest's arguments."""
 
 # ruff: noqa: N802

@@ -1,4 +1,3 @@
-# mypy: ignore-errors
 """What the pytest and unittest helpers both watch for: hanging tests, imports from outside the tree, lines run."""
 
 import contextlib
