@@ -57,7 +57,7 @@ def test_wildcards_that_cross_folders_match_as_fnmatch_does(pattern, paths):
         ("check.py", "check.py", "src/check.py"),
         ("*.golden", "a/b.golden", "a/b.GOLDEN"),
         ("data/*.json", "data/a/b.json", "src/data/b.json"),
-        ("**/data", "data/a", "mydata/a"),
+        ("**/data", "a/data/b", "mydata/a"),
         ("{{name}}", "{{name}}/a", "name/a"),
     ],
 )
