@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 OPENAI_URL = "https://api.openai.com/v1"
 MAX_TRIES = 5
+FIRST_WAIT = 0.5  # Seconds. It doubles with each try, and is twice as long after a rate limit.
 LONGEST_WAIT = 120
 _RESPONSES_HOSTS = re.compile(r"(^|\.)(api\.openai\.com|(openai|cognitiveservices|services\.ai)\.azure\.(com|us))$")
 _APIS: dict[str, ModelApi] = {"chat": ChatApi(), "responses": ResponsesApi()}
@@ -68,7 +69,7 @@ class Endpoint:
             if self._adapt(answer, name, options):
                 continue
             tries += 1
-            wait = 2.0 ** (tries - (1 if answer.status == 429 else 2))
+            wait = FIRST_WAIT * 2 ** (tries if answer.status == 429 else tries - 1)
             wait = wait if answer.retry_after is None else answer.retry_after
             if not answer.is_retryable or tries == MAX_TRIES or wait > min(LONGEST_WAIT, deadline - time.monotonic()):
                 raise answer.error(name, self._host)

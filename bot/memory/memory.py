@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -42,6 +41,7 @@ class Memory:
     this_pull: int | None = None  # Its review remarks are not recalled: the task has those that still apply.
     problems: list[str] = field(default_factory=list)
     _store_is_down: bool = False
+    _cache: dict[str, Lesson] | None = field(default=None, init=False)
     _unsaved: dict[str, Lesson] = field(default_factory=dict)
 
     def recall(self, query: str, paths: Callable[[], Collection[str]], *, with_remarks: bool = False) -> list[Lesson]:
@@ -65,7 +65,7 @@ class Memory:
 
     def learn(self, lessons: Iterable[Lesson]) -> None:
         """Add lessons for this job to recall. They are stored only when they are passed to `keep`."""
-        stored = self._stored
+        stored = self._stored()
         for lesson in lessons:
             old = self._unsaved.get(lesson.id) or stored.get(lesson.id)
             if old is None or (old.state != "forgotten" and _compared_parts(old) != _compared_parts(lesson)):
@@ -82,10 +82,14 @@ class Memory:
         if clean and not self._store_is_down:
             with self._using_store("Nothing is learned from this run."):
                 self.store.write(clean)
-                vars(self).pop("_stored", None)  # The job's next task reads them.
+                self._cache = None  # The job's next task reads them.
 
-    @cached_property
     def _stored(self) -> dict[str, Lesson]:
+        if self._cache is None:
+            self._cache = self._load()
+        return self._cache
+
+    def _load(self) -> dict[str, Lesson]:
         stored: dict[str, Lesson] = {}
         with self._using_store("This run goes on without lessons."):
             stored = self.store.read()
@@ -95,7 +99,7 @@ class Memory:
         return stored
 
     def _live(self) -> list[Lesson]:
-        return [lesson for lesson in (self._stored | self._unsaved).values() if lesson.state in ("kept", "open")]
+        return [lesson for lesson in (self._stored() | self._unsaved).values() if lesson.state in ("kept", "open")]
 
     def _is_remark_on_this_pull(self, lesson: Lesson) -> bool:
         return lesson.kind == "review" and lesson.pull is not None and lesson.pull == self.this_pull

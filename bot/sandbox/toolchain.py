@@ -159,8 +159,10 @@ class _InstallationFinder:
             return
         self._visited.add(folder)
         with suppress(OSError), os.scandir(folder) as entries:
-            for link in [entry.path for entry in entries if entry.is_symlink()]:
-                self._add_link_targets(link)
+            links = [entry.path for entry in entries if entry.is_symlink()]
+            for link in links:
+                if os.access(link, os.X_OK):  # Most alternatives are manual pages.
+                    self._add_link_targets(link)
 
     def add_interpreter_of(self, environment: Path) -> None:
         """Add the Python behind a virtual environment. The link is untrusted, so it must lead to a whole Python."""

@@ -98,8 +98,9 @@ def test_a_rejected_temperature_is_left_out_for_the_rest_of_the_run(model, api, 
     [Fault(429), Fault(503), Fault(0), Fault(200, body="<html>Hello</html>"), Fault(200), Fault(0, stall=30)],
     ids=["429", "503", "dropped", "html", "error with 200", "stall"],
 )
-def test_one_passing_fault_does_not_end_the_run(model, fault):
-    ask = asker(model, timeout=1)
+def test_one_passing_fault_does_not_end_the_run(model, fault, monkeypatch):
+    monkeypatch.setattr("bot.llm.endpoint.FIRST_WAIT", 0)
+    ask = asker(model, timeout=1 if fault.stall else 60)
     model.script(READ, fault, READ)
     ask()
 

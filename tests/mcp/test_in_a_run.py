@@ -1,11 +1,9 @@
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
 
 from tests.support.command import KEY
-from tests.support.docker import require_image
 from tests.support.github_project import FIXED, SHELL_CALC, fix
 from tests.support.model import call
 from tests.support.processes import running
@@ -20,16 +18,10 @@ def calc(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["bubblewrap", "docker"])
-def test_the_model_uses_a_server_on_the_official_package_inside_the_sandbox(miracle, model, tmp_path, kind):
+def test_the_model_uses_a_server_on_the_official_package_inside_the_sandbox(miracle, model, tmp_path):
     command = [sys.executable, "docs_server.py", tmp_path.name]
-    sandbox = {"kind": kind}
-    if kind == "docker":  # The image lacks the package, so it borrows this Python.
-        folders = {sys.prefix, sys.base_prefix, sysconfig.get_path("purelib")} - {"/usr"}
-        sandbox |= {"image": require_image(), "mounts": sorted(folders)}
     settings = {
         "test": {"command": "sh check {report}", "strength_seconds": 0},
-        "sandbox": sandbox,
         "mcp": {"docs": {"command": command, "tools": ["lookup", "read", "surroundings"], "timeout": 120}},
     }
     *work, submit = fix()

@@ -123,6 +123,18 @@ def test_a_server_that_hangs_is_ended_with_its_children_and_started_again(opened
     assert opened.call("echo", text="back") == "back"
 
 
+@pytest.mark.slow
+def test_a_server_in_docker_sees_the_latest_files_but_no_secret_or_network(opened, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    opened("docker", docs=unruly("look"))
+    opened.tree = opened.workspace.compose(opened.tree, {"new.txt": b"new"})
+
+    text, variables, interfaces = json.loads(opened.call("look"))
+
+    assert (text, variables["HOME"], interfaces) == ("new", "/run/miracle/home", ["lo"])
+    assert "OPENAI_API_KEY" not in variables
+
+
 def _after_seeing(command, seen):
     """On a busy machine the child may start late, and its absence would then show nothing."""
     from bot.mcp.server import ServerProcess

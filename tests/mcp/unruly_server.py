@@ -1,15 +1,18 @@
 """An MCP server that misbehaves on request. It has no dependency, so it starts at once."""
 
 import json
+import os
+import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 SCHEMAS = {
     "listing": {"type": "object", "anyOf": [{"required": ["names"]}], "properties": {"names": {"type": "array"}}},
     "invalid": {"type": "object", "properties": {"x": {"type": "whole number"}}},
 }
-NAMES = ["echo", "long", "fail", "picture", "nonsense", "hang", "die", "flood", "chatter", *SCHEMAS]
+NAMES = ["echo", "long", "fail", "picture", "nonsense", "hang", "die", "flood", "chatter", "look", *SCHEMAS]
 
 
 def call(name, arguments):
@@ -22,6 +25,9 @@ def call(name, arguments):
         sys.stdout.write("x" * 65536 if name == "flood" else '{"jsonrpc": "2.0", "method": "notifications/x"}\n')
     if name == "picture":
         return {"content": [{"type": "image", "data": "AAAA", "mimeType": "image/png"}]}
+    if name == "look":
+        seen = [Path("new.txt").read_text(), dict(os.environ), [name for _, name in socket.if_nameindex()]]
+        arguments = {"text": json.dumps(seen)}
     if name == "nonsense":
         return {"content": 7}
     text = "line\n" * 200_000 if name == "long" else "".join(arguments.values())

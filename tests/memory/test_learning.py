@@ -21,7 +21,7 @@ from bot.workspace import open_workspace
 from tests.support.github_project import BUGGY, FIXED, SETTINGS, chore, fix, give_up, write
 from tests.support.model import call, reflection, submit
 from tests.support.postgres import PASSWORD
-from tests.support.projects import commit
+from tests.support.projects import commit, git
 
 TESTS = {"test": {"command": "sh check {report}", "strength_seconds": 0}}
 BREAK_DOUBLE = write("calc.sh", FIXED.replace("* 2", "* 3"))
@@ -37,16 +37,12 @@ def memory(calc, capsys):
     return memory
 
 
-def stumble_then_fix():
-    return fix(BREAK_DOUBLE), reflection(lesson=CURE), [write("calc.sh", FIXED), submit()]
-
-
 @pytest.mark.slow
 def test_a_proven_run_teaches_the_next_planner_and_reflector_and_the_report_says_so(miracle, model, memory):
-    first = miracle.fix(*stumble_then_fix())
+    first = miracle.fix(fix(BREAK_DOUBLE), reflection(lesson=CURE), [write("calc.sh", FIXED), submit()])
     assert (first["verdict"], first["lessons"]) == ("proven", [])
     assert "<lessons>" not in json.dumps(model.requests)
-    model.script(*stumble_then_fix())
+    model.script(fix(BREAK_DOUBLE), reflection(lesson=CURE), give_up())
 
     second = miracle("fix", "Sums are wrong, since add subtracts")
 
@@ -63,25 +59,23 @@ def test_a_run_that_is_not_proven_teaches_nothing(miracle, memory):
     assert memory("list") == "0 lessons.\n"
 
 
-def test_a_forgotten_lesson_does_not_come_back_with_a_rerun(miracle, memory):
+def test_a_lesson_fades_with_its_source_file_and_once_forgotten_does_not_come_back(miracle, memory, calc):
     miracle.fix(fix())
     [learned] = json.loads(memory("list", "--json"))
-    assert "nothing was forgotten" in memory("forget", learned["id"], "0000", code=2)
-
-    assert memory("forget", learned["id"].upper()) == "Forgot 1 lesson on this machine.\n"
-
-    assert miracle.fix(fix(title="In other words"))["lessons"] == []
-    assert memory("list", "--faded") == "0 lessons.\n"
-
-
-def test_a_lesson_fades_when_its_source_file_is_gone_though_the_tests_stay(miracle, memory, calc):
-    miracle.fix(fix())
     check = (calc / "check").read_text().replace("calc.sh", "sums.sh")
     commit(calc, {"calc.sh": None, "sums.sh": BUGGY, "check": check, "tests/test_add.sh": "true\n"})
 
     assert miracle.fix(give_up())["lessons"] == []
     assert memory("list") == "0 lessons. --faded also shows 1 no longer used.\n"
     assert "calc.sh" in memory("list", "--faded")
+
+    git(calc, "reset", "--hard", "HEAD~")
+    assert "nothing was forgotten" in memory("forget", learned["id"], "0000", code=2)
+
+    assert memory("forget", learned["id"].upper()) == "Forgot 1 lesson on this machine.\n"
+
+    assert miracle.fix(fix(title="In other words"))["lessons"] == []
+    assert memory("list", "--faded") == "0 lessons.\n"
 
 
 def test_a_flaky_test_is_remembered_with_its_file(calc, tmp_path):

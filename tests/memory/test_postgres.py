@@ -63,7 +63,8 @@ def test_a_missing_driver_names_the_extra(monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_server_that_never_answers_is_given_up_on(tmp_path_factory):
+def test_a_server_that_never_answers_is_given_up_on(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("bot.memory.postgres.CONNECT_SECONDS", 2)  # The least that the driver takes.
     folder = tmp_path_factory.mktemp("mute")
     with socket.socket(socket.AF_UNIX) as mute:
         mute.bind(f"{folder}/.s.PGSQL.5432")

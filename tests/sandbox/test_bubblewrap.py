@@ -88,10 +88,10 @@ def test_a_virtual_environment_works_wherever_it_is(enter, home, calc, add_to_pa
 def test_user_packages_are_found_beside_those_that_setup_adds(enter, home, add_to_path):
     add_to_path(Path(sys.base_prefix, "bin"))
     write_files(home, {f".local/lib/{PYTHON}/site-packages/hosts.py": ""})
-    room = enter("bubblewrap")
-    write_files(room.dirs.home, {f".local/lib/{PYTHON}/site-packages/setups.py": ""})
+    shell = enter("bubblewrap")
+    write_files(shell.dirs.home, {f".local/lib/{PYTHON}/site-packages/setups.py": ""})
 
-    assert room.says(f"{PYTHON} -c 'import hosts, setups; print(1)'") == "1"
+    assert shell.says(f"{PYTHON} -c 'import hosts, setups; print(1)'") == "1"
 
 
 def test_miracles_own_environment_is_there_only_if_the_user_put_it_on_path(enter, home, add_to_path, monkeypatch):
@@ -159,13 +159,13 @@ def test_etc_has_what_programs_need_and_no_more(enter, home, add_to_path, mode):
     program(home / "bin/bwrap", f'exec {shutil.which("bwrap")} "$@"')
     (home / "bin/bwrap").chmod(mode)
     add_to_path(home / "bin")
-    room = enter("bubblewrap")
+    shell = enter("bubblewrap")
 
-    assert not {"shadow", "ssh", "environment", "gitconfig", "pip.conf", "apt"} & set(room.says("ls /etc").split())
-    assert room.says("getent hosts localhost $(uname -n) | wc -l; id -un").split()[0] == "2"
-    assert room.run("ls /etc/ssl/private").exit_code != 0
-    assert "Read-only file system" in room.run("echo >> /etc/passwd").output
-    assert "/etc/" not in room.run("ls -l /proc/[0-9]*/fd").output
+    assert not {"shadow", "ssh", "environment", "gitconfig", "pip.conf", "apt"} & set(shell.says("ls /etc").split())
+    assert shell.says("getent hosts localhost $(uname -n) | wc -l; id -un").split()[0] == "2"
+    assert shell.run("ls /etc/ssl/private").exit_code != 0
+    assert "Read-only file system" in shell.run("echo >> /etc/passwd").output
+    assert "/etc/" not in shell.run("ls -l /proc/[0-9]*/fd").output
 
 
 def test_setup_is_told_the_users_indexes_without_their_logins(enter, home):
@@ -183,12 +183,12 @@ def test_setup_is_told_the_users_indexes_without_their_logins(enter, home):
 
 def test_the_hosts_downloads_serve_until_setup_has_its_own(enter, home):
     write_files(home, {"go/pkg/mod/module": "host"})
-    room = enter("bubblewrap")
+    shell = enter("bubblewrap")
     look = 'cat "${GOMODCACHE:-$HOME/go/pkg/mod}/module"'
 
-    assert room.says(look) == "host"
-    assert room.says(f"mkdir -p ~/go/pkg/mod; echo own > ~/go/pkg/mod/module; {look}", network=True) == "own"
-    assert room.says(look) == "own"
+    assert shell.says(look) == "host"
+    assert shell.says(f"mkdir -p ~/go/pkg/mod; echo own > ~/go/pkg/mod/module; {look}", network=True) == "own"
+    assert shell.says(look) == "own"
 
 
 def test_installing_a_package_changes_the_fingerprint(enter, home, add_to_path):
@@ -215,10 +215,10 @@ def test_installing_a_package_changes_the_fingerprint(enter, home, add_to_path):
     ],
     ids=["node", "java", "cargo", "go"],
 )
-def test_the_real_toolchains_of_this_machine_work(enter, tool, command):
+def test_the_real_toolchains_of_this_machine_work(shell_in, tool, command):
     require(tool)
 
-    assert enter("bubblewrap").says(command, timeout=300) == "42"
+    assert shell_in("bubblewrap").says(command, timeout=300) == "42"
 
 
 @pytest.mark.parametrize(
@@ -249,13 +249,13 @@ def test_a_missing_bwrap_gets_the_remedy_and_the_repositorys_own_is_not_run(calc
         pass
 
 
-def test_a_sandbox_that_stops_working_is_no_failing_command(enter):
-    room = enter("bubblewrap")
-    assert room.run("echo 'bwrap: forged'; exit 1").exit_code == 1
-    room.dirs.home.rmdir()
+def test_a_sandbox_that_stops_working_is_no_failing_command(shell_in):
+    shell = shell_in("bubblewrap")
+    assert shell.run("echo 'bwrap: forged'; exit 1").exit_code == 1
+    shell.dirs.home.rmdir()
 
     with pytest.raises(MiracleError, match="could not start"):
-        room.run("true")
+        shell.run("true")
 
 
 def test_temporary_files_count_against_the_memory_limit(enter):

@@ -16,10 +16,10 @@ from tests.support.programs import require
 from tests.support.projects import CALC, git, make_repository, write_files
 
 
-def outcomes(room, attempts):
+def outcomes(shell, attempts):
     """The attempts that print something. They share a command, since each costs a container."""
     script = "\n".join(f'[ -n "$({{ {attempt}\n}} 2>/dev/null)" ] && echo {name}' for name, attempt in attempts.items())
-    return set(room.says(f"{script}\ntrue").split())
+    return set(shell.says(f"{script}\ntrue").split())
 
 
 def test_no_secret_of_the_host_can_be_read(enter, confined, tmp_path, monkeypatch):
@@ -52,7 +52,7 @@ def test_no_secret_of_the_host_can_be_read(enter, confined, tmp_path, monkeypatc
         assert outcomes(enter(confined, checkout), attempts) == set()
 
 
-def test_nothing_of_the_host_can_be_written(enter, confined, tmp_path, monkeypatch):
+def test_nothing_of_the_host_can_be_written(enter, shell_in, confined, tmp_path, monkeypatch):
     host = tmp_path / "host"
     files = dict.fromkeys(("bin/tool", "data/rows", "runner/output"), b"original")
     write_files(host, files)
@@ -61,18 +61,18 @@ def test_nothing_of_the_host_can_be_written(enter, confined, tmp_path, monkeypat
 
     enter(confined, mounts=[str(host / "data")]).run(script)
     assert contents(host) == files
-    enter("none").run(script)
+    shell_in("none").run(script)
     assert set(contents(host).values()) == {b"changed\n"}
 
 
-def test_only_the_named_ports_can_be_reached(enter, confined, serve, monkeypatch):
+def test_only_the_named_ports_can_be_reached(enter, shell_in, confined, serve, monkeypatch):
     with tempfile.TemporaryDirectory() as programs:
         monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{programs}")
         database, other = serve(), serve()
         addresses = (database, database, other, serve(f"{programs}/agent.sock"), serve(f"\0{programs}").decode())
         script = "; ".join(call_on(address, 300_000) for address in addresses)
 
-        assert enter("none").says(script).splitlines() == ["served 300000"] * 5
+        assert shell_in("none").says(script).splitlines() == ["served 300000"] * 5
         said = enter(confined, ports=[database[1]]).says(script)
 
     assert said.splitlines() == ["served 300000"] * 2 + ["unreachable"] * 3
@@ -97,14 +97,14 @@ def test_named_mounts_can_be_read(enter, confined, calc, tmp_path):
     assert said == "rows\nMODE=test"
 
 
-def test_a_socket_in_a_mounted_folder_gets_through_only_by_name(enter, confined, serve, monkeypatch):
+def test_a_socket_in_a_mounted_folder_gets_through_only_by_name(enter, shell_in, confined, serve, monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.chdir(folder)
         serve("relative")
         addresses = (serve(f"{folder}/named"), serve(f"{folder}/other"), f"{folder}/relative")
         script = "; ".join(map(call_on, addresses))
 
-        assert enter("none").says(script).splitlines() == ["served 0"] * 3
+        assert shell_in("none").says(script).splitlines() == ["served 0"] * 3
         said = enter(confined, mounts=[folder, addresses[0]]).says(script)
 
     assert said.splitlines() == ["served 0", "unreachable", "unreachable"]
@@ -113,16 +113,16 @@ def test_a_socket_in_a_mounted_folder_gets_through_only_by_name(enter, confined,
 def test_a_planted_link_cannot_redirect_a_mount_point(enter, confined, calc, tmp_path):
     write_files(calc, {"config/.env": "MODE=test"})
     (outside := tmp_path / "outside").mkdir()
-    room = enter(confined, mounts=["config/.env"])
-    (room.dirs.tree / "config").rmdir()
-    (room.dirs.tree / "config").symlink_to(outside)
+    shell = enter(confined, mounts=["config/.env"])
+    (shell.dirs.tree / "config").rmdir()
+    (shell.dirs.tree / "config").symlink_to(outside)
 
-    assert room.run("cat config/.env").exit_code == 1
+    assert shell.run("cat config/.env").exit_code == 1
     assert contents(outside) == {}
 
 
-def test_a_command_has_no_privileges(enter, confined):
-    said = enter(confined).says("grep -E 'CapEff|NoNewPrivs' /proc/self/status")
+def test_a_command_has_no_privileges(shell_in, confined):
+    said = shell_in(confined).says("grep -E 'CapEff|NoNewPrivs' /proc/self/status")
 
     assert said.split() == ["CapEff:", "0" * 16, "NoNewPrivs:", "1"]
 
@@ -152,11 +152,11 @@ def test_a_killed_controller_takes_its_commands_with_it(confined, calc, tmp_path
     wait_until(lambda: not running(sleep))
 
 
-def test_setup_can_install_only_where_it_lasts(enter, confined):
+def test_setup_can_install_only_where_it_lasts(shell_in, confined):
     """pip turns to the home folder when it cannot write to the system."""
-    room = enter(confined)
+    shell = shell_in(confined)
 
-    room.says('[ ! -w /usr/lib ] && [ "$PIP_BREAK_SYSTEM_PACKAGES" ]', network=True)
-    room.says("to=${CARGO_HOME:-$HOME/.cargo}/registry; mkdir -p $to; echo kept >$to/a", network=True)
+    shell.says('[ ! -w /usr/lib ] && [ "$PIP_BREAK_SYSTEM_PACKAGES" ]', network=True)
+    shell.says("to=${CARGO_HOME:-$HOME/.cargo}/registry; mkdir -p $to; echo kept >$to/a", network=True)
 
-    assert room.says('cat "${CARGO_HOME:-$HOME/.cargo}/registry/a"') == "kept"
+    assert shell.says('cat "${CARGO_HOME:-$HOME/.cargo}/registry/a"') == "kept"

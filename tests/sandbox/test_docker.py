@@ -34,10 +34,10 @@ def containers(engine, calc):  # noqa: F811
 
 
 def test_no_container_is_left_however_a_command_ends(enter, containers):
-    room = enter("docker")
+    shell = enter("docker")
 
-    room.run("exit 1")
-    room.run("sleep 60", timeout=0.1)
+    shell.run("exit 1")
+    shell.run("sleep 60", timeout=0.1)
 
     assert containers() == []
 
@@ -53,10 +53,10 @@ def test_the_hosts_virtual_environment_is_passed_over(enter, calc):
 def test_an_image_is_built_from_the_dockerfile(enter, calc, engine, docker_image):  # noqa: F811
     recipe = f'FROM {docker_image}\nRUN echo {calc} > /built\nENV FROM_IMAGE=yes\nENTRYPOINT ["false"]\nUSER 4321\n'
     commit(calc, {"ci/Dockerfile": recipe})
-    room = enter("docker", dockerfile="ci/Dockerfile")
+    shell = enter("docker", dockerfile="ci/Dockerfile")
 
-    assert room.says("cat /built; echo $FROM_IMAGE; touch made").split() == [str(calc), "yes"]
-    engine.api.remove_image(room.sandbox._image)
+    assert shell.says("cat /built; echo $FROM_IMAGE; touch made").split() == [str(calc), "yes"]
+    engine.api.remove_image(shell.sandbox._image)
 
 
 def test_a_build_cannot_copy_the_checkouts_credentials(enter, calc, docker_image):  # noqa: F811
@@ -101,11 +101,11 @@ class Line:
 def test_an_engine_that_dies_is_no_failing_command(enter, containers, monkeypatch):
     line = Line(os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock").removeprefix("unix://"))
     monkeypatch.setenv("DOCKER_HOST", f"tcp://127.0.0.1:{line.server.getsockname()[1]}")
-    room = enter("docker")
+    shell = enter("docker")
 
     with ThreadPoolExecutor() as pool:
-        run = pool.submit(room.run, "touch begun; sleep 60")
-        wait_until((room.dirs.tree / "begun").exists)
+        run = pool.submit(shell.run, "touch begun; sleep 60")
+        wait_until((shell.dirs.tree / "begun").exists)
         line.cut()
 
     with pytest.raises(MiracleError, match="docker info"):

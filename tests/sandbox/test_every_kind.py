@@ -14,7 +14,7 @@ from tests.support.clients import call_on
 from tests.support.docker import require_image
 from tests.support.folders import state
 from tests.support.processes import running, wait_until
-from tests.support.projects import commit, git
+from tests.support.projects import commit
 
 
 def sleeper():
@@ -22,19 +22,19 @@ def sleeper():
     return f"sleep 300.{uuid.uuid4().int % 10**12}"
 
 
-def test_a_command_gives_its_exit_code_and_both_streams_in_order(enter, kind):
-    finished = enter(kind).run(r"echo one; echo two >&2; cat; printf '\377ü'; [[ a == a ]] && exit 3")
+def test_a_command_gives_its_exit_code_and_both_streams_in_order(shell_in, kind):
+    finished = shell_in(kind).run(r"echo one; echo two >&2; cat; printf '\377ü'; [[ a == a ]] && exit 3")
 
     assert (finished.exit_code, finished.output, finished.timed_out) == (3, "one\ntwo\n\ufffdü", False)
 
 
-def test_the_projects_tests_and_git_work_and_only_the_copy_changes(enter, kind, calc):
-    git(calc, "tag", "v2")
-    before = state(calc)
-    room = enter(kind)
-    inside = room.sandbox.inside(room.dirs)
+def test_the_projects_tests_and_git_work_and_only_the_copy_changes(shell_in, kind, shared_project):
+    checkout = shared_project[0].checkout
+    before = state(checkout)
+    shell = shell_in(kind)
+    inside = shell.sandbox.inside(shell.dirs)
 
-    said = room.says(
+    said = shell.says(
         f"python3 -m pytest -q .. --junitxml={inside.exchange}/report.xml | tail -1; git describe --tags; pwd; "
         'git commit -q --allow-empty -m x && echo "$GIVEN" > ~/note && echo new > made',
         directory="tests",
@@ -42,10 +42,10 @@ def test_the_projects_tests_and_git_work_and_only_the_copy_changes(enter, kind, 
     ).splitlines()
 
     assert ("1 passed" in said[0], said[1:]) == (True, ["v2", f"{inside.tree}/tests"])
-    assert (room.dirs.exchange / "report.xml").is_file()
-    assert (room.dirs.home / "note").read_text() == "two words\n"
-    assert (room.dirs.tree / "tests/made").is_file()
-    assert state(calc) == before
+    assert (shell.dirs.exchange / "report.xml").is_file()
+    assert (shell.dirs.home / "note").read_text() == "two words\n"
+    assert (shell.dirs.tree / "tests/made").is_file()
+    assert state(checkout) == before
 
 
 def test_only_named_variables_get_through(enter, kind, monkeypatch):
@@ -69,29 +69,29 @@ def test_setup_gets_the_network_and_the_indexes_without_their_logins(enter, kind
     assert said.splitlines() == ["served 0", "https://index.invalid/simple", "certificate"]
 
 
-def test_nothing_outlives_its_command(enter, kind):
+def test_nothing_outlives_its_command(shell_in, kind):
     sleep = sleeper()
 
-    said = enter(kind).says(f"{sleep} & setsid {sleep} >/dev/null 2>&1 & sleep 0.1; echo done")
+    said = shell_in(kind).says(f"{sleep} & setsid {sleep} >/dev/null 2>&1 & sleep 0.1; echo done")
 
     assert said == "done"
     wait_until(lambda: not running(sleep))
 
 
-def test_a_command_past_its_time_is_ended_and_its_output_kept(enter, kind):
+def test_a_command_past_its_time_is_ended_and_its_output_kept(shell_in, kind):
     sleep = sleeper()
 
-    finished = enter(kind).run(f"trap '' TERM; echo begun; exec >&- 2>&-; {sleep}", timeout=1)
+    finished = shell_in(kind).run(f"trap '' TERM; echo begun; exec >&- 2>&-; {sleep}", timeout=1)
 
     assert finished.timed_out
     assert finished.output == "begun\n\n[Stopped: it ran for more than 1 s.]\n"
     wait_until(lambda: not running(sleep))
 
 
-def test_endless_output_is_cut_to_its_head_and_tail(enter, kind, monkeypatch):
+def test_endless_output_is_cut_to_its_head_and_tail(shell_in, kind, monkeypatch):
     monkeypatch.setattr(base, "MOST_OUTPUT", 5_000_000)
 
-    finished = enter(kind).run("echo first; yes")
+    finished = shell_in(kind).run("echo first; yes")
 
     assert finished.output.startswith("first\ny\n")
     assert "bytes left out" in finished.output
@@ -99,61 +99,66 @@ def test_endless_output_is_cut_to_its_head_and_tail(enter, kind, monkeypatch):
     assert len(finished.output) < base.KEPT_OUTPUT + 200
 
 
-def test_memory_is_limited_but_address_space_is_not(enter, kind):
-    room = enter(kind, memory_mb=100)
+def test_memory_is_limited_but_address_space_is_not(shell_in, kind):
+    shell = shell_in(kind, memory_mb=100, processes=50)
 
-    reserved = room.says("python3 -c 'import mmap; print(len(mmap.mmap(-1, 2**36, prot=0, flags=mmap.MAP_PRIVATE)))'")
-    used = room.run("""python3 -c 'import time; block = b"x" * 300_000_000; time.sleep(30)'""")
+    reserved = shell.says("python3 -c 'import mmap; print(len(mmap.mmap(-1, 2**36, prot=0, flags=mmap.MAP_PRIVATE)))'")
+    used = shell.run("""python3 -c 'import time; block = b"x" * 150_000_000; time.sleep(30)'""")
 
     assert reserved == str(2**36)
     assert used.exit_code == 137
     assert "sandbox.memory_mb" in used.output
 
 
-def test_the_number_of_processes_is_limited(enter, kind):
-    spawn = "import subprocess, time; [subprocess.Popen(['sleep', '30']) for _ in range(200)]; time.sleep(9)"
+def test_the_number_of_processes_is_limited(shell_in, kind):
+    spawn = "import subprocess, time; [subprocess.Popen(['sleep', '30']) for _ in range(80)]; time.sleep(9)"
 
-    finished = enter(kind, processes=50).run(f'python3 -c "{spawn}"')
+    finished = shell_in(kind, memory_mb=100, processes=50).run(f'python3 -c "{spawn}"')
 
     assert finished.exit_code != 0
     assert "sandbox.processes" in finished.output or "Resource temporarily unavailable" in finished.output
 
 
 def test_stop_ends_every_command_and_refuses_new_ones(enter, kind):
-    room, sleep = enter(kind), sleeper()
+    shell, sleep = enter(kind), sleeper()
     with ThreadPoolExecutor() as pool:
-        runs = [pool.submit(room.run, f"touch {name}; {sleep}") for name in "ab"]
-        wait_until(lambda: all((room.dirs.tree / name).exists() for name in "ab"))
+        runs = [pool.submit(shell.run, f"touch {name}; {sleep}") for name in "ab"]
+        wait_until(lambda: all((shell.dirs.tree / name).exists() for name in "ab"))
 
-        room.sandbox.stop()
+        shell.sandbox.stop()
 
     assert [type(run.exception()) for run in runs] == [MiracleError] * 2
     wait_until(lambda: not running(sleep))
     with pytest.raises(MiracleError, match="stopped"):
-        room.run("true")
+        shell.run("true")
 
 
-def test_bad_commands_fail_like_any_other(enter, kind):
-    room = enter(kind)
+def test_bad_commands_fail_like_any_other(shell_in, kind):
+    shell = shell_in(kind)
 
-    runs = [room.run("a\0b"), room.run("x" * 200_000), room.run("true", directory="absent"), room.run("nothing-\ud800")]
+    runs = [
+        shell.run("a\0b"),
+        shell.run("x" * 200_000),
+        shell.run("true", directory="absent"),
+        shell.run("nothing-\ud800"),
+    ]
 
     assert [run.exit_code for run in runs] == [126, 126, 126, 127]
 
 
-def test_the_projects_own_environment_comes_first_and_points_at_the_copy(enter, kind, calc):
+def test_the_projects_own_environment_comes_first_and_points_at_the_copy(enter, shell_in, kind, calc):
     commit(calc, {"src/shop.py": "PLACE = 'checkout'"})
-    made = enter(kind)
+    made = shell_in(kind)
     made.says("python3 -m venv --without-pip .venv")
     shutil.copytree(made.dirs.tree / ".venv", calc / ".venv", symlinks=True)
     (next(calc.glob(".venv/lib/*/site-packages")) / "shop.pth").write_text(f"{calc}/src\n")
     (calc / ".venv/bin/tool").write_text(f"#!{calc}/.venv/bin/python\nimport shop, sys; print(shop.PLACE, sys.prefix)")
     (calc / ".venv/bin/tool").chmod(0o755)
-    room = enter(kind)
+    shell = enter(kind)
 
-    said = room.says("echo \"PLACE = 'copy'\" > ../src/shop.py; tool", directory="tests")
+    said = shell.says("echo \"PLACE = 'copy'\" > ../src/shop.py; tool", directory="tests")
 
-    assert said == f"copy {room.sandbox.inside(room.dirs).tree}/.venv"
+    assert said == f"copy {shell.sandbox.inside(shell.dirs).tree}/.venv"
 
 
 def test_the_fingerprint_follows_what_commands_see(kind, calc, monkeypatch):
