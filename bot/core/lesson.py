@@ -1,4 +1,4 @@
-"""What one run leaves for the next, as plain data."""
+"""Lessons: what a run has learned and later runs can recall."""
 
 from typing import Literal
 
@@ -19,7 +19,7 @@ class Setback(BaseModel, frozen=True):
 class Note(BaseModel, frozen=True):
     """The part of a lesson that people and the model see."""
 
-    id: str  # Derived from where it was learned, so that learning it again gives the same one.
+    id: str  # A hash of where it was learned, so learning it again gives the same id.
     kind: LessonKind
     text: str = ""
     source: str = ""
@@ -30,12 +30,12 @@ class Lesson(Note, frozen=True):
     # `open` and `closed` are the states of its pull request. Of a forgotten lesson only the id and kind stay.
     state: Literal["kept", "open", "closed", "forgotten"] = "kept"
     learned: str = ""  # In UTC, which sorts as text.
-    files: tuple[str, ...] = ()  # It fades when all of these are gone,
-    files_are_new: bool = False  # but not while its open pull request is still to bring them.
+    files: tuple[str, ...] = ()  # The lesson is no longer used when all of these are gone.
+    files_are_new: bool = False  # If so, they may be absent while the pull request is open.
     pull: int | None = None
     pull_read: str = ""  # The pull request's time of change when its reviews were last read.
 
-    # What it is found by.
+    # For searching.
     cue: str = ""  # The failure or the issue that it came from.
     signatures: str = ""  # These two are words with spaces between them.
     terms: str = ""
@@ -44,7 +44,7 @@ class Lesson(Note, frozen=True):
 
     @property
     def is_shared(self) -> bool:
-        """Whether it is another repository's, whose name then begins its id."""
+        """Whether it comes from another repository. Its id then starts with that repository's name."""
         return ":" in self.id
 
     def note(self) -> Note:

@@ -1,8 +1,8 @@
-"""Untrusted text as Markdown that only shows it: no mention, reference, link, image, HTML or heading."""
+"""Escapes untrusted text for Markdown, so that it makes no mention, reference, link, image, HTML or heading."""
 
 import re
 
-_BREAK = "\u200b"  # GitHub finds mentions and references after it has undone backslash escapes.
+_BREAK = "\u200b"  # A zero-width space. A backslash does not stop GitHub from finding mentions and references.
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CODE_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
@@ -14,13 +14,13 @@ _LIST_ITEM = re.compile(r"\s*([-*+]|\d{1,2}\.) +(?=\S)")
 
 
 def printable(value: object) -> str:
-    """Without terminal escapes, control characters and bytes that were no text."""
+    """Remove terminal colours, and replace control characters and undecodable bytes."""
     lines = _COLOURS.sub("", str(value)).replace("\r\n", "\n").replace("\r", "\n")
     return _UNPRINTABLE.sub("\ufffd", lines)
 
 
 def log_line(value: object) -> str:
-    """One line for a terminal or a job log, which a runner cannot take for a workflow command."""
+    """Return one line for a terminal or a job log, which GitHub cannot take for a workflow command."""
     line = " ".join(printable(value).splitlines()).replace("##[", "## [")
     return re.sub(r"^(\s*):(?=:)", r"\1: ", line)
 
@@ -39,7 +39,7 @@ def fenced(value: object, language: str = "text") -> str:
 
 
 def text(value: object) -> str:
-    """One line. Its code spans stay code."""
+    """Escape text as one line, keeping its code spans."""
     pieces = _CODE_SPAN.split(" ".join(printable(value).split()))
     line = _escaped(pieces[0])
     for span, rest in zip(pieces[2::3], pieces[3::3], strict=True):
@@ -48,7 +48,7 @@ def text(value: object) -> str:
 
 
 def prose(value: object) -> str:
-    """Paragraphs. Their lists, code spans and code blocks are kept."""
+    """Escape paragraphs, keeping their lists, code spans and code blocks."""
     blocks = []
     for index, piece in enumerate(_FENCED_BLOCK.split(printable(value))):
         lines = fenced(piece) if index % 2 else "\n".join(map(_prose_line, piece.strip().splitlines()))
@@ -57,12 +57,12 @@ def prose(value: object) -> str:
 
 
 def quoted(value: object) -> str:
-    """Somebody else's words, set apart from Miracle's own."""
+    """Escape somebody else's words as a block quote."""
     return "\n".join(f"> {line}".rstrip() for line in prose(value).split("\n"))
 
 
 def cell(markdown: str) -> str:
-    """Inert Markdown from `text` or `code`, made fit for a table."""
+    """Make the result of `text` or `code` safe for a table cell."""
     return markdown.replace("|", "\\|")
 
 

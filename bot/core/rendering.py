@@ -1,4 +1,4 @@
-"""Prompts, reports and comments, from the templates that ship with the package."""
+"""Renders prompts, reports and comments from the templates that ship with the package."""
 
 from functools import cache
 from importlib.resources import files

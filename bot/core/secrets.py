@@ -1,4 +1,4 @@
-"""Known secret values, and their removal from anything that leaves the controller."""
+"""Finds secrets in the environment, and masks them in all that Miracle prints, sends or stores."""
 
 import base64
 import re
@@ -10,7 +10,7 @@ MASK = "***"
 SHORTEST_SECRET = 8  # Shorter values are placeholders, such as Ollama's key, and would match ordinary words.
 # Test databases get passwords such as `postgres`. Masking such a word would garble the code and the patch.
 _WORD = re.compile(r"[a-z_]{1,11}")
-_NEVER_STOCK = ("TOKEN", "API_KEY")
+_ALWAYS_MASKED = ("TOKEN", "API_KEY")
 _SECRET_NAME = re.compile(
     r"(^|_)(TOKEN|SECRET|(PG)?PASSWORD|PASSWD|APIKEY|(API|PRIVATE|ACCESS|SECRET)_KEY)$", re.IGNORECASE
 )
@@ -30,7 +30,7 @@ class Secrets:
         if found := _URL_PASSWORD.search(url):
             typed = found[1] or found[2]
             named |= {"url": url, "as typed": typed, "decoded": unquote(typed)}
-        words = {name for name, value in named.items() if not name.endswith(_NEVER_STOCK) and _WORD.fullmatch(value)}
+        words = {name for name, value in named.items() if not name.endswith(_ALWAYS_MASKED) and _WORD.fullmatch(value)}
         return cls([*(value for name, value in named.items() if name not in words), *more])
 
     def redact(self, text: str) -> str:

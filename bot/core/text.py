@@ -1,4 +1,4 @@
-"""Shortening text while keeping what explains a failure."""
+"""Small helpers for text: shortening, counting and hashing."""
 
 import hashlib
 import re
@@ -13,7 +13,7 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def excerpt(text: str, limit: int) -> str:
-    """At most about `limit` characters: the head, the tail, and the lines between them that report a failure."""
+    """Shorten to about `limit` characters. Keep the head, the tail, and the lines that report a failure."""
     if len(text) <= limit:
         return text
     head, tail = text[: limit // 4], text[len(text) - limit // 2 :]
@@ -35,5 +35,5 @@ def counted(number: int, noun: str) -> str:
 
 
 def short_digest(text: str) -> str:
-    """Checkpoints, status comments and folder names hold these, so the form must not change."""
+    """Return a short hash. Checkpoints, status comments and folder names store it, so it must not change."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
