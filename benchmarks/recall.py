@@ -50,10 +50,11 @@ def lesson(number: int) -> Lesson:
 def measure(path: Path, size: int) -> str:
     lessons = [lesson(number) for number in range(LESSONS)]
     vectors = [pack([chance.gauss() for _ in range(size)]) for _ in range(200 if size else 0)]
-    if size:
+    if size:  # Lessons share vectors, which are slow to make. Only the first, which is asked for, has its own.
         lessons = [each.model_copy(update={"vector": chance.choice(vectors), "embedded_by": "m"}) for each in lessons]
+        lessons[0] = lessons[0].model_copy(update={"vector": pack([chance.gauss() for _ in range(size)])})
     FileStore(path).write(lessons)
-    wanted = lessons[LESSONS // 2]
+    wanted = lessons[0]
     query, embedder = f"{words(150)}\n{wanted.cue}", FixedEmbedder("m", "", vector=wanted.vector) if size else None
     del lessons
     walls, used = [], []

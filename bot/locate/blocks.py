@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bot.languages import syntax_of
-from bot.locate.kinds import is_code
+from bot.locate.files import is_code
 from bot.syntax.base import PLAIN_BLOCK_LINES, Block
 
 __all__ = ["Block", "Source", "definitions"]

@@ -1,1 +1,0 @@
-from bot.memory import LinesStore as LinesStore  # MOVED

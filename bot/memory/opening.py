@@ -1,1 +1,0 @@
-from bot.memory import origin_of as origin_of  # MOVED

@@ -1,1 +1,0 @@
-from bot.git import GitError as GitError  # MOVED
