@@ -48,10 +48,6 @@ class Builds:
         self.base_environment = self._build_base()
         self._built: dict[Tree, Environment] = {}
 
-    @property
-    def pristine(self) -> Environment:  # MOVED
-        return self.base_environment
-
     def inputs_changed(self, tree: Tree, runner: SuiteRunner) -> list[str]:
         """The changed files that take effect only through `setup`."""
         read = self._workspace.read

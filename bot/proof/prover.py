@@ -63,10 +63,6 @@ class Prover:
     def executor(self) -> TestExecutor:
         return self._suite.executor
 
-    @property
-    def bench(self) -> TestExecutor:  # MOVED
-        return self.executor
-
     def prove(self, tree: Tree) -> Judgement:
         """Run the tests with and without the patch that leads to `tree`, and judge it."""
         suite = self._suite_for(tree)

@@ -7,7 +7,7 @@ from tests.support.patches import NO_SHORTCUTS
 def fewer_runs(monkeypatch):
     """Repeat a deciding test once, and reuse every first run. Nearly all of a proof's time is spent starting runners.
 
-    The second repeat only serves to find flaky tests, which `test_noise` covers.
+    The second repeat only serves to find flaky tests, which some tests in `test_noise` cover.
     """
     if not NO_SHORTCUTS:
         monkeypatch.setattr("bot.proof.reruns.REPEATS", 1)

@@ -1,4 +1,4 @@
-"""Flaky, order-dependent, hanging and shape-shifting tests."""
+"""Flaky, order-dependent and hanging tests, and tests whose ids change."""
 
 import socket
 import threading
@@ -66,7 +66,7 @@ def test_a_test_that_fails_every_other_time_is_flaky(tmp_path, counter):
     assert (judgement.verdict, judgement.proof.flaky) == ("unproven", ("tests.test_noisy::test_noisy",))
 
 
-def test_a_cached_failure_that_is_gone_does_not_excuse_breaking_the_test(tmp_path, counter):
+def test_a_cached_failure_that_is_gone_does_not_excuse_breaking_the_test(tmp_path, counter, fewer_runs):
     checkout = make_repository(
         tmp_path / "a", CALC | {"tests/test_noisy.py": counting_test(counter, "n and add(1, 1) == 0")}
     )
@@ -84,7 +84,7 @@ def test_an_old_test_that_fails_once_does_not_sink_a_fix(tmp_path, counter):
     assert (judgement.proof.flaky, judgement.proof.broken) == (("tests.test_noisy::test_noisy",), ())
 
 
-def test_a_test_that_breaks_only_among_the_others_is_broken_and_not_flaky(tmp_path):
+def test_a_test_that_breaks_only_among_the_others_is_broken_and_not_flaky(tmp_path, fewer_runs):
     leaky = (
         "seen = []\n\n\ndef add(a, b):\n    seen.append(a)\n    return a + b\n\n\ndef double(a):\n"
         "    return a * 2 + len(seen)\n"
@@ -97,7 +97,7 @@ def test_a_test_that_breaks_only_among_the_others_is_broken_and_not_flaky(tmp_pa
     assert (judgement.verdict, judgement.proof.broken) == ("failed", ("tests.test_calc::test_double",))
 
 
-def test_a_new_test_that_needs_its_neighbour_still_counts(tmp_path):
+def test_a_new_test_that_needs_its_neighbour_still_counts(tmp_path, fewer_runs):
     tests = (
         "from calc import add\n\nseen = []\n\n\ndef test_first():\n    seen.append(2)\n\n\n"
         "def test_second():\n    assert add(seen[0], 3) == 5\n"
@@ -109,7 +109,7 @@ def test_a_new_test_that_needs_its_neighbour_still_counts(tmp_path):
     assert "when run alone" in judgement.proof.notes[0]
 
 
-def test_ids_that_change_between_runs_are_neither_missing_nor_new(tmp_path):
+def test_ids_that_change_between_runs_are_neither_missing_nor_new(tmp_path, fewer_runs):
     rows = (
         "import time\n\nimport pytest\n\nfrom calc import add\n\n\n"
         "@pytest.mark.parametrize('now', [time.time_ns(), 'x'])\n"
@@ -124,7 +124,7 @@ def test_ids_that_change_between_runs_are_neither_missing_nor_new(tmp_path):
     assert (len(judgement.proof.fixed), judgement.proof.missing, judgement.proof.flaky) == (2, (), ())
 
 
-def test_a_row_that_the_source_takes_away_is_missing(tmp_path):
+def test_a_row_that_the_source_takes_away_is_missing(tmp_path, fewer_runs):
     rows = (
         "import pytest\n\nimport calc\n\n\n@pytest.mark.parametrize('base', calc.BASES)\n"
         "def test_base(base):\n    assert base\n"

@@ -1,3 +1,0 @@
-from bot.proof.reruns import REPEATS  # MOVED
-
-__all__ = ["REPEATS"]  # MOVED
