@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.ecosystems import share_go_cache
 from tests.support.model import Fault, call, plan, submit
-from tests.support.programs import require
+from tests.support.programs import QUICK_TOOLS, require
 from tests.support.projects import commit, git
 
 pytestmark = pytest.mark.slow
@@ -33,7 +33,7 @@ RUST = {
     'fn main() {\n    count("a");\n}\n\n'
     '#[test]\nfn counts() {\n    assert_eq!(count("a b"), 2);\n}\n'
 }
-QUICK = {"test": {"strength_seconds": 0}}
+QUICK = {"test": {"strength_seconds": 0}, "sandbox": {"env": QUICK_TOOLS}}
 
 
 @pytest.fixture
@@ -62,16 +62,10 @@ def ask(miracle, language, *replies, flags=()):
     ("language", "files", "build", "made"),
     [
         ("Python", PYTHON, "python -m compileall -q .", {"pyproject.toml": 'name = "word_count"'}),
-        (
-            "Node",
-            NODE,
-            "node words.js && mkdir -p node_modules/a && touch node_modules/a/a.js",
-            {"package.json": "module"},
-        ),
         ("Go", GO, "go build", {"go.mod": "module example/word_count"}),
         ("Rust", RUST, "cargo build", {"Cargo.toml": 'name = "word_count"', "Cargo.lock": "word_count"}),
     ],
-    ids=["python", "node", "go", "rust"],
+    ids=["python", "go", "rust"],
 )
 def test_an_empty_repository_gets_a_proven_program_without_build_products(miracle, language, files, build, made):
     require(build.split()[0])
@@ -147,11 +141,13 @@ def test_a_resumed_run_still_knows_the_scaffold_from_the_models_files(miracle):
     require("node")
     stopped = ask(miracle, "Python", [plan(kind="feature"), call("run", command="ls")], Fault(401))
 
-    ran = ask(miracle, "Python", program(NODE)[1:], flags=["--resume", "--apply"])
+    build = call("run", command="node words.js && mkdir -p node_modules/a && touch node_modules/a/a.js")
+    ran = ask(miracle, "Python", program(NODE, build)[1:], flags=["--resume", "--apply"])
 
     assert "pyproject.toml" in stopped["files_modified"]
     assert (ran["verdict"], set(ran["files_modified"])) == ("proven", {".gitignore", "package.json", *NODE})
     assert (miracle.repository / ".gitignore").read_text() == "node_modules/\n"
+    assert '"type": "module"' in (miracle.repository / "package.json").read_text()
 
 
 def test_a_missing_toolchain_is_named(miracle, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Each chore with real tools, and then again with nothing changed."""
+"""Each kind of chore, with real tools. A test runs on the GitHub stand-in only if it checks what is published."""
 
 import json
 import socket
@@ -8,13 +8,34 @@ from itertools import count
 import pytest
 
 from tests.support.chores import mend, npm_registry, wheel
-from tests.support.github_events import labelled
-from tests.support.github_project import BUGGY, FIXED, NEW_TEST, chore, fix, give_up, write
+from tests.support.github_project import BUGGY, FIX_FILES, FIXED, NEW_TEST, SETTINGS, chore, give_up, write
 from tests.support.model import call
 from tests.support.programs import require
+from tests.support.projects import commit, git
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.shell]
 NO_KEY = {"OPENAI_API_KEY": "", "OPENAI_BASE_URL": ""}
+
+
+@pytest.fixture
+def maintain(miracle, calc, monkeypatch):
+    """Run `miracle maintain` locally and apply its patch. With no replies, there is no model and no key."""
+
+    def run(settings, files, *replies):
+        commit(calc, {".github/miracle.yml": SETTINGS + settings, **files})
+        miracle.model.script(*replies)
+        for name in () if replies else NO_KEY:
+            monkeypatch.delenv(name)
+        ran = miracle("maintain")
+        if ran["outcome"] == "patched":
+            git(calc, "apply", ran.out / "patch.diff")
+        return ran
+
+    return run
+
+
+def remarks(ran):
+    return [warning["message"] for warning in ran["warnings"]]
 
 
 def test_failing_tests_are_fixed_and_proven(github, model, schedule):
@@ -33,11 +54,12 @@ def test_failing_tests_are_fixed_and_proven(github, model, schedule):
     assert "waits for review" in schedule.idly().summary
 
 
-def test_a_patch_that_leaves_the_tests_red_is_not_published(github, schedule):
-    schedule.configure("chores: [failing-tests]", {"tests/test_add.sh": NEW_TEST})
+def test_a_patch_that_leaves_the_tests_red_is_given_up(maintain):
+    ran = maintain(
+        "chores: [failing-tests]", {"tests/test_add.sh": NEW_TEST}, mend(write("calc.sh", f"{BUGGY}# Hm.\n"))
+    )
 
-    assert schedule(mend(write("calc.sh", f"{BUGGY}# Hm.\n"))).ending == (0, "gave_up")
-    assert not github.branches
+    assert (ran["outcome"], ran["reason"]) == ("gave_up", "The tests still fail.")
 
 
 @pytest.fixture
@@ -58,46 +80,38 @@ def counter():
         server.shutdown(socket.SHUT_RDWR)
 
 
-def add_flaky_test(schedule, port, chores):
+def add_flaky_test(schedule, port, chores, others=None):
     calc = f"{BUGGY}pick() {{ echo $(($(bash -c 'head -n1 </dev/tcp/127.0.0.1/{port}') % 2)); }}\n"
-    files = {"calc.sh": calc, "tests/test_pick.sh": '[ "$(pick)" = 1 ]\n'}
+    files = {"calc.sh": calc, "tests/test_pick.sh": '[ "$(pick)" = 1 ]\n', **(others or {})}
     schedule.configure(f"sandbox: {{ports: [{port}]}}\nchores: {chores}", files)
     return calc
 
 
-def test_a_flaky_test_is_fixed_and_its_rates_are_shown_but_not_called_proven(github, schedule, counter):
-    add_flaky_test(schedule, counter, "[{kind: flaky-tests, runs: 4}, failing-tests]")
+def test_flaky_tests_are_fixed_once_and_their_rates_are_shown_but_not_called_proven(github, schedule, counter):
+    twice = {"tests/test_twice.sh": '[ "$(pick)$(pick)" != 01 ]\n'}
+    add_flaky_test(schedule, counter, "[{kind: flaky-tests, runs: 3}, failing-tests]", twice)
 
     job = schedule(mend(write("calc.sh", f"{BUGGY}pick() {{ echo 1; }}\n")))
 
     [pull] = github.pulls
-    assert "failed in 2 of 4 runs (50%) before the patch, and in 0 of 4 runs (0%) after it" in pull.body
+    assert "`test_pick` failed in 2 of 3 runs (67%) before the patch, and in 0 of 3 runs (0%) after it" in pull.body
+    assert "test_twice" in pull.body
     assert (job.outputs["verdict"], pull.draft) == ("unproven", True)
     assert "**Flaky tests**: `test_pick`" in job.summary
     assert "No test fails every time." in job.summary
     assert "**Flaky tests**: `test_pick`" in schedule.idly().summary
+    github.push("trunk", {"tests/test_twice.sh": "true\n"})  # Finding fewer flaky tests is not new work.
+    assert "waits for review" in schedule.idly().summary
 
 
-def test_a_flaky_test_that_fails_in_each_of_the_proofs_runs_proves_nothing(github, schedule, counter):
+def test_a_flaky_test_that_fails_in_each_of_the_proofs_runs_proves_nothing(maintain, counter):
     calc = f"{BUGGY}pick() {{ bash -c 'head -n1 </dev/tcp/127.0.0.1/{counter}'; }}\n"
     files = {"calc.sh": calc, "tests/test_pick.sh": '[ "$(pick)" = 1 ]\n'}  # Passes in the second run alone.
-    schedule.configure(f"sandbox: {{ports: [{counter}]}}\nchores: [{{kind: flaky-tests, runs: 2}}]", files)
+    settings = f"sandbox: {{ports: [{counter}]}}\nchores: [{{kind: flaky-tests, runs: 2}}]"
 
-    job = schedule(mend(write("calc.sh", f"{BUGGY}pick() {{ echo 1; }}\n")))
+    ran = maintain(settings, files, mend(write("calc.sh", f"{BUGGY}pick() {{ echo 1; }}\n")))
 
-    proof = job.result["proof"]
-    assert (job.outputs["verdict"], proof["fixed"], proof["flaky"]) == ("unproven", [], ["test_pick"])
-    assert github.pulls[0].draft
-
-
-def test_a_sample_that_misses_one_flaky_test_does_not_redo_the_pull_request(github, schedule, counter):
-    add_flaky_test(schedule, counter, "[{kind: flaky-tests, runs: 2}]")
-    github.push("trunk", {"tests/test_twice.sh": '[ "$(pick)$(pick)" != 01 ]\n'})
-    schedule(mend(write("calc.sh", f"{BUGGY}pick() {{ echo 1; }}\n")))
-    assert "test_twice" in github.pulls[0].body
-    github.push("trunk", {"tests/test_twice.sh": "true\n"})
-
-    assert "waits for review" in schedule.idly().summary
+    assert (ran["verdict"], ran["proof"]["fixed"], ran["proof"]["flaky"]) == ("unproven", [], ["test_pick"])
 
 
 def test_a_patch_that_leaves_a_test_flaky_is_not_published(github, schedule, counter):
@@ -109,50 +123,50 @@ def test_a_patch_that_leaves_a_test_flaky_is_not_published(github, schedule, cou
     assert "in 1 of 2 runs (50%) after it" in job.summary
 
 
-def test_lint_finds_the_projects_fixer_and_needs_no_key(github, schedule):
+def test_lint_finds_the_projects_fixer_and_needs_no_key(maintain, calc):
     require("ruff")
     files = {"ruff.toml": "[lint]\nselect = ['F']\n", "tool.py": "import os\r\nimport sys\r\n\r\nprint(sys, lost)\r\n"}
-    schedule.configure("chores: lint", files | {".github/workflows/tool.py": "import os\n"})
 
-    job = schedule(**NO_KEY)
+    ran = maintain("chores: lint", files | {".github/workflows/tool.py": "import os\n"})
 
-    [pull] = github.pulls
-    assert job.ending == (0, "patched")
-    assert github.changed("trunk", pull.branch) == ["tool.py"]
-    assert github.git("show", f"{pull.branch}:tool.py") == "import sys\r\n\r\nprint(sys, lost)"
-    assert "`ruff check --fix .`, with no model" in pull.body
-    schedule.idly(**NO_KEY)
+    assert (ran["outcome"], ran["files_modified"]) == ("patched", ["tool.py"])
+    assert (calc / "tool.py").read_bytes() == b"import sys\r\n\r\nprint(sys, lost)\r\n"
+    assert "The changes were made by `ruff check --fix .`, with no model." in remarks(ran)
 
 
-def pinned(schedule, in_file="", in_setup="", pip="python3 -m pip"):
-    """`greet` 2.0 renames the function that the project calls. `shout` 1.1 is harmless."""
-    wheels = wheel("greet", "1.0", "def hello(): return 'hi'") | wheel("greet", "2.0", "def hail(): return 'hi'")
-    wheels |= wheel("shout", "1.0", "") | wheel("shout", "1.1", "") | wheel("shout", "2.0rc1", "")
-    files = {
-        "requirements.txt": f"{in_file}greet==1.0  # Says hello.\nShout==1.0\n",
-        "app.py": "import greet, shout\nprint(greet.hello())\n",
-        "tests/test_app.sh": '[ "$(python3 app.py)" = hi ]\n',
-    }
-    setup = f"setup: {pip} install {in_setup} --no-compile --upgrade --target .deps -r requirements.txt\n"
-    schedule.configure(f"{setup}sandbox: {{env: [PYTHONPATH=.deps]}}\nchores: [dependencies]", files | wheels)
+# `greet` 2.0 renames the function that the project calls. `shout` 1.1 is harmless.
+PINNED = {
+    "requirements.txt": "--no-index\n--find-links wheels\ngreet==1.0  # Says hello.\nShout==1.0\n",
+    "app.py": "import greet, shout\nprint(greet.hello())\n",
+    "tests/test_app.sh": '[ "$(python3 -S app.py)" = hi ]\n',
+    **wheel("greet", "1.0", "def hello(): return 'hi'"),
+    **wheel("greet", "2.0", "def hail(): return 'hi'"),
+    **wheel("shout", "1.0", ""),
+    **wheel("shout", "1.1", ""),
+    **wheel("shout", "2.0rc1", ""),
+}
+# Unpacking the pinned wheels installs them, and is much quicker than pip.
+PINNED_SETTINGS = r"""setup: |
+  for pin in $(tr A-Z a-z < requirements.txt | sed -n 's/^\([a-z]*\)==\([0-9.]*\).*/\1-\2/p'); do
+    python3 -S -m zipfile --extract wheels/$pin-py3-none-any.whl .deps
+  done
+sandbox: {env: [PYTHONPATH=.deps]}
+chores: [dependencies]
+"""
 
 
-def test_the_code_is_adapted_to_the_upgrade_that_breaks_it(github, model, schedule):
-    pinned(schedule, in_file="--no-index\n--find-links wheels\n")
+def test_the_code_is_adapted_to_the_upgrade_that_breaks_it(maintain, model, calc):
+    ran = maintain(PINNED_SETTINGS, PINNED, mend(call("edit", path="app.py", old="hello", new="hail")))
 
-    job = schedule(mend(call("edit", path="app.py", old="hello", new="hail")))
-
-    [pull] = github.pulls
-    assert github.git("show", f"{pull.branch}:requirements.txt").endswith("greet==2.0  # Says hello.\nShout==1.1")
-    assert github.changed("trunk", pull.branch) == ["app.py", "requirements.txt"]
+    assert (calc / "requirements.txt").read_text().endswith("greet==2.0  # Says hello.\nShout==1.1\n")
+    assert (ran["verdict"], ran["files_modified"]) == ("unproven", ["app.py", "requirements.txt"])
     assert "Upgrading `greet` from 1.0 to 2.0 gives" in model.told(0)[1]
     assert "Upgrading `shout`" not in model.told(0)[1]
-    assert "not listed as installed" not in pull.body
-    assert job.outputs["verdict"] == "unproven"
+    assert remarks(ran) == ["Upgraded `greet` from 1.0 to 2.0.", "Upgraded `shout` from 1.0 to 1.1."]
 
 
 def test_an_upgrade_that_breaks_the_tests_is_left_out_and_named(github, schedule):
-    pinned(schedule, in_setup='--no-index -f "$PWD/wheels"', pip="python3 -m venv --without-pip .venv && pip")
+    schedule.configure(PINNED_SETTINGS, PINNED)
 
     job = schedule(give_up())
 
@@ -163,30 +177,25 @@ def test_an_upgrade_that_breaks_the_tests_is_left_out_and_named(github, schedule
     schedule.idly()
 
 
-def test_an_npm_version_is_upgraded_with_its_lock_file_with_no_key_and_no_setup(github, schedule):
+def test_an_npm_version_is_upgraded_with_its_lock_file_with_no_key_and_no_setup(maintain, calc):
     require("npm")
     with npm_registry("pad", {"1.0.0": "module.exports = 1", "1.2.0": "module.exports = 1"}) as (url, versions):
         manifest, old = {"name": "app", "dependencies": {"pad": "^1.0.0"}}, versions["1.0.0"]["dist"]
         pad = {"version": "1.0.0", "resolved": old["tarball"], "integrity": old["integrity"]}
+        lock = {"lockfileVersion": 3, "packages": {"": manifest, "node_modules/pad": pad}}
         files = {
             ".npmrc": f"registry={url}\nnoproxy=127.0.0.1\nupdate-notifier=false\n",
             "package.json": json.dumps(manifest),
-            "package-lock.json": json.dumps(
-                {"lockfileVersion": 3, "packages": {"": manifest, "node_modules/pad": pad}}
-            ),
-            "tests/test_pad.sh": """[ "$(node -p 'require("pad")')" = 1 ]\n""",
+            "package-lock.json": json.dumps(lock),
+            "tests/test_pad.sh": "grep -q 'exports = 1' node_modules/pad/index.js\n",
         }
-        schedule.configure("chores: [dependencies]", files)
 
-        job = schedule(**NO_KEY)
-        schedule.idly(**NO_KEY)
+        ran = maintain("chores: [dependencies]", files)
 
-    [pull] = github.pulls
-    assert '"pad": "^1.2.0"' in github.git("show", f"{pull.branch}:package.json")
-    assert "pad-1.2.0.tgz" in github.git("show", f"{pull.branch}:package-lock.json")
-    assert "**2 passed**" in pull.body
-    assert "not listed as installed" not in pull.body
-    assert job.outputs["verdict"] == "unproven"
+    assert '"pad": "^1.2.0"' in (calc / "package.json").read_text()
+    assert "pad-1.2.0.tgz" in (calc / "package-lock.json").read_text()
+    assert "**2 passed**" in ran.read("report.md")
+    assert (ran["verdict"], remarks(ran)) == ("unproven", ["Upgraded `pad` from 1.0.0 to 1.2.0."])
 
 
 def test_a_prompt_and_a_plan_each_get_a_pull_request(github, model, schedule):
@@ -209,10 +218,9 @@ def test_a_prompt_and_a_plan_each_get_a_pull_request(github, model, schedule):
     schedule.idly()
 
 
-def test_refresh_merges_the_base_into_miracles_pull_requests_with_no_key(github, model, schedule):
+def test_refresh_merges_the_base_into_miracles_pull_requests_with_no_key(github, schedule):
     schedule.configure("chores: [refresh]")
-    model.script(fix())
-    schedule.run(labelled(github, github.add_issue("add subtracts")))
+    github.add_pull(FIX_FILES, f"miracle/issue-{github.add_issue('add subtracts')}", github.login)
     theirs = github.add_pull({"OTHER": "A person's.\n"})
     before = theirs.commit
     schedule.idly(**NO_KEY)

@@ -9,26 +9,27 @@ from bot.cli.main import main
 from tests.support.chores import mend
 from tests.support.command import FIVE_FILES
 from tests.support.github_events import check_out
-from tests.support.github_project import write
+from tests.support.github_project import FIXED, NEW_TEST, write
 from tests.support.github_shapes import REPOSITORY
-from tests.support.projects import FIXED, NEW_TEST, commit, git
+from tests.support.projects import commit, git
+
+pytestmark = pytest.mark.shell
 
 
 @pytest.mark.slow
-def test_locally_each_chore_leaves_its_files_and_is_not_paid_for_twice(miracle, model, calc, full_python):
-    commit(calc, {"tests/test_add.py": NEW_TEST})
-    plugins = "-p no:anyio -p no:hypothesispytest -p no:rerunfailures -p no:xdist"
-    test = {"command": f"python -m pytest {plugins} --cov=calc --junitxml={{report}}", "strength_seconds": 0}
+def test_locally_each_chore_leaves_its_files_and_is_not_paid_for_twice(miracle, model, calc):
+    commit(calc, {"tests/test_add.sh": NEW_TEST, "half.info": "SF:calc.sh\nDA:1,3\nDA:6,0\n"})
+    test = {"command": "cp half.info lcov.info; sh check {report}", "strength_seconds": 0}
     settings = {"test": test, "chores": ["failing-tests", "backlog"]}
-    model.script(mend(write("calc.py", FIXED)))
+    model.script(mend(write("calc.sh", FIXED)))
 
     first, second = (miracle("maintain", settings=settings) for _ in range(2))
 
     assert first.ending == second.ending == ("patched", "proven", 0)
     assert {path.name for path in (second.out / "failing-tests").iterdir()} == FIVE_FILES
-    assert "+    return a + b" in second.read("failing-tests/patch.diff")
+    assert "+add() { echo $(($1 + $2)); }" in second.read("failing-tests/patch.diff")
     assert (first["usage"]["requests"], second["usage"]["requests"], len(model.requests)) == (1, 0, 1)
-    assert "**Coverage**: 100%" in first.read("summary.md")
+    assert "**Coverage**: 50%" in first.read("summary.md")
     assert "This chore needs GitHub" in first.read("summary.md")
     assert git(calc, "status", "--porcelain") == ""
 

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import venv
 
 import pytest
 from hypothesis import given
@@ -6,6 +8,8 @@ from hypothesis import strategies as st
 
 from bot.chores.packages import pins_in, repinned
 from bot.languages.manifests import upgrader_for
+from tests.support.chores import wheel
+from tests.support.projects import write_files
 
 PIP, NPM = upgrader_for("requirements.txt"), upgrader_for("package.json")
 
@@ -99,3 +103,15 @@ def test_any_requirements_file_survives_being_pinned_as_it_is(content):
 
     assert repinned(content, {pin: pin.version for pin in pins}) == content
     assert not any(PIP.is_upgrade(pin.version, pin.version) for pin in pins)
+
+
+def test_pip_asks_the_index_that_setup_names_even_from_an_environment_without_pip(tmp_path):
+    write_files(tmp_path, wheel("greet", "1.0", "") | wheel("greet", "2.0", ""))
+    venv.create(tmp_path / ".venv", symlinks=True)
+    [pin] = pins_in("requirements.txt", b"greet==1.0\n", ())
+    lookup = PIP.lookup_command(pin, 'pip install --no-index -f "$PWD/wheels" --upgrade -r requirements.txt', "")
+    assert lookup.count("--no-index") == 2
+
+    done = subprocess.run(f". .venv/bin/activate; {lookup}", shell=True, cwd=tmp_path, capture_output=True, text=True)
+
+    assert PIP.newest_version(done.stdout) == "2.0"

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.languages.manifests import dependencies
+from bot.languages.manifests import ECOSYSTEMS, dependencies
 
 MANIFESTS = {
     "requirements-dev.txt": (
@@ -71,3 +71,20 @@ def test_a_damaged_manifest_is_read_or_rejected_but_never_crashes(path, start, l
     declared = dependencies(path, content[:start] + filler + content[start + length :])
 
     assert all(isinstance(each.name, str) for each in declared or ())
+
+
+@pytest.mark.parametrize(
+    ("files", "commands"),
+    [
+        ({"README.md": "", "package.json": "{"}, []),
+        ({"pyproject.toml": "[tool.black]\n[tool.isort]\n"}, ["isort .", "black ."]),
+        ({".pre-commit-config.yaml": "- id: ruff\n- id: ruff-format\n"}, ["ruff check --fix .", "ruff format ."]),
+        ({".prettierrc": ""}, ["node_modules/.bin/prettier --write ."]),
+        ({".prettierrc": "", "package.json": '{"scripts": {"format": "tidy"}}'}, ["npm run format"]),
+        ({"go.mod": "", "Cargo.toml": ""}, ["go fmt ./...", "cargo fmt --all"]),
+    ],
+)
+def test_only_the_fixers_that_a_project_configures_are_found(files, commands):
+    found = [command for each in ECOSYSTEMS for command in each.fixers(lambda name: files.get(name, ""), files)]
+
+    assert found == commands
