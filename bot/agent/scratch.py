@@ -1,17 +1,37 @@
-"""Telling the files that belong in a patch from those that were only made along the way."""
+"""Finding scratch files: new files that were made along the way, and do not belong in the patch.
+
+A new file in `scratch/`, `tmp/` or `temp/` is scratch, unless the project has that folder and the plan names the file.
+So is a compiled program outside the tests. Any other new file stays if the plan names it, if it was moved, or if the
+rest of the patch refers to it. Otherwise it is scratch if it:
+
+- has a name such as `repro` or `debug`, and is in the root or was run as a script;
+- is in the root, was run as a script, and is not a test;
+- has a suffix such as `.bak` or `.log`, unless it is test data or its top folder already has such files;
+- was made by a command, unless it is a test or a lock file, or its top folder already has such files.
+"""
 
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from bot.languages import LANGUAGES
+from bot.languages.manifests import ECOSYSTEMS, is_lock
 from bot.workspace import Patch, Workspace
 
 _SCRATCH_FOLDER = re.compile(r"[._]?(scratch|tmp|temp)", re.IGNORECASE)
 _SCRATCH_NAME = re.compile(r"(?i)[._]?(scratch(pad)?|tmp|temp|repro|reproduce|reproduction|reproducer|debug)(?![a-z])")
 _LEFTOVER_SUFFIXES = {".bak", ".log", ".orig", ".out", ".rej", ".tmp"}
-_PROGRAM_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe")  # How a compiled program begins, on Linux and on macOS.
-_LOCK_FILE = re.compile(r".*\.lock|.*-lock\.(json|yaml)|go\.(mod|sum)")
+_EXECUTABLE_HEADERS = (b"\x7fELF", b"\xcf\xfa\xed\xfe")  # On Linux and on macOS.
+_INTERPRETER = "|".join(each.interpreter for each in ECOSYSTEMS if each.interpreter)
+_PACKAGE_FILES = {language.hints.package_file for language in LANGUAGES}  # Imported by their folder's name.
+# Manifests that are named like their lock file. The same tool writes both.
+_GENERATED = {
+    name
+    for each in ECOSYSTEMS
+    for name in each.project_files
+    if any(PurePosixPath(lock).stem == PurePosixPath(name).stem for lock in each.locks)
+}
 
 
 @dataclass(frozen=True)
@@ -41,13 +61,13 @@ def scratch_files(workspace: Workspace, patch: Patch, intent: Intent, is_test_si
         in_root, named_so = len(place.parts) == 1, bool(_SCRATCH_NAME.match(place.name))
         if (in_root and named_so) or (_was_run(place, intent) and (named_so or (in_root and not is_test_side(path)))):
             return False
-        fits_in = (place.parts[0], place.suffix) in kinds or bool(_LOCK_FILE.fullmatch(place.name))
+        fits_in = (place.parts[0], place.suffix) in kinds or is_lock(path) or place.name in _GENERATED
         if place.suffix in _LEFTOVER_SUFFIXES:  # Sample logs and expected output are test data.
             return fits_in or (path in intent.written and is_test_side(path))
         return fits_in or path in intent.written or is_test_side(path)
 
     def is_compiled(path: str) -> bool:
-        return contents.get(path, b"").startswith(_PROGRAM_MARKS) and not is_test_side(path)
+        return contents.get(path, b"").startswith(_EXECUTABLE_HEADERS) and not is_test_side(path)
 
     def is_set_apart(place: PurePosixPath) -> bool:
         return _in_scratch_folder(place) and not (place.parts[0] in old_folders and _is_planned(place, intent))
@@ -62,7 +82,7 @@ def scratch_files(workspace: Workspace, patch: Patch, intent: Intent, is_test_si
 
 
 def _plainly_meant(place: PurePosixPath, intent: Intent) -> bool:
-    """The usual case, which needs no look at the repository."""
+    """A quick check for the usual case, which needs nothing from the repository."""
     if _in_scratch_folder(place):
         return False
     suspect = _SCRATCH_NAME.match(place.name) or place.suffix in _LEFTOVER_SUFFIXES or _was_run(place, intent)
@@ -78,18 +98,16 @@ def _in_scratch_folder(place: PurePosixPath) -> bool:
 
 
 def _was_run(place: PurePosixPath, intent: Intent) -> bool:
-    call = re.compile(
-        rf"((?<![\w.])(python[\d.]*|node|bash|sh|ruby|perl) +(\./)?|(^|[;&|] *)\./){re.escape(str(place))}\b"
-    )
+    call = re.compile(rf"((?<![\w.])({_INTERPRETER}) +(\./)?|(^|[;&|] *)\./){re.escape(str(place))}\b")
     return any(call.search(command) for command in intent.commands)
 
 
 def _mentions(content: bytes, path: str) -> bool:
     """Whether a file names the path, or imports it."""
     place = PurePosixPath(path)
-    module = place.parent.name if place.stem in ("__init__", "index", "mod") else place.stem
+    module = place.parent.name if place.stem in _PACKAGE_FILES else place.stem
     imported = rf"\b(import|from|require|include|mod)\b.*(?<![\w-]){re.escape(module)}(?![\w-])"
     pattern = rf"(?<![\w-]){re.escape(place.name)}(?![\w-])|{imported}" if place.suffix else re.escape(path)
-    # `from calc import check` takes a name from calc, and says nothing of a file check.py elsewhere.
+    # `from calc import check` imports a name from calc. It does not refer to a file called check elsewhere.
     elsewhere = rf"(\bfrom +(?!\.+ |(\S+\.)?{re.escape(place.parent.name)} )[\w.]+) +import\b.*"
     return bool(re.search(pattern, re.sub(elsewhere, r"\1", content.decode(errors="surrogateescape"))))

@@ -15,12 +15,12 @@ from bot.core.secrets import Secrets
 
 # The module of each subcommand but `event`. It has a function of the subcommand's name.
 _COMMANDS = {
-    "fix": "bot.cli.runs",
-    "verify": "bot.cli.runs",
-    "demo": "bot.cli.runs",
+    "fix": "bot.cli.commands",
+    "verify": "bot.cli.commands",
+    "demo": "bot.cli.commands",
+    "mcp": "bot.cli.commands",
     "locate": "bot.cli.locate",
     "memory": "bot.cli.memory",
-    "mcp": "bot.cli.mcp",
     "init": "bot.cli.init",
     "doctor": "bot.cli.doctor",
     "maintain": "bot.cli.maintain",

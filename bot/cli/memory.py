@@ -15,10 +15,9 @@ from bot.core.errors import MiracleError, SetupError
 from bot.core.lesson import Lesson
 from bot.core.markdown import log_line
 from bot.core.text import counted
-from bot.github.lesson_store import LESSONS_REF, RefStore
-from bot.github.origin import clone_of_origin
+from bot.github.clone import clone_of_origin
+from bot.github.storage import LESSONS_REF, RefStore
 from bot.memory import MemoryStore
-from bot.memory.entry import Entry
 from bot.memory.ranking import has_faded
 from bot.run.job import Job
 from bot.workspace.checkout import Repository
@@ -58,7 +57,7 @@ def _read(stores: Mapping[str, MemoryStore], job: Job) -> tuple[Found, bool]:
     for place, store in stores.items():
         try:
             with _local_advice():
-                lessons = filter(None, map(Entry.lesson, store.read().values()))
+                lessons = store.read().values()
                 found += [(place, lesson) for lesson in lessons if lesson.state != "forgotten"]
         except OriginError as error:
             print(log_line(job.secrets.redact(f"miracle: {error}")), file=sys.stderr)

@@ -165,6 +165,7 @@ def _prove(run: TaskRun) -> str:
     run.budget.count_attempt()
     context.report(f"Verdict: {judgement.verdict}")
     if judgement.verdict is not Verdict.PROVEN and run.has_more_candidates:
+        # Each candidate gets an equal share of the budget, plus what earlier ones left.
         share = checkpoint.candidate / run.budget.limits.candidates
         if attempt.settled or run.budget.share_used >= share:
             return _next_candidate(run, f"Its verdict was {judgement.verdict}: {judgement.reason}")

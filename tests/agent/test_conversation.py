@@ -6,7 +6,7 @@ import pytest
 from bot.agent.conversation import MASKED
 from bot.config.settings import DEFAULT_MODEL
 from bot.core.result import Usage
-from bot.llm.prices import cost_of
+from bot.llm.endpoint import cost_of
 from tests.support.github_project import fix
 from tests.support.model import CutOff, Fault, call, failing_test, plan, submit
 from tests.support.projects import commit

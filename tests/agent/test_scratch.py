@@ -36,7 +36,7 @@ def test_a_script_that_was_only_run_is_left_out_unless_it_was_planned(scratch_am
 
 
 def test_what_a_command_leaves_behind_stays_out_and_what_it_generates_goes_in(scratch_among):
-    made = ["out.txt", "results/junit.xml", "app/migration_2.py", "tests/main.snap", "uv.lock"]
+    made = ["out.txt", "results/junit.xml", "app/migration_2.py", "tests/main.snap", "uv.lock", "go.mod"]
     assert scratch_among(dict.fromkeys(made, b"x")) == ["out.txt", "results/junit.xml"]
 
 

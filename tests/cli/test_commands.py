@@ -11,10 +11,10 @@ from bot.cli.local import local_job
 from bot.cli.main import main
 from bot.cli.terminal import Terminal
 from tests.support.command import EXECUTABLE
-from tests.support.github_project import FIX_FILES, fix
+from tests.support.github_project import FIX_FILES, FIXED, fix
 from tests.support.model import call, honest_fix
 from tests.support.programs import require
-from tests.support.projects import FIXED, ISSUE, commit, git, write_files
+from tests.support.projects import ISSUE, commit, git, write_files
 
 
 @pytest.mark.shell
@@ -112,14 +112,15 @@ def test_verify_proves_the_working_tree_a_patch_and_a_branch_alike(miracle, tmp_
     assert miracle.model.requests == []
 
 
+@pytest.mark.shell
 @pytest.mark.slow
 def test_verify_exits_with_1_on_a_failed_patch_and_names_the_test(miracle):
-    write_files(miracle.repository, {"calc.py": FIXED.replace("* 2", "* 3")})
+    write_files(miracle.repository, {"calc.sh": FIXED.replace("* 2", "* 3")})
     ran = miracle("verify")
 
     assert ran.ending == ("verified", "failed", 1)
-    assert "tests.test_calc::test_double  (passed -> failed)" in ran.printed
-    assert "12 == 8" in ran.read("report.md")
+    assert "test_double  (passed -> failed)" in ran.printed
+    assert "wrong" in ran.read("report.md")  # The failure's message.
 
 
 def test_locate_lists_the_likeliest_file_first_however_the_issue_was_saved(calc, tmp_path, capsys):

@@ -1,11 +1,13 @@
-"""The commands that run on a local checkout and end in a result: `fix`, `verify` and `demo`."""
+"""The commands that work on a local checkout with a sandbox: `fix`, `verify`, `demo` and `mcp`."""
 
 import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from bot.core.rendering import template_path
 from bot.core.result import Outcome, Result
 from bot.core.task import Task
 from bot.core.text import short_digest
+from bot.mcp import require_package
 from bot.run.checkpoint import CHECKPOINT, Checkpoint, load
 from bot.run.job import Job
 from bot.run.outputs import write_outputs
@@ -74,7 +77,7 @@ def _task(options: Namespace, job: Job, resume: bool) -> tuple[Task, Path]:
 def _issue_text(options: Namespace, job: Job) -> str:
     if not options.issue:
         return typed_issue(options)
-    from bot.github.issue_text import fetch_issue_text
+    from bot.github.task import fetch_issue_text
 
     return f"{fetch_issue_text(job.checkout, options.issue, os.environ)}\n\n{typed_issue(options)}".strip()
 
@@ -171,3 +174,20 @@ def _demo_repository(project: Path) -> Path:
     for step in (["init"], ["add", "."], ["commit", "--message=Split invoices"]):
         subprocess.run([*git, *step], cwd=project, env=env, check=True, capture_output=True)
     return project
+
+
+def mcp(options: Namespace) -> int:
+    require_package("`miracle mcp`")
+    if options.config == "-":
+        raise SetupError("Standard input carries the protocol. Give --config the path of a file.")
+    log = Terminal(sys.stderr)  # Standard output carries the protocol.
+    job = local_job(options, log)
+    from bot.serve.server import serve
+
+    if sys.stdin.isatty():
+        log.say("This is a server for an editor to start. It is waiting for MCP messages; Ctrl-C ends it.")
+    serve(job, may_apply=options.apply, approved=options.approve)
+    if not options.out:
+        with suppress(OSError):  # Editors start servers that they never use.
+            job.out.rmdir()
+    return 0
