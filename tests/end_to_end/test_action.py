@@ -22,7 +22,7 @@ def github(tmp_path):
 
 @offline
 def test_the_shipped_workflow_opens_a_pull_request_proven_with_the_projects_own_python(github, model, tmp_path):
-    act = Act(github, model, tmp_path, "miracle.yml")
+    act = Act(github, model, tmp_path, "miracle.yml", install=True)
     act.workflow += """        id: miracle
       - env:
           OUTPUTS: ${{ steps.miracle.outputs.verdict }} ${{ steps.miracle.outputs.pull-request }}

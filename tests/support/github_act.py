@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.support.github_events import API_KEY, check_out
 from tests.support.github_http import COMMENT_TOKEN, READ_TOKEN, WRITE_TOKEN
@@ -58,13 +59,11 @@ def offline(test):
 
 
 class Act:
-    def __init__(self, github, model, folder, workflow):
+    def __init__(self, github, model, folder, workflow, install=False):
+        """Installing takes most of a job's time, so without `install` the action uses the tests' own Miracle."""
         self._github, self._model, self._folder, self._runs = github, model, folder, 0
         self.action = folder / "action"
-        for name in ("bot", "templates"):
-            shutil.copytree(ROOT / name, self.action / name, ignore=shutil.ignore_patterns("__pycache__"))
-        for name in ("action.yml", "requirements.txt"):
-            shutil.copy(ROOT / name, self.action)
+        (_copy_action if install else _write_installed_action)(self.action)
         # Given a `ref`, act would download the real checkout action. Its own copies the default branch from here.
         self.workflow = re.sub(r"(?m)^ +ref: .*\n", "", (ROOT / "templates/workflows" / workflow).read_text())
 
@@ -115,6 +114,21 @@ class Act:
             text = _ARTIFACT_ACTION.format(store=folder / "artifacts", script=json.dumps(scripts[kind]))
             (actions[name] / "action.yml").write_text(text)
         return actions
+
+
+def _copy_action(folder):
+    for name in ("bot", "templates"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("action.yml", "requirements.txt"):
+        shutil.copy(ROOT / name, folder)
+
+
+def _write_installed_action(folder):
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    [step] = [step for step in action["runs"]["steps"] if step.get("id") == "install"]
+    step["run"] = f'echo "python={sys.executable}" >> "$GITHUB_OUTPUT"'
+    folder.mkdir(parents=True)
+    (folder / "action.yml").write_text(yaml.safe_dump(action))
 
 
 def _with_scoped_tokens(workflow):
