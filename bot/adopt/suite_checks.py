@@ -27,7 +27,7 @@ from bot.proof.builds import Builds
 from bot.proof.judge import TOLERATED_FAILURES, TOLERATED_SHARE
 from bot.sandbox import Finished, Sandbox, open_sandbox
 from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun
-from bot.suites.call import walk
+from bot.suites.execution import walk
 from bot.workspace import Environment, Tree, Workspace, open_workspace, read_inside, write_inside
 from bot.workspace.names import is_credential
 

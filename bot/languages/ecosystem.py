@@ -186,7 +186,7 @@ class Ecosystem:
     project_files: tuple[str, ...] = ()  # The manifest that marks the root of a new project.
     locks: tuple[str, ...] = ()
     setup_files: tuple[str, ...] = ()  # Globs for the files whose changes take effect only when `setup` runs.
-    starter_tools: tuple[str, ...] = ()  # Packages that any first manifest names, whatever the project does.
+    starter_tools: tuple[str, ...] = ()  # These need no approval in a repository that has no dependencies yet.
 
     # What the guardrails and the agent need to understand a command line.
     download_commands: ClassVar[Mapping[str, tuple[str, ...]]] = {}  # For each program, its subcommands that download.

@@ -276,7 +276,13 @@ def test_a_new_language_needs_only_its_installer(init, monkeypatch, files, versi
 
 
 @pytest.mark.parametrize(
-    "files", [{}, ci("cd api && npm ci && npm test"), ci("npm test", defaults={"run": {"working-directory": "./api/"}})]
+    "files",
+    [
+        {},
+        ci("cd api && npm ci && npm test"),
+        ci("(cd api && npm ci && npm test)"),
+        ci("npm test", defaults={"run": {"working-directory": "./api/"}}),
+    ],
 )
 def test_a_project_in_a_subfolder_is_found(init, files):
     written = init({f"api/{name}": text for name, text in NODE.items()} | files)

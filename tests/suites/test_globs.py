@@ -35,7 +35,10 @@ def test_a_pattern_matches_whole_paths_of_files(pattern, inside, outside):
 
 @pytest.mark.parametrize(
     ("pattern", "inside", "outside"),
-    [("test_*.py", "a/test_b.py", "test_a/b.py"), ("requirements/*.txt", "a/requirements/b/c.txt", "myrequirements/a.txt")],
+    [
+        ("test_*.py", "a/test_b.py", "test_a/b.py"),
+        ("requirements/*.txt", "a/requirements/b/c.txt", "myrequirements/a.txt"),
+    ],
 )
 def test_an_ending_is_a_name_or_the_last_part_of_a_path(pattern, inside, outside):
     assert globs.matches_ending(inside, [pattern]) and not globs.matches_ending(outside, [pattern])
