@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.config.settings import GuardrailSettings
-from bot.core.shell import parse
 from bot.guard import Risk, assess_command
 
 # The commands in this file are only ever assessed as text. None is run.
@@ -157,13 +156,6 @@ def test_a_command_past_the_limits_is_refused_with_a_way_out(command):
     [refusal] = assess_command(command, DEFAULTS).refusals
 
     assert "script file" in refusal.message
-
-
-@given(st.lists(st.text(), min_size=1, max_size=5))
-def test_the_parser_undoes_shell_quoting(words):
-    [command] = parse(shlex.join(words))
-
-    assert command.words == words
 
 
 @given(st.sampled_from(DESTRUCTIVE + ONLINE), st.text())

@@ -2,7 +2,6 @@ import pytest
 
 from bot.suites.cases import REPORT_LIMIT
 from tests.support.ecosystems import ECOSYSTEMS
-from tests.support.projects import make_repository
 from tests.support.suites import open_suite, statuses
 
 PYTEST = ECOSYSTEMS["pytest"]
@@ -12,14 +11,9 @@ def report(classname="a", name="t"):
     return f'<testsuite><testcase classname="{classname}" name="{name}"/></testsuite>'
 
 
-def run_in(path, files, **settings):
-    with open_suite(make_repository(path, {"README": ""} | files), **settings) as suite:
-        return suite.run()
-
-
 @pytest.mark.parametrize("placeholder", ["{report}", "'{report}'", '"{report}"'])
-def test_the_report_is_read_from_where_the_command_was_told_to_write(placeholder, tmp_path):
-    run = run_in(tmp_path, {"r": report()}, command=f"cp r {placeholder}; exit 3")
+def test_the_report_is_read_from_where_the_command_was_told_to_write(placeholder, suite_of):
+    run = suite_of({"r": report()}, command=f"cp r {placeholder}; exit 3").run()
     assert (statuses(run), run.exit_code) == ({"a::t": "passed"}, 3)
 
 
@@ -31,13 +25,14 @@ def test_the_report_is_read_from_where_the_command_was_told_to_write(placeholder
         {"command": "mkdir {report} && cp a {report}/a.xml && cp b {report}/b.xml"},
     ],
 )
-def test_several_reports_make_one_run(settings, tmp_path):
-    assert set(statuses(run_in(tmp_path, {"a": report("a"), "b": report("b")}, **settings))) == {"a::t", "b::t"}
+def test_several_reports_make_one_run(settings, suite_of):
+    run = suite_of({"a": report("a"), "b": report("b")}, **settings).run()
+    assert set(statuses(run)) == {"a::t", "b::t"}
 
 
 @pytest.mark.parametrize("pattern", ["out.xml", "app/out.xml"])
-def test_a_report_is_found_from_the_test_directory_or_the_root(pattern, tmp_path):
-    run = run_in(tmp_path, {"app/r": report()}, command="cp r out.xml", report=pattern, directory="app")
+def test_a_report_is_found_from_the_test_directory_or_the_root(pattern, suite_of):
+    run = suite_of({"app/r": report()}, command="cp r out.xml", report=pattern, directory="app").run()
     assert statuses(run) == {"a::t": "passed"}
 
 
@@ -56,8 +51,8 @@ def test_a_report_is_found_from_the_test_directory_or_the_root(pattern, tmp_path
         ({"command": "cp old.xml {report}; sleep 60", "timeout": 0.3}, "raise `test.timeout`"),
     ],
 )
-def test_only_a_whole_report_of_this_run_is_evidence(settings, reason, tmp_path):
-    run = run_in(tmp_path, {"old.xml": report()}, **settings)
+def test_only_a_whole_report_of_this_run_is_evidence(settings, reason, suite_of):
+    run = suite_of({"old.xml": report()}, **settings).run()
     assert reason in run.problem and not run.cases and not run.cannot_start
     assert run.timed_out == ("timeout" in settings)
 
@@ -70,8 +65,8 @@ def test_only_a_whole_report_of_this_run_is_evidence(settings, reason, tmp_path)
         ({"command": "true", "directory": "nowhere"}, "test.directory"),
     ],
 )
-def test_a_command_that_cannot_start_says_so(settings, named, tmp_path):
-    run = run_in(tmp_path, {}, **settings)
+def test_a_command_that_cannot_start_says_so(settings, named, suite_of):
+    run = suite_of({"README": ""}, **settings).run()
     assert run.cannot_start and named in run.problem
 
 
@@ -85,9 +80,9 @@ def test_a_command_that_cannot_start_says_so(settings, named, tmp_path):
         ("unknown", "t", None),
     ],
 )
-def test_a_case_knows_its_file(classname, name, file, tmp_path):
+def test_a_case_knows_its_file(classname, name, file, suite_of):
     files = dict.fromkeys([file or "other", "sum_test.go"], "func TestSum(t *testing.T) {}")
-    run = run_in(tmp_path, files | {"r": report(classname, name)}, command="cp r {report}")
+    run = suite_of(files | {"r": report(classname, name)}, command="cp r {report}").run()
     assert [case.file for case in run.cases.values()] == [file]
 
 
@@ -109,7 +104,7 @@ def test_a_script_around_pytest_runs_whole_and_gets_a_canary(tmp_path):
 def test_a_plain_call_of_pytest_keeps_its_options_and_can_select(tmp_path):
     checkout = PYTEST.create(tmp_path, PYTEST.new_test | {"tests/test_other.py": "def test_other(): ...\n"})
     with open_suite(checkout, command="pytest -x -k 'not add' --junitxml={report}") as suite:
-        assert statuses(suite.run(files=[PYTEST.test_file, *PYTEST.new_test])) == {PYTEST.old_id: "passed"}
+        assert statuses(suite.run(files=[PYTEST.test_file, *PYTEST.new_test, "gone"])) == {PYTEST.old_id: "passed"}
 
 
 @pytest.mark.parametrize(
@@ -119,11 +114,11 @@ def test_a_plain_call_of_pytest_keeps_its_options_and_can_select(tmp_path):
         ("coverage.xml", '<class filename="a.rb"><line hits="4" number="1"/><line number="2" hits="0"/></class>'),
     ],
 )
-def test_coverage_is_read_only_from_a_file_that_this_run_wrote(name, content, tmp_path):
-    checkout = make_repository(tmp_path, {"lib/a.rb": "", "r": report(), "measured": content, name: content})
-    with open_suite(checkout, command=f"cp r {{report}}; cp measured {name}") as suite:
-        assert suite.run(cover=["lib/a.rb"]).uncovered == {"lib/a.rb": {2}}
-        assert suite.run({"measured": None}, cover=["lib/a.rb"]).uncovered is None
+def test_coverage_is_read_only_from_a_file_that_this_run_wrote(name, content, suite_of):
+    files = {"lib/a.rb": "", "r": report(), "measured": content, name: content}
+    suite = suite_of(files, command=f"cp r {{report}}; cp measured {name}")
+    assert suite.run(cover=["lib/a.rb"]).uncovered == {"lib/a.rb": {2}}
+    assert suite.run({"measured": None}, cover=["lib/a.rb"]).uncovered is None
 
 
 @pytest.mark.slow

@@ -91,9 +91,14 @@ def test_a_go_test_is_not_blamed_for_the_time_that_others_took(tmp_path):
 
 @pytest.mark.slow
 def test_every_module_of_a_go_workspace_is_run(tmp_path):
-    checkout = GO.create(tmp_path, {"../go.work": "go 1.21\n\nuse ./calc\n"}, directory="calc")
+    checkout = GO.create(tmp_path, {"../go.work": "go 1.21\n\nuse ./calc\n"} | GO.new_test, directory="calc")
     with open_suite(checkout) as suite:
-        assert [(case.id, case.file) for case in suite.run().cases.values()] == [(GO.old_id, "calc/calc_test.go")]
+        run = suite.run()
+    assert {case.id: case.file for case in run.cases.values()} == {
+        GO.old_id: "calc/calc_test.go",
+        GO.new_id: "calc/add_test.go",
+    }
+    assert run.exit_code == 1
 
 
 @pytest.mark.slow
@@ -110,6 +115,7 @@ def test_a_rust_test_that_ends_its_program_hides_no_other(tmp_path):
         "f_panics": "passed",
         "g_lies": "failed",
     }
+    assert run.exit_code
 
 
 @pytest.mark.slow

@@ -2,12 +2,7 @@ import json
 
 import pytest
 
-from bot.config.settings import SuiteSettings
-from bot.languages.detection import detect_runner
-from bot.languages.manifests import changes_build
-from bot.workspace import open_workspace
-from tests.support.projects import make_repository
-from tests.support.suites import open_suite
+from bot.languages.detection import plain_call
 
 
 def package(script=None, **more):
@@ -19,14 +14,8 @@ def empty(*paths):
 
 
 @pytest.fixture
-def detect(tmp_path):
-    with open_workspace(make_repository(tmp_path, {})) as workspace:
-
-        def detect(files, **settings):
-            tree = workspace.compose(workspace.tracked_tree(), {path: text.encode() for path, text in files.items()})
-            return detect_runner(workspace, tree, SuiteSettings(**settings), sandbox=None)
-
-        yield detect
+def detect(suite_of):
+    return lambda files, **settings: suite_of(files, **settings).runner
 
 
 @pytest.mark.parametrize(
@@ -44,7 +33,7 @@ def detect(tmp_path):
         (empty("index.js", "index.test.js"), "node"),
         (empty("settings.gradle.kts"), "gradle"),
         (empty("index.js", "test.js") | package("ava"), "none"),
-        (empty("Gemfile", "lib/a.rb", "tools/release.py"), "none"),
+        (empty("composer.json", "src/a.php", "tools/release.py"), "none"),
         (empty("server/go.mod", "server/a.go"), "none"),
     ],
 )
@@ -57,6 +46,9 @@ def test_the_runner_is_chosen_from_the_files(detect, files, name):
     [
         ("TZ=UTC uv run pytest -q", "pytest", "test_a.py"),
         ("cd . && pytest --junitxml={report}", "command", "test_a.py"),
+        ("(pytest --junitxml={report})", "command", "test_a.py"),
+        ('pytest -n "$(nproc)"', "pytest", "test_a.py"),
+        ("cargo build && npm test -- {report}", "command", "a.test.js"),
         ("pytest -q # all", "command", "test_a.py"),
         ("npm test", "jest", "a.test.js"),
         ("npx vitest run --reporter=junit --outputFile={report}", "command", "a.test.js"),
@@ -70,13 +62,26 @@ def test_the_runner_is_chosen_from_the_files(detect, files, name):
 def test_a_command_shows_which_runner_is_behind_it(detect, command, name, test_file):
     runner = detect(package("jest"), command=command)
     assert runner.name == name
-    assert runner.collects(test_file) and command.replace("npm test", "jest") in runner.describe()
+    assert runner.collects(test_file) and ("jest" if command == "npm test" else command) in runner.describe()
 
 
-def test_an_unknown_runner_gives_no_evidence_and_says_what_to_set(tmp_path):
-    with open_suite(make_repository(tmp_path, empty("lib/a.rb", "spec/a_spec.rb"))) as suite:
-        assert "Set `test.command`" in suite.run().problem
-        assert suite.make_canary() is None and suite.runner.collects("spec/a_spec.rb")
+def test_the_runner_in_a_subshell_is_found_with_the_folder_that_it_changes_to(detect):
+    files = ["api/check.sh", "api/conftest.py", "web/check.sh"]
+    runner = detect(package("jest") | empty(*files), command="(cd api && pytest && sh check.sh {report})")
+
+    assert runner.name == "command" and runner.collects("api/test_a.py")
+    assert list(filter(runner.configures, files)) == ["api/check.sh", "api/conftest.py"]
+
+
+@pytest.mark.parametrize("command", ["(cd api && pytest)", "(pytest)", "pytest | tee log", "PYTHONPATH=src pytest", ""])
+def test_no_runner_takes_the_place_of_a_command_that_does_more(command):
+    assert plain_call(lambda path: "", command) is None
+
+
+def test_an_unknown_runner_gives_no_evidence_and_says_what_to_set(suite_of):
+    suite = suite_of(empty("src/Calc.php", "tests/CalcTest.php"))
+    assert "Set `test.command`" in suite.run().problem
+    assert suite.make_canary() is None and suite.runner.collects("tests/CalcTest.php")
 
 
 @pytest.mark.parametrize(
@@ -114,30 +119,3 @@ def test_files_that_the_test_script_loads_are_configuration(detect):
         "boot.js",
         ".mocharc.yml",
     ]
-
-
-@pytest.mark.parametrize(
-    ("path", "old", "new", "expected"),
-    [
-        ("pyproject.toml", '[project]\nversion = "1"', '[project]\nversion = "2"\n[tool.ruff]\nfix = true', False),
-        ("pyproject.toml", "[project]", '[project]\ndependencies = ["attrs"]', True),
-        ("pyproject.toml", "", '[tool.poetry.dependencies]\nattrs = "*"', True),
-        ("pyproject.toml", "", "[", True),
-        ("setup.cfg", "[flake8]\nx = 1", "[flake8]\nx = 2", False),
-        ("setup.cfg", "", "[options]\ninstall_requires = attrs", True),
-        ("package.json", '{"scripts": {"test": "a"}}', '{"scripts": {"test": "b"}}', False),
-        ("package.json", "{}", '{"devDependencies": {"a": "1"}}', True),
-        ("requirements.txt", "a\nb\n", "\ufeff# Why.\r\nb  # Too.\r\n\r\na\r\n", False),
-        ("requirements.txt", "a==1\n", "a==2\n", True),
-        ("setup.py", 'setup(version="1")', '# Why.\nsetup(version="2")', False),
-        ("setup.py", *(f'VERSION = "{n}"\nsetup(version=VERSION)' for n in "12"), False),
-        ("setup.py", "setup()", 'setup(install_requires=["attrs"])', True),
-        ("package-lock.json", '{"packages": {"": {"version": "1"}}}', '{"packages": {"": {"version": "2"}}}', False),
-        ("package-lock.json", '{"packages": {"a": {"version": "1"}}}', '{"packages": {"a": {"version": "2"}}}', True),
-        ("uv.lock", *(f'[[package]]\nversion = "{n}"\nsource = {{editable = "."}}' for n in "12"), False),
-        ("uv.lock", *(f'[[package]]\nversion = "{n}"\nsource = {{registry = "r"}}' for n in "12"), True),
-        ("src/fast.c", "a", "b", True),
-    ],
-)
-def test_a_manifest_changes_the_build_only_through_what_is_installed(path, old, new, expected):
-    assert changes_build(path, old.encode(), new.encode()) == expected

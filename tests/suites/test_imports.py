@@ -1,9 +1,8 @@
 """However the project is installed, its tests must import the code in the tree."""
 
 import json
-import subprocess
-import sys
 import sysconfig
+import venv
 
 import pytest
 
@@ -19,7 +18,7 @@ def project(path, source="src/calc/__init__.py", extra=None):
     """Returns where its packages are installed."""
     files = {source: BUGGY, "pyproject.toml": '[project]\nname = "calc"\n', ".gitignore": ".venv\n"}
     make_repository(path, files | UNITTEST.new_test | (extra or {}))
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", path / ".venv"], check=True)
+    venv.create(path / ".venv", symlinks=True)
     [packages] = path.glob(".venv/lib/*/site-packages")
     return packages
 

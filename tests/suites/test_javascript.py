@@ -24,6 +24,7 @@ describe("outer", () => {
   describe("inner", () => { it("costs $1 (net)", () => {}); });
 });
 """
+NO_BABEL = {"transform": {}}  # Saves a third of the time that jest takes to start.
 UNREADY = 'describe("unready", () => { before(() => { throw new Error("no"); }); it("never", () => {}); });\n'
 
 
@@ -45,6 +46,7 @@ def with_script(name, script, **more):
 def test_every_test_is_reported_under_the_same_id_in_any_selection(name, script, tmp_path):
     files = {"test/a.test.js": HEADERS[name] + MIXED, "test/b.test.js": HEADERS[name] + UNREADY}
     files |= {"test/broken.test.js": "throw new Error('at load');\n"} | with_script(name, script, unit="mocha")
+    files["jest.config.json"] = json.dumps(NO_BABEL)
     outer = "test/a.test.js::outer" + (" > " if name == "vitest" else "::")
     inner = outer + ("inner > " if name == "vitest" else "inner::") + "costs $1 (net)"
     with open_suite(ECOSYSTEMS[name].create(tmp_path, files)) as suite:
@@ -71,7 +73,8 @@ def test_every_test_is_reported_under_the_same_id_in_any_selection(name, script,
 @pytest.mark.parametrize("name", HEADERS)
 def test_an_early_exit_is_never_a_clean_run(name, tmp_path):
     test = HEADERS[name] + 'it("a", () => {});\nit("b", async () => { await 0; process.exit(0); });\nit("c", () => {});'
-    with open_suite(ECOSYSTEMS[name].create(tmp_path, {"test/calc.test.js": test})) as suite:
+    files = {"test/calc.test.js": test, "jest.config.json": json.dumps(NO_BABEL)}
+    with open_suite(ECOSYSTEMS[name].create(tmp_path, files)) as suite:
         run = suite.run()
     assert run.problem or "failed" in statuses(run).values()
 
@@ -88,7 +91,7 @@ def test_a_test_that_passes_on_a_retry_is_unsteady(name, script, tmp_path):
 @pytest.mark.slow
 def test_jest_holds_only_the_whole_suite_to_a_coverage_threshold(tmp_path):
     jest = ECOSYSTEMS["jest"]
-    configuration = {"collectCoverage": True, "coverageThreshold": {"global": {"lines": 100}}}
+    configuration = NO_BABEL | {"collectCoverage": True, "coverageThreshold": {"global": {"lines": 100}}}
     with open_suite(jest.create(tmp_path, {"jest.config.json": json.dumps(configuration)})) as suite:
         assert (suite.run().exit_code, suite.run(files=[jest.test_file]).exit_code) == (1, 0)
 
@@ -106,7 +109,8 @@ def test_a_plain_script_of_assertions_is_one_test_under_node(tmp_path):
     node = ECOSYSTEMS["node"]
     script = 'const assert = require("assert");\nassert.equal(require("../calc.js").add(2, 3), 5);\n'
     with open_suite(node.create(tmp_path, {node.test_file: script, "test/helper.js": ""})) as suite:
-        assert statuses(suite.run()) == {node.test_file: "failed"}
+        run = suite.run()
+        assert (statuses(run), run.exit_code) == ({node.test_file: "failed"}, 1)
         assert statuses(suite.run(node.fix)) == {node.test_file: "passed"}
 
 
@@ -141,6 +145,7 @@ def test_a_runner_that_is_not_installed_cannot_start(tmp_path):
             {"test": "node --no-warnings node_modules/jest/bin/jest.js"},
             "node --no-warnings node_modules/jest/bin/jest.js",
         ),
+        ({"test": "(tsc && mocha $(find test -name '*.js'))"}, "tsc && mocha $(find test -name '*.js')"),
         ({"test": "echo jest && ava"}, "None"),
         ({"test": "npm test"}, "None"),
     ],
@@ -154,4 +159,4 @@ def test_the_runners_call_is_found_in_the_test_script(scripts, expected):
 )
 def test_any_script_is_understood_or_passed_over(script):
     found = find_invocation({"scripts": {"test": script}})
-    assert found is None or (found.runner == "jest" and shell.is_simple(str(found)))
+    assert found is None or (found.runner == "jest" and len(shell.steps(str(found))) == 1)

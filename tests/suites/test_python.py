@@ -1,5 +1,4 @@
-import subprocess
-import sys
+import venv
 
 import pytest
 
@@ -59,7 +58,7 @@ def options(text):
 
 
 def without_pytest(checkout):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", checkout / ".venv"], check=True)
+    venv.create(checkout / ".venv", symlinks=True)
     return checkout
 
 
@@ -110,12 +109,12 @@ def test_options_for_a_missing_plugin_cannot_start(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("addopts", ["-x", "--sw", "-n 2 --maxfail=1", "--import-mode=importlib --junit-prefix=p -qq"])
+@pytest.mark.parametrize("addopts", ["-x --sw --import-mode=importlib --junit-prefix=p -qq", "-n 2 --maxfail=1"])
 def test_a_failure_stops_no_other_test(addopts, tmp_path, full_python):
     with open_suite(PYTEST.create(tmp_path, options(f"addopts = {addopts}") | PYTEST.new_test)) as suite:
         run = suite.run()
     assert statuses(run) == {PYTEST.new_id: "failed", PYTEST.old_id: "passed"}
-    assert run.cases[PYTEST.old_id].file == PYTEST.test_file
+    assert (run.cases[PYTEST.old_id].file, run.exit_code != 0) == (PYTEST.test_file, True)
 
 
 @pytest.mark.slow

@@ -18,16 +18,25 @@ class Suite:
     environment: object
     runner: object
 
-    def dirs(self, changes=None):
+    def tree(self, changes):
         files = {path: text.encode() if isinstance(text, str) else text for path, text in (changes or {}).items()}
-        return self.workspace.fresh(self.workspace.compose(self.base, files), self.environment)
+        return self.workspace.compose(self.base, files)
+
+    def with_files(self, files, **settings):
+        """Another project in the same workspace, with a runner of its own."""
+        base = self.tree(files)
+        runner = detect_runner(self.workspace, base, SuiteSettings(**settings), self.runner.sandbox)
+        return Suite(self.workspace, base, self.environment, runner)
+
+    def dirs(self, changes=None):
+        return self.workspace.fresh(self.tree(changes), self.environment)
 
     def run(self, changes=None, files=(), cases=(), **options):
         with self.dirs(changes) as dirs:
             return self.runner.run(dirs, Selection(files, cases), **options)
 
-    def make_canary(self, near=()):
-        with self.dirs() as dirs:
+    def make_canary(self, near=(), changes=None):
+        with self.dirs(changes) as dirs:
             return self.runner.make_canary(dirs, near)
 
 
