@@ -40,6 +40,7 @@ class Clone:
         self._git_with_token = self.git.with_config(access)
         self._known_default_branch = default_branch
         self._tips: dict[str, str | None] = {}  # By ref, as the server last listed them.
+        self._present: set[str] = set()  # Commits that are known to be in the clone.
         self._pauses: Sequence[float] = PAUSES
         origin = (checkout and ask_git(checkout, "remote", "get-url", "origin")) or ""
         self._local_origin = origin if origin.startswith(("/", "file://")) else ""
@@ -87,9 +88,10 @@ class Clone:
         return tip
 
     def has(self, commit: str) -> bool:
-        return (
-            bool(re.fullmatch("[0-9a-f]{40,64}", commit)) and ask_git(self.path, "cat-file", "-t", commit) == "commit"
-        )
+        is_unknown = commit not in self._present and re.fullmatch("[0-9a-f]{40,64}", commit)
+        if is_unknown and ask_git(self.path, "cat-file", "-t", commit) == "commit":
+            self._present.add(commit)
+        return commit in self._present
 
     def merge_base(self, one: str, other: str) -> str | None:
         """Fetch more history until no shallow boundary could hide a later common ancestor."""
@@ -102,6 +104,8 @@ class Clone:
 
     def is_recent_ancestor(self, commit: str, tip: str) -> bool:
         """Whether the commit is the tip, or among its last thousand ancestors."""
+        if commit == tip:
+            return True
         for depth in (0, *DEPTHS[:-1]):
             if depth:
                 self._deepen(depth)

@@ -8,7 +8,7 @@ from bot.chores.budget import SharedBudget
 from bot.cli.main import main
 from bot.config.settings import BudgetSettings
 from bot.github.handlers.backlog import job_matrix
-from tests.support.github_events import Event, labelled
+from tests.support.github_events import Event, keep_runs_short, labelled
 from tests.support.github_http import Fault
 from tests.support.github_project import fix, give_up
 from tests.support.github_shapes import BOT
@@ -22,6 +22,11 @@ def wait(github, by="maria"):
     number = github.add_issue("add subtracts")
     labelled(github, number, by=by)
     return number
+
+
+@pytest.fixture(autouse=True)
+def short_runs(schedule, monkeypatch):
+    keep_runs_short(schedule.run, monkeypatch)
 
 
 @pytest.fixture

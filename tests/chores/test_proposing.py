@@ -6,13 +6,18 @@ from pathlib import Path
 import pytest
 
 from tests.support.chores import mend
-from tests.support.github_events import dispatched
+from tests.support.github_events import dispatched, keep_runs_short
 from tests.support.github_project import BUGGY, FIXED, NEW_TEST, chore, give_up, meanwhile, write
 
 BRANCH = "miracle/chore-lint"
 LINT = "lint: {fix: \"sed -i 's/ *$//' *.txt\"}\n"
 DOCS = "{kind: prompt, name: docs, prompt: Write the notes}"
 NOTES = chore(write("NOTES", "Notes.\n"))
+
+
+@pytest.fixture(autouse=True)
+def short_runs(schedule, monkeypatch):
+    keep_runs_short(schedule.run, monkeypatch)
 
 
 @pytest.fixture

@@ -1,9 +1,12 @@
 import pytest
 
+from bot.github.client.api import Api
+from bot.github.client.transport import Transport
+from bot.github.clone import Clone
 from tests.support.github import GitHub
-from tests.support.github_events import Runners
+from tests.support.github_events import Runners, keep_runs_short
 from tests.support.github_project import FIX_FILES, SETTINGS, SHELL_CALC
-from tests.support.programs import require
+from tests.support.github_shapes import REPOSITORY
 
 
 @pytest.fixture
@@ -15,9 +18,23 @@ def github(tmp_path):
 
 
 @pytest.fixture
-def run(github, model, tmp_path):
-    require("bwrap")
-    return Runners(github, model, tmp_path)
+def run(github, model, tmp_path, monkeypatch):
+    return keep_runs_short(Runners(github, model, tmp_path), monkeypatch)
+
+
+@pytest.fixture
+def with_lessons(run):
+    del run.overrides["memory.store"]
+
+
+@pytest.fixture
+def api(github):
+    return Api(Transport(github.url, github.token), REPOSITORY)
+
+
+@pytest.fixture
+def clone(github, tmp_path):
+    return Clone(tmp_path / "clone", f"{github.url}/{REPOSITORY}.git", github.token, default_branch="trunk")
 
 
 @pytest.fixture(params=["one job", "two jobs"])

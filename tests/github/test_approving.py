@@ -13,24 +13,17 @@ def waiting(github, model, run):
     assert run(labelled(github)).ending == (0, "awaiting_approval")
 
 
-def test_approval_resumes_the_run_with_no_new_request(github, model, run, waiting):
+def test_only_a_maintainers_approval_resumes_the_run_and_it_needs_no_new_request(github, model, run, waiting):
     assert "tool.py" in github.status()
     assert "/miracle approve" in github.status()
+    assert run(commented(github, "/miracle approve", by="rita")).ending == (0, "skipped")
+    assert run(commented(github, "/miracle fix")).ending == (0, "awaiting_approval")
     assert not github.branches
     github.push("trunk", {"NEWS": "Later.\n"})
 
     assert run(commented(github, "/miracle approve")).outputs["verdict"] == "proven"
     assert "tool.py" in github.changed("trunk", "miracle/issue-1")
     assert len(model.requests) == 1
-
-
-def test_a_stranger_cannot_approve(github, run, waiting):
-    assert run(commented(github, "/miracle approve", by="rita")).ending == (0, "skipped")
-    assert not github.branches
-
-
-def test_asking_again_approves_nothing(github, run, waiting):
-    assert run(commented(github, "/miracle fix")).ending == (0, "awaiting_approval")
 
 
 def test_an_approval_covers_only_what_was_shown(github, model, run, waiting):

@@ -40,7 +40,9 @@ def changed_result(**fields):
     return doctor
 
 
-def test_the_work_job_pushes_nothing_and_the_publish_job_opens_the_pull_request(github, model, work, publish):
+def test_the_work_job_pushes_nothing_and_the_publish_job_opens_the_pull_request(
+    github, model, work, publish, with_lessons
+):
     model.script(fix())
     event = labelled(github)
 
@@ -56,7 +58,9 @@ def test_the_work_job_pushes_nothing_and_the_publish_job_opens_the_pull_request(
     assert publish(event, done).ending == (0, "skipped")
 
 
-def test_a_doctored_artifact_is_refused(github, model, work, publish, tmp_path):
+def test_an_artifact_is_refused_if_it_is_doctored_or_made_for_another_issue_or_request(
+    github, model, work, publish, tmp_path
+):
     def link_the_result(out):
         (out / "result.json").rename(tmp_path / "elsewhere")
         (out / "result.json").symlink_to(tmp_path / "elsewhere")
@@ -81,6 +85,11 @@ def test_a_doctored_artifact_is_refused(github, model, work, publish, tmp_path):
         assert "Merge at once" not in github.status()
         assert not any("receive-pack" in call for call in github.calls)
     assert (tmp_path / "elsewhere").read_bytes() == (done.out / "result.json").read_bytes()
+
+    github.comments[0].body = status
+    for other in (labelled(github, github.add_issue("Another")), commented(github, "/miracle fix", by="stranger")):
+        assert publish(other, done).ending == (1, "error")
+    assert not github.branches
 
 
 def test_the_publisher_checks_a_patch_itself_though_the_work_job_vouches_for_it(github, model, work, publish):
@@ -111,15 +120,6 @@ def test_the_publisher_checks_a_patch_itself_though_the_work_job_vouches_for_it(
         assert told in github.status()
         assert WRITE_TOKEN not in github.status() + job.summary + job.log
         assert not github.branches
-
-
-def test_an_artifact_is_good_only_for_the_issue_and_the_request_that_it_was_made_for(github, model, work, publish):
-    model.script(fix())
-    done = work(labelled(github))
-
-    for other in (labelled(github, github.add_issue("Another")), commented(github, "/miracle fix", by="stranger")):
-        assert publish(other, done).ending == (1, "error")
-    assert not github.branches
 
 
 @pytest.mark.slow
@@ -154,11 +154,12 @@ def test_a_commit_that_arrives_between_the_jobs_is_kept(github, model, work, pub
 
 
 def test_the_publish_job_stores_a_plan_for_the_next_work_job(github, model, work, publish):
-    model.script([plan()], fix()[1:])
+    model.script([plan(approach="Swap the operator.")])
     event = commented(github, "/miracle plan")
 
     assert publish(event, work(event)).ending == (0, "planned")
-    assert work(commented(github, "/miracle fix")).outputs["verdict"] == "proven"
+    work(commented(github, "/miracle fix"))
+    assert "Swap the operator." in str(model.told())
 
 
 def test_a_doctored_state_is_not_stored(github, model, work, publish):
@@ -196,7 +197,7 @@ def test_an_ending_with_no_patch_cannot_be_made_into_one(github, model, work, pu
     assert "Gave up" in github.status()
 
 
-def test_a_key_in_the_patch_reaches_no_artifact_ref_or_comment(github, model, work, publish):
+def test_a_key_in_the_patch_reaches_no_artifact_ref_or_comment(github, model, work, publish, with_lessons):
     model.script(fix(write("key.txt", API_KEY), summary=f"The key is {API_KEY}."))
     event = labelled(github)
 

@@ -1,8 +1,9 @@
 import pytest
 
+from bot.github.branch import plan_for_own_branch
 from tests.support.github_events import check_out, commented, dispatched, labelled
 from tests.support.github_http import Fault
-from tests.support.github_project import FIX_FILES, FIXED, chore, fix, meanwhile, write
+from tests.support.github_project import FIXED, chore, fix, meanwhile, write
 from tests.support.projects import git
 
 BRANCH = "miracle/issue-1"
@@ -80,20 +81,25 @@ def test_a_closed_pull_request_is_not_reopened_and_its_commits_are_not_offered_a
     assert github.git("rev-parse", f"{BRANCH}^") == github.tip("trunk")
 
 
-def test_a_closed_pull_request_with_a_persons_commit_is_built_on(github, model, run, pull):
+def test_a_closed_pull_request_with_a_persons_commit_is_built_on(github, clone, api, pull):
     theirs = github.push(BRANCH, {"THEIRS": "Mine.\n"})
     pull.state = "closed"
-    model.script(NOTE)
 
-    run(commented(github, "/miracle fix add notes"))
+    branch = plan_for_own_branch(clone, api, BRANCH, None)
 
-    assert github.git("rev-parse", f"{BRANCH}^") == theirs
-    assert github.pulls[1].state == "open"
+    assert (branch.parents, branch.base, branch.pull) == ([theirs], github.tip("trunk"), None)
 
 
-@pytest.mark.parametrize("with_a_persons_commit", [False, True])
-def test_after_a_merge_the_new_pull_request_holds_only_the_new_change(github, model, run, pull, with_a_persons_commit):
-    theirs = github.push(BRANCH, {"THEIRS": "Mine.\n"}) if with_a_persons_commit else None
+def test_after_a_merge_of_miracles_own_commits_work_starts_afresh(github, clone, api, pull):
+    github.squash(pull)
+
+    branch = plan_for_own_branch(clone, api, BRANCH, None)
+
+    assert (branch.parents, branch.base, branch.pull) == ([github.tip("trunk")], github.tip("trunk"), None)
+
+
+def test_after_a_merge_the_new_pull_request_holds_only_the_new_change_and_loses_no_commit(github, model, run, pull):
+    theirs = github.push(BRANCH, {"THEIRS": "Mine.\n"})
     github.squash(pull)
     model.script(NOTE)
 
@@ -101,7 +107,7 @@ def test_after_a_merge_the_new_pull_request_holds_only_the_new_change(github, mo
 
     assert [each.state for each in github.pulls] == ["closed", "open"]
     assert github.changed("trunk", BRANCH) == ["NOTES"]
-    assert theirs is None or github.contains(BRANCH, theirs)
+    assert github.contains(BRANCH, theirs)
 
 
 @pytest.mark.parametrize("squashed", [True, False])
@@ -121,14 +127,13 @@ def test_a_merge_mid_run_gives_a_new_pull_request_that_the_merged_tests_do_not_p
     assert job.outputs["verdict"] == "unproven"
 
 
-def test_a_run_that_failed_before_any_paid_work_is_not_tied_to_its_commit(github, model, run):
+def test_a_run_that_failed_before_any_paid_work_is_not_tied_to_its_commit(github, run):
     assert run(labelled(github), OPENAI_API_KEY="", OPENAI_BASE_URL="").ending == (2, "error")
     cure = github.push("trunk", {"NEWS": "Later.\n"})
-    model.script(fix())
 
     run(commented(github, "/miracle fix"))
 
-    assert github.git("rev-parse", f"{BRANCH}^") == cure
+    assert github.state().start == cure
 
 
 def test_a_local_origin_serves_where_the_server_has_no_git(github, model, run, tmp_path):
@@ -143,9 +148,8 @@ def test_a_local_origin_serves_where_the_server_has_no_git(github, model, run, t
 
 def test_a_checkout_of_another_branch_supplies_neither_code_nor_settings(github, model, run, tmp_path):
     github.push("other", {".github/miracle.yml": "model: theirs\n", "OTHER": "Other.\n"})
-    model.script(fix())
 
     run(dispatched(github, "1"), checkout=check_out(github, tmp_path / "other", "other"))
 
     assert model.requests[0]["model"] != "theirs"
-    assert github.changed("trunk", BRANCH) == sorted(FIX_FILES)
+    assert github.state().start == github.tip("trunk")

@@ -96,9 +96,8 @@ def test_an_unknown_command_gets_the_help_once(github, model, run):
 
 def test_three_commands_at_once_are_each_handled_once(github, model, run):
     first, _dropped, last = (commented(github, f"/miracle fix mind {word}") for word in ("zero", "signs", "overflow"))
-    model.script(fix())
 
-    assert run(first).ending == (0, "patched")
+    assert run(first).ending == (0, "gave_up")
     assert run(last).ending == (0, "skipped")
 
     assert len(model.requests) == 1
@@ -109,10 +108,10 @@ def test_three_commands_at_once_are_each_handled_once(github, model, run):
 def test_comments_made_mid_run_neither_end_it_nor_get_lost(github, model, run):
     later = []
     model.script(
-        meanwhile(lambda: later.extend(commented(github, body) for body in ("thanks", "/miracle help")), fix())
+        meanwhile(lambda: later.extend(commented(github, body) for body in ("thanks", "/miracle help")), give_up())
     )
 
-    assert run(labelled(github)).ending == (0, "patched")
+    assert run(labelled(github)).ending == (0, "gave_up")
     run(later[1])
 
     assert len(github.posts()) == 2
@@ -188,7 +187,7 @@ def test_the_model_sees_the_text_as_the_maintainer_saw_it(github, model, run):
     assert not any(word in told for word in ("hidden order", "Swapped", "Coverage fell"))
 
 
-def test_a_long_thread_is_read_page_by_page_with_few_requests(github, model, run):
+def test_a_long_thread_is_read_page_by_page_with_few_requests(github, model, run, with_lessons):
     for number in range(230):
         github.add_comment(1, "+1", f"fan{number}")
     commented(github, "/miracle fix from the last page")

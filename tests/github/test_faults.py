@@ -5,13 +5,14 @@ import pytest
 
 from tests.support.github_events import commented, labelled
 from tests.support.github_http import Fault
-from tests.support.github_project import FIX_FILES, chore, fix, give_up, write
+from tests.support.github_project import FIX_FILES, fix, give_up
 from tests.support.model import Fault as ModelFault
 
 pytestmark = pytest.mark.slow
 BRANCH = "miracle/issue-1"
 ROOT = "/repos/acme/calc"
-# The whole of an ordinary fix. The first test fails when this list is out of date.
+# An ordinary fix. Storing the lessons comes after these calls, and can fail nothing.
+# The first test fails when this list is out of date.
 CALLS = [
     "GET git-upload-pack",
     "POST git-upload-pack",
@@ -36,12 +37,6 @@ MODEL_FAULTS = {
     "garbage": ModelFault(200, body="<html>", forever=True),
     "stall": ModelFault(500, stall=60, forever=True),
 }
-
-
-@pytest.fixture(autouse=True)
-def no_lessons(configure):
-    """Storing them comes after all these calls, and can fail nothing."""
-    configure("memory: {store: none}")
 
 
 def assert_delivered_once(github):
@@ -148,7 +143,8 @@ def test_a_lasting_fault_at_any_model_call_is_told_and_no_reply_is_paid_for_twic
     assert "Error" in github.status()
     assert not github.branches
 
-    configure("")
+    if fault == "stall":
+        configure("")
     model.script(*replies[position:])
     run(commented(github, "/miracle fix"))
     assert_delivered_once(github)
@@ -199,8 +195,9 @@ def test_a_run_does_without_every_best_effort_call(github, model, run, pauses):
         return call.endswith(("/reactions", "/graphql", "/events", f"{ROOT}/issues/comments"))
 
     github.fault = lambda index, call: Fault(500) if is_best_effort(call) else None
-    model.script(chore(write("NOTES", "a\n")), fix())
-    run(labelled(github))
+    github.add_own_pull({"NOTES": "a\n"}).draft = True
+    labelled(github)
+    model.script(fix())
 
     assert run(commented(github, "/miracle fix")).ending == (0, "patched")
     assert "Proven" in github.pulls[0].body
@@ -229,7 +226,7 @@ def test_a_cancel_while_the_ending_is_told_leaves_no_working_status(github, run,
     assert "Gave up" in github.status()
 
 
-def test_progress_is_shown_in_a_few_edits(github, model, run, monkeypatch):
+def test_progress_is_shown_in_a_few_edits(github, model, run, with_lessons, monkeypatch):
     monkeypatch.setattr("bot.github.status.SECONDS_BETWEEN_EDITS", 0)
     model.script(fix())
 

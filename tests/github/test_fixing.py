@@ -2,6 +2,8 @@ import venv
 
 import pytest
 
+from bot.github.actions import ActionsJob
+from bot.github.storage import restore_state, store_state
 from tests.support.github_events import API_KEY, check_out, commented, dispatched, labelled
 from tests.support.github_project import FIX_FILES, FIXED, chore, fix, give_up, meanwhile, write
 from tests.support.model import Fault, call, plan, reflection, submit
@@ -12,7 +14,7 @@ BRANCH = "miracle/issue-1"
 STATE = "refs/miracle/state/issue-1"
 
 
-def test_a_label_ends_in_a_ready_pull_request_against_the_default_branch(github, model, run, pauses):
+def test_a_label_ends_in_a_ready_pull_request_against_the_default_branch(github, model, run, with_lessons, pauses):
     model.script(fix())
 
     job = run(labelled(github))
@@ -43,11 +45,10 @@ def test_a_label_ends_in_a_ready_pull_request_against_the_default_branch(github,
     assert github.tip(STATE) is None
 
 
-@pytest.mark.parametrize("typed", ["1", " #1 "])
-def test_a_dispatch_works_on_the_issue_that_it_names(github, model, run, typed):
+def test_a_dispatch_works_on_the_issue_that_it_names(github, model, run):
     model.script(give_up())
 
-    assert run(dispatched(github, typed)).ending == (0, "gave_up")
+    assert run(dispatched(github, " #1 ")).ending == (0, "gave_up")
     assert "add subtracts" in str(model.told())
 
 
@@ -82,13 +83,16 @@ def test_a_weakened_suite_is_never_called_proven_and_the_test_is_named(github, m
 
 def test_a_patch_that_breaks_a_test_is_explained_and_kept_but_not_pushed(github, model, run, configure, tmp_path):
     configure("budget: {attempts: 1}")
-    model.script(fix(call("edit", path="calc.sh", old="$1 * 2", new="$1 * 3")))
+    loud = write("tests/test_loud.sh", r"printf 'stray \377 byte'; false")
+    model.script(fix(call("edit", path="calc.sh", old="$1 * 2", new="$1 * 3"), loud))
 
     job = run(labelled(github))
 
     assert (job.code, job.outputs["verdict"]) == (0, "failed")
     assert not github.branches
+    assert job.result["proof"]["broken"] == ["test_double", "test_loud"]
     assert "test_double" in github.status()
+    assert "stray \ufffd byte" in github.status()
     assert f"git fetch origin {STATE} && git show FETCH_HEAD:patch.diff | git apply" in github.status()
     checkout = check_out(github, tmp_path / "mine")
     (tmp_path / "kept.diff").write_text(github.git("show", f"{STATE}:patch.diff") + "\n")
@@ -166,20 +170,28 @@ def test_a_persons_description_is_never_overwritten(github, model, run):
     assert "test_add" in github.status()
 
 
-@pytest.mark.parametrize("ref", [STATE, "refs/miracle/issue-1"], ids=["as stored", "where it used to be stored"])
-def test_a_plan_is_shown_and_a_later_fix_follows_it(github, model, run, ref):
+def test_a_plan_is_shown_and_a_later_fix_follows_it(github, model, run):
     model.script([plan(approach="Swap the operator.")], fix()[1:])
 
     assert run(commented(github, "/miracle plan")).ending == (0, "planned")
     assert "Swap the operator." in github.status()
     assert not github.branches
-    if ref != STATE:
-        github.git("update-ref", ref, STATE)
-        github.git("update-ref", "-d", STATE)
 
     assert run(commented(github, "/miracle fix")).outputs["verdict"] == "proven"
     assert "Swap the operator." in github.pulls[0].body
-    assert github.tip(ref) is None
+    assert github.tip(STATE) is None
+
+
+def test_state_on_the_former_ref_is_read_and_then_removed(github, clone, tmp_path):
+    former, actions = "refs/miracle/issue-1", ActionsJob({}, tmp_path)
+    github.push(former, {"plan.json": "{}"})
+    (folder := tmp_path / "state").mkdir()
+
+    restore_state(clone, actions, 1, folder)
+    store_state(clone, actions, 1, {})
+
+    assert (folder / "plan.json").read_text() == "{}"
+    assert github.tip(former) is None
 
 
 def test_a_run_out_of_budget_goes_on_where_it_stopped(github, model, run, configure):
@@ -222,40 +234,22 @@ def test_a_newer_commit_on_the_base_is_left_alone_and_the_tested_one_is_named(gi
     assert tested in github.status()
 
 
-def test_a_submodule_and_an_lfs_pointer_are_neither_fetched_nor_changed(github, model, run):
+def test_odd_files_are_pushed_byte_for_byte_and_submodules_and_lfs_pointers_are_left_alone(github, model, run):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 50000000000\n"
     modules = f'[submodule "private"]\npath = private\nurl = {github.url}/acme/private.git\n'
-    github.push("trunk", {"big.bin": pointer, ".gitattributes": "*.bin filter=lfs -text\n", ".gitmodules": modules})
-    github.push("trunk", {"tests/test_private.sh": "[ -f private/lib.sh ]\n"})
-    listing = github.git("ls-tree", "trunk") + f"\n160000 commit {'b' * 40}\tprivate\n"
-    github.commit_listing("trunk", listing)
-    model.script(fix())
-
-    assert run(labelled(github)).outputs["verdict"] == "proven"
-    assert github.changed("trunk", BRANCH) == sorted(FIX_FILES)
-    assert github.git("rev-parse", f"{BRANCH}:private") == "b" * 40
-    assert "not checked out" in github.pulls[0].body
-
-
-def test_odd_files_are_pushed_byte_for_byte(github, model, run):
-    github.push("trunk", {"dos é.txt": b"caf\xe9\r\nold\r\n"})
-    binary = call("run", command=r"printf '\000\377' > data.bin; chmod +x check")
+    github.push("trunk", {"big.bin": pointer, ".gitattributes": "big.bin filter=lfs -text\n", ".gitmodules": modules})
+    github.push("trunk", {"tests/test_private.sh": "[ -f private/lib.sh ]\n", "dos é.txt": b"caf\xe9\r\nold\r\n"})
+    github.commit_listing("trunk", github.git("ls-tree", "trunk") + f"\n160000 commit {'b' * 40}\tprivate\n")
+    binary = call("run", command=r"printf '\000\377' > data.bin; chmod +x calc.sh")
     model.script(fix(call("edit", path="dos é.txt", old="old", new="new"), binary))
 
-    run(labelled(github))
+    assert run(labelled(github)).outputs["verdict"] == "proven"
 
+    assert github.changed("trunk", BRANCH) == ["calc.sh", r'"dos \303\251.txt"', "tests/test_add.sh"]
     assert github.git("show", f"{BRANCH}:dos é.txt").encode(errors="surrogateescape") == b"caf\xe9\r\nnew"
-    assert github.git("ls-tree", BRANCH, "check").startswith("100755")
-
-
-def test_a_test_that_prints_a_stray_byte_shows_it_as_a_replacement_character(github, model, run, configure):
-    configure("budget: {attempts: 1}")
-    model.script(fix(write("tests/test_loud.sh", r"printf 'stray \377 byte'; false")))
-
-    job = run(labelled(github))
-
-    assert job.result["proof"]["broken"] == ["test_loud"]
-    assert "stray \ufffd byte" in github.status()
+    assert github.git("ls-tree", BRANCH, "calc.sh").startswith("100755")
+    assert github.git("rev-parse", f"{BRANCH}:private") == "b" * 40
+    assert "not checked out" in github.pulls[0].body
 
 
 def test_a_runner_that_forbids_the_sandbox_is_told_before_the_first_model_call(

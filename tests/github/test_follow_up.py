@@ -187,10 +187,9 @@ def test_a_run_waits_for_another_on_its_branch_and_builds_on_its_commit(
         other.conclusion = "success"
 
     monkeypatch.setattr("bot.github.thread.sleep", the_other_run_ends)
-    model.script(NOTE)
 
-    assert run(commented(github, "/miracle fix add notes", asked)).ending == (0, "patched")
-    assert github.parents(own.branch) == theirs
+    assert run(commented(github, "/miracle fix add notes", asked)).ending == (0, "gave_up")
+    assert [github.state(asked).start] == theirs
 
 
 def test_two_runs_that_overlap_on_one_request_give_one_commit_and_one_reply(github, model, run, own):

@@ -3,7 +3,6 @@ import pytest
 from bot.github.actions import ActionInputs, ActionsJob
 from bot.github.handlers.dispatch import dispatch
 from bot.github.session import open_session
-from bot.github.thread import ThreadState
 from bot.github.trigger import Skip, Trigger
 from tests.support.github_events import commented, dispatched
 from tests.support.github_http import Fault
@@ -31,23 +30,22 @@ def test_a_conflict_is_resolved_in_a_real_merge_commit_and_proven_against_the_ne
     assert "<<<<<<<" not in github.git("log", "--patch", "-m", "--branches")
 
 
-def test_a_clean_merge_needs_no_model_and_counts_for_no_limit(github, model, either_form, own):
+def test_a_clean_merge_needs_no_model_and_counts_for_no_limit(github, model, run, own):
     head, base = own.commit, github.push("trunk", {"NEWS": "Later.\n"})
     github.add_review(own.number, "Looks good.", state="APPROVED")
 
-    assert either_form(commented(github, "/miracle fix", own.number)).outputs["verdict"] == "proven"
+    assert run(commented(github, "/miracle fix", own.number)).outputs["verdict"] == "proven"
     assert github.parents(own.branch) == [head, base]
     assert model.requests == []
-    assert ThreadState.read(github.posts(own.number)[0]).runs == ()
+    assert github.state(own.number).runs == ()
 
 
-@pytest.mark.parametrize(("words", "parents"), [("add notes", 1), ("merge trunk and add notes", 2)])
-def test_a_base_that_does_not_conflict_is_merged_only_on_request(github, model, run, own, words, parents):
-    github.push("trunk", {"NEWS": "Later.\n"})
-    model.script(chore(write("NOTES", "Notes.\n")))
+@pytest.mark.parametrize(("words", "merges"), [("add notes", False), ("merge trunk and add notes", True)])
+def test_a_base_that_does_not_conflict_is_merged_only_on_request(github, run, own, words, merges):
+    base = github.push("trunk", {"NEWS": "Later.\n"})
 
-    assert run(commented(github, f"/miracle fix {words}", own.number)).ending == (0, "patched")
-    assert len(github.parents(own.branch)) == parents
+    assert run(commented(github, f"/miracle fix {words}", own.number)).ending == (0, "gave_up")
+    assert github.state(own.number).merged == (base if merges else "")
 
 
 def test_a_clean_merge_that_breaks_a_test_goes_to_the_model(github, model, run, own):

@@ -1,13 +1,13 @@
 import pytest
 
-from bot.github.ci import MAX_BYTES, failures_of
-from bot.github.client.api import Api
-from bot.github.client.transport import Transport
+from bot.core.evidence import Proof, Verdict
+from bot.core.result import Outcome, Result
+from bot.github.ci import MAX_BYTES, failures_of, reason_to_blame_base
+from bot.github.client.records import CiRun
 from tests.support.github_events import ci_ended, commented
 from tests.support.github_http import Fault
 from tests.support.github_project import FIX_FILES, FIXED, chore, write
 from tests.support.github_pulls import job_log, zipped
-from tests.support.github_shapes import REPOSITORY
 from tests.support.model import call
 
 BROKEN = {"calc.sh": FIXED.replace("* 2", "* 3")}
@@ -49,37 +49,49 @@ def test_ci_is_repaired_twice_at_most_and_then_a_command_gets_the_log(github, mo
     assert "SC2086" in str(model.told())
 
 
-@pytest.mark.parametrize(
-    "evidence",
-    [{"artifacts": junit("test_red"), "logs": {"test": job_log()}}, {"logs": {"test": job_log("FAILED test_red")}}, {}],
-    ids=["in a report", "in the log", "with no log"],
-)
-def test_a_test_that_fails_on_the_base_too_is_told_and_left(github, model, run, own, evidence):
+def test_a_test_that_fails_on_the_base_too_is_told_and_left(github, model, run, own):
     head = own.commit
     github.push("trunk", {"tests/test_red.sh": "false\n"})
 
-    job = run(ci_ended(github, own.branch, event="pull_request", **evidence))
+    job = run(ci_ended(github, own.branch, event="pull_request", logs={"test": job_log("FAILED test_red")}))
 
     assert job.ending == (0, "no_change")
     assert "Failing on the base too: `test_red`" in github.status(own.number)
     assert (model.requests, github.tip(own.branch)) == ([], head)
 
 
-@pytest.mark.parametrize(("on_the_base", "requests"), [(LINT, 0), ({"lint": job_log("old.sh: SC1000")}, 1)])
-def test_a_job_is_the_bases_failure_only_if_it_ends_alike_there(github, model, run, own, on_the_base, requests):
+def blame(github, api, own, already_failing=(), **evidence):
+    run = CiRun.read(ci_ended(github, own.branch, **evidence).payload["workflow_run"])
+    proof = Proof(already_failing=already_failing)
+    tried = Result(outcome=Outcome.PATCHED, reason="", verdict=Verdict.PROVEN, proof=proof)
+    return reason_to_blame_base(api, run, failures_of(api, run.id), tried, "trunk") or ""
+
+
+@pytest.mark.parametrize(
+    ("evidence", "is_the_bases"),
+    [
+        ({"artifacts": junit("test_red"), "logs": {"test": job_log()}}, True),
+        ({}, True),
+        ({"logs": {"test": job_log("FAILED test_red", "FAILED test_on_windows")}}, False),
+    ],
+    ids=["in a report", "with no log", "beside another test"],
+)
+def test_a_red_test_of_the_base_is_blamed_only_if_it_explains_everything(github, api, own, evidence, is_the_bases):
+    assert ("Failing on the base too: `test_red`" in blame(github, api, own, ("test_red",), **evidence)) is is_the_bases
+
+
+@pytest.mark.parametrize(("on_the_base", "is_the_bases"), [(LINT, True), ({"lint": job_log("old.sh: SC1000")}, False)])
+def test_a_job_is_the_bases_failure_only_if_it_ends_alike_there(github, api, own, on_the_base, is_the_bases):
     github.add_run("trunk", logs=on_the_base)
 
-    run(ci_ended(github, own.branch, logs=LINT))
-
-    assert len(model.requests) == requests
+    assert ("ends with the same lines" in blame(github, api, own, logs=LINT)) is is_the_bases
 
 
-@pytest.mark.parametrize("more", [LINT, {"test": job_log("FAILED test_red", "FAILED test_on_windows")}])
-def test_a_failure_of_its_own_is_not_hidden_by_one_of_the_bases(github, model, run, more):
+def test_a_failure_of_its_own_is_not_hidden_by_one_of_the_bases(github, model, run):
     github.push("trunk", {"tests/test_red.sh": "false\n"})
     pull = github.add_pull(FIX_FILES, "miracle/issue-1", github.login)
 
-    run(ci_ended(github, pull.branch, logs={"test": job_log("FAILED test_red"), **more}))
+    run(ci_ended(github, pull.branch, logs={"test": job_log("FAILED test_red"), **LINT}))
 
     assert "These fail on the base too: `test_red`" in str(model.told(0))
 
@@ -112,7 +124,7 @@ def test_a_ci_event_that_displaced_a_waiting_command_serves_it(github, model, ru
     assert "mind zero" in str(model.told())
 
 
-def test_huge_or_broken_logs_and_artifacts_are_cut_down_or_passed_over(github):
+def test_huge_or_broken_logs_and_artifacts_are_cut_down_or_passed_over(github, api):
     artifacts = {
         "bomb": zipped({"a.xml": " " * (MAX_BYTES + 1)}),
         "no zip": b"PK",
@@ -121,7 +133,6 @@ def test_huge_or_broken_logs_and_artifacts_are_cut_down_or_passed_over(github):
     }
     logs = {"loud": job_log("\x1b[31mnoise\n" * 100_000, "the cause").encode() + b"\xff"}
     run = github.add_run("trunk", logs=logs, artifacts=artifacts)
-    api = Api(Transport(github.url, github.token), REPOSITORY)
 
     job, test = failures_of(api, run.id)
 

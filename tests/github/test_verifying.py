@@ -1,8 +1,10 @@
 import pytest
 
+from bot.github.clone import Clone
 from tests.support.github_events import check_out, commented, pull_opened, reviewed
 from tests.support.github_http import READ_TOKEN
 from tests.support.github_project import BUGGY, FIX_FILES, SETTINGS
+from tests.support.github_shapes import REPOSITORY
 from tests.support.projects import git
 
 FORK = {"author": "stranger", "fork": "stranger/calc"}
@@ -21,12 +23,6 @@ def test_a_persons_pull_request_is_proven_in_a_comment_and_otherwise_left_alone(
     assert (pull.body, pull.commit, model.requests) == ("In my own words.", head, [])
 
 
-def test_a_review_can_ask_too(github, run):
-    pull = github.add_pull(FIX_FILES)
-
-    assert run(reviewed(github, pull, "/miracle verify")).outputs["verdict"] == "proven"
-
-
 def test_a_forks_code_never_runs_in_a_job_that_holds_the_model_key(github, run):
     pull = github.add_pull(FIX_FILES, **FORK)
 
@@ -35,7 +31,7 @@ def test_a_forks_code_never_runs_in_a_job_that_holds_the_model_key(github, run):
     assert job.result["commands_executed"] == []
     assert "holds the model key" in github.posts(pull.number)[0]
     assert run(pull_opened(github, pull), mode="verify").ending == (2, "error")
-    assert run(commented(github, "/miracle verify", pull.number), **KEYLESS).outputs["verdict"] == "proven"
+    assert run(reviewed(github, pull, "/miracle verify"), **KEYLESS).outputs["verdict"] == "proven"
 
 
 def test_a_forks_code_never_runs_without_a_sandbox(github, run, configure):
@@ -79,24 +75,25 @@ def test_a_pull_request_cannot_choose_its_own_settings(github, run, tmp_path):
 
 
 @pytest.mark.parametrize("whole_history", [False, True])
-def test_the_true_base_is_found_far_back_and_the_checkout_keeps_its_depth(github, run, tmp_path, whole_history):
-    branch_point = tip = github.tip("trunk")
+def test_the_true_base_is_found_far_back_and_the_checkout_keeps_its_depth(github, tmp_path, whole_history):
+    branch_point = github.tip("trunk")
     pull = github.add_pull(FIX_FILES)
     for number in range(70):
-        tip = github.git("commit-tree", "trunk^{tree}", "-p", tip, "-m", f"Commit {number}")
-    github.git("update-ref", "refs/heads/trunk", tip)
+        github.push("trunk", {}, f"Commit {number}")
     checkout = check_out(github, tmp_path / "checkout")
     if whole_history:
         git(checkout, "fetch", "--unshallow", github.bare.as_uri())
+    clone = Clone(tmp_path / "clone", f"{github.url}/{REPOSITORY}.git", github.token, checkout=checkout)
 
-    job = run(pull_opened(github, pull), mode="verify", checkout=checkout)
-
-    assert (job.result["base_commit"], job.outputs["verdict"]) == (branch_point, "proven")
+    assert clone.merge_base(clone.branch_tip(pull.branch), clone.branch_tip("trunk")) == branch_point
     assert git(checkout, "rev-list", "--count", "HEAD") == ("71" if whole_history else "1")
 
 
 def test_a_pull_request_is_compared_with_the_branch_that_it_targets(github, run):
     release = github.push("release", {"RELEASE": "1\n"})
     pull = github.add_pull(FIX_FILES, base="release", start=release)
+    github.push("release", {"RELEASE": "2\n"})
 
-    assert run(pull_opened(github, pull), mode="verify").result["files_modified"] == sorted(FIX_FILES)
+    result = run(pull_opened(github, pull), mode="verify").result
+
+    assert (result["files_modified"], result["base_commit"]) == (sorted(FIX_FILES), release)

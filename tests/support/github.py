@@ -6,15 +6,19 @@ Each REST call and reply is checked against GitHub's own description of its API,
 import itertools
 import subprocess
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from http.server import ThreadingHTTPServer
 
 from bot.github.clone import EMAIL, NAME
+from bot.github.thread import ThreadState
 from tests.support import github_pulls  # noqa: F401 - It adds its routes.
 from tests.support.github_http import WRITE_TOKEN, Handler, Storage
 from tests.support.github_shapes import BOT, REPOSITORY, Comment, Issue, LineComment, Pull, Review, Run
-from tests.support.projects import commit, git, make_repository
+from tests.support.projects import git
 
+_PERSON = "Test <test@example.invalid>"
+_CONFIG = "[receive]\nautogc = false\n[fastimport]\nunpackLimit = 0\n"  # Each saves a process.
 _REFUSE_WORKFLOWS = """#!/bin/sh
 [ -n "$REMOTE_USER" ] || exit 0
 while read -r old new ref; do
@@ -23,6 +27,12 @@ while read -r old new ref; do
   [ -z "$file" ] || { echo "refusing to allow a GitHub App to create or update workflow $file" >&2; exit 1; }
 done
 """
+
+
+def _data(content):
+    """Return text or bytes as `git fast-import` takes them."""
+    content = content.encode() if isinstance(content, str) else content
+    return b"data %d\n%s" % (len(content), content)
 
 
 class GitHub:
@@ -45,8 +55,11 @@ class GitHub:
         self.lock = threading.RLock()
         self._ids = itertools.count(1001)
         self._clock = datetime.now(UTC) - timedelta(hours=1)
-        self._desk = make_repository(self.folder / "desk", files, branch)
-        git(self.folder, "clone", "--bare", "--template=", self._desk, self.bare)
+        self.bare.mkdir(parents=True)
+        self.git("init", "--bare", "--template=", f"--initial-branch={branch}")
+        with (self.bare / "config").open("a") as config:
+            config.write(_CONFIG)
+        self.push(branch, files, "Start")
         hook = self.bare / "hooks/pre-receive"
         hook.parent.mkdir()
         hook.write_text(_REFUSE_WORKFLOWS)
@@ -116,23 +129,22 @@ class GitHub:
         self.runs.append(Run(**{"id": next(self._ids), "branch": branch, "commit": self.tip(branch)} | fields))
         return self.runs[-1]
 
-    def push(self, branch, files, message="A person's change", start=None):
-        """Commit on the branch, which if it is new begins at `start` or the default branch."""
+    def push(self, branch, files, message="A person's change", start=None, by=_PERSON):
+        """Commit text or bytes by path, where None deletes. A new branch begins at `start` or the default branch."""
         ref = branch if branch.startswith("refs/") else f"refs/heads/{branch}"
-        git(self._desk, "fetch", self.bare, "+refs/*:refs/server/*")
-        git(self._desk, "checkout", "--detach", self.tip(ref) or start or self.tip(self.default_branch))
-        new = commit(self._desk, files, message)
-        git(self._desk, "push", self.bare, f"HEAD:{ref}")
+        parent = self.tip(ref) or start or self.tip(self.default_branch)
+        lines = [f"commit {ref}\ncommitter {by} {int(time.time())} +0000".encode(), _data(f"{message}\n")]
+        lines += [f"from {parent}".encode()] if parent else []
+        for path, content in files.items():
+            lines += [f"D {path}".encode()] if content is None else [f"M 644 inline {path}".encode(), _data(content)]
+        subprocess.run(["git", "fast-import", "--quiet"], cwd=self.bare, input=b"\n".join([*lines, b""]), check=True)
         self.follow_pushes()
-        return new
+        return self.tip(ref)
 
     def add_own_pull(self, files, branch="miracle/issue-1"):
         """As a run of Miracle's leaves it, at a fraction of the cost."""
-        pushed = self.push(branch, files)
-        identity = ["-c", f"user.name={NAME}", "-c", f"user.email={EMAIL}"]
         message = "Make add() add\n\n`add` used the wrong operator.\n\nMiracle-Issue: #1\nMiracle-Request: 0"
-        made = self.git(*identity, "commit-tree", f"{pushed}^{{tree}}", "-p", f"{pushed}^", "-m", message)
-        self.git("update-ref", f"refs/heads/{branch}", made)
+        self.push(branch, files, message, by=f"{NAME} <{EMAIL}>")
         return self.add_pull({}, branch, self.login, body="<!-- miracle:report -->\n\nAn earlier report.")
 
     def commit_listing(self, branch, listing):
@@ -158,11 +170,9 @@ class GitHub:
 
     def squash(self, pull):
         """Merge the pull request, and leave its branch."""
-        git(self._desk, "fetch", self.bare, "+refs/*:refs/server/*")
-        git(self._desk, "checkout", "--detach", self.tip(pull.base))
-        git(self._desk, "merge", "--squash", pull.commit)
-        commit(self._desk, {}, pull.title)
-        git(self._desk, "push", self.bare, f"HEAD:refs/heads/{pull.base}")
+        tree = self.git("merge-tree", "--write-tree", pull.base, pull.commit)
+        squashed = self.git("commit-tree", tree, "-p", pull.base, "-m", pull.title)
+        self.git("update-ref", f"refs/heads/{pull.base}", squashed)
         pull.state, pull.merged = "closed", True
 
     def follow_pushes(self):
@@ -170,7 +180,8 @@ class GitHub:
             ref = f"refs/pull/{pull.number}/head"
             if pull.state == "open":
                 pull.commit = self.tip(ref if pull.fork else pull.branch)
-                self.git("update-ref", ref, pull.commit)
+                if self.tip(ref) != pull.commit:
+                    self.git("update-ref", ref, pull.commit)
 
     # What they see.
 
@@ -208,12 +219,18 @@ class GitHub:
         [body] = [body for body in self.posts(number) if body.startswith("<!-- miracle:status")]
         return body.partition("\n")[2].strip()
 
+    def state(self, number=1):
+        """What is hidden in the status comment."""
+        [body] = [body for body in self.posts(number) if body.startswith("<!-- miracle:status")]
+        return ThreadState.read(body)
+
     def git(self, *arguments):
         return git(self.bare, *arguments)
 
     def tip(self, ref):
-        ref = ref if ref.startswith("refs/") else f"refs/heads/{ref}"
-        return self.git("for-each-ref", "--format=%(objectname)", ref) or None
+        """Read the ref's file, which is much quicker than asking git. Nothing here packs refs."""
+        file = self.bare / (ref if ref.startswith("refs/") else f"refs/heads/{ref}")
+        return file.read_text().strip() if file.is_file() else None
 
     def changed(self, old, new):
         return self.git("diff", "--name-only", f"{old}...{new}").splitlines()

@@ -13,6 +13,7 @@ from tests.support import github_shapes as shapes
 from tests.support.github_http import COMMENT_TOKEN
 from tests.support.github_rest import pull_shape
 from tests.support.github_shapes import REPOSITORY
+from tests.support.programs import require
 from tests.support.projects import git
 
 API_KEY = "sk-madeUpModelKey0000000000000000"
@@ -72,11 +73,21 @@ def pull_opened(github, pull):
     return event(github, "pull_request", pull.author, action="opened", number=pull.number, pull_request=shape)
 
 
+def keep_runs_short(runners, monkeypatch):
+    """Store no lessons, and give the sandbox only the toolchain that the shell project needs."""
+    require("bwrap")
+    runners.overrides["memory.store"] = "none"
+    folders = dict.fromkeys(str(Path(shutil.which(program)).parent) for program in ("git", "bwrap", "sh", "sed"))
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
+    return runners
+
+
 def check_out(github, path, branch=None):
     """One commit, as `actions/checkout` leaves it."""
     branch = branch or github.default_branch
     git(github.folder, "clone", "--depth=1", "--template=", f"--branch={branch}", github.bare.as_uri(), path)
-    git(path, "remote", "set-url", "origin", f"{github.url}/{REPOSITORY}")
+    config = Path(path, ".git/config")
+    config.write_text(config.read_text().replace(github.bare.as_uri(), f"{github.url}/{REPOSITORY}"))
     return path
 
 
@@ -136,6 +147,7 @@ class Runners:
 
     def __init__(self, github, model, folder):
         self._github, self._model, self._folder = github, model, folder
+        self.overrides = {}  # Of settings, as flags give them.
         self._numbers = itertools.count(1)
 
     def prepare(self, event, checkout=None, **variables):
@@ -149,7 +161,7 @@ class Runners:
         folder, environ = self.prepare(event, **variables)
         before(folder)
         with contextlib.redirect_stdout(io.StringIO()) as log:
-            code = handle_event(environ, mode=mode, issue=issue, config=config, out=None, overrides={})
+            code = handle_event(environ, mode=mode, issue=issue, config=config, out=None, overrides=self.overrides)
         print(log.getvalue())  # For the report of a failing test.
         return Job(folder, code, log.getvalue())
 

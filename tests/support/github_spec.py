@@ -38,11 +38,22 @@ def violations(verb, path, query, request, status, reply):
 
 
 def _errors(part, value):
+    validator = _validator(json.dumps(_resolved(part)["content"]["application/json"]["schema"]))
+    return [f"{error.json_path}: {error.message[:200]}" for error in validator.iter_errors(value)]
+
+
+@cache
+def _validator(schema):
     from jsonschema import Draft7Validator
 
-    schema = _resolved(part)["content"]["application/json"]["schema"]
-    validator = Draft7Validator({"allOf": [schema], "components": _description()["components"]})
-    return [f"{error.json_path}: {error.message[:200]}" for error in validator.iter_errors(value)]
+    return Draft7Validator(_inlined(json.loads(schema)))
+
+
+def _inlined(schema):
+    """Replace each reference with what it names, since following them takes most of a validation's time."""
+    if isinstance(schema, list):
+        return [_inlined(item) for item in schema]
+    return {key: _inlined(item) for key, item in _resolved(schema).items()} if isinstance(schema, dict) else schema
 
 
 @cache
