@@ -146,6 +146,13 @@ def test_a_stranger_cannot_swap_the_text_under_a_waiting_command(github, model, 
     assert "edited after" in github.posts()[0]
 
 
+def test_only_a_server_without_graphql_lets_an_issue_pass_as_unedited_without_an_answer(github, api):
+    assert api.may_be_edited_since(404, github.now())
+
+    github.fault = lambda index, call: Fault(404)
+    assert not api.may_be_edited_since(1, github.now())
+
+
 def test_a_stranger_cannot_revive_a_command_that_was_never_picked_up(github, model, run):
     github.add_comment(1, "/miracle fix").created_at = "2020-01-01T00:00:00Z"
 

@@ -168,6 +168,8 @@ def _edit_pull(github, request, number):
 def _graphql(github, rights, query, variables):
     if "viewer" in query:
         return {"data": {"viewer": {"login": github.login}}}
+    if "lastEditedAt" in query and variables["number"] not in github.issues:
+        return {"data": {"repository": {"issue": None}}, "errors": [{"type": "NOT_FOUND", "message": "No such issue"}]}
     if "lastEditedAt" in query:
         edits = {"lastEditedAt": github.issues[variables["number"]].edited_at, "timelineItems": {"nodes": []}}
         return {"data": {"repository": {"issue": edits}}}

@@ -77,8 +77,6 @@ class Transport:
         finally:
             self._retries = retries
 
-    nicety = best_effort  # MOVED
-
     def send(self, verb: str, path: str, body: Any = None, *, find_existing: Callable[[], Any] | None = None) -> Any:
         """Return the reply. Before a retry, `find_existing` looks for what the failed write may have made."""
         call = partial(self._requester.requestJsonAndCheck, verb, path, input=body)

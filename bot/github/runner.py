@@ -1,3 +1,0 @@
-from bot.github.actions import ActionsJob as Runner  # MOVED
-
-__all__ = ["Runner"]  # MOVED

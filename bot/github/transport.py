@@ -1,1 +1,0 @@
-from bot.github.client.transport import Transport as Transport  # MOVED
