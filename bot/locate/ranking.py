@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-from bot.locate.definitions import definitions
+from bot.locate.blocks import definitions
 from bot.locate.files import Kind, is_code, kind_of, module_parts
 from bot.locate.query import Query, TermCounter, TermCounts, bm25, parse_issue, scaled
 

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from bot.locate.blocks import definitions as definitions  # noqa: F401, RUF100  # MOVED

@@ -1,1 +1,0 @@
-from bot.memory import failure_cue as failure_cue  # MOVED
