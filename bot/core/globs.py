@@ -24,9 +24,9 @@ _INNERMOST_BRACES = re.compile(r"\{([^{}]*)\}")
 _DOUBLE_STAR = {"**/": "{,*/**/}", "**": "{*,*/**/*}"}
 
 
-def matches(path: str, patterns: Iterable[str], *, ignore_case: bool = False) -> bool:
+def matches(path: str, patterns: Iterable[str]) -> bool:
     """Whether any of the patterns matches the file at this path."""
-    return bool(_compile(tuple(patterns), ignore_case).match(f"{path}/{_END}"))
+    return bool(_compile(tuple(patterns)).match(f"{path}/{_END}"))
 
 
 def matches_across_folders(path: str, patterns: Iterable[str]) -> bool:
@@ -64,7 +64,7 @@ def _expand_braces(pattern: str) -> set[str]:
 
 
 @cache
-def _compile(patterns: tuple[str, ...], ignore_case: bool) -> re.Pattern[str]:
+def _compile(patterns: tuple[str, ...]) -> re.Pattern[str]:
     """Join the patterns into one expression. A malformed pattern matches nothing."""
     expressions = []
     for pattern in filter(None, patterns):
@@ -72,7 +72,7 @@ def _compile(patterns: tuple[str, ...], ignore_case: bool) -> re.Pattern[str]:
             expression, _ = GitIgnoreBasicPattern.pattern_to_regex(_as_gitignore(pattern))
             expressions.append(re.compile(str(expression).replace(_NO_SLASH, "(?!/)")).pattern)
     # With DOTALL, `**` also passes a folder that has a line break in its name.
-    return re.compile("|".join(expressions) or "(?!)", re.DOTALL | (re.IGNORECASE if ignore_case else 0))
+    return re.compile("|".join(expressions) or "(?!)", re.DOTALL)
 
 
 def _as_gitignore(pattern: str) -> str:

@@ -19,6 +19,7 @@ from bot.suites.reports import cases_from, remove_reports, scratch_reports, tree
 from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
 _RUNNERS = [runner for language in ALL for runner in language.runners]
+_PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|\.|source|python[\d.]*|node|tsx|ruby|perl|php|lua|Rscript|pwsh")
 _TASK_FILES = {
     "make": ("Makefile", "makefile", "GNUmakefile"),
@@ -56,7 +57,7 @@ class CommandRunner(SuiteRunner):
         patterns = [self.project.rooted(pattern), posixpath.normpath(pattern)] if pattern else []
         old_coverage = coverage_files(execution)
         lines = remove_reports(execution, patterns) + self.known.prepare_user_command(execution)
-        execution.run(lines + _with_report(self.command, execution.scratch("report.xml")))
+        execution.run(lines + _PLACEHOLDER.sub(lambda _: quote(execution.scratch("report.xml")), self.command))
         self.known.check_stale(execution)
         cases = cases_from(execution, self._reports(execution, patterns), _RUNNERS)
         found_no_tests = not cases and execution.exit_code == NO_TESTS  # Any script may pass on pytest's exit code.
@@ -108,9 +109,3 @@ def _steps_with_folders(command: str) -> Iterator[tuple[str, list[str]]]:
         if words[:1] == ["cd"]:
             folders += [words[-1], posixpath.join(folders[-1], words[-1])]
         yield from ((folder, words) for folder in folders)
-
-
-def _with_report(command: str, path: str) -> str:
-    for quoted in ('"{report}"', "'{report}'", "{report}"):
-        command = command.replace(quoted, quote(path))
-    return command

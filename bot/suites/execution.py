@@ -53,6 +53,8 @@ class Execution:
         self._started = time.monotonic()
         self._sandbox, self._start_error = sandbox, start_error
         self._folder = secrets.token_hex(6)  # New for each run, so nothing in it can be from an earlier run.
+        self.scratch_on_host = dirs.exchange / self._folder
+        self._temporary_folders = f"{self.inside.tree}/", f"{self.scratch()}/"
         self.write_scratch("started")
 
     @property
@@ -116,9 +118,6 @@ class Execution:
         """Return the path at which commands see a file of the scratch folder."""
         return str(self.inside.exchange / self._folder / name)
 
-    def scratch_on_host(self, name: str) -> Path:
-        return self.dirs.exchange / self._folder / name
-
     def write_scratch(self, name: str, content: str | bytes = b"") -> str:
         """Write a file, and return the path at which commands see it."""
         data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
@@ -178,10 +177,6 @@ class Execution:
         for folder in self._temporary_folders:
             text = text.replace(folder, "")
         return _COLOUR.sub("", text) if "\x1b" in text else text
-
-    @cached_property
-    def _temporary_folders(self) -> tuple[str, str]:
-        return f"{self.inside.tree}/", f"{self.scratch()}/"
 
 
 def read_report_file(root: Path, relative: str) -> bytes | None:

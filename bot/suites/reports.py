@@ -36,7 +36,7 @@ def tree_reports(execution: Execution, patterns: Sequence[str]) -> list[bytes]:
 
 def scratch_reports(execution: Execution, name: str) -> list[bytes]:
     """Read a report in the scratch folder, or the XML files in it if the command made it a folder."""
-    names = [f"{name}/{path}" for path in walk(execution.scratch_on_host(name)) if path.endswith(".xml")] or [name]
+    names = [f"{name}/{path}" for path in walk(execution.scratch_on_host / name) if path.endswith(".xml")] or [name]
     return [content for name in names if (content := execution.scratch_bytes(name)) is not None]
 
 

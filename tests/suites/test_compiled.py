@@ -77,28 +77,20 @@ def test_a_go_test_that_ends_its_program_hides_no_other(tmp_path):
         "TestDouble": "passed",
         "broken/b_test.go": "failed",
     }
-    assert "undefined: missing" in run.cases["broken/b_test.go"].message
+    assert "undefined: missing" in run.cases["broken/b_test.go"].message and run.exit_code == 1
 
 
 @pytest.mark.slow
-def test_a_go_test_is_not_blamed_for_the_time_that_others_took(tmp_path):
+def test_a_module_of_a_go_workspace_is_run_and_no_test_is_blamed_for_the_time_that_others_took(tmp_path):
     tests = "".join(f"func Test{name}(t *testing.T) {{ time.Sleep(600 * time.Millisecond) }}\n" for name in "AB")
-    files = {"a_test.go": f'package calc\n\nimport (\n"testing"\n"time"\n)\n\n{tests}'}
-    with open_suite(GO.create(tmp_path, files)) as suite:
+    files = {
+        "a_test.go": f'package calc\n\nimport (\n"testing"\n"time"\n)\n\n{tests}',
+        "../go.work": "go 1.21\n\nuse ./calc\n",
+    }
+    with open_suite(GO.create(tmp_path, files, directory="calc")) as suite:
         run = suite.run(test_timeout=1)
     assert (list(statuses(run).values()), run.exit_code) == (["passed"] * 3, 0)
-
-
-@pytest.mark.slow
-def test_every_module_of_a_go_workspace_is_run(tmp_path):
-    checkout = GO.create(tmp_path, {"../go.work": "go 1.21\n\nuse ./calc\n"} | GO.new_test, directory="calc")
-    with open_suite(checkout) as suite:
-        run = suite.run()
-    assert {case.id: case.file for case in run.cases.values()} == {
-        GO.old_id: "calc/calc_test.go",
-        GO.new_id: "calc/add_test.go",
-    }
-    assert run.exit_code == 1
+    assert run.cases[GO.old_id].file == "calc/calc_test.go"
 
 
 @pytest.mark.slow

@@ -44,10 +44,6 @@ def test_an_ending_is_a_name_or_the_last_part_of_a_path(pattern, inside, outside
     assert globs.matches_ending(inside, [pattern]) and not globs.matches_ending(outside, [pattern])
 
 
-def test_letter_case_can_be_ignored():
-    assert globs.matches("a/KEY.pem", ["key.*"], ignore_case=True)
-
-
 @given(patterns, st.lists(paths, min_size=20))
 def test_wildcards_that_cross_folders_match_as_fnmatch_does(pattern, paths):
     assert [globs.matches_across_folders(p, [pattern]) for p in paths] == [fnmatchcase(p, pattern) for p in paths]

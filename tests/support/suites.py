@@ -10,6 +10,8 @@ from bot.suites import Selection
 from bot.workspace import open_workspace
 from tests.support.programs import QUICK_TOOLS, require
 
+UNUSED_PLUGINS = "PYTEST_ADDOPTS=-p no:hypothesispytest -p no:anyio"  # They are slow to load.
+
 
 @dataclass
 class Suite:
@@ -44,7 +46,7 @@ class Suite:
 def open_suite(checkout, kind="bubblewrap", **settings):
     if kind == "bubblewrap":
         require("bwrap")
-    sandbox_settings = SandboxSettings(kind=kind, env=QUICK_TOOLS)
+    sandbox_settings = SandboxSettings(kind=kind, env=[*QUICK_TOOLS, UNUSED_PLUGINS])
     with open_workspace(checkout) as workspace, open_sandbox(sandbox_settings, checkout) as sandbox:
         base = workspace.tracked_tree()
         runner = detect_runner(workspace, base, SuiteSettings(**settings), sandbox)

@@ -72,9 +72,9 @@ class GoRunner(SuiteRunner):
             if self._compiled is None:
                 execution.run_unrecorded(f"{line}{' '.join(self._flags)} -exec=true {self._packages}")
                 self._compiled = tempfile.TemporaryDirectory(prefix="miracle-go-")
-                _copy_cache(execution.scratch_on_host("compiled"), Path(self._compiled.name))
+                _copy_cache(execution.scratch_on_host / "compiled", Path(self._compiled.name))
                 return line
-        _copy_cache(Path(self._compiled.name), execution.scratch_on_host("compiled"))
+        _copy_cache(Path(self._compiled.name), execution.scratch_on_host / "compiled")
         return line
 
     def execute(self, execution: Execution) -> Results:

@@ -106,7 +106,7 @@ class PythonRunner(SuiteRunner):
     def execute(self, execution: Execution) -> Results:
         execution.run(self.prepare(execution) + self._script(execution))
         self.check_stale(execution)
-        notes = _notes(execution)
+        notes = dict(json.loads(execution.scratch_bytes("notes.json") or b"{}"))
         if notes.get("runner") == "unittest" and not self.user_command:
             execution.record_command("python -m unittest")
         if (report := execution.scratch_bytes("report.xml")) is None or not notes:
@@ -202,10 +202,6 @@ def _no_pytest() -> CannotStart:
         "The tests need pytest, which the project's Python does not have. "
         "Install it before Miracle runs or in `setup`, for example with `pip install pytest`."
     )
-
-
-def _notes(execution: Execution) -> dict[str, Any]:
-    return dict(json.loads(execution.scratch_bytes("notes.json") or b"{}"))
 
 
 def _located(case: Case, tests: dict[str, Any]) -> Case:

@@ -1,1 +1,0 @@
-from bot.suites.execution import walk as walk  # MOVED
