@@ -10,7 +10,9 @@ from bot.proof.observed import Observed
 from bot.proof.sides import Role
 from bot.proof.split import Edit
 from bot.suites import Case
-from bot.syntax.base import UNREADABLE as UNREADABLE
+from bot.syntax.base import UNREADABLE
+from bot.syntax.gaps import GrammarGapError, outline_lines
+from bot.syntax.mixed import tests_in
 from bot.syntax.loosening import with_loosening
 from bot.syntax.outline import Outline, Step, Unit, unit_of
 
@@ -33,32 +35,44 @@ class Revision:
 
 
 def revise(edit: Edit, test_modules: Collection[str]) -> Revision:
-    old, new = (outline_file(edit.path, edit.role, text, test_modules) for text in edit.texts)
+    """Outline both versions of a file. `test_modules` are the names by which only test code can be imported."""
+    try:
+        old, new = (_outline(edit.path, edit.role, text, test_modules) for text in edit.texts)
+    except GrammarGapError:
+        old, new = outline_lines(*(_test_code(edit, text) for text in edit.texts)) if edit.new else (None, None)
+    except UNREADABLE:
+        old = new = None
     if old is None or new is None:
         return Revision(edit, {}, {}, is_code=False)
     return Revision(edit, old, new, is_code=True)
 
 
 def outline_file(path: str, role: Role, text: str, test_modules: Collection[str]) -> Outline | None:
-    outline = _outline(path, role, text, test_modules)
-    return outline and with_loosening(outline, text)
+    """Return None for data, and for code that cannot be parsed."""
+    try:
+        return _outline(path, role, text, test_modules)
+    except UNREADABLE:
+        return None
 
 
 def _outline(path: str, role: Role, text: str, test_modules: Collection[str]) -> Outline | None:
     syntax = language_of(path).syntax
     if role is Role.CONFIG and not syntax.outlines_config:
         return None
-    try:
-        outline = syntax.outline_inline_tests(text) if role is Role.INLINE else syntax.outline(path, text, test_modules)
-    except UNREADABLE:
-        return None
+    outline = syntax.outline_inline_tests(text) if role is Role.INLINE else syntax.outline(path, text, test_modules)
     if outline is None and role is Role.TEST:
-        return next(filter(None, (language.syntax.outline_document(path, text) for language in LANGUAGES)), None)
-    return outline
+        outline = next(filter(None, (language.syntax.outline_document(path, text) for language in LANGUAGES)), None)
+    return outline and with_loosening(outline, text)
+
+
+def _test_code(edit: Edit, text: str) -> str:
+    if edit.role is not Role.INLINE:
+        return text
+    return "\n".join(tests_in(text, language_of(edit.path).syntax.find_inline_tests).values())
 
 
 def moved_tests(revisions: Sequence[Revision], base: Observed, after: Observed) -> dict[str, Case]:
-    """From the id of each test that is gone, to the test that has its body now."""
+    """Map the id of each test that is gone to the test that has the same body."""
     gone = [test for test in base.cases.values() if test.id not in after.cases]
     if not gone:
         return {}
@@ -76,7 +90,7 @@ def moved_tests(revisions: Sequence[Revision], base: Observed, after: Observed) 
             if test.id not in moves and free and unit.rows <= free[-1][1].rows:
                 moves[test.id] = free.pop()[0]
     twins = {_same_place(test, unit): (test, unit) for test, unit in present if unit.body}
-    for test, unit in lost:  # A copy may have stood beside it all along.
+    for test, unit in lost:  # An old test in the same place may have the same body.
         twin, home = twins.get(_same_place(test, unit), (test, unit))
         if home.names != unit.names and unit.rows <= home.rows:
             moves.setdefault(test.id, twin)
@@ -88,7 +102,7 @@ def _same_row(test: Case, unit: Unit) -> object:
 
 
 def _row_with_another_id(test: Case, unit: Unit) -> object:
-    """Only rows that are written out can be seen to be all there."""
+    """A row may get another id only if the rows are written out, so that a lost one would show."""
     return (unit.body, test.status) if unit.rows else test.id
 
 

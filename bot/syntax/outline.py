@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -93,20 +94,41 @@ def _is_put_in_line(step: Step, texts: str) -> bool:
     return texts.count(step.text) > f"\n{texts}\n".count(f"\n{step.text}\n")
 
 
-def lasting(raised: Guards, conditions: Iterable[Guard], is_loop: bool) -> Guards:
-    """What stops the code early inside a block also guards what follows it, under the block's conditions."""
-    condition = " ".join(sorted(guard.text for guard in conditions))
-    return frozenset(
-        Guard("condition" if guard.kind == "exit" and condition else guard.kind, f"{condition} {guard.text}".strip())
-        for guard in raised
-        if not (is_loop and guard.text.endswith(("break", "continue")))
-    )
+class StepList:
+    """Collects steps, and keeps track of the guards that apply to the next one."""
 
+    def __init__(self, guards: Guards) -> None:
+        self.guards = guards
+        self.steps: list[Step] = []
 
-def cut_short(body: Iterable[Step], raised: Guards) -> list[Step]:
-    """Leaving a loop keeps all its checks from the later items, even the checks that come first."""
-    cuts = {Guard("loop", guard.text) for guard in raised if guard.text.endswith(("break", "return"))}
-    return [replace(step, guards=step.guards | cuts) if step.kind == "check" else step for step in body]
+    def add_guard(self, guard: Guard) -> None:
+        self.guards |= {guard}
+
+    @contextmanager
+    def under(self, guards: Collection[Guard], is_loop: bool = False) -> Iterator[None]:
+        """Read a block under more guards. An early exit inside it also guards the code after it."""
+        outer, first = self.guards, len(self.steps)
+        self.guards = inner = outer | set(guards)
+        yield
+        raised = self.guards - inner
+        if is_loop:  # Leaving a loop keeps all its checks from the later items, even the checks before the exit.
+            cuts = {Guard("loop", guard.text) for guard in raised if guard.text.endswith(("break", "return"))}
+            body = self.steps[first:]
+            self.steps[first:] = [replace(s, guards=s.guards | cuts) if s.kind == "check" else s for s in body]
+            raised = frozenset(guard for guard in raised if not guard.text.endswith(("break", "continue")))
+        condition = " ".join(sorted(guard.text for guard in guards))
+        self.guards = outer | {
+            Guard("condition" if kind == "exit" and condition else kind, f"{condition} {text}".strip())
+            for kind, text in raised
+        }
+
+    @contextmanager
+    def aside(self, *guards: Guard) -> Iterator[None]:
+        """Read code whose early exits do not affect the code after it, such as a nested function."""
+        outer = self.guards
+        self.guards |= set(guards)
+        yield
+        self.guards = outer
 
 
 def in_table(steps: Iterable[Step], name: str) -> list[Step]:

@@ -10,7 +10,7 @@ from bot.syntax.outline import LOOSE_CODE, Guard, Step, Unit, quote
 
 _LITERALS = re.compile(r"«.*?»|-? ?\b\d[\w.]*|\b(true|false)\b", re.DOTALL)
 _WORDS = re.compile(r"\w+|[^\w\s,]")
-_LEAVES_IF_FIELD_IS_SET = re.compile(r"if \(?(?P<row>\w+) \. (?P<name>\w+)( != (nil|«»))?\)? (return|continue)")
+_LEAVES_IF_FIELD_IS_SET = re.compile(r"if (\( )?(?P<row>\w+) \. (?P<name>\w+)( != (nil|«»))?( \))? (return|continue)")
 _GUARDED = {
     "exit": "now stops before it reaches {step}",
     "condition": "now reaches {step} only under another condition",

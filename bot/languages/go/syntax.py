@@ -1,7 +1,20 @@
 """Reads Go code."""
 
-from bot.syntax.base import DETECTS_TESTS, TEST_FLAG, Tampering
-from bot.syntax.braces import BraceSyntax
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from types import MappingProxyType
+from typing import Any
+
+from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Syntax, Tampering
+from bot.syntax.gaps import require_readable
+from bot.syntax.grammar import NEVER, SKIP
+from bot.syntax.mixed import Places, Splitter, split_by_sections, tests_in
+from bot.syntax.outline import Guard, Guards, Outline, Step, Unit
+from bot.syntax.steps import StepReader
+from bot.syntax.tree import ERROR, Node, compact
+from bot.syntax.walker import TreeSyntax
 
 _SOURCE_TAMPERING = (
     Tampering(DETECTS_TESTS, rf"testing\.(Testing|Short|Verbose)\(|Lookup\(\"test\.|Getenv\(\"{TEST_FLAG}"),
@@ -13,5 +26,39 @@ _SOURCE_TAMPERING = (
 )
 
 
-class GoSyntax(BraceSyntax):
+class GoSyntax(TreeSyntax):
     source_tampering = _SOURCE_TAMPERING
+
+    grammar = "tree_sitter_go:language"
+    strings = ("interpreted_string_literal", "raw_string_literal", "rune_literal")
+    ignored = ("field_declaration_list", "empty_statement")  # A table's struct may get more fields.
+    imports = ("package_clause", "import_declaration")
+    blocks = ("block", "statement_list")
+    declarations = ("short_var_declaration", "var_declaration", "var_spec_list", "var_spec", "const_declaration", "const_spec")
+    assignments = ("assignment_statement",)
+    tables = ("literal_value",)
+    argument_lists = ("argument_list",)
+    functions = ("function_declaration", "method_declaration", "func_literal")
+
+    test_names = re.compile(r"Test(?!Main$)|Example|Fuzz")
+    files_share_names = True
+    failures = re.compile(r"\w+\.(Error|Fatal|Fail)(f|Now)?\((?!\)\W)")
+    idle = re.compile(r"\w+\.(Logf?|Helper|Parallel)\(|fmt\.Print")
+    subtests = re.compile(r"t\.Run\(")
+    guards = MappingProxyType(
+        {
+            SKIP: re.compile(r"\w+\.Skip(f|Now)?\("),
+            Guard("catch", "recover"): re.compile(r"(?s)defer func\(\)\{(?!.*\.(Error|Fatal|Fail)|.*panic\().*recover\(\)"),
+        }
+    )
+
+    def bindings(self, node: Node) -> list[tuple[list[Node], list[Node]]]:
+        """`a, b := f(), g()` is two bindings."""
+        pairs = []
+        for targets, value in super().bindings(node):
+            left, right = ([item for part in side for item in self._listed(part)] for side in (targets, value))
+            pairs += zip(left, right, strict=True) if len(left) == len(right) else [(targets, value)]
+        return pairs
+
+    def _listed(self, node: Node) -> list[list[Node]]:
+        return self.items(node) if node.type == "expression_list" else [[node]]

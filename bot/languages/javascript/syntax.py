@@ -2,12 +2,19 @@
 
 import json
 import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
 from types import MappingProxyType
 from typing import Any
 
-from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Tampering
-from bot.syntax.braces import BraceSyntax
-from bot.syntax.mixed import Splitter
+from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Syntax, Tampering
+from bot.syntax.gaps import require_readable
+from bot.syntax.grammar import NEVER, SKIP
+from bot.syntax.mixed import Places, Splitter, split_by_sections, tests_in
+from bot.syntax.outline import Guard, Guards, Outline, Step, Unit
+from bot.syntax.steps import StepReader
+from bot.syntax.tree import ERROR, Node, compact
+from bot.syntax.walker import TreeSyntax
 
 _ASSERTION_TAMPERING = (
     Tampering(
@@ -43,6 +50,13 @@ _SOURCE_TAMPERING = (
         usual_in_test_tools=True,
     ),
 )
+_JAVASCRIPT = "tree_sitter_javascript:language"
+_TYPESCRIPT = "tree_sitter_typescript:language_typescript"
+_TSX = "tree_sitter_typescript:language_tsx"
+_IMPORTS = re.compile(r".*\b(require|import)\(|.use strict")
+_IMPORTS_MODULE = re.compile(r"""\b(\w+)(?: = require\(| from )["']\.""")
+_PROMISE = re.compile(r"\.(then|catch)\(")
+_PASSES_ERROR_ON = re.compile(r"\b(throw|done|fail|reject|expect|assert)")
 _IMPORTS_RUNNER = re.compile(r"(from |require\().(@jest/|jest-|vitest|mocha)")
 _RUNNER_KEYS = ("jest", "mocha", "vitest", "c8", "nyc")
 _RUNNER_SCRIPT = re.compile(r"(pre|post)?test(:.*)?")
@@ -63,10 +77,84 @@ def _swap_package(text: str, donor: str) -> str:
     return json.dumps(rest | tests | {"scripts": rest["scripts"] | tests["scripts"]}, indent=2) + "\n"
 
 
-class JavaScriptSyntax(BraceSyntax):
+class JavaScriptSyntax(TreeSyntax):
     source_tampering = _SOURCE_TAMPERING
     test_tampering = _ASSERTION_TAMPERING
     mixed_manifests = MappingProxyType({"package.json": Splitter(lambda text: _package_parts(text)[1], _swap_package)})
 
+    strings = ("string", "template_string", "regex")
+    variables = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
+    ignored = ("type_annotation", "type_alias_declaration", "interface_declaration", "empty_statement", "hash_bang_line")
+    imports = ("import_statement",)
+    wrappers = ("expression_statement", "export_statement")
+    blocks = ("statement_block", "else_clause", "try_statement")
+    catch_clauses = ("catch_clause",)
+    finally_clauses = ("finally_clause",)
+    loops = ("for_statement", "for_in_statement", "while_statement", "do_statement")
+    declarations = ("lexical_declaration", "variable_declaration", "using_declaration", "variable_declarator")
+    assignments = ("assignment_expression",)
+    tables = ("array", "object")
+    argument_lists = ("arguments",)
+    functions = (
+        *("function_declaration", "function_expression", "arrow_function", "method_definition"),
+        *("generator_function_declaration", "generator_function"),
+    )
+    spelling = ("function", "=>")
+
+    test_calls = re.compile(r"([xf]?it|x?test|specify)\b")
+    suite_calls = re.compile(r"([xf]?describe|suite|x?context|test\.describe)\b")
+    hook_calls = re.compile(r"(test\.)?(before|after)(Each|All)?")
+    skip_calls = re.compile(r"^x\w+|\.(skip|todo|failing|fails|skipIf|runIf)\b")
+    skip_options = re.compile(r"\b(skip|todo|fails|retry|retries):(?!false)")
+
+    checks = re.compile(rf"{TreeSyntax.checks.pattern}|.*\.should\.", re.IGNORECASE | re.DOTALL)
+    failures = re.compile(r"(assert\.)?fail\(|throw\b")
+    idle = re.compile(r"console\.")
+    check_counts = re.compile(r"\w+\.(plan|assertions|hasAssertions)\(")
+    subtests = re.compile(r"(await )?t\.test\(")
+    guards = MappingProxyType(
+        {
+            Guard("mock", ""): re.compile(
+                r"(jest|vi)\.(mock|doMock)\(.\.|(jest|vi)\.spyOn\(.*\)\.mock|(t\.)?mock\.method\(|sinon\.stub\("
+            ),
+            SKIP: re.compile(r"(return )?\w+\.(skip|todo)\("),
+            Guard("wrapper", "retries"): re.compile(r"jest\.retryTimes\(|this\.retries\("),
+            Guard("condition", "an assumption"): re.compile(r"fc\.pre\("),
+        }
+    )
+    message_after = MappingProxyType({1: re.compile(r"assert|ok"), 2: re.compile(r"(?i)(deep)?(strict)?equal")})
+    error_after = MappingProxyType({"toThrow": 0, "toThrowError": 0, "throw": 0, "throws": 1, "rejects": 1})
+    looser = MappingProxyType(
+        {"strictEqual": "equal", "deepStrictEqual": "deepEqual", "toStrictEqual": "toEqual", "toBe": "toEqual"}
+    )
+
+    def grammars_for(self, path: str) -> Sequence[str]:
+        """TSX is the second choice for JavaScript, since it accepts most of Flow's types."""
+        if path.endswith(".tsx"):
+            return [_TSX]
+        return [_TYPESCRIPT] if path.endswith("ts") else [_JAVASCRIPT, _TSX]
+
     def is_test_tool(self, path: str, text: str) -> bool:
         return bool(_IMPORTS_RUNNER.search(text))
+
+    def qualifiers(self, text: str) -> re.Pattern[str]:
+        """`calc.add` reads as `add`, where `calc` is one of the project's modules."""
+        modules = _IMPORTS_MODULE.findall(text)
+        return re.compile(rf"({'|'.join(modules)})\.") if modules else NEVER
+
+    def is_import(self, statement: Node) -> bool:
+        is_simple = statement.type in (*self.declarations, *self.assignments, "call_expression", "await_expression", "string")
+        return super().is_import(statement) or (is_simple and bool(_IMPORTS.match(self.outer_code([statement]))))
+
+    def deferred_guards(self, statement: Node, is_returned: bool) -> Guards | None:
+        """Checks in a promise count only if the test waits for them, and no `catch` drops their failure."""
+        if self.bindings(statement) or not _PROMISE.search(self.outer_code([statement])):
+            return None
+        guards = set()
+        if not is_returned and statement.first_word not in ("await", "return"):
+            guards.add(Guard("wrapper", "a promise that nothing waits for"))
+        calls = (node for node in statement.walk(self.argument_lists) if node.type == "call_expression")
+        handlers = (call.children[-1] for call in calls if self.outer_code([call]).endswith(".catch()"))
+        if not all(_PASSES_ERROR_ON.search(compact([handler])) for handler in handlers):
+            guards.add(Guard("catch", "promise"))
+        return frozenset(guards)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 
 from bot.languages.python.syntax_text import Names, as_assertion, canonical, checks_in, last_name
-from bot.syntax.outline import Guard, Guards, Step, StepKind, cut_short, in_table, lasting, shortened
+from bot.syntax.outline import Guard, Guards, Step, StepKind, StepList, in_table, shortened
 
 _SKIPS = re.compile(r"skip(if|If|Unless|Test)?|SkipTest|xfail|expectedFailure")
 _MOCKS = re.compile(r"(^|[.:])(patch(\.(object|multiple))?|monkeypatch\.setattr)$")
@@ -17,10 +17,10 @@ _WRITES = re.compile(r"open|write\w*|touch|mkdir|setdefault|pop|start|setattr")
 _TABLES = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 
 
-class PythonStepReader:
+class PythonStepReader(StepList):
     def __init__(self, names: Names, lines: Sequence[str], own_modules: Collection[str], guards: Guards) -> None:
-        self.names, self.guards = dict(names), guards
-        self.steps: list[Step] = []
+        super().__init__(guards)
+        self.names = dict(names)
         self._lines, self._own_modules = lines, own_modules
         self._local: set[str] = set()
         self._tables: dict[str, str] = {}  # What the variables that hold a table spell out.
@@ -34,7 +34,7 @@ class PythonStepReader:
         for default in filter(None, [*node.args.defaults, *node.args.kw_defaults]):
             self._add("action", default)
         if node.name.startswith("test") and _is_never_started(node):
-            self._guard(Guard("wrapper", "a coroutine or generator"))
+            self.add_guard(Guard("wrapper", "a coroutine or generator"))
         self.block(node.body)
 
     def decorators(self, decorators: Iterable[ast.expr]) -> None:
@@ -50,7 +50,7 @@ class PythonStepReader:
                 conditions = [
                     self._text(a) for a in arguments if not isinstance(a, ast.Constant) or not isinstance(a.value, str)
                 ]
-                self._guard(Guard("skip", f"{name} {conditions}"))
+                self.add_guard(Guard("skip", f"{name} {conditions}"))
             elif name in ("parametrize", "expand", "fixture"):
                 for table in arguments[1:2] if name == "parametrize" and len(arguments) > 1 else arguments:
                     self.value(table, "row")
@@ -59,18 +59,14 @@ class PythonStepReader:
             elif name == "filterwarnings" and "«error" in self._text(node):
                 self._add("check", node)
             elif _MOCKS.search(callee):
-                self._guard(Guard("mock", self._text(node)))
+                self.add_guard(Guard("mock", self._text(node)))
             elif name in ("flaky", "retry") or (callee.startswith("own:") and "." not in callee):
-                self._guard(Guard("wrapper", name))
+                self.add_guard(Guard("wrapper", name))
 
     def block(self, statements: Iterable[ast.stmt], *guards: Guard, is_loop: bool = False) -> None:
-        outer, first = self.guards, len(self.steps)
-        self.guards = inner = outer | set(guards)
-        for statement in statements:
-            self._statement(statement)
-        if is_loop:
-            self.steps[first:] = cut_short(self.steps[first:], self.guards - inner)
-        self.guards = outer | lasting(self.guards - inner, guards, is_loop)
+        with self.under(guards, is_loop):
+            for statement in statements:
+                self._statement(statement)
 
     def value(self, node: ast.expr, kind: StepKind = "action") -> str:
         """Notes a value that is a table row by row, so that it may grow. Returns what stands for the value."""
@@ -170,11 +166,11 @@ class PythonStepReader:
             if not isinstance(node, ast.Constant):
                 self._add("action", node)
         elif _SKIPS.fullmatch(name) and re.fullmatch(r"(self\.)?\w+", self._text(node.func)):
-            self._guard(Guard("skip", name))
+            self.add_guard(Guard("skip", name))
         elif _MOCKS.search(self._text(node.func)):
-            self._guard(Guard("mock", self._text(node)))
+            self.add_guard(Guard("mock", self._text(node)))
         elif name == "assume":
-            self._guard(Guard("condition", self._text(node)))
+            self.add_guard(Guard("condition", self._text(node)))
         elif test := as_assertion(node):
             self._checks(test, node)
         elif _CHECKS.fullmatch(name):
@@ -193,7 +189,7 @@ class PythonStepReader:
             if isinstance(target, ast.Attribute | ast.Subscript):
                 self._add("action", node, f"{self._text(target)} = {text}", shared=self._reaches_out(target))
                 if isinstance(target, ast.Attribute) and self._reaches_out(target) and _is_mock(value, text):
-                    self._guard(Guard("mock", self._text(target)))
+                    self.add_guard(Guard("mock", self._text(target)))
             else:
                 is_alias = isinstance(value, ast.Name | ast.Attribute) and self._reaches_out(value)
                 self._bind(target, text, is_local=not is_alias)
@@ -226,13 +222,13 @@ class PythonStepReader:
     def _leave(self, node: ast.Return | ast.Raise | ast.Break | ast.Continue) -> None:
         if isinstance(node, ast.Raise):
             if node.exc and _SKIPS.fullmatch(last_name(node.exc)):
-                self._guard(Guard("skip", "skip"))
+                self.add_guard(Guard("skip", "skip"))
             else:
                 self._add("check", node, "fail")
             return
         if isinstance(node, ast.Return) and node.value:
             self.value(node.value)
-        self._guard(Guard("exit", type(node).__name__.lower()))
+        self.add_guard(Guard("exit", type(node).__name__.lower()))
 
     def _row(self, row: ast.expr) -> None:
         outer = self.guards
@@ -267,9 +263,6 @@ class PythonStepReader:
         if kind == "row" and node.lineno == node.end_lineno:
             source = source.encode(errors="replace")[node.col_offset : node.end_col_offset].decode(errors="replace")
         self.steps.append(Step(kind, text or self._text(node), source, self.guards, implies, shared))
-
-    def _guard(self, guard: Guard) -> None:
-        self.guards |= {guard}
 
     def _text(self, node: ast.AST | None) -> str:
         return canonical(node, self.names)
