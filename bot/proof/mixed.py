@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from bot.languages import LANGUAGES, language_of
-from bot.proof.sides import Role
+from bot.proof.roles import Role
 from bot.syntax.base import UNREADABLE
 from bot.syntax.mixed import split_by_places
 

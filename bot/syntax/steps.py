@@ -166,11 +166,12 @@ class StepReader(StepList):
             is_key = after == ":" and before in (*_OPENING, ",")
             if kind in self._grammar.strings:
                 parts.append(_string(word, is_key))
-            elif word == ";" or (word == "," and after in (*_CLOSING, "")):
-                continue
-            elif before != "." and self._qualifiers.fullmatch(word + after):
-                continue
-            elif words[max(index - 1, 0)] != "." and self._qualifiers.fullmatch(before + word):
+            elif (
+                word == ";"
+                or (word == "," and after in (*_CLOSING, ""))
+                or (before != "." and self._qualifiers.fullmatch(word + after))
+                or (words[max(index - 1, 0)] != "." and self._qualifiers.fullmatch(before + word))
+            ):
                 continue
             else:
                 is_variable = kind in self._grammar.variables and before not in (".", "::") and not is_key

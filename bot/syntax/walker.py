@@ -146,7 +146,9 @@ class _Walker:
         while stack:
             node = stack.pop()
             is_body = node.type in grammar.blocks and node is not statement
-            found = list(self.units(node.children, scope, guards) if is_body else self._declared_by_call(node, scope, guards))
+            found = list(
+                self.units(node.children, scope, guards) if is_body else self._declared_by_call(node, scope, guards)
+            )
             if any(unit.is_test for unit in found):
                 yield from found
             elif not is_body:

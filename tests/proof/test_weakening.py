@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.proof.revision import outline_file
-from bot.proof.sides import Role
+from bot.proof.roles import Role
 from bot.syntax.weakening import first_lost_line, loss
 
 FILES = {

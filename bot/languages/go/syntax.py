@@ -1,19 +1,12 @@
 """Reads Go code."""
 
-import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from collections import defaultdict
 from types import MappingProxyType
-from typing import Any
 
-from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Syntax, Tampering
-from bot.syntax.gaps import require_readable
-from bot.syntax.grammar import NEVER, SKIP
-from bot.syntax.mixed import Places, Splitter, split_by_sections, tests_in
-from bot.syntax.outline import Guard, Guards, Outline, Step, Unit
-from bot.syntax.steps import StepReader
-from bot.syntax.tree import ERROR, Node, compact
+from bot.syntax.base import DETECTS_TESTS, TEST_FLAG, Tampering
+from bot.syntax.grammar import SKIP
+from bot.syntax.outline import Guard
+from bot.syntax.tree import Node
 from bot.syntax.walker import TreeSyntax
 
 _SOURCE_TAMPERING = (
@@ -34,7 +27,14 @@ class GoSyntax(TreeSyntax):
     ignored = ("field_declaration_list", "empty_statement")  # A table's struct may get more fields.
     imports = ("package_clause", "import_declaration")
     blocks = ("block", "statement_list")
-    declarations = ("short_var_declaration", "var_declaration", "var_spec_list", "var_spec", "const_declaration", "const_spec")
+    declarations = (
+        "short_var_declaration",
+        "var_declaration",
+        "var_spec_list",
+        "var_spec",
+        "const_declaration",
+        "const_spec",
+    )
     assignments = ("assignment_statement",)
     tables = ("literal_value",)
     argument_lists = ("argument_list",)
@@ -48,7 +48,9 @@ class GoSyntax(TreeSyntax):
     guards = MappingProxyType(
         {
             SKIP: re.compile(r"\w+\.Skip(f|Now)?\("),
-            Guard("catch", "recover"): re.compile(r"(?s)defer func\(\)\{(?!.*\.(Error|Fatal|Fail)|.*panic\().*recover\(\)"),
+            Guard("catch", "recover"): re.compile(
+                r"(?s)defer func\(\)\{(?!.*\.(Error|Fatal|Fail)|.*panic\().*recover\(\)"
+            ),
         }
     )
 

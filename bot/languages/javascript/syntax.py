@@ -2,18 +2,15 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from collections import defaultdict
+from collections.abc import Sequence
 from types import MappingProxyType
 from typing import Any
 
-from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Syntax, Tampering
-from bot.syntax.gaps import require_readable
+from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Tampering
 from bot.syntax.grammar import NEVER, SKIP
-from bot.syntax.mixed import Places, Splitter, split_by_sections, tests_in
-from bot.syntax.outline import Guard, Guards, Outline, Step, Unit
-from bot.syntax.steps import StepReader
-from bot.syntax.tree import ERROR, Node, compact
+from bot.syntax.mixed import Splitter
+from bot.syntax.outline import Guard, Guards
+from bot.syntax.tree import Node, compact
 from bot.syntax.walker import TreeSyntax
 
 _ASSERTION_TAMPERING = (
@@ -84,7 +81,13 @@ class JavaScriptSyntax(TreeSyntax):
 
     strings = ("string", "template_string", "regex")
     variables = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
-    ignored = ("type_annotation", "type_alias_declaration", "interface_declaration", "empty_statement", "hash_bang_line")
+    ignored = (
+        "type_annotation",
+        "type_alias_declaration",
+        "interface_declaration",
+        "empty_statement",
+        "hash_bang_line",
+    )
     imports = ("import_statement",)
     wrappers = ("expression_statement", "export_statement")
     blocks = ("statement_block", "else_clause", "try_statement")
@@ -143,7 +146,13 @@ class JavaScriptSyntax(TreeSyntax):
         return re.compile(rf"({'|'.join(modules)})\.") if modules else NEVER
 
     def is_import(self, statement: Node) -> bool:
-        is_simple = statement.type in (*self.declarations, *self.assignments, "call_expression", "await_expression", "string")
+        is_simple = statement.type in (
+            *self.declarations,
+            *self.assignments,
+            "call_expression",
+            "await_expression",
+            "string",
+        )
         return super().is_import(statement) or (is_simple and bool(_IMPORTS.match(self.outer_code([statement]))))
 
     def deferred_guards(self, statement: Node, is_returned: bool) -> Guards | None:

@@ -1,19 +1,13 @@
 """Reads Java and Kotlin code."""
 
-import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from collections import defaultdict
+from collections.abc import Collection, Iterable
 from types import MappingProxyType
-from typing import Any
 
-from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Syntax, Tampering
-from bot.syntax.gaps import require_readable
-from bot.syntax.grammar import NEVER, SKIP
-from bot.syntax.mixed import Places, Splitter, split_by_sections, tests_in
-from bot.syntax.outline import Guard, Guards, Outline, Step, Unit
-from bot.syntax.steps import StepReader
-from bot.syntax.tree import ERROR, Node, compact
+from bot.syntax.base import DETECTS_TESTS, Syntax, Tampering
+from bot.syntax.grammar import SKIP
+from bot.syntax.outline import Outline
+from bot.syntax.tree import Node
 from bot.syntax.walker import TreeSyntax
 
 _SOURCE_TAMPERING = (
@@ -58,7 +52,13 @@ class JavaSyntax(_JUnitSyntax):
     catch_clauses = ("catch_clause",)
     finally_clauses = ("finally_clause",)
     loops = ("for_statement", "enhanced_for_statement", "while_statement", "do_statement")
-    declarations = ("local_variable_declaration", "field_declaration", "constant_declaration", "variable_declarator", "resource")
+    declarations = (
+        "local_variable_declaration",
+        "field_declaration",
+        "constant_declaration",
+        "variable_declarator",
+        "resource",
+    )
     assignments = ("assignment_expression",)
     tables = ("array_initializer", "element_value_array_initializer")
     argument_lists = ("argument_list",)

@@ -1,18 +1,15 @@
 """Reads Rust code."""
 
-import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import pairwise
 from types import MappingProxyType
-from typing import Any
 
-from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Syntax, Tampering
+from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Tampering
 from bot.syntax.gaps import require_readable
-from bot.syntax.grammar import NEVER, SKIP
-from bot.syntax.mixed import Places, Splitter, split_by_sections, tests_in
-from bot.syntax.outline import Guard, Guards, Outline, Step, Unit
+from bot.syntax.mixed import Places, split_by_sections, tests_in
+from bot.syntax.outline import Guard, Outline, Step, Unit
 from bot.syntax.steps import StepReader
 from bot.syntax.tree import ERROR, Node, compact
 from bot.syntax.walker import TreeSyntax
