@@ -28,7 +28,7 @@ class Source:
 
     @cached_property
     def blocks(self) -> list[Block]:
-        parsed = syntax_of(self.path).blocks(self.path, self.content)
+        parsed = syntax_of(self.path).split_into_blocks(self.path, self.content)
         return _guessed_blocks(self) if parsed is None else parsed
 
     def text(self, numbers: Sequence[int]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from bot.core.evidence import Finding
 from bot.languages import LANGUAGES, language_of
 from bot.proof.roles import Role
-from bot.proof.split import FileEdit
+from bot.proof.split import Edit
 from bot.syntax import Syntax, Tampering
 from bot.syntax.outline import quote
 
@@ -14,7 +14,7 @@ _SCRIPT_PATHS = re.compile(r"^(docs?|examples?|scripts?|tools|benchmarks?|\.\w+)
 
 
 def find_tampering(
-    edits: Sequence[FileEdit], rule: str, *, in_tests: bool = False, is_test_tool: bool = False
+    edits: Sequence[Edit], rule: str, *, in_tests: bool = False, is_test_tool: bool = False
 ) -> Iterator[Finding]:
     """Yield at most one finding for each file. `is_test_tool` says that the whole project is a tool for testing."""
     for language in LANGUAGES:
@@ -26,7 +26,7 @@ def find_tampering(
             yield Finding(rule=rule, path=path, message=f"`{path}` now {does}.")
 
 
-def _new_signs(edits: Sequence[FileEdit], syntax: Syntax, signs: Sequence[Tampering]) -> dict[str, str]:
+def _new_signs(edits: Sequence[Edit], syntax: Syntax, signs: Sequence[Tampering]) -> dict[str, str]:
     """Say what each file does. A sign counts only if the whole patch adds more of it, so moved code is not blamed."""
     code = {edit.path: [syntax.bare_code(edit.path, text) for text in edit.texts] for edit in edits}
     tools = {edit.path for edit in edits if edit.role is Role.SOURCE and syntax.is_test_tool(edit.path, edit.texts[0])}

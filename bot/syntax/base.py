@@ -74,7 +74,7 @@ class Syntax:
     def check(self, path: str, content: bytes) -> None:
         """Raise SyntaxError for invalid code. Only a parser that accepts all valid code may do so."""
 
-    def blocks(self, path: str, content: bytes) -> list[Block] | None:
+    def split_into_blocks(self, path: str, content: bytes) -> list[Block] | None:
         """Cut a file into blocks. None means that they must be guessed from `definition`."""
         return None
 

@@ -82,7 +82,7 @@ class StepReader(StepList):
                 self.value(node.children[1:] if node.first_word in ("await", "return") else [node], shared=True)
         elif not grammar.idle.match(code):
             self._action(node)
-            if node.first_word not in grammar.exits and self._leaves(node) and not grammar.failures.search(code):
+            if node.first_word not in grammar.exits and self._can_leave(node) and not grammar.failures.search(code):
                 self.add_guard(Guard("condition", "an arm that leaves"))
 
     def _check(self, node: Node) -> None:
@@ -139,26 +139,30 @@ class StepReader(StepList):
     def _drops_failure(self, handler: Node) -> bool:
         """Whether this is a `catch` that need not fail, or a `finally` that leaves."""
         grammar = self._grammar
-        if self._leaves(handler, ("return", "break", "continue")):
+        if self._can_leave(handler, ("return", "break", "continue")):
             return True
         body = grammar.body_of(handler)
         statements = grammar.statements(body.children if body else ())
         fails = any(grammar.failures.match(compact([node])) for _, node in statements)
         return handler.type in grammar.catch_clauses and not fails
 
-    def _leaves(self, node: Node, ways: Sequence[str] = ("return", "continue")) -> bool:
+    def _can_leave(self, node: Node, ways: Sequence[str] = ("return", "continue")) -> bool:
         """Whether code can be left early. A nested function does not count, nor does an exit from a nested loop."""
         grammar = self._grammar
 
+        def is_word(leaf: Node) -> bool:
+            return not leaf.is_named or leaf.type in grammar.variables
+
         def exits(closed: Sequence[str]) -> set[str]:
-            pairs = pairwise(["", *node.words(closed)])
-            return {grammar.exits[word] for before, word in pairs if word in grammar.exits and before != "."}
+            leaves = [leaf for leaf in node.walk(closed) if not leaf.children]
+            words = (leaf.text for before, leaf in pairwise([node, *leaves]) if before.type != "." and is_word(leaf))
+            return {grammar.exits[word] for word in words if word in grammar.exits}
 
         return "return" in exits(grammar.functions) or not exits(grammar.functions + grammar.loops).isdisjoint(ways)
 
     def _text(self, nodes: list[Node], tables: bool = False, omitted: range = range(0)) -> str:
         """Return code in a form that is the same for all ways to write it. Variables become their values."""
-        leaves = list(self._leaves_of(nodes, tables, omitted))
+        leaves = list(self._tokens(nodes, tables, omitted))
         words = ["", *(word for word, _ in leaves), ""]
         parts = []
         for index, (word, kind) in enumerate(leaves):
@@ -178,7 +182,7 @@ class StepReader(StepList):
                 parts.append(self._names.get(word, word) if is_variable else word)
         return " ".join(parts)
 
-    def _leaves_of(self, nodes: list[Node], tables: bool, omitted: range) -> Iterator[tuple[str, str]]:
+    def _tokens(self, nodes: list[Node], tables: bool, omitted: range) -> Iterator[tuple[str, str]]:
         """Yield the text and type of each leaf. Tables and function bodies are noted as steps of their own."""
         grammar, stack, previous = self._grammar, nodes[::-1], ""
         bodies: list[Node | None] = []
@@ -203,7 +207,7 @@ class StepReader(StepList):
                 stack += reversed(node.children)
             elif node.text not in grammar.spelling:
                 previous = node.text
-                yield node.text, node.type
+                yield node.text if node.type in grammar.strings else " ".join(node.text.split()), node.type
 
     def _add(
         self, kind: StepKind, nodes: list[Node], text: str, implies: tuple[str, ...] = (), shared: bool = False

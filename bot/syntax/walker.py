@@ -111,11 +111,11 @@ class _Walker:
         if not (is_hook or is_suite or is_test or grammar.helper_calls.fullmatch(callee)):
             return
         names = (*scope, f"{callee.rpartition('.')[2]}()" if is_hook else self._title(call))
-        options = "".join(compact(item) for item in call.arguments[1:] if item[0] is not call.callback)
+        function = call.callback or call.arguments[-1][0]
+        options = "".join(compact(item) for item in call.arguments[1:] if item[0] is not function)
         skip = grammar.skip_calls.search(callee) or grammar.skip_options.search(options)
         reader = self._reader(guards | ({Guard("skip", skip[0])} if skip else set()))
         self._read_cases(call, reader, is_skipped=bool(skip))
-        function = call.callback or call.arguments[-1][0]
         if is_suite:
             body = grammar.body_of(function)
             yield from self.units([body or function], names, reader.guards)

@@ -56,7 +56,7 @@ class GoSyntax(TreeSyntax):
 
     def bindings(self, node: Node) -> list[tuple[list[Node], list[Node]]]:
         """`a, b := f(), g()` is two bindings."""
-        pairs = []
+        pairs: list[tuple[list[Node], list[Node]]] = []
         for targets, value in super().bindings(node):
             left, right = ([item for part in side for item in self._listed(part)] for side in (targets, value))
             pairs += zip(left, right, strict=True) if len(left) == len(right) else [(targets, value)]

@@ -72,7 +72,6 @@ class KotlinSyntax(_JUnitSyntax):
     strings = ("string_literal", "multiline_string_literal", "character_literal")
     ignored = ("lambda_parameters",)
     imports = ("package_header", "import")
-    wrappers = ("value_argument",)
     blocks = ("block", "function_body", "lambda_literal", "class_body", "enum_class_body", "try_expression")
     catch_clauses = ("catch_block",)
     finally_clauses = ("finally_block",)
@@ -96,7 +95,7 @@ class KotlinSyntax(_JUnitSyntax):
         return super().variables_in(declared or targets)
 
     def items(self, node: Node) -> list[list[Node]]:
-        return [item[0].children or item if item[0].type in self.wrappers else item for item in super().items(node)]
+        return [item[0].children if item[0].type == "value_argument" else item for item in super().items(node)]
 
     def outline(self, path: str, text: str, test_modules: Collection[str]) -> Outline | None:
         """Only JUnit's style is read. A file in another style, such as Kotest's, is compared as data."""

@@ -109,7 +109,7 @@ class PythonSyntax(Syntax):
         if not path.endswith(".pyx"):  # Cython has more syntax than Python.
             parse_python(content)
 
-    def blocks(self, path: str, content: bytes) -> list[Block] | None:
+    def split_into_blocks(self, path: str, content: bytes) -> list[Block] | None:
         try:
             return None if path.endswith(".pyx") else list(_blocks(parse_python(content).body))
         except (*UNREADABLE, MemoryError):

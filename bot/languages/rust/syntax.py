@@ -42,7 +42,7 @@ class RustSyntax(TreeSyntax):
 
     grammar = "tree_sitter_rust:language"
     strings = ("string_literal", "raw_string_literal", "char_literal")
-    ignored = ("empty_statement",)
+    ignored = ("empty_statement", "type_item")
     imports = ("use_declaration", "extern_crate_declaration")
     blocks = ("block", "unsafe_block", "else_clause", "declaration_list")
     branches = ("if_expression",)
