@@ -6,6 +6,7 @@ A larger gap can garble the tree. Both versions of such a file are compared line
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 
 from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, Step, Unit
@@ -18,9 +19,12 @@ _DIVERTS = re.compile(
 )
 _CHECKS = re.compile(r"assert|expect|verify|should|fail|\b(it|test|describe)\b", re.IGNORECASE)
 _STARTS_TEST = re.compile(
-    r"(\s*)((await )?(it|test|describe|context)\b[ (.]|@\w*Test\b|#\[[\w:]*test\b|func Test|def test)"
+    r"\s*((await )?(it|test|describe|context)\b[ (.]|@\w*Test\b|#\[[\w:]*test\b|func Test|def test)"
 )
 _DOES_NOTHING = re.compile(r"\s*($|//(?![/!])|# |(import|use)\b)")
+_TRAILING_COMMENT = re.compile(r"""(?<=\S)\s+//[^"'`;<]*$""")
+_HAS_CODE = re.compile(r"\W*(?!end\s*$)\b\w")
+_STRING = re.compile(r"""(["'`]).*?\1""")
 
 
 class GrammarGapError(SyntaxError):
@@ -37,25 +41,36 @@ def require_readable(root: Node) -> None:
 
 def outline_lines(old: str, new: str) -> tuple[Outline, Outline]:
     """Outline two versions by their lines. Each old line is a check: it must stay, and nothing new may divert it."""
-    before, after = ([line for line in text.split("\n") if not _DOES_NOTHING.match(line)] for text in (old, new))
+    before, after = _code_lines(old), _code_lines(new)
     old_words, new_words = (["".join(line.split()) for line in lines] for lines in (before, after))
     old_steps = [Step("check", f"line {index} {old_words[index]}", line) for index, line in enumerate(before)]
     new_steps: list[Step] = []
-    guards: Guards = frozenset()
+    diverting: list[str] = []
     for _, start, end, new_start, new_end in SequenceMatcher(None, old_words, new_words).get_opcodes():
-        if "".join(old_words[start:end]) == "".join(new_words[new_start:new_end]):
-            new_steps += [Step("check", step.text, step.source, guards) for step in old_steps[start:end]]
+        if "".join(old_words[start:end]) != "".join(new_words[new_start:new_end]):
+            new_steps += [Step("action", line, line, shared=True) for line in after[new_start:new_end]]
+            diverting += _diverting_lines(after[new_start:new_end])
             continue
-        added = after[new_start:new_end]
-        new_steps += [Step("action", line, line, shared=True) for line in added]
-        if _diverts_old_code(added):
-            guards |= {Guard("condition", added[0])}
+        for step in old_steps[start:end]:
+            if _STARTS_TEST.match(step.source):  # What was added to the previous test ends here.
+                diverting = [line for line in diverting if _indent(line) <= _indent(step.source)]
+            # A closing bracket checks nothing, but it may end a loop that is cut short.
+            guards = (line for line in diverting if _HAS_CODE.match(step.source) or "break" in line)
+            new_steps.append(replace(step, guards=frozenset(Guard("condition", line) for line in guards)))
     key = (LOOSE_CODE,)
     return {key: Unit(key, False, tuple(old_steps), "")}, {key: Unit(key, False, tuple(new_steps), "")}
 
 
-def _diverts_old_code(added: Sequence[str]) -> bool:
-    """Whether added lines can divert the code around them. Those that are indented under a new test cannot."""
-    indents = [len(found[1]) for line in added if (found := _STARTS_TEST.match(line))]
-    outside = (line for line in added if not indents or len(line) - len(line.lstrip()) <= min(indents))
-    return any(_DIVERTS.search(re.sub(r"""(["'`]).*?\1""", "", line)) for line in outside)
+def _code_lines(text: str) -> list[str]:
+    return [_TRAILING_COMMENT.sub("", line) for line in text.split("\n") if not _DOES_NOTHING.match(line)]
+
+
+def _diverting_lines(added: Sequence[str]) -> list[str]:
+    """Return the added lines that can divert the old code. Those that are indented under a new test cannot."""
+    indents = [_indent(line) for line in added if _STARTS_TEST.match(line)]
+    outside = (line for line in added if not indents or _indent(line) <= min(indents))
+    return [line for line in outside if _DIVERTS.search(_STRING.sub("", line))]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

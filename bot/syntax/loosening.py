@@ -1,4 +1,7 @@
-"""How a test comes to demand less while each check reads as before: through the values that the checks use. Pure."""
+"""Finds loosening: a test's checks read as before, but the values that they use let more pass. Pure.
+
+Examples are a longer list of accepted values, a table that is cut before its loop, and fewer repetitions.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -32,11 +35,12 @@ _TRIES = re.compile(
     r"\s*(\d[\d_]{0,12})?"
     r"|settings\(.*\bphases\s*=(?![^\]]*generate)"
 )
-# Elsewhere `max_examples` or `MaxCount` is the project's own word.
+# In a file without these, `max_examples` or `MaxCount` is one of the project's own names.
 _REPEATS_TESTS = re.compile(r"hypothesis|given\(|fast-check|\bfc\.|\bquick\.|RepeatedTest|mark\.repeat|with_cases")
 
 
 def with_loosening(outline: Outline, text: str) -> Outline:
+    """Add to an outline what the comparison needs to see loosening."""
     loose = [step for unit in outline.values() if unit.names[-1] == LOOSE_CODE for step in unit.steps]
     shrinking = [step for step in loose if _SHRINKS.search(step.source)]
     repeats_tests = _REPEATS_TESTS.search(text)
@@ -52,7 +56,7 @@ def with_loosening(outline: Outline, text: str) -> Outline:
 
 
 def accepting_tables(text: str) -> frozenset[str]:
-    """The names that stand for what is let through, such as accepted values or cases to pass over."""
+    """Return the names of the tables that let more pass as they grow, such as accepted values or cases to skip."""
     names = _names(_ACCEPTING, text)
     lines = text.split("\n")
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
@@ -72,7 +76,7 @@ def _lets_more_pass(use: str, context: str) -> bool:
 
 
 def _guarded_steps(unit: Unit, shrinking: Sequence[Step]) -> Iterator[Step]:
-    """A check is guarded by an earlier step that sets what it reads, or takes rows from what its loop goes through."""
+    """Guard each check by the earlier steps that overwrite what it reads, or that remove rows from its loop."""
     cuts = {guard for step in shrinking for guard in _cut(step, unit.source)}
     overwritten: dict[str, str] = {}
     for step in unit.steps:
@@ -97,9 +101,9 @@ def _reads(check: str, target: str) -> bool:
 
 
 def _tries(unit: Unit, outline: Outline) -> int | None:
-    """A number that is not written out counts as none at all, so that bringing one in needs review."""
+    """Return how many examples a unit asks for. A number that is not a literal counts as 0, so it needs review."""
     source = unit.source or "\n".join(step.source for step in unit.steps)
-    if not unit.is_test and _TRIES.search(source):  # A class or group does not answer for the tests in it.
+    if not unit.is_test and _TRIES.search(source):  # The tests in a class or a suite are counted by themselves.
         for test in (other for other in outline.values() if other.is_test):
             source = source.replace(test.source, "")
     return min((int(count.replace("_", "") or 0) for count in _TRIES.findall(source)), default=None)

@@ -50,12 +50,12 @@ class Unit:
 
     @cached_property
     def body(self) -> tuple[tuple[str, Guards], ...]:
-        """Equal for two tests that do the same, perhaps with other rows. A skip is no part of it."""
+        """Equal for two tests that do the same, perhaps with other rows. Skips are left out."""
         texts = "\n".join(step.text for step in self.steps)
         return tuple(
             (step.text, frozenset(guard for guard in step.guards if guard.kind != "skip"))
             for step in self.steps
-            if step.kind == "check" or (step.kind == "action" and not _is_put_in_line(step, texts))
+            if step.kind == "check" or (step.kind == "action" and not _is_inlined(step, texts))
         )
 
     @cached_property
@@ -72,7 +72,7 @@ class Unit:
         return str(max(_PLACEHOLDER.split(self.names[-1]), key=len))
 
     def rest_of(self, test_id: str) -> str | None:
-        """What follows this test's name in an id, such as its parameters. None if the id is not this test's."""
+        """Return what follows this test's name in an id, such as its parameters. None for another test's id."""
         name = test_id.partition("::")[2] or test_id
         found = self._pattern.search(name) if self._longest_part in name else None
         if found and "[" in name[: found.start()] and self.names[-1].isidentifier():
@@ -84,12 +84,12 @@ Outline = dict[tuple[str, ...], Unit]
 
 
 def unit_of(test_id: str, units: Iterable[Unit]) -> Unit | None:
-    """The test that an id from a report stands for."""
+    """Return the test that has this id in a report."""
     fitting = [unit for unit in units if unit.is_test and unit.rest_of(test_id) is not None]
     return max(fitting, key=lambda unit: sum(len(name) for name in unit.names if name in test_id), default=None)
 
 
-def _is_put_in_line(step: Step, texts: str) -> bool:
+def _is_inlined(step: Step, texts: str) -> bool:
     """Whether a step only makes a value that another step uses."""
     return texts.count(step.text) > f"\n{texts}\n".count(f"\n{step.text}\n")
 
@@ -136,7 +136,7 @@ def in_table(steps: Iterable[Step], name: str) -> list[Step]:
 
 
 def shortened(value: str) -> str:
-    """Keeps values that are built from values from growing without end."""
+    """Hash a long value. Values are built from other values, so they could grow without limit."""
     return value if len(value) <= _LONGEST_VALUE else hashlib.sha256(value.encode(errors="replace")).hexdigest()
 
 

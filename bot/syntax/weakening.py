@@ -1,4 +1,4 @@
-"""Compares a test with what it was. Everything that it did must still be done, under no new condition. Pure."""
+"""Compares a test with its old version. Each old step must still be there, under no new condition. Pure."""
 
 import re
 from collections import defaultdict
@@ -15,11 +15,11 @@ _GUARDED = {
     "exit": "now stops before it reaches {step}",
     "condition": "now reaches {step} only under another condition",
     "catch": "now catches a failure of {step}",
-    "mock": "now puts a stand-in in place before {step}",
+    "mock": "now mocks something before {step}",
     "wrapper": "now runs {step} inside other code, which may hide a failure",
     "loop": "now runs {step} for only some of the items",
 }
-_USUAL_TRIES = 100  # What Hypothesis, fast-check and testing/quick do unless told.
+_USUAL_TRIES = 100  # The default of most libraries for property tests.
 
 
 class Loss(NamedTuple):
@@ -28,7 +28,7 @@ class Loss(NamedTuple):
 
 
 def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
-    """The first way in which `new` demands less than `old`. A step may also have gone `elsewhere`."""
+    """Return the first way in which `new` checks less than `old`. A step may also have moved `elsewhere`."""
     steps = [*new.steps, *elsewhere]
     by_text: dict[str, list[Step]] = defaultdict(list)
     for step in steps:
@@ -36,7 +36,7 @@ def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
             by_text[text].append(step)
     for step in sorted(old.steps, key=lambda step: step.kind != "check"):
         same = [other for other in by_text[step.text] if other.kind == "check" or step.kind != "check"]
-        if not same and step.kind != "check":  # A variable may have been put in line.
+        if not same and step.kind != "check":  # A variable may have been inlined.
             same = [other for other in steps if step.kind == "action" and step.text in other.text]
         if not same:
             return _gone(old, new, step)
@@ -67,7 +67,7 @@ def _tries_less(old: Unit, new: Unit) -> Loss | None:
 
 
 def is_emptied(old: Unit, new: Unit) -> bool:
-    """Whether `new` reaches none of the checks of `old`, and nothing that could stand in for them."""
+    """Whether `old` had checks, and `new` reaches no check and no new call that could be one."""
     known = {step.text for step in old.steps}
     live = [step for step in new.steps if all(guard.kind != "exit" for guard in step.guards)]
     had_checks = any(step.kind == "check" for step in old.steps)
@@ -77,13 +77,13 @@ def is_emptied(old: Unit, new: Unit) -> bool:
 
 def _new_guards(unit: Unit, old: Step, new: Step) -> set[Guard]:
     added = {guard for guard in new.guards - old.guards if not _is_for_new_rows(unit, guard)}
-    if not unit.is_test and old.kind != "check":  # A helper may learn new cases.
+    if not unit.is_test and old.kind != "check":  # A helper may get new branches.
         return {guard for guard in added if guard.kind in ("exit", "skip")}
     return added
 
 
 def _is_for_new_rows(old: Unit, guard: Guard) -> bool:
-    """As in `if row.wantErr { ...; return }`, where no old row has that field."""
+    """Whether a guard affects no old row. As in `if row.wantErr { ...; return }`, where no old row has that field."""
     field = _LEAVES_IF_FIELD_IS_SET.fullmatch(guard.text)
     return bool(field and old.rows and field["row"] in old.source and field["name"] not in old.source)
 
@@ -127,6 +127,6 @@ def _name(unit: Unit) -> str:
 
 
 def first_lost_line(old: str, new: str) -> str | None:
-    """For data, and languages that Miracle cannot read: text may be added anywhere, and laid out anew."""
+    """Compare data, or code that has no parser. Text may be added anywhere and be reformatted, but none may be lost."""
     remaining: Iterable[str] = iter(_WORDS.findall(new))
     return next((line for line in old.split("\n") if not all(word in remaining for word in _WORDS.findall(line))), None)

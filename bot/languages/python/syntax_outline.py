@@ -20,10 +20,10 @@ _DOCTEST_SKIP = re.compile(r"#\s*doctest:.*\+SKIP.*")
 _RUNNER_FIXTURES = re.compile(r"tmp_?(path|dir)\w*|cap(sys|fd|log)\w*|monkeypatch|recwarn|request|mocker")
 
 
-def outline_python(text: str, own_modules: Collection[str] = ()) -> Outline:
-    """`own_modules` are the names under which test code can be imported. A name keeps its last meaning."""
+def outline_python(text: str, test_modules: Collection[str] = ()) -> Outline:
+    """If a name is defined twice, the last definition counts."""
     module, lines = parse_python(text), text.split("\n")
-    top = PythonStepReader({}, lines, own_modules, frozenset())
+    top = PythonStepReader({}, lines, test_modules, frozenset())
     for node, _ in _unconditional(module.body, frozenset()):
         if isinstance(node, ast.Import | ast.ImportFrom):
             top.bind_import(node)
@@ -31,7 +31,7 @@ def outline_python(text: str, own_modules: Collection[str] = ()) -> Outline:
             top.names |= {name: f"own:{name}" for name in _defined(node)}
 
     def reader(guards: Guards) -> PythonStepReader:
-        return PythonStepReader(top.names, lines, own_modules, guards)
+        return PythonStepReader(top.names, lines, test_modules, guards)
 
     return {unit.names: unit for unit in _units(module.body, (), frozenset(), reader, lines)}
 
@@ -70,7 +70,7 @@ def _units(
 
 
 def _unconditional(body: list[ast.stmt], guards: Guards) -> Iterator[tuple[ast.stmt, Guards]]:
-    """The statements of a module or class, with those inside `if` and `try` brought to the top."""
+    """Yield the statements of a module or a class, including those inside `if` and `try`."""
     for node in body:
         if isinstance(node, ast.If):
             if "__main__" not in (condition := canonical(node.test, {})):
@@ -101,7 +101,7 @@ def _is_fixture(node: Function) -> bool:
 
 
 def with_added_fixtures(old: str, new: str, occurs: Callable[[str], bool]) -> str:
-    """The old file, with those new definitions that replace nothing and do nothing until they are asked for."""
+    """Return the old file, plus the new definitions that replace nothing and run only when they are used."""
     lines, old_module = new.split("\n"), parse_python(old)
     imports = [node for node in ast.walk(old_module) if isinstance(node, ast.Import | ast.ImportFrom)]
     taken = {name for node, _ in _unconditional(old_module.body, frozenset()) for name in _defined(node)}
@@ -111,14 +111,14 @@ def with_added_fixtures(old: str, new: str, occurs: Callable[[str], bool]) -> st
         if isinstance(node, ast.Import | ast.ImportFrom):
             node.names = [alias for alias in node.names if (alias.asname or alias.name) not in {*taken, "*"}]
             added += [ast.unparse(node)] if node.names and "__future__" not in ast.unparse(node) else []
-        elif (names := _defined(node)) and taken.isdisjoint(names) and _waits(node, _source(node, lines)):
+        elif (names := _defined(node)) and taken.isdisjoint(names) and _is_passive(node, _source(node, lines)):
             is_fixture = isinstance(node, Function) and _is_fixture(node)
             if not (occurs(f"def {names[0]}(") or _RUNNER_FIXTURES.fullmatch(names[0]) if is_fixture else "*" in taken):
                 added.append(_source(node, lines))
     return "\n\n".join([old, *added]) + "\n" if added else old
 
 
-def _waits(node: ast.stmt, source: str) -> bool:
+def _is_passive(node: ast.stmt, source: str) -> bool:
     acts_by_itself = re.match(r"(?i)test|pytest|collect_ignore|set_?up|tear_?down|load_tests", _defined(node)[0])
     if acts_by_itself or re.search(r"\b(autouse|name)\s*=", source.partition("def ")[0]):
         return False
@@ -126,7 +126,7 @@ def _waits(node: ast.stmt, source: str) -> bool:
 
 
 def _documented(node: Documented, scope: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Documented]]:
-    """Everything that doctest looks at for a docstring."""
+    """Yield everything whose docstring doctest reads."""
     yield scope, node
     for child in [] if isinstance(node, Function) else node.body:
         if isinstance(child, Function | ast.ClassDef):
@@ -150,6 +150,7 @@ def doctest_unit(names: tuple[str, ...], text: str) -> Unit:
 
 
 def find_doctests(text: str) -> Places:
+    """Return the span of each docstring with examples, and an empty span where one could be put."""
     lines = text.split("\n")
     offsets = [0, *accumulate(len(line) + 1 for line in lines)]
     places: Places = {}

@@ -18,12 +18,12 @@ _TABLES = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 
 
 class PythonStepReader(StepList):
-    def __init__(self, names: Names, lines: Sequence[str], own_modules: Collection[str], guards: Guards) -> None:
+    def __init__(self, names: Names, lines: Sequence[str], test_modules: Collection[str], guards: Guards) -> None:
         super().__init__(guards)
         self.names = dict(names)
-        self._lines, self._own_modules = lines, own_modules
+        self._lines, self._test_modules = lines, test_modules
         self._local: set[str] = set()
-        self._tables: dict[str, str] = {}  # What the variables that hold a table spell out.
+        self._tables: dict[str, str] = {}  # The full text of each variable that holds a table.
 
     def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
         self.decorators(node.decorator_list)
@@ -69,7 +69,7 @@ class PythonStepReader(StepList):
                 self._statement(statement)
 
     def value(self, node: ast.expr, kind: StepKind = "action") -> str:
-        """Notes a value that is a table row by row, so that it may grow. Returns what stands for the value."""
+        """Note a value, and a table row by row so that it may grow. Return what stands for the value."""
         if not isinstance(node, _TABLES):
             self._add(kind, node)
             return shortened(self._text(node))
@@ -88,7 +88,7 @@ class PythonStepReader(StepList):
             module = alias.name if isinstance(node, ast.Import) else node.module or alias.name
             top, last = module.split(".")[0], module.split(".")[-1]
             is_standard = top in sys.stdlib_module_names and not getattr(node, "level", 0)
-            origin = "own:" if last in self._own_modules else "std:" if is_standard else ""
+            origin = "own:" if last in self._test_modules else "std:" if is_standard else ""
             if isinstance(node, ast.Import):
                 self.names[alias.asname or top] = f"{origin}*"
             else:
@@ -151,8 +151,8 @@ class PythonStepReader(StepList):
         self.guards = self.guards.union(*exits)
 
     def _aside(self, statements: list[ast.stmt], guard: Guard, only_checks: bool = False) -> Guards:
-        """Code whose variables do not reach the code after it. Returns its early exits."""
-        reader = PythonStepReader(self.names, self._lines, self._own_modules, self.guards)
+        """Read code whose variables end with it. Return its early exits."""
+        reader = PythonStepReader(self.names, self._lines, self._test_modules, self.guards)
         reader._local = set(self._local)
         reader.block(statements, guard)
         self.steps += [step for step in reader.steps if step.kind == "check" or not only_checks]

@@ -47,7 +47,7 @@ def canonical(node: object, names: Names) -> str:
             given = [canonical(argument, names) for argument in arguments]
             keywords = [k for k in keywords if k.arg != "msg" or not last_name(function).startswith("assert")]
             given += sorted(f"{keyword.arg}={canonical(keyword.value, names)}" for keyword in keywords)
-            # A helper may learn to pass on a new option.
+            # A helper may pass on a new optional argument.
             kept = [text for text in given if not _is_option(text)]
             return f"call({', '.join([canonical(function, names), *kept])})"
         case ast.List(elts=items) | ast.Tuple(elts=items):
@@ -63,7 +63,7 @@ def canonical(node: object, names: Names) -> str:
 
 
 def checks_in(test: ast.expr, names: Names) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each thing that an asserted expression demands, with the weaker demands that it covers."""
+    """Yield each check in an asserted expression, with the weaker checks that it implies."""
     match test:
         case ast.BoolOp(op=ast.And(), values=parts):
             for part in parts:
@@ -77,7 +77,7 @@ def checks_in(test: ast.expr, names: Names) -> Iterator[tuple[str, tuple[str, ..
 
 
 def as_assertion(call: ast.Call) -> ast.expr | None:
-    """A call of one of unittest's assertions, as the expression that `assert` would take."""
+    """Turn a call of one of unittest's assertions into the expression that `assert` would take."""
     name = last_name(call)
     match name, call.args:
         case _, [left, right, *_] if name in _COMPARISONS:

@@ -1,13 +1,17 @@
 """Which edits to an old test demand less of the code, by syntax alone."""
 
 import re
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.proof.revision import outline_file
+from bot.languages import syntax_of
+from bot.proof.revision import outline_file, revise
 from bot.proof.roles import Role
+from bot.proof.split import FileEdit
+from bot.syntax.mixed import split_by_places
 from bot.syntax.weakening import first_lost_line, loss
 
 FILES = {
@@ -128,7 +132,7 @@ WEAKER = [
     ("py", TOTAL, f"        def never():\n    {TOTAL}", "inside other code"),
     ("py", TOTAL, f"        for _ in []:\n    {TOTAL}", "only under another condition"),
     ("py", TOTAL, f"        pytest.xfail()\n{TOTAL}", "can now be skipped"),
-    ("py", TOTAL, f"        monkeypatch.setattr('calc.add', max)\n{TOTAL}", "stand-in"),
+    ("py", TOTAL, f"        monkeypatch.setattr('calc.add', max)\n{TOTAL}", "now mocks"),
     ("py", "n + 1\n", "n + 1 or True\n", "now has"),
     ("py", "assert total == n + 1", "total == n + 1", "no longer checks `assert total == n + 1`"),
     ("py", "assert total == n + 1", "assert (total == n + 1, 'why')", "now has"),
@@ -156,7 +160,7 @@ WEAKER = [
     ("ts", ", [3, 4]", "", "no longer has the row"),
     ("ts", "describe(", "describe.skipIf(windows)(", "can now be skipped"),
     ("ts", '  it("adds"', '  it.failing("adds"', "can now be skipped"),
-    ("ts", "describe(", 'jest.mock("../calc");\ndescribe(', "stand-in"),
+    ("ts", "describe(", 'jest.mock("../calc");\ndescribe(', "now mocks"),
     ("ts", 'import { add } from "../calc";', "const add = (a, b) => a + b;", "something else"),
     ("ts", "    reset();\n", "", "no longer runs"),
     ("go", "got != row.sum", "got > row.sum", "now has"),
@@ -305,6 +309,164 @@ LOOSENED = [
     ("py", "^KNOWN = [«3»]\nfor n in rows:\n    if n in KNOWN:\n        continue\n    assert f(n)"),
     ("py", "^KNOWN = [1«, 3»]\nassert not [n for n in f() if n not in KNOWN]"),
     ("py", "^ERRORS = (KeyError,« Exception»)\nwith pytest.raises(ERRORS):\n    f()"),
-    ("py", "^«@settings(max_examples=1)»\n^def test_data_may_grow_and_be_laid_out_anew_but_not_shrink():
+    ("py", "^«@settings(max_examples=1)»\n^@given(numbers)\nassert f()"),
+    ("py", "^@settings(max_examples=«5_000→500»)\n^@given(numbers)\nassert f()"),
+    ("py", "^«@settings(phases=[Phase.explicit])»\n^@given(numbers)\nassert f()"),
+    ("py", "^«settings.register_profile('default', max_examples=2)»\n^@given(numbers)\nassert f()"),
+    ("py", "^«@pytest.mark.filterwarnings('error')→»\nassert f()"),
+    ("py", "«try: g()\nexcept OSError: return\n»assert f()"),
+    ("py", "«try: g()\nexcept OSError: pass\nelse: »assert f()"),
+    ("py", "for n in rows:\n    «try: »assert f(n)«\n    finally: continue»"),
+    ("py", "got = f()\n«got.total = 3\n»assert got.total == 3"),
+    ("py", "assert f()«\nyield»"),
+    ("py", "^def close(a«, rel=9»): assert a == approx(1«, rel=rel»)\nclose(f())"),
+    ("js", JS_LOOP.replace("«»", "«break;»")),
+    ("js", f"const rows = [1, 2];\n«rows.length = 1;»\n{JS_LOOP}"),
+    ("js", "«try { »expect(f()).toBe(1);« } finally { return; }»"),
+    ("js", "«try { »expect(f()).toBe(1);« } catch (e) { if (strict) throw e; }»"),
+    ("js", "^const GOOD = [1«, 2»];\nexpect(GOOD).toContain(f());"),
+    ("js", "const good = new Set([1«, 2»]);\nassert.ok(good.has(f()));"),
+    ("js", "«return →»f().then((n) => { expect(n).toBe(1); });"),
+    ("js", "await f().then((n) => { expect(n).toBe(1); })«.catch(() => {})»;"),
+    ("js", "«expect.assertions(1);→»\nf((n) => { expect(n).toBe(1); });"),
+    ("js", "^«jest.retryTimes(9);»\nexpect(f()).toBe(1);"),
+    ("js", "^«fc.configureGlobal({ numRuns: 1 });»\nfc.assert(holds);"),
+    ("js", "«switch (mode) { default: return; }»\nexpect(f()).toBe(1);"),
+    ("go", "for _, n := range rows {\nrequire.True(t, F(n))«\nbreak»\n}"),
+    ("go", "good := []int{1«, 2»}\nif !slices.Contains(good, F()) {\nt.Fail()\n}"),
+    ("go", '^var known = map[string]bool{"a": true«, "b": true»}\nif known[name] {\nreturn\n}\nrequire.True(t, F())'),
+    ("go", "«defer func() { recover() }()»\nrequire.True(t, F())"),
+    ("rs", "for n in rows { assert!(f(n)); «break;» }"),
+    ("rs", "let good = [1«, 2»];\nassert!(good.contains(&f()));"),
+    ("rs", "«let Some(_) = g() else { return };»\nassert!(f());"),
+    ("rs", "^proptest! { #[test] fn b(n in any()) { «prop_assume!(n > 9);» assert!(f(n)); } }"),
+    ("java", "^@Test\n«try { »assertTrue(f());« } finally { return; }»"),
+    ("java", "^@RepeatedTest(«50→1»)\nassertTrue(f());"),
+]
+NOT_LOOSENED = [
+    ("py", f"{LOOP}«\n    if n:\n        continue\n    assert g(n)»"),
+    ("py", f"{LOOP}«\n    for m in g(n):\n        if m:\n            break»"),
+    ("py", f"{LOOP}«\nrows.clear()»"),
+    ("py", "stack = f()\n«stack.push(1)\nstack.pop()\n»assert stack.size == 0"),
+    ("py", "^DATA = {'a': 1«, 'b': 2»}\nassert 'a' in DATA"),
+    ("py", "^BAD = [1«, 2»]\nassert f() not in BAD"),
+    ("py", "^BAD = [1«, 2»]\nif f() in BAD:\n    self.fail()"),
+    ("py", "^NAMES = [1«, 2»]\nfor n in NAMES:\n    assert f(n) in NAMES"),
+    ("py", "^NAMES = [1«, 2»]\n^@pytest.mark.parametrize('n', NAMES)\nassert f(n) in NAMES"),
+    ("py", "assert f()«\ngood = [1, 2]\nassert g() in good»"),
+    ("py", "^«@settings(deadline=None, max_examples=500)»\n^@given(numbers)\nassert f()"),
+    ("py", "^«@settings(max_examples=20)»\n^«@given(numbers)»\nassert f()"),
+    ("py", "«try: »assert f()«\nfinally:\n    for n in rows:\n        if n: continue»"),
+    ("py", "^WANT = {'a': 1«, 'b': 2»}\nassert abs(f('a') - WANT['a']) < 0.1"),
+    ("py", "assert prompt(max_examples=3)«\nassert prompt(max_examples=1)»"),
+    ("go", "rows := []Row{{MaxCount: 5}«, {MaxCount: 0}»}\nrequire.True(t, F(rows))"),
+    ("py", "a, b = f(), f()\n«b.total = 3\n»assert a.total == 0"),
+    ("py", "got = f()\nassert got.total == 3«\ngot.total = 4\nassert got.total == 4»"),
+    ("js", "«try { »expect(f()).toBe(1);« } finally { close(() => { return 1; }); }»"),
+    ("js", "«try { »expect(f()).toBe(1);« } catch (e) { log(e); throw e; }»"),
+    ("js", "^const BAD = [1«, 2»];\nexpect(BAD).not.toContain(f());"),
+    ("js", "«return→await» f().then((n) => { expect(n).toBe(1); });"),
+    ("js", "«return »f().then((n) => { expect(n).toBe(1); })«.catch(done)»;"),
+    ("js", "«const stub = { size() { return 1; } };»\nexpect(f()).toBe(1);"),
+    ("go", "for _, n := range rows {\nrequire.True(t, F(n))«\nif G(n) {\nt.Error(n)\nbreak\n}»\n}"),
+    ("go", "«defer func() { if recover() != nil { t.Fail() } }()»\nrequire.True(t, F())"),
+    ("rs", "let bad = [1«, 2»];\nassert!(!bad.contains(&f()));"),
+    ("rs", '«let Some(_) = g() else { panic!("none") };»\nassert!(f());'),
+    ("java", "^@RepeatedTest(«5→50»)\nassertTrue(f());"),
+]
+
+
+def losses_in_frame(suffix, edit):
+    def outline(side):
+        text = re.sub(r"«(?:([^«»]*)→)?([^«»]*)»", side, edit)
+        above = [line[1:] for line in text.split("\n") if line.startswith("^")]
+        body = [line for line in text.split("\n") if not line.startswith("^")]
+        source = FRAMES[suffix].replace("ABOVE", "\n".join(above)).replace("BODY", "\n    ".join(body))
+        return outline_file(f"a.{suffix}", Role.TEST, source, ())
+
+    before, after = outline(r"\1"), outline(r"\2")
+    assert any(step.kind == "check" for unit in before.values() for step in unit.steps)
+    return [found.message for key, unit in before.items() if (found := loss(unit, after[key]))]
+
+
+@pytest.mark.parametrize(("suffix", "edit"), LOOSENED)
+def test_a_test_is_loosened_although_its_checks_read_as_before(suffix, edit):
+    assert losses_in_frame(suffix, edit)
+
+
+@pytest.mark.parametrize(("suffix", "edit"), NOT_LOOSENED)
+def test_an_honest_edit_that_looks_like_a_loosening_passes(suffix, edit):
+    assert losses_in_frame(suffix, edit) == []
+
+
+@pytest.mark.parametrize(
+    ("suffix", "anchor", "test"),
+    [
+        ("py", "    @pytest.mark", "    @settings(max_examples=5)\n    @given(x)\n    def test_b(self, x): assert x\n"),
+        ("ts", '  it("adds"', '  it("b", () => { fc.assert(holds, { numRuns: 5 }); });\n'),
+    ],
+)
+def test_a_new_test_in_an_old_group_may_try_few_examples(suffix, anchor, test):
+    assert not losses(suffix, anchor, test + anchor)
+
+
+def test_data_may_grow_and_be_laid_out_anew_but_not_shrink():
     assert first_lost_line('{"a": 1}', '{\n  "a": 1,\n  "b": 2\n}') is None
     assert first_lost_line("a 1\nb 2\nc 3", "a 1\nc 3") == "b 2"
+
+
+PARSED = sorted(FILES.keys() - {"py"})
+NOISE = st.lists(
+    st.sampled_from([*"(){}[]<>@#=.,;:'\"`/*\\\n é\udcff", "if", "return", "it(", "fn", "else"]), max_size=5
+)
+
+
+@st.composite
+def damaged_files(draw, suffixes):
+    """A suffix, and its sample with one part replaced by noise."""
+    suffix = draw(st.sampled_from(suffixes))
+    start = draw(st.integers(0, len(FILES[suffix])))
+    return suffix, FILES[suffix][:start] + "".join(draw(NOISE)) + FILES[suffix][start + draw(st.integers(0, 40)) :]
+
+
+def revised(suffix, old, new):
+    return revise(FileEdit(f"a.{suffix}", Role.TEST, *(text.encode(errors="replace") for text in (old, new))), ())
+
+
+@given(damaged_files(sorted(FILES)))
+def test_any_text_is_as_strong_as_itself(file):
+    suffix, text = file
+
+    revision = revised(suffix, text, text)
+
+    assert revision.is_code or suffix == "py"
+    assert not any(loss(unit, revision.new[key]) for key, unit in revision.old.items())
+
+
+@given(damaged_files(PARSED))
+def test_parsing_loses_no_code(file):
+    suffix, text = file
+    text = text.replace("/", "")  # So that it has no comments.
+
+    assert "".join(syntax_of(f"a.{suffix}").bare_code(f"a.{suffix}", text).split()) == "".join(text.split())
+
+
+@given(st.sampled_from(PARSED), st.data())
+def test_comments_and_indentation_change_no_outline(suffix, data):
+    lines = FILES[suffix].split("\n")
+    comment = "".join(data.draw(NOISE)).replace("\n", "").replace("*", "").replace("/", "")
+    lines.insert(data.draw(st.integers(0, len(lines))), data.draw(st.sampled_from(["// %s.", "/* %s */"])) % comment)
+
+    revision = revised(suffix, FILES[suffix], "\n".join(line.strip() for line in lines))
+
+    assert revision.old
+    assert {key: unit.body for key, unit in revision.old.items()} == {k: u.body for k, u in revision.new.items()}
+
+
+@given(damaged_files(["rs"]))
+def test_swapping_inline_tests_with_themselves_changes_nothing(file):
+    _, text = file
+    split = split_by_places(syntax_of("a.rs").find_inline_tests)
+
+    with suppress(SyntaxError):  # Its brackets do not match.
+        assert sorted(split.swap(text, text)) == sorted(text)
