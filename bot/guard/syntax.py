@@ -8,19 +8,21 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from bot.languages import syntax_of
-from bot.languages.python.syntax_text import parse_python as parse_python  # MOVED
+from bot.languages import LANGUAGES, syntax_of
 
-# Files named .json that their readers allow comments and trailing commas in.
-_JSONC_PATH = re.compile(
-    r"\.jsonc$|(^|/)\.(vscode|devcontainer)/|(^|/)([tj]sconfig[^/]*|\.[^/]*|deno|biome|turbo|tslint|typedoc|rush|nx"
-    r"|devcontainer|renovate|pyrightconfig|appsettings[^/]*|launchsettings|api-extractor|cspell)\.json$"
+# Files named .json that may have comments and trailing commas.
+_JSONC_NAMES = "|".join(
+    [
+        r"\.[^/]*|devcontainer|renovate|appsettings[^/]*|launchsettings|cspell",
+        *(name for language in LANGUAGES for name in language.syntax.jsonc_names),
+    ]
 )
+_JSONC_PATH = re.compile(rf"\.jsonc$|(^|/)\.(vscode|devcontainer)/|(^|/)({_JSONC_NAMES})\.json$")
 _STRING = r'("(?:[^"\\\n]|\\.)*"?)'
 _JSON_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
 _TEMPLATE_TAG = re.compile(rb"(?<!\$)\{\{|\{%|<%")
-# Where files are broken on purpose, or are only completed later.
+# Files here are broken on purpose, or are templates.
 _SAMPLE_PATH = re.compile(
     r"\{\{|(^|/)(fixtures?|__fixtures__|testdata|test_data)/"
     r"|(^|/)tests?/(.*/)?(data/|errors?/|(?!test_)[^/]*(invalid|broken|malformed))"
@@ -52,7 +54,7 @@ def _check_json(name: str, content: bytes) -> None:
 
 
 def _check_yaml(name: str, content: bytes) -> None:
-    # Events only: building values would trip over an application's own tags.
+    # Read only the events. Building values would fail on an application's own tags.
     for _ in yaml.parse(content, Loader=yaml.SafeLoader):
         pass
 

@@ -59,6 +59,7 @@ class Syntax:
     """The defaults are for a language that has no parser. Its test files are then compared as data."""
 
     related_suffixes: tuple[str, ...] = ()  # Of files that are written alike but hold no tests, such as type stubs.
+    jsonc_names: tuple[str, ...] = ()  # Regular expressions for the stems of its tools' .json files with comments.
     # Finds definitions without parsing, since it runs on every file. Its last group is the name.
     # It starts with a line break, because a search for that is several times faster than one for `^`.
     definition = re.compile(rb"\n[ \t]*+(?:%b|%b|%b)" % (_BY_KEYWORD, _BY_ASSIGNMENT, _BY_SIGNATURE))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, Step, Unit
+from bot.syntax.outline import LOOSE_CODE, Guard, Outline, Step, Unit
 from bot.syntax.tree import ERROR, Node, compact
 
 # Words that can keep the code after them from running or from failing, in any language.

@@ -13,7 +13,7 @@ NEVER = re.compile(r"(?!)")
 SKIP = Guard("skip", "skip")
 
 
-class Call(NamedTuple):
+class CallParts(NamedTuple):
     callee: list[Node]
     arguments: list[list[Node]]
     callback: Node | None  # The function or block that is passed to it.
@@ -161,7 +161,7 @@ class Grammar:
                 parts[-1].append(child)
         return [part for part in parts if part]
 
-    def call(self, node: Node) -> Call:
+    def call(self, node: Node) -> CallParts:
         """Take a call apart. Any other node is all callee."""
         if node.first_word in ("await", "return") and len(node.named) == 1 < len(node.children):
             return self.call(node.named[0])
@@ -169,7 +169,7 @@ class Grammar:
         arguments = [item for child in passed if child.type in self.argument_lists for item in self.items(child)]
         functions = (part for part in [*(item[0] for item in arguments), *passed] if part.type in self.functions)
         callee = [child for child in node.children if child not in passed]
-        return Call(callee if passed else [node], arguments, next(functions, None))
+        return CallParts(callee if passed else [node], arguments, next(functions, None))
 
     def outer_code(self, nodes: Iterable[Node]) -> str:
         """Return `compact` code, with `()` in place of each list of arguments, table and block."""

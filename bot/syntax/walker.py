@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from bot.syntax.base import Syntax
 from bot.syntax.gaps import require_readable
-from bot.syntax.grammar import Call, Grammar, mark_text
+from bot.syntax.grammar import CallParts, Grammar, mark_text
 from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, Step, Unit
 from bot.syntax.steps import StepReader, is_member
 from bot.syntax.tree import Node, compact, written
@@ -123,11 +123,11 @@ class _Walker:
             reader.function(function)
         yield Unit(names, is_test, tuple(reader.steps), written([node]))
 
-    def _title(self, call: Call) -> str:
+    def _title(self, call: CallParts) -> str:
         title = call.arguments[0] if call.arguments else call.callee
         return title[0].text[1:-1] if title[0].type in self.grammar.strings else compact(title)
 
-    def _read_cases(self, call: Call, reader: StepReader, is_skipped: bool) -> None:
+    def _read_cases(self, call: CallParts, reader: StepReader, is_skipped: bool) -> None:
         """Note the rows in a callee such as `it.each([...])`. A table in a string has one row on each line."""
         lists = self.grammar.argument_lists
         for node in (node for part in call.callee for node in part.walk(lists)):

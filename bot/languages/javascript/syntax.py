@@ -75,6 +75,7 @@ def _swap_package(text: str, donor: str) -> str:
 
 
 class JavaScriptSyntax(TreeSyntax):
+    jsonc_names = ("[tj]sconfig[^/]*", "deno", "biome", "turbo", "tslint", "typedoc", "rush", "nx", "api-extractor")
     source_tampering = _SOURCE_TAMPERING
     test_tampering = _ASSERTION_TAMPERING
     mixed_manifests = MappingProxyType({"package.json": Splitter(lambda text: _package_parts(text)[1], _swap_package)})

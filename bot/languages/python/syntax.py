@@ -95,6 +95,7 @@ def _runner_tables(text: str) -> object:
 
 class PythonSyntax(Syntax):
     related_suffixes = (".pyi", ".pyx")
+    jsonc_names = ("pyrightconfig",)
     definition = re.compile(rb"\n(?:[ \t]*+(?:async )?(?:def|class) +(\w+)|(\w++) *+(?::[^=\n]+)?= )")
     source_tampering = _SOURCE_TAMPERING
     test_tampering = _TEST_TAMPERING
