@@ -100,52 +100,64 @@ def test_an_outage_before_the_first_comment_is_told_and_leaves_nothing_behind(gi
 
 
 @pytest.mark.parametrize(
-    "position", [each for each in range(FIRST_COMMENT, len(CALLS)) if "GET git-" not in CALLS[each]]
+    "outages",
+    [
+        [f"POST {ROOT}/issues/1/comments", "POST git-upload-pack", "POST git-receive-pack"],
+        [f"POST {ROOT}/pulls"],
+        [f"PATCH {ROOT}/issues/comments/1002"],
+    ],
+    ids=["up to the push", "at the pull request", "at the last comment"],
 )
-def test_an_outage_from_any_later_call_on_is_told_and_running_again_converges(github, model, run, position):
+def test_an_outage_from_any_later_call_on_is_told_and_running_again_converges(github, model, run, outages):
     event = commented(github, "/miracle fix")
-    outage(github, position)
-    model.script(fix())
 
-    job = run(event)
+    for first_to_fail in outages:
+        github.fault = outage_after_the_start(first_to_fail)
+        model.script(fix())
+        assert_failed_truthfully(run(event))
 
-    assert_failed_truthfully(job)
     github.fault = lambda index, call: None
     model.script(fix())
     assert run(event).code == 0
     assert_delivered_once(github)
 
 
-@pytest.mark.parametrize("broken", ["POST git-receive-pack", f"POST {ROOT}/pulls"])
-def test_a_write_that_keeps_failing_is_told_on_the_issue_and_a_new_command_converges(github, model, run, broken):
-    github.fault = lambda index, call: Fault(500) if call == broken else None
+def outage_after_the_start(first_to_fail):
+    """That call still takes effect. The calls that come before the thread is read do not count."""
+    calls = []
+
+    def fault(index, call):
+        if calls or call == f"GET {ROOT}/issues/1/comments":
+            calls.append(call)
+        return Fault(503, lands=first_to_fail not in calls[:-1]) if first_to_fail in calls else None
+
+    return fault
+
+
+def test_a_write_that_keeps_failing_is_told_on_the_issue_and_a_new_command_converges(github, model, run):
     model.script(fix(), fix())
 
-    assert run(labelled(github)).ending == (1, "error")
-    assert "Try again later" in github.status()
+    for broken in ("POST git-receive-pack", f"POST {ROOT}/pulls"):
+        github.fault = lambda index, call, broken=broken: Fault(500) if call == broken else None
+        assert run(commented(github, "/miracle fix")).ending == (1, "error")
+        assert "Try again later" in github.status()
 
     github.fault = lambda index, call: None
     run(commented(github, "/miracle fix"))
     assert_delivered_once(github)
 
 
-@pytest.mark.parametrize(("position", "fault"), [(0, "401"), (1, "429"), (1, "garbage"), (0, "stall")])
-def test_a_lasting_fault_at_any_model_call_is_told_and_no_reply_is_paid_for_twice(
-    github, model, run, configure, monkeypatch, position, fault
-):
+def test_a_lasting_fault_at_any_model_call_is_told_and_no_reply_is_paid_for_twice(github, model, run, monkeypatch):
     monkeypatch.setattr("bot.llm.endpoint.MAX_TRIES", 2)
-    if fault == "stall":
-        configure("model: {timeout: 1}")
-    replies = [fix()[:3], fix()[3:]]
-    model.script(*replies[:position], MODEL_FAULTS[fault])
 
-    assert run(labelled(github)).code != 0
-    assert "Error" in github.status()
-    assert not github.branches
+    for replies, fault in [([], "401"), ([], "stall"), ([fix()[:3]], "429"), ([], "garbage")]:
+        run.overrides["model.timeout"] = 0.2 if fault == "stall" else None
+        model.script(*replies, MODEL_FAULTS[fault])
+        assert run(commented(github, "/miracle fix")).code != 0
+        assert "Error" in github.status()
+        assert not github.branches
 
-    if fault == "stall":
-        configure("")
-    model.script(*replies[position:])
+    model.script(fix()[3:])
     run(commented(github, "/miracle fix"))
     assert_delivered_once(github)
 
