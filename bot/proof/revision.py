@@ -14,7 +14,7 @@ from bot.syntax.base import UNREADABLE as UNREADABLE
 from bot.syntax.gaps import GrammarGapError, outline_lines
 from bot.syntax.loosening import with_loosening
 from bot.syntax.mixed import tests_in
-from bot.syntax.outline import Outline, Step, Unit, unit_of
+from bot.syntax.outline import Outline, OutlineStep, Unit, unit_of
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Revision:
         return [unit for key, unit in self.new.items() if key not in self.old]
 
     @property
-    def added_steps(self) -> list[Step]:
+    def added_steps(self) -> list[OutlineStep]:
         known = {(key, step.text) for key, unit in self.old.items() for step in unit.steps}
         return [step for key, unit in self.new.items() for step in unit.steps if (key, step.text) not in known]
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from bot.syntax.outline import LOOSE_CODE, Guard, Outline, Step, Unit
+from bot.syntax.outline import LOOSE_CODE, Guard, Outline, OutlineStep, Unit
 from bot.syntax.tree import ERROR, Node, compact
 
 # Words that can keep the code after them from running or from failing, in any language.
@@ -43,12 +43,12 @@ def outline_lines(old: str, new: str) -> tuple[Outline, Outline]:
     """Outline two versions by their lines. Each old line is a check: it must stay, and nothing new may divert it."""
     before, after = _code_lines(old), _code_lines(new)
     old_words, new_words = (["".join(line.split()) for line in lines] for lines in (before, after))
-    old_steps = [Step("check", f"line {index} {old_words[index]}", line) for index, line in enumerate(before)]
-    new_steps: list[Step] = []
+    old_steps = [OutlineStep("check", f"line {index} {old_words[index]}", line) for index, line in enumerate(before)]
+    new_steps: list[OutlineStep] = []
     diverting: list[str] = []
     for _, start, end, new_start, new_end in SequenceMatcher(None, old_words, new_words).get_opcodes():
         if "".join(old_words[start:end]) != "".join(new_words[new_start:new_end]):
-            new_steps += [Step("action", line, line, shared=True) for line in after[new_start:new_end]]
+            new_steps += [OutlineStep("action", line, line, shared=True) for line in after[new_start:new_end]]
             diverting += _diverting_lines(after[new_start:new_end])
             continue
         for step in old_steps[start:end]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bot.syntax.outline import LOOSE_CODE, Guard, Outline, Step, Unit
+from bot.syntax.outline import LOOSE_CODE, Guard, Outline, OutlineStep, Unit
 
 _NAME = r"&?(?:set\()?(?:\w+\.)*(\w+)\b"
 _NO_LITERAL = r"(?![\"'\d])"  # A test that looks for one given value gains nothing from other rows.
@@ -75,7 +75,7 @@ def _lets_more_pass(use: str, context: str) -> bool:
     return is_negated != bool(clauses[-1]["asserts"] or _LEAVES.search(context))
 
 
-def _guarded_steps(unit: Unit, shrinking: Sequence[Step]) -> Iterator[Step]:
+def _guarded_steps(unit: Unit, shrinking: Sequence[OutlineStep]) -> Iterator[OutlineStep]:
     """Guard each check by the earlier steps that overwrite what it reads, or that remove rows from its loop."""
     cuts = {guard for step in shrinking for guard in _cut(step, unit.source)}
     overwritten: dict[str, str] = {}
@@ -92,7 +92,7 @@ def _guarded_steps(unit: Unit, shrinking: Sequence[Step]) -> Iterator[Step]:
         yield step
 
 
-def _cut(step: Step, later: str) -> set[Guard]:
+def _cut(step: OutlineStep, later: str) -> set[Guard]:
     return {Guard("loop", step.text)} if _names(_SHRINKS, step.source) & _names(_ITERATED, later) else set()
 
 

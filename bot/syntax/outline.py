@@ -27,7 +27,7 @@ StepKind = Literal["check", "row", "action"]
 
 
 @dataclass(frozen=True)
-class Step:
+class OutlineStep:
     kind: StepKind
     text: str  # Canonical: variables are replaced by their values, and messages are left out.
     source: str  # As it was written.
@@ -43,7 +43,7 @@ class Unit:
 
     names: tuple[str, ...]  # Its classes, modules or `describe` titles, then its own name.
     is_test: bool
-    steps: tuple[Step, ...]
+    steps: tuple[OutlineStep, ...]
     source: str
     scope: str = field(default="", compare=False)  # The text in which its tables are used.
     tries: int | None = None  # How many examples or repetitions it asks for.
@@ -81,6 +81,7 @@ class Unit:
 
 
 Outline = dict[tuple[str, ...], Unit]
+Step = OutlineStep  # MOVED
 
 
 def unit_of(test_id: str, units: Iterable[Unit]) -> Unit | None:
@@ -89,7 +90,7 @@ def unit_of(test_id: str, units: Iterable[Unit]) -> Unit | None:
     return max(fitting, key=lambda unit: sum(len(name) for name in unit.names if name in test_id), default=None)
 
 
-def _is_inlined(step: Step, texts: str) -> bool:
+def _is_inlined(step: OutlineStep, texts: str) -> bool:
     """Whether a step only makes a value that another step uses."""
     return texts.count(step.text) > f"\n{texts}\n".count(f"\n{step.text}\n")
 
@@ -99,7 +100,7 @@ class StepList:
 
     def __init__(self, guards: Guards) -> None:
         self.guards = guards
-        self.steps: list[Step] = []
+        self.steps: list[OutlineStep] = []
 
     def add_guard(self, guard: Guard) -> None:
         self.guards |= {guard}
@@ -131,7 +132,7 @@ class StepList:
         self.guards = outer
 
 
-def in_table(steps: Iterable[Step], name: str) -> list[Step]:
+def in_table(steps: Iterable[OutlineStep], name: str) -> list[OutlineStep]:
     return [replace(step, table=name) if step.kind == "row" else step for step in steps]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from bot.syntax.grammar import Grammar
-from bot.syntax.outline import Guard, Guards, Step, StepKind, StepList, in_table, shortened, unindented
+from bot.syntax.outline import Guard, Guards, OutlineStep, StepKind, StepList, in_table, shortened, unindented
 from bot.syntax.tree import Node, compact, written
 
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
@@ -216,7 +216,7 @@ class StepReader(StepList):
         self, kind: StepKind, nodes: list[Node], text: str, implies: tuple[str, ...] = (), shared: bool = False
     ) -> None:
         header = self._headers[-1] if text == "fail" and self._headers else ""  # Here the condition is the check.
-        self.steps.append(Step(kind, text, header + written(nodes), self.guards, implies, shared))
+        self.steps.append(OutlineStep(kind, text, header + written(nodes), self.guards, implies, shared))
 
 
 def is_member(targets: list[Node], declares: bool) -> bool:

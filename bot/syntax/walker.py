@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.syntax.base import Syntax
 from bot.syntax.gaps import require_readable
 from bot.syntax.grammar import CallParts, Grammar, mark_text
-from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, Step, Unit
+from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, OutlineStep, Unit
 from bot.syntax.steps import StepReader, is_member
 from bot.syntax.tree import Node, compact, written
 
@@ -91,7 +91,7 @@ class _Walker:
         else:
             yield from self._declared_by_call(node, scope, guards)
 
-    def _steps_of(self, value: list[Node], guards: Guards) -> tuple[Step, ...]:
+    def _steps_of(self, value: list[Node], guards: Guards) -> tuple[OutlineStep, ...]:
         reader = self._reader(guards)
         body = self.grammar.body_of(value[0]) if value and value[0].type in self.grammar.functions else None
         if body and body.type in self.grammar.blocks:
@@ -133,7 +133,7 @@ class _Walker:
         for node in (node for part in call.callee for node in part.walk(lists)):
             if node.type in self.grammar.strings:
                 rows = node.text[1:-1].strip().split("\n")
-                reader.steps.extend(Step("row", "".join(row.split()), row, reader.guards) for row in rows)
+                reader.steps.extend(OutlineStep("row", "".join(row.split()), row, reader.guards) for row in rows)
             elif node.type in lists and not is_skipped:
                 for argument in self.grammar.items(node):
                     reader.value(argument, "row")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from bot.syntax.loosening import accepting_tables
-from bot.syntax.outline import LOOSE_CODE, Guard, Step, Unit, quote
+from bot.syntax.outline import LOOSE_CODE, Guard, OutlineStep, Unit, quote
 
 _LITERALS = re.compile(r"«.*?»|-? ?\b\d[\w.]*|\b(true|false)\b", re.DOTALL)
 _WORDS = re.compile(r"\w+|[^\w\s,]")
@@ -27,10 +27,10 @@ class Loss(NamedTuple):
     message: str
 
 
-def loss(old: Unit, new: Unit, elsewhere: Sequence[Step] = ()) -> Loss | None:
+def loss(old: Unit, new: Unit, elsewhere: Sequence[OutlineStep] = ()) -> Loss | None:
     """Return the first way in which `new` checks less than `old`. A step may also have moved `elsewhere`."""
     steps = [*new.steps, *elsewhere]
-    by_text: dict[str, list[Step]] = defaultdict(list)
+    by_text: dict[str, list[OutlineStep]] = defaultdict(list)
     for step in steps:
         for text in {step.text, *step.implies}:
             by_text[text].append(step)
@@ -75,7 +75,7 @@ def is_emptied(old: Unit, new: Unit) -> bool:
     return had_checks and old.names[-1] != LOOSE_CODE and not does_more
 
 
-def _new_guards(unit: Unit, old: Step, new: Step) -> set[Guard]:
+def _new_guards(unit: Unit, old: OutlineStep, new: OutlineStep) -> set[Guard]:
     added = {guard for guard in new.guards - old.guards if not _is_for_new_rows(unit, guard)}
     if not unit.is_test and old.kind != "check":  # A helper may get new branches.
         return {guard for guard in added if guard.kind in ("exit", "skip")}
@@ -88,7 +88,7 @@ def _is_for_new_rows(old: Unit, guard: Guard) -> bool:
     return bool(field and old.rows and field["row"] in old.source and field["name"] not in old.source)
 
 
-def _gone(old: Unit, new: Unit, step: Step) -> Loss:
+def _gone(old: Unit, new: Unit, step: OutlineStep) -> Loss:
     name, known = _name(old), {other.text for other in old.steps}
     fresh = [other for other in new.steps if other.kind == step.kind and other.text not in known]
     shape = _LITERALS.sub("", step.text)
@@ -105,7 +105,7 @@ def _gone(old: Unit, new: Unit, step: Step) -> Loss:
     return Loss("test_weakened", f"{name} no longer {verb} {quote(step.source)}.")
 
 
-def _guarded(old: Unit, new: Unit, step: Step, guard: Guard) -> Loss:
+def _guarded(old: Unit, new: Unit, step: OutlineStep, guard: Guard) -> Loss:
     if guard.kind == "skip":
         what = f"The row {quote(step.source)} of {_name(old)}" if step.kind == "row" and not old.is_test else _name(old)
         return Loss("test_skipped", f"{what} can now be skipped, or is allowed to fail.")

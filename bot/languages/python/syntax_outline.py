@@ -10,7 +10,7 @@ from itertools import accumulate
 from bot.languages.python.syntax_steps import PythonStepReader
 from bot.languages.python.syntax_text import canonical, last_name, parse_python
 from bot.syntax.mixed import Places
-from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, Step, Unit
+from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, OutlineStep, Unit
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Documented = Function | ast.ClassDef | ast.Module
@@ -145,7 +145,7 @@ def doctest_unit(names: tuple[str, ...], text: str) -> Unit:
         code, skips = _DOCTEST_SKIP.subn("", example[1])
         guards = frozenset({Guard("skip", "+SKIP")} if skips else ())
         words = "".join(f"{code}→{example[2]}".replace('"', "'").split())
-        steps.append(Step("check" if example[2] else "action", words, example[0], guards))
+        steps.append(OutlineStep("check" if example[2] else "action", words, example[0], guards))
     return Unit(names, True, tuple(steps), text)
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Sequence
 
 from bot.languages.python.syntax_text import Names, as_assertion, canonical, checks_in, last_name
-from bot.syntax.outline import Guard, Guards, Step, StepKind, StepList, in_table, shortened
+from bot.syntax.outline import Guard, Guards, OutlineStep, StepKind, StepList, in_table, shortened
 
 _SKIPS = re.compile(r"skip(if|If|Unless|Test)?|SkipTest|xfail|expectedFailure")
 _MOCKS = re.compile(r"(^|[.:])(patch(\.(object|multiple))?|monkeypatch\.setattr)$")
@@ -262,7 +262,7 @@ class PythonStepReader(StepList):
         source = "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
         if kind == "row" and node.lineno == node.end_lineno:
             source = source.encode(errors="replace")[node.col_offset : node.end_col_offset].decode(errors="replace")
-        self.steps.append(Step(kind, text or self._text(node), source, self.guards, implies, shared))
+        self.steps.append(OutlineStep(kind, text or self._text(node), source, self.guards, implies, shared))
 
     def _text(self, node: ast.AST | None) -> str:
         return canonical(node, self.names)

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Tampering
 from bot.syntax.gaps import require_readable
 from bot.syntax.mixed import Places, split_by_sections, tests_in
-from bot.syntax.outline import Guard, Outline, Step, Unit
+from bot.syntax.outline import Guard, Outline, OutlineStep, Unit
 from bot.syntax.steps import StepReader
 from bot.syntax.tree import ERROR, Node, compact
 from bot.syntax.walker import TreeSyntax
@@ -119,7 +119,7 @@ class RustSyntax(TreeSyntax):
         return outline
 
     def _doctest(self, name: str, comment: str) -> Unit:
-        steps: list[Step] = []
+        steps: list[OutlineStep] = []
         for kind, example in _FENCE.findall(re.sub(r"(?m)^[ \t]*//[/!] ?(#( |$))?", "", comment)):
             if _RUST_FENCE.fullmatch(kind.strip()) and "ignore" not in kind:
                 root = self.parse(f"{{{example}}}")
