@@ -6,6 +6,7 @@ import pytest
 from bot.agent.calls import WORKER_CALLS, SubmitReflection
 from bot.config.settings_file import setting_names
 from bot.core.result import Outcome, Result
+from bot.languages import LANGUAGES
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -29,6 +30,11 @@ def test_the_commands_page_has_every_result_field_and_outcome():
 def test_the_agent_page_has_every_tool_with_its_arguments():
     documented = {span.replace("?", "") for span in code_spans("agent.md")}
     assert {f"{tool.name}({', '.join(tool.model_fields)})" for tool in (*WORKER_CALLS, SubmitReflection)} <= documented
+
+
+def test_the_languages_page_has_a_row_for_every_language():
+    first_cells = re.findall(r"^\| (\w+)", (ROOT / "docs/languages.md").read_text().lower(), re.MULTILINE)
+    assert {language.name for language in LANGUAGES} <= set(first_cells)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

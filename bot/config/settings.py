@@ -122,7 +122,7 @@ class GuardrailSettings(Section, frozen=True):
     max_files: PositiveInt = Field(100, description="The most files that a patch may change.")
     max_patch_mb: PositiveFloat = Field(4, description="The size limit for a patch.")
     max_file_mb: PositiveFloat = Field(10, description="The size limit for one file in a patch.")
-    # These three add to, and override, the tables of the same names in templates/guardrails.yml.
+    # These three add to the bundled rules, and override their levels.
     commands: dict[Annotated[str, Field(pattern=r"\S")], RiskLevel] = Field({}, description="Risk by shell command.")
     calls: dict[Annotated[str, Field(pattern=r"^[\w.]+$")], RiskLevel] = Field({}, description="Risk by function.")
     bandit: dict[Annotated[str, Field(pattern=r"^[Bb]\d{3}$")], RiskLevel] = Field({}, description="Risk by Bandit id.")
