@@ -37,17 +37,13 @@ class Assessment:
     warnings: tuple[Finding, ...] = ()
 
 
-def gravest(levels: Iterable[Risk]) -> Risk:
-    return max(levels, key=list(Risk).index, default=Risk.LOW)
-
-
 def weigh(concerns: Iterable[Concern]) -> Assessment:
     """Sort concerns by their level. If any is refused, no approval is requested for the others."""
     distinct = list(dict.fromkeys(concerns))
     refusals = _findings(distinct, Risk.REFUSED)
     approvals = [_approval(concern) for concern in distinct if concern.level is Risk.HIGH and not refusals]
     return Assessment(
-        level=gravest(concern.level for concern in distinct),
+        level=max((concern.level for concern in distinct), key=list(Risk).index, default=Risk.LOW),
         refusals=refusals,
         approvals=tuple({approval.id: approval for approval in approvals}.values()),
         warnings=_findings(distinct, Risk.MEDIUM),

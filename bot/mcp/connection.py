@@ -37,7 +37,9 @@ class Connection:
     """Connects in the background. Each `ToolError` from here continues the sentence "The server ..." for the model."""
 
     def __init__(self, process: ServerProcess) -> None:
-        self._process, self._transport = process, _PipeTransport(process)
+        self._process = process
+        self._bytes = self._lines = 0  # Received since the last call began.
+        self._is_over_limit = False
         self._broken = False
         self._connected: Future[tuple[Client, list[Tool]]] = Future()
         self._stack = ExitStack()
@@ -47,14 +49,14 @@ class Connection:
 
     @property
     def is_usable(self) -> bool:
-        return self._process.is_running and not (self._broken or self._transport.is_over_limit)
+        return not (self._process.exit_message or self._broken or self._is_over_limit)
 
     def tools(self, seconds: float) -> list[Tool]:
         return self._wait(self._connected, seconds)[1]
 
     def call(self, name: str, arguments: Json, seconds: float) -> str:
         client, _ = self._connected.result()
-        self._transport.reset_limits()
+        self._bytes = self._lines = 0
         result = self._wait(self._portal.start_task_soon(client.call_tool, name, arguments), seconds)
         if result.is_error:
             raise ToolError(f"answered with an error: {_text(result)}")
@@ -65,7 +67,7 @@ class Connection:
 
     async def _keep_connected(self) -> None:
         # Some older servers crash at the newer way to connect, and newer ones still know the handshake.
-        client = Client(self._transport.streams(), mode="legacy", cache=None, validate_tool_results=False)
+        client = Client(self._streams(), mode="legacy", cache=None, validate_tool_results=False)
         try:
             async with client:
                 self._connected.set_result((client, await _all_tools(client)))
@@ -87,47 +89,13 @@ class Connection:
     def _explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if self._transport.is_over_limit:
+        if self._is_over_limit:
             return "sent too much output."
-        if isinstance(error, MCPError):
-            return self._process.exit_message or f"answered with an error: {error}"
-        return self._process.exit_message or f"broke the protocol: {error}"
-
-
-async def _all_tools(client: Client) -> list[Tool]:
-    pages = [await client.list_tools()]
-    while pages[-1].next_cursor:
-        pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
-    return [Tool(tool.name, tool.description or "", tool.input_schema) for page in pages for tool in page.tools]
-
-
-def _text(result: types.CallToolResult) -> str:
-    if not result.content and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(map(_block_text, result.content)) or "[no output]"
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
-        return block.resource.text
-    return f"[link: {block.uri}]" if isinstance(block, types.ResourceLink) else f"[{block.type} left out]"
-
-
-class _PipeTransport:
-    """Carries messages over a server's pipes, and limits how much the server may send."""
-
-    def __init__(self, process: ServerProcess) -> None:
-        self.is_over_limit = False
-        self._process = process
-        self._bytes = self._lines = 0
-
-    def reset_limits(self) -> None:
-        self._bytes = self._lines = 0
+        fault = "answered with an error" if isinstance(error, MCPError) else "broke the protocol"
+        return self._process.exit_message or f"{fault}: {error}"
 
     @asynccontextmanager
-    async def streams(self) -> AsyncIterator[Streams]:
+    async def _streams(self) -> AsyncIterator[Streams]:
         received, incoming = anyio.create_memory_object_stream[Incoming]()
         outgoing, to_send = anyio.create_memory_object_stream[SessionMessage](MOST_LINES)
         with received, incoming, outgoing, to_send:
@@ -158,8 +126,8 @@ class _PipeTransport:
                 chunk = os.read(self._process.output, 1 << 16)
         self._bytes += len(chunk)
         self._lines += chunk.count(b"\n")
-        self.is_over_limit = self._bytes > MOST_BYTES or self._lines > MOST_LINES
-        return b"" if self.is_over_limit else chunk
+        self._is_over_limit = self._bytes > MOST_BYTES or self._lines > MOST_LINES
+        return b"" if self._is_over_limit else chunk
 
     async def _send(self, to_send: MemoryObjectReceiveStream[SessionMessage]) -> None:
         async for each in to_send:
@@ -168,3 +136,24 @@ class _PipeTransport:
                 await anyio.wait_writable(self._process.input)
                 with suppress(BlockingIOError):
                     rest = rest[os.write(self._process.input, rest) :]
+
+
+async def _all_tools(client: Client) -> list[Tool]:
+    pages = [await client.list_tools()]
+    while pages[-1].next_cursor:
+        pages.append(await client.list_tools(cursor=pages[-1].next_cursor))
+    return [Tool(tool.name, tool.description or "", tool.input_schema) for page in pages for tool in page.tools]
+
+
+def _text(result: types.CallToolResult) -> str:
+    if not result.content and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return "\n".join(map(_block_text, result.content)) or "[no output]"
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
+        return block.resource.text
+    return f"[link: {block.uri}]" if isinstance(block, types.ResourceLink) else f"[{block.type} left out]"

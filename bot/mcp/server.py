@@ -23,14 +23,12 @@ if TYPE_CHECKING:
     from bot.mcp.connection import Connection
 
 LONGEST_LIFE = 7 * 24 * 3600  # The run's own time limit stops the sandbox long before.
+START_SECONDS = 30
 STOP_SECONDS = 10
+MOST_STARTS = 4
+OLDEST_PACKAGE = (2, 4)
 # A line on `stop`, or the controller's death, ends the command, and the sandbox then ends all that it started.
 _SCRIPT = "{{ read -r _ <{pipes}/stop; kill -9 $$; }} >/dev/null 2>&1 &\nexec {command} <{pipes}/in >{pipes}/out"
-
-START_SECONDS = 30
-MOST_STARTS = 4
-
-OLDEST_PACKAGE = (2, 4)
 
 
 class ToolError(MiracleError):
@@ -52,10 +50,6 @@ class ServerProcess:
         script = _SCRIPT.format(pipes=shlex.quote(str(sandbox.inside(dirs).exchange)), command=shlex.join(command))
         self._thread = threading.Thread(target=self._run, args=(script, sandbox, dirs, writer), daemon=True)
         self._thread.start()
-
-    @property
-    def is_running(self) -> bool:
-        return not self.exit_message
 
     def close(self) -> None:
         os.write(self._stop, b"\n")
@@ -82,8 +76,8 @@ class ServerProcess:
 class ManagedServer:
     """A server that is started again, a few times at most, after it hangs or dies."""
 
-    def __init__(self, settings: McpServer, sandbox: Sandbox, dirs: SandboxDirs) -> None:
-        self.settings = settings
+    def __init__(self, name: str, settings: McpServer, sandbox: Sandbox, dirs: SandboxDirs) -> None:
+        self.name, self.settings = name, settings
         self._sandbox, self._dirs = sandbox, dirs
         self._starts = 0
         self._running = ExitStack()
@@ -109,7 +103,11 @@ class ManagedServer:
 
     def call(self, name: str, arguments: Json) -> str:
         if not (self._connection and self._connection.is_usable):
-            self._start_again()
+            self.close()
+            if self._starts >= MOST_STARTS:
+                raise ToolError(f"has failed {self._starts} times, and is not started again. Go on without its tools.")
+            self.start()
+            self.tools()
         assert self._connection
         try:
             return self._connection.call(name, arguments, self.settings.timeout)
@@ -120,13 +118,6 @@ class ManagedServer:
     def close(self) -> None:
         self._process = self._connection = None
         self._running.close()
-
-    def _start_again(self) -> None:
-        self.close()
-        if self._starts >= MOST_STARTS:
-            raise ToolError(f"has failed {self._starts} times, and is not started again. Go on without its tools.")
-        self.start()
-        self.tools()
 
 
 def require_package(user: str) -> None:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bot.config.settings import SandboxSettings
@@ -10,7 +10,7 @@ from bot.core.errors import MiracleError
 from bot.sandbox.base import BaseSandbox
 from bot.sandbox.bubblewrap import BubblewrapSandbox
 from bot.sandbox.local import UnconfinedSandbox
-from bot.sandbox.ports import PortBridge
+from bot.sandbox.ports import bridge
 from bot.sandbox.protocol import Finished, Sandbox
 
 __all__ = ["Finished", "Sandbox", "open_sandbox"]
@@ -23,10 +23,9 @@ def open_sandbox(settings: SandboxSettings, checkout: Path) -> Iterator[Sandbox]
         try:
             temporary = tempfile.TemporaryDirectory(prefix="miracle-", ignore_cleanup_errors=True)
             scratch = Path(stack.enter_context(temporary)).resolve()
-            bridge = None
             if settings.ports and settings.chosen_kind != "none":
-                bridge = stack.enter_context(closing(PortBridge(scratch / "ports", settings.ports)))
-            sandbox = _sandbox_class(settings.chosen_kind)(settings, checkout.resolve(), scratch, bridge)
+                stack.enter_context(bridge(scratch / "ports", settings.ports))
+            sandbox = _sandbox_class(settings.chosen_kind)(settings, checkout.resolve(), scratch)
             stack.callback(sandbox.stop)
             sandbox.probe()
         except OSError as error:

@@ -9,17 +9,16 @@ import shutil
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bot.config.settings import SandboxSettings
 from bot.core import toolchains
 from bot.core.errors import MiracleError
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.sandbox.ports import PortBridge
 from bot.sandbox.protocol import SANDBOX_FOLDER, Finished
-from bot.sandbox.variables import named_variables
+from bot.sandbox.variables import FIXED, named_variables
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +27,7 @@ MOST_OUTPUT = 1_000_000_000  # Bytes, after which a command is killed.
 LONGEST_COMMAND = 120_000  # Bytes. Linux takes no longer argument than 128 KiB.
 KILLED = 137
 TIMED_OUT = 124
-_POLL_SECONDS = 0.2
+POLL_SECONDS = 0.2
 
 # Runs before each command.
 # A virtual environment is used only if its interpreter exists, which in a container it may not.
@@ -49,19 +48,9 @@ exec /bin/sh -c "$1"
 """
 
 
-@dataclass(frozen=True)
-class CommandRequest:
-    command: str
-    dirs: SandboxDirs
-    timeout: float
-    directory: str
-    env: Mapping[str, str]
-    network: bool
-
-
-@dataclass(frozen=True)
-class Killed:
-    """Why the sandbox killed a command."""
+@dataclass(eq=False)
+class Killed(Exception):
+    """The sandbox ends a command that has passed a limit."""
 
     reason: str
     exit_code: int = KILLED
@@ -88,16 +77,26 @@ class OutputBuffer:
         return (self._head + gap + self._tail).decode(errors="replace")
 
 
+@dataclass(frozen=True)
+class CommandRequest:
+    command: str
+    dirs: SandboxDirs
+    timeout: float
+    directory: str
+    env: Mapping[str, str]
+    network: bool
+    output: OutputBuffer = field(default_factory=OutputBuffer)
+
+
 class BaseSandbox(ABC):
     kind: str
 
-    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path) -> None:
         self.settings = settings
         self.checkout = checkout
         self.scratch = scratch
         self.user_variables = named_variables(settings.env, os.environ)
         self._stopped = threading.Event()
-        self._bridge = bridge
         self._running = 0
         self._idle = threading.Condition()
 
@@ -106,8 +105,8 @@ class BaseSandbox(ABC):
         """Try a command. If it cannot run, raise `SetupError` with the remedy."""
 
     @abstractmethod
-    def _execute(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
-        """Run the command, and return only when all that it started is gone."""
+    def _execute(self, request: CommandRequest) -> int:
+        """Run the command. Return its exit code, or raise `Killed`, only when all that it started is gone."""
 
     @abstractmethod
     def _toolchain_state(self) -> object:
@@ -137,32 +136,32 @@ class BaseSandbox(ABC):
         command = command.encode(errors="replace").decode()
         if "\0" in command or len(os.fsencode(command)) > LONGEST_COMMAND:
             return Finished(126, f"A command cannot hold a NUL or more than {LONGEST_COMMAND:,} bytes.\n", 0)
-        output, started = OutputBuffer(), time.monotonic()
-        ending = self._execute_tracked(CommandRequest(command, dirs, timeout, directory, env or {}, network), output)
+        request, started = CommandRequest(command, dirs, timeout, directory, env or {}, network), time.monotonic()
+        try:
+            exit_code, note = self._execute_tracked(request), ""
+        except Killed as killed:
+            exit_code, note = killed.exit_code, f"\n[Stopped: {killed.reason}.]\n"
         seconds = time.monotonic() - started
         if shutil.disk_usage(dirs.tree).free < 100_000:  # The command's failure would be blamed on the code.
             raise MiracleError(f"The disk that holds {dirs.tree} is full. Free some space, or set TMPDIR to another.")
-        if isinstance(ending, Killed):
-            text = f"{output.text()}\n[Stopped: {ending.reason}.]\n"
-            finished = Finished(ending.exit_code, text, seconds, timed_out=ending.exit_code == TIMED_OUT)
-        else:
-            finished = Finished(ending, output.text(), seconds)
-        data = {"command": command[:2000], "exit_code": finished.exit_code, "seconds": round(seconds, 3)}
+        data = {"command": command[:2000], "exit_code": exit_code, "seconds": round(seconds, 3)}
         log.debug("Ran a command", extra={"data": {**data, "sandbox": self.kind, "network": network}})
-        return finished
+        return Finished(
+            exit_code, request.output.text() + note, seconds, timed_out=bool(note) and exit_code == TIMED_OUT
+        )
 
     def stop(self) -> None:
         self._stopped.set()
         with self._idle:
             self._idle.wait_for(lambda: not self._running, timeout=5)
 
-    def _execute_tracked(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
+    def _execute_tracked(self, request: CommandRequest) -> int:
         with self._idle:
             self._running += 1
         try:
             self._refuse_if_stopped()
             request.dirs.tree.chmod(0o755)  # An earlier command may have removed its permissions.
-            return self._execute(request, output)
+            return self._execute(request)
         except OSError as error:
             raise MiracleError(f"The {self.kind} sandbox could not run a command: {error}.") from error
         finally:
@@ -170,31 +169,21 @@ class BaseSandbox(ABC):
                 self._running -= 1
                 self._idle.notify_all()
 
-    def _follow(
-        self,
-        source: int,
-        read: Callable[[], bool],
-        check: Callable[[], Killed | None],
-        timeout: float,
-        output: OutputBuffer,
-    ) -> Killed | None:
-        """Call `read` whenever `source` has data, until it says that the command is over or a limit is passed."""
+    def _follow(self, source: int, request: CommandRequest) -> Iterator[bool]:
+        """Yield again and again whether `source` has data. Raise `Killed` past the limit on time or output."""
         poller = select.poll()
         poller.register(source, select.POLLIN)
-        deadline = time.monotonic() + timeout
-        next_check = time.monotonic() + _POLL_SECONDS
+        deadline = time.monotonic() + request.timeout
         while True:
-            if poller.poll(_POLL_SECONDS * 1000) and not read():
-                return None
+            yield bool(poller.poll(POLL_SECONDS * 1000))
             self._refuse_if_stopped()
-            if (now := time.monotonic()) > deadline:
-                return Killed(f"it ran for more than {timeout:g} s", TIMED_OUT)
-            if output.size > MOST_OUTPUT:
-                return Killed(f"it printed more than {MOST_OUTPUT:,} bytes")
-            if now >= next_check:
-                if killed := check():
-                    return killed
-                next_check = now + _POLL_SECONDS
+            if time.monotonic() > deadline:
+                raise Killed(f"it ran for more than {request.timeout:g} s", TIMED_OUT)
+            if request.output.size > MOST_OUTPUT:
+                raise Killed(f"it printed more than {MOST_OUTPUT:,} bytes")
+
+    def _variables(self, request: CommandRequest, defaults: Mapping[str, str]) -> dict[str, str]:
+        return {**FIXED, **defaults, **self.user_variables, "HOME": str(self.inside(request.dirs).home), **request.env}
 
     def _refuse_if_stopped(self) -> None:
         if self._stopped.is_set():

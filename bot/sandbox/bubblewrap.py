@@ -18,9 +18,8 @@ from bot.core import toolchains
 from bot.core.errors import MiracleError, SetupError
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox import mounts, ports
-from bot.sandbox.base import CommandRequest, Killed, OutputBuffer, launcher
+from bot.sandbox.base import CommandRequest, launcher
 from bot.sandbox.local import LocalSandbox, is_running, kill_group
-from bot.sandbox.ports import PortBridge
 
 _ISOLATION = ("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL")
 _OTHER_KINDS = "Or set `sandbox.image` to use Docker."
@@ -31,8 +30,8 @@ _NSENTER = shutil.which("nsenter", path=os.defpath)
 class BubblewrapSandbox(LocalSandbox):
     kind = "bubblewrap"
 
-    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
-        super().__init__(settings, checkout, scratch, bridge)
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path) -> None:
+        super().__init__(settings, checkout, scratch)
         self._program = program = _find_bwrap(checkout)
         self._can_size = b"--size" in subprocess.run([program, "--help"], capture_output=True, env={}).stdout
         self._mounts = mounts.named_mounts(self.settings.mounts, self.checkout)
@@ -48,20 +47,17 @@ class BubblewrapSandbox(LocalSandbox):
         try:
             probe = self.run("true", self._probe_dirs(), timeout=30)
         except _StartFailure as failure:
-            raise SetupError(
-                f"The bubblewrap sandbox cannot run here ({failure.message}). {remedy(failure.message)}"
-            ) from None
+            raise SetupError(f"The bubblewrap sandbox cannot run here {failure.explanation}") from None
         if probe.exit_code:
             raise SetupError(f"The bubblewrap sandbox cannot run a command here: {probe.output.strip()}")
 
     def enters(self, dirs: SandboxDirs) -> bool:
-        with suppress(_StartFailure):
-            self._has_entered = self._has_entered or (
-                bool(_NSENTER) and not self.run("true", dirs, timeout=30).exit_code
-            )
+        if _NSENTER and not self._has_entered:
+            with suppress(_StartFailure):
+                self._has_entered = not self.run("true", dirs, timeout=30).exit_code
         return self._has_entered
 
-    def _execute(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
+    def _execute(self, request: CommandRequest) -> int:
         command = launcher(request.command, self.checkout, request.directory, self._setup_lines(request))
         with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status, ExitStack() as stack:
             etc = {
@@ -83,16 +79,16 @@ class BubblewrapSandbox(LocalSandbox):
                 pass_fds=(arguments.fileno(), status.fileno(), *etc.values()),
                 start_new_session=True,
             )
-            ending = self._watch(process, request, output, lambda: _kill_sandbox(process, status.fileno()))
-            if ending == 1 and "exit-code" not in _read_status(status.fileno()):
-                raise _StartFailure(output.text().strip())
-            return ending
+            exit_code = self._watch(process, request, lambda: _kill_sandbox(process, status.fileno()))
+            if exit_code == 1 and "exit-code" not in _read_status(status.fileno()):
+                raise _StartFailure(request.output.text().strip())
+            return exit_code
 
     def _setup_lines(self, request: CommandRequest) -> Iterator[str]:
         yield from self._common_setup_lines()
         tasks = _THREADS_PER_PROCESS * self.settings.processes  # Slows a fork bomb until the next check.
         yield f"{{ ulimit -c 0; ulimit -u {tasks} || ulimit -p {tasks}; }} 2>/dev/null"
-        if self._bridge and not request.network:
+        if self.settings.ports and not request.network:
             yield ports.relay_script(self.settings.ports)
 
     def _arguments(self, request: CommandRequest, etc: Mapping[str, int]) -> Iterator[str]:
@@ -114,17 +110,17 @@ class BubblewrapSandbox(LocalSandbox):
             yield from ("--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid()))
         for source, target in ((tree, inside.tree), (dirs.home, inside.home), (dirs.exchange, inside.exchange)):
             yield from ("--bind", str(source), str(target))
-        named = mounts.usable_mounts(self._mounts, self.checkout, dirs)
+        named = mounts.usable_mounts(self._mounts, self.checkout, dirs.tree)
         for path in named:
             yield from mounts.read_only(path)
         for path in mounts.open_sockets([Path("/usr"), *self.toolchain.folders, *named]).difference(named):
             if not path.is_relative_to(self.checkout) or not set(named).isdisjoint(path.parents):
                 yield from ("--ro-bind", os.devnull, str(path))
-        if self._bridge:
-            yield from ("--ro-bind", str(self._bridge.folder), str(ports.INSIDE))
+        if self.settings.ports:
+            yield from ("--ro-bind", str(self.scratch / "ports"), str(ports.INSIDE))
         yield from ("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
         defaults = {"USER": mounts.user_name(os.getuid()), **toolchains.READ_ONLY_SYSTEM_VARIABLES}
-        for name, value in (defaults | self._variables(request)).items():
+        for name, value in (defaults | self._host_variables(request)).items():
             yield from ("--setenv", name, value.replace("\0", ""))
 
 
@@ -132,8 +128,8 @@ class _StartFailure(MiracleError):
     """bwrap itself failed, which must never count as a failing test."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(f"The bubblewrap sandbox could not start a command ({message}). {remedy(message)}")
-        self.message = message
+        self.explanation = f"({message}). {remedy(message)}"
+        super().__init__(f"The bubblewrap sandbox could not start a command {self.explanation}")
 
 
 def _find_bwrap(checkout: Path) -> str:

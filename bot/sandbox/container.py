@@ -23,8 +23,7 @@ from bot.config.settings import SandboxSettings
 from bot.core import toolchains
 from bot.core.errors import MiracleError, SetupError
 from bot.sandbox import mounts, ports, variables
-from bot.sandbox.base import KILLED, BaseSandbox, CommandRequest, Killed, OutputBuffer, launcher, too_much_memory
-from bot.sandbox.ports import PortBridge
+from bot.sandbox.base import KILLED, BaseSandbox, CommandRequest, launcher, too_much_memory
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +43,8 @@ ENGINE_ERRORS = (DockerException, OSError)  # Errors of `requests` are OSErrors.
 class DockerSandbox(BaseSandbox):
     kind = "docker"
 
-    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
-        super().__init__(settings, checkout, scratch, bridge)
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path) -> None:
+        super().__init__(settings, checkout, scratch)
         if bool(settings.image) == bool(settings.dockerfile):
             raise SetupError(
                 "The docker sandbox needs one of `sandbox.image`, such as `python:3.12`, and `sandbox.dockerfile`."
@@ -78,37 +77,32 @@ class DockerSandbox(BaseSandbox):
                 f"and the engine must see {self.scratch.parent} as Miracle does; TMPDIR moves that folder."
             )
 
-    def _execute(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
+    def _execute(self, request: CommandRequest) -> int:
         name = f"miracle-{uuid.uuid4().hex}"  # Known in advance, in case the reply to `create` is lost.
         try:
             with closing(connect(START_SECONDS, self._version)) as api:
                 api.create_container(self._image, name=name, use_config_proxy=False, **self._options(api, request))
-                return self._start_and_wait(api, name, request, output)
+                return self._start_and_wait(api, name, request)
         except ENGINE_ERRORS as error:
             raise _EngineError(error, self.scratch.parent) from error
         finally:
             self._remove(name)
 
-    def _start_and_wait(
-        self, api: docker.APIClient, name: str, request: CommandRequest, output: OutputBuffer
-    ) -> int | Killed:
+    def _start_and_wait(self, api: docker.APIClient, name: str, request: CommandRequest) -> int:
         channel: Any = api.attach_socket(name, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
         connection = getattr(channel, "_sock", channel)
         pending = bytearray()
-
-        def read() -> bool:
-            pending.extend(chunk := connection.recv(1 << 16))
-            for frame in _whole_frames(pending):
-                output.add(frame)
-            return bool(chunk)
-
         with closing(connection), closing(channel):
             api.start(name)
-            if killed := self._follow(connection.fileno(), read, lambda: None, request.timeout, output):
-                return killed
+            for has_data in self._follow(connection.fileno(), request):
+                if has_data:
+                    if not (chunk := connection.recv(1 << 16)):
+                        break
+                    pending += chunk
+                    request.output.add(b"".join(_whole_frames(pending)))
             exit_code = int(api.wait(name, timeout=STOP_SECONDS)["StatusCode"])
         if exit_code == KILLED and api.inspect_container(name)["State"]["OOMKilled"]:
-            return too_much_memory(self.settings)
+            raise too_much_memory(self.settings)
         return exit_code
 
     def _remove(self, name: str) -> None:
@@ -119,7 +113,7 @@ class DockerSandbox(BaseSandbox):
             log.warning("The container %s could not be removed: %s", name, error)
 
     def _options(self, api: docker.APIClient, request: CommandRequest) -> dict[str, Any]:
-        relay = [ports.relay_script(self.settings.ports)] if self._bridge and not request.network else []
+        relay = [ports.relay_script(self.settings.ports)] if self.settings.ports and not request.network else []
         shell, *arguments = launcher(request.command, self.checkout, request.directory, [_EXIT_WITH_CONTROLLER, *relay])
         memory = f"{self.settings.memory_mb}m"
         limits = api.create_host_config(
@@ -142,14 +136,14 @@ class DockerSandbox(BaseSandbox):
             "user": self._user,
             "working_dir": "/",
             "hostname": None if request.network else "localhost",
-            "environment": self._variables(request),
+            "environment": self._container_variables(request),
             "stdin_open": True,
             "healthcheck": {"test": ["NONE"]},
             "labels": {LABEL: str(self.checkout)},
             "host_config": limits,
         }
 
-    def _variables(self, request: CommandRequest) -> dict[str, str]:
+    def _container_variables(self, request: CommandRequest) -> dict[str, str]:
         for_network = variables.online_variables(os.environ) if request.network else toolchains.OFFLINE_VARIABLES
         home = self.inside(request.dirs).home
         downloads = {
@@ -157,19 +151,18 @@ class DockerSandbox(BaseSandbox):
             for name, folder in toolchains.CONTAINER_CACHES.items()
             if request.network or os.path.lexists(request.dirs.home / folder)
         }
-        defaults = variables.FIXED | toolchains.READ_ONLY_SYSTEM_VARIABLES | for_network | downloads
-        return {**defaults, **self.user_variables, "HOME": str(home), **request.env}
+        return self._variables(request, toolchains.READ_ONLY_SYSTEM_VARIABLES | for_network | downloads)
 
     def _binds(self, request: CommandRequest) -> Iterator[Mount]:
         dirs, inside = request.dirs, self.inside(request.dirs)
         for source, target in ((dirs.tree, inside.tree), (dirs.home, inside.home), (dirs.exchange, inside.exchange)):
             yield Mount(str(target), str(source), type="bind")
-        shown = {path: path for path in mounts.usable_mounts(self._mounts, self.checkout, dirs)}
+        shown = {path: path for path in mounts.usable_mounts(self._mounts, self.checkout, dirs.tree)}
         shown |= dict.fromkeys(mounts.open_sockets(shown).difference(shown), Path(os.devnull))
         if request.network:
             shown |= mounts.network_files(self.scratch, self.checkout, os.environ)
-        if self._bridge:
-            shown[ports.INSIDE] = self._bridge.folder
+        if self.settings.ports:
+            shown[ports.INSIDE] = self.scratch / "ports"
         shown[Path("/etc/passwd")] = self._passwd  # The image does not know this user, or not with this home.
         for target, source in shown.items():
             yield Mount(str(target), str(source), type="bind", read_only=True)
@@ -199,24 +192,22 @@ def connect(timeout: int, version: str | None = None) -> docker.APIClient:
     try:
         return docker.from_env(timeout=timeout, version=version).api
     except ENGINE_ERRORS as error:
-        if "Permission denied" in str(error):
-            remedy = "Add this user to the `docker` group"
-        else:
-            remedy = "Start it, or point DOCKER_HOST at one"
+        denied = "Permission denied" in str(error)
+        remedy = "Add this user to the `docker` group" if denied else "Start it, or point DOCKER_HOST at one"
         raise SetupError(
             f"The Docker engine does not answer ({error}). {remedy}; or set `sandbox.kind: bubblewrap`."
         ) from error
 
 
-def present_image(api: docker.APIClient, name: str) -> str:
+def present_image(api: Any, name: str) -> str:
     """Return the image's id. Pull the image first if the engine lacks it."""
     remedy = "Check `sandbox.image`, and run `docker login` first if it is private."
     with _explained(f"The image {name} cannot be pulled", remedy):
         with suppress(ImageNotFound):
-            return _image_id(api, name)
+            return str(api.inspect_image(name)["Id"])
         repository, tag = parse_repository_tag(name)
         _job_events(lambda: api.pull(repository, tag or "latest", stream=True, decode=True), PULL_SECONDS)
-        return _image_id(api, name)
+        return str(api.inspect_image(name)["Id"])
 
 
 def built_image(api: docker.APIClient, checkout: Path, dockerfile: str) -> str:
@@ -235,10 +226,6 @@ def built_image(api: docker.APIClient, checkout: Path, dockerfile: str) -> str:
             lambda: api.build(fileobj=context, network_mode="host", timeout=BUILD_SECONDS, **options), BUILD_SECONDS
         )
         return str([event["aux"]["ID"] for event in events if "ID" in event.get("aux", {})][-1])
-
-
-def _image_id(api: Any, name: str) -> str:
-    return str(api.inspect_image(name)["Id"])
 
 
 def _job_events(start: Callable[[], Iterable[dict[str, Any]]], seconds: float) -> list[dict[str, Any]]:

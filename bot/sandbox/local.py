@@ -6,55 +6,41 @@ import shlex
 import signal
 import subprocess
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from bot.config.settings import SandboxSettings
 from bot.core import toolchains
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox import variables
-from bot.sandbox.base import BaseSandbox, CommandRequest, Killed, OutputBuffer, launcher, too_much_memory
-from bot.sandbox.ports import PortBridge
+from bot.sandbox.base import POLL_SECONDS, BaseSandbox, CommandRequest, Killed, launcher, too_much_memory
 from bot.sandbox.toolchain import find_toolchain
 
 # The files in which a Python environment keeps absolute paths.
-_FILES_WITH_PATHS = (
-    "bin/*",
-    "lib/*/site-packages/*.pth",
-    "lib/*/site-packages/*.egg-link",
-    "lib/*/site-packages/*editable*.py",
-)
+_FILES_WITH_PATHS = ("bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*.egg-link", "*editable*.py")))
 _LARGEST_FILE = 100_000
 
 
 class LocalSandbox(BaseSandbox):
     """Runs commands as child processes, with this machine's toolchain."""
 
-    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
-        super().__init__(settings, checkout, scratch, bridge)
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path) -> None:
+        super().__init__(settings, checkout, scratch)
         self.environ = dict(os.environ)
-        projects = [found.parent for depth in ("*", "*/*") for found in checkout.glob(f"{depth}/.venv")]
-        self.toolchain = find_toolchain(checkout, [checkout, *projects], self.environ)
+        self.toolchain = find_toolchain(checkout, self.environ)
 
     def _toolchain_state(self) -> object:
         return self.toolchain.state()
 
-    def _variables(self, request: CommandRequest) -> dict[str, str]:
+    def _host_variables(self, request: CommandRequest) -> dict[str, str]:
         if request.network:
             for_network = variables.online_variables(self.environ)
         else:
             for_network = toolchains.OFFLINE_VARIABLES | self.toolchain.download_variables(request.dirs.home)
-        home = {"HOME": str(self.inside(request.dirs).home)}
-        return {
-            **variables.FIXED,
-            **self.toolchain.variables,
-            **for_network,
-            **self.user_variables,
-            **home,
-            **request.env,
-        }
+        return self._variables(request, {**self.toolchain.variables, **for_network})
 
     def _common_setup_lines(self) -> Iterator[str]:
         yield "{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null"  # Out of memory, the kernel kills this first.
@@ -64,39 +50,35 @@ class LocalSandbox(BaseSandbox):
             line = shlex.quote(f"import site; site.addsitedir({str(packages)!r})")
             yield f"mkdir -p {folder} && printf '%s\\n' {line} >{folder}/host.pth"
 
-    def _watch(
-        self, process: subprocess.Popen[bytes], request: CommandRequest, output: OutputBuffer, end: Callable[[], None]
-    ) -> int | Killed:
+    def _watch(self, process: subprocess.Popen[bytes], request: CommandRequest, end: Callable[[], None]) -> int:
         """Collect a command's output and enforce the limits. `end` kills whatever it leaves running."""
         assert process.stdout
         source = process.stdout.fileno()
+        next_check = time.monotonic() + POLL_SECONDS
+        with process, ExitStack() as stack:
+            stack.callback(end)
+            for has_data in self._follow(source, request):
+                if has_data:
+                    request.output.add(chunk := os.read(source, 1 << 16))
+                    with suppress(subprocess.TimeoutExpired):  # It may have closed its output, and run on.
+                        if not chunk and process.wait(0.05) is not None:
+                            break
+                if (now := time.monotonic()) >= next_check:
+                    if process.poll() is not None:
+                        end()  # Its remaining children would keep the output open.
+                    self._check_limits(process.pid)
+                    next_check = now + POLL_SECONDS
+        return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
-        def read() -> bool:
-            output.add(chunk := os.read(source, 1 << 16))
-            with suppress(subprocess.TimeoutExpired):
-                return bool(chunk) or process.wait(0.05) is None
-            return True  # It has closed its output, and runs on.
-
-        def check() -> Killed | None:
-            if process.poll() is not None:
-                end()  # Its remaining children would keep the output open.
-            return self._over_limit(process.pid)
-
-        with process:
-            try:
-                killed = self._follow(source, read, check, request.timeout, output)
-            finally:
-                end()
-        return killed or (process.returncode if process.returncode >= 0 else 128 - process.returncode)
-
-    def _over_limit(self, root: int) -> Killed | None:
+    def _check_limits(self, root: int) -> None:
         """Check the limits from outside. With `ulimit`, root could ignore one, and memory would count per process."""
-        pids = process_tree(root)
+        pids, limit = process_tree(root), self.settings.memory_mb * 2**20
         if len(pids) > self.settings.processes:
-            return Killed(f"it ran more than {self.settings.processes} processes; `sandbox.processes` sets the limit")
-        if use_more_than(pids, self.settings.memory_mb * 2**20):
-            return too_much_memory(self.settings)
-        return None
+            raise Killed(f"it ran more than {self.settings.processes} processes; `sandbox.processes` sets the limit")
+        # The quick figure counts shared pages once for each process, so the slow, exact one must confirm it.
+        quick = _memory_bytes(pids, "status", rb"RssAnon|RssShmem")
+        if quick > limit and (_memory_bytes(pids, "smaps_rollup", rb"Pss_Anon|Pss_Shmem") or quick) > limit:
+            raise too_much_memory(self.settings)
 
 
 def kill_group(process: subprocess.Popen[bytes]) -> None:
@@ -109,8 +91,8 @@ class UnconfinedSandbox(LocalSandbox):
 
     kind = "none"
 
-    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path, bridge: PortBridge | None) -> None:
-        super().__init__(settings, checkout, scratch, bridge)
+    def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path) -> None:
+        super().__init__(settings, checkout, scratch)
         self._trees = {checkout}
 
     def probe(self) -> None:
@@ -119,14 +101,18 @@ class UnconfinedSandbox(LocalSandbox):
     def inside(self, dirs: SandboxDirs) -> SandboxDirs:
         return dirs
 
-    def _execute(self, request: CommandRequest, output: OutputBuffer) -> int | Killed:
+    def _execute(self, request: CommandRequest) -> int:
         dirs = request.dirs
         self._trees.add(dirs.tree)
-        elsewhere = self._other_trees(dirs.tree)
-        _relocate_environments(dirs, request.directory, elsewhere)
+        move = _mover(self._trees.copy(), dirs.tree)
+        # Point the copy's virtual environments at the copy. Otherwise they would test and change the user's checkout.
+        for file in _files_with_paths(dirs, request.directory):
+            content = file.read_bytes()
+            if b"\0" not in content and (moved := move(content)) != content:
+                file.write_bytes(moved)
         variables = {
-            name: value if name in request.env else os.fsdecode(_moved(os.fsencode(value), elsewhere, dirs.tree))
-            for name, value in self._variables(request).items()
+            name: value if name in request.env else os.fsdecode(move(os.fsencode(value)))
+            for name, value in self._host_variables(request).items()
         }
         with tempfile.TemporaryDirectory(dir=self.scratch, prefix="", ignore_cleanup_errors=True) as temporary:
             process = subprocess.Popen(
@@ -137,28 +123,24 @@ class UnconfinedSandbox(LocalSandbox):
                 stdout=subprocess.PIPE,
                 start_new_session=True,
             )
-            return self._watch(process, request, output, lambda: _kill_all(process, f"TMPDIR={temporary}"))
+            return self._watch(process, request, lambda: _kill_all(process, f"TMPDIR={temporary}"))
 
-    def _other_trees(self, tree: Path) -> re.Pattern[bytes]:
-        paths = sorted(map(os.fsencode, self._trees | {tree}), key=len, reverse=True)
-        return re.compile(rb"(?<![\w./-])(?:" + b"|".join(map(re.escape, paths)) + rb")(?![\w.-])")
+
+def _mover(trees: Iterable[Path], target: Path) -> Callable[[bytes], bytes]:
+    """Return a function that replaces the path of any of the trees by `target`."""
+    paths = sorted(map(os.fsencode, trees), key=len, reverse=True)
+    pattern = re.compile(rb"(?<![\w./-])(?:" + b"|".join(map(re.escape, paths)) + rb")(?![\w.-])")
+    return lambda text: pattern.sub(lambda _: os.fsencode(target), text)
 
 
 def _kill_all(process: subprocess.Popen[bytes], mark: str) -> None:
     """Kill all that a command started. A daemon leaves the process group, so it is found by the variable `mark`."""
     started = process_tree(process.pid) if process.poll() is None else []
     kill_group(process)
-    for pid in {*started, *marked_with(mark)}:
+    marked = [pid for pid in _all_pids() if os.fsencode(mark) in _read_proc(pid, "environ").split(b"\0")]
+    for pid in {*started, *marked}:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, signal.SIGKILL)
-
-
-def _relocate_environments(dirs: SandboxDirs, directory: str, elsewhere: re.Pattern[bytes]) -> None:
-    """Point the copy's virtual environments at the copy. Otherwise they would test and change the user's checkout."""
-    for file in _files_with_paths(dirs, directory):
-        content = file.read_bytes()
-        if b"\0" not in content and (moved := _moved(content, elsewhere, dirs.tree)) != content:
-            file.write_bytes(moved)
 
 
 def _files_with_paths(dirs: SandboxDirs, directory: str) -> Iterator[Path]:
@@ -167,10 +149,6 @@ def _files_with_paths(dirs: SandboxDirs, directory: str) -> Iterator[Path]:
         for file in (file for pattern in _FILES_WITH_PATHS for file in environment.glob(pattern)):
             if file.resolve() == file and file.is_file() and file.stat().st_size < _LARGEST_FILE:
                 yield file
-
-
-def _moved(text: bytes, elsewhere: re.Pattern[bytes], tree: Path) -> bytes:
-    return elsewhere.sub(lambda _: os.fsencode(tree), text)
 
 
 def process_tree(root: int) -> list[int]:
@@ -183,18 +161,6 @@ def process_tree(root: int) -> list[int]:
     for pid in found:
         found += children.pop(pid, ())
     return found
-
-
-def marked_with(variable: str) -> list[int]:
-    """Return the processes that were started with this `NAME=value`."""
-    return [pid for pid in _all_pids() if os.fsencode(variable) in _read_proc(pid, "environ").split(b"\0")]
-
-
-def use_more_than(pids: Iterable[int], limit: int) -> bool:
-    """The quick figure counts shared pages once for each process, so the slow, exact one must confirm it."""
-    pids = list(pids)
-    quick = _memory_bytes(pids, "status", rb"RssAnon|RssShmem")
-    return quick > limit and (_memory_bytes(pids, "smaps_rollup", rb"Pss_Anon|Pss_Shmem") or quick) > limit
 
 
 def is_running(pid: int) -> bool:

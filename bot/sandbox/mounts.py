@@ -11,7 +11,6 @@ from pathlib import Path
 
 from bot.core import toolchains
 from bot.core.errors import SetupError
-from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import SANDBOX_FOLDER
 from bot.sandbox.toolchain import SYSTEM, Toolchain, home_of, outermost, private_folders
 from bot.sandbox.variables import network_file_variables, without_logins
@@ -158,10 +157,9 @@ def _mode(path: Path | str) -> int:
 
 
 def _scratch_file(scratch: Path, content: str) -> Path:
-    descriptor, name = tempfile.mkstemp(dir=scratch)
-    with os.fdopen(descriptor, "wb") as file:
+    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
         file.write(os.fsencode(content))
-    return Path(name)
+    return Path(file.name)
 
 
 def _index_settings(file: Path) -> str:
@@ -194,13 +192,9 @@ def named_mounts(entries: Iterable[str], checkout: Path) -> list[Path]:
     return mounts
 
 
-def usable_mounts(mounts: Iterable[Path], checkout: Path, dirs: SandboxDirs) -> list[Path]:
+def usable_mounts(mounts: Iterable[Path], checkout: Path, tree: Path) -> list[Path]:
     """Return the mounts that have a safe mount point in this copy."""
-    return [
-        path
-        for path in mounts
-        if not path.is_relative_to(checkout) or _make_mount_point(dirs.tree, path.relative_to(checkout), path)
-    ]
+    return [path for path in mounts if not path.is_relative_to(checkout) or _make_mount_point(tree, checkout, path)]
 
 
 def open_sockets(folders: Iterable[Path]) -> set[Path]:
@@ -219,8 +213,9 @@ def open_sockets(folders: Iterable[Path]) -> set[Path]:
     return {path for path in found if os.access(path, os.F_OK) and path.is_socket()}
 
 
-def _make_mount_point(tree: Path, relative: Path, source: Path) -> bool:
+def _make_mount_point(tree: Path, checkout: Path, source: Path) -> bool:
     """Make a mount point without following links. bwrap would follow them, and Docker would give it to root."""
+    relative = source.relative_to(checkout)
     point = tree / relative
     with suppress(OSError):
         if not any((tree / step).is_symlink() for step in (relative, *relative.parents)):

@@ -1,14 +1,14 @@
 """`sandbox.ports`: services on the host's loopback, reached from a sandbox that has no network.
 
-Inside, a relay listens on each port and passes connections to a socket file. Outside, `PortBridge` passes them on.
+Inside, a relay listens on each port and passes connections to a socket file. Outside, `bridge` passes them on.
 """
 
 import select
 import shlex
 import socket
 import threading
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bot.sandbox.protocol import SANDBOX_FOLDER
@@ -68,51 +68,44 @@ def relay_script(ports: Iterable[int]) -> str:
     return " || ".join([*attempts, f"{{ echo {shlex.quote(NO_RELAY)}; exit 126; }}"])
 
 
-class PortBridge:
-    """Listens on a socket file for each port, and forwards its connections to that port on the host."""
+@contextmanager
+def bridge(folder: Path, ports: Iterable[int]) -> Iterator[None]:
+    """Listen on a socket file for each port, and forward its connections to that port on the host."""
+    folder.mkdir()
+    closed = threading.Event()
+    with ExitStack() as stack:
+        servers = {stack.enter_context(socket.socket(socket.AF_UNIX)): port for port in set(ports)}
+        for server, port in servers.items():
+            server.bind(str(folder / str(port)))
+            server.listen(128)
+        thread = threading.Thread(target=_serve, args=(servers, closed), name="ports", daemon=True)
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(closed.set)
+        yield
 
-    def __init__(self, folder: Path, ports: Iterable[int]) -> None:
-        folder.mkdir()
-        self.folder = folder
-        self._servers = {self._listen(folder / str(port)): port for port in set(ports)}
-        self._slots = threading.BoundedSemaphore(MOST_CONNECTIONS)
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="ports", daemon=True)
-        self._thread.start()
 
-    def close(self) -> None:
-        self._closed.set()
-        self._thread.join()
-        for server in self._servers:
-            server.close()
+def _serve(servers: Mapping[socket.socket, int], closed: threading.Event) -> None:
+    slots = threading.BoundedSemaphore(MOST_CONNECTIONS)
+    while not closed.is_set():
+        for server in select.select(list(servers), [], [], 0.1)[0]:
+            with suppress(OSError):
+                client, _ = server.accept()
+                if slots.acquire(blocking=False):
+                    threading.Thread(target=_forward, args=(client, servers[server], slots), daemon=True).start()
+                else:
+                    client.close()
 
-    @staticmethod
-    def _listen(path: Path) -> socket.socket:
-        server = socket.socket(socket.AF_UNIX)
-        server.bind(str(path))
-        server.listen(128)
-        return server
 
-    def _serve(self) -> None:
-        while not self._closed.is_set():
-            for server in select.select(list(self._servers), [], [], 0.1)[0]:
-                with suppress(OSError):
-                    client, _ = server.accept()
-                    if self._slots.acquire(blocking=False):
-                        port = self._servers[server]
-                        threading.Thread(target=self._forward, args=(client, port), daemon=True).start()
-                    else:
-                        client.close()
-
-    def _forward(self, client: socket.socket, port: int) -> None:
-        with client, suppress(OSError), socket.create_connection(("localhost", port), timeout=10) as service:
-            service.settimeout(None)
-            service.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            replies = threading.Thread(target=_pump, args=(service, client), daemon=True)
-            replies.start()
-            _pump(client, service)
-            replies.join()
-        self._slots.release()
+def _forward(client: socket.socket, port: int, slots: threading.Semaphore) -> None:
+    with client, suppress(OSError), socket.create_connection(("localhost", port), timeout=10) as service:
+        service.settimeout(None)
+        service.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        replies = threading.Thread(target=_pump, args=(service, client), daemon=True)
+        replies.start()
+        _pump(client, service)
+        replies.join()
+    slots.release()
 
 
 def _pump(source: socket.socket, target: socket.socket) -> None:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +13,6 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from bot.core import toolchains
-from bot.sandbox.variables import toolchain_variables
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
 _SYSTEM_PREFIXES = tuple(f"{folder}/" for folder in SYSTEM)
@@ -51,10 +51,11 @@ class Toolchain:
         return self.variables, [(path, _modified_time(path)) for path in watched if path.name != "shims"]
 
 
-def find_toolchain(checkout: Path, directories: Iterable[Path], environ: Mapping[str, str]) -> Toolchain:
+def find_toolchain(checkout: Path, environ: Mapping[str, str]) -> Toolchain:
     home = home_of(environ)
     search = _search_path(environ)
-    variables = {**toolchain_variables(environ), "PATH": os.pathsep.join(search)}
+    variables = {name: text for name, text in environ.items() if text and re.fullmatch(toolchains.TOOL_VARIABLES, name)}
+    variables["PATH"] = os.pathsep.join(search)
     if (rustup := Path(environ.get("RUSTUP_HOME") or home / ".rustup")).is_dir():
         variables["RUSTUP_HOME"] = str(rustup)
     downloads = {cache: _cache_on_host(cache, environ) for cache in toolchains.DOWNLOAD_CACHES}
@@ -71,7 +72,8 @@ def find_toolchain(checkout: Path, directories: Iterable[Path], environ: Mapping
     finder.add(Path(environ.get("UV_PYTHON_INSTALL_DIR") or home / ".local/share/uv/python"))
     if poetry := None if "VIRTUAL_ENV" in variables else _poetry_environment(checkout, environ):
         finder.add_programs(poetry / "bin")
-    for directory in directories:
+    projects = [found.parent for depth in ("*", "*/*") for found in checkout.glob(f"{depth}/.venv")]
+    for directory in [checkout, *projects]:
         for name in toolchains.VIRTUAL_ENVIRONMENTS:
             finder.add_interpreter_of(directory / name)
     return Toolchain(variables, frozenset(finder.found), downloads, user_sites, poetry)
@@ -115,7 +117,7 @@ def _search_path(environ: Mapping[str, str]) -> list[str]:
     """Return the user's PATH, without Miracle's own environment if uvx or pipx put it there."""
     entries = [entry for entry in dict.fromkeys(environ.get("PATH", os.defpath).split(os.pathsep)) if entry]
     own = Path(sys.prefix)
-    if "archive-v0" in own.parts or has_any(own, ("uv-receipt.toml", "pipx_metadata.json")):
+    if "archive-v0" in own.parts or has_any(own, "uv-receipt.toml", "pipx_metadata.json"):
         return [entry for entry in entries if Path(entry) != own / "bin"]
     return entries
 
@@ -159,26 +161,23 @@ class _InstallationFinder:
             return
         self._visited.add(folder)
         with suppress(OSError), os.scandir(folder) as entries:
-            links = [entry.path for entry in entries if entry.is_symlink()]
-            for link in links:
-                if os.access(link, os.X_OK):  # Most alternatives are manual pages.
-                    self._add_link_targets(link)
+            for entry in entries:
+                if entry.is_symlink() and os.access(entry, os.X_OK):  # Most alternatives are manual pages.
+                    self._add_link_targets(entry.path)
 
     def add_interpreter_of(self, environment: Path) -> None:
         """Add the Python behind a virtual environment. The link is untrusted, so it must lead to a whole Python."""
         for program in map(Path, self._link_chain(f"{environment}/bin/python")):
-            prefix = program.parent.parent
-            if program.name.startswith(("python", "pypy")) and has_any(
-                prefix, (toolchains.PYTHON_MARKER, "lib/pypy3*/os.py")
-            ):
+            prefix, is_python = program.parent.parent, program.name.startswith(("python", "pypy"))
+            if is_python and has_any(prefix, toolchains.PYTHON_MARKER, "lib/pypy3*/os.py"):
                 self.add(prefix)
-        if (real := real_path(environment)) != environment and has_any(real, ("lib/python3*/site-packages",)):
-            self.add(*(real / part for part in ("bin", "lib", "lib64", "pyvenv.cfg") if has_any(real, ("pyvenv.cfg",))))
+        real = real_path(environment)
+        if real != environment and has_any(real, "lib/python3*/site-packages") and has_any(real, "pyvenv.cfg"):
+            self.add(*(real / part for part in ("bin", "lib", "lib64", "pyvenv.cfg")))
 
     def _add_link_targets(self, link: str) -> None:
-        for program in (
-            Path(hop) for hop in self._link_chain(link) if not _is_system(hop) and not hop.startswith("/etc/")
-        ):
+        hops = (hop for hop in self._link_chain(link) if not _is_system(hop) and not hop.startswith("/etc/"))
+        for program in map(Path, hops):
             if program.parent != Path(link).parent and os.access(program, os.X_OK) and program.is_file():
                 self.add(program, *(above for above in program.parents if above.name == "node_modules"))
                 self._add_installation(program.parent)
@@ -200,7 +199,7 @@ class _InstallationFinder:
             prefix = folder.parent
             if folder.name not in _PROGRAM_FOLDERS or prefix in self._forbidden or _is_system(prefix):
                 continue
-            if has_any(prefix, toolchains.INSTALLATION_MARKERS):
+            if has_any(prefix, *toolchains.INSTALLATION_MARKERS):
                 self.add(prefix)
                 self.add_interpreter_of(prefix)
             else:
@@ -208,7 +207,7 @@ class _InstallationFinder:
                 self.add(folder, *(prefix / part for part in (*_INSTALLATION_PARTS, *managed)))
 
 
-def has_any(folder: Path, patterns: Iterable[str]) -> bool:
+def has_any(folder: Path, *patterns: str) -> bool:
     with suppress(OSError):
         return any(next(folder.glob(pattern), None) for pattern in patterns)
     return False

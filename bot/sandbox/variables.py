@@ -16,7 +16,6 @@ FIXED = {
     "GIT_TERMINAL_PROMPT": "0",
     **toolchains.FIXED_VARIABLES,
 }
-_TOOLCHAIN = re.compile(toolchains.TOOL_VARIABLES)
 _INDEXES = re.compile(toolchains.INDEX_VARIABLES, re.IGNORECASE)
 _NETWORK_FILES = re.compile(toolchains.NETWORK_FILE_VARIABLES, re.IGNORECASE)
 _MIRACLES_OWN = re.compile(
@@ -24,10 +23,6 @@ _MIRACLES_OWN = re.compile(
 )
 # The `user:password@` in a URL. A proxy may be written without a scheme.
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@|(?<![^\s=])[^/\s=:@]+:[^/\s]*@")
-
-
-def toolchain_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environ.items() if value and _TOOLCHAIN.fullmatch(name)}
 
 
 def online_variables(environ: Mapping[str, str]) -> dict[str, str]:

@@ -3,12 +3,11 @@
 from bot.workspace.checkout import apply_to_checkout, find_checkout, read_committed
 from bot.workspace.environment import Environment
 from bot.workspace.files import PathError, read_inside, write_inside
-from bot.workspace.patch import Change, Patch, Tree
+from bot.workspace.patch import Patch, Tree
 from bot.workspace.working_copy import WorkingCopy
 from bot.workspace.workspace import Workspace, open_workspace
 
 __all__ = [
-    "Change",
     "Environment",
     "Patch",
     "PathError",

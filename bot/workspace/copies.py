@@ -6,22 +6,17 @@ import shutil
 import stat
 import subprocess
 import threading
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from bot.core import toolchains
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.git import Git, joined
-from bot.workspace.environment import (
-    Environment,
-    fingerprint_by_content,
-    folders_of,
-    list_home_files,
-    list_project_files,
-)
-from bot.workspace.files import remove, remove_empty_folder
-from bot.workspace.mirror import Layer, Mirror, Signature, is_folder, mode_of, signature, wait_for_clock_tick
+from bot.workspace.environment import Environment, list_project_files
+from bot.workspace.files import drop_emptied_folders, folders_of, remove
+from bot.workspace.mirror import Layer, Mirror, Signature, is_file_or_link, is_folder, mode_of, scan, signature
 from bot.workspace.patch import Tree
 from bot.workspace.store import Store, index_file
 
@@ -46,7 +41,8 @@ class ProjectCopy:
 
     def reset_to(self, tree: Tree, environment: Environment, history: Layer) -> None:
         wanted, deleted = self._differences(tree, environment)
-        changed_at_source = self._files.match(environment.files, omit=_files_among(wanted | deleted, environment))
+        replaced = set(filter(environment.files.has_file, wanted | deleted))
+        changed_at_source = self._files.match(environment.files, omit=replaced)
         environment.refuse_changed_packages(changed_at_source)
         wanted |= environment.tracked.intersection(changed_at_source)
         self._history.match(history)
@@ -63,13 +59,16 @@ class ProjectCopy:
         wanted, deleted = self._differences(tree, environment)
         folder = self._folder / "overlay"
         upper, mask = folder / "upper", folder / "mask"
-        hidden = left_out | _files_among(wanted | deleted, environment)
+        hidden = left_out.union(filter(environment.files.has_file, wanted | deleted))
         try:
             (upper / ".git").mkdir(parents=True)
             self._check_out(tree, wanted, upper)
-            write_mask(mask, hidden)
+            _write_mask(mask, hidden)
             for layer, paths in ((upper, wanted), (mask, hidden)):
-                _copy_folder_modes(environment.files, layer, folders_of(paths))
+                # An overlay takes a folder's mode from the top layer that has it.
+                for path in folders_of(paths):
+                    if is_folder(recorded := environment.files.entries.get(path, b"")):
+                        (layer / path).chmod(mode_of(recorded) & 0o777)
             self._reset_home_and_exchange(environment)
             with mounted(folder, [history.root.parent, mask, environment.files.root]) as (top, holder):
                 drop_emptied_folders(top, deleted)
@@ -87,11 +86,9 @@ class ProjectCopy:
         for path in made & tracked:
             if is_folder(entries.pop(path)):
                 entries = {other: recorded for other, recorded in entries.items() if not other.startswith(f"{path}/")}
-        files, home = Layer(dirs.tree, entries), Layer(dirs.home, list_home_files(dirs.home))
-        parts = (
-            fingerprint_by_content(files, (made - tracked) & entries.keys()),
-            fingerprint_by_content(home, home.entries),
-        )
+        in_home = scan(dirs.home, lambda _, status: stat.S_ISDIR(status.st_mode) or is_file_or_link(status.st_mode))
+        files, home = Layer(dirs.tree, entries), Layer(dirs.home, in_home)
+        parts = _hash_content(files, (made - tracked) & entries.keys()), _hash_content(home, home.entries)
         fingerprint = hashlib.sha256(repr((before.fingerprint, parts, removed)).encode()).hexdigest()
         return Environment(fingerprint, tree, tracked, files, home, tree)
 
@@ -100,7 +97,14 @@ class ProjectCopy:
         return self._checked_out.get(path) or self._files.copies.get(path)
 
     def wait_for_clock_tick(self) -> None:
-        wait_for_clock_tick(self._folder / "stamp")
+        """Wait until file times advance, so that any later write gives a change time that no signature has yet."""
+        stamp = self._folder / "stamp"
+        stamp.touch()
+        start = stamp.stat().st_ctime_ns
+        stamp.touch()
+        while stamp.stat().st_ctime_ns == start:
+            time.sleep(0.001)
+            stamp.touch()
 
     def _differences(self, tree: Tree, environment: Environment) -> tuple[set[str], set[str]]:
         """Return the files to take from the store, and the files to delete."""
@@ -110,9 +114,9 @@ class ProjectCopy:
         missing -= self._store.unfetched(tree) if missing else set()
         return {change.path for change in changes}.union(missing) - deleted, deleted
 
-    def _check_out(self, tree: Tree, wanted: Collection[str], top: Path) -> None:
+    def _check_out(self, tree: Tree, wanted: set[str], top: Path) -> None:
+        self._store.check_out(tree, wanted, top)
         with self._store.index(tree) as git:
-            check_out(git.within(top), wanted)
             shutil.copyfile(index_file(git), top / ".git/index")
 
     def _reset_home_and_exchange(self, environment: Environment) -> None:
@@ -123,29 +127,21 @@ class ProjectCopy:
         self.wait_for_clock_tick()
 
 
-def check_out(git: Git, wanted: Collection[str]) -> None:
-    """Write files from git's index."""
-    if wanted:
-        git.run("checkout-index", "--force", "-z", "--stdin", stdin=joined(sorted(wanted)))
-
-
-def drop_emptied_folders(top: Path, deleted: Collection[str]) -> None:
-    """Remove the folders that are left empty, because Python could import one as a package."""
-    for folder in sorted(folders_of(deleted), reverse=True):
-        with suppress(OSError):
-            remove_empty_folder(top, folder)
-
-
-def _files_among(paths: Collection[str], environment: Environment) -> set[str]:
-    entries = environment.files.entries
-    return {path for path in paths if path in entries and not is_folder(entries[path])}
-
-
-def _copy_folder_modes(source: Layer, top: Path, folders: Collection[str]) -> None:
-    """Copy the folders' modes, because an overlay takes a folder's mode from the top layer that has it."""
-    for folder in folders:
-        if folder in source.entries and is_folder(source.entries[folder]):
-            (top / folder).chmod(mode_of(source.entries[folder]) & 0o777)
+def _hash_content(layer: Layer, paths: Iterable[str]) -> str:
+    """Hash the files' content. This is for files that each run makes again, whose times always differ."""
+    digest = hashlib.sha256()
+    for path in sorted(paths):
+        mode = mode_of(layer.entries[path])
+        volatile = path.startswith(toolchains.VOLATILE_FOLDERS) or path.endswith(toolchains.BYTECODE_SUFFIX)
+        if volatile or stat.S_ISDIR(mode):
+            continue
+        digest.update(os.fsencode(f"{path}\0{mode}\0"))
+        if stat.S_ISLNK(mode):
+            digest.update(os.fsencode((layer.root / path).readlink()))
+        elif mode & stat.S_IRUSR:
+            with (layer.root / path).open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
 
 
 class NoOverlay(Exception):
@@ -180,7 +176,7 @@ def watch_for_changes(layer: Layer) -> Iterator[set[str]]:
         raise NoOverlay(f"./{touched[0]} has changed")
 
 
-def write_mask(folder: Path, paths: Iterable[str]) -> None:
+def _write_mask(folder: Path, paths: Iterable[str]) -> None:
     """Write a layer that hides these paths in the layers below it."""
     folder.mkdir()
     for path in paths:

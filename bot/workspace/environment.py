@@ -4,10 +4,10 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from bot.core import toolchains
@@ -15,17 +15,8 @@ from bot.core.errors import MiracleError, SetupError
 from bot.git import Git
 from bot.workspace import names
 from bot.workspace.checkout import Repository
-from bot.workspace.mirror import (
-    Layer,
-    Signature,
-    is_file_or_link,
-    is_folder,
-    is_rewritten,
-    mode_of,
-    scan,
-    signature_of,
-    size_of,
-)
+from bot.workspace.files import folders_of
+from bot.workspace.mirror import Layer, Signature, is_file_or_link, is_folder, is_rewritten, scan, signature_of, size_of
 from bot.workspace.patch import SUBMODULE, Tree
 from bot.workspace.store import Store, filters, index_file, stage, write_tree
 
@@ -48,16 +39,15 @@ class Environment:
 
     def provides(self, path: str) -> bool:
         """Whether this untracked file is there in every copy."""
-        return path in self.files.entries and path not in self.tracked and not is_folder(self.files.entries[path])
+        return self.files.has_file(path) and path not in self.tracked
 
     def refuse_changed_packages(self, paths: Iterable[str]) -> None:
         """Stop if an installed package changed: the difference between two runs would be credited to the patch."""
         for path in paths:
-            installed = any(map(names.holds_packages, folders_of([path]))) and not path.endswith(
-                toolchains.BYTECODE_SUFFIX
-            )
-            now = signature_of(f"{self.files.root}/{path}")
-            if installed and self.provides(path) and is_rewritten(self.files.entries[path], now):
+            installed = self.provides(path) and any(map(names.holds_packages, folders_of([path])))
+            if not installed or path.endswith(toolchains.BYTECODE_SUFFIX):
+                continue
+            if is_rewritten(self.files.entries[path], signature_of(f"{self.files.root}/{path}")):
                 raise MiracleError(f"{path} changed during the run. Try again when nothing is being installed.")
 
 
@@ -92,57 +82,16 @@ def list_project_files(
     return scan(root, keep)
 
 
-def list_home_files(home: Path) -> dict[str, Signature]:
-    return scan(home, lambda _, status: stat.S_ISDIR(status.st_mode) or is_file_or_link(status.st_mode))
-
-
-def folders_of(paths: Iterable[str]) -> set[str]:
-    """Return every folder above any of the paths."""
-    folders: set[str] = set()
-    for path in paths:
-        while (path := path.rpartition("/")[0]) and path not in folders:
-            folders.add(path)
-    return folders
-
-
-def fingerprint_by_status(entries: Mapping[str, Signature], paths: Iterable[str]) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(paths):
-        if not is_folder(entries[path]):
-            digest.update(os.fsencode(path) + b"\0" + entries[path])
-    return digest.hexdigest()
-
-
-def fingerprint_by_content(layer: Layer, paths: Iterable[str]) -> str:
-    """Hash the files' content. This is for files that each run makes again, whose times always differ."""
-    digest = hashlib.sha256()
-    for path in sorted(paths):
-        mode = mode_of(layer.entries[path])
-        if (
-            stat.S_ISDIR(mode)
-            or path.startswith(toolchains.VOLATILE_FOLDERS)
-            or path.endswith(toolchains.BYTECODE_SUFFIX)
-        ):
-            continue
-        digest.update(os.fsencode(f"{path}\0{mode}\0"))
-        if stat.S_ISLNK(mode):
-            digest.update(os.fsencode((layer.root / path).readlink()))
-        elif mode & stat.S_IRUSR:
-            with (layer.root / path).open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
-
-
+@dataclass
 class UserWorktree:
     """Reads the user's checkout as it is on disk, with uncommitted edits and untracked files."""
 
-    def __init__(self, root: Path, repository: Repository, store: Store, committed: Tree, scratch: Path) -> None:
-        self._root = root
-        self._repository = repository
-        self._store = store
-        self._scratch = scratch
-        self._committed = committed
-        self._new_files: set[str] = set()
+    root: Path
+    repository: Repository
+    store: Store
+    committed: Tree
+    scratch: Path
+    _new_files: set[str] = field(default_factory=set)
 
     def tracked_tree(self) -> Tree:
         with self._staged(credentials=False) as git:
@@ -164,9 +113,9 @@ class UserWorktree:
             submodules = [path for summary, _, path in rows if summary.startswith(SUBMODULE, 2)]
             known = listed.union(self._submodule_files(submodules))
             # Scanning first means that a file which changes before it is hashed no longer matches its signature.
-            entries = list_project_files(self._root, known, credentials=False, skip=self._scratch)
+            entries = list_project_files(self.root, known, credentials=False, skip=self.scratch)
         filtered, tree = filtering.result(), self.tracked_tree()
-        tracked = frozenset(self._store.paths(tree))
+        tracked = frozenset(self.store.paths(tree))
         downloaded = {path for path, name in filtered.items() if name == "lfs" and path in entries}
         if sum(size_of(entries[path]) for path in downloaded) > MOST_LFS_BYTES:
             downloaded = set()
@@ -177,18 +126,21 @@ class UserWorktree:
             if path in entries and not is_folder(entries[path]):
                 del entries[path]
         _drop_emptied(entries, self._new_files.union(without))
-        fingerprint = fingerprint_by_status(entries, (entries.keys() - tracked) | downloaded)
-        return Environment(fingerprint, tree, tracked, Layer(self._root, entries), Layer(self._root, {}), origin)
+        digest = hashlib.sha256()
+        for path in sorted((entries.keys() - tracked) | downloaded):
+            if not is_folder(entries[path]):
+                digest.update(os.fsencode(path) + b"\0" + entries[path])
+        return Environment(digest.hexdigest(), tree, tracked, Layer(self.root, entries), Layer(self.root, {}), origin)
 
     @contextmanager
     def _users_index(self) -> Iterator[Git]:
         """Yield git with a copy of the user's index, whose sizes and times save git from reading every file."""
-        with self._store.index() as git:
-            for shared in self._repository.own.glob("sharedindex.*"):
+        with self.store.index() as git:
+            for shared in self.repository.own.glob("sharedindex.*"):
                 shutil.copyfile(shared, git.folder / shared.name)
             with suppress(FileNotFoundError):
-                shutil.copy2(self._repository.own / "index", index_file(git))
-            yield git.within(self._root)
+                shutil.copy2(self.repository.own / "index", index_file(git))
+            yield git.within(self.root)
 
     @contextmanager
     def _staged(self, *, credentials: bool) -> Iterator[Git]:
@@ -197,7 +149,10 @@ class UserWorktree:
         Without `credentials`, edits to files such as `.npmrc` are skipped too: workflows append tokens to them.
         """
         with self._users_index() as git:
-            self._take_staged_files(git)
+            options = ("--cached", "-z", "--no-renames", "--ignore-submodules=all", "--ita-invisible-in-index")
+            summaries = git.fields("diff-index", *options, "--diff-filter=AMT", self.committed)[::2]
+            if staged_blobs := {summary.split()[3] for summary in summaries}:
+                self.store.take(self.repository, staged_blobs)
             fields = git.fields("diff-files", "-z", "--name-status", "--ignore-submodules=all")
             status = dict(zip(fields[1::2], fields[::2], strict=True))
             edited = [path for path, letter in status.items() if letter == "M"]
@@ -206,29 +161,23 @@ class UserWorktree:
             stage(git, status.keys() - deleted - kept, deleted)
             yield git
 
-    def _take_staged_files(self, git: Git) -> None:
-        options = ("--cached", "-z", "--no-renames", "--ignore-submodules=all", "--ita-invisible-in-index")
-        summaries = git.fields("diff-index", *options, "--diff-filter=AMT", self._committed)[::2]
-        if blobs := {summary.split()[3] for summary in summaries}:
-            self._store.take(self._repository, blobs)
-
     def _project_files(self, paths: Iterable[str]) -> Iterator[str]:
         paths = [path for path in paths if not path.endswith("/")]  # Those are other repositories.
-        unwanted = {folder for folder in folders_of(paths) if self._is_unwanted_folder(self._root / folder)}
+        unwanted = {folder for folder in folders_of(paths) if self._is_unwanted_folder(self.root / folder)}
         for path in paths:
             name = path.rpartition("/")[2]
             is_junk = names.is_unwanted(name, folder=False) or names.is_lock_file(name)
-            linked_environment = (self._root / path).is_symlink() and names.is_installation(self._root / path)
+            linked_environment = (self.root / path).is_symlink() and names.is_installation(self.root / path)
             if not (is_junk or linked_environment or unwanted & folders_of([path])):
                 yield path
 
     def _is_unwanted_folder(self, folder: Path) -> bool:
-        return names.is_unwanted(folder.name, folder=True) or folder == self._scratch or names.is_installation(folder)
+        return names.is_unwanted(folder.name, folder=True) or folder == self.scratch or names.is_installation(folder)
 
     def _submodule_files(self, submodules: Iterable[str]) -> Iterator[str]:
         """Yield the submodules' files. They count as tracked, so that a test's key is not taken for a credential."""
         for submodule in submodules:
-            folder = self._root / submodule
+            folder = self.root / submodule
             if os.path.lexists(folder / ".git"):
                 with suppress(SetupError):
                     listed = Repository.at(folder).git.within(folder).fields("ls-files", "-z", "--stage")

@@ -5,7 +5,7 @@ import shutil
 import stat
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -25,6 +25,15 @@ def parts_of(relative: str) -> tuple[str, ...]:
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise PathError(f"{relative!r} is not a path inside the repository.")
     return path.parts
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Return every folder above any of the paths."""
+    folders: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    return folders
 
 
 def resolve(root: Path, alias: Path, path: str, *, follow_last: bool = True) -> str:
@@ -65,7 +74,7 @@ def read_inside(root: Path, relative: str, limit: int) -> bytes | None:
     """Read a regular file without following links, or return None. Raise `PathError` above `limit` bytes."""
     *folders, name = parts_of(relative)
     try:
-        with _open_folder(root, folders, create=False) as folder:
+        with _open_folder(root, folders) as folder:
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     except OSError:
         return None
@@ -87,14 +96,13 @@ def write_inside(root: Path, relative: str, content: bytes) -> None:
     draft = f".miracle-{os.urandom(8).hex()}"
     try:
         with _open_folder(root, folders, create=True) as folder:
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
             try:
-                with os.fdopen(
-                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "wb"
-                ) as file:
+                with os.fdopen(descriptor, "wb") as file:
                     file.write(content)
                     with suppress(FileNotFoundError):
                         if stat.S_ISREG(mode := os.lstat(name, dir_fd=folder).st_mode):
-                            os.fchmod(file.fileno(), mode & 0o777)
+                            os.fchmod(descriptor, mode & 0o777)
                 os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
             finally:
                 with suppress(FileNotFoundError):
@@ -103,11 +111,12 @@ def write_inside(root: Path, relative: str, content: bytes) -> None:
         raise PathError(f"{relative} cannot be written: {error.strerror}.") from error
 
 
-def remove_empty_folder(root: Path, relative: str) -> None:
-    """Remove a folder if it is empty, without following links."""
-    *folders, name = relative.split("/")
-    with _open_folder(root, folders, create=False) as folder:
-        os.rmdir(name, dir_fd=folder)
+def drop_emptied_folders(root: Path, deleted: Iterable[str]) -> None:
+    """Remove the folders that are left empty, because Python could import one as a package. No link is followed."""
+    for path in sorted(folders_of(deleted), reverse=True):
+        *folders, name = path.split("/")
+        with suppress(OSError), _open_folder(root, folders) as folder:
+            os.rmdir(name, dir_fd=folder)
 
 
 def remove(path: Path) -> None:
@@ -150,7 +159,7 @@ def _parse(text: str) -> PurePosixPath:
 
 
 @contextmanager
-def _open_folder(root: Path, names: Sequence[str], *, create: bool) -> Iterator[int]:
+def _open_folder(root: Path, names: Sequence[str], *, create: bool = False) -> Iterator[int]:
     folder = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for name in names:

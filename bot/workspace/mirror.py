@@ -6,7 +6,6 @@ import stat
 import struct
 import sys
 import threading
-import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,10 +30,9 @@ def signature(status: os.stat_result) -> Signature:
 
 
 def signature_of(path: str) -> Signature | None:
-    try:
+    with suppress(OSError):
         return signature(os.lstat(path))
-    except OSError:
-        return None
+    return None
 
 
 def is_rewritten(old: Signature, new: Signature | None) -> bool:
@@ -88,20 +86,9 @@ def _entries(folder: str) -> list[tuple[str, os.stat_result]]:
     return entries
 
 
-def unlock(folder: Path, status: os.stat_result) -> None:
-    """Restore the permissions of a folder, if a command has removed them."""
-    if stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_IRWXU != stat.S_IRWXU:
-        folder.chmod(status.st_mode | stat.S_IRWXU)
-
-
-def wait_for_clock_tick(stamp: Path) -> None:
-    """Wait until file times advance, so that any later write gives a change time that no signature has yet."""
-    stamp.touch()
-    start = stamp.stat().st_ctime_ns
-    stamp.touch()
-    while stamp.stat().st_ctime_ns == start:
-        time.sleep(0.001)
-        stamp.touch()
+def is_locked(mode: int) -> bool:
+    """Whether this is a folder whose permissions a command has removed."""
+    return stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +97,9 @@ class Layer:
 
     root: Path
     entries: Mapping[str, Signature]
+
+    def has_file(self, path: str) -> bool:
+        return path in self.entries and not is_folder(self.entries[path])
 
 
 class Mirror:
@@ -145,12 +135,11 @@ class Mirror:
 
     def _remove_differences(self, entries: Mapping[str, Signature], omit: Collection[str]) -> dict[str, Signature]:
         """Remove all that is not an untouched copy of one of `entries`, and list the rest."""
-        copies, source = self.copies, self._source
 
         def keep(path: str, status: os.stat_result) -> bool:
-            untouched = copies.get(path) == signature(status)
-            if untouched and source[path] == entries.get(path) and path not in omit:
-                if not stat.S_ISDIR(status.st_mode) or status.st_mode & stat.S_IRWXU == stat.S_IRWXU:
+            untouched = self.copies.get(path) == signature(status)
+            if untouched and self._source[path] == entries.get(path) and path not in omit:
+                if not is_locked(status.st_mode):
                     return True
             elif path == self._ignored:
                 return False

@@ -4,7 +4,7 @@ import itertools
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -59,10 +59,11 @@ class Store:
     def compose(self, tree: Tree, files: Mapping[str, bytes | None]) -> Tree:
         """Return `tree` with these files written. `None` deletes a file. An existing file keeps its mode."""
         known = self._entries(tree)
-        entries: dict[str, tuple[str, str] | None] = {}
+        entries: dict[str, tuple[str, str] | None] = dict.fromkeys(files)
         for path, content in files.items():
-            mode, _ = known.get(path, (REGULAR, ""))
-            entries[path] = None if content is None else (mode, self._save(content))
+            if content is not None:
+                mode, _ = known.get(path, (REGULAR, ""))
+                entries[path] = mode, self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
         return self._with_entries(tree, entries)
 
     def graft(self, tree: Tree, source: Tree, paths: Iterable[str]) -> Tree:
@@ -136,6 +137,12 @@ class Store:
         arguments = (*QUICK_PACK, "--revs", "--missing=allow-any", "--non-empty", destination)
         source.with_objects(self.git).run(*arguments, stdin=joined(objects, "\n"))
 
+    def check_out(self, tree: Tree, paths: Collection[str], top: Path) -> None:
+        """Write these files of the tree below `top`."""
+        if paths:
+            with self.index(tree) as git:
+                git.within(top).run("checkout-index", "--force", "-z", "--stdin", stdin=joined(sorted(paths)))
+
     @contextmanager
     def index(self, tree: Tree | None = None) -> Iterator[Git]:
         """Yield git with a temporary index, which holds `tree`."""
@@ -150,9 +157,6 @@ class Store:
             yield git
         finally:
             file.unlink(missing_ok=True)
-
-    def _save(self, content: bytes) -> str:
-        return self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
 
     def _list(self, tree: Tree) -> dict[str, tuple[str, str]]:
         """Return the mode and object id of each path."""
@@ -191,13 +195,10 @@ def filters(git: Git, paths: Iterable[str]) -> dict[str, str]:
     return {path: name for path, name in named if name not in ("unspecified", "unset", "set")}
 
 
-def not_ignored(git: Git, paths: Iterable[str]) -> list[str]:
-    paths = list(paths)
-    if not paths:
-        return []
+def ignored(git: Git, paths: Iterable[str]) -> set[str]:
     request = joined(f"./{path}" for path in paths)  # A leading colon would be read as an instruction.
-    ignored = set(git.fields("check-ignore", "--no-index", "-z", "--stdin", stdin=request, accept=(0, 1)))
-    return [path for path in paths if f"./{path}" not in ignored]
+    found = git.fields("check-ignore", "--no-index", "-z", "--stdin", stdin=request, accept=(0, 1)) if request else []
+    return {path.removeprefix("./") for path in found}
 
 
 def index_file(git: Git) -> Path:
@@ -208,11 +209,11 @@ def write_history(folder: Path, store: Store, source: Repository, commit: str | 
     """Write the `.git` that commands see. It has commits and tags, but no remote, hook or credential."""
     create_repository(folder, source.object_format)
     reader = source.with_objects(store.git)
-    objects = reader.run("rev-list", "--objects", "--no-object-names", "--missing=allow-any", tree).split()
+    list_objects = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any")
+    objects = reader.run(*list_objects, tree).split()
     if commit:
         commits = _write_commits(folder, source, commit)
-        recent = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any", f"-{COMMITS_WITH_FILES}", commit)
-        objects += source.git.run(*recent).split()
+        objects += source.git.run(*list_objects, f"-{COMMITS_WITH_FILES}", commit).split()
         objects += map(os.fsencode, [*commits, *_write_tags(folder, source, commits)])
     pack = reader.run(*QUICK_PACK, str(store.git.folder / "history"), stdin=b"\n".join([*dict.fromkeys(objects), b""]))
     for file in store.git.folder.glob(f"history-{pack.decode().strip()}.*"):

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.workspace import names
-from bot.workspace.copies import ProjectCopy, check_out, drop_emptied_folders
-from bot.workspace.environment import Environment, folders_of
-from bot.workspace.files import PathError, read_inside, remove, resolve, write_inside
-from bot.workspace.mirror import Signature, is_file_or_link, is_folder, scan, unlock
+from bot.workspace.copies import ProjectCopy
+from bot.workspace.environment import Environment
+from bot.workspace.files import PathError, drop_emptied_folders, folders_of, read_inside, remove, resolve, write_inside
+from bot.workspace.mirror import Signature, is_file_or_link, is_folder, is_locked, scan
 from bot.workspace.patch import SUBMODULE, Tree
-from bot.workspace.store import Store, filters, not_ignored, stage, write_tree
+from bot.workspace.store import Store, filters, ignored, stage, write_tree
 
 LARGEST_READ = 50_000_000
 LARGEST_SNAPSHOT = 500_000_000  # Of changed and new files together.
@@ -39,9 +39,9 @@ class WorkingCopy:
     def dirs(self) -> SandboxDirs:
         return self._copy.result().dirs
 
-    def relative(self, path: str) -> str:
+    def relative(self, path: str, *, follow_last: bool = True) -> str:
         """Return the path from the top of the tree, with links followed."""
-        return self._resolve(path, follow_last=True)
+        return resolve(self.dirs.tree, self._checkout, path, follow_last=follow_last)
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(self.dirs.tree / self.relative(path))  # noqa: PTH112 - It never raises.
@@ -67,7 +67,7 @@ class WorkingCopy:
 
     def delete(self, path: str) -> None:
         """Delete a file, or a link rather than its target."""
-        relative = self._outside_submodules(self._resolve(path, follow_last=False))
+        relative = self._outside_submodules(self.relative(path, follow_last=False))
         try:
             (self.dirs.tree / relative).unlink()
         except OSError as error:
@@ -92,8 +92,7 @@ class WorkingCopy:
         for path in deleted:
             self.delete(path)
         drop_emptied_folders(self.dirs.tree, deleted)
-        with self._store.index(tree) as git:
-            check_out(git.within(self.dirs.tree), wanted)
+        self._store.check_out(tree, wanted, self.dirs.tree)
         for path in wanted:
             self._drop_bytecode(path)
         self._restored = (self._restored - deleted) | wanted
@@ -121,14 +120,11 @@ class WorkingCopy:
         with self._store.index(self._start) as index:
             git = index.within(self.dirs.tree)
             pointers = {path for path, name in filters(git, changed).items() if name == "lfs"} - self._restored
-            new = not_ignored(git, (path for path in touched - changed if not self._environment.provides(path)))
-            present = sorted([*(changed - pointers), *new])
+            new = {path for path in touched - changed if not self._environment.provides(path)}
+            present = sorted((changed - pointers) | (new - ignored(git, new)))
             self._check_total_size(present)
             stage(git, present, deleted)
             return write_tree(git)
-
-    def _resolve(self, path: str, *, follow_last: bool) -> str:
-        return resolve(self.dirs.tree, self._checkout, path, follow_last=follow_last)
 
     def _outside_submodules(self, path: str) -> str:
         if inside := self._submodules & folders_of([path]):
@@ -153,7 +149,8 @@ class WorkingCopy:
                 return path in wanted or not (parent in partial_folders or names.is_unwanted(name, folder=False))
             if name.lower() == ".git" or path in self._submodules or len(path) > 1000:
                 return False
-            unlock(root / path, status)
+            if is_locked(status.st_mode):
+                (root / path).chmod(status.st_mode | stat.S_IRWXU)
             if parent in partial_folders or names.is_unwanted(name, folder=True) or names.is_installation(root / path):
                 partial_folders.add(path)
                 return path in needed
@@ -179,4 +176,4 @@ class WorkingCopy:
         file = Path(path)
         if file.suffix == ".py":
             with suppress(PathError):
-                remove(self.dirs.tree / self._resolve(str(file.parent / "__pycache__"), follow_last=False))
+                remove(self.dirs.tree / self.relative(str(file.parent / "__pycache__"), follow_last=False))
