@@ -1,3 +1,0 @@
-from bot.proof.roles import Role  # MOVED
-
-__all__ = ["Role"]  # MOVED
