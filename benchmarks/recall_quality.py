@@ -15,8 +15,7 @@ from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.memory import Memory
 from bot.memory.embeddings import Embedder
-from bot.memory.lessons import make_lesson
-from bot.memory.ranking import failure_cue
+from bot.memory.lessons import failure_cue, make_lesson
 from bot.memory.stores import FileStore
 from tests.support.embeddings import MINILM, embeddings_server, load_minilm
 

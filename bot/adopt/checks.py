@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -32,6 +33,9 @@ class CheckStatus(StrEnum):
     WRONG = "WRONG"
 
 
+OK, NOTE, WRONG = CheckStatus.OK, CheckStatus.NOTE, CheckStatus.WRONG
+
+
 @dataclass(frozen=True)
 class Check:
     subject: str
@@ -44,12 +48,10 @@ def check_workflow(checkout: Path) -> Check:
     texts = {path.name: folder.read(path.name) for path in sorted((checkout / WORKFLOWS).glob("*.y*ml"))}
     if unfinished := [name for name, text in texts.items() if f"uses: {PLACEHOLDER}" in text]:
         remedy = "Replace it with the account that hosts Miracle."
-        return Check("workflow", CheckStatus.NOTE, f"{WORKFLOWS}/{unfinished[0]} still names OWNER. {remedy}")
+        return Check("workflow", NOTE, f"{WORKFLOWS}/{unfinished[0]} still names OWNER. {remedy}")
     if ours := [name for name, text in texts.items() if "miracle@" in text.lower() or name == "miracle.yml"]:
-        return Check("workflow", CheckStatus.OK, ", ".join(f"{WORKFLOWS}/{name}" for name in ours))
-    return Check(
-        "workflow", CheckStatus.NOTE, "There is none, so Miracle works only on this machine. Run `miracle init`."
-    )
+        return Check("workflow", OK, ", ".join(f"{WORKFLOWS}/{name}" for name in ours))
+    return Check("workflow", NOTE, "There is none, so Miracle works only on this machine. Run `miracle init`.")
 
 
 def check_model(settings: ModelSettings, environ: Mapping[str, str], secrets: Secrets) -> Iterator[Check]:
@@ -57,13 +59,13 @@ def check_model(settings: ModelSettings, environ: Mapping[str, str], secrets: Se
     try:
         endpoint = Endpoint(settings, key, url, secrets)
     except MiracleError as error:
-        yield Check("key", CheckStatus.WRONG, f"{error} Only `miracle verify` works without a model.")
-        yield Check("model", CheckStatus.NOTE, f"`{settings.name}` was not asked.")
+        yield Check("key", WRONG, f"{error} Only `miracle verify` works without a model.")
+        yield Check("model", NOTE, f"`{settings.name}` was not asked.")
         return
     if key:
-        yield Check("key", CheckStatus.OK, "OPENAI_API_KEY is set.")
+        yield Check("key", OK, "OPENAI_API_KEY is set.")
     else:
-        yield Check("key", CheckStatus.NOTE, "OPENAI_API_KEY is not set. Set it, unless OPENAI_BASE_URL needs none.")
+        yield Check("key", NOTE, "OPENAI_API_KEY is not set. Set it, unless OPENAI_BASE_URL needs none.")
     for name in dict.fromkeys(filter(None, (settings.name, settings.escalate))):
         yield _ask(endpoint, name)
 
@@ -72,70 +74,58 @@ def _ask(endpoint: Endpoint, name: str) -> Check:
     try:
         reply = endpoint.reply(name, [Message(text=render("init/probe.txt"))], [_PROBE], MODEL_SECONDS)
     except MiracleError as error:
-        return Check("model", CheckStatus.WRONG, str(error))
+        return Check("model", WRONG, str(error))
     if not reply.calls:
         remedy = "Miracle needs tool calls: choose a model that makes them, or turn them on in the server."
-        return Check(
-            "model", CheckStatus.NOTE, f"`{name}` answers, but did not call the tool that it was offered. {remedy}"
-        )
+        return Check("model", NOTE, f"`{name}` answers, but did not call the tool that it was offered. {remedy}")
     if reply.usage.cost_usd is None:
         remedy = "Set `model.price`, or `budget.cost_usd` cannot hold."
-        return Check("model", CheckStatus.NOTE, f"`{name}` answers and calls tools, but its price is unknown. {remedy}")
-    return Check("model", CheckStatus.OK, f"`{name}` answers and calls tools.")
+        return Check("model", NOTE, f"`{name}` answers and calls tools, but its price is unknown. {remedy}")
+    return Check("model", OK, f"`{name}` answers and calls tools.")
 
 
 def check_token(checkout: Path, environ: Mapping[str, str]) -> Iterator[Check]:
-    try:
-        connection = _connect(checkout, environ)
-    except MiracleError as error:
-        yield Check("token", CheckStatus.NOTE, f"It was not tried. {error}")
-        return
-    if not connection:
+    if not environ.get("GITHUB_TOKEN", "").strip():
         remedy = "A workflow has its own. Here it is only for `fix --issue`, and to check the repository's settings."
-        yield Check("token", CheckStatus.NOTE, f"GITHUB_TOKEN is not set. {remedy}")
+        yield Check("token", NOTE, f"GITHUB_TOKEN is not set. {remedy}")
         return
-    transport, repository = connection
+    try:
+        transport, repository = _connect(checkout, environ)
+    except MiracleError as error:
+        yield Check("token", NOTE, f"It was not tried. {error}")
+        return
     try:
         next(transport.pages(f"/repos/{repository}/pulls", limit=1), None)
     except MiracleError as error:
         cause = str(error).partition(" Check ")[0]  # The error's own remedy is meant for a workflow.
         remedy = f"Set GITHUB_TOKEN to a valid token that can read the issues and pull requests of {repository}."
-        yield Check("token", CheckStatus.WRONG, f"{cause} {remedy}")
+        yield Check("token", WRONG, f"{cause} {remedy}")
         return
-    yield Check("token", CheckStatus.OK, f"GITHUB_TOKEN can read {repository}.")
-    allowed = None
+    yield Check("token", OK, f"GITHUB_TOKEN can read {repository}.")
     with transport.best_effort("read the Actions settings"):  # Only an administrator's token may.
         reply = transport.send("GET", f"/repos/{repository}/actions/permissions/workflow")
-        allowed = dig(reply, "can_approve_pull_request_reviews")
-    if allowed is False:
-        remedy = (
-            'Under Settings > Actions > General, turn on "Allow GitHub Actions to create and approve pull requests".'
-        )
-        yield Check("actions", CheckStatus.WRONG, f"Workflows may not open pull requests in {repository}. {remedy}")
+        if dig(reply, "can_approve_pull_request_reviews") is False:
+            setting = '"Allow GitHub Actions to create and approve pull requests"'
+            remedy = f"Under Settings > Actions > General, turn on {setting}."
+            yield Check("actions", WRONG, f"Workflows may not open pull requests in {repository}. {remedy}")
 
 
 def is_private(checkout: Path, environ: Mapping[str, str]) -> bool | None:
     """Whether the repository is private on GitHub, or None if that is unknown."""
-    try:
-        connection = _connect(checkout, environ)
-    except SetupError:
-        return None
-    if connection:
-        transport, repository = connection
+    with suppress(SetupError):
+        transport, repository = _connect(checkout, environ)
         with transport.best_effort("learn whether the repository is private"):
             private = dig(transport.send("GET", f"/repos/{repository}"), "private")
             return private if isinstance(private, bool) else None
     return None
 
 
-def _connect(checkout: Path, environ: Mapping[str, str]) -> "tuple[Transport, str] | None":
-    """A client and the repository's name. Without a token, GitHub is never asked."""
-    if not (token := environ.get("GITHUB_TOKEN", "").strip()):
-        return None
+def _connect(checkout: Path, environ: Mapping[str, str]) -> "tuple[Transport, str]":
+    """A client and the repository's name. Raises `SetupError` without a usable token."""
+    token = environ.get("GITHUB_TOKEN", "").strip()
     if not re.fullmatch(r"[!-~]+", token):
         raise SetupError("GITHUB_TOKEN holds a space or a character that no token has. Copy the token again.")
     from bot.github.client.transport import Transport
 
     repository = environ.get("GITHUB_REPOSITORY") or origin_repository(checkout, environ)
-    transport = Transport(environ.get("GITHUB_API_URL") or "https://api.github.com", token)
-    return transport, repository
+    return Transport(environ.get("GITHUB_API_URL") or "https://api.github.com", token), repository

@@ -34,10 +34,8 @@ def find_setup(checkout: Path, wanted_job: str | None = None) -> tuple[Recipe, d
     jobs, unread = read_jobs(checkout)
     recipe = _named(jobs, wanted_job, checkout) if wanted_job else _best(jobs, checkout)
     rivals = (ci.file for ci in jobs if "issue_comment" in str(ci.workflow.on) and "/miracle@" in str(ci.job.steps))
-    recipe.notes[:0] = [
-        *unread,
-        *(f"{file} runs Miracle on comments too. Keep only one of the two." for file in rivals),
-    ]
+    warnings = (f"{file} runs Miracle on comments too. Keep only one of the two." for file in rivals)
+    recipe.notes[:0] = [*unread, *warnings]
     is_outside = recipe.directory.startswith(("/", "..")) or not (checkout / recipe.directory).is_dir()
     if recipe.ecosystem is None or is_outside or not installers_for(Folder(checkout, recipe.directory)):
         recipe.directory = _project_directory(checkout)

@@ -11,8 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
-from bot.adopt.checks import Check, CheckStatus
+from bot.adopt.checks import NOTE, OK, WRONG, Check
 from bot.adopt.variables import MIRACLES_OWN
 from bot.config.settings import SandboxSettings, Settings
 from bot.core.errors import MiracleError
@@ -36,15 +37,7 @@ _SHOWN_TESTS = 50
 _MOST_SELECTED = 200
 _LARGEST_FILE = 10_000_000
 # The sandbox gives these values that fit its own folders.
-_PLACES = (
-    "PATH",
-    "HOME",
-    "PWD",
-    "OLDPWD",
-    "TMPDIR",
-    "_",
-    *(name for each in ECOSYSTEMS for name in each.path_variables),
-)
+_PLACES = {"PATH", "HOME", "PWD", "OLDPWD", "TMPDIR", "_"}.union(*(each.path_variables for each in ECOSYSTEMS))
 _PATH = re.compile(r"(?<![\w:/.])/[\w.@+-]+(?:/[\w.@+-]+)+")
 
 Tests = dict[str, Case | None]  # Each test's result without the sandbox, or None if it is absent there.
@@ -85,18 +78,10 @@ class _OpenSandbox:
         self.kind, self.fingerprint = setup.sandbox.kind, setup.sandbox.fingerprint
         self.inside, self.enters, self.stop = setup.sandbox.inside, setup.sandbox.enters, setup.sandbox.stop
 
-    def run(
-        self,
-        command: str,
-        dirs: SandboxDirs,
-        *,
-        timeout: float,
-        directory: str = ".",
-        env: Mapping[str, str] | None = None,
-        network: bool = False,
-    ) -> Finished:
-        env, network = {**self._setup.env, **(env or {})}, network or self._setup.network
-        return self._setup.sandbox.run(command, dirs, timeout=timeout, directory=directory, env=env, network=network)
+    def run(self, command: str, dirs: SandboxDirs, **options: Any) -> Finished:
+        options["env"] = {**self._setup.env, **(options.get("env") or {})}
+        options["network"] = options.get("network") or self._setup.network
+        return self._setup.sandbox.run(command, dirs, **options)
 
 
 def check_tests(checkout: Path, settings: Settings, *, comparing: bool) -> Iterator[Check]:
@@ -114,31 +99,25 @@ def check_tests(checkout: Path, settings: Settings, *, comparing: bool) -> Itera
             yield _check_run(run, Folder(checkout, settings.test.directory), comparing)
             if comparing:
                 subject = "compare"
-                yield from _compare(setup, run)
+                yield _compare(setup, run)
         except MiracleError as error:
-            yield Check(subject, CheckStatus.WRONG, str(error))
+            yield Check(subject, WRONG, str(error))
             if subject == "sandbox":
-                yield Check("tests", CheckStatus.NOTE, "They were not run, since there is no sandbox.")
+                yield Check("tests", NOTE, "They were not run, since there is no sandbox.")
 
 
 def _sandbox_checks(settings: SandboxSettings) -> Iterator[Check]:
     if settings.chosen_kind == "none":
-        yield Check(
-            "sandbox", CheckStatus.NOTE, "`none` lets the tests and the model do all that you can. Prefer bubblewrap."
-        )
+        yield Check("sandbox", NOTE, "`none` lets the tests and the model do all that you can. Prefer bubblewrap.")
     else:
-        yield Check("sandbox", CheckStatus.OK, f"{settings.chosen_kind} starts.")
+        yield Check("sandbox", OK, f"{settings.chosen_kind} starts.")
     if unset := [name for name in settings.env if "=" not in name and name not in os.environ]:
-        yield Check(
-            "sandbox", CheckStatus.NOTE, f"`sandbox.env` names {', '.join(unset)}, not set here. Export what is needed."
-        )
+        yield Check("sandbox", NOTE, f"`sandbox.env` names {', '.join(unset)}, not set here. Export what is needed.")
     for port in settings.ports:
         with socket.socket() as probe:
             probe.settimeout(2)
             if probe.connect_ex(("127.0.0.1", port)):
-                yield Check(
-                    "sandbox", CheckStatus.NOTE, f"Nothing listens on port {port} here. Start it, if the tests need it."
-                )
+                yield Check("sandbox", NOTE, f"Nothing listens on port {port} here. Start it, if the tests need it.")
 
 
 def _check_run(run: SuiteRun, folder: Folder, comparing: bool) -> Check:
@@ -146,16 +125,15 @@ def _check_run(run: SuiteRun, folder: Folder, comparing: bool) -> Check:
     failed = [case for case in run.cases.values() if case.status is Status.FAILED]
     advice = _how_to_install(folder) if run.cannot_start or any(case.load_error for case in failed) else []
     if run.problem or run.stale:
-        return Check("tests", CheckStatus.WRONG, "\n".join([str(run.problem or run.stale), *advice]))
+        return Check("tests", WRONG, "\n".join([str(run.problem or run.stale), *advice]))
     tally = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status]) or "no tests"
     lines = [f"`{run.command}`: {tally}, in {run.seconds:.1f} s."]
     lines += [f"  {one_line(case.id, 100)}: {_error_line(case.message)}" for case in failed[:_SHOWN_FAILURES]]
     if failed and not advice and not comparing:
         advice = ["If they pass on their own, `miracle doctor --compare` finds what the sandbox keeps from them."]
-    if failed and (
-        not counts[Status.PASSED] or len(failed) > max(TOLERATED_FAILURES, TOLERATED_SHARE * len(run.cases))
-    ):
-        return Check("tests", CheckStatus.WRONG, "\n".join([*lines, "Too few pass to prove a patch.", *advice]))
+    tolerated = max(TOLERATED_FAILURES, TOLERATED_SHARE * len(run.cases)) if counts[Status.PASSED] else 0
+    if len(failed) > tolerated:
+        return Check("tests", WRONG, "\n".join([*lines, "Too few pass to prove a patch.", *advice]))
     if failed:
         lines.append("A test that already fails guards nothing, but proofs go on.")
     elif not counts[Status.PASSED]:
@@ -164,7 +142,7 @@ def _check_run(run: SuiteRun, folder: Folder, comparing: bool) -> Check:
         lines.append("A skipped test guards nothing. If they lack a package or a service, add it to the set-up.")
     elif run.exit_code:
         lines.append(f"It exits with {run.exit_code} all the same, as for a coverage threshold. Run it to see why.")
-    return Check("tests", CheckStatus.NOTE if lines[1:] else CheckStatus.OK, "\n".join([*lines, *advice]))
+    return Check("tests", NOTE if lines[1:] else OK, "\n".join([*lines, *advice]))
 
 
 def _how_to_install(folder: Folder) -> list[str]:
@@ -172,12 +150,10 @@ def _how_to_install(folder: Folder) -> list[str]:
     return [f"If the project is not installed here yet: {' && '.join(commands)}"] if commands else []
 
 
-def _compare(setup: TestSetup, confined: SuiteRun) -> Iterator[Check]:
+def _compare(setup: TestSetup, confined: SuiteRun) -> Check:
     checkout = setup.workspace.checkout
-    variables = {k: v for k, v in os.environ.items() if k not in _PLACES and not MIRACLES_OWN.fullmatch(k)}
-    variables = {
-        k: v for k, v in variables.items() if not any(e.startswith(f"{k}=") for e in setup.settings.sandbox.env)
-    }
+    fixed = _PLACES | {entry.partition("=")[0] for entry in setup.settings.sandbox.env if "=" in entry}
+    variables = {name: os.environ[name] for name in os.environ if not (name in fixed or MIRACLES_OWN.fullmatch(name))}
     tracked = set(setup.workspace.paths(setup.tree))
     files = [p for p in walk(checkout) if p not in tracked and is_credential(PurePosixPath(p).name, folder=False)]
     home = {} if setup.settings.setup else {"HOME": str(Path.home())}  # `setup` may have installed into the other.
@@ -185,25 +161,16 @@ def _compare(setup: TestSetup, confined: SuiteRun) -> Iterator[Check]:
         plain_setup = replace(setup, sandbox=unconfined, env=variables | home, files=files)
         plain = plain_setup.run()
         if plain.problem:
-            yield Check(
-                "compare", CheckStatus.NOTE, f"Without the sandbox there is nothing to compare: {plain.problem}"
-            )
-            return
+            return Check("compare", NOTE, f"Without the sandbox there is nothing to compare: {plain.problem}")
         names = dict.fromkeys([*plain.cases, *confined.cases])
         tests = {n: plain.cases.get(n) for n in names if _result(plain.cases.get(n)) != _result(confined.cases.get(n))}
         if not tests:
-            yield Check(
-                "compare", CheckStatus.OK, f"{counted(len(names), 'test')}: each gives the same without the sandbox."
-            )
-            return
+            return Check("compare", OK, f"{counted(len(names), 'test')}: each gives the same without the sandbox.")
         steady = _without(plain_setup.agreeing(tests), setup.agreeing(tests))
     causes = dict.fromkeys(tests, "It changes from run to run, or with the tests that run before it.")
     lost = {name: case for name, case in steady.items() if _result(confined.cases.get(name)) != Status.PASSED}
-    suspect = (
-        "your being root, which has no privileges in the sandbox"
-        if os.geteuid() == 0
-        else "a variable or file of yours"
-    )
+    is_root = os.geteuid() == 0
+    suspect = "your being root, which has no privileges in the sandbox" if is_root else "a variable or file of yours"
     causes |= dict.fromkeys(_without(steady, lost), f"Miracle loses nothing by that. The likely cause is {suspect}.")
     causes |= _causes(setup, lost, confined, variables, files)
     lines = [f"{len(tests):,} of {counted(len(names), 'test')} {'differs' if len(tests) == 1 else 'differ'}."]
@@ -211,7 +178,7 @@ def _compare(setup: TestSetup, confined: SuiteRun) -> Iterator[Check]:
         results = f"{_result(tests[name])} without the sandbox, {_result(confined.cases.get(name))} in it"
         lines += [f"  {one_line(name)}: {results}.", f"    {causes[name]}"]
     lines += [f"  and {len(tests) - _SHOWN_TESTS:,} more"] if len(tests) > _SHOWN_TESTS else []
-    yield Check("compare", CheckStatus.WRONG if lost else CheckStatus.NOTE, "\n".join(lines))
+    return Check("compare", WRONG if lost else NOTE, "\n".join(lines))
 
 
 def _error_line(message: str) -> str:
@@ -258,10 +225,8 @@ def _guess(case: Case | None, checkout: Path) -> str:
     paths = (Path(path) for path in _PATH.findall(_error_line(message)))
     if outside := [path for path in paths if os.path.lexists(path) and not path.is_relative_to(checkout)]:
         return f"It may need {outside[0]}, which the sandbox hides or shows read-only. Try it in `sandbox.mounts`."
-    said = f" It says: {_error_line(message)}" if message else ""
-    return (
-        f"No variable, left-out file or network cures it. It may need a path in `sandbox.mounts`, or a privilege.{said}"
-    )
+    guess = "No variable, left-out file or network cures it. It may need a path in `sandbox.mounts`, or a privilege."
+    return f"{guess} It says: {_error_line(message)}" if message else guess
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from posixpath import normpath
@@ -40,15 +40,10 @@ class ChoreContext:
         self.tree = (
             workspace.commit_tree(revisions.base, revisions.repository) if revisions else workspace.tracked_tree()
         )
-        self._flaky: tuple[str, ...] | None = None
-
-    @property
-    def flaky(self) -> tuple[str, ...] | None:
-        """The tests that are known to be flaky, or None if no chore has looked for them."""
-        return self._flaky
+        self.flaky: tuple[str, ...] | None = None  # The flaky tests, once a chore has looked for them.
 
     def record_flaky(self, tests: Iterable[str]) -> None:
-        self._flaky = tuple(sorted(tests))
+        self.flaky = tuple(sorted(tests))
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -74,17 +69,12 @@ class ChoreContext:
     def report(self, message: str) -> None:
         self.job.progress(Progress("chores", self.job.secrets.redact(message)))
 
-    def read(self, path: str) -> bytes | None:
-        return self.workspace.read(self.tree, path)
-
     def test(self, tree: Tree, selection: Selection = EVERYTHING) -> SuiteRun:
         return self.prover.executor.run(tree, selection)
 
-    @contextmanager
-    def dirs(self, tree: Tree) -> Iterator[SandboxDirs]:
+    def dirs(self, tree: Tree) -> AbstractContextManager[SandboxDirs]:
         """A fresh copy of the tree, after `setup` has run for it."""
-        with self.workspace.fresh(tree, self.prover.environment_for(tree)) as dirs:
-            yield dirs
+        return self.workspace.fresh(tree, self.prover.environment_for(tree))
 
     def run(self, command: str, dirs: SandboxDirs, directory: str = ".", *, network: bool = False) -> Finished:
         return self.sandbox.run(command, dirs, timeout=COMMAND_SECONDS, directory=directory, network=network)

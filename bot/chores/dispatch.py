@@ -66,25 +66,19 @@ class DueChore:
     situation: str
 
     def ended(self, result: Result) -> ChoreAttempt:
-        ending = one_line(f"`{result.outcome}`. {result.reason}", 300)
-        return ChoreAttempt(
-            situation=self.situation, subject=self.finding.subject, items=self.finding.items, ending=ending
-        )
+        finding, ending = self.finding, one_line(f"`{result.outcome}`. {result.reason}", 300)
+        return ChoreAttempt(situation=self.situation, subject=finding.subject, items=finding.items, ending=ending)
 
 
-def _find_prompt(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
-    task = Task(render("chores/prompt.md", prompt=chore.prompt), revisions=context.revisions)
-    return _requested(task, " ".join((chore.prompt or "").split()), context, declined)
-
-
-def _find_plan(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
-    plan = template_plan(context.read, chore.plan or "", chore.variables)
-    steps = [(step.description, step.files, step.command, step.content) for step in plan.steps]
-    return _requested(Task(plan_as_task(plan), revisions=context.revisions, plan=plan), repr(steps), context, declined)
-
-
-def _requested(task: Task, wording: str, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
+def _find_requested(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
     """A chore that the settings spell out always counts as work: only doing it shows whether it was needed."""
+    if chore.kind == "prompt":
+        task = Task(render("chores/prompt.md", prompt=chore.prompt), revisions=context.revisions)
+        wording = " ".join((chore.prompt or "").split())
+    else:
+        plan = template_plan(partial(context.workspace.read, context.tree), chore.plan or "", chore.variables)
+        task = Task(plan_as_task(plan), revisions=context.revisions, plan=plan)
+        wording = repr([(step.description, step.files, step.command, step.content) for step in plan.steps])
     items = still_wanted([short_digest(wording)], declined, if_none="")
     return ChoreFinding(items, lambda job: solve(task, job), detail=context.tree)
 
@@ -95,8 +89,8 @@ _FINDERS: dict[str, Callable[[Chore, ChoreContext, set[str]], ChoreFinding]] = {
     "flaky-tests": find_flaky,
     "lint": find_lint,
     "dependencies": find_upgrades,
-    "prompt": _find_prompt,
-    "plan": _find_plan,
+    "prompt": _find_requested,
+    "plan": _find_requested,
 }
 
 
@@ -138,9 +132,8 @@ def run_chores(job: Job, chores: Sequence[Chore]) -> MaintenanceRun:
 def _run_chore(chore: Chore, context: ChoreContext, job: Job) -> Result:
     """Keep a result that cost model requests, and return it again while nothing has changed."""
     if chore.kind not in _FINDERS:
-        return Result(
-            outcome=Outcome.SKIPPED, reason="This chore needs GitHub. Set GITHUB_TOKEN and GITHUB_REPOSITORY."
-        )
+        reason = "This chore needs GitHub. Set GITHUB_TOKEN and GITHUB_REPOSITORY."
+        return Result(outcome=Outcome.SKIPPED, reason=reason)
     kept = job.state / "kept"
     try:
         due = find_work(chore, context, (load(ChoreRecord, kept / RECORD_FILE) or ChoreRecord()).last, set())

@@ -46,12 +46,9 @@ def still_wanted(items: Iterable[str], declined: Collection[str], *, if_none: st
     raise NothingToDo(DECLINED if found else if_none)
 
 
-def remark(rule: str, message: str) -> Finding:
-    return Finding(rule=rule, path="", message=message)
-
-
-def with_remarks(result: Result, remarks: Iterable[Finding]) -> Result:
+def with_remarks(result: Result, **by_rule: Iterable[str]) -> Result:
     """Add notes for the reviewer. They never change the verdict."""
+    remarks = (Finding(rule=rule, path="", message=text) for rule, texts in by_rule.items() for text in texts)
     return result.model_copy(update={"warnings": (*remarks, *result.warnings)})
 
 

@@ -1,15 +1,7 @@
 """The `lint` chore: run the project's own fixers and formatters, with no model."""
 
 from bot.chores.context import ChoreContext
-from bot.chores.finding import (
-    ChoreFinding,
-    NothingToDo,
-    changed_lines,
-    prove_change,
-    remark,
-    still_wanted,
-    with_remarks,
-)
+from bot.chores.finding import ChoreFinding, NothingToDo, changed_lines, prove_change, still_wanted, with_remarks
 from bot.config.settings import Chore
 from bot.core.errors import SetupError
 from bot.core.result import Result
@@ -37,8 +29,7 @@ def find_lint(chore: Chore, context: ChoreContext, declined: set[str]) -> ChoreF
 
     def fix(job: Job) -> Result:
         result = prove_change(context, job, tree, "Apply the project's lint fixes", *commands)
-        remarks = (f"The changes were made by `{command}`, with no model." for command in commands)
-        return with_remarks(result, (remark("fixer", text) for text in remarks))
+        return with_remarks(result, fixer=(f"The changes were made by `{each}`, with no model." for each in commands))
 
     return ChoreFinding(paths, fix, detail=changed_lines(workspace.compare(context.tree, tree).diff))
 

@@ -1,16 +1,16 @@
 """A maintenance run and its summary. Chores share one budget, and one chore's failure does not stop the others."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from bot.chores.budget import SharedBudget
 from bot.chores.context import ChoreContext, SuiteHealth
 from bot.chores.finding import NothingToDo
-from bot.config.settings import Chore, ChoreKind, Settings
+from bot.config.settings import BudgetSettings, Chore, ChoreKind, Settings
 from bot.core.errors import MiracleError, SetupError
 from bot.core.evidence import Verdict
 from bot.core.rendering import render
@@ -22,12 +22,47 @@ from bot.run.results import error_fields
 
 log = logging.getLogger(__name__)
 
+LEAST_SHARE = 0.25  # Of the `budget` setting. A job with less is likely to stop before it has a result.
+_PARTS_OF_A_DOLLAR = 10_000
 SUMMARY = "summary.md"
 NO_CHORES = "The settings list no chores. Add some under `chores`, such as `[lint, dependencies]`."
 BUDGET_SPENT = "The maintenance run's total budget is spent (`maintenance.cost_usd`, `maintenance.requests`)."
 _IDLE = (Outcome.NO_CHANGE, Outcome.SKIPPED)
 # These run last. `refresh` must see what the others pushed, and `backlog` takes the budget that is left.
 _LAST = ("refresh", "backlog")
+
+
+@dataclass(frozen=True)
+class SharedBudget:
+    """What is left of the total budget of a maintenance run."""
+
+    each: BudgetSettings
+    requests: int
+    dollars: float
+
+    @classmethod
+    def full(cls, settings: Settings) -> "SharedBudget":
+        return cls(settings.budget, settings.maintenance.requests, settings.maintenance.cost_usd)
+
+    def less(self, usage: Usage) -> "SharedBudget":
+        return SharedBudget(self.each, self.requests - usage.requests, self.dollars - (usage.cost_usd or 0))
+
+    @property
+    def jobs(self) -> int:
+        """How many jobs it can pay for at once."""
+        if self.requests < 1 or self.dollars * _PARTS_OF_A_DOLLAR < 1:
+            return 0
+        least_dollars = max(self.each.cost_usd * LEAST_SHARE, 1 / _PARTS_OF_A_DOLLAR)
+        least_requests = math.ceil(self.each.requests * LEAST_SHARE)
+        return max(1, int(min(self.requests / least_requests, self.dollars / least_dollars)))
+
+    def share(self, jobs: int = 1) -> BudgetSettings:
+        """One job's budget, rounded down so that the shares never exceed the total. It may allow no request."""
+        if not self.jobs:
+            return self.each.model_copy(update={"requests": 0})
+        dollars = max(1, math.floor(self.dollars / jobs * _PARTS_OF_A_DOLLAR)) / _PARTS_OF_A_DOLLAR
+        requests = min(self.each.requests, self.requests // jobs)
+        return self.each.model_copy(update={"requests": requests, "cost_usd": min(self.each.cost_usd, dollars)})
 
 
 @dataclass(frozen=True)
@@ -136,7 +171,10 @@ def overall(entries: Sequence[ChoreResult]) -> Result:
 
 def summarise(run: MaintenanceRun, context: ChoreContext, tally: PullCounts | None = None) -> str:
     """Write the summary to the output folder, and return it."""
-    health = "the run was cancelled." if run.is_cancelled else _health(context)
+    try:
+        health = "the run was cancelled." if run.is_cancelled else context.health.run.problem or context.health
+    except MiracleError as error:
+        health = str(error)
     cases = health.run.cases.values() if isinstance(health, SuiteHealth) else ()
     summary = render(
         "chores/summary.md",
@@ -154,10 +192,3 @@ def summarise(run: MaintenanceRun, context: ChoreContext, tally: PullCounts | No
     run.job.out.mkdir(parents=True, exist_ok=True)
     (run.job.out / SUMMARY).write_text(summary + "\n", encoding="utf-8", errors="replace")
     return summary
-
-
-def _health(context: ChoreContext) -> SuiteHealth | str:
-    try:
-        return context.health.run.problem or context.health
-    except MiracleError as error:
-        return str(error)

@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from bot.chores.context import ChoreContext
-from bot.chores.finding import ChoreFinding, NothingToDo, remark, still_wanted, with_remarks
+from bot.chores.finding import ChoreFinding, NothingToDo, still_wanted, with_remarks
 from bot.config.settings import Chore
 from bot.core.errors import MiracleError
-from bot.core.evidence import Finding, Proof
+from bot.core.evidence import Proof
 from bot.core.rendering import render
 from bot.core.result import Outcome, Result
 from bot.core.task import Task
@@ -21,10 +20,15 @@ from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun
 from bot.workspace import Tree
 
 
-@dataclass(frozen=True)
 class FailureRate:
-    failed: int
-    runs: int  # Only the runs in which the test ran.
+    """How often a test failed, in those of the runs in which it ran."""
+
+    def __init__(self, test: str, runs: Sequence[SuiteRun]) -> None:
+        reported = (run.cases.get(test) for run in runs if not run.problem)
+        cases = [case for case in reported if case and case.status is not Status.SKIPPED]
+        self.runs = len(cases)
+        self.failed = sum(case.status is Status.FAILED or case.unsteady for case in cases)
+        self.is_flaky = 0 < self.failed < self.runs or any(case.unsteady for case in cases)
 
     def __str__(self) -> str:
         return f"{self.failed} of {counted(self.runs, 'run')} ({self.failed / self.runs:.0%})"
@@ -35,10 +39,10 @@ def find_failing(chore: Chore, context: ChoreContext, declined: set[str]) -> Cho
     run = _usable_run(context)
     failing = failures(run)
     declined -= {test for test, case in run.cases.items() if case.status is Status.PASSED} if failing else set(declined)
-    tests = still_wanted(failing, declined, if_none="No test fails.")
-    tests = still_wanted(
-        _failing_again(context, [failing[test] for test in tests]), (), if_none="No test fails every time."
-    )
+    wanted = still_wanted(failing, declined, if_none="No test fails.")
+    tests = _failing_again(context, [failing[test] for test in wanted if test not in (context.flaky or ())])
+    if not tests:
+        raise NothingToDo("No test fails every time.")
     text = render("chores/failing.md", tests=[failing[test] for test in tests])
 
     def fix(job: Job) -> Result:
@@ -63,17 +67,16 @@ def failures(run: SuiteRun) -> dict[str, Case]:
     return {test: case for test, case in run.cases.items() if case.status is Status.FAILED}
 
 
-def _failing_again(context: ChoreContext, tests: list[Case]) -> set[str]:
+def _failing_again(context: ChoreContext, tests: list[Case]) -> tuple[str, ...]:
     """The tests that fail in every repeat. One that passes alone is tried again with the whole suite."""
-    tests = [test for test in tests if test.id not in (context.flaky or ())]
     if not (names := {test.id for test in tests}):
-        return names
+        return ()
     alone = Selection(cases=tests) if len(tests) <= MOST_NAMED else EVERYTHING
     for selection in (alone, EVERYTHING):
         steady = names.intersection(*(failures(context.test(context.tree, selection)) for _ in range(REPEATS)))
         if steady == names:
             break
-    return steady
+    return tuple(sorted(steady))
 
 
 def find_flaky(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
@@ -81,18 +84,19 @@ def find_flaky(chore: Chore, context: ChoreContext, declined: Collection[str]) -
     before = _sample(context, context.tree, chore.runs, [_usable_run(context)])
     suspects = {test: case for run in before for test, case in run.cases.items() if case.unsteady}
     suspects |= {test: case for run in before for test, case in failures(run).items()}
-    context.record_flaky(test for test in suspects if _is_flaky(test, before))
+    context.record_flaky(test for test in suspects if FailureRate(test, before).is_flaky)
     tests = still_wanted(context.flaky or (), declined, if_none=f"No test was flaky in {counted(len(before), 'run')}.")
-    text = render("chores/flaky.md", tests=[(suspects[test], _rate(test, before)) for test in tests])
+    text = render("chores/flaky.md", tests=[(suspects[test], FailureRate(test, before)) for test in tests])
 
     def fix(job: Job) -> Result:
         result = solve(Task(text, revisions=context.revisions, tests_exist=True), job)
         if result.outcome is not Outcome.PATCHED:
-            return with_remarks(result, (_rate_remark(suspects[test], before) for test in tests))
+            return with_remarks(result, failure_rate=(_rate_remark(test, before) for test in tests))
         after = _sample(context, context.workspace.apply(context.tree, result.patch), len(before), [])
-        result = with_remarks(result, (_rate_remark(suspects[test], before, after) for test in tests))
-        is_fixed = any(_rate(test, after) == FailureRate(0, len(after)) for test in tests)
-        if is_fixed and not any(_rate(test, after).failed for test in result.proof.fixed):
+        result = with_remarks(result, failure_rate=(_rate_remark(test, before, after) for test in tests))
+        rates = (FailureRate(test, after) for test in tests)
+        is_fixed = any(rate.runs == len(after) and not rate.failed for rate in rates)
+        if is_fixed and not any(FailureRate(test, after).failed for test in result.proof.fixed):
             return result
         # The proof's few runs may have passed by chance, so its verdict is withdrawn.
         reason = "With the patch, repeated runs show that the tests are still not steady."
@@ -113,24 +117,9 @@ def _sample(context: ChoreContext, tree: Tree, count: int, earlier: list[SuiteRu
     return runs
 
 
-def _results(test: str, runs: Sequence[SuiteRun]) -> list[Case]:
-    cases = (run.cases.get(test) for run in runs if not run.problem)
-    return [case for case in cases if case and case.status is not Status.SKIPPED]
-
-
-def _is_flaky(test: str, runs: Sequence[SuiteRun]) -> bool:
-    cases = _results(test, runs)
-    return len({case.status for case in cases}) > 1 or any(case.unsteady for case in cases)
-
-
-def _rate(test: str, runs: Sequence[SuiteRun]) -> FailureRate:
-    cases = _results(test, runs)
-    return FailureRate(sum(case.status is Status.FAILED or case.unsteady for case in cases), len(cases))
-
-
-def _rate_remark(test: Case, before: Sequence[SuiteRun], after: Sequence[SuiteRun] = ()) -> Finding:
-    message = f"`{test.id}` failed in {_rate(test.id, before)}"
+def _rate_remark(test: str, before: Sequence[SuiteRun], after: Sequence[SuiteRun] = ()) -> str:
+    message = f"`{test}` failed in {FailureRate(test, before)}"
     if after:
-        rate = _rate(test.id, after)
+        rate = FailureRate(test, after)
         message += f" before the patch, and {f'in {rate}' if rate.runs else 'did not run'} after it"
-    return remark("failure_rate", f"{message}.")
+    return f"{message}."

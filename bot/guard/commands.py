@@ -10,9 +10,15 @@ from bot.config.settings import GuardrailSettings
 from bot.core.risk import Assessment, Concern, Risk, weigh
 from bot.core.shell import SHELLS, TooDeep
 from bot.guard.invocations import Invocation, invocations
-from bot.guard.rules import bundled, levels
+from bot.guard.rules import bundled
+from bot.languages.manifests import BARE_INSTALLERS
 
 LONGEST_COMMAND = 100_000
+_LISTED = {
+    Risk.MEDIUM: "A command used `{pattern}`.",
+    Risk.HIGH: "Run this command, which uses `{pattern}`: {command}",
+    Risk.REFUSED: "The guardrails do not allow `{pattern}`. Go on without it.",
+}
 
 _DISK = re.compile(r"/dev/(?:[shv]d[a-z]|xvd|nvme|mmcblk|disk|mapper/|mem$)")
 _HOME = re.compile(r"^(?:~|\$HOME|\$\{HOME(?::\?)?\})(?=/|$)")
@@ -30,40 +36,30 @@ _OFFLINE = frozenset({"--offline", "--no-index", "--help"})
 
 
 def assess_command(command: str, settings: GuardrailSettings) -> Assessment:
-    return weigh(_concerns(command, settings))
-
-
-def _concerns(command: str, settings: GuardrailSettings) -> Iterator[Concern]:
     if len(command) > LONGEST_COMMAND:
-        yield _unreadable(f"is longer than {LONGEST_COMMAND:,} characters")
-        return
+        return _unreadable(f"is longer than {LONGEST_COMMAND:,} characters")
     try:
-        started = list(invocations(command))
+        return weigh(_concerns(command, list(invocations(command)), settings))
     except TooDeep:
-        yield _unreadable("is nested too deeply")
-        return
+        return _unreadable("is nested too deeply")
+
+
+def _unreadable(why: str) -> Assessment:
+    message = f"The command {why}. Write a script file and run that."
+    return weigh([Concern(Risk.REFUSED, "unreadable_command", message)])
+
+
+def _concerns(command: str, started: Sequence[Invocation], settings: GuardrailSettings) -> Iterator[Concern]:
     for act in _destructive_acts(started):
         yield Concern(Risk.REFUSED, "destructive_command", f"The command would {act}. Name only what must change.")
     if _runs_a_download(started):
         yield Concern(Risk.REFUSED, "download_to_shell", "The command would run a download unread. Save it first.")
     if any(map(_needs_network, started)):
         yield Concern(Risk.HIGH, "network", f"Run this command with network access: {command}", kind="network")
-    for pattern, level in levels(bundled().commands, settings.commands).items():
-        if level is not Risk.LOW and any(invocation.matches(pattern) for invocation in started):
-            yield _listed(pattern, level, command)
-
-
-def _unreadable(why: str) -> Concern:
-    return Concern(Risk.REFUSED, "unreadable_command", f"The command {why}. Write a script file and run that.")
-
-
-def _listed(pattern: str, level: Risk, command: str) -> Concern:
-    messages = {
-        Risk.MEDIUM: f"A command used `{pattern}`.",
-        Risk.HIGH: f"Run this command, which uses `{pattern}`: {command}",
-        Risk.REFUSED: f"The guardrails do not allow `{pattern}`. Go on without it.",
-    }
-    return Concern(level, "listed_command", messages[level])
+    for pattern, level in {**bundled().commands, **settings.commands}.items():
+        if level != Risk.LOW and any(invocation.matches(pattern) for invocation in started):
+            message = _LISTED[Risk(level)].format(pattern=pattern, command=command)
+            yield Concern(Risk(level), "listed_command", message)
 
 
 def _runs_a_download(started: Sequence[Invocation]) -> bool:
@@ -141,7 +137,9 @@ def _needs_network(invocation: Invocation) -> bool:
     """A command that is missed here does no harm: it runs without the network."""
     if _OFFLINE.intersection(invocation.arguments):
         return False
-    if _installs(invocation):
+    program = invocation.program
+    installs = any(invocation.matches(f"{program} {action}") for action in bundled().installers.get(program, ()))
+    if installs or (program in BARE_INSTALLERS and not invocation.arguments):
         return not _installs_locally(invocation)
     return _fetches(invocation)
 
@@ -157,22 +155,14 @@ def _fetches(invocation: Invocation) -> bool:
     return any(map(_is_remote, hosts))
 
 
-def _installs(invocation: Invocation) -> bool:
-    if invocation.program in bundled().bare_installers and not invocation.arguments:
-        return True
-    actions = bundled().installers.get(invocation.program, ())
-    return any(invocation.matches(f"{invocation.program} {action}") for action in actions)
-
-
 def _installs_locally(invocation: Invocation) -> bool:
     """Whether all packages come from this machine: from a local index, or from local folders."""
     words = invocation.command.words
     if hosts := _hosts(_URL, words):
         only_urls = all(map(_URL.match, invocation.operands[1:]))
         return not any(map(_is_remote, hosts)) and (only_urls or any(map(_INDEX_OPTION.match, words)))
-    return {"--no-deps", "--no-build-isolation"} <= set(words) and all(
-        operand.startswith((".", "/")) for operand in invocation.operands[1:]
-    )
+    only_folders = all(operand.startswith((".", "/")) for operand in invocation.operands[1:])
+    return only_folders and {"--no-deps", "--no-build-isolation"} <= set(words)
 
 
 def _hosts(pattern: re.Pattern[str], words: list[str]) -> list[str]:

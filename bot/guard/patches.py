@@ -22,22 +22,16 @@ _CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) \S", re.MULTILINE)
 
 def assess_patch(workspace: Workspace, patch: Patch, settings: GuardrailSettings, secrets: Secrets) -> Assessment:
     """This is safe for an untrusted patch: none of it is run, and a patch that exceeds a limit is not scanned."""
-    return weigh(
-        replace(concern, message=secrets.redact(concern.message), path=secrets.redact(concern.path))
-        for concern in _concerns(workspace, patch, settings, secrets)
-    )
-
-
-def _concerns(workspace: Workspace, patch: Patch, settings: GuardrailSettings, secrets: Secrets) -> list[Concern]:
-    if refusals := list(_oversized(patch, settings)):
-        return refusals
-    files = _changed_files(workspace, patch)
-    if refusals := [*_forbidden_changes(patch, files, settings), *_leaks(patch, files, secrets), *_conflicts(files)]:
-        return refusals
-    return [
-        *_new_dependencies(workspace, patch.base, files, settings),
-        *(concern for ecosystem in ECOSYSTEMS for concern in ecosystem.scan(files, settings)),
-    ]
+    concerns = list(_oversized(patch, settings))
+    if not concerns:
+        files = _changed_files(workspace, patch)
+        refusals = [*_forbidden_changes(patch, files, settings), *_leaks(patch, files, secrets), *_conflicts(files)]
+        concerns = refusals or [
+            *_new_dependencies(workspace, patch.base, files, settings),
+            *(concern for ecosystem in ECOSYSTEMS for concern in ecosystem.scan(files, settings)),
+        ]
+    redact = secrets.redact
+    return weigh(replace(each, message=redact(each.message), path=redact(each.path)) for each in concerns)
 
 
 def _refusal(rule: str, path: str, message: str) -> Concern:
@@ -70,9 +64,8 @@ def _forbidden_changes(patch: Patch, files: Sequence[ScannedFile], settings: Gua
         if SUBMODULE in (change.old_mode, change.new_mode):
             yield _refusal("submodule_changed", path, f"{path} is a submodule. Leave its pointer as it was.")
         if change.new_mode == LINK and link_escapes(path, content.decode(errors="replace")):
-            yield _refusal(
-                "link_leaves_tree", path, f"{path} is a link that may lead out of the repository. Remove it."
-            )
+            message = f"{path} is a link that may lead out of the repository. Remove it."
+            yield _refusal("link_leaves_tree", path, message)
         if len(content) > settings.max_file_mb * MEGABYTE:
             excess = f"is larger than the {settings.max_file_mb:g} MB that `guardrails.max_file_mb` allows"
             yield _refusal("file_too_large", path, f"{path} {excess}. Leave it out, or raise the limit.")

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -13,8 +13,7 @@ import yaml
 
 from bot.config.settings import GuardrailSettings
 from bot.core import globs
-from bot.core.risk import Risk
-from bot.languages.manifests import BARE_INSTALLERS, DOWNLOAD_COMMANDS
+from bot.languages.manifests import DOWNLOAD_COMMANDS
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,6 @@ class Rules:
     commands: dict[str, str]
     system_folders: list[str]
     installers: dict[str, Sequence[str]]
-    bare_installers: frozenset[str]
     fetchers: list[str]
     copiers: list[str]
 
@@ -35,11 +33,7 @@ class Rules:
 def bundled() -> Rules:
     loader = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader  # The first is ten times as fast.
     rules = yaml.load(files("bot.templates").joinpath("guardrails.yml").read_bytes(), loader)
-    return Rules(installers=rules.pop("installers") | DOWNLOAD_COMMANDS, bare_installers=BARE_INSTALLERS, **rules)
-
-
-def levels(defaults: Mapping[str, str], overrides: Mapping[str, str]) -> dict[str, Risk]:
-    return {name: Risk(level) for name, level in {**defaults, **overrides}.items()}
+    return Rules(installers=rules.pop("installers") | DOWNLOAD_COMMANDS, **rules)
 
 
 def is_protected(path: str, settings: GuardrailSettings) -> bool:

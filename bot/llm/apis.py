@@ -4,37 +4,16 @@ Answers are handled as plain dicts: the SDK does not validate them, and a provid
 """
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Protocol
 from uuid import uuid4
-
-from pydantic import AliasChoices, BaseModel, Field
 
 from bot.config.settings import ModelSettings
 from bot.core.result import Usage
 from bot.llm.protocol import Item, Json, Message, Reply, Tool, ToolCall, ToolResult
 
-if TYPE_CHECKING:
-    from openai import OpenAI
-
-
-class ModelApi(Protocol):
-    def method(self, client: "OpenAI") -> Callable[..., Any]:
-        """Return the SDK's method that sends a request."""
-
-    def request(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Json: ...
-
-    def options(self, settings: ModelSettings) -> Json:
-        """Return the parameters that can be left out if the endpoint rejects them."""
-
-    def reply(self, body: Json) -> Reply: ...
-
 
 class ChatApi:
-    def method(self, client: "OpenAI") -> Callable[..., Any]:
-        return client.chat.completions.create
-
     def request(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Json:
         return {
             "tools": [{"type": "function", "function": asdict(tool)} for tool in tools],
@@ -75,9 +54,6 @@ class ChatApi:
 
 
 class ResponsesApi:
-    def method(self, client: "OpenAI") -> Callable[..., Any]:
-        return client.responses.create
-
     def request(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Json:
         return {
             # Strict mode would make the optional arguments required.
@@ -128,28 +104,16 @@ class ResponsesApi:
         return [*text, *({"type": "function_call", "call_id": call.id, **_replayable(call)} for call in item.calls)]
 
 
-class _CacheCounts(BaseModel):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-
-
-class _TokenCounts(BaseModel):
-    sent: int | None = Field(None, validation_alias=AliasChoices("input_tokens", "prompt_tokens"))
-    written: int | None = Field(None, validation_alias=AliasChoices("output_tokens", "completion_tokens"))
-    details: _CacheCounts | None = Field(
-        None, validation_alias=AliasChoices("input_tokens_details", "prompt_tokens_details")
-    )
-
-
 def _usage(reported: Json | None) -> Usage:
-    counts = _TokenCounts.model_validate(reported or {})
-    details = counts.details or _CacheCounts()
+    """The two APIs have different names for the same counts."""
+    counts = reported or {}
+    details = counts.get("input_tokens_details") or counts.get("prompt_tokens_details") or {}
     return Usage(
         requests=1,
-        input_tokens=counts.sent or 0,
-        cached_tokens=details.cached_tokens or 0,
-        cache_write_tokens=details.cache_write_tokens or 0,
-        output_tokens=counts.written or 0,
+        input_tokens=counts.get("input_tokens") or counts.get("prompt_tokens") or 0,
+        cached_tokens=details.get("cached_tokens") or 0,
+        cache_write_tokens=details.get("cache_write_tokens") or 0,
+        output_tokens=counts.get("output_tokens") or counts.get("completion_tokens") or 0,
     )
 
 
@@ -162,7 +126,7 @@ def _tool_call(call_id: str, function: Json) -> ToolCall:
 def _replayable(call: ToolCall) -> Json:
     """Return a call as it is sent back. Invalid arguments become `{}`, or some servers refuse the whole request."""
     try:
-        parsed: Any = json.loads(call.arguments)
+        parsed = json.loads(call.arguments)
     except (ValueError, RecursionError):
         parsed = None
     return {"name": call.name, "arguments": call.arguments if isinstance(parsed, dict) else "{}"}

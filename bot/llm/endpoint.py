@@ -7,30 +7,38 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from bot.config.settings import ModelSettings, Price
-from bot.core.errors import SetupError
+from bot.core.errors import MiracleError, SetupError
 from bot.core.result import Usage
 from bot.core.secrets import Secrets
 from bot.core.text import one_line
-from bot.llm.apis import ChatApi, ModelApi, ResponsesApi
-from bot.llm.failures import RequestFailure, failure_from
-from bot.llm.protocol import Item, Json, Reply, Tool
+from bot.llm.apis import ChatApi, ResponsesApi
+from bot.llm.protocol import ContextOverflow, Item, Json, Reply, Tool
 
 if TYPE_CHECKING:
     from openai import OpenAI
+
+log = logging.getLogger(__name__)
 
 OPENAI_URL = "https://api.openai.com/v1"
 MAX_TRIES = 5
 FIRST_WAIT = 0.5  # Seconds. It doubles with each try, and is twice as long after a rate limit.
 LONGEST_WAIT = 120
 _RESPONSES_HOSTS = re.compile(r"(^|\.)(api\.openai\.com|(openai|cognitiveservices|services\.ai)\.azure\.(com|us))$")
-_APIS: dict[str, ModelApi] = {"chat": ChatApi(), "responses": ResponsesApi()}
+_APIS: dict[str, ChatApi | ResponsesApi] = {"chat": ChatApi(), "responses": ResponsesApi()}
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
-log = logging.getLogger(__name__)
+_NEEDS_TOOLS = "Miracle needs tool calls: choose a model that has them, or turn them on in the server."
+_NO_CREDIT = re.compile(r"insufficient_quota|credit_balance|billing_not_active|spend_limit_exceeded")
+_OVERFLOW = re.compile(
+    r"context[_ ](length|window|size)|maximum context|prompt is too long|too many (input )?tokens|"
+    r"input token count|request too large",
+    re.IGNORECASE,
+)
 
 
 def default_api(host: str) -> str:
@@ -39,21 +47,78 @@ def default_api(host: str) -> str:
 
 def openai_client(api_key: str, base_url: str) -> "OpenAI":
     """The SDK's own retries are off: they ignore the run's deadline, and repeat in vain when credit has run out."""
-    from openai import OpenAI  # Slow to import, and not every command needs it.
+    from openai import OpenAI  # Not every command needs it.
 
     return OpenAI(api_key=api_key or "unused", base_url=base_url, max_retries=0)  # Local servers ignore the key.
+
+
+@dataclass(frozen=True)
+class RequestFailure:
+    status: int  # 0 when no usable reply arrived.
+    message: str
+    codes: str = ""  # The error's type and code.
+    param: str = ""
+    retry_after: float | None = None
+
+    @property
+    def is_retryable(self) -> bool:
+        transient = self.status in (0, 408, 409, 429) or self.status >= 500
+        return transient and not self._no_credit and not self._overflow
+
+    @property
+    def asks_for_responses(self) -> bool:
+        return self.status in (400, 404) and bool(re.search(r"v1/responses|Responses API", self.message))
+
+    def rejects(self, option: str) -> bool:
+        named = re.search(rf"\b{option}\b", self.param or self.message)
+        return self.status in (400, 422) and bool(named) and not self._overflow
+
+    def error(self, model: str, host: str) -> MiracleError:
+        kind = ContextOverflow if self._overflow else MiracleError
+        cause, remedy = self._advice(model, host)
+        status = f"{self.status}: " if self.status else ""
+        return kind(f"{cause} ({status}{one_line(self.message, 300).rstrip('.')}). {remedy}")
+
+    @property
+    def _no_credit(self) -> bool:
+        return self.status == 402 or bool(_NO_CREDIT.search(self.codes))
+
+    @property
+    def _overflow(self) -> bool:
+        return self.status == 413 or (self.status in (400, 422) and bool(_OVERFLOW.search(self.codes + self.message)))
+
+    def _advice(self, model: str, host: str) -> tuple[str, str]:
+        if self._no_credit:
+            return "The model account has no credit or quota left", "Add credit or raise its limit, then try again."
+        if self._overflow:
+            return f"The task does not fit the context of `{model}`", "Choose a model with a larger context."
+        if self.status in (401, 403):
+            remedy = f"Set OPENAI_API_KEY (the action's `api-key`) to a valid key that may use `{model}`."
+            return f"{host} refused the API key", remedy
+        if self.status == 404:
+            check = "`model.name` (on Azure, the deployment's name) and OPENAI_BASE_URL, which usually ends in /v1"
+            return f"{host} has no model `{model}` at this address", f"Check {check}."
+        if self.status == 429:
+            wait = f" and asks for a wait of {self.retry_after:,.0f} s" if self.retry_after else ""
+            return f"{host} is holding this key to its rate limit{wait}", "Try again later, or raise the limit."
+        if self.is_retryable:
+            return f"{host} gave no usable reply", "Check OPENAI_BASE_URL and the provider's status, then try again."
+        if "tool" in self.message.lower():
+            return f"{host} refused the request", _NEEDS_TOOLS
+        return f"{host} refused the request", "Check `model.name` and `model.api`."
 
 
 class Endpoint:
     def __init__(self, settings: ModelSettings, api_key: str, base_url: str, secrets: Secrets) -> None:
         self._settings = settings
         self._secrets = secrets
-        self._url = base_url.strip() or OPENAI_URL
-        self._host = _host_of(self._url)
-        self._key = _checked_key(api_key.strip(), self._host)
+        url = base_url.strip() or OPENAI_URL
+        self._host = _host_of(url)
+        key = _checked_key(api_key.strip(), self._host)
         self._api = default_api(self._host) if settings.api == "auto" else settings.api
-        self._rejected: set[tuple[str, str]] = set()
-        self._client = ThreadPoolExecutor(1).submit(self._make_client)  # Imports while the workspace is prepared.
+        self._rejected: set[tuple[str, str]] = set()  # A model, and an option that it does not accept.
+        # The SDK is slow to import, so that happens while the workspace is prepared.
+        self._client = ThreadPoolExecutor(1).submit(self._make_client, key, url)
 
     def reply(self, name: str, conversation: Sequence[Item], tools: Sequence[Tool], seconds: float) -> Reply:
         deadline = time.monotonic() + seconds
@@ -77,17 +142,18 @@ class Endpoint:
             log.warning("The model endpoint failed (%s). Trying again in %g s.", problem, wait)
             time.sleep(wait)
 
-    def _make_client(self) -> "OpenAI":
-        client = openai_client(self._key, self._url)
-        _APIS[self._api].method(client)  # The SDK imports each API when it is first used.
+    def _make_client(self, key: str, url: str) -> "OpenAI":
+        client = openai_client(key, url)
+        self._resource(client)  # The SDK imports each API when it is first used.
         return client
+
+    def _resource(self, client: "OpenAI") -> Any:
+        return client.responses if self._api == "responses" else client.chat.completions
 
     def _options(self, model: str) -> Json:
         """Return the optional parameters that the endpoint has not rejected."""
-        options: Json = _APIS[self._api].options(self._settings)
-        return {
-            key: value for key, value in options.items() if value is not None and (model, key) not in self._rejected
-        }
+        options = _APIS[self._api].options(self._settings).items()
+        return {key: value for key, value in options if value is not None and (model, key) not in self._rejected}
 
     def _adapt(self, failure: RequestFailure, model: str, options: Json) -> bool:
         """Change later requests in the way that the endpoint asks for. Return whether anything changed."""
@@ -121,11 +187,15 @@ class Endpoint:
         client = self._client.result()
         import openai
 
-        api = _APIS[self._api]
         try:
-            answer = api.method(client)(**_encodable(self._secrets.redact_json(body)), timeout=timeout)
+            answer = self._resource(client).create(**_encodable(self._secrets.redact_json(body)), timeout=timeout)
         except openai.APIStatusError as error:
-            return failure_from(error.status_code, self._secrets.redact_json(error.body), error.response.headers)
+            said = self._secrets.redact_json(error.body)
+            message = str((isinstance(said, dict) and said.get("message")) or said)
+            wait = error.response.headers.get("retry-after", "")
+            retry_after = float(wait) if re.fullmatch(r"\d+(\.\d+)?", wait) else None
+            codes = f"{error.type} {error.code} "
+            return RequestFailure(error.status_code, message, codes, str(error.param or ""), retry_after)
         except openai.APIError as error:
             return RequestFailure(0, f"{error.message} {error.__cause__ or ''}")
         except (json.JSONDecodeError, UnicodeDecodeError):
@@ -133,7 +203,7 @@ class Endpoint:
         # The SDK validates nothing: an HTML page arrives as a string, and an error as an object without a reply.
         fields: Any = answer.to_dict(warnings=False) if isinstance(answer, openai.BaseModel) else answer
         try:
-            return api.reply(_encodable(fields))
+            return _APIS[self._api].reply(_encodable(fields))
         except (ValueError, LookupError, TypeError, AttributeError):
             return RequestFailure(0, f"it sent {str(self._secrets.redact_json(fields))[:200]!r}")
 

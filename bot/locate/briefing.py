@@ -1,15 +1,15 @@
 """Writes the start of the planner's first message: enough code and tests to fix an easy bug without reading more."""
 
+import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from bot.languages import has_test_name
-from bot.locate.blocks import Source
-from bot.locate.conventions import changelog, instructions, is_changelog, property_test_library
+from bot.languages import LANGUAGES, has_test_name
+from bot.locate.blocks import Block, Source
 from bot.locate.excerpts import RankedBlock, choose_lines, cost_of, import_lines, rank_blocks, shortened, show
-from bot.locate.files import Kind, holds_a_test, is_code, kind_of, module_parts
+from bot.locate.files import TEST_MARKER, Kind, is_code, kind_of, module_parts
 from bot.locate.query import Query, TermCounter, parse_issue, scaled, terms_in
 from bot.locate.ranking import Ranked, rank_files
 
@@ -24,6 +24,15 @@ _MOST_LINES_OF_A_RARE_WORD = 8  # In all the listed files together.
 _HITS_PER_FILE = 3
 _LONGEST_HIT = 120
 
+_FOR_AGENTS = ("agents.md", "claude.md", ".github/copilot-instructions.md")
+_CONTRIBUTING = re.compile(r"(\.github/|docs/)?contributing(\.\w+)?", re.IGNORECASE)
+_CHANGELOG = re.compile(r"(docs?/)?(change[-_]?log|changes|history|news)(\.(md|rst|txt))?", re.IGNORECASE)
+_FRAGMENT = re.compile(r"(^|/)(changelog(\.d)?|changes|news(fragments)?|\.changeset)/(?!readme|_|\.)[^/]+$", re.I)
+_ABOUT_PATCHES = re.compile(r"\b(tests?|change ?log|style|docstrings?|type (hints|annotations)|conventions?)\b", re.I)
+_ABOUT_PROCESS = re.compile(r"\b(install|clone|fork|virtual ?env|tox|pre-commit|bug report|release)\b|://", re.I)
+_UNRELEASED = re.compile(r"unreleased|upcoming|development|next (release|version)|\.dev|\bTBD\b", re.I)
+_CHANGELOG_LINES = 14
+
 
 def brief(issue: str, files: Mapping[str, bytes], budget_tokens: int) -> str:
     """Return the briefing. Each part has a share of the budget, and the code gets what the others leave."""
@@ -37,8 +46,8 @@ def brief(issue: str, files: Mapping[str, bytes], budget_tokens: int) -> str:
     closing = [
         _section("Outlines, as name:line", _outlines(candidates, budget // 12)),
         _section("Tests", _tests(query, files, ranked, candidates, budget // 7)),
-        _section("The repository's instructions", instructions(files, best[0].path if best else "", budget // 5)),
-        _section("Changelog", changelog(files, budget // 35)),
+        _section("The repository's instructions", _instructions(files, best[0].path if best else "", budget // 5)),
+        _section("Changelog", _changelog(files, budget // 35)),
     ]
     room = budget - len(opening) - sum(len(section) + 2 for section in closing)
     chosen = choose_lines(query, candidates, room - budget // 20)
@@ -50,7 +59,7 @@ def brief(issue: str, files: Mapping[str, bytes], budget_tokens: int) -> str:
 
 def _worth_listing(ranked: Sequence[Ranked]) -> list[Ranked]:
     """Leave out tests and the changelog, which have their own parts, and non-code files below the top three."""
-    others = (each for each in ranked if kind_of(each.path) is not Kind.TEST and not is_changelog(each.path))
+    others = (each for each in ranked if kind_of(each.path) is not Kind.TEST and not _is_changelog(each.path))
     return [each for place, each in enumerate(others) if place < 3 or is_code(each.path)][:_LISTED_FILES]
 
 
@@ -67,21 +76,20 @@ def _outlines(candidates: Sequence[RankedBlock], budget: int) -> str:
     """List the names that the best files define. If not all fit, the likeliest are kept."""
     named = [each for each in candidates if each.block.name]
     sources = list(dict.fromkeys(each.source for each in named))[:_OUTLINED_FILES]
-    kept: dict[Source, list[RankedBlock]] = {source: [] for source in sources}
+    kept: dict[Source, list[Block]] = {source: [] for source in sources}
     budget -= sum(len(source.path) + 12 for source in sources)
     for each in (each for each in named if each.source in kept):
-        is_new_owner = all(other.block.owner != each.block.owner for other in kept[each.source])
+        is_new_owner = all(other.owner != each.block.owner for other in kept[each.source])
         budget -= len(each.block.name) + 6 + is_new_owner * (len(each.block.owner) + 3)
         if budget < 0:
             break
-        kept[each.source].append(each)
-    return "\n".join(_outline(source, entries) for source, entries in kept.items() if entries)
+        kept[each.source].append(each.block)
+    return "\n".join(_outline(source, blocks) for source, blocks in kept.items() if blocks)
 
 
-def _outline(source: Source, entries: Sequence[RankedBlock]) -> str:
-    blocks = sorted((each.block for each in entries), key=lambda block: block.lines.start)
+def _outline(source: Source, blocks: Sequence[Block]) -> str:
     groups = []
-    for owner, members in groupby(blocks, key=lambda block: block.owner):
+    for owner, members in groupby(sorted(blocks, key=lambda block: block.lines.start), key=lambda block: block.owner):
         names = " ".join(f"{block.name}:{block.lines.start}" for block in members)
         groups.append(f"{owner}({names})" if owner else names)
     is_whole = len(blocks) == sum(bool(block.name) for block in source.blocks)
@@ -95,7 +103,7 @@ def _tests(
     if not paths:
         return ""
     source = Source(paths[0], files[paths[0]])
-    library = property_test_library(files)
+    library = _property_test_library(files)
     advice = f" The project uses {library}, so a property test fits." if library else ""
     summary = f"Nearest test files: {', '.join(paths)}.{advice}"
     # In a small file the model can see for itself whether an old expectation conflicts with the issue.
@@ -106,10 +114,9 @@ def _tests(
 
 def _rank_tests(files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Sequence[RankedBlock]) -> list[str]:
     """Rank test files by their match with the issue, and by being named after the likeliest source files."""
-    tests = [path for path in files if kind_of(path) is Kind.TEST]
-    tests = [path for path in tests if is_code(path) and files[path].strip()]
+    tests = [path for path in files if kind_of(path) is Kind.TEST and is_code(path) and files[path].strip()]
     tests = list(filter(has_test_name, tests)) or tests
-    tests = [path for path in tests if holds_a_test(files[path])] or tests
+    tests = [path for path in tests if TEST_MARKER.search(files[path])] or tests
     own = {each.path: each.score for each in ranked}
     matching = scaled({path: own.get(path, 0) for path in tests})
     weights: dict[str, float] = defaultdict(float)
@@ -118,9 +125,8 @@ def _rank_tests(files: Mapping[str, bytes], ranked: Sequence[Ranked], likely: Se
     subjects = scaled(weights)
 
     def score(path: str) -> float:
-        return matching[path] + max(
-            (_name_similarity(path, each) * weight for each, weight in subjects.items()), default=0
-        )
+        likeness = (_name_similarity(path, subject) * weight for subject, weight in subjects.items())
+        return matching[path] + max(likeness, default=0)
 
     return sorted(tests, key=lambda path: (-score(path), path))
 
@@ -182,3 +188,71 @@ def _code_lines(source: Source) -> list[int]:
     """Leave out comments and docstrings, which match an issue's words by chance."""
     numbers = (n for block in source.blocks for n in block.lines if n not in block.docstring)
     return [n for n in numbers if not _PROSE.match(source.lines[n - 1])] if is_code(source.path) else []
+
+
+def _instructions(files: Mapping[str, bytes], likeliest: str, budget: int) -> str:
+    """Return the instructions for contributors. Those nearest to the likeliest file come first."""
+    sections = []
+    for path, text in _instruction_texts(files, likeliest):
+        room = budget - len(path) - 40
+        if text and room > 0:
+            cut = text if len(text) <= room else text[:room].rsplit("\n", 1)[0] + "\n(cut short)"
+            sections.append(f"--- {path}\n{cut}")
+            budget -= len(sections[-1]) + 1
+    return "\n".join(sections)
+
+
+def _changelog(files: Mapping[str, bytes], budget: int) -> str:
+    """Show how the project records a change: in a file of its own, or at the top of a changelog."""
+    fragments = sorted(path for path in files if _FRAGMENT.search(path) and not is_code(path))
+    if fragments:
+        [(folder, _)] = Counter(map(posixpath.dirname, fragments)).most_common(1)
+        sample = max(path for path in fragments if posixpath.dirname(path) == folder)
+        return f"Each change has a file in {folder}/, such as:\n{_head(Source(sample, files[sample]), budget)}"
+    path = min(filter(_CHANGELOG.fullmatch, files), key=lambda path: (-len(files[path]), path), default=None)
+    head = _head(Source(path, files[path]), budget) if path else ""
+    return head if not head or _UNRELEASED.search(head) else f"{path} lists only released versions."
+
+
+def _is_changelog(path: str) -> bool:
+    return bool(_CHANGELOG.fullmatch(path) or (_FRAGMENT.search(path) and not is_code(path)))
+
+
+def _property_test_library(files: Mapping[str, bytes]) -> str | None:
+    """Return the name of a library for property tests that the project imports."""
+    for language in LANGUAGES:
+        for name, import_line in language.hints.property_tests.items():
+            sources = (content for path, content in files.items() if path.endswith(language.suffixes))
+            if any(name.encode() in each and re.search(f"(?m)^{import_line}".encode(), each) for each in sources):
+                return name
+    return None
+
+
+def _instruction_texts(files: Mapping[str, bytes], likeliest: str) -> Iterator[tuple[str, str]]:
+    by_lower_case = {path.lower(): path for path in files}
+    parts = likeliest.lower().split("/")
+    folders = ("/".join(parts[:depth]) for depth in reversed(range(len(parts))))
+    wanted = (posixpath.join(folder, name) for folder in folders for name in _FOR_AGENTS)
+    seen = set()
+    for path in (by_lower_case[name] for name in wanted if name in by_lower_case):
+        text = "\n".join(Source(path, files[path]).lines).strip()
+        # One is often a copy of another, or only points to it.
+        if text not in seen and text.lower().lstrip("@./") not in _FOR_AGENTS:
+            seen.add(text)
+            yield path, text
+    for path in sorted(filter(_CONTRIBUTING.fullmatch, files), key=lambda path: (-len(files[path]), path))[:1]:
+        yield path, _advice_on_patches("\n".join(Source(path, files[path]).lines))
+
+
+def _advice_on_patches(text: str) -> str:
+    passages = (" ".join(passage.split()) for passage in re.split(r"\n\s*\n|\n(?=\s*(?:[-*]|\d+\.) )", text))
+    sentences = (passage for passage in passages if passage.endswith(".") or passage.startswith(("- ", "* ")))
+    advice = [each for each in sentences if _ABOUT_PATCHES.search(each) and not _ABOUT_PROCESS.search(each)]
+    return "\n".join(advice[:4])
+
+
+def _head(source: Source, budget: int) -> str:
+    count = min(len(source.lines), _CHANGELOG_LINES)
+    while len(source.text(range(1, count + 1))) > max(budget, 0):
+        count -= 1
+    return show(source, set(range(1, count + 1)))

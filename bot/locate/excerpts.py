@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from posixpath import basename
 
 from bot.languages import language_of
 from bot.locate.blocks import Block, Source
@@ -92,9 +93,8 @@ def shortened(query: Query, source: Source, block: Block, limit: int) -> set[int
     scores = scaled(bm25(counts, counter.weigh(counts.values())))
     context.update(lines[:2])
     room = limit - cost_of(source, context) - _HEADING_COST
-    stretch = _best_stretch(
-        source, {number: scores[number] + 100 * pointed_at.get(number, 0) for number in lines}, room
-    )
+    scores = {number: score + 100 * pointed_at.get(number, 0) for number, score in scores.items()}
+    stretch = _best_stretch(source, scores, room)
     return {*context, *stretch} if stretch else set()
 
 
@@ -155,12 +155,8 @@ def _code_lines(block: Block) -> list[int]:
 
 
 def _lines_pointed_at(query: Query, source: Source, block: Block) -> dict[int, float]:
-    name = source.path.rpartition("/")[2]
-    return {
-        mention.line: mention.weight
-        for mention in query.mentions
-        if mention.line and mention.line in block.lines and mention.path.replace("\\", "/").rpartition("/")[2] == name
-    }
+    in_block = (mention for mention in query.mentions if mention.line in block.lines)
+    return {mention.line: mention.weight for mention in in_block if basename(mention.path) == basename(source.path)}
 
 
 def _best_stretch(source: Source, scores: Mapping[int, float], room: int) -> list[int]:

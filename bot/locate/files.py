@@ -2,9 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
+from itertools import filterfalse
 from pathlib import Path
 
 from bot.languages import ALL, is_test_path
@@ -17,8 +17,9 @@ _PACKAGE_FILES = {hints.package_file for hints in _HINTS if hints.package_file}
 _SOURCE_ROOTS = [hints.source_root for hints in _HINTS if hints.source_root]
 _EXAMPLE = re.compile(r"(^|/)(docs?|examples?|samples?|demos?|bench(marks?|es)?|galler(y|ies)|tutorials?)/")
 _VENDORED = re.compile("|".join(hints.vendored for hints in _HINTS if hints.vendored))
+# Media, archives, translations, lock files and the like.
 _UNREADABLE = re.compile("|".join(hints.unreadable for hints in _HINTS if hints.unreadable), re.IGNORECASE)
-_TEST_MARKER = re.compile("|".join(hints.test_marker for hints in _HINTS if hints.test_marker).encode())
+TEST_MARKER = re.compile("|".join(hints.test_marker for hints in _HINTS if hints.test_marker).encode())
 
 LARGEST_FILE = 1_000_000
 
@@ -48,15 +49,6 @@ def is_code(path: str) -> bool:
     return path.lower().endswith(_CODE_SUFFIXES)
 
 
-def holds_a_test(content: bytes) -> bool:
-    return _TEST_MARKER.search(content) is not None
-
-
-def is_worth_reading(path: str) -> bool:
-    """False for media, archives, translations, lock files and the like."""
-    return _UNREADABLE.search(path) is None
-
-
 def module_parts(path: str) -> list[str]:
     """Return the names by which code imports the file."""
     parts = posixpath.splitext(path)[0].split("/")
@@ -64,21 +56,21 @@ def module_parts(path: str) -> list[str]:
 
 
 def readable_files(workspace: Workspace, tree: Tree) -> dict[str, bytes]:
-    return _text_only(workspace.read_many(tree, filter(is_worth_reading, workspace.paths(tree))))
+    files = workspace.read_many(tree, filterfalse(_UNREADABLE.search, workspace.paths(tree)))
+    return {path: content for path, content in files if _is_small_text(content)}
 
 
 def checkout_files(checkout: Path) -> dict[str, bytes]:
     """Read the tracked files from disk, which is several times faster than through a workspace."""
     tracked = Repository.at(checkout).git.within(checkout.absolute()).fields("ls-files", "-z")
-    return _text_only(_read(checkout, filter(is_worth_reading, tracked)))
-
-
-def _read(checkout: Path, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-    for path in paths:
+    files = {}
+    for path in filterfalse(_UNREADABLE.search, tracked):
         with suppress(PathError):  # Too large.
-            if (content := read_inside(checkout, path, LARGEST_FILE)) is not None:
-                yield path, content
+            content = read_inside(checkout, path, LARGEST_FILE)
+            if content is not None and _is_small_text(content):
+                files[path] = content
+    return files
 
 
-def _text_only(files: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
-    return {path: content for path, content in files if len(content) <= LARGEST_FILE and b"\0" not in content[:8000]}
+def _is_small_text(content: bytes) -> bool:
+    return len(content) <= LARGEST_FILE and b"\0" not in content[:8000]

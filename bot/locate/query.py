@@ -42,11 +42,11 @@ _SATURATION, _LENGTH_PENALTY = 1.2, 0.75  # BM25's usual k1 and b.
 
 @dataclass(frozen=True)
 class PathMention:
-    """A path as the issue writes it, perhaps from another machine."""
+    """A path as the issue writes it, perhaps from another machine, but with forward slashes."""
 
     path: str
     weight: float
-    line: int | None = None
+    line: int  # 0 if the issue gives none.
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,9 @@ def _mentions(text: str) -> list[PathMention]:
     for pattern in _STACK_FRAMES:
         frames += pattern.findall(text)
         text = pattern.sub(" ", text)
-    traced = [PathMention(path, 1 / depth, int(line)) for depth, (path, line) in enumerate(reversed(frames), 1)]
-    written = _PATH.findall(text)
-    return [*traced, *(PathMention(path, 1, int(line or anchor or 0) or None) for path, line, anchor in written)]
+    traced = [(path, 1 / depth, int(line)) for depth, (path, line) in enumerate(reversed(frames), 1)]
+    written = [(path, 1, int(line or anchor or 0)) for path, line, anchor in _PATH.findall(text)]
+    return [PathMention(path.replace("\\", "/"), weight, line) for path, weight, line in (*traced, *written)]
 
 
 def _phrases(text: str) -> list[str]:
@@ -117,10 +117,6 @@ def _phrases(text: str) -> list[str]:
     lines = (line.strip().lstrip("+-> \t") for line in text.splitlines())
     code = [line for line in lines if re.search(r"[=(\[]", line) and "import " not in line and len(line) < 120]
     return list(dict.fromkeys(phrase for phrase in [*messages, *code] if len(phrase) >= 16))[:_MOST_PHRASES]
-
-
-def identifiers(content: bytes) -> list[bytes]:
-    return content.translate(_SEPARATORS).split()
 
 
 def terms_of(identifier: str) -> list[str]:
@@ -154,7 +150,7 @@ class TermCounter:
         self._terms: dict[bytes, list[str]] = {}
 
     def count(self, content: bytes) -> TermCounts:
-        words = identifiers(content)
+        words = content.translate(_SEPARATORS).split()
         occurrences = Counter(words)
         for word in [word for word in occurrences if word not in self._seen]:
             self._seen.add(word)

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from posixpath import basename, commonprefix
 
 from bot.locate.blocks import definitions
 from bot.locate.files import Kind, is_code, kind_of, module_parts
@@ -36,12 +37,12 @@ class Ranked:
 def rank_files(issue: str, files: Mapping[str, bytes]) -> list[Ranked]:
     """Return the files, best first. A file that has nothing in common with the issue is left out."""
     query = parse_issue(issue)
-    scores = _combine(signals(query, _prefilter(query, files)))
+    scores = _combine(_signals(query, _prefilter(query, files)))
     ranked = (Ranked(path, round(score, 4)) for path, score in scores.items() if score > 0)
     return sorted(ranked, key=lambda each: (-each.score, each.path))
 
 
-def signals(query: Query, files: Mapping[str, bytes]) -> dict[str, Scores]:
+def _signals(query: Query, files: Mapping[str, bytes]) -> dict[str, Scores]:
     files = {path: _USAGE_LINES.sub(b"", b"\n" + content) for path, content in files.items()}
     counter = TermCounter(query.terms)
     counts = {path: counter.count(content) for path, content in files.items()}
@@ -93,23 +94,18 @@ def _definition_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
 def _mention_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
     by_name = defaultdict(list)
     for path in files:
-        by_name[path.rpartition("/")[2]].append(path)
+        by_name[basename(path)].append(path)
     scores: Scores = {}
     for mention in query.mentions:
-        parts = mention.path.replace("\\", "/").split("/")
-        shared = {path: _shared_ending(parts, path.split("/")) for path in by_name.get(parts[-1], ())}
+        backwards = mention.path.split("/")[::-1]
+        shared = {path: len(commonprefix([backwards, path.split("/")[::-1]])) for path in by_name[backwards[0]]}
         longest = max(shared.values(), default=0)
         best = [path for path, length in shared.items() if length == longest]
         for path in best:
             # The same name in another folder is most often the reporter's own file.
-            if longest > 1 or len(parts) == 1 or "/" not in path.removeprefix("src/"):
+            if longest > 1 or len(backwards) == 1 or "/" not in path.removeprefix("src/"):
                 scores[path] = max(scores.get(path, 0), mention.weight / len(best))
     return scores
-
-
-def _shared_ending(first: list[str], second: list[str]) -> int:
-    pairs = zip(reversed(first), reversed(second), strict=False)
-    return next((count for count, (one, other) in enumerate(pairs) if one != other), min(len(first), len(second)))
 
 
 def _module_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
@@ -158,10 +154,10 @@ def _prefilter(query: Query, files: Mapping[str, bytes]) -> Mapping[str, bytes]:
     holders = Counter(term for found in held.values() for term in found)
     weights = {term: query.terms[term] * math.log(len(files) / count) for term, count in holders.items()}
     heaviest = max([1, *weights.values()])
-    named = {mention.path.replace("\\", "/").rpartition("/")[2] for mention in query.mentions}
+    named = {basename(mention.path) for mention in query.mentions}
 
     def rough_score(path: str) -> tuple[float, str]:
         score = sum(map(weights.__getitem__, held[path]))
-        return score + heaviest * (path.rpartition("/")[2] in named), path
+        return score + heaviest * (basename(path) in named), path
 
     return {path: files[path] for path in heapq.nlargest(KEPT_FILES, files, key=rough_score)}

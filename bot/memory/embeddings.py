@@ -71,10 +71,9 @@ def closest(vector: str, model: str, lessons: Iterable[Lesson], count: int) -> d
     asked, bits = unpack(vector), int.from_bytes(_decoded(vector[:_SAMPLE]))
 
     def differing_signs(lesson: Lesson) -> float:
-        other = lesson.vector
-        if len(other) != len(vector):
+        if len(lesson.vector) != len(vector):
             return math.inf
-        return ((int.from_bytes(_decoded(other[:_SAMPLE])) ^ bits) & _SIGNS).bit_count()
+        return ((int.from_bytes(_decoded(lesson.vector[:_SAMPLE])) ^ bits) & _SIGNS).bit_count()
 
     shortlist = heapq.nsmallest(SHORTLIST, (each for each in lessons if each.embedded_by == model), differing_signs)
     vectors = {lesson.id: unpack(lesson.vector) for lesson in shortlist}

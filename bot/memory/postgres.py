@@ -98,14 +98,11 @@ class PostgresStore:
         except ImportError:
             raise SetupError("PostgreSQL needs an extra: pip install 'miracle-bot[postgres]'.") from None
         try:
-            psycopg.conninfo.conninfo_to_dict(self._url)
+            address = psycopg.conninfo.make_conninfo(self._url, connect_timeout=CONNECT_SECONDS, tcp_user_timeout=5000)
         except psycopg.Error:  # Its message may quote the password.
             raise SetupError(f"{URL_VARIABLE} is malformed. Percent-encode any special character in it.") from None
         try:
-            limits = {"connect_timeout": CONNECT_SECONDS, "tcp_user_timeout": 5000}
-            with psycopg.connect(
-                psycopg.conninfo.make_conninfo(self._url, **limits), prepare_threshold=None
-            ) as database:
+            with psycopg.connect(address, prepare_threshold=None) as database:
                 database.execute(_LIMITS)
                 _migrate(database)
                 yield database

@@ -121,6 +121,5 @@ class FileStore(LinesStore):
         try:
             yield
         except OSError as error:
-            raise MiracleError(
-                f"{self._path} cannot be used ({error.strerror}). Check its permissions and the free space."
-            ) from None
+            remedy = "Check its permissions and the free space."
+            raise MiracleError(f"{self._path} cannot be used ({error.strerror}). {remedy}") from None

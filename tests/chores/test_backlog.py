@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.chores.budget import SharedBudget
+from bot.chores.maintenance import SharedBudget
 from bot.cli.main import main
 from bot.config.settings import BudgetSettings
 from bot.github.handlers.backlog import job_matrix

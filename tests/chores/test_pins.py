@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.chores.packages import pins_in, repinned
+from bot.chores.dependencies import pins_in, repinned
 from bot.languages.manifests import upgrader_for
 from tests.support.chores import wheel
 from tests.support.projects import write_files

@@ -7,11 +7,9 @@ from hypothesis import strategies as st
 from benchmarks.recall_quality import score
 from bot.config.settings import MemorySettings
 from bot.core.secrets import Secrets
-from bot.memory import Memory
+from bot.memory import Memory, hosted_name
 from bot.memory.embeddings import Embedder, pack
-from bot.memory.lessons import MOST_CHARACTERS, make_lesson, own_words
-from bot.memory.memory import hosted_name
-from bot.memory.ranking import failure_cue, signatures
+from bot.memory.lessons import MOST_CHARACTERS, failure_cue, make_lesson, own_words, signatures
 from bot.memory.stores import FileStore, lesson_line, parse_lesson
 from tests.support.embeddings import MINILM, embeddings_server, load_minilm
 from tests.support.lessons import lesson, stored
