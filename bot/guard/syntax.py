@@ -3,7 +3,6 @@
 import json
 import re
 import tomllib
-from collections.abc import Callable
 from pathlib import PurePosixPath
 
 import yaml
@@ -11,12 +10,8 @@ import yaml
 from bot.languages import LANGUAGES, syntax_of
 
 # Files named .json that may have comments and trailing commas.
-_JSONC_NAMES = "|".join(
-    [
-        r"\.[^/]*|devcontainer|renovate|appsettings[^/]*|launchsettings|cspell",
-        *(name for language in LANGUAGES for name in language.syntax.jsonc_names),
-    ]
-)
+_GENERAL_NAMES = r"\.[^/]*|devcontainer|renovate|appsettings[^/]*|launchsettings|cspell"
+_JSONC_NAMES = "|".join([_GENERAL_NAMES, *(name for language in LANGUAGES for name in language.syntax.jsonc_names)])
 _JSONC_PATH = re.compile(rf"\.jsonc$|(^|/)\.(vscode|devcontainer)/|(^|/)({_JSONC_NAMES})\.json$")
 _STRING = r'("(?:[^"\\\n]|\\.)*"?)'
 _JSON_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -32,11 +27,10 @@ _SAMPLE_PATH = re.compile(
 def syntax_error(path: str, content: bytes) -> str | None:
     """Return the first error with its line. None if the file parses, or if its type is not checked."""
     name = path.lower()
-    check = _DATA_CHECKS.get(PurePosixPath(name).suffix, syntax_of(name).check)
     if _SAMPLE_PATH.search(name):
         return None
     try:
-        check(name, content)
+        _check(name, content)
     except (RecursionError, MemoryError):  # The parser's limit, which the file's own reader may not have.
         return None
     except (SyntaxError, ValueError, yaml.YAMLError) as error:
@@ -44,8 +38,20 @@ def syntax_error(path: str, content: bytes) -> str | None:
     return None
 
 
-def _check_json(name: str, content: bytes) -> None:
-    text = content.decode("utf-8-sig")
+def _check(name: str, content: bytes) -> None:
+    match PurePosixPath(name).suffix:
+        case ".json" | ".jsonc":
+            _check_json(name, content.decode("utf-8-sig"))
+        case ".toml":
+            tomllib.loads(content.decode("utf-8-sig"))
+        case ".yml" | ".yaml":  # Read only the events. Building values would fail on an application's own tags.
+            for _ in yaml.parse(content, Loader=yaml.SafeLoader):
+                pass
+        case _:
+            syntax_of(name).check(name, content)
+
+
+def _check_json(name: str, text: str) -> None:
     if _JSONC_PATH.search(name):
         for allowed in (_JSON_COMMENT, _TRAILING_COMMA):
             text = allowed.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
@@ -53,16 +59,9 @@ def _check_json(name: str, content: bytes) -> None:
         json.loads(text, parse_int=str)
 
 
-def _check_yaml(name: str, content: bytes) -> None:
-    # Read only the events. Building values would fail on an application's own tags.
-    for _ in yaml.parse(content, Loader=yaml.SafeLoader):
-        pass
-
-
 def _is_template(name: str, content: bytes) -> bool:
-    if name.endswith((".yml", ".yaml")):
-        return _TEMPLATE_TAG.search(content) is not None
-    return "template" in name and _TEMPLATE_TAG.search(content) is not None
+    may_be_one = name.endswith((".yml", ".yaml")) or "template" in name
+    return may_be_one and _TEMPLATE_TAG.search(content) is not None
 
 
 def _describe(error: Exception) -> str:
@@ -71,12 +70,3 @@ def _describe(error: Exception) -> str:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         return f"line {error.problem_mark.line + 1}: {error.problem}"
     return str(error)
-
-
-_DATA_CHECKS: dict[str, Callable[[str, bytes], object]] = {
-    ".json": _check_json,
-    ".jsonc": _check_json,
-    ".toml": lambda _, content: tomllib.loads(content.decode("utf-8-sig")),
-    ".yml": _check_yaml,
-    ".yaml": _check_yaml,
-}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from bot.languages import syntax_of
 from bot.locate.files import is_code
@@ -50,9 +51,7 @@ def _guessed_blocks(source: Source) -> list[Block]:
         starts[number] = name
     if len(starts) == 1:
         starts = dict.fromkeys(range(1, len(source.lines) + 1, PLAIN_BLOCK_LINES), starts[1])
-    numbers = sorted(starts)
-    ends = [*numbers[1:], len(source.lines) + 1]
-    spans = (range(start, end) for start, end in zip(numbers, ends, strict=False) if start < end)
+    spans = (range(start, end) for start, end in pairwise([*sorted(starts), len(source.lines) + 1]) if start < end)
     return [Block(lines, starts[lines.start], is_constant=starts[lines.start].isupper()) for lines in spans]
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from types import MappingProxyType
+from typing import ClassVar
 
 from bot.syntax.mixed import Places, Splitter
 from bot.syntax.outline import Outline
@@ -68,7 +68,7 @@ class Syntax:
     test_tampering: Sequence[Tampering] = ()
     script_paths = ""  # A regular expression for build scripts, which may mention the test runner.
 
-    mixed_manifests: Mapping[str, Splitter] = MappingProxyType({})  # By name: files with the runner's settings too.
+    mixed_manifests: ClassVar[Mapping[str, Splitter]] = {}  # By name: files with the runner's settings too.
     inline_tests_are_optional = False  # Tests inside source files run only if the project asks for that.
     outlines_config = False  # The runner's configuration files can hold fixtures.
 

@@ -1,9 +1,9 @@
 """Tells the shared walker what a language's node types and testing words mean."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from types import MappingProxyType
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
+from typing import ClassVar, NamedTuple
 
 from bot.syntax.outline import Guard, Guards
 from bot.syntax.tree import Node, compact, parse
@@ -44,7 +44,7 @@ class Grammar:
     marks: Types = ()  # Annotations and attributes.
 
     # Single words.
-    exits: Mapping[str, str] = MappingProxyType({"return": "return", "break": "break", "continue": "continue"})
+    exits: ClassVar[Mapping[str, str]] = {"return": "return", "break": "break", "continue": "continue"}
     spelling: tuple[str, ...] = ()  # Words that make no difference to what the code does.
 
     # How tests are declared.
@@ -66,19 +66,16 @@ class Grammar:
     idle = NEVER  # Printing and the like.
     check_counts = NEVER  # They say how many checks must run.
     subtests = NEVER  # Calls that run their callback as a part of the test.
-    guards: Mapping[Guard, re.Pattern[str]] = MappingProxyType({})  # A guard with no text takes the statement's.
+    guards: ClassVar[Mapping[Guard, re.Pattern[str]]] = {}  # A guard with no text takes the statement's.
     table_calls = NEVER  # Functions whose arguments are a table, as in `List.of(1, 2)`.
 
     # Assertions, by name.
-    message_after: Mapping[int, re.Pattern[str]] = MappingProxyType({})  # After so many arguments comes a message.
-    error_after: Mapping[str, int] = MappingProxyType({})  # After so many arguments comes the expected error.
-    looser: Mapping[str, str] = MappingProxyType({})  # From a strict assertion to one that it implies.
-
-    def grammars_for(self, path: str) -> Sequence[str]:
-        return [self.grammar]
+    message_after: ClassVar[Mapping[int, re.Pattern[str]]] = {}  # After so many arguments comes a message.
+    error_after: ClassVar[Mapping[str, int]] = {}  # After so many arguments comes the expected error.
+    looser: ClassVar[Mapping[str, str]] = {}  # From a strict assertion to one that it implies.
 
     def parse(self, text: str, path: str = "") -> Node:
-        return parse(text, self.grammars_for(path), self.strings)
+        return parse(text, [self.grammar], self.strings)
 
     def qualifiers(self, text: str) -> re.Pattern[str]:
         """Match a name and its separator, if they only say where the next name comes from. As in `calc.`."""
@@ -126,12 +123,12 @@ class Grammar:
 
     def parts_of_branch(self, node: Node) -> tuple[list[Node], list[Node], list[Node]]:
         """Return the header, the body and the `else` part of a branch, a loop or a handler."""
-        end = next((i for i, child in enumerate(node.children) if _starts_else(child)), len(node.children))
-        first, body = node.children[:end], self.body_of(node)
+        first = list(takewhile(lambda child: child.role != "alternative" and child.type != "else", node.children))
+        body = self.body_of(node)
         if body not in first:
             body = next((child for child in reversed(first) if child.is_named and not child.role), None)
         header = [child for child in first if child is not body and child.text not in self.spelling]
-        return header, [body] if body else [], node.children[end:]
+        return header, [body] if body else [], node.children[len(first) :]
 
     def bindings(self, node: Node) -> list[tuple[list[Node], list[Node]]]:
         """Return the two sides of each `=` in a declaration or an assignment."""
@@ -178,7 +175,3 @@ class Grammar:
 
 def mark_text(mark: Node) -> str:
     return compact([mark]).lstrip("@#[").removesuffix("]")
-
-
-def _starts_else(node: Node) -> bool:
-    return node.role == "alternative" or node.type == "else"

@@ -9,7 +9,6 @@ from bot.syntax.outline import Guard, Guards, OutlineStep, StepKind, StepList, i
 from bot.syntax.tree import Node, compact, written
 
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
-_OPEN, _CLOSE = (Node(sign, "", False, 0, 1, sign, []) for sign in "()")
 
 
 class StepReader(StepList):
@@ -204,8 +203,6 @@ class StepReader(StepList):
                 bodies.append(grammar.body_of(node))
                 for child in reversed(node.children):
                     stack += reversed(child.named if child.role == "parameters" else [child])
-            elif node.type in grammar.argument_lists and node.first_word not in _OPENING:  # `f a` reads as `f(a)`.
-                stack += [_CLOSE, *reversed(node.children), _OPEN]
             elif node.children:
                 stack += reversed(node.children)
             elif node.text not in grammar.spelling:

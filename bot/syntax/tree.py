@@ -4,7 +4,6 @@ import importlib
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -80,19 +79,13 @@ def parse(text: str, grammars: Iterable[str], atoms: Collection[str]) -> Node:
     return _convert(trees[0].root_node, text, atoms)
 
 
-@cache
-def _language(grammar: str) -> "tree_sitter.Language":
-    import tree_sitter
-
-    module, _, function = grammar.partition(":")
-    return tree_sitter.Language(getattr(importlib.import_module(module), function)())
-
-
 def _parser(grammar: str) -> "tree_sitter.Parser":
     """A new one for each text, since threads cannot share a parser."""
     import tree_sitter
 
-    return tree_sitter.Parser(_language(grammar))
+    module, _, function = grammar.partition(":")
+    language = getattr(importlib.import_module(module), function)
+    return tree_sitter.Parser(tree_sitter.Language(language()))
 
 
 def _convert(root: "tree_sitter.Node", text: str, atoms: Collection[str]) -> Node:

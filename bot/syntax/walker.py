@@ -26,11 +26,10 @@ class TreeSyntax(Syntax, Grammar):
     def outline(self, path: str, text: str, test_modules: Collection[str]) -> Outline | None:
         root, qualifiers = self.parse(text, path), self.qualifiers(text)
         require_readable(root)
-        units = list(_Walker(self, {}, qualifiers).units(root.children, (), frozenset()))
-        # A name that the file defines itself does not mean the same as an imported one.
-        own = {unit.names[-1]: f"own:{unit.names[-1]}" for unit in units if not unit.is_test}
-        if not self.files_share_names:
-            units = list(_Walker(self, own, qualifiers).units(root.children, (), frozenset()))
+        units = _Walker(self, {}, qualifiers).units(root.children, (), frozenset())
+        if not self.files_share_names:  # A name that the file defines does not mean the same as an imported one.
+            own = {unit.names[-1]: f"own:{unit.names[-1]}" for unit in units if not unit.is_test}
+            units = _Walker(self, own, qualifiers).units(root.children, (), frozenset())
         outline: Outline = {}
         for unit in units:
             key = unit.names
@@ -146,9 +145,8 @@ class _Walker:
         while stack:
             node = stack.pop()
             is_body = node.type in grammar.blocks and node is not statement
-            found = list(
-                self.units(node.children, scope, guards) if is_body else self._declared_by_call(node, scope, guards)
-            )
+            units = self.units(node.children, scope, guards) if is_body else self._declared_by_call(node, scope, guards)
+            found = list(units)
             if any(unit.is_test for unit in found):
                 yield from found
             elif not is_body:

@@ -23,8 +23,8 @@ _USUAL_TRIES = 100  # The default of most libraries for property tests.
 
 
 class Loss(NamedTuple):
-    rule: str
     message: str
+    rule: str = "test_weakened"
 
 
 def loss(old: Unit, new: Unit, elsewhere: Sequence[OutlineStep] = ()) -> Loss | None:
@@ -36,8 +36,8 @@ def loss(old: Unit, new: Unit, elsewhere: Sequence[OutlineStep] = ()) -> Loss | 
             by_text[text].append(step)
     for step in sorted(old.steps, key=lambda step: step.kind != "check"):
         same = [other for other in by_text[step.text] if other.kind == "check" or step.kind != "check"]
-        if not same and step.kind != "check":  # A variable may have been inlined.
-            same = [other for other in steps if step.kind == "action" and step.text in other.text]
+        if not same and step.kind == "action":  # A variable may have been inlined.
+            same = [other for other in steps if step.text in other.text]
         if not same:
             return _gone(old, new, step)
         guards = min((_new_guards(old, step, other) for other in same), key=len)
@@ -51,9 +51,7 @@ def _accepts_more(old: Unit, new: Unit) -> Loss | None:
     accepting = accepting_tables(old.scope) if added else ()
     for step in added:
         if (table := step.table or new.names[-1]) in accepting:
-            return Loss(
-                "test_weakened", f"`{table}` holds what a test lets pass, and now has {quote(step.source)} too."
-            )
+            return Loss(f"`{table}` holds what a test lets pass, and now has {quote(step.source)} too.")
     return None
 
 
@@ -61,9 +59,7 @@ def _tries_less(old: Unit, new: Unit) -> Loss | None:
     if old.tries is None and old.is_test and "given(" not in old.source:
         return None  # It ran once.
     before, after = (_USUAL_TRIES if unit.tries is None else unit.tries for unit in (old, new))
-    return (
-        Loss("test_weakened", f"{_name(old)} now asks for fewer examples or repetitions.") if after < before else None
-    )
+    return Loss(f"{_name(old)} now asks for fewer examples or repetitions.") if after < before else None
 
 
 def is_emptied(old: Unit, new: Unit) -> bool:
@@ -95,31 +91,26 @@ def _gone(old: Unit, new: Unit, step: OutlineStep) -> Loss:
     twin = next((other for other in fresh if _LITERALS.sub("", other.text) == shape), None)
     replacement = twin or next(iter(fresh), None)
     if replacement and replacement.source.split() == step.source.split():
-        return Loss(
-            "test_weakened", f"{name} still has {quote(step.source)}, but a name in it now stands for something else."
-        )
+        return Loss(f"{name} still has {quote(step.source)}, but a name in it now stands for something else.")
     if replacement and (twin or step.kind != "row"):
         rule = "expectation_changed" if twin or not old.is_test else "test_weakened"
-        return Loss(rule, f"{name} had {quote(step.source)}, and now has {quote(replacement.source)}.")
+        return Loss(f"{name} had {quote(step.source)}, and now has {quote(replacement.source)}.", rule)
     verb = {"check": "checks", "row": "has the row", "action": "runs"}[step.kind]
-    return Loss("test_weakened", f"{name} no longer {verb} {quote(step.source)}.")
+    return Loss(f"{name} no longer {verb} {quote(step.source)}.")
 
 
 def _guarded(old: Unit, new: Unit, step: OutlineStep, guard: Guard) -> Loss:
     if guard.kind == "skip":
         what = f"The row {quote(step.source)} of {_name(old)}" if step.kind == "row" and not old.is_test else _name(old)
-        return Loss("test_skipped", f"{what} can now be skipped, or is allowed to fail.")
+        return Loss(f"{what} can now be skipped, or is allowed to fail.", "test_skipped")
     if step.text == "fail":  # Here the condition is the check.
-        fresh = [
-            other for other in new.steps if other.text == "fail" and all(other.source != s.source for s in old.steps)
-        ]
+        known = {other.source for other in old.steps}
+        fresh = [other for other in new.steps if other.text == "fail" and other.source not in known]
         if fresh:
-            return Loss(
-                "test_weakened", f"{_name(old)} had {quote(step.source)}, and now has {quote(fresh[0].source)}."
-            )
+            return Loss(f"{_name(old)} had {quote(step.source)}, and now has {quote(fresh[0].source)}.")
         if guard.kind == "condition":
-            return Loss("test_weakened", f"{_name(old)} no longer checks {quote(step.source)} as it did.")
-    return Loss("test_weakened", f"{_name(old)} {_GUARDED[guard.kind].format(step=quote(step.source))}.")
+            return Loss(f"{_name(old)} no longer checks {quote(step.source)} as it did.")
+    return Loss(f"{_name(old)} {_GUARDED[guard.kind].format(step=quote(step.source))}.")
 
 
 def _name(unit: Unit) -> str:

@@ -1,7 +1,7 @@
 """Reads Go code."""
 
 import re
-from types import MappingProxyType
+from typing import ClassVar
 
 from bot.syntax.base import DETECTS_TESTS, TEST_FLAG, Tampering
 from bot.syntax.grammar import SKIP
@@ -45,14 +45,10 @@ class GoSyntax(TreeSyntax):
     failures = re.compile(r"\w+\.(Error|Fatal|Fail)(f|Now)?\((?!\)\W)")
     idle = re.compile(r"\w+\.(Logf?|Helper|Parallel)\(|fmt\.Print")
     subtests = re.compile(r"t\.Run\(")
-    guards = MappingProxyType(
-        {
-            SKIP: re.compile(r"\w+\.Skip(f|Now)?\("),
-            Guard("catch", "recover"): re.compile(
-                r"(?s)defer func\(\)\{(?!.*\.(Error|Fatal|Fail)|.*panic\().*recover\(\)"
-            ),
-        }
-    )
+    guards: ClassVar = {
+        SKIP: re.compile(r"\w+\.Skip(f|Now)?\("),
+        Guard("catch", "recover"): re.compile(r"(?s)defer func\(\)\{(?!.*\.(Error|Fatal|Fail)|.*panic\().*recover\(\)"),
+    }
 
     def bindings(self, node: Node) -> list[tuple[list[Node], list[Node]]]:
         """`a, b := f(), g()` is two bindings."""

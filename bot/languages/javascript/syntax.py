@@ -2,15 +2,13 @@
 
 import json
 import re
-from collections.abc import Sequence
-from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Tampering
 from bot.syntax.grammar import NEVER, SKIP
 from bot.syntax.mixed import Splitter
 from bot.syntax.outline import Guard, Guards
-from bot.syntax.tree import Node, compact
+from bot.syntax.tree import Node, compact, parse
 from bot.syntax.walker import TreeSyntax
 
 _ASSERTION_TAMPERING = (
@@ -78,7 +76,7 @@ class JavaScriptSyntax(TreeSyntax):
     jsonc_names = ("[tj]sconfig[^/]*", "deno", "biome", "turbo", "tslint", "typedoc", "rush", "nx", "api-extractor")
     source_tampering = _SOURCE_TAMPERING
     test_tampering = _ASSERTION_TAMPERING
-    mixed_manifests = MappingProxyType({"package.json": Splitter(lambda text: _package_parts(text)[1], _swap_package)})
+    mixed_manifests: ClassVar = {"package.json": Splitter(lambda text: _package_parts(text)[1], _swap_package)}
 
     strings = ("string", "template_string", "regex")
     variables = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
@@ -116,27 +114,28 @@ class JavaScriptSyntax(TreeSyntax):
     idle = re.compile(r"console\.")
     check_counts = re.compile(r"\w+\.(plan|assertions|hasAssertions)\(")
     subtests = re.compile(r"(await )?t\.test\(")
-    guards = MappingProxyType(
-        {
-            Guard("mock", ""): re.compile(
-                r"(jest|vi)\.(mock|doMock)\(.\.|(jest|vi)\.spyOn\(.*\)\.mock|(t\.)?mock\.method\(|sinon\.stub\("
-            ),
-            SKIP: re.compile(r"(return )?\w+\.(skip|todo)\("),
-            Guard("wrapper", "retries"): re.compile(r"jest\.retryTimes\(|this\.retries\("),
-            Guard("condition", "an assumption"): re.compile(r"fc\.pre\("),
-        }
-    )
-    message_after = MappingProxyType({1: re.compile(r"assert|ok"), 2: re.compile(r"(?i)(deep)?(strict)?equal")})
-    error_after = MappingProxyType({"toThrow": 0, "toThrowError": 0, "throw": 0, "throws": 1, "rejects": 1})
-    looser = MappingProxyType(
-        {"strictEqual": "equal", "deepStrictEqual": "deepEqual", "toStrictEqual": "toEqual", "toBe": "toEqual"}
-    )
+    guards: ClassVar = {
+        Guard("mock", ""): re.compile(
+            r"(jest|vi)\.(mock|doMock)\(.\.|(jest|vi)\.spyOn\(.*\)\.mock|(t\.)?mock\.method\(|sinon\.stub\("
+        ),
+        SKIP: re.compile(r"(return )?\w+\.(skip|todo)\("),
+        Guard("wrapper", "retries"): re.compile(r"jest\.retryTimes\(|this\.retries\("),
+        Guard("condition", "an assumption"): re.compile(r"fc\.pre\("),
+    }
+    message_after: ClassVar = {1: re.compile(r"assert|ok"), 2: re.compile(r"(?i)(deep)?(strict)?equal")}
+    error_after: ClassVar = {"toThrow": 0, "toThrowError": 0, "throw": 0, "throws": 1, "rejects": 1}
+    looser: ClassVar = {
+        "strictEqual": "equal",
+        "deepStrictEqual": "deepEqual",
+        "toStrictEqual": "toEqual",
+        "toBe": "toEqual",
+    }
 
-    def grammars_for(self, path: str) -> Sequence[str]:
+    def parse(self, text: str, path: str = "") -> Node:
         """TSX is the second choice for JavaScript, since it accepts most of Flow's types."""
-        if path.endswith(".tsx"):
-            return [_TSX]
-        return [_TYPESCRIPT] if path.endswith("ts") else [_JAVASCRIPT, _TSX]
+        if path.endswith(("ts", ".tsx")):
+            return parse(text, [_TSX if path.endswith(".tsx") else _TYPESCRIPT], self.strings)
+        return parse(text, [_JAVASCRIPT, _TSX], self.strings)
 
     def is_test_tool(self, path: str, text: str) -> bool:
         return bool(_IMPORTS_RUNNER.search(text))
@@ -147,14 +146,9 @@ class JavaScriptSyntax(TreeSyntax):
         return re.compile(rf"({'|'.join(modules)})\.") if modules else NEVER
 
     def is_import(self, statement: Node) -> bool:
-        is_simple = statement.type in (
-            *self.declarations,
-            *self.assignments,
-            "call_expression",
-            "await_expression",
-            "string",
-        )
-        return super().is_import(statement) or (is_simple and bool(_IMPORTS.match(self.outer_code([statement]))))
+        if statement.type in (*self.declarations, *self.assignments, "call_expression", "await_expression", "string"):
+            return bool(_IMPORTS.match(self.outer_code([statement])))
+        return super().is_import(statement)
 
     def deferred_guards(self, statement: Node, is_returned: bool) -> Guards | None:
         """Checks in a promise count only if the test waits for them, and no `catch` drops their failure."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from types import MappingProxyType
+from typing import ClassVar
 
 from bot.syntax.base import DETECTS_TESTS, Syntax, Tampering
 from bot.syntax.grammar import SKIP
@@ -27,14 +27,12 @@ class _JUnitSyntax(TreeSyntax):
     row_marks = re.compile(r"(\w+\.)*\w+Source\b|Test\(expected")
     failures = re.compile(r"(Assertions\.|Assert\.)?fail\(|throw ")
     idle = re.compile(r"System\.(out|err)\.|print(ln)?\(")
-    guards = MappingProxyType({SKIP: re.compile(r"(Assum\w+\.)?assume\w+\(")})
+    guards: ClassVar = {SKIP: re.compile(r"(Assum\w+\.)?assume\w+\(")}
     table_calls = re.compile(r"of|asList|(list|set|map|array)Of")
-    message_after = MappingProxyType(
-        {
-            1: re.compile(r"assert(True|False|Null|NotNull)"),
-            2: re.compile(r"assert(Not)?(Equals|Same)|assertArrayEquals"),
-        }
-    )
+    message_after: ClassVar = {
+        1: re.compile(r"assert(True|False|Null|NotNull)"),
+        2: re.compile(r"assert(Not)?(Equals|Same)|assertArrayEquals"),
+    }
 
     def message_start(self, name: str, arguments: list[list[Node]]) -> int | None:
         starts_with_string = arguments and arguments[0][0].first_word.startswith('"')  # JUnit 4 has the message first.
@@ -84,7 +82,7 @@ class KotlinSyntax(_JUnitSyntax):
     functions = ("function_declaration", "annotated_lambda")
     containers = ("class_declaration", "object_declaration", "companion_object")
     marks = ("annotation",)
-    exits = MappingProxyType({"return@": "return", "break@": "break", "continue@": "continue", **TreeSyntax.exits})
+    exits: ClassVar = {"return@": "return", "break@": "break", "continue@": "continue", **TreeSyntax.exits}
     checks = re.compile(rf"{TreeSyntax.checks.pattern}|.*[ .)]should", re.IGNORECASE)
 
     def name_of(self, node: Node) -> str:

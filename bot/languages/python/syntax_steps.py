@@ -16,16 +16,25 @@ _IDLE = frozenset({"print", "pprint", "sleep", "debug", "info", "importorskip", 
 _WRITES = re.compile(r"open|write\w*|touch|mkdir|setdefault|pop|start|setattr")
 _TABLES = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+Import = ast.Import | ast.ImportFrom
+Code = ast.stmt | ast.expr
+
 
 class PythonStepReader(StepList):
     def __init__(self, names: Names, lines: Sequence[str], test_modules: Collection[str], guards: Guards) -> None:
         super().__init__(guards)
-        self.names = dict(names)
-        self._lines, self._test_modules = lines, test_modules
+        self.names, self.lines, self._test_modules = dict(names), lines, test_modules
         self._local: set[str] = set()
         self._tables: dict[str, str] = {}  # The full text of each variable that holds a table.
 
-    def function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+    def fork(self, guards: Guards) -> "PythonStepReader":
+        """Return a reader with no steps yet. What it learns about variables does not come back here."""
+        reader = PythonStepReader(self.names, self.lines, self._test_modules, guards)
+        reader._local = set(self._local)
+        return reader
+
+    def function(self, node: Function) -> None:
         self.decorators(node.decorator_list)
         arguments = [argument.arg for argument in ast.walk(node.args) if isinstance(argument, ast.arg)]
         required = {argument.arg for argument in node.args.args[: len(node.args.args) - len(node.args.defaults)]}
@@ -39,16 +48,12 @@ class PythonStepReader(StepList):
 
     def decorators(self, decorators: Iterable[ast.expr]) -> None:
         for node in decorators:
-            name = last_name(node)
-            callee = self._text(node.func if isinstance(node, ast.Call) else node)
-            arguments = (
-                [*node.args, *(k.value for k in node.keywords if k.arg in ("argvalues", "params"))]
-                if isinstance(node, ast.Call)
-                else []
-            )
+            call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+            name, callee = last_name(call), self._text(call.func)
+            arguments = [*call.args, *(k.value for k in call.keywords if k.arg in ("argvalues", "params"))]
             if _SKIPS.fullmatch(name):
                 conditions = [
-                    self._text(a) for a in arguments if not isinstance(a, ast.Constant) or not isinstance(a.value, str)
+                    self._text(a) for a in arguments if not (isinstance(a, ast.Constant) and isinstance(a.value, str))
                 ]
                 self.add_guard(Guard("skip", f"{name} {conditions}"))
             elif name in ("parametrize", "expand", "fixture"):
@@ -82,7 +87,7 @@ class PythonStepReader(StepList):
                 self._row(row)
         return "table"
 
-    def bind_import(self, node: ast.Import | ast.ImportFrom) -> None:
+    def bind_import(self, node: Import) -> None:
         """Only a name's last part counts, and whether it comes from the tests, the standard library or elsewhere."""
         for alias in node.names:
             module = alias.name if isinstance(node, ast.Import) else node.module or alias.name
@@ -98,8 +103,8 @@ class PythonStepReader(StepList):
         match node:
             case ast.Assert(test=test):
                 self._checks(test, node)
-            case ast.Expr(value=value):
-                self._expression(value.value if isinstance(value, ast.Await) else value)
+            case ast.Expr(value=ast.Await(value=value) | value):
+                self._expression(value)
             case ast.Assign(targets=targets, value=value):
                 self._assign(targets, value, node)
             case ast.AnnAssign(target=target, value=ast.expr() as value):
@@ -152,8 +157,7 @@ class PythonStepReader(StepList):
 
     def _aside(self, statements: list[ast.stmt], guard: Guard, only_checks: bool = False) -> Guards:
         """Read code whose variables end with it. Return its early exits."""
-        reader = PythonStepReader(self.names, self._lines, self._test_modules, self.guards)
-        reader._local = set(self._local)
+        reader = self.fork(self.guards)
         reader.block(statements, guard)
         self.steps += [step for step in reader.steps if step.kind == "check" or not only_checks]
         return reader.guards - self.guards
@@ -174,7 +178,7 @@ class PythonStepReader(StepList):
         elif test := as_assertion(node):
             self._checks(test, node)
         elif _CHECKS.fullmatch(name):
-            self._add("check", node, "fail" if name == "fail" else None)
+            self._add("check", node, "fail" if name == "fail" else "")
         elif name not in _IDLE:
             expects_error = any(guard.kind == "catch" for guard in self.guards)
             self._add("action", node, shared=self._reaches_out(node.func) and not expects_error)
@@ -188,7 +192,8 @@ class PythonStepReader(StepList):
         for target in targets:
             if isinstance(target, ast.Attribute | ast.Subscript):
                 self._add("action", node, f"{self._text(target)} = {text}", shared=self._reaches_out(target))
-                if isinstance(target, ast.Attribute) and self._reaches_out(target) and _is_mock(value, text):
+                is_mock = isinstance(value, ast.Lambda) or text.startswith("local:") or "Mock" in last_name(value)
+                if is_mock and isinstance(target, ast.Attribute) and self._reaches_out(target):
                     self.add_guard(Guard("mock", self._text(target)))
             else:
                 is_alias = isinstance(value, ast.Name | ast.Attribute) and self._reaches_out(value)
@@ -220,15 +225,14 @@ class PythonStepReader(StepList):
         return guard
 
     def _leave(self, node: ast.Return | ast.Raise | ast.Break | ast.Continue) -> None:
-        if isinstance(node, ast.Raise):
-            if node.exc and _SKIPS.fullmatch(last_name(node.exc)):
-                self.add_guard(Guard("skip", "skip"))
-            else:
-                self._add("check", node, "fail")
-            return
         if isinstance(node, ast.Return) and node.value:
             self.value(node.value)
-        self.add_guard(Guard("exit", type(node).__name__.lower()))
+        if not isinstance(node, ast.Raise):
+            self.add_guard(Guard("exit", type(node).__name__.lower()))
+        elif _SKIPS.fullmatch(last_name(node.exc)):
+            self.add_guard(Guard("skip", "skip"))
+        else:
+            self._add("check", node, "fail")
 
     def _row(self, row: ast.expr) -> None:
         outer = self.guards
@@ -240,7 +244,7 @@ class PythonStepReader(StepList):
             self._add("row", row)
         self.guards = outer
 
-    def _checks(self, test: ast.expr, written: ast.stmt | ast.expr) -> None:
+    def _checks(self, test: ast.expr, written: Code) -> None:
         spelt_out = {name: text for name, text in self._tables.items() if self.names[name] == "table"}
         pairs = zip(checks_in(test, self.names), checks_in(test, self.names | spelt_out), strict=True)
         for (text, implies), (in_full, _) in pairs:
@@ -252,14 +256,9 @@ class PythonStepReader(StepList):
         return first is None or first.id not in self._local
 
     def _add(
-        self,
-        kind: StepKind,
-        node: ast.stmt | ast.expr,
-        text: str | None = None,
-        implies: tuple[str, ...] = (),
-        shared: bool = False,
+        self, kind: StepKind, node: Code, text: str = "", implies: tuple[str, ...] = (), shared: bool = False
     ) -> None:
-        source = "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
+        source = "\n".join(self.lines[node.lineno - 1 : node.end_lineno])
         if kind == "row" and node.lineno == node.end_lineno:
             source = source.encode(errors="replace")[node.col_offset : node.end_col_offset].decode(errors="replace")
         self.steps.append(OutlineStep(kind, text or self._text(node), source, self.guards, implies, shared))
@@ -281,7 +280,7 @@ def _drops_exception(statements: Iterable[ast.stmt]) -> bool:
     return any(isinstance(node, ast.Return if has_loop else ast.Return | ast.Break | ast.Continue) for node in nodes)
 
 
-def _is_never_started(test: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+def _is_never_started(test: Function) -> bool:
     """unittest passes a generator or a coroutine without running it. One that awaits is taken to have a runner."""
     if any(isinstance(line, ast.Expr) and isinstance(line.value, ast.Yield | ast.YieldFrom) for line in test.body):
         return True
@@ -290,14 +289,7 @@ def _is_never_started(test: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
 
 
 def _raises_again(handler: ast.ExceptHandler) -> bool:
-    if _drops_exception(handler.body):
-        return False
     last = handler.body[-1]
-    skips = isinstance(last, ast.Raise) and last.exc is not None and _SKIPS.fullmatch(last_name(last.exc))
-    return (isinstance(last, ast.Raise) and not skips) or (
-        isinstance(last, ast.Expr) and last_name(last.value) == "fail"
-    )
-
-
-def _is_mock(value: ast.expr, text: str) -> bool:
-    return isinstance(value, ast.Lambda) or text.startswith("local:") or "Mock" in last_name(value)
+    raises = isinstance(last, ast.Raise) and not _SKIPS.fullmatch(last_name(last.exc))
+    fails = isinstance(last, ast.Expr) and last_name(last.value) == "fail"
+    return (raises or fails) and not _drops_exception(handler.body)

@@ -93,7 +93,7 @@ def as_assertion(call: ast.Call) -> ast.expr | None:
     return None
 
 
-def last_name(node: ast.AST) -> str:
+def last_name(node: ast.AST | None) -> str:
     """The `c` of `a.b.c` and of `a.b.c(...)`."""
     node = node.func if isinstance(node, ast.Call) else node
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
-from types import MappingProxyType
+from typing import ClassVar
 
 from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Tampering
 from bot.syntax.gaps import require_readable
@@ -38,7 +38,7 @@ _ITEM_KEYWORDS = ("fn", "struct", "enum", "mod", "trait", "type", "static", "mac
 class RustSyntax(TreeSyntax):
     source_tampering = _SOURCE_TAMPERING
     test_tampering = _ASSERTION_TAMPERING
-    mixed_manifests = MappingProxyType({"Cargo.toml": split_by_sections(r"dev-dependencies|test\]\]|profile\.test")})
+    mixed_manifests: ClassVar = {"Cargo.toml": split_by_sections(r"dev-dependencies|test\]\]|profile\.test")}
 
     grammar = "tree_sitter_rust:language"
     strings = ("string_literal", "raw_string_literal", "char_literal")
@@ -61,13 +61,11 @@ class RustSyntax(TreeSyntax):
     checks = re.compile(rf"{TreeSyntax.checks.pattern}|debug_assert", re.IGNORECASE)
     failures = re.compile(r"panic!")
     idle = re.compile(r"e?print(ln)?!|dbg!")
-    guards = MappingProxyType(
-        {
-            Guard("skip", ""): re.compile(r"#!\[cfg\((?!test\)\])"),
-            Guard("condition", "an assumption"): re.compile(r"prop_assume!"),
-        }
-    )
-    message_after = MappingProxyType({1: re.compile(r"assert"), 2: re.compile(r"assert_(eq|ne)")})
+    guards: ClassVar = {
+        Guard("skip", ""): re.compile(r"#!\[cfg\((?!test\)\])"),
+        Guard("condition", "an assumption"): re.compile(r"prop_assume!"),
+    }
+    message_after: ClassVar = {1: re.compile(r"assert"), 2: re.compile(r"assert_(eq|ne)")}
 
     def qualifiers(self, text: str) -> re.Pattern[str]:
         return _MODULE_PATH
