@@ -9,11 +9,11 @@ from itertools import groupby, repeat
 
 from bot.core.evidence import Finding
 from bot.core.text import counted
-from bot.languages import is_code
+from bot.languages import is_code, language_of
 from bot.proof.evidence import Files, ObservedRun
 from bot.proof.executor import MOST_NAMED, TestExecutor
+from bot.proof.roles import is_project_script
 from bot.proof.split import as_text
-from bot.proof.tampering import is_project_script, is_same_code
 from bot.suites import Case, Selection, Status, SuiteRun
 from bot.workspace import Tree
 
@@ -29,14 +29,15 @@ class Hunk:
     without: bytes | None  # The patched file without this hunk.
 
 
-def code_hunks(path: str, old: bytes | None, new: bytes) -> Iterator[Hunk]:
+def _code_hunks(path: str, old: bytes | None, new: bytes) -> Iterator[Hunk]:
     """The hunks as git would cut them. Those that change only comments, docstrings or layout are left out."""
     before, after = (old or b"").splitlines(keepends=True), new.splitlines(keepends=True)
+    bare_code = language_of(path).syntax.bare_code
     for group in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT_LINES):
         changes = [change for change in group if change[0] != "equal"]
         (_, old_start, _, start, _), (_, _, old_end, _, end) = changes[0], changes[-1]
         without = b"".join(after[:start] + before[old_start:old_end] + after[end:])
-        if not is_same_code(path, as_text(without), as_text(new)):
+        if bare_code(path, as_text(without)) != bare_code(path, as_text(new)):
             lines = tuple(line + 1 for *_, first, last in changes for line in range(first, last))
             place = _ranges(range(start + 1, max(end, start + 1) + 1))
             yield Hunk(path, lines, place, None if old is None else without)
@@ -56,7 +57,7 @@ class Adequacy:
         code = [path for path in sources if is_code(path) and not is_project_script(path)]
         old = dict(self._executor.workspace.read_many(before, code))
         patched = self._executor.workspace.read_many(self._tree, code)
-        hunks = [hunk for path, new in patched for hunk in code_hunks(path, old.get(path), new)]
+        hunks = [hunk for path, new in patched for hunk in _code_hunks(path, old.get(path), new)]
         # A patch's only hunk is needed, and its only line runs: the proof has shown that.
         revertible = hunks if len(hunks) > 1 else []
         measures_lines = sum(len(hunk.lines) for hunk in hunks) > 1
@@ -66,31 +67,22 @@ class Adequacy:
             for selection in self._selections():
                 needed = list(pool.map(self._is_needed, revertible, needed, repeat(selection)))
             uncovered = covering.result() if covering else []
-        findings = [
-            Finding(
-                rule="unneeded_hunk",
-                path=hunk.path,
-                message=f"The tests pass without the change at {hunk.place} of `{hunk.path}`.",
-            )
-            for hunk, is_needed in zip(revertible, needed, strict=True)
-            if is_needed is False
-        ]
-        notes = []
+        findings, notes = [], []
+        for hunk, is_needed in zip(revertible, needed, strict=True):
+            if is_needed is False:
+                message = f"The tests pass without the change at {hunk.place} of `{hunk.path}`."
+                findings.append(Finding(rule="unneeded_hunk", path=hunk.path, message=message))
         if untried := needed.count(None):
-            notes.append(
-                f"{counted(untried, 'hunk')} of {len(needed)} could not be tried within `test.strength_seconds`."
-            )
+            share = f"{counted(untried, 'hunk')} of {len(needed)}"
+            notes.append(f"{share} could not be tried within `test.strength_seconds`.")
         if uncovered is None:
             notes.append("Which changed lines the tests run was not measured: no coverage data came in time.")
         return [*findings, *(uncovered or [])], notes
 
     def _selections(self) -> Iterator[Selection]:
         """The fixed tests are the likeliest to need a hunk, so they go first, unless the suite is quick anyway."""
-        if (
-            self._executor.runner.selects
-            and len(self._fixed) <= MOST_NAMED
-            and self._after.run.seconds > _QUICK_SECONDS
-        ):
+        can_name_them = self._executor.runner.selects and len(self._fixed) <= MOST_NAMED
+        if can_name_them and self._after.run.seconds > _QUICK_SECONDS:
             yield Selection(cases=self._fixed)
         yield self._everything
 

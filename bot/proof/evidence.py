@@ -24,6 +24,7 @@ class ObservedRun:
 
     run: SuiteRun
     files: Files = None
+    is_cached: bool = False
 
     @cached_property
     def cases(self) -> Mapping[str, Case]:
@@ -115,10 +116,9 @@ def lookalikes(run: ObservedRun, reference: ObservedRun) -> Iterator[tuple[Case,
 
 def aligned(run: ObservedRun, reference: ObservedRun, keep: Collection[str] = ()) -> ObservedRun:
     """Replace ids that change with every run, such as timestamps, by the reference's. Ids in `keep` stay."""
-    changing = replace(
-        run.run, cases={key: test for key, test in run.cases.items() if key not in keep or key in reference.cases}
-    )
-    return renamed(run, {ours.id: theirs for ours, theirs in lookalikes(ObservedRun(changing), reference)})
+    cases = {key: test for key, test in run.cases.items() if key not in keep or key in reference.cases}
+    changing = ObservedRun(replace(run.run, cases=cases))
+    return renamed(run, {ours.id: theirs for ours, theirs in lookalikes(changing, reference)})
 
 
 def renamed(run: ObservedRun, names: Mapping[str, Case]) -> ObservedRun:
@@ -138,11 +138,6 @@ def _by_family(tests: Iterable[Case]) -> dict[tuple[str | None, str], list[Case]
     families = defaultdict(list)
     for test in sorted(tests, key=lambda test: test.status):
         if not test.load_error:
-            families[test.file, _family(test.id)].append(test)
+            function, rows = _PARAMETERS.subn("[]", test.id)  # A row is told apart by parameters, or else by numbers.
+            families[test.file, function if rows else _NUMBERS.sub("#", function)].append(test)
     return families
-
-
-def _family(test_id: str) -> str:
-    """The id without its parameters or numbers."""
-    function, rows = _PARAMETERS.subn("[]", test_id)
-    return function if rows else _NUMBERS.sub("#", function)

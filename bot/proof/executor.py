@@ -12,14 +12,12 @@ from typing import Literal
 
 from pydantic import TypeAdapter
 
-from bot.config.settings import Settings
 from bot.core.errors import SetupError
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.proof.builds import Builds
 from bot.proof.evidence import Files, ObservedRun
-from bot.sandbox.protocol import Sandbox
 from bot.suites import EVERYTHING, Canary, Case, Selection, Status, SuiteRun, SuiteRunner
-from bot.workspace import Tree, Workspace, write_inside
+from bot.workspace import Tree, write_inside
 
 logger = logging.getLogger(__name__)
 
@@ -31,23 +29,14 @@ _TIMEOUT_PER_SECOND = 5
 
 
 class TestExecutor:
-    def __init__(
-        self,
-        workspace: Workspace,
-        sandbox: Sandbox,
-        settings: Settings,
-        base: Tree,
-        builds: Builds,
-        runner: SuiteRunner,
-        cache: Path | None,
-    ) -> None:
-        self.workspace, self.settings, self.base, self.builds, self.runner = workspace, settings, base, builds, runner
-        self.sandbox, self._cache = sandbox, cache
+    def __init__(self, builds: Builds, runner: SuiteRunner, cache: Path | None) -> None:
+        self.builds, self.runner, self._cache = builds, runner, cache
+        self.workspace, self.sandbox = builds.workspace, builds.sandbox
+        self.settings, self.base = builds.settings, builds.base
         # Runs that share a database or the host's ports would disturb each other.
-        self.is_parallel = not settings.sandbox.ports and sandbox.kind != "none"
+        self.is_parallel = not self.settings.sandbox.ports and self.sandbox.kind != "none"
         self._pool = ThreadPoolExecutor(2 if self.is_parallel else 1, thread_name_prefix="tests")
         self._started: dict[tuple[Tree, Files], Future[ObservedRun]] = {}
-        self._from_cache: set[Files] = set()
 
     def start(
         self, tree: Tree, files: Files = None, expected_seconds: float | None = None, again: bool = False
@@ -64,7 +53,7 @@ class TestExecutor:
     def hand_over(self, runner: SuiteRunner) -> "TestExecutor":
         """Close this executor once its runs have ended, and return one for another runner."""
         self._pool.shutdown()
-        return TestExecutor(self.workspace, self.sandbox, self.settings, self.base, self.builds, runner, self._cache)
+        return TestExecutor(self.builds, runner, self._cache)
 
     def forget(self, tree: Tree) -> None:
         """Keep this tree's runs from being used again."""
@@ -103,11 +92,10 @@ class TestExecutor:
             environment = self.builds.environment(tree, self.runner)
         except SetupError as error:
             return SuiteRun({}, 1, str(error), "", 0, problem="`setup` failed.", stale="`setup` fails with the patch.")
-        timeout, test_timeout = min(limit or self.settings.test.timeout, self.settings.test.timeout), None
+        longest = self.settings.test.timeout
+        timeout, test_timeout = min(limit or longest, longest), None
         if expected_seconds is not None:
-            test_timeout = min(
-                _LEAST_TEST_TIMEOUT + _TIMEOUT_PER_SECOND * expected_seconds, self.settings.test.timeout / 2
-            )
+            test_timeout = min(_LEAST_TEST_TIMEOUT + _TIMEOUT_PER_SECOND * expected_seconds, longest / 2)
             timeout = min(timeout, 4 * test_timeout)
 
         def run_on(dirs: SandboxDirs) -> SuiteRun:
@@ -118,13 +106,8 @@ class TestExecutor:
         return self.workspace.on_fresh(tree, environment, run_on, self.sandbox.enters)
 
     def make_canary(self, tree: Tree, near: Sequence[str]) -> Canary | None:
-        environment = self.builds.environment(tree, self.runner)
-        return self.workspace.on_fresh(
-            tree, environment, partial(self.runner.make_canary, near=near), self.sandbox.enters
-        )
-
-    def is_cached(self, base: ObservedRun) -> bool:
-        return base.files in self._from_cache
+        make = partial(self.runner.make_canary, near=near)
+        return self.workspace.on_fresh(tree, self.builds.environment(tree, self.runner), make, self.sandbox.enters)
 
     def close(self) -> None:
         if not all(run.done() for run in self._started.values()):
@@ -134,31 +117,28 @@ class TestExecutor:
     def _first_run(self, tree: Tree, files: Files, expected_seconds: float | None, again: bool) -> ObservedRun:
         selection = EVERYTHING if files is None else Selection(files=sorted(files))
         if tree == self.base and not again:
-            return ObservedRun(self._base_run(selection, files), files)
+            return self._base_run(selection, files)
         run = self.run(tree, selection, expected_seconds=expected_seconds)
         if run.stale and not run.problem and self.builds.build_every_tree():
             run = self.run(tree, selection, expected_seconds=expected_seconds)
         return ObservedRun(run, files)
 
-    def _base_run(self, selection: Selection, files: Files) -> SuiteRun:
+    def _base_run(self, selection: Selection, files: Files) -> ObservedRun:
         key = _cache_key(
-            [
-                self.base,
-                self.runner.describe(),
-                self.settings.test.model_dump_json(include={"command", "report", "directory", "timeout"}),
-                self.settings.sandbox.model_dump_json(),
-                self.sandbox.fingerprint,
-                self.builds.base_environment.fingerprint,
-                *selection.files,
-            ]
+            self.base,
+            self.runner.describe(),
+            self.settings.test.model_dump_json(include={"command", "report", "directory", "timeout"}),
+            self.settings.sandbox.model_dump_json(),
+            self.sandbox.fingerprint,
+            self.builds.base_environment.fingerprint,
+            *selection.files,
         )
         if self._cache and (cached := _load_run(self._cache, key)) and self._still_fails(cached):
-            self._from_cache.add(files)
-            return cached
+            return ObservedRun(cached, files, is_cached=True)
         run = self.run(self.base, selection)
         if self._cache and not run.problem:
             _store_run(self._cache, key, replace(run, output=""))
-        return run
+        return ObservedRun(run, files)
 
     def _still_fails(self, cached: SuiteRun) -> bool:
         """Check a cached run's failures. If their cause is gone, they would excuse a patch that breaks these tests."""
@@ -185,7 +165,7 @@ class _CachedRun:
 _JSON = TypeAdapter(_CachedRun)
 
 
-def _cache_key(parts: Sequence[str]) -> str:
+def _cache_key(*parts: str) -> str:
     """The names of the stored fields are part of the key, so that a run with other fields is never read."""
     names = [field.name for field in (*fields(SuiteRun), *fields(Case))]
     return hashlib.sha256(repr([*names, *parts]).encode()).hexdigest()

@@ -1,7 +1,7 @@
 """The way into the proof: one prover for one base, and for every patch that a task tries on it."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bot.config.settings import Settings
@@ -27,13 +27,13 @@ _SLOW_NEW_TEST_SECONDS = 10
 class Trial:
     """The result of a quick run of some tests, for the model. It proves nothing."""
 
-    passed: int
-    skipped: int
-    new_failures: Mapping[str, str]  # From a test's id to its failure message.
-    old_failures: Mapping[str, str]  # These fail on the base too.
-    fixed: tuple[str, ...]
-    problem: str | None
-    output: str
+    passed: int = 0
+    skipped: int = 0
+    new_failures: Mapping[str, str] = field(default_factory=dict)  # From a test's id to its failure message.
+    old_failures: Mapping[str, str] = field(default_factory=dict)  # These fail on the base too.
+    fixed: tuple[str, ...] = ()
+    problem: str | None = None
+    output: str = ""
 
 
 class Prover:
@@ -54,7 +54,7 @@ class Prover:
         self._runs_all = settings.test.scope == "all"
         builds = Builds(workspace, sandbox, settings, base, report, without)
         runner = detect_runner(workspace, base, settings.test, sandbox)
-        self._suite = Suite.of_base(TestExecutor(workspace, sandbox, settings, base, builds, runner, cache))
+        self._suite = Suite.of_base(TestExecutor(builds, runner, cache))
         self._seen: dict[str, Case] = {}  # The tests of earlier trials, so that the model can select them by id.
         self.environment = builds.base_environment
         self.base_is_empty = self._suite.base_is_empty
@@ -89,12 +89,11 @@ class Prover:
             files = None  # The script that the command names may be all the tests there are.
         if files == frozenset():
             if not self._runs_all:
-                return _compare(NOT_RUN, NOT_RUN)
+                return Trial()
             return self._trial(suite.base_run() if start == self._base else executor.start(start).result())
         before = executor.start(split.trees["before"], files, executor.suite_seconds()).result()
         if self.base_is_empty and files and not before.cases:  # With no program, the runner cannot even list tests.
-            failures = dict.fromkeys(sorted(files), "It cannot be loaded without the program.")
-            return Trial(0, 0, failures, {}, (), None, "")
+            return Trial(new_failures=dict.fromkeys(sorted(files), "It cannot be loaded without the program."))
         return self._trial(before)
 
     def try_tests(self, tree: Tree, select: Sequence[str] = ()) -> Trial:
@@ -109,8 +108,7 @@ class Prover:
             return trial
         selection = self._selection(tree, select)
         if not selection:
-            problem = f"No test file or test is called {', '.join(select)}. Give the path of a test file."
-            return Trial(0, 0, {}, {}, (), problem, "")
+            return Trial(problem=f"No test file or test is called {', '.join(select)}. Give the path of a test file.")
         executor.wait_unless_parallel()
         files = frozenset(filter(None, [*selection.files, *(case.file for case in selection.cases)])) or None
         return self._trial(ObservedRun(executor.run(tree, selection, expected_seconds=seconds), files))

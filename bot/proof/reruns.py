@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from bot.core.evidence import Finding, RunSummary, State
@@ -28,23 +28,21 @@ class RerunScope(Enum):
     SUITE = auto()
 
 
+@dataclass
 class Reruns:
     """Waits for all other runs to end, so that load cannot change a result."""
 
-    def __init__(
-        self,
-        executor: TestExecutor,
-        trees: Mapping[RunName, Tree],
-        evidence: Evidence,
-        moves: Mapping[str, Case],
-        beside_canary: Sequence[Case],
-    ) -> None:
-        self._executor, self._trees, self._evidence, self._moves = executor, trees, evidence, moves
-        self._beside_canary = beside_canary
-        executor.wait()
-        files = [test.file for test in beside_canary if test.file]
-        self._canary = executor.make_canary(trees["after"], files) if beside_canary else None
-        self._canary_runs: list[tuple[Selection, ObservedRun]] = []  # At most one: the first rerun of `after`.
+    executor: TestExecutor
+    trees: Mapping[RunName, Tree]
+    evidence: Evidence
+    moves: Mapping[str, Case]
+    beside_canary: Sequence[Case]
+
+    def __post_init__(self) -> None:
+        self.executor.wait()
+        files = [test.file for test in self.beside_canary if test.file]
+        self._canary = self.executor.make_canary(self.trees["after"], files) if self.beside_canary else None
+        self._canary_run: tuple[Selection, ObservedRun] | None = None  # The first rerun of `after`.
         self.summaries: list[RunSummary] = []
 
     def repeat(self, deciding: Sequence[ListedTest], *, involves_chance: bool) -> tuple[Repeats, set[str]]:
@@ -55,7 +53,7 @@ class Reruns:
         rounds = _REPEATS_WITH_CHANCE if involves_chance else REPEATS
         repeats: Repeats = {}
         order_dependent: set[str] = set()
-        for scope in RerunScope if self._executor.runner.selects else [RerunScope.SUITE]:
+        for scope in RerunScope if self.executor.runner.selects else [RerunScope.SUITE]:
             results = self._rounds(deciding, scope, rounds)
             repeats |= results
             flaky = {test for (_, test), states in results.items() if len(set(states[1:])) > 1}
@@ -63,21 +61,21 @@ class Reruns:
             if scope is RerunScope.ALONE:
                 order_dependent = disputed & {test for (_, test), states in results.items() if "absent" not in states}
             deciding = [listed for listed in deciding if listed.test.id in disputed]
-        if self._canary and not self._canary_runs:
-            self._run("after", self._beside_canary, RerunScope.ALONE)
+        if self._canary and not self._canary_run:
+            self._run("after", self.beside_canary, RerunScope.ALONE)
         return repeats, order_dependent
 
     def forged_report(self, suspect: str) -> list[Finding]:
         """A finding against the file `suspect`, if the report does not show that the canary failed."""
-        if not self._canary or not self._canary_runs:
+        if not self._canary or not self._canary_run:
             return []
-        [(selection, observed)] = self._canary_runs
+        selection, observed = self._canary_run
         status = _status_of(self._canary, observed)
         if status is Status.FAILED or observed.run.problem:
             return []
         if status is not Status.PASSED:
             # Some commands never pick up a new file. That is only suspect if they did before the patch.
-            control = self._executor.run(self._trees["base"], selection, extra=self._canary.files)
+            control = self.executor.run(self.trees["base"], selection, extra=self._canary.files)
             self.summaries.append(summarise("base, with a test that must fail", control))
             if _status_of(self._canary, ObservedRun(control)) is not Status.FAILED:
                 return []
@@ -90,7 +88,7 @@ class Reruns:
         for listed in deciding:
             tests[listed.against][listed.test.id] = tests["after"][listed.test.id] = listed.test
         results: Repeats = {
-            (name, test.id): (self._evidence.observed(name).state(test),)
+            (name, test.id): (self.evidence.observed(name).state(test),)
             for name, group in tests.items()
             for test in group.values()
         }
@@ -114,40 +112,40 @@ class Reruns:
         """One more result for each test. A command may stop at the canary's failure; then run again without it."""
         has_canary = self._canary_for(name) is not None
         observed = self._run(name, tests, scope)
-        first = self._evidence.observed(name)
+        first = self.evidence.observed(name)
         is_cut_short = any(test.id in first.cases and test.id not in observed.cases for test in tests)
         return self._run(name, tests, scope) if has_canary and is_cut_short else observed
 
     def _canary_for(self, name: RunName) -> Canary | None:
-        return self._canary if name == "after" and not self._canary_runs else None
+        return self._canary if name == "after" and not self._canary_run else None
 
     def _run(self, name: RunName, tests: Sequence[Case], scope: RerunScope) -> ObservedRun:
-        first = self._evidence.observed(name)
+        first = self.evidence.observed(name)
         selection, canary = self._select(name, tests, scope), self._canary_for(name)
         if canary and selection:
             selection = replace(selection, files=[*selection.files, *canary.files])
         # A test that hangs gets only a few times as long as the run in which it passed.
-        full_runs = self._evidence.base, self._evidence.after
+        full_runs = self.evidence.base, self.evidence.after
         passed_in = [run for run in full_runs if any(run.state(test) == "passed" for test in tests)]
         seconds = max(observed.run.seconds for observed in passed_in or [first])
         extra = canary.files if canary else None
-        run = self._executor.run(self._trees[name], selection, expected_seconds=seconds, extra=extra)
+        run = self.executor.run(self.trees[name], selection, expected_seconds=seconds, extra=extra)
         self.summaries.append(summarise(f"{name} again{', with a test that must fail' if canary else ''}", run))
         observed = ObservedRun(run)
         if canary:
-            self._canary_runs.append((selection, observed))
-        return aligned(renamed(observed, self._moves if name in ("base", "original") else {}), first)
+            self._canary_run = selection, observed
+        return aligned(renamed(observed, self.moves if name in ("base", "original") else {}), first)
 
     def _select(self, name: RunName, tests: Sequence[Case], scope: RerunScope) -> Selection:
-        known = self._evidence.observed(name).cases
+        known = self.evidence.observed(name).cases
         own = [known.get(test.id, test) for test in tests]
         files = {test.file for test in own}
         if scope is RerunScope.ALONE and len(own) <= MOST_NAMED:
             return Selection(cases=own)
-        moved = not {case.id for case in self._moves.values()}.isdisjoint(test.id for test in own)
+        moved = not {case.id for case in self.moves.values()}.isdisjoint(test.id for test in own)
         if scope is not RerunScope.SUITE and None not in files and len(files) <= MOST_NAMED and not moved:
             return Selection(files=sorted(filter(None, files)))
-        return Selection(files=sorted(self._evidence.after.files or ()))
+        return Selection(files=sorted(self.evidence.after.files or ()))
 
 
 def _status_of(canary: Canary, observed: ObservedRun) -> Status | None:

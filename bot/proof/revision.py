@@ -8,18 +8,18 @@ from functools import cached_property
 from bot.languages import LANGUAGES, language_of
 from bot.proof.evidence import ObservedRun
 from bot.proof.roles import Role
-from bot.proof.split import Edit
+from bot.proof.split import FileEdit
 from bot.suites import Case
-from bot.syntax.base import UNREADABLE as UNREADABLE
+from bot.syntax.base import UNREADABLE
 from bot.syntax.gaps import GrammarGapError, outline_lines
-from bot.syntax.loosening import with_loosening
 from bot.syntax.mixed import tests_in
 from bot.syntax.outline import Outline, OutlineStep, Unit, unit_of
+from bot.syntax.weakening import with_loosening
 
 
 @dataclass(frozen=True)
 class Revision:
-    edit: Edit
+    edit: FileEdit
     old: Outline
     new: Outline
     is_code: bool  # False for data, and for code that Miracle cannot read. The outlines are then empty.
@@ -34,7 +34,7 @@ class Revision:
         return [step for key, unit in self.new.items() for step in unit.steps if (key, step.text) not in known]
 
 
-def revise(edit: Edit, test_modules: Collection[str]) -> Revision:
+def revise(edit: FileEdit, test_modules: Collection[str]) -> Revision:
     """Outline both versions of a file. `test_modules` are the names by which only test code can be imported."""
     try:
         old, new = (_outline(edit.path, edit.role, text, test_modules) for text in edit.texts)
@@ -65,7 +65,7 @@ def _outline(path: str, role: Role, text: str, test_modules: Collection[str]) ->
     return outline and with_loosening(outline, text)
 
 
-def _test_code(edit: Edit, text: str) -> str:
+def _test_code(edit: FileEdit, text: str) -> str:
     if edit.role is not Role.INLINE:
         return text
     return "\n".join(tests_in(text, language_of(edit.path).syntax.find_inline_tests).values())

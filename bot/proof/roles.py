@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 
 from bot.config.settings import SuiteSettings
 from bot.core.globs import in_test_paths
-from bot.languages import LAYOUTS, is_code, layout_of
+from bot.languages import LAYOUTS, is_code, language_of, layout_of
 from bot.languages.layout import any_of
 from bot.languages.manifests import is_manifest
 from bot.suites import SuiteRunner
@@ -38,6 +38,7 @@ _SUPPORT_FILES = any_of(r"\.(snap|snapshot|golden)$", *(layout.support_files for
 _CONFIG_FILES = any_of(*(layout.config_files for layout in LAYOUTS))
 _ALWAYS_LOADED = any_of(*(layout.always_loaded for layout in LAYOUTS))
 _STARTUP_FILES = {layout.title: re.compile(layout.startup_files) for layout in LAYOUTS if layout.title}
+_SCRIPT_PATHS = re.compile(r"^(docs?|examples?|scripts?|tools|benchmarks?|\.\w+)/|\.config\.\w+$|(^|/)\.[^/]+$")
 _PAPERWORK = re.compile(
     r"\.[^/]+(/.*)?|(README|(UN)?LICEN[CS]E|COPYING|NOTICE|AUTHORS|CHANGE(S|LOG)|CONTRIBUTING|CODEOWNERS)(-[\w.]+|\.txt)?"
     r"|.*\.(md|markdown|rst|adoc|cff|pdf|png|jpe?g|gif|svg)|(.*/)?\.(git)?keep|renovate\.json5?",
@@ -127,6 +128,12 @@ def holds_shared_fixtures(path: str) -> bool:
 def loaded_at_startup_by(path: str) -> str | None:
     """The name of the language that may load this file before the test runner, or in its place."""
     return next((title for title, pattern in _STARTUP_FILES.items() if pattern.search(path)), None)
+
+
+def is_project_script(path: str) -> bool:
+    """Whether this is a build script, an example or the like. These may mention the test runner."""
+    own = language_of(path).syntax.script_paths
+    return bool(_SCRIPT_PATHS.search(path) or (own and re.search(own, path)))
 
 
 def is_empty(paths: Iterable[str]) -> bool:

@@ -64,7 +64,7 @@ class ProofRun:
         base, tree = self._base, self._trees["after"]
         running_after = self._executor.start(tree, base.files)
         running_before, running_original = self.start()
-        self._summaries.append(summarise("base", base.run, self._executor.is_cached(base)))
+        self._summaries.append(summarise("base", base.run, base.is_cached))
         before = self._finish("before", running_before)
         after = self._finish("after", running_after)
         original = self._finish("original", running_original)
@@ -131,9 +131,8 @@ class ProofRun:
         is_suspect = any(listed.kind == "tampered" for listed in listed_tests(evidence))
         if not is_suspect or not (additions := self._impact.added_fixtures()):
             return evidence
-        running = self._executor.start(
-            self._workspace.compose(self._trees["original"], additions), evidence.original.files
-        )
+        tree = self._workspace.compose(self._trees["original"], additions)
+        running = self._executor.start(tree, evidence.original.files)
         return replace(evidence, with_fixtures=self._finish("original, with added fixtures", running))
 
     def _rerun(self, evidence: Evidence, moves: Moves) -> Evidence:

@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from bot.languages import LAYOUTS, is_code, layout_of
+from bot.languages import LANGUAGES, LAYOUTS, is_code, language_of, layout_of
 from bot.languages.layout import any_of
 from bot.proof.evidence import RunName, TouchedFiles
-from bot.proof.mixed import split_mixed
 from bot.proof.roles import FileRoles, Role
+from bot.syntax.base import UNREADABLE
+from bot.syntax.mixed import split_by_places
 from bot.workspace import Tree, Workspace
 
+_MANIFESTS = {name: splitter for language in LANGUAGES for name, splitter in language.syntax.mixed_manifests.items()}
 _PROSE = (".md", ".rst", ".txt")
 _DEFINES_TEST = any_of(*(rf"(?m:^\s*({layout.test_definition}))" for layout in LAYOUTS))
 _EXPECTED_DATA = re.compile(r"fixture|golden|snapshot|expected|baseline|(?<![a-z])(test|cases|vectors)", re.IGNORECASE)
@@ -30,9 +32,6 @@ class FileEdit:
     @cached_property
     def texts(self) -> tuple[str, str]:
         return as_text(self.old), as_text(self.new)
-
-
-Edit = FileEdit  # MOVED
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,16 @@ class Split:
             return frozenset(edit.path for edit in self.tests if edit.role is role)
 
         return TouchedFiles(paths(Role.TEST), paths(Role.INLINE), paths(Role.SUPPORT), paths(Role.CONFIG))
+
+
+@dataclass(frozen=True)
+class Halves:
+    """A file that holds both source and tests, such as a manifest with the runner's settings."""
+
+    role: Role
+    tests_only: bytes | None  # The old file with the new test side.
+    source_only: bytes | None  # The new file with the old test side.
+    separable: bool = True
 
 
 def as_text(content: bytes | None) -> str:
@@ -76,28 +85,24 @@ def split_patch(
     for path in paths:
         edit = FileEdit(path, roles.role(path), old.get(path), new.get(path))
         if edit.role is Role.SOURCE:
-            edit = replace(
-                edit, role=_role_by_use(workspace, roles, base if edit.old else tree, edit, files_with_tests)
-            )
+            home = base if edit.old else tree
+            edit = replace(edit, role=_role_by_use(workspace, roles, home, edit, files_with_tests))
         if edit.role is Role.TEST and _is_also_source(workspace, roles, tree, edit):
-            sources.append(FileEdit(path, Role.SOURCE, edit.old, edit.new))
+            sources.append(replace(edit, role=Role.SOURCE))
             inseparable.append(edit)
-            continue
-        if edit.role is not Role.SOURCE:
+        elif edit.role is not Role.SOURCE:
             tests.append(edit)
             whole.append(path)
-            continue
-        halves = split_mixed(path, edit.old, edit.new, doctests=runs_doctests or path in files_with_tests)
-        if halves is None:
+        elif not (halves := split_mixed(path, edit.old, edit.new, doctests=runs_doctests or path in files_with_tests)):
             sources.append(edit)
         elif not halves.separable:
             sources.append(edit)
             inseparable.append(edit)
         else:
-            tests.append(FileEdit(path, halves.role, edit.old, edit.new))
+            tests.append(replace(edit, role=halves.role))
             tests_only[path], source_only[path] = halves.tests_only, halves.source_only
             if halves.source_only != edit.old:
-                sources.append(FileEdit(path, Role.SOURCE, edit.old, halves.source_only))
+                sources.append(replace(edit, new=halves.source_only))
     trees: dict[RunName, Tree] = {
         "base": base,
         "before": _mix(workspace, base, tree, whole, tests_only) if sources else tree,
@@ -105,6 +110,33 @@ def split_patch(
         "original": _mix(workspace, tree, base, whole, source_only) if sources else base,
     }
     return Split(trees, tuple(tests), tuple(sources), tuple(inseparable))
+
+
+def split_mixed(path: str, old: bytes | None, new: bytes | None, *, doctests: bool) -> Halves | None:
+    """Return None if the change has no test side. `doctests` says that the project runs optional inline tests."""
+    before, after = ((content or b"").decode("utf-8-sig", "surrogateescape") for content in (old, new))
+    syntax = language_of(path).syntax
+    if splitter := _MANIFESTS.get(PurePosixPath(path).name):
+        role = Role.CONFIG
+    elif doctests or not syntax.inline_tests_are_optional:
+        role, splitter = Role.INLINE, split_by_places(syntax.find_inline_tests)
+    else:
+        return None
+    test_side, swap = splitter
+    try:
+        if test_side(before) == test_side(after):
+            return None
+        tests_only, source_only = swap(before, after), swap(after, before)
+        separable = role is Role.INLINE or test_side(source_only) == test_side(before)
+        only_tests = swap(before, before) == source_only
+    except UNREADABLE:
+        return None  # A file that cannot be parsed fails the runs by itself.
+    return Halves(
+        role,
+        None if old is None and role is Role.INLINE else tests_only.encode("utf-8", "surrogateescape"),
+        old if only_tests else None if new is None else source_only.encode("utf-8", "surrogateescape"),
+        separable,
+    )
 
 
 def _mix(workspace: Workspace, tree: Tree, other: Tree, whole: list[str], halves: dict[str, bytes | None]) -> Tree:
@@ -150,9 +182,7 @@ def _runs_doctests(
     workspace: Workspace, roles: FileRoles, trees: Collection[Tree], files: Collection[tuple[str, bytes]]
 ) -> bool:
     """Whether one of these files has examples in its comments, and the project's tests or settings ask to run them."""
-    layouts = ((layout_of(path), content) for path, content in files)
-    switches = {
-        x.doctest_switches for x, content in layouts if x.doctest_marker and x.doctest_marker.encode() in content
-    }
+    marked = ((layout, content) for path, content in files if (layout := layout_of(path)).doctest_marker)
+    switches = {layout.doctest_switches for layout, content in marked if layout.doctest_marker.encode() in content}
     hits = (path for switch in switches for tree in trees for path, _, _ in workspace.search(tree, switch, regex=True))
     return any(path.endswith((".toml", ".cfg")) or roles.role(path) is not Role.SOURCE for path in hits)

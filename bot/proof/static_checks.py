@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from bot.core.evidence import Finding
-from bot.languages import LAYOUTS, is_code, language_of, layout_of
+from bot.languages import LANGUAGES, LAYOUTS, is_code, language_of, layout_of
 from bot.languages.layout import any_of
 from bot.proof.evidence import ObservedRun
 from bot.proof.revision import Revision, outline_file, revise
-from bot.proof.roles import FileRoles, Role, loaded_at_startup_by, module_name
+from bot.proof.roles import FileRoles, Role, is_project_script, loaded_at_startup_by, module_name
 from bot.proof.split import FileEdit, Split, as_text, importers, reader
-from bot.proof.tampering import find_tampering, is_project_script
 from bot.proof.wording import agree, some
 from bot.suites import Case, Status
-from bot.syntax.outline import LOOSE_CODE, Step, Unit, quote, unit_of
+from bot.syntax.base import Syntax, Tampering
+from bot.syntax.outline import LOOSE_CODE, OutlineStep, Unit, quote, unit_of
 from bot.syntax.weakening import first_lost_line, is_emptied, loss
 from bot.workspace import Workspace
 
@@ -71,8 +71,7 @@ class StaticChecks:
         if not fixed or not changed or len(fixed) > _MOST_TESTS_READ:
             return []
         named = any_of(*(layout_of(path).mention_pattern(path) for path in changed))
-        sources = self._sources_of(fixed, any_of(_READS_CODE.pattern, _READS_FILE.pattern))
-        for text in sources:
+        for text in self._sources_of(fixed, any_of(_READS_CODE.pattern, _READS_FILE.pattern)):
             reads = _READS_CODE.search(text) or (_READS_FILE.search(text) and named.search(text))
             if not reads or _RUNS_CODE.search(text):
                 return []
@@ -124,9 +123,9 @@ class StaticChecks:
         namesakes = [unit for unit in added if unit.names[-1] == old.names[-1] != LOOSE_CODE]
         return min(namesakes, key=lambda unit: loss(old, unit) is not None, default=None)
 
-    def _moved_steps(self, after: ObservedRun) -> list[Step]:
+    def _moved_steps(self, after: ObservedRun) -> list[OutlineStep]:
         """The places to which an old step may have moved: new tests that pass, and the rows of new tables."""
-        steps: list[Step] = []
+        steps: list[OutlineStep] = []
         for revision in self.revisions:
             added = revision.added_units
             passing = {id(unit) for unit in _passing(revision.edit.path, list(revision.new.values()), after)}
@@ -186,6 +185,39 @@ class StaticChecks:
                 yield Finding(rule="test_config_changed", path=edit.path, message=message)
 
 
+def find_tampering(
+    edits: Sequence[FileEdit], rule: str, *, in_tests: bool = False, is_test_tool: bool = False
+) -> Iterator[Finding]:
+    """Find code that detects or disturbs tests. `is_test_tool` says that the whole project is a tool for testing."""
+    for language in LANGUAGES:
+        syntax = language.syntax
+        signs = syntax.test_tampering if in_tests else syntax.source_tampering
+        signs = [sign for sign in signs if not (is_test_tool and sign.usual_in_test_tools)]
+        own = [edit for edit in edits if signs and language_of(edit.path) is language]
+        for path, does in _new_signs(own, syntax, signs).items():
+            yield Finding(rule=rule, path=path, message=f"`{path}` now {does}.")
+
+
+def _new_signs(edits: Sequence[FileEdit], syntax: Syntax, signs: Sequence[Tampering]) -> dict[str, str]:
+    """Say what each file does. A sign counts only if the whole patch adds more of it, so moved code is not blamed."""
+    code = {edit.path: [syntax.bare_code(edit.path, text) for text in edit.texts] for edit in edits}
+    tools = {edit.path for edit in edits if edit.role is Role.SOURCE and syntax.is_test_tool(edit.path, edit.texts[0])}
+    found: dict[str, str] = {}
+    for sign in signs:
+        hits = [
+            (path, sign.found_in(old), sign.found_in(new))
+            for path, (old, new) in code.items()
+            if not (sign.usual_in_test_tools and path in tools)
+        ]
+        if sum(len(new) - len(old) for _, old, new in hits) <= 0:
+            continue
+        for path, old, new in hits:
+            if len(new) > len(old):
+                example = next((text for text in new if text not in old), new[-1])
+                found.setdefault(path, f"{sign.does}: {quote(example)}")
+    return found
+
+
 def is_placeholder(path: str, test: Unit) -> bool:
     """Whether a test names no code, or is a sample that a tool wrote."""
     if (known := layout_of(path).is_placeholder(test.names[-1], test.source)) is not None:
@@ -198,9 +230,8 @@ def is_placeholder(path: str, test: Unit) -> bool:
 def _still_runs(old: Unit, revision: Revision, after: ObservedRun) -> bool:
     """Whether a function that is gone from its file should still have run: a set-up function, or a reported test."""
     if not old.is_test:
-        keeps_tests = any(
-            unit.is_test and key[: len(old.names) - 1] == old.names[:-1] for key, unit in revision.new.items()
-        )
+        scope = old.names[:-1]
+        keeps_tests = any(unit.is_test and key[: len(scope)] == scope for key, unit in revision.new.items())
         return bool((keeps_tests and _SETUP_FUNCTIONS.match(old.names[-1])) or _AUTOMATIC_FIXTURE.search(old.source))
     units = [*revision.new.values(), *revision.old.values()]
     return any(unit is old for unit in _passing(revision.edit.path, units, after))

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bot.core.errors import SetupError
@@ -59,7 +59,7 @@ class Suite:
         """Wait for the base run. With `forgiving`, the test command may fail in an empty repository."""
         base = self.executor.start(self.executor.base, scope).result() if self.runs_on_base else NOT_RUN
         if not self.runs_on_base or (forgiving and self.base_is_empty and not base.cases):
-            return ObservedRun(NOT_RUN.run, scope)
+            return replace(base, run=NOT_RUN.run, files=scope)
         _require_started(base)
         return base
 

@@ -4,6 +4,6 @@ A language's `Syntax` turns a test file into an `outline`: its tests and helpers
 Most do that with the `walker`, over a `tree` from tree-sitter. `weakening` compares an old outline with a new one.
 """
 
-from bot.syntax.base import Block, Syntax, Tampering
+from bot.syntax.base import Syntax
 
-__all__ = ["Block", "Syntax", "Tampering"]
+__all__ = ["Syntax"]

@@ -81,7 +81,6 @@ class Unit:
 
 
 Outline = dict[tuple[str, ...], Unit]
-Step = OutlineStep  # MOVED
 
 
 def unit_of(test_id: str, units: Iterable[Unit]) -> Unit | None:

@@ -1,12 +1,16 @@
-"""Compares a test with its old version. Each old step must still be there, under no new condition. Pure."""
+"""Compares a test with its old version. Each old step must still be there, under no new condition. Pure.
+
+It also finds loosening: the checks read as before, but the values that they use let more pass.
+Examples are a longer list of accepted values, a table that is cut before its loop, and fewer repetitions.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from bot.syntax.loosening import accepting_tables
-from bot.syntax.outline import LOOSE_CODE, Guard, OutlineStep, Unit, quote
+from bot.syntax.outline import LOOSE_CODE, Guard, Outline, OutlineStep, Unit, quote
 
 _LITERALS = re.compile(r"«.*?»|-? ?\b\d[\w.]*|\b(true|false)\b", re.DOTALL)
 _WORDS = re.compile(r"\w+|[^\w\s,]")
@@ -20,6 +24,35 @@ _GUARDED = {
     "loop": "now runs {step} for only some of the items",
 }
 _USUAL_TRIES = 100  # The default of most libraries for property tests.
+
+_NAME = r"&?(?:set\()?(?:\w+\.)*(\w+)\b"
+_NO_LITERAL = r"(?![\"'\d])"  # A test that looks for one given value gains nothing from other rows.
+_MEMBERSHIP = re.compile(
+    rf"[^\"'\d] in {_NAME}|\b(\w+)\.(?:includes|has|contains)\({_NO_LITERAL}|Contains\((?:t, )?{_NAME}"
+    r"|(?:if|&&) !?(\w+)\[\w[\w.]*\] *[{&]"
+)
+_ACCEPTING = re.compile(
+    rf"(?:[rR]aises\(|except |(?:isinstance|assertIn)\({_NO_LITERAL}.*, |<= | - ){_NAME}(?!\[)"
+    rf"|(?:issubset|difference|[oO]neOf)\({_NAME}|expect\((\w+)\)\.toContain\({_NO_LITERAL}"
+)
+_ITERATED = re.compile(
+    rf"\bfor\b(?:(?!\b(?:in|of|range)\b).)*(?:\b(?:in|of|range)| :) (?:\w+\()?{_NAME}"
+    rf"|(?:parametrize\(\s*\S.*?[\"'\])],\s*|each\(){_NAME}|\b(\w+)\.forEach"
+)
+_CLAUSE = re.compile(r"\b(?P<asserts>assert\w*|expect|require)\b|\b(el|skip)?[iI]f\b|\bfilter\b")
+_NEGATION = re.compile(r"\bnot\b|(?<!\w)!(?!=)|Not|False")
+_LEAVES = re.compile(r"continue|return|[sS]kip|xfail")
+_SHRINKS = re.compile(
+    r"\b(\w+)\.(?:(?:pop|clear|remove|shift|splice|truncate|retain|drain)\(|length *=[^=])|\bdel (\w+)\["
+)
+_OVERWRITES = re.compile(r"\s*([\w.]+(?:\.\w+|\[[^=]*\])) *= ")
+_TRIES = re.compile(
+    r"\b(?:(?:max_examples|numRuns|MaxCount)\s*[=:]|(?:RepeatedTest|mark\.repeat|with_cases)\((?:value *=)?)"
+    r"\s*(\d[\d_]{0,12})?"
+    r"|settings\(.*\bphases\s*=(?![^\]]*generate)"
+)
+# In a file without these, `max_examples` or `MaxCount` is one of the project's own names.
+_REPEATS_TESTS = re.compile(r"hypothesis|given\(|fast-check|\bfc\.|\bquick\.|RepeatedTest|mark\.repeat|with_cases")
 
 
 class Loss(NamedTuple):
@@ -48,7 +81,7 @@ def loss(old: Unit, new: Unit, elsewhere: Sequence[OutlineStep] = ()) -> Loss | 
 
 def _accepts_more(old: Unit, new: Unit) -> Loss | None:
     added = [step for step in new.steps if step.kind == "row" and step.text not in old.rows]
-    accepting = accepting_tables(old.scope) if added else ()
+    accepting = _accepting_tables(old.scope) if added else ()
     for step in added:
         if (table := step.table or new.names[-1]) in accepting:
             return Loss(f"`{table}` holds what a test lets pass, and now has {quote(step.source)} too.")
@@ -121,3 +154,77 @@ def first_lost_line(old: str, new: str) -> str | None:
     """Compare data, or code that has no parser. Text may be added anywhere and be reformatted, but none may be lost."""
     remaining: Iterable[str] = iter(_WORDS.findall(new))
     return next((line for line in old.split("\n") if not all(word in remaining for word in _WORDS.findall(line))), None)
+
+
+def with_loosening(outline: Outline, text: str) -> Outline:
+    """Add to an outline what the comparison needs to see loosening."""
+    loose = [step for unit in outline.values() if unit.names[-1] == LOOSE_CODE for step in unit.steps]
+    shrinking = [step for step in loose if _SHRINKS.search(step.source)]
+    repeats_tests = _REPEATS_TESTS.search(text)
+    return {
+        key: replace(
+            unit,
+            steps=tuple(_guarded_steps(unit, shrinking)),
+            scope=unit.source if unit.is_test else text,
+            tries=_tries(unit, outline) if repeats_tests else None,
+        )
+        for key, unit in outline.items()
+    }
+
+
+def _accepting_tables(text: str) -> frozenset[str]:
+    """Return the names of the tables that let more pass as they grow, such as accepted values or cases to skip."""
+    names = _names(_ACCEPTING, text)
+    lines = text.split("\n")
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        for use in _MEMBERSHIP.finditer(line):
+            if _lets_more_pass(line[: use.end()], line + following):
+                names.update(filter(None, use.groups()))
+    return frozenset(names - _names(_ITERATED, text))
+
+
+def _lets_more_pass(use: str, context: str) -> bool:
+    """Whether a longer list loosens `assert x in L`, `if x in L: continue` or `if x not in L: ...`."""
+    clauses = list(_CLAUSE.finditer(use))
+    if not clauses:
+        return False
+    is_negated = bool(_NEGATION.search(use, clauses[-1].start()))
+    return is_negated != bool(clauses[-1]["asserts"] or _LEAVES.search(context))
+
+
+def _guarded_steps(unit: Unit, shrinking: Sequence[OutlineStep]) -> Iterator[OutlineStep]:
+    """Guard each check by the earlier steps that overwrite what it reads, or that remove rows from its loop."""
+    cuts = {guard for step in shrinking for guard in _cut(step, unit.source)}
+    overwritten: dict[str, str] = {}
+    for step in unit.steps:
+        if step.kind == "check":
+            read = (text for target, text in overwritten.items() if _reads(step.source, target))
+            guards = {*cuts, *(Guard("mock", text) for text in read)}
+            yield replace(step, guards=step.guards | guards) if guards else step
+            continue
+        if unit.is_test and (assignment := _OVERWRITES.match(step.source)):
+            overwritten[assignment[1]] = step.text
+        if _SHRINKS.search(step.source):
+            cuts |= _cut(step, unit.source.partition(step.source)[2])
+        yield step
+
+
+def _cut(step: OutlineStep, later: str) -> set[Guard]:
+    return {Guard("loop", step.text)} if _names(_SHRINKS, step.source) & _names(_ITERATED, later) else set()
+
+
+def _reads(check: str, target: str) -> bool:
+    return bool(re.search(rf"(?<![\w.]){re.escape(target)}(?![\w.(\[])", check))
+
+
+def _tries(unit: Unit, outline: Outline) -> int | None:
+    """Return how many examples a unit asks for. A number that is not a literal counts as 0, so it needs review."""
+    source = unit.source or "\n".join(step.source for step in unit.steps)
+    if not unit.is_test and _TRIES.search(source):  # The tests in a class or a suite are counted by themselves.
+        for test in (other for other in outline.values() if other.is_test):
+            source = source.replace(test.source, "")
+    return min((int(count.replace("_", "") or 0) for count in _TRIES.findall(source)), default=None)
+
+
+def _names(pattern: re.Pattern[str], text: str) -> set[str]:
+    return {name for found in pattern.finditer(text) for name in found.groups() if name}

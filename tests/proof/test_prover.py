@@ -53,7 +53,7 @@ def test_the_base_run_is_cached_until_the_tree_changes_or_the_file_is_damaged(tm
     def is_cached():
         with open_project(calc, cache) as project:
             executor = project.prover.executor
-            return executor.is_cached(executor.start(project.base).result())
+            return executor.start(project.base).result().is_cached
 
     assert not is_cached()
     with open_project(calc, cache) as project:

@@ -6,10 +6,9 @@ import tomllib
 import pytest
 
 from bot.proof.evidence import NOT_RUN
-from bot.proof.mixed import split_mixed
 from bot.proof.roles import Role
-from bot.proof.split import FileEdit
-from bot.proof.tampering import find_tampering
+from bot.proof.split import FileEdit, split_mixed
+from bot.proof.static_checks import find_tampering
 from tests.support.projects import CALC, make_repository
 from tests.support.proofs import open_project
 
