@@ -2,44 +2,15 @@
 
 import re
 
-from bot.languages.ecosystem import GenericEcosystem
-from bot.languages.generic import UnknownRunner
+from bot.languages.generic import Generic
 from bot.languages.go import Go
-from bot.languages.hints import GENERIC_HINTS
 from bot.languages.javascript import JavaScript
 from bot.languages.jvm import Jvm
-from bot.languages.layout import GenericLayout, Layout
+from bot.languages.layout import Layout
 from bot.languages.protocol import Language
 from bot.languages.python import Python
 from bot.languages.rust import Rust
 from bot.syntax import Syntax
-
-__all__ = [
-    "ALL",
-    "GENERIC",
-    "LANGUAGES",
-    "LAYOUTS",
-    "Language",
-    "has_test_name",
-    "is_code",
-    "is_test_path",
-    "language_of",
-    "layout_of",
-    "syntax_of",
-]
-
-
-class Generic:
-    """The fallback, for a file of no known language."""
-
-    name = "generic"
-    suffixes = ()
-    layout = GenericLayout()
-    syntax = Syntax()
-    ecosystem = GenericEcosystem()
-    runners = (UnknownRunner,)
-    hints = GENERIC_HINTS
-
 
 LANGUAGES: tuple[Language, ...] = (Python(), Go(), Rust(), Jvm(), JavaScript())
 GENERIC: Language = Generic()

@@ -58,7 +58,6 @@ class CommandRunner(SuiteRunner):
         old_coverage = coverage_files(execution)
         lines = remove_reports(execution, patterns) + self.known.prepare_user_command(execution)
         execution.run(lines + _PLACEHOLDER.sub(lambda _: quote(execution.scratch("report.xml")), self.command))
-        self.known.check_stale(execution)
         cases = cases_from(execution, self._reports(execution, patterns), _RUNNERS)
         found_no_tests = not cases and execution.exit_code == NO_TESTS  # Any script may pass on pytest's exit code.
         return Results(cases, read_coverage(execution, old_coverage), exit_code=0 if found_no_tests else None)

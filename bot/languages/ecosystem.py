@@ -4,10 +4,10 @@ A language subclasses `Ecosystem` and fills in what it has. Every part is option
 """
 
 import posixpath
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -15,8 +15,8 @@ from typing import Any, ClassVar
 
 from bot.config.settings import GuardrailSettings
 from bot.core.risk import Concern
-from bot.suites.project import Reader, table
-from bot.workspace import PathError, read_inside
+from bot.suites.execution import read_text
+from bot.suites.project import Project, table
 
 MAX_BYTES = 1_000_000
 INDEX = "packages"  # Takes the place of a dependency's name where a manifest adds a whole registry.
@@ -43,10 +43,7 @@ class Folder:
         return next((name for name in names if (self.checkout / self.rooted(name)).is_file()), None)
 
     def read(self, name: str) -> str:
-        """The file's text, or "" if it is missing, a link or too large."""
-        with suppress(PathError):
-            return (read_inside(self.checkout, self.rooted(name), MAX_BYTES) or b"").decode("utf-8-sig", "replace")
-        return ""
+        return read_text(self.checkout, self.rooted(name), MAX_BYTES)
 
     def table(self, name: str, section: str) -> dict[str, Any]:
         return table(self.read, name, section)
@@ -110,6 +107,7 @@ class Upgrader(ABC):
 
     name: str
     manifests: str  # A regex for the files that may hold pins.
+    version_line: str  # A regex for a line of the lookup command's output. Its group is the newest version.
 
     @abstractmethod
     def pins(self, path: str, text: str, paths: Collection[str]) -> Iterable[Pin]:
@@ -118,10 +116,6 @@ class Upgrader(ABC):
     @abstractmethod
     def lookup_command(self, pin: Pin, setup: str, manifest: str) -> str:
         """The command that asks the index for the package's newest release."""
-
-    @abstractmethod
-    def newest_version(self, output: str) -> str | None:
-        """Read the output of the lookup command."""
 
     @abstractmethod
     def is_upgrade(self, old: str, new: str) -> bool:
@@ -134,6 +128,10 @@ class Upgrader(ABC):
     @abstractmethod
     def list_command(self, pin: Pin) -> str:
         """The command that prints the installed packages, as `name==version` or `name@version`."""
+
+    def newest_version(self, output: str) -> str | None:
+        found = re.search(self.version_line, output, re.MULTILINE)
+        return found[1] if found else None
 
     def lock_command(self, pin: Pin, setup: str, paths: Collection[str]) -> tuple[str, str] | None:
         """The lock file that must follow this pin, and the command that updates it in its folder."""
@@ -204,6 +202,7 @@ class Ecosystem:
     unpinned_installers: tuple[str, ...] = ()  # Programs whose `install NAME` the workflow linter zizmor warns about.
     path_variables: tuple[str, ...] = ()  # Variables that the sandbox points at its own folders.
     missing_tool_errors: tuple[str, ...] = ()  # What the interpreter prints when asked to run a tool that it lacks.
+    formatter = ""  # The command of a formatter that comes with the toolchain, and needs no configuration.
     upgrader: Upgrader | None = None
     scaffold: Scaffold | None = None
 
@@ -211,31 +210,17 @@ class Ecosystem:
         """A package's name in the form in which two spellings of it are equal."""
         return name.lower()
 
-    def lint_command(self, read: Reader, names: Collection[str], changed: Sequence[str]) -> str | None:
-        """The command that lints the changed files, if the project has a linter. `names` are the files at its root."""
+    def lint_command(self, project: Project, changed: Sequence[str]) -> str | None:
+        """The command that lints the changed files, if the project has a linter."""
         return None
 
-    def fixers(self, read: Reader, names: Collection[str]) -> list[str]:
-        """The commands of the fixers and formatters that the project configures. `names` are the files at its root."""
-        return []
+    def fixers(self, project: Project) -> list[str]:
+        """The commands of the fixers and formatters that the project configures."""
+        return [self.formatter] if self.formatter and project.has(*self.project_files) else []
 
     def scan(self, files: Sequence[ScannedFile], settings: GuardrailSettings) -> Iterable[Concern]:
         """Find risky code that a patch adds. `files` are all its files, in any language. Nothing may be run."""
         return ()
-
-
-class GenericEcosystem(Ecosystem):
-    """The little that Miracle knows of languages with no package here. A language's own answers come first."""
-
-    setup_files = ("Gemfile", "Gemfile.lock", "composer.json", "composer.lock", "mix.lock", "package*.json")
-    interpreter = "bash|sh|ruby|perl"
-    unpinned_installers = ("gem", "bundle")
-    download_commands: ClassVar = {
-        "gem": ("install", "update"),
-        "bundle": ("install", "add", "update"),
-        "composer": ("install", "require", "update"),
-        "dotnet": ("restore", "add package"),
-    }
 
 
 def values_at(data: Any, *keys: str) -> list[Any]:

@@ -1,11 +1,20 @@
-"""The runner for a project that no other runner recognises. Its runs are no evidence, and say what to set."""
+"""The fallback for files and projects of no known language."""
+
+from typing import ClassVar
 
 from bot.core.globs import matches_ending
-from bot.languages.ecosystem import GenericEcosystem
+from bot.languages.ecosystem import Ecosystem
+from bot.languages.hints import SearchHints
+from bot.languages.layout import Layout
 from bot.suites.cases import NoEvidence
 from bot.suites.execution import Execution
 from bot.suites.runner import Results, SuiteRunner
+from bot.syntax import Syntax
 
+# Code in these files is found and shown, although Miracle has no parser or runner for it.
+_OTHER_CODE = """
+    c h cc cpp hpp cxx cs fs swift m mm rb php pl pm lua ex exs erl hs ml clj dart r jl zig nim sh bash ps1 sql tf
+"""
 _TEST_FILES = ("*_test.*", "*_spec.rb", "test_*.*", "*.test.*", "*.spec.*", "*Test.*", "*Tests.*", "*.bats")
 _REMEDY = (
     "No test runner was recognised. Set `test.command` to a command that writes JUnit XML to `{report}`, "
@@ -13,7 +22,27 @@ _REMEDY = (
 )
 
 
+class GenericLayout(Layout):
+    test_names = r"[a-z]Tests?\.\w+$"
+
+
+class GenericEcosystem(Ecosystem):
+    """The little that Miracle knows of languages with no package here. A language's own answers come first."""
+
+    setup_files = ("Gemfile", "Gemfile.lock", "composer.json", "composer.lock", "mix.lock", "package*.json")
+    interpreter = "bash|sh|ruby|perl"
+    unpinned_installers = ("gem", "bundle")
+    download_commands: ClassVar = {
+        "gem": ("install", "update"),
+        "bundle": ("install", "add", "update"),
+        "composer": ("install", "require", "update"),
+        "dotnet": ("restore", "add package"),
+    }
+
+
 class UnknownRunner(SuiteRunner):
+    """Its runs are no evidence, and say what to set."""
+
     name = "none"
     selects = False
     project_file_is_weak = True
@@ -30,3 +59,21 @@ class UnknownRunner(SuiteRunner):
 
     def execute(self, execution: Execution) -> Results:
         raise NoEvidence(_REMEDY)
+
+
+class Generic:
+    name = "generic"
+    suffixes = ()
+    layout = GenericLayout()
+    syntax = Syntax()
+    ecosystem = GenericEcosystem()
+    runners = (UnknownRunner,)
+    hints = SearchHints(
+        more_suffixes=tuple(f".{suffix}" for suffix in _OTHER_CODE.split()),
+        vendored=r"(^|/)(_?vendor(ed)?|third[_-]?party|extern(als?)?|dist)/",
+        unreadable=(
+            r"\.(png|jpe?g|gif|ico|svg|webp|pdf|woff2?|ttf|eot|otf|mo|pot?|zip|gz|bz2|xz|so|dll|exe|lock|csv|tsv|mp[34]"
+            r"|min\.css)$|-lock\.(json|yaml)$|(^|/)(LICEN[CS]E(-\w+)?|COPYING|NOTICE|AUTHORS)(\.(txt|md|rst))?$"
+        ),
+        test_marker=r"def test|\b(it|test)[( ]['\"`]",
+    )

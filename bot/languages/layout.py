@@ -29,6 +29,7 @@ class Layout:
     # Regexes for text.
     test_definition = NOTHING  # How a line that defines a test starts, after its indentation.
     import_line = ""  # In POSIX syntax: an import line without `import`, `from`, `require`, `use` or `mod`.
+    import_of = ""  # An import of the module `{name}`. Give it if source can import a file that is named like a test.
     setup_functions = NOTHING  # How the name starts of a function that the runner calls around tests.
     automatic_fixture = NOTHING  # In the code of a fixture that runs although no test asks for it.
     runner_hooks = NOTHING  # How the name starts of a function that extends the runner.
@@ -62,8 +63,10 @@ class Layout:
         return (stem, file.parent.name) if self.folder_is_package or stem == self.package_file else (stem,)
 
     def import_pattern(self, path: str) -> str | None:
-        """A regex for a line that imports this file. Give one if source can import a file that is named like a test."""
-        return None
+        """A regex for a line that imports this file."""
+        file = PurePosixPath(path)
+        name = file.parent.name if file.stem == self.package_file else file.stem
+        return self.import_of.format(name=re.escape(name)) or None
 
     def mention_pattern(self, path: str) -> str:
         """A regex for how a test names this file in order to read it."""
@@ -84,7 +87,3 @@ class Layout:
     def is_placeholder(self, name: str, source: str) -> bool | None:
         """Whether this test checks nothing of the program. None leaves that to the general rule."""
         return None
-
-
-class GenericLayout(Layout):
-    test_names = r"[a-z]Tests?\.\w+$"

@@ -2,12 +2,13 @@
 
 import configparser
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bot.config.settings import SuiteSettings
 from bot.languages import ALL
 from bot.languages.ecosystem import Folder, Installer, Upgrader
-from bot.suites.project import Reader
+from bot.suites.project import Project
 from bot.workspace import Tree, Workspace
 
 ECOSYSTEMS = tuple(language.ecosystem for language in ALL)
@@ -35,20 +36,17 @@ class Dependency:
         return f"{self.name} from {self.source}" if self.source else self.name
 
 
-def _file_pattern(name: str) -> re.Pattern[str]:
-    return re.compile(f"(^|/)({name})$", re.IGNORECASE)
-
-
 STARTER_TOOLS = frozenset(Dependency(each.name, name) for each in ECOSYSTEMS for name in each.starter_tools)
-_DEPENDENCY_READERS = [
-    (_file_pattern(name), each, read) for each in ECOSYSTEMS for name, read in each.dependency_readers.items()
-]
-_BUILD_READERS = [(_file_pattern(name), read) for each in ECOSYSTEMS for name, read in each.build_readers.items()]
+_DEPENDENCY_READERS = [(name, each, read) for each in ECOSYSTEMS for name, read in each.dependency_readers.items()]
+
+
+def _is_named(path: str, name: str) -> bool:
+    return re.search(f"(^|/)({name})$", path, re.IGNORECASE) is not None
 
 
 def is_manifest(path: str) -> bool:
     """Whether Miracle can read dependencies from this file."""
-    return any(pattern.search(path) for pattern, _, _ in _DEPENDENCY_READERS)
+    return any(_is_named(path, name) for name, _, _ in _DEPENDENCY_READERS)
 
 
 def is_lock(path: str) -> bool:
@@ -67,7 +65,7 @@ def normal_name(ecosystem: str, name: str) -> str:
 def dependencies(path: str, content: bytes) -> set[Dependency] | None:
     """The dependencies that a manifest declares, without their versions. None if it is malformed or no manifest."""
     for pattern, ecosystem, read in _DEPENDENCY_READERS:
-        if pattern.search(path):
+        if _is_named(path, pattern):
             try:
                 declared = read(content.decode("utf-8-sig", errors="replace")) if content.strip() else ()
                 return {Dependency(ecosystem.name, ecosystem.normal_name(name), source) for name, source in declared}
@@ -78,8 +76,8 @@ def dependencies(path: str, content: bytes) -> set[Dependency] | None:
 
 def changes_build(path: str, old: bytes | None, new: bytes | None) -> bool:
     """Whether a change to a file that `setup` reads alters what is installed or built. In doubt, it does."""
-    read = next((read for pattern, read in _BUILD_READERS if pattern.search(path)), None)
-    if read is None:
+    readers = (read for each in ECOSYSTEMS for name, read in each.build_readers.items() if _is_named(path, name))
+    if (read := next(readers, None)) is None:
         return old != new
     try:
         return read((old or b"").decode("utf-8-sig")) != read((new or b"").decode("utf-8-sig"))
@@ -102,21 +100,11 @@ def installers_for(folder: Folder) -> list[Installer]:
 
 def fixers(workspace: Workspace, tree: Tree) -> list[str]:
     """The commands of all fixers and formatters that the project configures."""
-    read, names = _root_files(workspace, tree)
-    return [command for each in ECOSYSTEMS for command in each.fixers(read, names)]
+    project = Project(workspace, tree, SuiteSettings())
+    return [command for each in ECOSYSTEMS for command in each.fixers(project)]
 
 
 def lint_commands(workspace: Workspace, tree: Tree, changed: Sequence[str]) -> list[str]:
     """The commands that lint the changed files: one for each language whose linter the project configures."""
-    read, names = _root_files(workspace, tree)
-    return [command for each in ECOSYSTEMS if (command := each.lint_command(read, names, changed))]
-
-
-def _root_files(workspace: Workspace, tree: Tree) -> tuple[Reader, Collection[str]]:
-    names = [path for path in workspace.paths(tree) if "/" not in path]
-
-    def read(name: str) -> str:
-        content = workspace.read(tree, name) if name in names else None
-        return (content or b"").decode("utf-8-sig", "replace")
-
-    return read, names
+    project = Project(workspace, tree, SuiteSettings())
+    return [command for each in ECOSYSTEMS if (command := each.lint_command(project, changed))]

@@ -68,10 +68,6 @@ class CannotStart(NoEvidence):
     """The test command did not get as far as running tests, whatever the code is like."""
 
 
-class TimedOut(NoEvidence):
-    """The run took longer than its time limit."""
-
-
 class ReportTooLarge(NoEvidence):
     def __init__(self) -> None:
         super().__init__(
@@ -83,12 +79,6 @@ def clip(text: str, limit: int = MESSAGE_LIMIT) -> str:
     """Shorten a long text by cutting out its middle."""
     text = text.strip()
     return text if len(text) <= limit else f"{text[: limit // 2]}\n[…]\n{text[-limit // 2 :]}"
-
-
-def worst(first: Case, second: Case) -> Case:
-    """Merge two attempts at one test into the worse one."""
-    kept = max(first, second, key=lambda case: list(Status).index(case.status))
-    return replace(kept, unsteady=first.unsteady or second.unsteady)
 
 
 def numbered(cases: Iterable[Case]) -> dict[str, Case]:

@@ -58,5 +58,5 @@ def coverage_files(execution: Execution) -> dict[str, int]:
 def read_coverage(execution: Execution, before: Mapping[str, int]) -> Uncovered | None:
     """Read the coverage files that this run wrote. `before` is from `coverage_files`."""
     fresh = [file for file, written in coverage_files(execution).items() if before.get(file) != written]
-    readers = ((cobertura if file.endswith(".xml") else lcov)(read_text(execution.dirs, file)) for file in fresh)
+    readers = ((cobertura if file.endswith(".xml") else lcov)(read_text(execution.dirs.tree, file)) for file in fresh)
     return uncovered(execution, (hit for hits in readers for hit in hits))

@@ -14,7 +14,7 @@ from typing import Any
 
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import Finished, Sandbox
-from bot.suites.cases import REPORT_LIMIT, CannotStart, Case, NoEvidence, ReportTooLarge, Selection, Status, TimedOut
+from bot.suites.cases import REPORT_LIMIT, CannotStart, Case, NoEvidence, ReportTooLarge, Selection, Status
 from bot.suites.project import Project
 from bot.workspace import PathError, read_inside, write_inside
 
@@ -23,37 +23,34 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _NOT_THE_PROJECT = frozenset({".git", "node_modules", "__pycache__", "site-packages", ".tox", ".nox", ".gradle"})
 
 
-@dataclass(frozen=True)
-class RunOptions:
-    selection: Selection
-    timeout: float
-    test_timeout: float
-    cover: Sequence[str]  # The files whose coverage is wanted.
-
-
+@dataclass
 class Execution:
     """Runs a runner's shell commands in the sandbox, and records their output.
 
     It has a scratch folder outside the tree, for helper scripts and reports.
     """
 
-    def __init__(
-        self, project: Project, sandbox: Sandbox, dirs: SandboxDirs, options: RunOptions, command: str, start_error: str
-    ) -> None:
-        """`command` and `start_error` are those of the `SuiteRunner`."""
-        self.project, self.dirs, self.command = project, dirs, command
-        self.selection, self.cover = options.selection, options.cover
-        self.timeout, self.test_timeout = options.timeout, options.test_timeout
+    project: Project
+    sandbox: Sandbox
+    dirs: SandboxDirs
+    selection: Selection
+    cover: Sequence[str]  # The files whose coverage is wanted.
+    timeout: float
+    test_timeout: float
+    command: str  # This and the next are those of the `SuiteRunner`.
+    start_error: str
+
+    def __post_init__(self) -> None:
         # For runners that may have to wait twice to learn which test hangs.
         self.short_test_timeout = min(self.test_timeout, self.timeout / 4)
-        self.inside = sandbox.inside(dirs)  # The folders as commands see them.
+        self.inside = self.sandbox.inside(self.dirs)  # The folders as commands see them.
         self.outputs: list[str] = []
         self.exit_code = 0
-        self.stale: str | None = None
+        self.timed_out = False
+        self.stale: str | None = None  # Why the tests did not run the tree's code. A helper writes it to `stale.txt`.
         self._started = time.monotonic()
-        self._sandbox, self._start_error = sandbox, start_error
         self._folder = secrets.token_hex(6)  # New for each run, so nothing in it can be from an earlier run.
-        self.scratch_on_host = dirs.exchange / self._folder
+        self.scratch_on_host = self.dirs.exchange / self._folder
         self._temporary_folders = f"{self.inside.tree}/", f"{self.scratch()}/"
         self.write_scratch("started")
 
@@ -69,6 +66,7 @@ class Execution:
         """Run a command in the test directory, and record its output and exit code."""
         finished = self.run_unrecorded(command)
         self.record(finished.output, finished.exit_code)
+        self.stale = self.scratch_text("stale.txt")[:500] or self.stale
         return finished
 
     def run_unrecorded(self, command: str) -> Finished:
@@ -77,11 +75,11 @@ class Execution:
         if not (self.dirs.tree / directory).is_dir():
             raise CannotStart(f"There is no folder `{directory}` to run the tests in. Correct `test.directory`.")
         left = max(self.timeout - self.seconds, 0.1)
-        finished = self._sandbox.run(command, self.dirs, timeout=left, directory=directory)
+        finished = self.sandbox.run(command, self.dirs, timeout=left, directory=directory)
         if finished.timed_out:
             self.outputs.append(finished.output)
-            self.exit_code = finished.exit_code
-            raise TimedOut(
+            self.exit_code, self.timed_out = finished.exit_code, True
+            raise NoEvidence(
                 f"The tests did not finish within {self.timeout:g} s. One may hang; if not, raise `test.timeout`."
             )
         return finished
@@ -99,14 +97,10 @@ class Execution:
         """Correct the command that people are shown, if the tree under test needs another."""
         self.command = command
 
-    def record_stale(self, reason: str) -> None:
-        """Say why the tests did not run the tree's code."""
-        self.stale = reason
-
     def no_report(self) -> NoEvidence:
         """Return the error to raise if the command wrote no report."""
         last_line = "".join(self.output.strip().splitlines()[-1:])[:300]
-        if self.exit_code in NOT_FOUND or (self._start_error and re.search(self._start_error, last_line)):
+        if self.exit_code in NOT_FOUND or (self.start_error and re.search(self.start_error, last_line)):
             return CannotStart(
                 f"The test command `{self.command}` cannot start: {last_line or 'not found'}. "
                 "Install what it needs in `setup` or before Miracle runs, or correct `test.command`."
@@ -144,7 +138,7 @@ class Execution:
 
     def read(self, local: str) -> str:
         """Read a file of the tree under test, by its path from the test directory."""
-        return read_text(self.dirs, self.project.rooted(local))
+        return read_text(self.dirs.tree, self.project.rooted(local))
 
     def exists(self, path: str) -> bool:
         return os.path.isfile(self.dirs.tree / path)  # noqa: PTH113 - Path.is_file raises for a name too long.
@@ -186,10 +180,10 @@ def read_report_file(root: Path, relative: str) -> bytes | None:
     return read_inside(root, relative, REPORT_LIMIT)
 
 
-def read_text(dirs: SandboxDirs, path: str) -> str:
-    """Read a file of the tree. Return "" if it is missing, a link, outside the tree or too large."""
+def read_text(root: Path, path: str, limit: int = REPORT_LIMIT) -> str:
+    """Read a file below a folder. Return "" if it is missing, a link, outside the folder or too large."""
     try:
-        return (read_inside(dirs.tree, path, REPORT_LIMIT) or b"").decode("utf-8-sig", "replace")
+        return (read_inside(root, path, limit) or b"").decode("utf-8-sig", "replace")
     except PathError:
         return ""
 

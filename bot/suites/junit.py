@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from junitparser import Error, Failure, Skipped, TestCase
 
-from bot.suites.cases import REPORT_LIMIT, Case, NoEvidence, ReportTooLarge, Status, clip, worst
+from bot.suites.cases import REPORT_LIMIT, Case, NoEvidence, ReportTooLarge, Status, clip
 
 _CHUNK = 2**16
 
@@ -68,19 +68,14 @@ def merge_attempts(entries: Iterable[JUnitEntry], *, repeats_are_retries: bool =
     for entry in entries:
         if not entry.name:
             raise NoEvidence("The test report has a test with no name, so the run was cut short.")
-        case = Case(
-            entry.id,
-            _STATUS[entry.outcome],
-            entry.message,
-            entry.file or entry.suite,
-            entry.load_error,
-            entry.passed_on_rerun,
-        )
+        file = entry.file or entry.suite
+        case = Case(entry.id, _STATUS[entry.outcome], entry.message, file, entry.load_error, entry.passed_on_rerun)
         key = (entry.suite, case.id)
         index, earlier = latest.get(key, (0, None))
         if earlier and (repeats_are_retries or entry.suite == "pytest" or _is_retry(earlier, entry)):
+            worst = max(cases[index], case, key=lambda attempt: list(Status).index(attempt.status))
             # Only the last attempt can be believed: pytest-rerunfailures writes the failed ones as passed.
-            cases[index] = replace(worst(cases[index], case), unsteady=entry.outcome == "passed")
+            cases[index] = replace(worst, unsteady=entry.outcome == "passed")
         else:
             index = len(cases)
             cases.append(case)
@@ -95,12 +90,8 @@ def _if_legal(reference: re.Match[str]) -> str:
 
 def _is_retry(earlier: JUnitEntry, entry: JUnitEntry) -> bool:
     """A class or package cannot have two methods of one name, and only a test that did not pass is tried again."""
-    return (
-        earlier.outcome != "passed"
-        and entry.suite == entry.classname
-        and bool(_METHOD_NAME.fullmatch(entry.name))
-        and not _SCRIPT_FILE.search(entry.classname)
-    )
+    is_method = entry.suite == entry.classname and bool(_METHOD_NAME.fullmatch(entry.name))
+    return is_method and not _SCRIPT_FILE.search(entry.classname) and earlier.outcome != "passed"
 
 
 def _events(text: str) -> Iterator[Any]:
@@ -160,12 +151,8 @@ def _outcome(results: list[Any], status: str | None) -> Outcome:
 
 
 def _is_load_error(classname: str, name: str, results: list[Any]) -> bool:
-    return (
-        name in _LOAD_NAMES
-        or classname in _LOAD_NAMES
-        or any(result.message in _LOAD_MESSAGES for result in results)
-        or (classname in ("test", name) and bool(_SCRIPT_FILE.search(name)) and " " not in name)
-    )
+    is_marked = name in _LOAD_NAMES or classname in _LOAD_NAMES or any(r.message in _LOAD_MESSAGES for r in results)
+    return is_marked or (classname in ("test", name) and bool(_SCRIPT_FILE.search(name)) and " " not in name)
 
 
 def _message(summary: str, detail: str) -> str:

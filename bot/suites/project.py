@@ -48,14 +48,17 @@ class Project:
 def table(read: Reader, name: str, section: str) -> dict[str, Any]:
     """Return a section of a TOML or INI file. Empty if the file is malformed: its own tools will say what is wrong."""
     try:
-        if name.endswith(".toml"):
-            found = dig(tomllib.loads(read(name)), *section.split("."))
-            return found if isinstance(found, dict) else {}
-        parser = configparser.ConfigParser(interpolation=None, strict=False)
-        parser.read_string(read(name))
-        return dict(parser[section]) if section in parser else {}
+        is_toml = name.endswith(".toml")
+        found = dig(tomllib.loads(read(name)), *section.split(".")) if is_toml else ini(read(name)).get(section)
     except (tomllib.TOMLDecodeError, configparser.Error):
         return {}
+    return found if isinstance(found, dict) else {}
+
+
+def ini(text: str) -> dict[str, dict[str, str]]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    return {name: dict(parser[name]) for name in parser.sections()}
 
 
 def dig(data: object, *keys: str) -> object:

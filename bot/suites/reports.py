@@ -61,16 +61,15 @@ class _FileFinder:
 
     def __init__(self, execution: Execution, runners: Sequence[type[SuiteRunner]]) -> None:
         self._execution, self._runners = execution, runners
+        self._files = frozenset(execution.files)
         self._find = cache(self._search)
 
     def file_of(self, case: Case) -> str | None:
         classname, _, name = case.id.partition("::")
-        hints = (classname, case.file or "", name if case.load_error else "")
+        hints = filter(None, (classname, case.file, name if case.load_error else None))
         return next(filter(None, map(self._find, hints)), None) or self._declaring(classname, name)
 
     def _search(self, hint: str) -> str | None:
-        if not hint:
-            return None
         for path in (self._execution.tree_path(hint), posixpath.normpath(hint)):
             if path in self._files:
                 return path
@@ -89,10 +88,6 @@ class _FileFinder:
         files = next(filter(None, map(self._declared.get, [*endings, name.partition("/")[0]])), [])
         fitting = [file for file in files if package.endswith(posixpath.dirname(file))]
         return max(fitting or files, key=lambda file: file.count("/"), default=None)
-
-    @cached_property
-    def _files(self) -> frozenset[str]:
-        return frozenset(self._execution.files)
 
     @cached_property
     def _modules(self) -> dict[str, list[str]]:

@@ -13,19 +13,8 @@ from typing import Self
 from bot.core.globs import matches_ending
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import Sandbox
-from bot.suites.cases import (
-    EVERYTHING,
-    CannotStart,
-    Case,
-    NoEvidence,
-    Selection,
-    SuiteRun,
-    TimedOut,
-    Uncovered,
-    clip,
-    numbered,
-)
-from bot.suites.execution import Execution, RunOptions, read_text, walk
+from bot.suites.cases import EVERYTHING, CannotStart, Case, NoEvidence, Selection, SuiteRun, Uncovered, clip, numbered
+from bot.suites.execution import Execution, read_text, walk
 from bot.suites.project import Project, Reader
 
 log = logging.getLogger(__name__)
@@ -178,9 +167,6 @@ class SuiteRunner(ABC):
         """Return the shell lines that precede a `test.command` that must run as it is."""
         return self.prepare(execution)
 
-    def check_stale(self, execution: Execution) -> None:  # noqa: B027 - Most runners have nothing to check.
-        """After a run, call `record_stale` if the tests used another copy of the code than the tree's."""
-
     def describe(self) -> str:
         """Say in one line which runner this is and how it is called."""
         directory = self.project.settings.directory
@@ -196,7 +182,7 @@ class SuiteRunner(ABC):
 
     def make_canary(self, dirs: SandboxDirs, near: Sequence[str] = ()) -> Canary | None:
         """Return a canary, beside one of the test files `near` if any fits. Writes nothing. None if there is no way."""
-        siblings = [path for path in near if self.collects(path) and read_text(dirs, path)]
+        siblings = [path for path in near if self.collects(path) and read_text(dirs.tree, path)]
         siblings = siblings or [path for path in walk(dirs.tree) if self.collects(path)]
         return self.write_canary(CanaryValues.new(), dirs, secrets.choice(siblings) if siblings else None)
 
@@ -215,8 +201,10 @@ class SuiteRunner(ABC):
         `test_timeout` seconds (by default half the timeout, or less). `cover` names files to measure, which is slower.
         """
         timeout = timeout or self.project.settings.timeout
-        options = RunOptions(selection, timeout, test_timeout or timeout / 2, cover)
-        execution = Execution(self.project, self.sandbox, dirs, options, self.command, self.start_error)
+        test_timeout = test_timeout or timeout / 2
+        execution = Execution(
+            self.project, self.sandbox, dirs, selection, cover, timeout, test_timeout, self.command, self.start_error
+        )
         results, problem = self._try_to_execute(execution)
         run = SuiteRun(
             numbered(_cleaned(execution, case) for case in results.cases),
@@ -225,7 +213,7 @@ class SuiteRunner(ABC):
             execution.command,
             execution.seconds,
             problem=execution.cleaned(str(problem)) if problem else None,
-            timed_out=isinstance(problem, TimedOut),
+            timed_out=execution.timed_out,
             cannot_start=isinstance(problem, CannotStart),
             stale=execution.stale,
             uncovered=results.uncovered,
@@ -248,9 +236,6 @@ class SuiteRunner(ABC):
 
 
 def _cleaned(execution: Execution, case: Case) -> Case:
-    name, message = (_encodable(execution.cleaned(text)) for text in (case.id, case.message))
+    texts = map(execution.cleaned, (case.id, case.message))
+    name, message = (text.encode(errors="backslashreplace").decode() for text in texts)  # JSON may hold surrogates.
     return case if (name, message) == (case.id, case.message) else replace(case, id=name, message=message)
-
-
-def _encodable(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

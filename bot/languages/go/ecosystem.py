@@ -2,11 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import ClassVar
 
 from bot.languages.ecosystem import Declared, Ecosystem, Folder, Installer, Scaffold, SetupAction
-from bot.suites.project import Reader
 
 _IMPORT = re.compile(r'^(?:import|\t)[\w. ]*"(\w[\w./-]*)"$', re.MULTILINE | re.ASCII)
 
@@ -52,6 +51,7 @@ class GoEcosystem(Ecosystem):
     download_commands: ClassVar = {"go": ("get", "install *@*", "mod download", "mod tidy")}
     dependency_readers: ClassVar = {r"go\.mod": _go_mod}
     installers = (GoInstaller(),)
+    formatter = "go fmt ./..."
     scaffold = Scaffold(
         title="Go",
         advice="go.mod, for the module example/{name}.",
@@ -65,6 +65,3 @@ class GoEcosystem(Ecosystem):
         manifest=_init_command,
         runs_init=True,
     )
-
-    def fixers(self, read: Reader, names: Collection[str]) -> list[str]:
-        return ["go fmt ./..."] if "go.mod" in names else []

@@ -46,14 +46,14 @@ class GoRunner(SuiteRunner):
 
     @classmethod
     def declared_tests(cls, path: str, dirs: SandboxDirs) -> Iterable[str]:
-        return re.findall(r"^func (\w+)\(", read_text(dirs, path), re.MULTILINE) if path.endswith("_test.go") else ()
+        return re.findall(r"(?m)^func (\w+)\(", read_text(dirs.tree, path)) if path.endswith("_test.go") else ()
 
     def collects(self, path: str) -> bool:
         local = self.project.local(path) or ""
         return local.endswith("_test.go") and {"testdata", "vendor"}.isdisjoint(local.split("/"))
 
     def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
-        package = re.search(r"^package \w+", read_text(dirs, sibling), re.MULTILINE) if sibling else None
+        package = re.search(r"^package \w+", read_text(dirs.tree, sibling), re.MULTILINE) if sibling else None
         if not (sibling and package):
             return None
         body = (
@@ -110,8 +110,24 @@ class GoPackage:
     closed: bool = False
     completed: bool = False  # The test program came to its own last line, so no panic or exit cut it short.
 
-    def running(self) -> list[str]:
-        return [name for name, test in self.tests.items() if test.status is None and not test.paused]
+    def add(self, event: dict[str, str]) -> None:
+        action, output = event["Action"], event.get("Output", "")
+        self.timed_out |= output.startswith("panic: test timed out")
+        # After a test that exits, Go gives the package's own result the name of that test.
+        self.closed |= bool(re.match(rf"(ok  |FAIL)\t{re.escape(event['Package'])}\s", output))
+        if "Test" not in event or self.closed:
+            self.status = _ENDINGS.get(action, self.status)
+            self.completed |= output in ("PASS\n", "FAIL\n")
+            self.output.append(output)
+            return
+        test = self.tests.setdefault(event["Test"], GoTest())
+        if action in _ENDINGS:
+            test.unsteady |= test.status not in (None, _ENDINGS[action])  # Under `-count`.
+            test.status, test.seconds = _ENDINGS[action], float(event.get("Elapsed", 0))
+        elif action in ("pause", "cont"):
+            test.paused = action == "pause"
+        elif not output.startswith("=== "):
+            test.output.append(output)
 
 
 class _GoRun:
@@ -161,11 +177,12 @@ class _GoRun:
 
     def _cases(self, name: str, package: GoPackage, only: Sequence[str]) -> Iterator[Case]:
         files = self._files.get(self._folders[name], [])
-        functions = {f: file for file in files for f in _TEST_FUNCTION.findall(read_text(self._execution.dirs, file))}
         if package.status == Status.FAILED and not package.tests:
             message = "".join(package.output + self._execution.outputs[:1])
             yield from load_errors(files, message) or [Case(name, Status.FAILED, clip(message), load_error=True)]
             return
+        tree = self._execution.dirs.tree
+        functions = {function: file for file in files for function in _TEST_FUNCTION.findall(read_text(tree, file))}
         wanted = [function for function in only or functions if function != "TestMain"]
         for test_name, test in self._run_remaining(name, package, wanted).items():
             status = test.status or Status.FAILED
@@ -190,17 +207,14 @@ class _GoRun:
     def _settled(self, package: GoPackage, alone: bool) -> dict[str, GoTest]:
         """Return the tests with a result, and the test that ended the program if it is certain which that was."""
         top = {name: test for name, test in package.tests.items() if "/" not in name}
-        running = [name for name in package.running() if name in top]
+        running = [name for name, test in top.items() if test.status is None and not test.paused]
         # The time limit is the package's: a test that it stops may only have started late.
         late = package.timed_out and sum(test.seconds for test in top.values()) > self._execution.short_test_timeout / 5
         panicked = any(line.startswith("panic: ") for test in top.values() if test.status for line in test.output)
         to_blame = running if (alone or len(running) == 1) and not late and not panicked else []
         done = {name for name, test in top.items() if test.status or name in to_blame}
-        return {
-            name: test
-            for name, test in package.tests.items()
-            if name.partition("/")[0] in done and (test.status or not test.paused)
-        }
+        unpaused = {name: test for name, test in package.tests.items() if test.status or not test.paused}
+        return {name: test for name, test in unpaused.items() if name.partition("/")[0] in done}
 
 
 def _copy_cache(source: Path, target: Path) -> None:
@@ -223,29 +237,9 @@ def _read_events(text: str) -> tuple[dict[str, GoPackage], str]:
         if "Package" in event:
             package = packages.setdefault(event["Package"], GoPackage())
             package.output += builds.get(event.get("FailedBuild", ""), [])
-            _apply_event(package, event)
+            package.add(event)
         elif "ImportPath" in event:
             builds.setdefault(event["ImportPath"], []).append(output)
         elif unbuilt := re.match(r"FAIL\s+(\S+) \[(build|setup) failed\]", output):  # Before Go 1.24.
             packages.setdefault(unbuilt[1], GoPackage()).status = Status.FAILED
     return packages, "".join(printed)
-
-
-def _apply_event(package: GoPackage, event: dict[str, str]) -> None:
-    action, output = event["Action"], event.get("Output", "")
-    package.timed_out |= output.startswith("panic: test timed out")
-    # After a test that exits, Go gives the package's own result the name of that test.
-    package.closed |= bool(re.match(rf"(ok  |FAIL)\t{re.escape(event['Package'])}\s", output))
-    if "Test" not in event or package.closed:
-        package.status = _ENDINGS.get(action, package.status)
-        package.completed |= output in ("PASS\n", "FAIL\n")
-        package.output.append(output)
-        return
-    test = package.tests.setdefault(event["Test"], GoTest())
-    if action in _ENDINGS:
-        test.unsteady |= test.status not in (None, _ENDINGS[action])  # Under `-count`.
-        test.status, test.seconds = _ENDINGS[action], float(event.get("Elapsed", 0))
-    elif action in ("pause", "cont"):
-        test.paused = action == "pause"
-    elif not output.startswith("=== "):
-        test.output.append(output)

@@ -23,7 +23,8 @@ from bot.languages.ecosystem import (
     nearest,
     pick,
 )
-from bot.suites.project import Reader, dig
+from bot.languages.javascript.scripts import manifest
+from bot.suites.project import Project, dig
 
 _DEPENDENCY_KEYS = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
 _INSTALL_KEYS = (*_DEPENDENCY_KEYS, "overrides", "resolutions", "pnpm", "workspaces", "packageManager")
@@ -39,15 +40,6 @@ _FIXERS = {
 }
 _SCANNED_SUFFIXES = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx")
 _RISKY_CALL = re.compile(rb"(?<![\w.$])(eval|new Function|execSync)\(|\b(child_process\W*\.exec(?:Sync)?)\(")
-
-
-def manifest(text: str) -> dict[str, object]:
-    """Parse a package.json. Return an empty table if it is malformed."""
-    try:
-        data = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return data if isinstance(data, dict) else {}
 
 
 def _dependencies(text: str) -> Declared:
@@ -95,8 +87,8 @@ class NodeInstaller(Installer):
     )
 
     def commands(self, folder: Folder, test_command: str) -> list[str]:
-        package, top = manifest(folder.read("package.json")), Folder(folder.checkout)
-        named = str(package.get("packageManager") or manifest(top.read("package.json")).get("packageManager") or "")
+        package, top = manifest(folder.read), Folder(folder.checkout)
+        named = str(package.get("packageManager") or manifest(top.read).get("packageManager") or "")
         locks = ("pnpm-lock.yaml", "yarn.lock", *_NPM_LOCKS)
         lock = folder.first(*locks) or top.first(*locks) or ""
         manager = next((name for name in ("pnpm", "yarn") if (named or lock).startswith(name)), "npm")
@@ -114,6 +106,7 @@ class NodeInstaller(Installer):
 class NpmUpgrader(Upgrader):
     name = "npm"
     manifests = r"package\.json"
+    version_line = r"^(\d+\.\d+\.\S+)$"
 
     def pins(self, path: str, text: str, paths: Collection[str]) -> Iterator[Pin]:
         """A range such as ^1.2.0 counts only under a lock file. Another tool's lock file would go out of date."""
@@ -127,10 +120,6 @@ class NpmUpgrader(Upgrader):
 
     def lookup_command(self, pin: Pin, setup: str, manifest: str) -> str:
         return f"cd ./{shlex.quote(pin.folder)} && {_npm(setup, 'view')} -- {shlex.quote(pin.name)} version"
-
-    def newest_version(self, output: str) -> str | None:
-        found = re.search(r"(?m)^\d+\.\d+\.\S+$", output)
-        return found[0] if found else None
 
     def is_upgrade(self, old: str, new: str) -> bool:
         (old_release, old_is_final), (new_release, new_is_final) = _semver(old), _semver(new)
@@ -201,10 +190,11 @@ class JavaScriptEcosystem(Ecosystem):
         manifest=_first_manifest,
     )
 
-    def fixers(self, read: Reader, names: Collection[str]) -> list[str]:
+    def fixers(self, project: Project) -> list[str]:
         """The project's own scripts, or else the fixers that have a configuration file."""
-        package = manifest(read("package.json"))
+        package = manifest(project.read)
         scripts = [f"npm run {name}" for name in ("lint:fix", "format") if dig(package, "scripts", name) is not None]
+        names = [path for path in project.paths if "/" not in path]
         return scripts or [command for files, command in _FIXERS.items() if any(n.startswith(files) for n in names)]
 
     def scan(self, files: Sequence[ScannedFile], settings: GuardrailSettings) -> Iterator[Concern]:

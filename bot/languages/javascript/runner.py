@@ -13,8 +13,8 @@ from bot.core import shell
 from bot.core.globs import matches_ending
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.languages.javascript.ecosystem import JavaScriptEcosystem
-from bot.languages.javascript.scripts import RunnerCall, default_invocation, find_invocation, manifest
-from bot.languages.javascript.tools import TOOLS
+from bot.languages.javascript.scripts import NODE_TEST, RunnerCall, find_invocation, invocation_of, manifest
+from bot.languages.javascript.tools import COMMANDS, read_cases
 from bot.sandbox.protocol import Sandbox
 from bot.suites.cases import NoEvidence
 from bot.suites.coverage import lcov, uncovered
@@ -29,13 +29,8 @@ _TITLED_TESTS = re.compile(r"(test|spec).*\.[cm]?[jt]sx?$")
 _TITLE = re.compile(r"""\b(?:it|test)(?:\.\w+)?\(\s*(["'`])(.+?)\1""")
 _SUPPORT = frozenset({"node_modules", "fixtures", "__fixtures__", "helpers", "support", "__mocks__"})
 _IMPORTED = re.compile(r"""(?:from|require\(|import\()\s*["'](\.[^"']*)""")
-_BUILD_FOLDER = re.compile(r"(^|/)(dist|build|lib|out)(/|$)")
+_BUILD_FOLDER = re.compile(r"((?:[^/]*/)*?(?:dist|build|lib|out))(?:/|$)")
 _COVERAGE_TOOLS = ("c8", "nyc")
-
-
-def _invocation_of(read: Reader, command: str | None = None) -> RunnerCall | None:
-    package = manifest(read("package.json"))
-    return find_invocation(package, command) if command else find_invocation(package) or default_invocation(package)
 
 
 class JavaScriptRunner(SuiteRunner):
@@ -55,29 +50,29 @@ class JavaScriptRunner(SuiteRunner):
     def supports(cls, project: Project) -> bool:
         """Not if the test script calls an unknown runner, or if the only packages are in subfolders."""
         if project.has("package.json"):
-            return bool(_invocation_of(project.read))
+            return bool(invocation_of(project.read))
         return not any(path.endswith("/package.json") for path in project.local_paths)
 
     @classmethod
     def can_run(cls, command: str, read: Reader) -> bool:
-        return "{report}" not in command and bool(_invocation_of(read, command))
+        return "{report}" not in command and bool(invocation_of(read, command))
 
     @classmethod
     def behind_command(cls, project: Project, sandbox: Sandbox, command: str) -> Self:
         """The command may show which of the four runners it is, and which files it loads."""
-        return cls(project, sandbox, command if _invocation_of(project.read, command) else None)
+        return cls(project, sandbox, command if invocation_of(project.read, command) else None)
 
     @classmethod
     def declared_tests(cls, path: str, dirs: SandboxDirs) -> Iterable[str]:
-        return [title for _, title in _TITLE.findall(read_text(dirs, path))] if _TITLED_TESTS.search(path) else ()
+        return [title for _, title in _TITLE.findall(read_text(dirs.tree, path))] if _TITLED_TESTS.search(path) else ()
 
     @cached_property
     def _base(self) -> RunnerCall:
-        return _invocation_of(self.project.read, self.user_command) or RunnerCall("node", ("node",), ("--test",))
+        return invocation_of(self.project.read, self.user_command) or NODE_TEST
 
     @cached_property
     def _has_script(self) -> bool:
-        return not self.user_command and bool(find_invocation(manifest(self.project.read("package.json"))))
+        return not self.user_command and bool(find_invocation(manifest(self.project.read)))
 
     @property
     def name(self) -> str:
@@ -106,12 +101,20 @@ class JavaScriptRunner(SuiteRunner):
         return super().needs_setup(path) or (is_compiled and not self._base.builds and self._tests_use_a_build)
 
     def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
-        model = read_text(dirs, sibling) if sibling else ""
-        is_module = dig(manifest(self.project.read("package.json")), "type") == "module"
+        model = read_text(dirs.tree, sibling) if sibling else ""
+        is_module = dig(manifest(self.project.read), "type") == "module"
         imports = bool(re.search(r"^import\b", model, re.MULTILINE)) or (is_module and "require(" not in model)
-        title = " ".join(values.words)
         function = "test" if re.search(r"^\s*test\(", model, re.MULTILINE) else "it"
-        body = _failing_test(self.name, imports, function, title, f"{values.left} + {values.right}", values.wrong)
+        load = 'import {} from "{}";\n' if imports else 'const {} = require("{}");\n'
+        if self.name in ("jest", "vitest"):
+            header = f'import {{ expect, {function} }} from "vitest";\n' if self.name == "vitest" else ""
+            check = f"expect({values.left} + {values.right}).toBe({values.wrong})"
+        else:
+            header = load.format("assert", "assert")
+            header += load.format(f"{{ {function} }}", "node:test") if self.name == "node" else ""
+            check = f"assert.strictEqual({values.left} + {values.right}, {values.wrong})"
+        title = " ".join(values.words)
+        body = f'{header}\n{function}("{title}", () => {{\n  {check};\n}});\n'.lstrip()
         paths = values.paths_beside(sibling or self.project.rooted("test/index.test.js"))
         return next((Canary(title, {path: body.encode()}) for path in paths if self.collects(path)), None)
 
@@ -122,16 +125,15 @@ class JavaScriptRunner(SuiteRunner):
 
     def execute(self, execution: Execution) -> Results:
         # The tree's own script, as its CI would run it.
-        invocation = _invocation_of(execution.read, self.user_command)
-        if invocation is None or (self._has_script and not find_invocation(manifest(execution.read("package.json")))):
+        invocation = invocation_of(execution.read, self.user_command)
+        if invocation is None or (self._has_script and not find_invocation(manifest(execution.read))):
             raise NoEvidence("The `test` script in package.json no longer calls a known runner. Set `test.command`.")
         execution.record_command(str(invocation))
         for build in invocation.builds:
             execution.run(self.prepare(execution) + build)
-        tool = TOOLS[invocation.runner]
-        words = tool.words(execution, _with_coverage_options(execution, invocation), self.collects)
+        words = COMMANDS[invocation.runner](execution, _with_coverage_options(execution, invocation), self.collects)
         execution.run(self.prepare(execution) + " ".join(words))
-        cases = tool.read(execution)
+        cases = read_cases(execution, invocation.runner)
         missed = uncovered(execution, lcov(execution.scratch_text("coverage/lcov.info"))) if execution.cover else None
         return Results(cases or (), missed, exit_code=0 if cases is None else None)
 
@@ -140,19 +142,14 @@ class JavaScriptRunner(SuiteRunner):
         """Whether the tests import a folder of compiled code that the repository does not hold."""
         project = self.project
         tests = sorted(filter(self.collects, project.paths))[:200]
-        main = project.rooted(str(dig(manifest(project.read("package.json")), "main") or "index.js"))
+        main = project.rooted(str(dig(manifest(project.read), "main") or "index.js"))
         for path, content in project.workspace.read_many(project.tree, tests):
             for target in _IMPORTED.findall(content.decode(errors="replace")):
                 imported = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
-                if _is_built(project, main if imported == project.settings.directory else imported):
+                found = _BUILD_FOLDER.match(main if imported == project.settings.directory else imported)
+                if found and not any(tracked.startswith(f"{found[1]}/") for tracked in project.paths):
                     return True
         return False
-
-
-def _is_built(project: Project, path: str) -> bool:
-    found = _BUILD_FOLDER.search(path)
-    folder = f"{path[: found.end(2)]}/" if found else ""
-    return bool(folder) and not any(tracked.startswith(folder) for tracked in project.paths)
 
 
 def _with_coverage_options(execution: Execution, invocation: RunnerCall) -> RunnerCall:
@@ -163,16 +160,3 @@ def _with_coverage_options(execution: Execution, invocation: RunnerCall) -> Runn
         return invocation
     report = ["--check-coverage=false", "--reporter=lcovonly", f"--report-dir={quote(execution.scratch('coverage'))}"]
     return replace(invocation, program=(*wrappers[: meter + 1], *report, runner))
-
-
-def _failing_test(runner: str, imports: bool, function: str, title: str, actual: str, expected: int) -> str:
-    def load(names: str, module: str) -> str:
-        return f'import {names} from "{module}";\n' if imports else f'const {names} = require("{module}");\n'
-
-    if runner in ("jest", "vitest"):
-        header = f'import {{ expect, {function} }} from "vitest";\n' if runner == "vitest" else ""
-        check = f"expect({actual}).toBe({expected})"
-    else:
-        header = load("assert", "assert") + (load(f"{{ {function} }}", "node:test") if runner == "node" else "")
-        check = f"assert.strictEqual({actual}, {expected})"
-    return f'{header}\n{function}("{title}", () => {{\n  {check};\n}});\n'.lstrip()

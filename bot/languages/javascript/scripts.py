@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bot.core import shell
-from bot.suites.project import dig
+from bot.suites.project import Reader, dig
 
 _PROGRAMS = {
     **dict.fromkeys(("jest", "jest.js"), "jest"),
@@ -46,9 +46,13 @@ class RunnerCall:
         return replace(self, arguments=tuple(kept))
 
 
-def manifest(text: str) -> dict[str, object]:
+NODE_TEST = RunnerCall("node", ("node",), ("--test",))
+
+
+def manifest(read: Reader, path: str = "package.json") -> dict[str, object]:
+    """Read a package.json. Return an empty table if it is malformed."""
     try:
-        data = json.loads(text)
+        data = json.loads(read(path))
     except (ValueError, RecursionError):
         return {}
     return data if isinstance(data, dict) else {}
@@ -64,13 +68,16 @@ def find_invocation(package: dict[str, object], command: str = "npm test") -> Ru
     return None
 
 
-def default_invocation(package: dict[str, object]) -> RunnerCall | None:
-    """Choose a runner for a package whose test script calls no known runner."""
+def invocation_of(read: Reader, command: str | None = None) -> RunnerCall | None:
+    """The call in the command, or else in the test script. If that script has none, the dependencies decide."""
+    package = manifest(read)
+    if (found := find_invocation(package, command or "npm test")) or command:
+        return found
     for runner in ("vitest", "jest", "mocha"):
         if runner in package or dig(package, "devDependencies", runner) or dig(package, "dependencies", runner):
             return RunnerCall(runner, (runner,))
     script = dig(package, "scripts", "test")
-    return RunnerCall("node", ("node",), ("--test",)) if not script or "no test specified" in str(script) else None
+    return NODE_TEST if not script or "no test specified" in str(script) else None
 
 
 def _invocation_in(words: Sequence[str]) -> RunnerCall | None:

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -17,18 +18,14 @@ Collects = Callable[[str], bool]
 
 _HELPERS = Path(__file__).with_name("helpers")
 _STATUS = {"passed": Status.PASSED, "failed": Status.FAILED}
+_NO_FILES = "No test files found"
+_BAIL = ("--bail", "-b")
 _WATCHING = ("--watch", "--watchAll", "--ui")
 _NODE_VALUED = (
     *("--import", "--require", "-r", "--loader", "--experimental-loader", "--env-file", "--conditions", "-C"),
     *("--test-name-pattern", "--test-skip-pattern", "--test-concurrency", "--test-timeout", "--test-shard"),
     *("--test-coverage-include", "--test-coverage-exclude", "--test-global-setup", "--test-isolation", "--tsconfig"),
 )
-
-
-@dataclass(frozen=True)
-class JavaScriptTool:
-    words: Callable[[Execution, RunnerCall, Collects], list[str]]  # Builds the command.
-    read: Callable[[Execution], list[Case] | None]  # Reads its report. None if the tool stopped for lack of tests.
 
 
 def _escaped(text: str) -> str:
@@ -48,11 +45,8 @@ def _name_filter(execution: Execution, invocation: RunnerCall) -> list[str]:
 
 def _without_bail(invocation: RunnerCall) -> RunnerCall:
     """Remove `--bail`, with the count that may follow it."""
-    words = invocation.arguments
-    counts = {i + 1 for i, word in enumerate(words[:-1]) if word in ("--bail", "-b") and words[i + 1].isdigit()}
-    return replace(invocation, arguments=tuple(w for i, w in enumerate(words) if i not in counts)).without(
-        "--bail", "-b"
-    )
+    kept = (word for last, word in pairwise(["", *invocation.arguments]) if not (last in _BAIL and word.isdigit()))
+    return replace(invocation, arguments=tuple(kept)).without(*_BAIL)
 
 
 def _jest_words(execution: Execution, invocation: RunnerCall, _: Collects) -> list[str]:
@@ -69,7 +63,7 @@ def _jest_words(execution: Execution, invocation: RunnerCall, _: Collects) -> li
 
 def _jest_workers(execution: Execution, invocation: RunnerCall) -> list[str]:
     """Use workers. In jest's own process, code that reads `process.argv` would take our flags for its own."""
-    version = str(dig(manifest(execution.read("node_modules/jest/package.json")), "version") or "29")
+    version = str(manifest(execution.read, "node_modules/jest/package.json").get("version") or "29")
     chosen = invocation.has("-i", "--runInBand", "-w", "--maxWorkers", "--workerIdleMemoryLimit")
     if chosen or int(version.partition(".")[0]) < 29:
         return []
@@ -86,27 +80,17 @@ def _vitest_words(execution: Execution, invocation: RunnerCall, _: Collects) -> 
     if execution.selection or execution.cover:
         own = replace(own, arguments=tuple(word for word in own.arguments if not word.startswith("--coverage")))
         flags += _vitest_coverage(execution)
-    return [
-        *own.program,
-        "run",
-        *map(quote, _local_files(execution)),
-        *own.arguments,
-        *_name_filter(execution, own),
-        *flags,
-    ]
+    files = map(quote, _local_files(execution))
+    return [*own.program, "run", *files, *own.arguments, *_name_filter(execution, own), *flags]
 
 
 def _vitest_coverage(execution: Execution) -> list[str]:
-    package = manifest(execution.read("package.json"))
+    package = manifest(execution.read)
     providers = [name for name in ("v8", "istanbul") if dig(package, "devDependencies", f"@vitest/coverage-{name}")]
     if not (execution.cover and providers):
         return ["--coverage.enabled=false"]
-    options = [
-        "enabled",
-        f"provider={providers[0]}",
-        "reporter=lcovonly",
-        f"reportsDirectory={execution.scratch('coverage')}",
-    ]
+    folder = execution.scratch("coverage")
+    options = ["enabled", f"provider={providers[0]}", "reporter=lcovonly", f"reportsDirectory={folder}"]
     options += [f"thresholds.{kind}=0" for kind in ("lines", "functions", "branches", "statements")]
     return [quote(f"--coverage.{option}") for option in options]
 
@@ -139,18 +123,28 @@ def _node_words(execution: Execution, invocation: RunnerCall, collects: Collects
         flags += [quote(f"--test-reporter={reporter}"), quote(f"--test-reporter-destination={destination}")]
     # A case's file is where `test()` was called, which may be a helper.
     if (files := execution.selected_files()) and all(map(collects, files)):
-        words = [w for w, last in zip(words, ["", *words], strict=False) if w.startswith("-") or last in _NODE_VALUED]
+        words = [word for last, word in pairwise(["", *words]) if word.startswith("-") or last in _NODE_VALUED]
         words += [quote(f"./{file}") for file in _local_files(execution)]
     return [*own.program, *flags, *words]
 
 
-def _read_results(execution: Execution, separator: str = "::") -> list[Case]:
-    """Read jest's JSON format, which vitest and our two reporters write as well."""
+COMMANDS = {"jest": _jest_words, "vitest": _vitest_words, "mocha": _mocha_words, "node": _node_words}
+
+
+def read_cases(execution: Execution, runner: str) -> list[Case] | None:
+    """Read jest's JSON format, which vitest and our two reporters write as well. None if mocha found no tests."""
+    if runner == "mocha" and execution.scratch_bytes("report.json") is None and _NO_FILES in execution.output:
+        return None
     report = execution.scratch_json("report.json")
     if report.get("wasInterrupted"):
         raise NoEvidence("The run was cut short, so its report is partial.")
     results = sorted(report["testResults"], key=lambda result: result["name"])
+    if runner == "vitest" and any(test["status"] == "pending" for each in results for test in each["assertionResults"]):
+        raise NoEvidence("The run ended before all of its tests had run, so its report is partial.")
+    separator = " > " if runner == "vitest" else "::"
     cases = [case for result in results for case in _file_cases(execution, result, separator)]
+    if runner in ("mocha", "node"):  # Our reporters see failures that the runner's exit code leaves out.
+        execution.record_failures(cases)
     if wanted := set(execution.selected_tests()):  # The others are reported as skipped.
         return [case for case in cases if case.status != Status.SKIPPED or case.selector in wanted]
     return cases
@@ -171,30 +165,3 @@ def _file_cases(execution: Execution, result: dict[str, Any], separator: str) ->
     if result["status"] == "failed" and Status.FAILED not in statuses:
         message = clip(result.get("message") or "The file failed outside its tests.")
         yield Case(label, Status.FAILED, message, file, load_error=Status.PASSED not in statuses)
-
-
-def _read_vitest(execution: Execution) -> list[Case]:
-    results = execution.scratch_json("report.json")["testResults"]
-    if any(test["status"] == "pending" for result in results for test in result["assertionResults"]):
-        raise NoEvidence("The run ended before all of its tests had run, so its report is partial.")
-    return _read_results(execution, " > ")
-
-
-def _read_ours(execution: Execution) -> list[Case]:
-    """Our reporters see failures that the runner's exit code leaves out."""
-    execution.record_failures(cases := _read_results(execution))
-    return cases
-
-
-def _read_mocha(execution: Execution) -> list[Case] | None:
-    if execution.scratch_bytes("report.json") is None and "No test files found" in execution.output:
-        return None
-    return _read_ours(execution)
-
-
-TOOLS = {
-    "jest": JavaScriptTool(_jest_words, _read_results),
-    "vitest": JavaScriptTool(_vitest_words, _read_vitest),
-    "mocha": JavaScriptTool(_mocha_words, _read_mocha),
-    "node": JavaScriptTool(_node_words, _read_ours),
-}

@@ -4,7 +4,7 @@ import posixpath
 import re
 from abc import abstractmethod
 from pathlib import Path, PurePosixPath
-from shlex import quote
+from shlex import join, quote
 
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.suites.cases import NoEvidence, load_errors
@@ -31,20 +31,18 @@ class _JvmRunner(SuiteRunner):
         return bool(_TEST_SOURCE.search(self.project.local(path) or ""))
 
     def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
-        model = read_text(dirs, sibling) if sibling else ""
+        model = read_text(dirs.tree, sibling) if sibling else ""
         framework = next((name for name in _FRAMEWORKS if name.removesuffix("Test") in model), None)
         if not (sibling and framework and sibling.endswith((".java", ".kt"))):
             return None
         path = PurePosixPath(sibling).with_stem(f"{values.camel}Test")
         package = "".join(re.findall(r"^package .*\n", model, re.MULTILINE)[:1])
         method, wrong = values.camel[0].lower() + values.camel[1:], f"{values.left} + {values.right} != {values.wrong}"
-        if path.suffix == ".kt":
-            code = f"class {path.stem} {{\n    @Test\n    fun {method}() {{\n        if ({wrong}) throw"
-        else:
-            code = (
-                f"public class {path.stem} {{\n    @Test\n    public void {method}() {{\n        if ({wrong}) throw new"
-            )
-        body = f'{package}\nimport {framework};\n\n{code} AssertionError("expected {values.wrong}");\n    }}\n}}\n'
+        public, function, new = ("", "fun", "") if path.suffix == ".kt" else ("public ", "public void", "new ")
+        body = (
+            f"{package}\nimport {framework};\n\n{public}class {path.stem} {{\n    @Test\n    {function} {method}() {{\n"
+            f'        if ({wrong}) throw {new}AssertionError("expected {values.wrong}");\n    }}\n}}\n'
+        )
         return Canary(values.camel, {str(path): body.encode()})
 
     def execute(self, execution: Execution) -> Results:
@@ -84,20 +82,17 @@ class MavenRunner(_JvmRunner):
     def prepare(self, execution: Execution) -> str:
         """Delete old classes. Maven compares file times, and would run the class of a test whose source is gone."""
         modules = [posixpath.dirname(file) for file in execution.files if posixpath.basename(file) == "pom.xml"]
-        stale = [
-            execution.inside.tree / module / "target" / name
-            for module in modules
-            for name in ("classes", "test-classes")
-        ]
+        targets = [execution.inside.tree / module / "target" for module in modules]
+        stale = [str(target / name) for target in targets for name in ("classes", "test-classes")]
         wrapper = 'command -v mvn > /dev/null || [ ! -f mvnw ] || mvn() { sh ./mvnw "$@"; }\n'
-        return f"rm -rf {' '.join(quote(str(folder)) for folder in stale)}\n{wrapper}"
+        return f"rm -rf {join(stale)}\n{wrapper}"
 
     def arguments(self, execution: Execution, classes: list[str]) -> str:
         options = ["maven.test.failure.ignore=true", "surefire.skipAfterFailureCount=0"]
         if classes:
             options += [f"test={','.join(f'{name}*' for name in classes)}", "jacoco.skip=true"]
             options += ["failIfNoTests=false", "surefire.failIfNoSpecifiedTests=false"]
-        return "--batch-mode --offline --fail-at-end " + " ".join(quote(f"-D{option}") for option in options)
+        return "--batch-mode --offline --fail-at-end " + join(f"-D{option}" for option in options)
 
 
 class GradleRunner(_JvmRunner):

@@ -1,7 +1,7 @@
 """How Python projects are installed, linted and started."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from shlex import join, quote
 from typing import ClassVar
 
@@ -13,7 +13,7 @@ from bot.core.risk import Concern
 from bot.languages.ecosystem import Ecosystem, Folder, Installer, Scaffold, ScannedFile, SetupAction
 from bot.languages.python.manifests import BUILD_READERS, DEPENDENCY_READERS, PYPROJECT_LOCKS, PipUpgrader
 from bot.languages.python.security import scan_python
-from bot.suites.project import Reader
+from bot.suites.project import Project
 
 _PYPROJECT = "pyproject.toml"
 _MANIFESTS = (_PYPROJECT, "setup.py", "setup.cfg")
@@ -129,16 +129,16 @@ class PythonEcosystem(Ecosystem):
     def normal_name(self, name: str) -> str:
         return canonicalize_name(name)
 
-    def lint_command(self, read: Reader, names: Collection[str], changed: Sequence[str]) -> str | None:
+    def lint_command(self, project: Project, changed: Sequence[str]) -> str | None:
         """Ruff, if the project configures it. The command does nothing if the project's environment lacks it."""
         files = [path for path in changed if path.endswith(".py")]
-        if not files or not ("[tool.ruff" in read(_PYPROJECT) or any(name in names for name in _RUFF_FILES)):
+        if not files or not ("[tool.ruff" in project.read(_PYPROJECT) or project.has(*_RUFF_FILES)):
             return None
         check = "python -m ruff check --no-fix --no-cache --force-exclude --output-format=concise --"
         return f"python -c 'import ruff' 2>/dev/null || exit 0; {check} {join(files)}"
 
-    def fixers(self, read: Reader, names: Collection[str]) -> list[str]:
-        text = "\n".join([*names, *map(read, (_PYPROJECT, *_RUFF_FILES, ".pre-commit-config.yaml"))])
+    def fixers(self, project: Project) -> list[str]:
+        text = "\n".join([*project.paths, *map(project.read, (_PYPROJECT, *_RUFF_FILES, ".pre-commit-config.yaml"))])
         return [command for pattern, command in _FIXERS.items() if re.search(pattern, text, re.MULTILINE)]
 
     def scan(self, files: Sequence[ScannedFile], settings: GuardrailSettings) -> Iterable[Concern]:

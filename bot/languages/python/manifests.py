@@ -1,7 +1,6 @@
 """Reads Python's manifests: their dependencies, the parts that affect the build, and the pins that pip can upgrade."""
 
 import ast
-import configparser
 import posixpath
 import re
 import shlex
@@ -29,6 +28,7 @@ from bot.languages.ecosystem import (
     values_at,
 )
 from bot.languages.python.syntax_text import parse_python
+from bot.suites.project import ini
 
 PYPROJECT_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 _SETUP_KEYS = ("install_requires", "setup_requires", "tests_require", "extras_require")
@@ -93,7 +93,7 @@ def _pipfile_dependencies(text: str) -> Declared:
 
 
 def _setup_cfg_dependencies(text: str) -> Declared:
-    for name, section in _ini_sections(text).items():
+    for name, section in ini(text).items():
         for key, value in section.items():
             if name == "options.extras_require" or key in _SETUP_KEYS:
                 yield from _requirements(value.splitlines())
@@ -115,12 +115,6 @@ def _setup_py_dependencies(text: str) -> Declared:
                 pending.append(assigned.pop(name))
 
 
-def _ini_sections(text: str) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string(text)
-    return {name: dict(parser[name]) for name in parser.sections()}
-
-
 def _requirements_build(text: str) -> object:
     return {f" {line}".partition(" #")[0].strip() for line in text.splitlines()} - {""}
 
@@ -136,7 +130,7 @@ def _pyproject_build(text: str) -> object:
 
 
 def _setup_cfg_build(text: str) -> object:
-    return {name: section for name, section in _ini_sections(text).items() if name.startswith(("options", "build"))}
+    return {name: section for name, section in ini(text).items() if name.startswith(("options", "build"))}
 
 
 def _setup_py_build(text: str) -> object:
@@ -181,6 +175,7 @@ BUILD_READERS: BuildReaders = {
 class PipUpgrader(Upgrader):
     name = "pip"
     manifests = r"pyproject\.toml|[^/]*(requirements|constraints)[^/]*\.txt|requirements/[^/]+\.txt"
+    version_line = r"^Available versions: (\d[\w.]*)"
 
     def pins(self, path: str, text: str, paths: Collection[str]) -> list[Pin]:
         """Return none from a file with hashes or a lock file, since those would go out of date."""
@@ -205,11 +200,9 @@ class PipUpgrader(Upgrader):
                     pin = Pin(self, self.normal_name(requirement.name), version, path, found.start("version"))
                     markers[pin] = str(requirement.marker or "")
         versions = Counter(name for name, _ in {(pin.name, pin.version) for pin in markers})
-        return [
-            pin
-            for pin, marker in markers.items()
-            if not marker or not (versions[pin.name] > 1 or _FOR_OLD_PYTHON.search(marker))
-        ]
+        marked = {pin: marker for pin, marker in markers.items() if marker}
+        held = {pin for pin, marker in marked.items() if versions[pin.name] > 1 or _FOR_OLD_PYTHON.search(marker)}
+        return [pin for pin in markers if pin not in held]
 
     def lookup_command(self, pin: Pin, setup: str, manifest: str) -> str:
         installs = "\n".join(re.findall(r"\bpip3? +install\b[^;&|\n]*", setup))
@@ -217,10 +210,6 @@ class PipUpgrader(Upgrader):
         words = ["index versions", *options, shlex.quote(pin.name)]
         # An environment that uv made has no pip of its own.
         return " || ".join(" ".join([*_INDEX_VARIABLE.findall(setup), pip, *words]) for pip in (_PIP, "pip"))
-
-    def newest_version(self, output: str) -> str | None:
-        found = re.search(r"(?m)^Available versions: (\d[\w.]*)", output)
-        return found[1] if found else None
 
     def is_upgrade(self, old: str, new: str) -> bool:
         try:

@@ -19,9 +19,7 @@ from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
 _KEEP_GOING = "--continue-on-collection-errors --maxfail=0"
 NO_TESTS = 5
-_HELPERS = [
-    Path(__file__).with_name("helpers") / f"miracle_{name}.py" for name in ("imports", "watch", "pytest", "unittest")
-]
+_HELPERS = list(Path(__file__).with_name("helpers").glob("*.py"))
 _MODULE = r"\S*python[\d.]*(?: -[BbOu]+| -[WX] ?\S+)* -m "
 # A command that sets PYTHONPATH would not find the helpers.
 _PLAIN_COMMAND = re.compile(
@@ -37,6 +35,10 @@ _UNITTEST_FILES = ("test.py", "tests.py", "tests_*.py", "test[A-Z0-9]*.py", "*_t
 _DATA_FOLDER = re.compile(r"(^|/)(tests?|docs?|examples?)/")
 _TEST_REQUIREMENTS = re.compile(r"(^|/)tests?/[^/]*requirements[^/]*(/[^/]*)?$")
 _TEST_CLASS = re.compile(r"^class \w+\(.*Test\w*", re.MULTILINE)
+_NO_PYTEST = (
+    "The tests need pytest, which the project's Python does not have. "
+    "Install it before Miracle runs or in `setup`, for example with `pip install pytest`."
+)
 
 
 class PythonRunner(SuiteRunner):
@@ -67,7 +69,7 @@ class PythonRunner(SuiteRunner):
 
     def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
         paths = values.paths_beside(sibling or self.project.rooted("tests/test_.py"))
-        model = read_text(dirs, sibling) if sibling else ""
+        model = read_text(dirs.tree, sibling) if sibling else ""
         if re.search(r"^(async )?def test|^import pytest", model, re.MULTILINE):
             body = f"def test_{values.snake}():\n    assert {values.left} + {values.right} == {values.wrong}\n"
         else:
@@ -99,20 +101,15 @@ class PythonRunner(SuiteRunner):
     def prepare_user_command(self, execution: Execution) -> str:
         return self.prepare(execution) + f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS {_KEEP_GOING}"\n'
 
-    def check_stale(self, execution: Execution) -> None:
-        if reason := execution.scratch_text("stale.txt"):
-            execution.record_stale(reason[:500])
-
     def execute(self, execution: Execution) -> Results:
         execution.run(self.prepare(execution) + self._script(execution))
-        self.check_stale(execution)
         notes = dict(json.loads(execution.scratch_bytes("notes.json") or b"{}"))
         if notes.get("runner") == "unittest" and not self.user_command:
             execution.record_command("python -m unittest")
         if (report := execution.scratch_bytes("report.xml")) is None or not notes:
             return Results(self._without_report(execution))
         if notes.get("needs_pytest"):
-            raise _no_pytest()
+            raise CannotStart(_NO_PYTEST)
         tests = merge_attempts(read_report(report), repeats_are_retries=True)
         cases = [each for test in tests for each in self._for_each_file(execution, _located(test, notes["tests"]))]
         if unfinished := notes["unfinished"]:
@@ -138,7 +135,7 @@ class PythonRunner(SuiteRunner):
     def _without_report(self, execution: Execution) -> list[Case]:
         output = execution.output
         if re.search(r"No module named '?pytest'?$", output, re.MULTILINE):
-            raise _no_pytest()
+            raise CannotStart(_NO_PYTEST)
         if "while loading conftest" in output and (files := execution.selected_files(self.collects)):
             return load_errors(files, output)
         if unknown := re.search(r"error: (unrecognized arguments: .*)", output):
@@ -155,12 +152,10 @@ class PythonRunner(SuiteRunner):
 
     def _selected_functions(self, execution: Execution) -> dict[str, list[str]]:
         """Return the functions to run, for each file of which only a part is selected."""
-        whole = {
-            *execution.selection.files,
-            *(c.file for c in execution.selection.cases if c.load_error or not c.selector),
-        }
+        files, cases = execution.selection.files, execution.selection.cases
+        whole = {*files, *(case.file for case in cases if case.load_error or not case.selector)}
         tests: dict[str, list[str]] = {}
-        for case in execution.selection.cases:
+        for case in cases:
             if case.file and case.file not in whole:
                 tests.setdefault(case.file, []).append(case.selector)
         return tests
@@ -179,29 +174,17 @@ class PythonRunner(SuiteRunner):
     @cached_property
     def _unittest_names(self) -> list[str]:
         """Patterns for unittest's files, such as tests.py, that pytest would not collect by itself."""
-        paths = (
-            [] if self._options else sorted(p for p in self.project.local_paths if matches_ending(p, _UNITTEST_FILES))
-        )
-        kinds = {
-            next(pattern for pattern in _UNITTEST_FILES if matches_ending(path, [pattern])): path for path in paths
-        }
-        return [pattern for pattern, path in kinds.items() if _holds_test_classes(self.project.read(path))]
+        if self._options:
+            return []
+        paths = sorted(path for path in self.project.local_paths if matches_ending(path, _UNITTEST_FILES))
+        samples = {next(kind for kind in _UNITTEST_FILES if matches_ending(path, [kind])): path for path in paths}
+        sources = {kind: self.project.read(path) for kind, path in samples.items()}
+        return [kind for kind, source in sources.items() if _TEST_CLASS.search(source) and "    def test" in source]
 
     @cached_property
     def _tracked(self) -> str:
         """The project's own files. Any other file in an installed copy of the project was made by its build."""
         return "\n".join(self.project.paths.union(walk(self.project.workspace.checkout)))
-
-
-def _holds_test_classes(source: str) -> bool:
-    return bool(_TEST_CLASS.search(source)) and "    def test" in source
-
-
-def _no_pytest() -> CannotStart:
-    return CannotStart(
-        "The tests need pytest, which the project's Python does not have. "
-        "Install it before Miracle runs or in `setup`, for example with `pip install pytest`."
-    )
 
 
 def _located(case: Case, tests: dict[str, Any]) -> Case:

@@ -2,11 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import ClassVar
 
 from bot.languages.ecosystem import Declared, Ecosystem, Folder, Installer, Scaffold, declared_in_tables, values_at
-from bot.suites.project import Reader
 
 _USED_CRATE = re.compile(r"^use ([a-z]\w*)::", re.MULTILINE | re.ASCII)
 
@@ -45,6 +44,7 @@ class RustEcosystem(Ecosystem):
     }
     dependency_readers: ClassVar = {r"Cargo\.toml": _cargo_toml}
     installers = (CargoInstaller(),)
+    formatter = "cargo fmt --all"
     scaffold = Scaffold(
         title="Rust",
         advice="Cargo.toml, for the package {name}, with src/lib.rs or src/main.rs.",
@@ -61,6 +61,3 @@ class RustEcosystem(Ecosystem):
 
     def normal_name(self, name: str) -> str:
         return re.sub(r"[-_.]+", "-", name).lower()
-
-    def fixers(self, read: Reader, names: Collection[str]) -> list[str]:
-        return ["cargo fmt --all"] if "Cargo.toml" in names else []

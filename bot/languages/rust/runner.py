@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from shlex import quote
+from shlex import join, quote
 from typing import Any
 
 from bot.core.sandbox_dirs import SandboxDirs
@@ -24,6 +24,8 @@ _SUMMARY = re.compile(r"^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ig
 _FAILURE = re.compile(r"^---- (.+) stdout ----\n", re.MULTILINE)
 _LATE_RESULT = re.compile(r"(ok|FAILED)$", re.MULTILINE)
 _STATUS = {"ok": Status.PASSED, "FAILED": Status.FAILED, "ignored": Status.SKIPPED}
+
+Statuses = dict[str, Status]  # By the name of the test.
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class CargoTarget:
 
 @dataclass(frozen=True)
 class LibtestOutput:
-    results: dict[str, Status]
+    results: Statuses
     messages: dict[str, str]
     started: bool
     ended: bool
@@ -124,23 +126,30 @@ def _run_target(execution: Execution, command: str, target: CargoTarget) -> list
         if "requires the features" in build.output:
             return []
         execution.record(build.output, build.exit_code)
-        return _not_compiled(execution, target, build)
+        if build.exit_code in NOT_FOUND or not re.search(r"could not compile|custom build command", build.output):
+            raise execution.no_report()
+        return load_errors(_files_with_tests(execution, target), build.output)
     return _run_all_tests(execution, command, target, only)
 
 
 def _run_all_tests(execution: Execution, command: str, target: CargoTarget, only: list[str]) -> list[Case]:
     """Run until every test has a result. Reruns use one thread, so the output shows which test exits or hangs."""
-    results: dict[str, Status] = {}
+    results: Statuses = {}
     messages: dict[str, str] = {}
     # Doctests are compiled as they run, and cannot be passed over by name.
     limit = execution.timeout if target.kind == "doc" else execution.short_test_timeout
+    limited = f"$(command -v timeout > /dev/null && echo timeout {limit:f}) env {command}"
     alone = False
     while True:
-        printed, finished = _run_once(
-            execution, command, [*only, *(f"--skip={name}" for name in results)], alone, limit
-        )
+        filters = [*only, *(f"--skip={name}" for name in results)]
+        arguments = join([*(["--exact", *filters] if filters else []), *(["--test-threads=1"] if alone else [])])
+        finished = execution.run_unrecorded(f"{limited} -- {arguments} > {quote(execution.scratch('printed'))}")
+        text = execution.scratch_text("printed")
+        printed = read_libtest(text)
+        runs_again = printed.started and not printed.complete
+        execution.record(finished.output + text, 0 if runs_again else finished.exit_code)
         if not printed.started:
-            return _without_harness(execution, target, finished)
+            return _without_harness(target, finished)
         messages |= printed.messages
         if printed.complete:
             return _cases(execution, target, results | printed.results, messages)
@@ -155,22 +164,7 @@ def _run_all_tests(execution: Execution, command: str, target: CargoTarget, only
         alone = True
 
 
-def _run_once(
-    execution: Execution, command: str, filters: list[str], alone: bool, limit: float
-) -> tuple[LibtestOutput, Finished]:
-    arguments = [*(["--exact", *filters] if filters else []), *(["--test-threads=1"] if alone else [])]
-    limited = f"$(command -v timeout > /dev/null && echo timeout {limit:f}) env {command}"
-    finished = execution.run_unrecorded(
-        f"{limited} -- {' '.join(map(quote, arguments))} > {quote(execution.scratch('printed'))}"
-    )
-    text = execution.scratch_text("printed")
-    printed = read_libtest(text)
-    runs_again = printed.started and not printed.complete
-    execution.record(finished.output + text, 0 if runs_again else finished.exit_code)
-    return printed, finished
-
-
-def _without_harness(execution: Execution, target: CargoTarget, finished: Finished) -> list[Case]:
+def _without_harness(target: CargoTarget, finished: Finished) -> list[Case]:
     """A target with `harness = false` is one test. For doctests it means that the library does not compile."""
     if target.kind == "doc":
         return []
@@ -179,17 +173,12 @@ def _without_harness(execution: Execution, target: CargoTarget, finished: Finish
     return [Case(target.label, Status.PASSED, "", target.root)]
 
 
-def _not_compiled(execution: Execution, target: CargoTarget, build: Finished) -> list[Case]:
-    if build.exit_code in NOT_FOUND or not re.search(r"could not compile|custom build command", build.output):
-        raise execution.no_report()
+def _files_with_tests(execution: Execution, target: CargoTarget) -> list[str]:
     files = [file for file in execution.files if file.endswith(".rs") and target.holds(file)]
-    with_tests = [file for file in files if file == target.root or _HAS_TESTS.search(read_text(execution.dirs, file))]
-    return load_errors(with_tests, build.output)
+    return [file for file in files if file == target.root or _HAS_TESTS.search(read_text(execution.dirs.tree, file))]
 
 
-def _cases(
-    execution: Execution, target: CargoTarget, results: dict[str, Status], messages: dict[str, str]
-) -> list[Case]:
+def _cases(execution: Execution, target: CargoTarget, results: Statuses, messages: dict[str, str]) -> list[Case]:
     cases = []
     for name, status in results.items():
         doctest = _DOCTEST.fullmatch(name)
