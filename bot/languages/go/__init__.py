@@ -1,10 +1,23 @@
 """Go."""
 
 from bot.languages.go.ecosystem import GoEcosystem
-from bot.languages.go.hints import HINTS
-from bot.languages.go.layout import GoLayout
 from bot.languages.go.runner import GoRunner
 from bot.languages.go.syntax import GoSyntax
+from bot.languages.hints import SearchHints
+from bot.languages.layout import Layout
+
+
+class GoLayout(Layout):
+    import_line = r'^[[:space:]]*([[:alnum:]_.]+ )?"[^" ]+"[[:space:]]*$'  # A line of an import block.
+    setup_functions = "(?i:TestMain|init$)"
+    reads_file = "ReadFile"
+    assertion_words = "t|(fail|fatal|error)f?"
+
+    folder_is_package = True
+    tests_beside_source = True
+
+    def is_placeholder(self, name: str, source: str) -> bool | None:
+        return False if name.startswith("Example") else None  # Go checks what an example prints.
 
 
 class Go:
@@ -14,4 +27,4 @@ class Go:
     syntax = GoSyntax()
     ecosystem = GoEcosystem()
     runners = (GoRunner,)
-    hints = HINTS
+    hints = SearchHints(vendored=r"\.pb\.go$", unreadable=r"\.sum$", test_marker="func Test")

@@ -29,7 +29,7 @@ _TITLED_TESTS = re.compile(r"(test|spec).*\.[cm]?[jt]sx?$")
 _TITLE = re.compile(r"""\b(?:it|test)(?:\.\w+)?\(\s*(["'`])(.+?)\1""")
 _SUPPORT = frozenset({"node_modules", "fixtures", "__fixtures__", "helpers", "support", "__mocks__"})
 _IMPORTED = re.compile(r"""(?:from|require\(|import\()\s*["'](\.[^"']*)""")
-_BUILD_FOLDER = re.compile(r"((?:[^/]*/)*?(?:dist|build|lib|out))(?:/|$)")
+_BUILD_FOLDER = re.compile(r"(^|/)(dist|build|lib|out)(/|$)")
 _COVERAGE_TOOLS = ("c8", "nyc")
 
 
@@ -146,10 +146,14 @@ class JavaScriptRunner(SuiteRunner):
         for path, content in project.workspace.read_many(project.tree, tests):
             for target in _IMPORTED.findall(content.decode(errors="replace")):
                 imported = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
-                found = _BUILD_FOLDER.match(main if imported == project.settings.directory else imported)
-                if found and not any(tracked.startswith(f"{found[1]}/") for tracked in project.paths):
+                if _is_built(project, main if imported == project.settings.directory else imported):
                     return True
         return False
+
+
+def _is_built(project: Project, path: str) -> bool:
+    found = _BUILD_FOLDER.search(path)
+    return found is not None and not any(tracked.startswith(f"{path[: found.end(2)]}/") for tracked in project.paths)
 
 
 def _with_coverage_options(execution: Execution, invocation: RunnerCall) -> RunnerCall:

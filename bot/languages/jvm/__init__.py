@@ -1,10 +1,22 @@
 """Java and Kotlin."""
 
+from bot.languages.hints import SearchHints
 from bot.languages.jvm.ecosystem import JvmEcosystem
-from bot.languages.jvm.hints import HINTS
-from bot.languages.jvm.layout import JvmLayout
 from bot.languages.jvm.runner import GradleRunner, MavenRunner
 from bot.languages.jvm.syntax import JvmSyntax
+from bot.languages.layout import Layout
+
+
+class JvmLayout(Layout):
+    test_names = r"[a-z]Tests?\.\w+$"
+
+    config_files = r"junit-platform\.properties"
+    test_folders = r"(^|/)src/(test|\w+Test|testFixtures)/"
+
+    chance = r"(nanoTime|currentTimeMillis)\(\)"
+    reads_file = "readString"
+
+    folder_is_package = True
 
 
 class Jvm:
@@ -14,4 +26,6 @@ class Jvm:
     syntax = JvmSyntax()
     ecosystem = JvmEcosystem()
     runners = (MavenRunner, GradleRunner)
-    hints = HINTS
+    hints = SearchHints(
+        more_suffixes=(".scala", ".groovy"), source_root="src/main/", unreadable=r"\.jar$", test_marker="@Test"
+    )

@@ -7,10 +7,8 @@ from typing import ClassVar
 
 from packaging.utils import canonicalize_name
 
-from bot.config.settings import GuardrailSettings
 from bot.core.rendering import render
-from bot.core.risk import Concern
-from bot.languages.ecosystem import Ecosystem, Folder, Installer, Scaffold, ScannedFile, SetupAction
+from bot.languages.ecosystem import Ecosystem, Folder, Installer, Scaffold, SetupAction
 from bot.languages.python.manifests import BUILD_READERS, DEPENDENCY_READERS, PYPROJECT_LOCKS, PipUpgrader
 from bot.languages.python.security import scan_python
 from bot.suites.project import Project
@@ -112,6 +110,8 @@ class PythonEcosystem(Ecosystem):
     path_variables = ("VIRTUAL_ENV", "PYTHONPATH")
     missing_tool_errors = ("No module named",)
     upgrader = PipUpgrader()
+    normal_name = staticmethod(canonicalize_name)
+    scan = staticmethod(scan_python)
     scaffold = Scaffold(
         title="Python",
         advice="pyproject.toml. Tests are tests/test_*.py, with unittest, since pytest may not be installed.",
@@ -126,9 +126,6 @@ class PythonEcosystem(Ecosystem):
         manifest=lambda name, code: render("scaffolds/pyproject.toml.jinja", name=name) + "\n",
     )
 
-    def normal_name(self, name: str) -> str:
-        return canonicalize_name(name)
-
     def lint_command(self, project: Project, changed: Sequence[str]) -> str | None:
         """Ruff, if the project configures it. The command does nothing if the project's environment lacks it."""
         files = [path for path in changed if path.endswith(".py")]
@@ -140,9 +137,6 @@ class PythonEcosystem(Ecosystem):
     def fixers(self, project: Project) -> list[str]:
         text = "\n".join([*project.paths, *map(project.read, (_PYPROJECT, *_RUFF_FILES, ".pre-commit-config.yaml"))])
         return [command for pattern, command in _FIXERS.items() if re.search(pattern, text, re.MULTILINE)]
-
-    def scan(self, files: Sequence[ScannedFile], settings: GuardrailSettings) -> Iterable[Concern]:
-        return scan_python(files, settings)
 
 
 def _with_pip(folder: Folder, extras: list[str], groups: list[str]) -> list[str]:

@@ -176,6 +176,7 @@ class PipUpgrader(Upgrader):
     name = "pip"
     manifests = r"pyproject\.toml|[^/]*(requirements|constraints)[^/]*\.txt|requirements/[^/]+\.txt"
     version_line = r"^Available versions: (\d[\w.]*)"
+    normal_name = staticmethod(canonicalize_name)
 
     def pins(self, path: str, text: str, paths: Collection[str]) -> list[Pin]:
         """Return none from a file with hashes or a lock file, since those would go out of date."""
@@ -224,9 +225,6 @@ class PipUpgrader(Upgrader):
 
     def list_command(self, pin: Pin) -> str:
         return f"{_PIP} list --format=freeze"
-
-    def normal_name(self, name: str) -> str:
-        return canonicalize_name(name)
 
 
 def _index_options(manifest: str, folder: str) -> Iterator[str]:

@@ -121,9 +121,8 @@ def _aliases(nodes: list[ast.AST]) -> Iterator[tuple[str, str]]:
         elif isinstance(node, ast.ImportFrom):
             yield from ((alias.asname or alias.name, f"{node.module}.{alias.name}") for alias in node.names)
     # A `def eval` hides the built-in from the whole file only if it is at the top level.
-    for node in nodes[0].body if nodes and isinstance(nodes[0], ast.Module) else ():
-        if isinstance(node, ast.FunctionDef):
-            yield node.name, f".{node.name}"
+    top_level = nodes[0].body if nodes and isinstance(nodes[0], ast.Module) else ()
+    yield from ((node.name, f".{node.name}") for node in top_level if isinstance(node, ast.FunctionDef))
 
 
 def _resolve(node: ast.expr, aliases: Mapping[str, str]) -> str:
