@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.languages.manifests import ECOSYSTEMS, dependencies
+from bot.languages.manifests import dependencies, fixers
+from bot.workspace import open_workspace
+from tests.support.projects import make_repository
 
 MANIFESTS = {
     "requirements-dev.txt": (
@@ -84,7 +86,6 @@ def test_a_damaged_manifest_is_read_or_rejected_but_never_crashes(path, start, l
         ({"go.mod": "", "Cargo.toml": ""}, ["go fmt ./...", "cargo fmt --all"]),
     ],
 )
-def test_only_the_fixers_that_a_project_configures_are_found(files, commands):
-    found = [command for each in ECOSYSTEMS for command in each.fixers(lambda name: files.get(name, ""), files)]
-
-    assert found == commands
+def test_only_the_fixers_that_a_project_configures_are_found(files, commands, tmp_path):
+    with open_workspace(make_repository(tmp_path, files)) as workspace:
+        assert fixers(workspace, workspace.tracked_tree()) == commands
