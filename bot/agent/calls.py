@@ -1,15 +1,16 @@
 """The model's tools: their names, their arguments, and what the model is told about each."""
 
 import json
-from typing import Any, ClassVar
+from functools import cache
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic.alias_generators import to_snake
 
 from bot.core.plan import PlanKind, StepType
 from bot.core.text import one_line
 from bot.llm.protocol import Json, Tool, ToolCall
 
-DEFAULT_TIMEOUT = 30
 MAX_TIMEOUT = 300
 
 
@@ -18,15 +19,18 @@ class Refusal(Exception):
 
 
 class Call(BaseModel, frozen=True, coerce_numbers_to_str=True):
-    """A subclass's docstring is the tool's description."""
+    """A subclass is a tool. Its name in snake case is the tool's name, and its docstring is the description."""
 
     name: ClassVar[str]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        cls.name = to_snake(cls.__name__)
 
 
 class Read(Call, frozen=True):
     """Show up to 300 numbered lines of a file, or list a folder."""
 
-    name = "read"
     path: str
     start: int = 1
     end: int | None = None
@@ -35,14 +39,12 @@ class Read(Call, frozen=True):
 class Search(Call, frozen=True):
     """Find a file name, or text or a regex within one line."""
 
-    name = "search"
     query: str = Field(min_length=1)
 
 
 class Edit(Call, frozen=True):
     """Replace `old`, which must occur exactly once in the file, with `new`."""
 
-    name = "edit"
     path: str
     old: str
     new: str
@@ -51,7 +53,6 @@ class Edit(Call, frozen=True):
 class Write(Call, frozen=True):
     """Create or overwrite a file, or with `append` add to its end."""
 
-    name = "write"
     path: str
     content: str
     append: bool = False
@@ -60,22 +61,19 @@ class Write(Call, frozen=True):
 class Delete(Call, frozen=True):
     """Delete a file."""
 
-    name = "delete"
     path: str
 
 
 class Run(Call, frozen=True):
     """Run a shell command in the repository root, offline. Timeout: 30 s, at most 300. Shows 6,000 characters."""
 
-    name = "run"
     command: str = Field(min_length=1)
-    timeout: float = Field(DEFAULT_TIMEOUT, gt=0)
+    timeout: float = Field(30, gt=0)
 
 
 class RunTests(Call, frozen=True):
     """Run the test files or ids in `select`, or else the tests that your change affects."""
 
-    name = "run_tests"
     select: list[str] = []
 
     @field_validator("select", mode="before")
@@ -97,7 +95,6 @@ class PlannedStep(BaseModel, frozen=True, coerce_numbers_to_str=True):
 class SubmitPlan(Call, frozen=True):
     """State the plan. Confidence is 0 to 1; below 0.4 the run ends by asking your `question`."""
 
-    name = "submit_plan"
     kind: PlanKind
     understanding: str
     approach: str
@@ -109,21 +106,18 @@ class SubmitPlan(Call, frozen=True):
 class FinishStep(Call, frozen=True):
     """Optional: mark a step done, as a point to roll back to."""
 
-    name = "finish_step"
     id: str
 
 
 class SubmitTests(Call, frozen=True):
     """Have your tests run without any fix: one must fail. Give `reason` only if no test fits."""
 
-    name = "submit_tests"
     reason: str = ""
 
 
 class SubmitFix(Call, frozen=True):
     """Hand in the patch for its proof, with the pull request's title and what changed and why."""
 
-    name = "submit_fix"
     title: str
     summary: str
 
@@ -131,7 +125,6 @@ class SubmitFix(Call, frozen=True):
 class GiveUp(Call, frozen=True):
     """Stop honestly. Give `question` if the maintainer's answer would let you go on."""
 
-    name = "give_up"
     reason: str
     question: str = ""
 
@@ -139,7 +132,6 @@ class GiveUp(Call, frozen=True):
 class SubmitReflection(Call, frozen=True):
     """Name the cause and the next step. `rollback` undoes the fix but keeps the tests, or goes back to `to_step`."""
 
-    name = "submit_reflection"
     cause: str
     next_step: str
     rollback: bool
@@ -153,28 +145,18 @@ class SubmitReflection(Call, frozen=True):
         return {"next_step": "", "rollback": False, "lesson": ""} | fields if isinstance(fields, dict) else fields
 
 
-WORKER_CALLS = (
-    Read,
-    Search,
-    Edit,
-    Write,
-    Delete,
-    Run,
-    RunTests,
-    SubmitPlan,
-    FinishStep,
-    SubmitTests,
-    SubmitFix,
-    GiveUp,
-)
+WORKSPACE_CALLS = (Read, Search, Edit, Write, Delete, Run, RunTests)
+WORKER_CALLS = (*WORKSPACE_CALLS, SubmitPlan, FinishStep, SubmitTests, SubmitFix, GiveUp)
+AnyCall = TypeVar("AnyCall", bound=Call)
 
 
+@cache
 def describe(kind: type[Call]) -> Tool:
     schema = kind.model_json_schema()
     return Tool(kind.name, schema["description"], _minimal_schema(schema, schema.get("$defs", {})))
 
 
-def parse(call: ToolCall, kinds: tuple[type[Call], ...]) -> Call:
+def parse(call: ToolCall, kinds: tuple[type[AnyCall], ...]) -> AnyCall:
     kind = next((kind for kind in kinds if kind.name == call.name), None)
     if kind is None:
         raise Refusal(f"there is no tool {one_line(call.name, 60)!r}. Use: {', '.join(kind.name for kind in kinds)}.")

@@ -5,11 +5,9 @@ An edit forgives wrong line ends and indentation, but never guesses which place 
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from difflib import SequenceMatcher, get_close_matches
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import Self
 
 from bot.agent.calls import Refusal
 from bot.core.errors import MiracleError
@@ -24,28 +22,21 @@ SHOWN_MATCHES = 40
 MATCHES_PER_FILE = 10
 MAX_QUERY = 2000
 _BOM = "\ufeff"
-_SHOWN_MATCHES = 5
 _MAX_LINE = 400
 
 
-@dataclass(frozen=True)
-class _TextFile:
-    text: str
-    encoding: str
+def _encoding(content: bytes) -> str:
+    # Latin-1 maps each byte to itself, so the untouched bytes of any other encoding survive an edit.
+    return "utf-8" if content.decode(errors="ignore").encode() == content else "latin-1"
 
-    @classmethod
-    def of(cls, content: bytes) -> Self:
-        # Latin-1 maps each byte to itself, so the untouched bytes of any other encoding survive an edit.
-        encoding = "utf-8" if content.decode(errors="ignore").encode() == content else "latin-1"
-        return cls(content.decode(encoding), encoding)
 
-    def encode(self, text: str) -> bytes:
-        if self.text.startswith(_BOM):
-            text = _BOM + text.removeprefix(_BOM)
-        try:
-            return text.encode(self.encoding)
-        except UnicodeEncodeError as error:
-            raise Refusal(f"the file is not UTF-8 and cannot hold {text[error.start]!r}. Use an escape.") from None
+def _encode_like(original: bytes, text: str) -> bytes:
+    if original.decode(_encoding(original)).startswith(_BOM):
+        text = _BOM + text.removeprefix(_BOM)
+    try:
+        return text.encode(_encoding(original))
+    except UnicodeEncodeError as error:
+        raise Refusal(f"the file is not UTF-8 and cannot hold {text[error.start]!r}. Use an escape.") from None
 
 
 def read(working_copy: WorkingCopy, path: str, start: int, end: int | None) -> str:
@@ -58,7 +49,7 @@ def read(working_copy: WorkingCopy, path: str, start: int, end: int | None) -> s
         return _missing(working_copy, path)
     if b"\0" in content:
         return f"{path} is a binary file of {len(content):,} bytes."
-    lines = _split_lines(_TextFile.of(content).text.removeprefix(_BOM))
+    lines = _split_lines(content.decode(_encoding(content)).removeprefix(_BOM))
     first = max(start, 1)
     last = len(lines) if end is None or end < first else min(end, len(lines))
     if first > last:
@@ -102,8 +93,8 @@ def edit(working_copy: WorkingCopy, path: str, old: str, new: str) -> str:
         raise Refusal(f"{path} is a binary file.")
     if old == new:
         raise Refusal("`old` and `new` are the same.")
-    file = _TextFile.of(content)
-    variants = [file.encode(text) for text in replacements(file.text.removeprefix(_BOM), old, new)]
+    text = content.decode(_encoding(content)).removeprefix(_BOM)
+    variants = [_encode_like(content, variant) for variant in replacements(text, old, new)]
     edited = next((variant for variant in variants if not syntax_error(path, variant)), variants[0])
     working_copy.write(path, edited)
     return f"Edited {path}.{_syntax_warning(path, content, edited)}"
@@ -112,19 +103,14 @@ def edit(working_copy: WorkingCopy, path: str, old: str, new: str) -> str:
 def write(working_copy: WorkingCopy, path: str, text: str, append: bool) -> str:
     if working_copy.is_folder(path):
         raise Refusal(f"{path} is a folder.")
-    content = working_copy.read(path)
-    file = _TextFile.of(content or b"")
-    if append and file.text:
-        written = file.text + _with_line_ends_of(file.text, text if file.text.endswith("\n") else "\n" + text)
-    else:
-        written = _with_line_ends_of(file.text, text)
-    working_copy.write(path, encoded := file.encode(written))
-    return f"Wrote {path}.{_syntax_warning(path, content, encoded)}"
-
-
-def delete(working_copy: WorkingCopy, path: str) -> str:
-    working_copy.delete(path)
-    return f"Deleted {path}."
+    content = working_copy.read(path) or b""
+    before = content.decode(_encoding(content))
+    kept = before if append else ""
+    if kept and not kept.endswith("\n"):
+        text = "\n" + text
+    written = _encode_like(content, kept + _with_line_ends_of(before, text))
+    working_copy.write(path, written)
+    return f"Wrote {path}.{_syntax_warning(path, content, written)}"
 
 
 def new_syntax_error(path: str, before: bytes | None, after: bytes) -> str | None:
@@ -170,7 +156,7 @@ def replacements(text: str, old: str, new: str) -> list[str]:
     literal = r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old)))
     spans = [match.span(1) for match in re.finditer(rf"(?<!\r(?=\n))(?=({literal}))", text)]
     if len(spans) > 1:
-        raise _ambiguous(text, [text.count("\n", 0, start) for start, _ in spans[:_SHOWN_MATCHES]], len(spans))
+        raise _ambiguous(text, (text.count("\n", 0, start) for start, _ in spans), len(spans))
     if not spans:
         return [_replace_lines(text, old, new)]
     [(start, end)] = spans
@@ -198,7 +184,7 @@ def _replace_lines(text: str, old: str, new: str) -> str:
     if not places:
         raise Refusal(f"`old` is not in the file, which is unchanged. {_nearest(lines, stripped_wanted)}")
     if len(places) > 1:
-        raise _ambiguous(text, list(places)[:_SHOWN_MATCHES], len(places))
+        raise _ambiguous(text, places, len(places))
     [(index, (given, actual))] = places.items()
     start, found = len("".join(lines[:index])), "".join(lines[index : index + len(wanted)])
     if not new.strip():
@@ -224,9 +210,9 @@ def _shifted(text: str, given: str, actual: str) -> str:
     return "".join(actual + line.removeprefix(given) if line.strip() else line for line in _split_lines(text))
 
 
-def _ambiguous(text: str, indexes: list[int], count: int) -> Refusal:
-    lines = _split_lines(text)
-    shown = "\n…\n".join(_numbered(lines[max(index - 1, 0) : index + 2], max(index, 1)) for index in indexes)
+def _ambiguous(text: str, indexes: Iterable[int], count: int) -> Refusal:
+    lines, first_few = _split_lines(text), islice(indexes, 5)
+    shown = "\n…\n".join(_numbered(lines[max(index - 1, 0) : index + 2], max(index, 1)) for index in first_few)
     return Refusal(f"`old` occurs {count} times, so the file is unchanged. Quote more, to pick one:\n{shown}")
 
 

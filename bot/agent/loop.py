@@ -4,46 +4,43 @@ The model is asked, its tool calls are carried out in order, and their results g
 """
 
 import logging
-from collections.abc import Iterator
-from functools import cache
+import re
+from collections.abc import Iterator, Sequence
 
 from bot.agent import calls
 from bot.agent.calls import Refusal
-from bot.agent.conversation import (
-    check_progress,
-    check_repeats,
-    count_repeat,
-    latest_turn,
-    mask_old_output,
-    pending_calls,
-    recent_turns,
-    total_size,
-)
 from bot.agent.scaffold import describe_tests
 from bot.agent.tools import current_tree, execute
-from bot.agent.work import RunContext, State, Work
+from bot.agent.work import RunContext, State, Stuck, Work
 from bot.core.rendering import render
-from bot.core.text import excerpt, one_line
-from bot.llm.protocol import ContextOverflow, Item, Message, Reply, Tool, ToolCall, ToolResult
+from bot.core.text import excerpt, one_line, short_digest
+from bot.llm.protocol import ContextOverflow, Item, Message, Reply, ToolCall, ToolResult
 from bot.locate import brief, readable_files
 from bot.mcp import ToolError
-from bot.workspace import PathError, Tree
+from bot.workspace import PathError
 
-_ENDED_BY = {
-    State.PLAN: calls.SubmitPlan.name,
-    State.REPRODUCE: calls.SubmitTests.name,
-    State.IMPLEMENT: calls.SubmitFix.name,
-}
-log = logging.getLogger(__name__)
+_ENDED_BY = {State.PLAN: "submit_plan", State.REPRODUCE: "submit_tests", State.IMPLEMENT: "submit_fix"}
 BRIEF_TOKENS = 3500
 TASK_CHARACTERS = 30_000
+MASKED = "[Old output removed. Call again if you need it.]"
+KEPT_REPLIES = 4
+MIN_MASKED = 600  # characters
+MIN_BATCH = 60_000  # characters
+# Writing a token to the cache costs about 25 times as much as reading it from there.
+REWRITE_COST = 25
+MAX_REPEATS = 4
+MAX_SILENT_REPLIES = 3
+MAX_FRUITLESS_REPLIES = 8
+_FILE_TOOLS = (calls.Edit.name, calls.Write.name, calls.Delete.name)
+
+log = logging.getLogger(__name__)
 
 
 def run_until_submitted(context: RunContext, work: Work, state: State) -> None:
     """Loop until this state's `submit_` call is accepted. Later calls of that reply wait for the next state."""
     while True:
-        for call in pending_calls(work.conversation):
-            if not _answer(context, work, state, call).failed and call.name == _ENDED_BY[state]:
+        for call in _pending_calls(work.conversation):
+            if _answer(context, work, state, call) and call.name == _ENDED_BY[state]:
                 return
         _close_turn(context, work, state)
         _ask(context, work, state)
@@ -51,20 +48,27 @@ def run_until_submitted(context: RunContext, work: Work, state: State) -> None:
 
 def tell(context: RunContext, work: Work, text: str) -> None:
     """Add a message from Miracle. Every call before it must have a result, or the endpoint refuses the request."""
-    for call in pending_calls(work.conversation):
+    for call in _pending_calls(work.conversation):
         _add(context, work, ToolResult(call_id=call.id, text="Refused: it came after submit_fix."))
     _add(context, work, Message(text=text))
 
 
 def begin(context: RunContext, work: Work, earlier: str, tests_exist: bool) -> None:
     """Start the conversation. `earlier` says why the previous candidate failed, if there was one."""
-    for item in _first_messages(context, work, earlier, tests_exist):
-        _add(context, work, item)
-
-
-@cache
-def _tools() -> list[Tool]:
-    return [calls.describe(kind) for kind in calls.WORKER_CALLS]
+    text = render(
+        "prompts/task.md",
+        task=excerpt(context.task, TASK_CHARACTERS),
+        runner=describe_tests(context),
+        brief=brief(context.task, readable_files(context.workspace, context.start), BRIEF_TOKENS),
+        existing_patch=context.diff_text(context.base, context.start),
+        given=context.diff_text(context.start, work.given or context.start),
+        plan=work.plan,
+        earlier=earlier,
+        lessons=context.recall(None),
+        tests_exist=tests_exist,
+    )
+    _add(context, work, Message(role="system", text=render("prompts/system.md")))
+    _add(context, work, Message(text=text))
 
 
 def _add(context: RunContext, work: Work, item: Item) -> None:
@@ -76,28 +80,39 @@ def _close_turn(context: RunContext, work: Work, state: State) -> None:
     """Check the latest reply, and prompt the model if it called no tool or has few requests left."""
     if isinstance(work.conversation[-1], Message):
         return
-    reply, results = latest_turn(work.conversation)
-    check_progress(work, reply, results)
+    reply, results = _latest_turn(work.conversation)
+    _check_progress(work, reply, results)
     if reply.stop == "cut_off" or not reply.calls:
         tell(context, work, render("prompts/nudge.md", cut_off=reply.stop == "cut_off", state=state))
     elif context.budget.requests_left == 3 and len(work.conversation) > 20:
         tell(context, work, "Three requests are left. Submit what you have, or give up.")
 
 
+def _check_progress(work: Work, reply: Reply, results: list[ToolResult]) -> None:
+    """Raise `Stuck` if the model is getting nowhere."""
+    work.fruitless_replies = work.fruitless_replies + 1 if all(result.failed for result in results) else 0
+    latest = [item for item in work.conversation if isinstance(item, Reply)][-MAX_SILENT_REPLIES:]
+    if reply.stop == "refused":
+        raise Stuck(f"The model declined the task: {one_line(reply.text) or 'it gave no reason.'}")
+    if len(latest) == MAX_SILENT_REPLIES and not any(each.calls for each in latest):
+        said = f" It last said: {one_line(reply.text)}" if reply.text.strip() else ""
+        raise Stuck(f"The model answered {len(latest)} times without calling a tool; choose one that can.{said}")
+    if work.fruitless_replies >= MAX_FRUITLESS_REPLIES:
+        raise Stuck(f"Every call in the model's last {MAX_FRUITLESS_REPLIES} replies failed or was refused.")
+
+
 def _ask(context: RunContext, work: Work, state: State) -> None:
-    work.conversation = mask_old_output(work.conversation, context.budget.requests_left)
+    """Add the model's next reply to the conversation, which is shortened first if that pays or is needed."""
+    _mask_old_output(work.conversation, context.budget.requests_left)
     context.report("Asking the model")
-    reply = _reply(context, work, state)  # It may replace the conversation.
-    work.conversation.append(reply)
-
-
-def _reply(context: RunContext, work: Work, state: State) -> Reply:
+    tools = [*map(calls.describe, calls.WORKER_CALLS), *context.toolbox.tools]
     shorter_forms = _compacted_forms(context, work, state)
     while True:
         try:
-            return context.budget.ask(work.conversation, [*_tools(), *context.toolbox.tools])
+            work.conversation.append(context.budget.ask(work.conversation, tools))
+            return
         except ContextOverflow:
-            shorter = next((form for form in shorter_forms if total_size(form) < total_size(work.conversation)), None)
+            shorter = next((form for form in shorter_forms if _size(form) < _size(work.conversation)), None)
             if shorter is None:
                 raise
             context.report("The conversation outgrew the model's context, and was compacted")
@@ -117,47 +132,82 @@ def _execute(context: RunContext, work: Work, state: State, call: ToolCall) -> s
         return f"Error: {error}"
 
 
-def _answer(context: RunContext, work: Work, state: State, call: ToolCall) -> ToolResult:
-    earlier_call_failed = any(result.failed for result in latest_turn(work.conversation)[1])
+def _answer(context: RunContext, work: Work, state: State, call: ToolCall) -> bool:
+    """Carry out a call, and add its result to the conversation. Return whether it was accepted."""
+    submits = call.name.startswith("submit_")
+    if submits and any(result.failed for result in _latest_turn(work.conversation)[1]):
+        result = ToolResult(call_id=call.id, text="Refused: an earlier call in this reply failed.", failed=True)
+        _add(context, work, result)
+        return False
     try:
-        if earlier_call_failed and call.name.startswith("submit_"):
-            result = ToolResult(call_id=call.id, text="Refused: an earlier call in this reply failed.", failed=True)
-            _add(context, work, result)
-            return result
         text, failed = _execute(context, work, state, call), False
     except (Refusal, PathError) as refusal:
         text, failed = f"Refused: {refusal}", True
         context.report(f"Refused {one_line(call.name, 40)}: {one_line(str(refusal).partition(chr(10))[0], 120)}")
-    result = ToolResult(call_id=call.id, text=text.encode(errors="replace").decode(), failed=failed)
+    text = text.encode(errors="replace").decode()
     # Repeated submissions are limited by `budget.attempts` instead.
-    repeats = 0 if call.name.startswith("submit_") and not failed else count_repeat(work, call, result)
+    repeats = 0 if submits and not failed else _count_repeat(work, call, text)
     warning = "\n[You have had this result before. Do something else, or give up.]" if repeats > 1 else ""
-    _add(context, work, result.model_copy(update={"text": result.text + warning}))
+    _add(context, work, ToolResult(call_id=call.id, text=text + warning, failed=failed))
     log.debug("Called %.40s", call.name, extra={"data": {"arguments": call.arguments[:2000], "failed": failed}})
-    check_repeats(call, result, repeats)
-    return result
+    if repeats >= MAX_REPEATS:
+        answer = one_line(text.partition("\n")[0], 160).rstrip(".")
+        raise Stuck(f"The model made the same `{call.name}` call {repeats} times, with the same result ({answer}).")
+    return not failed
 
 
-def _first_messages(context: RunContext, work: Work, earlier: str, tests_exist: bool) -> list[Item]:
-    text = render(
-        "prompts/task.md",
-        task=excerpt(context.task, TASK_CHARACTERS),
-        runner=describe_tests(context),
-        brief=brief(context.task, readable_files(context.workspace, context.start), BRIEF_TOKENS),
-        existing_patch=diff_text(context, context.base, context.start),
-        given=diff_text(context, context.start, work.given or context.start),
-        plan=work.plan,
-        earlier=earlier,
-        lessons=context.recall(None),
-        tests_exist=tests_exist,
-    )
-    return [Message(role="system", text=render("prompts/system.md")), Message(text=text)]
+def _count_repeat(work: Work, call: ToolCall, result: str) -> int:
+    """Count this call, and return how often it has had this result with the files in the same state."""
+    reply, results = _latest_turn(work.conversation)
+    earlier = zip(reply.calls, results, strict=False)
+    edits = [each.arguments for each, answer in earlier if each.name in _FILE_TOOLS and not answer.failed]
+    timeless = re.sub(r"\d+\.\d+ ?m?s\b|0x[0-9a-f]+", "", result)
+    signature = short_digest(repr((work.tree, edits, call.name, call.arguments, timeless)))
+    work.repeats[signature] = work.repeats.get(signature, 0) + 1
+    return work.repeats[signature]
+
+
+def _latest_turn(conversation: Sequence[Item]) -> tuple[Reply, list[ToolResult]]:
+    """The last reply, and the results that its calls have so far."""
+    for index, item in reversed(list(enumerate(conversation))):
+        if isinstance(item, Reply):
+            return item, [later for later in conversation[index:] if isinstance(later, ToolResult)]
+    return Reply(), []
+
+
+def _pending_calls(conversation: Sequence[Item]) -> tuple[ToolCall, ...]:
+    reply, results = _latest_turn(conversation)
+    return reply.calls[len(results) :]
+
+
+def _mask_old_output(conversation: list[Item], requests_left: int) -> None:
+    """Remove old, long tool output, but only if later requests will save more than rewriting the cache costs."""
+    replies = [index for index, item in enumerate(conversation) if isinstance(item, Reply)]
+    old = conversation[: replies[-KEPT_REPLIES]] if len(replies) > KEPT_REPLIES else []
+    stale = [index for index, item in enumerate(old) if isinstance(item, ToolResult) and len(item.text) > MIN_MASKED]
+    removed = sum(len(old[index].text) for index in stale)
+    if removed < MIN_BATCH:
+        return
+    rewritten = _size(conversation[stale[0] :]) - removed
+    expected_requests = min(requests_left, len(replies))  # A run that has lasted long is likely to last as long again.
+    if removed * expected_requests > rewritten * REWRITE_COST:
+        for index in stale:
+            conversation[index] = old[index].model_copy(update={"text": MASKED})
+
+
+def _calls_in(conversation: Sequence[Item]) -> list[ToolCall]:
+    return [call for item in conversation if isinstance(item, Reply) for call in item.calls]
+
+
+def _size(conversation: Sequence[Item]) -> int:
+    return sum(len(item.text) for item in conversation) + sum(len(call.arguments) for call in _calls_in(conversation))
 
 
 def _compacted_forms(context: RunContext, work: Work, state: State) -> Iterator[list[Item]]:
     """Yield ever shorter conversations that sum up the work so far. No model is needed to write them."""
     system, latest = work.conversation[0], work.conversation[-1]
-    recent = recent_turns(work.conversation, 6)
+    results = [item.text for item in work.conversation if isinstance(item, ToolResult)]
+    recent = list(zip(_calls_in(work.conversation), results, strict=False))[-6:]
     lessons = context.recall(None)
     for room in (8000, 1500):
         text = render(
@@ -167,13 +217,9 @@ def _compacted_forms(context: RunContext, work: Work, state: State) -> Iterator[
             plan=work.plan,
             state=state,
             lessons=excerpt(lessons, room // 2),
-            patch=excerpt(diff_text(context, context.start, current_tree(context, work)), room),
+            patch=excerpt(context.diff_text(context.start, current_tree(context, work)), room),
             recent=recent,
             advice=latest.text if recent and isinstance(latest, Message) else "",
             room=room // 8,
         )
         yield [system, Message(text=text)]
-
-
-def diff_text(context: RunContext, old: Tree, new: Tree) -> str:
-    return context.workspace.compare(old, new).diff.decode(errors="replace") if old != new else ""

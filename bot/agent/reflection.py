@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from bot.agent import calls, steps
-from bot.agent.loop import diff_text, tell
+from bot.agent.loop import tell
 from bot.agent.work import RunContext, Work
 from bot.core.evidence import Judgement, Verdict
 from bot.core.lesson import Setback
@@ -15,7 +15,16 @@ from bot.workspace import Tree
 
 def reflect(context: RunContext, work: Work, tree: Tree, judgement: Judgement, earlier_causes: list[str]) -> str | None:
     """Tell the coder what went wrong, roll back if the reflector says so, and return the cause that it named."""
-    reflection = _ask_reflector(context, work, tree, judgement, earlier_causes)
+    evidence = render(
+        "prompts/attempt.md",
+        task=context.task,
+        plan=work.plan,
+        patch=context.diff_text(context.base, tree),
+        judgement=judgement,
+        earlier_causes=earlier_causes,
+        lessons=context.recall(judgement),
+    )
+    reflection = _ask_reflector(context, evidence)
     undone: list[str] = []
     if reflection:
         context.report(f"Likely cause: {one_line(reflection.cause, 160)}")
@@ -39,26 +48,13 @@ def _setback(context: RunContext, judgement: Judgement, reflection: calls.Submit
     return Setback(test=test, message=excerpt(context.secrets.redact(message), 4000), cause=reflection.cause, cure=cure)
 
 
-def _ask_reflector(
-    context: RunContext, work: Work, tree: Tree, judgement: Judgement, earlier_causes: list[str]
-) -> calls.SubmitReflection | None:
-    evidence = render(
-        "prompts/attempt.md",
-        task=context.task,
-        plan=work.plan,
-        patch=diff_text(context, context.base, tree),
-        judgement=judgement,
-        earlier_causes=earlier_causes,
-        lessons=context.recall(judgement),
-    )
+def _ask_reflector(context: RunContext, evidence: str) -> calls.SubmitReflection | None:
     conversation = [Message(role="system", text=render("prompts/reflector.md")), Message(text=evidence)]
     for message in conversation:
         context.budget.record(message)
     # Without advice the coder still gets the failures, so an unusable reply is not worth another request.
     with suppress(ContextOverflow, calls.Refusal):
         reply = context.budget.ask(conversation, [calls.describe(calls.SubmitReflection)])
-        for call in reply.calls[:1]:
-            reflection = calls.parse(call, (calls.SubmitReflection,))
-            assert isinstance(reflection, calls.SubmitReflection)
-            return reflection
+        if reply.calls:
+            return calls.parse(reply.calls[0], (calls.SubmitReflection,))
     return None

@@ -63,7 +63,8 @@ def _wanted(context: RunContext, work: Work, call: calls.Call, own: Collection[s
     if isinstance(call, calls.Run) and _OWN_INIT.search(call.command):
         return {}  # The tool would refuse to replace our manifest.
     written = _language_of(own)
-    language = written or _language_of(work.planned) or _asked_for(context.task)
+    asked_for = (each for each in SCAFFOLDS if re.search(rf"\b({each.mention})\b", context.task))
+    language = written or _language_of(work.planned) or next(asked_for, None)
     if language and _is_installed(context, language):
         return _files(context, language, own)
     if written:
@@ -79,10 +80,6 @@ def _language_of(paths: Collection[str]) -> Scaffold | None:
     code = {language: sum(path.endswith(language.suffixes) for path in paths) for language in SCAFFOLDS}
     used = (language for language in SCAFFOLDS if code[language])
     return max(used, key=lambda language: (_has_manifest(language, paths), code[language]), default=None)
-
-
-def _asked_for(task: str) -> Scaffold | None:
-    return next((language for language in SCAFFOLDS if re.search(rf"\b({language.mention})\b", task)), None)
 
 
 def _has_manifest(language: Scaffold, paths: Collection[str]) -> bool:
@@ -105,19 +102,16 @@ def _files(context: RunContext, language: Scaffold, own: Collection[str]) -> dic
 def _manifest(context: RunContext, language: Scaffold, own: Collection[str]) -> str:
     code = {path: as_text(context.working_copy.read(path)) for path in sorted(own) if path.endswith(language.suffixes)}
     text = language.manifest(_name(context), code)
-    return _run_init(context, text, language.manifests[0]) if language.runs_init else text
-
-
-def _run_init(context: RunContext, init: str, name: str) -> str:
-    """Return the manifest that the command writes. It runs outside the tree, to keep its sample code out."""
+    if not language.runs_init:
+        return text
+    # The text is a command that writes the manifest. It runs outside the tree, to keep its sample code out.
     dirs = context.working_copy.dirs
     folder = quote(str(context.sandbox.inside(dirs).exchange / "scaffold"))
-    done = context.sandbox.run(
-        f"rm -rf {folder} && mkdir {folder} && cd {folder} && ({init})", dirs, timeout=INIT_SECONDS
-    )
-    manifest = read_inside(dirs.exchange, f"scaffold/{name}", LARGEST_MANIFEST)
+    command = f"rm -rf {folder} && mkdir {folder} && cd {folder} && ({text})"
+    done = context.sandbox.run(command, dirs, timeout=INIT_SECONDS)
+    manifest = read_inside(dirs.exchange, f"scaffold/{language.manifests[0]}", LARGEST_MANIFEST)
     if done.exit_code or not manifest:
-        raise SetupError(f"`{init}` failed in the sandbox: {one_line(done.output, 400)} Repair the toolchain.")
+        raise SetupError(f"`{text}` failed in the sandbox: {one_line(done.output, 400)} Repair the toolchain.")
     return manifest.decode(errors="replace")
 
 

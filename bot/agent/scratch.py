@@ -11,10 +11,10 @@ rest of the patch refers to it. Otherwise it is scratch if it:
 """
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
+from bot.agent.work import Work
 from bot.languages import LANGUAGES
 from bot.languages.manifests import ECOSYSTEMS, is_lock
 from bot.workspace import Patch, Workspace
@@ -34,18 +34,9 @@ _GENERATED = {
 }
 
 
-@dataclass(frozen=True)
-class Intent:
-    """What shows that the model meant a file to exist."""
-
-    planned: Collection[str]
-    written: Collection[str]  # Through a file tool, and not by a command.
-    commands: Sequence[str]
-
-
-def scratch_files(workspace: Workspace, patch: Patch, intent: Intent, is_test_side: Callable[[str], bool]) -> list[str]:
+def scratch_files(workspace: Workspace, patch: Patch, work: Work, is_test_side: Callable[[str], bool]) -> list[str]:
     added = [change.path for change in patch.changes if change.status == "added"]
-    if all(_plainly_meant(PurePosixPath(path), intent) for path in added):
+    if all(_plainly_meant(PurePosixPath(path), work) for path in added):
         return []
     old_paths = map(PurePosixPath, workspace.paths(patch.base))
     kinds = {(path.parts[0], path.suffix) for path in old_paths if len(path.parts) > 1}
@@ -56,21 +47,21 @@ def scratch_files(workspace: Workspace, patch: Patch, intent: Intent, is_test_si
 
     def belongs(path: str) -> bool:
         place = PurePosixPath(path)
-        if _is_planned(place, intent) or contents.get(path) in moved:
+        if _is_planned(place, work) or contents.get(path) in moved:
             return True
         in_root, named_so = len(place.parts) == 1, bool(_SCRATCH_NAME.match(place.name))
-        if (in_root and named_so) or (_was_run(place, intent) and (named_so or (in_root and not is_test_side(path)))):
+        if (in_root and named_so) or (_was_run(place, work) and (named_so or (in_root and not is_test_side(path)))):
             return False
         fits_in = (place.parts[0], place.suffix) in kinds or is_lock(path) or place.name in _GENERATED
         if place.suffix in _LEFTOVER_SUFFIXES:  # Sample logs and expected output are test data.
-            return fits_in or (path in intent.written and is_test_side(path))
-        return fits_in or path in intent.written or is_test_side(path)
+            return fits_in or (path in work.written and is_test_side(path))
+        return fits_in or path in work.written or is_test_side(path)
 
     def is_compiled(path: str) -> bool:
         return contents.get(path, b"").startswith(_EXECUTABLE_HEADERS) and not is_test_side(path)
 
     def is_set_apart(place: PurePosixPath) -> bool:
-        return _in_scratch_folder(place) and not (place.parts[0] in old_folders and _is_planned(place, intent))
+        return _in_scratch_folder(place) and not (place.parts[0] in old_folders and _is_planned(place, work))
 
     set_apart = {path for path in added if is_set_apart(PurePosixPath(path)) or is_compiled(path)}
     doubtful = {path for path in added if path not in set_apart and not belongs(path)}
@@ -81,25 +72,25 @@ def scratch_files(workspace: Workspace, patch: Patch, intent: Intent, is_test_si
     return sorted(set_apart | doubtful)
 
 
-def _plainly_meant(place: PurePosixPath, intent: Intent) -> bool:
+def _plainly_meant(place: PurePosixPath, work: Work) -> bool:
     """A quick check for the usual case, which needs nothing from the repository."""
     if _in_scratch_folder(place):
         return False
-    suspect = _SCRATCH_NAME.match(place.name) or place.suffix in _LEFTOVER_SUFFIXES or _was_run(place, intent)
-    return _is_planned(place, intent) or (str(place) in intent.written and not suspect)
+    suspect = _SCRATCH_NAME.match(place.name) or place.suffix in _LEFTOVER_SUFFIXES or _was_run(place, work)
+    return _is_planned(place, work) or (str(place) in work.written and not suspect)
 
 
-def _is_planned(place: PurePosixPath, intent: Intent) -> bool:
-    return any(str(each) in intent.planned for each in (place, *place.parents[:-1]))
+def _is_planned(place: PurePosixPath, work: Work) -> bool:
+    return any(str(each) in work.planned for each in (place, *place.parents[:-1]))
 
 
 def _in_scratch_folder(place: PurePosixPath) -> bool:
     return len(place.parts) > 1 and bool(_SCRATCH_FOLDER.fullmatch(place.parts[0]))
 
 
-def _was_run(place: PurePosixPath, intent: Intent) -> bool:
+def _was_run(place: PurePosixPath, work: Work) -> bool:
     call = re.compile(rf"((?<![\w.])({_INTERPRETER}) +(\./)?|(^|[;&|] *)\./){re.escape(str(place))}\b")
-    return any(call.search(command) for command in intent.commands)
+    return any(call.search(command) for command in work.commands)
 
 
 def _mentions(content: bytes, path: str) -> bool:

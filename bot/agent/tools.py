@@ -1,9 +1,14 @@
 """Carrying out the model's tool calls. `calls.py` declares the tools."""
 
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
 from bot.agent import calls, files, scaffold, steps
 from bot.agent.calls import Call, Refusal
-from bot.agent.scratch import Intent, scratch_files
+from bot.agent.scratch import scratch_files
 from bot.agent.work import RunContext, State, Stop, Work
+from bot.core.plan import Plan
 from bot.core.rendering import render
 from bot.core.result import Outcome
 from bot.core.text import counted, excerpt, one_line
@@ -26,8 +31,7 @@ def execute(context: RunContext, work: Work, state: State, call: Call) -> str:
         raise Refusal("call submit_tests first, with a failing test or a reason why none fits.")
     if state is not State.PLAN:
         scaffold.arrange(context, work, call)
-    tools = _ToolHandlers(context, work, state)
-    answer: str = getattr(tools, call.name)(call)
+    answer: str = getattr(_ToolHandlers(context, work, state), call.name)(call)
     return answer
 
 
@@ -38,8 +42,7 @@ def current_tree(context: RunContext, work: Work) -> Tree:
 
 def tree_and_scratch(context: RunContext, work: Work) -> tuple[Tree, list[str]]:
     everything = context.workspace.compare(context.start, context.working_copy.snapshot())
-    intent = Intent(work.planned, work.written, work.commands)
-    scratch = scratch_files(context.workspace, everything, intent, context.prover.is_test_side)
+    scratch = scratch_files(context.workspace, everything, work, context.prover.is_test_side)
     return context.workspace.graft(everything.tree, context.start, scratch) if scratch else everything.tree, scratch
 
 
@@ -71,80 +74,87 @@ def _may_be_broken_on_purpose(test_side_path: str) -> bool:
     return bool(folders & _DATA_FOLDERS) or (bool(folders) and language_of(test_side_path) is GENERIC)
 
 
+@dataclass(frozen=True)
 class _ToolHandlers:
     """One method for each tool, under the tool's name."""
 
-    def __init__(self, context: RunContext, work: Work, state: State) -> None:
-        self._context, self._work, self._state = context, work, state
-        self._given = work.given or context.start
+    context: RunContext
+    work: Work
+    state: State
 
     def read(self, call: calls.Read) -> str:
-        self._context.report(f"Reading {call.path}")
-        return files.read(self._context.working_copy, call.path, call.start, call.end)
+        self.context.report(f"Reading {call.path}")
+        return files.read(self.context.working_copy, call.path, call.start, call.end)
 
     def search(self, call: calls.Search) -> str:
-        self._context.report(f"Searching for {one_line(call.query, 80)}")
-        return files.search(self._context.workspace, self._context.working_copy.snapshot(), call.query)
+        self.context.report(f"Searching for {one_line(call.query, 80)}")
+        return files.search(self.context.workspace, self.context.working_copy.snapshot(), call.query)
 
     def edit(self, call: calls.Edit) -> str:
-        return self._changed(call.path, files.edit(self._context.working_copy, call.path, call.old, call.new))
+        return self._changed(call.path, files.edit(self.context.working_copy, call.path, call.old, call.new))
 
     def write(self, call: calls.Write) -> str:
-        return self._changed(call.path, files.write(self._context.working_copy, call.path, call.content, call.append))
+        return self._changed(call.path, files.write(self.context.working_copy, call.path, call.content, call.append))
 
     def delete(self, call: calls.Delete) -> str:
-        return self._changed(call.path, files.delete(self._context.working_copy, call.path))
+        self.context.working_copy.delete(call.path)
+        return self._changed(call.path, f"Deleted {call.path}.")
 
     def run(self, call: calls.Run) -> str:
-        context = self._context
+        context = self.context
         assessment = assess_command(call.command, context.settings.guardrails)
         if assessment.refusals:
             raise Refusal(assessment.refusals[0].message)
         context.require_approval("A command", assessment.approvals)
         context.report(f"Running {one_line(call.command, 100)}")
-        self._work.commands.append(call.command)
+        self.work.commands.append(call.command)
         timeout = min(call.timeout, calls.MAX_TIMEOUT)
         network = any(each.kind == "network" for each in assessment.approvals)
         done = context.sandbox.run(call.command, context.working_copy.dirs, timeout=timeout, network=network)
         notes = [f"[stopped after {timeout:g} s]" if done.timed_out else f"[exit {done.exit_code}]"]
         if network:
             notes.append("[The proof does not see what this installed: declare dependencies in the project's files.]")
-        if self._state is State.PLAN and self._undo_early_edits():
+        given = self.work.given or context.start
+        if self.state is State.PLAN and current_tree(context, self.work) != given:
+            context.working_copy.restore(given)
             notes.append("[Its changes to the repository were undone: call submit_plan before you edit.]")
         return "\n".join(filter(None, [excerpt(done.output, OUTPUT_CHARACTERS).rstrip(), *notes]))
 
     def run_tests(self, call: calls.RunTests) -> str:
-        self._context.report(f"Running {one_line(' '.join(call.select), 100) or 'the tests'}")
-        tree = current_tree(self._context, self._work)
-        _check_dependencies(self._context, tree)
-        trial = self._context.prover.try_tests(tree, call.select)
-        return render("prompts/trial.md", trial=trial)
+        self.context.report(f"Running {one_line(' '.join(call.select), 100) or 'the tests'}")
+        tree = current_tree(self.context, self.work)
+        _check_dependencies(self.context, tree)
+        return render("prompts/trial.md", trial=self.context.prover.try_tests(tree, call.select))
 
     def submit_plan(self, call: calls.SubmitPlan) -> str:
-        if self._work.plan and self._work.plan.supplied:
+        if self.work.has_supplied_plan:
             return "The plan was supplied, and stays as it is. Go on with its pending steps."
-        plan = steps.accepted_plan(call)
-        self._work.adopt(plan)
+        try:
+            plan = Plan.model_validate(call.model_dump()).without_deploying()
+        except ValidationError as error:
+            raise Refusal(f"{calls.problems(error)}.") from None
+        self.work.adopt(plan)
         if plan.confidence < LOW_CONFIDENCE:
             question = call.question.strip() or render("prompts/default_question.md", plan=plan)
             raise Stop(Outcome.NEEDS_INFO, "The model is not sure what is being asked for.", question)
-        self._context.report(f"Planned {counted(len(plan.steps), 'step')}: {one_line(plan.approach, 100)}")
+        self.context.report(f"Planned {counted(len(plan.steps), 'step')}: {one_line(plan.approach, 100)}")
         left = [step.id for step in plan.steps if step.status == "for_maintainer"]
         return "Accepted." + (f" Do not carry out {', '.join(left)}: the maintainer deploys." if left else "")
 
     def finish_step(self, call: calls.FinishStep) -> str:
-        steps.finish_step(self._context, self._work, call.id, current_tree(self._context, self._work))
-        self._context.report(f"Finished step {call.id}")
-        return render("prompts/recorded.md", ran=steps.run_ready_steps(self._context, self._work))
+        steps.finish_step(self.context, self.work, call.id, current_tree(self.context, self.work))
+        self.context.report(f"Finished step {call.id}")
+        return render("prompts/recorded.md", ran=steps.run_ready_steps(self.context, self.work))
 
     def submit_tests(self, call: calls.SubmitTests) -> str:
-        context, work = self._context, self._work
+        context, work = self.context, self.work
         patch = context.workspace.compare(context.start, current_tree(context, work))
-        tests = context.workspace.graft(self._given, patch.tree, filter(context.prover.is_test_side, patch.paths))
+        given = work.given or context.start
+        tests = context.workspace.graft(given, patch.tree, filter(context.prover.is_test_side, patch.paths))
         reason, answer = call.reason.strip(), "Noted: no test."
-        if tests != self._given or not reason:  # Models also fill `reason` in when they have written a test.
+        if tests != given or not reason:  # Models also fill `reason` in when they have written a test.
             try:
-                reason, answer = "", self._check_tests_fail(patch, tests)
+                reason, answer = "", _check_tests_fail(context, patch.tree, context.workspace.compare(given, tests))
             except Refusal:
                 if not reason:
                     raise
@@ -152,8 +162,8 @@ class _ToolHandlers:
         return answer
 
     def submit_fix(self, call: calls.SubmitFix) -> str:
-        self._context.working_copy.snapshot()  # Refuses files that are too large to take.
-        self._work.title, self._work.summary = one_line(call.title, 120), excerpt(call.summary.strip(), 10_000)
+        self.context.working_copy.snapshot()  # Refuses files that are too large to take.
+        self.work.title, self.work.summary = one_line(call.title, 120), excerpt(call.summary.strip(), 10_000)
         return "Submitted."
 
     def give_up(self, call: calls.GiveUp) -> str:
@@ -162,40 +172,29 @@ class _ToolHandlers:
         raise Stop(outcome, f"The model stopped: {one_line(call.reason, 1000)}", question)
 
     def _changed(self, path: str, answer: str) -> str:
-        relative = self._context.working_copy.relative(path)
-        self._work.written.add(relative)
-        self._context.report(one_line(answer))
-        if is_protected(relative, self._context.settings.guardrails):
+        context, workspace, working_copy = self.context, self.context.workspace, self.context.working_copy
+        path = working_copy.relative(path)
+        self.work.written.add(path)
+        context.report(one_line(answer))
+        if is_protected(path, context.settings.guardrails):
             return f"{answer} This path is protected: a patch that changes it cannot be published."
-        if self._is_left_out_of_patch(relative):
+        is_new = workspace.read(context.start, path) is None and working_copy.read(path) is not None
+        if is_new and workspace.read(working_copy.snapshot(), path) is None:
             return f"{answer} Git ignores this file, or did not track it: the patch and the proof will not have this."
         return answer
 
-    def _is_left_out_of_patch(self, path: str) -> bool:
-        workspace, working_copy = self._context.workspace, self._context.working_copy
-        if workspace.read(self._context.start, path) is not None or working_copy.read(path) is None:
-            return False
-        return workspace.read(working_copy.snapshot(), path) is None
 
-    def _undo_early_edits(self) -> bool:
-        if current_tree(self._context, self._work) == self._given:
-            return False
-        self._context.working_copy.restore(self._given)
-        return True
-
-    def _check_tests_fail(self, patch: Patch, tests: Tree) -> str:
-        context = self._context
-        if errors := syntax_errors(context, context.workspace.compare(self._given, tests)):
-            raise Refusal(f"a test that does not parse shows nothing. {errors[0]}")
-        _check_dependencies(context, patch.tree)
-        context.report("Checking that the tests fail without the fix")
-        trial = context.prover.reproduce(context.start, patch.tree)
-        if not (trial.new_failures or trial.old_failures) and context.start != context.base:
-            # On a pull request, its earlier commits may hold the fix already.
-            trial = context.prover.reproduce(context.base, patch.tree)
+def _check_tests_fail(context: RunContext, tree: Tree, tests: Patch) -> str:
+    if errors := syntax_errors(context, tests):
+        raise Refusal(f"a test that does not parse shows nothing. {errors[0]}")
+    _check_dependencies(context, tree)
+    context.report("Checking that the tests fail without the fix")
+    # On a pull request, its earlier commits may hold the fix already. So the base is tried too.
+    for without_fix in dict.fromkeys([context.start, context.base]):
+        trial = context.prover.reproduce(without_fix, tree)
         results = render("prompts/trial.md", trial=trial, reproducing=True)
-        if not (trial.new_failures or trial.old_failures):
-            advice = "no test fails without the fix. Write one that does, or give a `reason` why none fits."
-            raise Refusal(f"{advice}{chr(10) if trial.problem else ' '}{results}")
-        context.report(f"Reproduced: {counted(len(trial.new_failures or trial.old_failures), 'test')} failing")
-        return f"Accepted. Without the fix: {results}"
+        if failures := trial.new_failures or trial.old_failures:
+            context.report(f"Reproduced: {counted(len(failures), 'test')} failing")
+            return f"Accepted. Without the fix: {results}"
+    advice = "no test fails without the fix. Write one that does, or give a `reason` why none fits."
+    raise Refusal(f"{advice}{chr(10) if trial.problem else ' '}{results}")

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol, Self
+from typing import Self
 
 from pydantic import BaseModel
 
 from bot.config.settings import Settings
+from bot.core.errors import MiracleError
 from bot.core.evidence import Judgement
 from bot.core.lesson import Setback
-from bot.core.plan import Plan
+from bot.core.plan import Plan, Step
 from bot.core.result import Approval, Outcome
 from bot.core.secrets import Secrets
 from bot.llm.protocol import Item, Reply, Tool
@@ -77,22 +78,36 @@ class Work(BaseModel):
         drafted = {change.path for change in workspace.changes(start, draft)} if draft else set()
         return cls(tree=tree, tests=tree, last_step=tree, given=draft, planned=drafted, seconds_in_steps=seconds)
 
+    @property
+    def has_supplied_plan(self) -> bool:
+        return bool(self.plan and self.plan.supplied)
+
     def adopt(self, plan: Plan) -> None:
         self.plan = plan
         self.planned |= {path.removeprefix("./").rstrip("/") for step in plan.steps for path in step.files}
 
+    def steps(self, *statuses: str) -> list[Step]:
+        return self.plan.having(*statuses) if self.plan else []
 
-class ModelBudget(Protocol):
-    """The model and the clock, within the run's limits."""
+    def update_steps(self, steps: Iterable[Step], **changes: object) -> None:
+        """Put these steps in the plan, in place of those with the same ids, and change these fields of each."""
+        if self.plan:
+            self.plan = self.plan.with_steps([step.model_copy(update=changes) for step in steps])
+
+
+class ModelBudget:
+    """The model and the clock, within a run's limits. This base has no model, for an editor that brings its own."""
 
     @property
-    def seconds(self) -> float: ...
+    def seconds(self) -> float:
+        return 0
 
     @property
-    def requests_left(self) -> int: ...
+    def requests_left(self) -> int:
+        return 0
 
     def ask(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
-        """Ask the model. The reply is recorded and saved, so that a resumed run does not pay for it again."""
+        raise MiracleError("The workspace tools ask no model.")
 
     def record(self, item: Item) -> None:
         """Add an item to the transcript."""
@@ -111,13 +126,16 @@ class RunContext:
     working_copy: WorkingCopy
     base: Tree  # The proof compares against this.
     start: Tree  # The work begins here.
-    budget: ModelBudget
     approved: frozenset[str]
     report: Callable[[str], None]
+    budget: ModelBudget = field(default_factory=ModelBudget)
     save_checkpoint: Callable[[], None] = lambda: None
     toolbox: Toolbox = field(default_factory=Toolbox)
     # Lessons for the planner or, given a failure, for the reflector.
     recall: Callable[[Judgement | None], str] = lambda failed: ""
+
+    def diff_text(self, old: Tree, new: Tree) -> str:
+        return self.workspace.compare(old, new).diff.decode(errors="replace")
 
     def require_approval(self, subject: str, asked: Iterable[Approval]) -> None:
         if waiting := tuple(each for each in asked if each.id not in self.approved):

@@ -1,4 +1,4 @@
-"""The command line, and reading the files that its flags name."""
+"""The command line: its flags, the files that they name, and its errors."""
 
 import os
 import sys
@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from bot.core.errors import SetupError
+from bot.core.markdown import log_line
 
 MAX_ISSUE_BYTES = 1_000_000
 
@@ -15,7 +16,15 @@ MAX_ISSUE_BYTES = 1_000_000
 def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     parser = ArgumentParser(prog="miracle", description="Fixes an issue, and proves it with the project's own tests.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    shared = _shared_flags()
+    shared = ArgumentParser(add_help=False)
+    flags = shared.add_argument_group("shared options")
+    flags.add_argument("--repo", type=Path, metavar="DIR", help="the checkout (default: the current folder)")
+    flags.add_argument("--out", type=Path, metavar="DIR", help="where the results go (default: a temporary folder)")
+    flags.add_argument("--config", metavar="F", help="settings (default: .github/miracle.yml, as committed)")
+    flags.add_argument("--model", metavar="NAME", help="the model's name")
+    flags.add_argument("--sandbox", type=str.lower, choices=["bubblewrap", "docker", "none"], help="where code runs")
+    flags.add_argument("--test-command", metavar="CMD", help="a command that writes JUnit to {report}")
+    flags.add_argument("--max-requests", type=_number, metavar="N", help="the most model requests")
 
     def command(name: str, purpose: str) -> ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, parents=[shared])
@@ -83,23 +92,10 @@ def overrides(options: Namespace) -> dict[str, object]:
     """The settings that flags and the environment give."""
     return {
         "model.name": options.model or os.environ.get("MIRACLE_MODEL", "").strip(),
-        "sandbox.kind": options.sandbox,
         "test.command": options.test_command,
+        "sandbox.kind": options.sandbox,
         "budget.requests": options.max_requests,
     }
-
-
-def _shared_flags() -> ArgumentParser:
-    parser = ArgumentParser(add_help=False)
-    flags = parser.add_argument_group("shared options")
-    flags.add_argument("--repo", type=Path, metavar="DIR", help="the checkout (default: the current folder)")
-    flags.add_argument("--out", type=Path, metavar="DIR", help="where the results go (default: a temporary folder)")
-    flags.add_argument("--config", metavar="F", help="settings (default: .github/miracle.yml, as committed)")
-    flags.add_argument("--model", metavar="NAME", help="the model's name")
-    flags.add_argument("--sandbox", type=str.lower, choices=["bubblewrap", "docker", "none"], help="where code runs")
-    flags.add_argument("--test-command", metavar="CMD", help="a command that writes JUnit to {report}")
-    flags.add_argument("--max-requests", type=_number, metavar="N", help="the most model requests")
-    return parser
 
 
 def _add_issue(parser: ArgumentParser) -> None:
@@ -136,3 +132,7 @@ def typed_issue(options: Namespace) -> str:
     lines = content.decode("utf-8-sig", errors="replace").splitlines()
     words = (options.text or "").encode(errors="replace").decode()
     return "\n".join([*lines, "", words]).strip()
+
+
+def print_error(message: str) -> None:
+    print(*map(log_line, f"miracle: {message}".splitlines()), sep="\n", file=sys.stderr)

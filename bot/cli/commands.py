@@ -3,29 +3,32 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from bot.cli.arguments import read_input, typed_issue
-from bot.cli.local import local_job, output_folder, write_error
+from bot.cli.local import local_job, output_folder
 from bot.cli.terminal import Terminal
 from bot.config.plan_file import MAX_BYTES, plan_as_task, read_plan, template_plan
 from bot.core.errors import MiracleError, SetupError
 from bot.core.plan import Plan
 from bot.core.rendering import template_path
 from bot.core.result import Outcome, Result
+from bot.core.secrets import Secrets
 from bot.core.task import Task
 from bot.core.text import short_digest
+from bot.git import Git
 from bot.mcp import require_package
 from bot.run.checkpoint import CHECKPOINT, Checkpoint, load
 from bot.run.job import Job
-from bot.run.outputs import write_outputs
-from bot.run.results import error_fields
+from bot.run.outputs import clear_outputs, redacted, write_outputs
+from bot.run.results import error_fields, error_result
 from bot.run.solve import solve
 from bot.run.verify import verify as verify_change
 from bot.sandbox import open_sandbox
@@ -34,15 +37,26 @@ from bot.workspace import apply_to_checkout, read_committed
 MAX_PATCH_BYTES = 100_000_000
 
 
-def fix(options: Namespace) -> int:
-    out = output_folder(options.out)
-    with Terminal() as terminal:
-        try:
-            result = _fix(options, local_job(options, terminal, out=out), terminal)
-        except MiracleError as error:
-            result = write_error(error, out, spare=options.replay)
-    terminal.show(result, out, applied=options.apply and result.outcome is Outcome.PATCHED)
+def _run_and_show(
+    options: Namespace, work: Callable[[Job, Terminal], Result], checkout: Path | None = None, keep: Path | None = None
+) -> int:
+    """Do a command's work, and show its result. An error before the run replaces all earlier outputs but `keep`."""
+    out, terminal = output_folder(options.out), Terminal()
+    try:
+        result = work(local_job(options, terminal, out, checkout), terminal)
+    except MiracleError as error:
+        secrets = Secrets.from_environment(os.environ)
+        result = redacted(error_result(error), secrets)
+        clear_outputs(out, [keep])
+        write_outputs(result, out, secrets)
+    finally:
+        terminal.pause()
+    terminal.show(result, out, applied=result.outcome is Outcome.PATCHED and options.command == "fix" and options.apply)
     return result.exit_code
+
+
+def fix(options: Namespace) -> int:
+    return _run_and_show(options, partial(_fix, options), keep=options.replay)
 
 
 def _fix(options: Namespace, job: Job, terminal: Terminal) -> Result:
@@ -53,14 +67,22 @@ def _fix(options: Namespace, job: Job, terminal: Terminal) -> Result:
     while result.outcome is Outcome.AWAITING_APPROVAL and terminal.approves(result.approvals):
         result = solve(task, job, resume=True, approved=[each.id for each in result.approvals], replay=options.replay)
     if options.apply and result.outcome is Outcome.PATCHED:
-        return _apply(result, job)
+        try:
+            apply_to_checkout(job.checkout, result.patch)
+        except MiracleError as error:
+            result = result.model_copy(update=error_fields(error))
+            write_outputs(result, job.out, job.secrets)
     return result
 
 
 def _task(options: Namespace, job: Job, resume: bool) -> tuple[Task, Path]:
     """Return the task that the flags describe, and the folder that holds its state."""
     tasks = job.state / short_digest(str(job.checkout))
-    plan, text = _supplied_plan(options, job), _issue_text(options, job)
+    plan, text = _supplied_plan(options, job), typed_issue(options)
+    if options.issue:
+        from bot.github.task import fetch_issue_text
+
+        text = f"{fetch_issue_text(job.checkout, options.issue, os.environ)}\n\n{text}".strip()
     if plan:  # The folder is named after the plan's path, so that an edited plan can be resumed.
         name = f"{options.plan.resolve()} {options.var} {text}"
         task = Task(text or plan_as_task(plan), options.issue, plan_only=options.dry_run, plan=plan)
@@ -72,14 +94,6 @@ def _task(options: Namespace, job: Job, resume: bool) -> tuple[Task, Path]:
     raise SetupError(
         'There is no issue to fix. Give its text (miracle fix "…"), --issue-file F, --issue N or --plan F.'
     )
-
-
-def _issue_text(options: Namespace, job: Job) -> str:
-    if not options.issue:
-        return typed_issue(options)
-    from bot.github.task import fetch_issue_text
-
-    return f"{fetch_issue_text(job.checkout, options.issue, os.environ)}\n\n{typed_issue(options)}".strip()
 
 
 def _supplied_plan(options: Namespace, job: Job) -> Plan | None:
@@ -102,43 +116,27 @@ def _latest_task(tasks: Path, plan_only: bool) -> tuple[Task, Path]:
     return Task(checkpoint.task, plan_only=plan_only, plan=plan if plan and plan.supplied else None), latest.parent
 
 
-def _apply(result: Result, job: Job) -> Result:
-    """Apply the patch to the checkout. If that fails, the result becomes an error."""
-    try:
-        apply_to_checkout(job.checkout, result.patch)
-    except MiracleError as error:
-        result = result.model_copy(update=error_fields(error))
-        write_outputs(result, job.out, job.secrets)
-    return result
-
-
 def verify(options: Namespace) -> int:
-    out = output_folder(options.out)
-    with Terminal() as terminal:
-        try:
-            job = local_job(options, terminal, settings_ref=options.base, out=out)
-            patch = read_input(options.patch, "--patch", MAX_PATCH_BYTES) if options.patch else None
-            result = verify_change(job, base=options.base, patch=patch)
-        except MiracleError as error:
-            result = write_error(error, out)
-    terminal.show(result, out)
-    return result.exit_code
+    def prove(job: Job, terminal: Terminal) -> Result:
+        patch = read_input(options.patch, "--patch", MAX_PATCH_BYTES) if options.patch else None
+        return verify_change(job, base=options.base, patch=patch)
+
+    return _run_and_show(options, prove)
 
 
 def demo(options: Namespace) -> int:
-    out = output_folder(options.out)
-    with tempfile.TemporaryDirectory(prefix="miracle-demo-") as scratch, Terminal() as terminal:
-        checkout = _demo_repository(Path(scratch, "invoices"))
-        try:
-            job = local_job(options, terminal, out=out, checkout=checkout)
-            result = _solve_demo(replace(job, state=Path(scratch, "state"), memory=None), terminal)
-        except MiracleError as error:
-            result = write_error(error, out)
-    terminal.show(result, out)
-    return result.exit_code
+    with tempfile.TemporaryDirectory(prefix="miracle-demo-") as scratch:
+        project, ignore = Path(scratch, "invoices"), shutil.ignore_patterns("__pycache__")
+        shutil.copytree(template_path("demo/project"), project, ignore=ignore, copy_function=shutil.copyfile)
+        git = Git.online(project).with_variables(GIT_CONFIG_NOSYSTEM="1")
+        git = git.with_config({"user.name": "Miracle", "user.email": "demo@example.invalid"})
+        for step in (["init"], ["add", "."], ["commit", "--message=Split invoices"]):
+            git.run(*step)
+        return _run_and_show(options, _solve_demo, project)
 
 
 def _solve_demo(job: Job, terminal: Terminal) -> Result:
+    job = replace(job, state=job.checkout.with_name("state"), memory=None)
     issue = template_path("demo/issue.md").read_text()
     terminal.say(f"The issue: {issue}", "bold")
     if job.api_key or job.base_url:
@@ -162,18 +160,6 @@ def _with_working_sandbox(job: Job, terminal: Terminal) -> Job:
         terminal.say(f"{error}\nThe bundled replay will run with no sandbox (`none`). A real run would stop here.\n")
     sandbox = job.settings.sandbox.model_copy(update={"kind": "none"})
     return replace(job, settings=job.settings.model_copy(update={"sandbox": sandbox}))
-
-
-def _demo_repository(project: Path) -> Path:
-    if not shutil.which("git"):
-        raise SetupError("Miracle needs git, which is not on PATH. Install it.")
-    ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(template_path("demo/project"), project, ignore=ignore, copy_function=shutil.copyfile)
-    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
-    git = ["git", "-c", "user.name=Miracle", "-c", "user.email=demo@example.invalid"]
-    for step in (["init"], ["add", "."], ["commit", "--message=Split invoices"]):
-        subprocess.run([*git, *step], cwd=project, env=env, check=True, capture_output=True)
-    return project
 
 
 def mcp(options: Namespace) -> int:

@@ -58,7 +58,6 @@ def _settings(options: Namespace, checkout: Path) -> tuple[Settings, Check]:
     content = read_input(path, "--config", MAX_BYTES)
     settings = parse_settings(content, source, overrides(options))
     if not options.config and content.split() != (read_committed(checkout, "HEAD", SETTINGS_PATH) or b"").split():
-        return settings, Check(
-            "settings", CheckStatus.NOTE, f"{source} is valid. Commit it: only then do other commands use it."
-        )
+        said = f"{source} is valid. Commit it: only then do other commands use it."
+        return settings, Check("settings", CheckStatus.NOTE, said)
     return settings, Check("settings", CheckStatus.OK, f"{source} is valid.")

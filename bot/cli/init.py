@@ -9,6 +9,7 @@ from bot.adopt.checks import is_private
 from bot.adopt.ci import WORKFLOW_PATH
 from bot.adopt.job_setup import find_setup
 from bot.adopt.workflow import PLACEHOLDER, action_ref, as_yaml, write_settings, write_workflow
+from bot.cli.arguments import overrides
 from bot.cli.terminal import Terminal
 from bot.config.settings import Settings
 from bot.config.settings_file import SETTINGS_PATH, parse_settings
@@ -23,7 +24,10 @@ def init(options: Namespace) -> int:
     action = action_ref(options.action)
     current = parse_settings(read_inside(checkout, SETTINGS_PATH, MAX_BYTES), SETTINGS_PATH)
     recipe, settings = find_setup(checkout, options.job)
-    _add_flags(settings, options)
+    for name, value in (overrides(options) | {"model.name": options.model}).items():  # Not the environment's model.
+        if value:
+            section, key = name.split(".")
+            settings.setdefault(section, {})[key] = value
     private = is_private(checkout, os.environ) if options.private is None else options.private
     files = {WORKFLOW_PATH: write_workflow(recipe, one_job=bool(private), action=action, label=current.triggers.label)}
     # The settings are the user's own work, so not even --force replaces them.
@@ -48,18 +52,6 @@ def init(options: Namespace) -> int:
     )
     terminal.say(advice)
     return 0
-
-
-def _add_flags(settings: dict[str, Any], options: Namespace) -> None:
-    flags = {
-        ("model", "name"): options.model,
-        ("test", "command"): options.test_command,
-        ("sandbox", "kind"): options.sandbox,
-        ("budget", "requests"): options.max_requests,
-    }
-    for (section, key), value in flags.items():
-        if value:
-            settings.setdefault(section, {})[key] = value
 
 
 def _unwritten(checkout: Path, files: dict[str, str], force: bool) -> dict[str, str]:

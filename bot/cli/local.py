@@ -10,25 +10,16 @@ from bot.cli.terminal import Terminal
 from bot.config.settings import Settings
 from bot.config.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings
 from bot.core.errors import SetupError
-from bot.core.result import Result
 from bot.core.secrets import Secrets
 from bot.memory import local_memory
 from bot.run.job import Job
-from bot.run.outputs import clear_outputs, redacted, write_outputs
-from bot.run.results import error_result
 from bot.workspace import find_checkout, read_committed
 
 
-def local_job(
-    options: Namespace,
-    terminal: Terminal,
-    settings_ref: str = "HEAD",
-    out: Path | None = None,
-    checkout: Path | None = None,
-) -> Job:
+def local_job(options: Namespace, terminal: Terminal, out: Path | None = None, checkout: Path | None = None) -> Job:
     """Build a job from the flags and the environment. Its `state` is the parent of every task's state folder."""
     checkout = find_checkout(checkout or options.repo or Path.cwd())
-    settings, secrets = _settings(options, checkout, settings_ref, terminal), Secrets.from_environment(os.environ)
+    settings, secrets = _settings(options, checkout, terminal), Secrets.from_environment(os.environ)
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "miracle"
     return Job(
         checkout=checkout,
@@ -53,21 +44,11 @@ def output_folder(chosen: Path | None) -> Path:
     return out
 
 
-def write_error(error: BaseException, out: Path, spare: Path | None = None) -> Result:
-    """Write the outputs for an error that came before the run. `spare` is an earlier output to keep."""
-    secrets = Secrets.from_environment(os.environ)
-    result = redacted(error_result(error), secrets)
-    clear_outputs(out, [spare])
-    write_outputs(result, out, secrets)
-    return result
-
-
-def _settings(options: Namespace, checkout: Path, ref: str, terminal: Terminal) -> Settings:
+def _settings(options: Namespace, checkout: Path, terminal: Terminal) -> Settings:
     if options.config:
-        return parse_settings(
-            read_input(Path(options.config), "--config", MAX_BYTES), options.config, overrides(options)
-        )
-    committed = read_committed(checkout, ref, SETTINGS_PATH)
+        content = read_input(Path(options.config), "--config", MAX_BYTES)
+        return parse_settings(content, options.config, overrides(options))
+    committed = read_committed(checkout, options.base if options.command == "verify" else "HEAD", SETTINGS_PATH)
     on_disk = checkout / SETTINGS_PATH
     if on_disk.is_file() and on_disk.read_bytes().split() != (committed or b"").split():
         terminal.say(f"Settings come from the base commit. To use {SETTINGS_PATH} as it is now, pass it to --config.")

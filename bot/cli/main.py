@@ -6,26 +6,13 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from io import TextIOWrapper
-from types import FrameType
 
-from bot.cli.arguments import overrides, parse_arguments
+from bot.cli.arguments import overrides, parse_arguments, print_error
 from bot.core.errors import MiracleError, SetupError
-from bot.core.markdown import log_line
 from bot.core.secrets import Secrets
 
-# The module of each subcommand but `event`. It has a function of the subcommand's name.
-_COMMANDS = {
-    "fix": "bot.cli.commands",
-    "verify": "bot.cli.commands",
-    "demo": "bot.cli.commands",
-    "mcp": "bot.cli.commands",
-    "locate": "bot.cli.locate",
-    "memory": "bot.cli.memory",
-    "init": "bot.cli.init",
-    "doctor": "bot.cli.doctor",
-    "maintain": "bot.cli.maintain",
-    "backlog": "bot.cli.backlog",
-}
+# Each subcommand but `event` is a function of its name. It is in a module of that name, unless it is listed here.
+_MODULES = {"fix": "commands", "verify": "commands", "demo": "commands", "mcp": "commands", "backlog": "maintain"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -35,8 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     handlers = {number: signal.signal(number, _cancel) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         if options.command != "event":
-            exit_code: int = getattr(import_module(_COMMANDS[options.command]), options.command)(options)
-            return exit_code
+            module = import_module(f"bot.cli.{_MODULES.get(options.command, options.command)}")
+            return int(getattr(module, options.command)(options))
         from bot.github.event import handle_event
 
         return handle_event(
@@ -48,18 +35,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
             overrides=overrides(options),
         )
     except (MiracleError, OSError) as error:
-        for line in Secrets.from_environment(os.environ).redact(f"miracle: {error}").splitlines():
-            print(log_line(line), file=sys.stderr)
+        print_error(Secrets.from_environment(os.environ).redact(str(error)))
         return 2 if isinstance(error, SetupError) else 1
     except KeyboardInterrupt:
-        print("miracle: cancelled.", file=sys.stderr)
+        print_error("cancelled.")
         return 1
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
 
 
-def _cancel(number: int, frame: FrameType | None) -> None:
+def _cancel(number: int, frame: object) -> None:
     # A runner follows SIGINT with SIGTERM, which must not interrupt the clean-up.
     signal.signal(signal.SIGTERM, lambda number, frame: None)
     raise KeyboardInterrupt

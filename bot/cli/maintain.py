@@ -1,20 +1,23 @@
-"""`miracle maintain`."""
+"""The commands that run on a schedule: `maintain` and `backlog`."""
 
 import os
 import sys
 import tempfile
 from argparse import Namespace
+from contextlib import redirect_stdout
 from pathlib import Path
 
+from bot.chores.budget import SharedBudget
 from bot.chores.dispatch import run_chores
 from bot.chores.maintenance import NO_CHORES, SUMMARY, chosen_chores, overall
-from bot.cli.arguments import overrides
+from bot.cli.arguments import overrides, print_error
 from bot.cli.local import local_job
 from bot.cli.terminal import Terminal
-from bot.core.errors import MiracleError
-from bot.core.markdown import log_line
+from bot.core.errors import MiracleError, SetupError
 from bot.core.result import Outcome, Result
 from bot.core.secrets import Secrets
+from bot.core.text import counted
+from bot.git import ask_git
 from bot.github.actions import ActionInputs, ActionsJob
 from bot.github.trigger import Skip
 from bot.run.outputs import clear_outputs, redacted, write_outputs
@@ -25,8 +28,8 @@ from bot.workspace import find_checkout
 def maintain(options: Namespace) -> int:
     out = (options.out or Path(tempfile.mkdtemp(prefix="miracle-"))).resolve()
     secrets, terminal = Secrets.from_environment(os.environ), Terminal()
-    publishes = all(os.environ.get(name, "").strip() for name in ("GITHUB_TOKEN", "GITHUB_REPOSITORY"))
-    clear_outputs(out, spare=())
+    publishes = _has_github()
+    clear_outputs(out)
     (out / SUMMARY).unlink(missing_ok=True)
     try:
         result = _on_github(options, out) if publishes else _locally(options, terminal, out)
@@ -39,7 +42,7 @@ def maintain(options: Namespace) -> int:
     result = redacted(result, secrets)
     write_outputs(result, out, secrets)
     if result.outcome is Outcome.ERROR:
-        print(*map(log_line, f"miracle: {result.reason}".splitlines()), sep="\n", file=sys.stderr)
+        print_error(result.reason)
     else:
         terminal.say(f"\n{result.outcome}: {result.reason} {result.pull_request or ''}".rstrip(), "bold")
     if (out / SUMMARY).exists():
@@ -49,7 +52,32 @@ def maintain(options: Namespace) -> int:
     return result.exit_code
 
 
-def as_on_schedule(options: Namespace, out: Path | None) -> tuple[ActionsJob, ActionInputs]:
+def backlog(options: Namespace) -> int:
+    """Standard output holds the matrix and nothing else."""
+    from bot.github.handlers.backlog import job_matrix, list_own_pulls, matrix_json, waiting_issues
+    from bot.github.session import open_session
+
+    if not _has_github():
+        raise SetupError("The backlog is on GitHub. Set GITHUB_TOKEN, and GITHUB_REPOSITORY to OWNER/NAME.")
+    actions, inputs = _as_on_schedule(options, Path())
+    with redirect_stdout(sys.stderr), open_session(actions, inputs) as session:
+        if ask_git(actions.workspace, "rev-parse", "HEAD"):
+            settings = local_job(options, Terminal(), out=actions.out, checkout=actions.workspace).settings
+        else:
+            settings = session.settings
+        own = list_own_pulls(session.api)
+        waiting = waiting_issues(session.api, own, settings.triggers.label)
+        jobs = job_matrix(waiting, own.room(settings), SharedBudget.full(settings))
+        print(f"{counted(len(waiting), 'issue')} waiting, and the limits leave {counted(len(jobs), 'job')}.")
+    print(matrix_json(jobs))
+    return 0
+
+
+def _has_github() -> bool:
+    return all(os.environ.get(name, "").strip() for name in ("GITHUB_TOKEN", "GITHUB_REPOSITORY"))
+
+
+def _as_on_schedule(options: Namespace, out: Path | None) -> tuple[ActionsJob, ActionInputs]:
     workspace = options.repo or os.environ.get("GITHUB_WORKSPACE") or "."
     environ = {**os.environ, "GITHUB_EVENT_NAME": "schedule", "GITHUB_WORKSPACE": str(workspace)}
     config = str(Path(options.config).absolute()) if options.config else None
@@ -67,7 +95,7 @@ def _locally(options: Namespace, terminal: Terminal, out: Path) -> Result:
 def _on_github(options: Namespace, out: Path) -> Result:
     from bot.github.handlers.chores import on_schedule
 
-    actions, inputs = as_on_schedule(options, out)
+    actions, inputs = _as_on_schedule(options, out)
     find_checkout(actions.workspace)  # For its error, which speaks of --repo and not of a workflow.
     ending = on_schedule(actions, inputs, options.chores)
     actions.summarise(ending.summary)

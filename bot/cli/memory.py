@@ -2,13 +2,12 @@
 
 import json
 import os
-import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
+from bot.cli.arguments import print_error
 from bot.cli.local import local_job
 from bot.cli.terminal import Terminal
 from bot.core.errors import MiracleError, SetupError
@@ -33,7 +32,12 @@ def memory(options: Namespace) -> int:
         raise SetupError("Write `miracle memory list`, `miracle memory forget ID…` or `miracle memory forget --all`.")
     with tempfile.TemporaryDirectory(prefix="miracle-") as scratch:
         job = local_job(options, Terminal(), out=Path(scratch))
-        stores = dict(_stores(job, Path(scratch), options.local))
+        if not job.memory:
+            raise SetupError("Memory is off, since `memory.store` is none.")
+        is_file = job.settings.memory.store == "file"
+        stores = {"this machine" if is_file else "PostgreSQL": job.memory.store}
+        if is_file and not options.local and (clone := clone_of_origin(job.checkout, job.out / "clone", os.environ)):
+            stores[LESSONS_REF] = RefStore(clone)
         found, all_answered = _read(stores, job)
         if forgets:
             _forget(stores, found if options.all else _named(found, options.ids))
@@ -42,25 +46,14 @@ def memory(options: Namespace) -> int:
     return 1 if forgets and options.all and not all_answered else 0
 
 
-def _stores(job: Job, scratch: Path, local_only: bool) -> Iterator[tuple[str, MemoryStore]]:
-    if not job.memory:
-        raise SetupError("Memory is off, since `memory.store` is none.")
-    is_embedded = job.settings.memory.store == "file"
-    yield "this machine" if is_embedded else "PostgreSQL", job.memory.store
-    if is_embedded and not local_only and (clone := clone_of_origin(job.checkout, scratch / "clone", os.environ)):
-        yield LESSONS_REF, RefStore(clone)
-
-
 def _read(stores: Mapping[str, MemoryStore], job: Job) -> tuple[Found, bool]:
     """Return the lessons, and whether every store answered. Local lessons are found even when offline."""
     found: Found = []
     for place, store in stores.items():
         try:
-            with _local_advice():
-                lessons = store.read().values()
-                found += [(place, lesson) for lesson in lessons if lesson.state != "forgotten"]
-        except OriginError as error:
-            print(log_line(job.secrets.redact(f"miracle: {error}")), file=sys.stderr)
+            found += [(place, lesson) for lesson in store.read().values() if lesson.state != "forgotten"]
+        except MiracleError as error:
+            print_error(job.secrets.redact(_local_advice(error)))
             return found, False
     return found, True
 
@@ -91,27 +84,21 @@ def _named(found: Found, typed: list[str]) -> Found:
 def _forget(stores: Mapping[str, MemoryStore], chosen: Found) -> None:
     for place, store in stores.items():
         if markers := [lesson.forgotten() for kept_on, lesson in chosen if kept_on == place]:
-            with _local_advice():
+            try:
                 store.write(markers)
+            except MiracleError as error:
+                raise MiracleError(_local_advice(error)) from None
             print(f"Forgot {counted(len(markers), 'lesson')} on {place}.")
     if not chosen:
         print("There is nothing to forget.")
 
 
-class OriginError(MiracleError):
-    pass
-
-
-@contextmanager
-def _local_advice() -> Iterator[None]:
-    """Replace the advice in git's errors, which is written for a workflow, with advice for a local user."""
-    try:
-        yield
-    except MiracleError as error:
-        if not str(error).startswith("`git "):
-            raise
-        cause = str(error).partition(" Give the job")[0].rstrip(".")
-        raise OriginError(
-            f"The action's lessons on `origin` are out of reach: {cause}. "
-            "Check your access to it, or set GITHUB_TOKEN. --local leaves them out."
-        ) from None
+def _local_advice(error: MiracleError) -> str:
+    """Replace the advice in git's error, which is for a workflow, with advice for a local user. Raise other errors."""
+    if not str(error).startswith("`git "):
+        raise error
+    cause = str(error).partition(" Give the job")[0].rstrip(".")
+    return (
+        f"The action's lessons on `origin` are out of reach: {cause}. "
+        "Check your access to it, or set GITHUB_TOKEN. --local leaves them out."
+    )

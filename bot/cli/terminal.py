@@ -4,8 +4,9 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TextIO
+from typing import TYPE_CHECKING, TextIO
 
+from bot.cli.arguments import print_error
 from bot.core.markdown import log_line
 from bot.core.result import Approval, Outcome, Result
 from bot.core.text import counted, one_line
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 SHOWN_ROWS = 15
-Line = tuple[str, str]  # The text, and its style.
 
 
 class Terminal:
@@ -31,12 +31,6 @@ class Terminal:
             from rich import console
 
             self._console = console.Console(highlight=False, markup=False, emoji=False)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.pause()
 
     def say(self, text: str, style: str = "") -> None:
         for line in map(log_line, text.splitlines() or [""]):
@@ -70,8 +64,7 @@ class Terminal:
     def show(self, result: Result, out: Path, applied: bool = False) -> None:
         """Print how the run ended, and what the user can do next."""
         if result.outcome is Outcome.ERROR:
-            for line in f"miracle: {result.reason}".splitlines():
-                print(log_line(line), file=sys.stderr)
+            print_error(result.reason)
         else:
             for text, style in _summary(result):
                 self.say(text, style)
@@ -101,17 +94,17 @@ def _next_steps(result: Result, out: Path, applied: bool) -> Iterator[str]:
         yield "Mend the step that failed, and run again with --resume: finished steps are not repeated."
 
 
-def _summary(result: Result) -> Iterator[Line]:
+def _summary(result: Result) -> Iterator[tuple[str, str]]:
+    """Yield each line with its style."""
     word = result.verdict if result.outcome in (Outcome.PATCHED, Outcome.VERIFIED) else result.outcome
     colour = "green" if word == "proven" else "red" if word in ("failed", "gave_up") else "yellow"
     yield f"\n{word}: {result.reason}", f"bold {colour}"
     said = [result.question, *(approval.request for approval in result.approvals)]
     if result.outcome is Outcome.NO_CHANGE:
         said.append(result.summary)
-    yield from ((f"  {text}", "") for text in said if text)
     if result.plan and result.outcome is Outcome.PLANNED:
-        yield from ((f"  {approach}", "") for approach in [result.plan.approach] if approach)
-        yield from ((f"  {step.id}: {step.description}", "") for step in result.plan.steps)
+        said += [result.plan.approach, *(f"{step.id}: {step.description}" for step in result.plan.steps)]
+    yield from ((f"  {text}", "") for text in said if text)
     for step in result.plan.having("failed", "skipped")[:SHOWN_ROWS] if result.plan else ():
         yield f"  {step.status:<16}step {step.id}: {one_line(step.problem or '', 400)}", "yellow"
     rows = table_rows(result.proof)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.agent.work import Stop
+from bot.agent.work import ModelBudget, Stop
 from bot.config.settings import BudgetSettings, ModelSettings
 from bot.core.result import Outcome
 from bot.core.text import counted
@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Budget:
-    """Implements the agent's `ModelBudget`. The counts are kept in the checkpoint."""
+class Budget(ModelBudget):
+    """The counts are kept in the checkpoint."""
 
     limits: BudgetSettings
     models: ModelSettings
@@ -61,6 +61,7 @@ class Budget:
             raise _limit_reached(counted(self.limits.attempts, "attempt"), "attempts")
 
     def ask(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
+        """Ask the model. The reply is recorded and saved, so that a resumed run does not pay for it again."""
         reply = self.checkpoint.ledger.unused_reply or self._request(conversation, tools)
         self.checkpoint.ledger.unused_reply = None
         return reply
@@ -82,7 +83,7 @@ class Budget:
         ledger.spent.dollars += reply.usage.cost_usd or 0
         ledger.unused_reply = reply
         self.record(reply)
-        self.writer.save_without_files()
+        self.writer.save(with_files=False)
         log.info("The model replied", extra={"data": {"model": self.model_name, **reply.usage.model_dump()}})
         if price_was_known and reply.usage.cost_usd is None:
             log.warning("The price of %s is unknown, so `budget.cost_usd` cannot hold. Set `model.price`.", reply.model)

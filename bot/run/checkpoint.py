@@ -111,32 +111,18 @@ class CheckpointWriter:
     working_copy: WorkingCopy
     clock: Clock
 
-    def save(self) -> None:
-        """Write the checkpoint, with the files of the working copy as they are."""
-        with suppress(PathError):  # A file is too large. The model is told so when it submits.
-            self.checkpoint.work.tree = self.working_copy.snapshot()
-        self.save_without_files()
-
-    def save_without_files(self) -> None:
-        """Write the checkpoint, with the files as they were at the last `save`."""
+    def save(self, with_files: bool = True) -> None:
+        """Write the checkpoint, with the files of the working copy as they are, or else as they were last saved."""
         checkpoint = self.checkpoint
+        if with_files:
+            with suppress(PathError):  # A file is too large. The model is told so when it submits.
+                checkpoint.work.tree = self.working_copy.snapshot()
         checkpoint.ledger.spent.seconds = self.clock.seconds
         checkpoint.patches = {
             tree: checkpoint.patches.get(tree) or self.workspace.compare(checkpoint.start, tree).diff.decode("latin-1")
             for tree in checkpoint.trees()
         }
         store(checkpoint, self.job.state / CHECKPOINT, self.job.secrets)
-
-
-def _rebuild_trees(checkpoint: Checkpoint, workspace: Workspace) -> bool:
-    """Apply the saved patches. Return False if one does not give its tree, as when a secret was removed from it."""
-    try:
-        return all(
-            workspace.apply(checkpoint.start, diff.encode("latin-1")) == tree
-            for tree, diff in checkpoint.patches.items()
-        )
-    except (SetupError, UnicodeEncodeError):
-        return False
 
 
 def store(value: BaseModel, path: Path, secrets: Secrets) -> None:
@@ -166,24 +152,25 @@ def starting_point(
 ) -> Checkpoint:
     """Return the saved checkpoint if it is wanted and still fits the task and the code, or else a new one."""
     new = _new_checkpoint(task, job, workspace)
-    saved = load(Checkpoint, job.state / CHECKPOINT) if resume else None
-    is_local = not (task.revisions or task.draft)
-    keeps_steps = saved and task.plan and is_local and _has_finished_steps_of(saved, task.plan)
-    if saved and keeps_steps and _is_applied(saved, new.start, workspace):
-        report("The finished steps are in the checkout already")
-        return _with_finished_steps(new, saved, None, approved)
-    if saved and _fits(saved, new, bool(approved), task.plan) and _rebuild_trees(saved, workspace):
-        if saved.work.plan and saved.work.plan.supplied:
-            saved.task = new.task
-            _resume_steps(saved, task.plan or saved.work.plan)
-        report(f"Resuming at {saved.state}")
+    if saved := load(Checkpoint, job.state / CHECKPOINT) if resume else None:
         saved.approved |= set(approved)
-        if saved.out_of_budget:
-            saved.ledger.spent, saved.out_of_budget = Spent(), False
-        return saved
-    if saved and keeps_steps and (tree := _finished_steps_on(new.start, saved, workspace)):
-        report("Resuming after the finished steps, whose files have not changed")
-        return _with_finished_steps(new, saved, tree, approved)
+        same_task = _has_finished_steps_of(saved, task.plan) if task.plan else saved.task == new.task or approved
+        same_code = (saved.base, saved.start, saved.draft) == (new.base, new.start, new.draft)
+        keeps_steps = same_task and task.plan and not (task.revisions or task.draft)
+        if keeps_steps and _is_applied(saved, new.start, workspace):
+            report("The finished steps are in the checkout already")
+            return _with_finished_steps(new, saved, None)
+        if same_task and same_code and _rebuild_trees(saved, workspace):
+            if saved.work.plan and saved.work.plan.supplied:
+                saved.task = new.task
+                _resume_steps(saved, task.plan or saved.work.plan)
+            report(f"Resuming at {saved.state}")
+            if saved.out_of_budget:
+                saved.ledger.spent, saved.out_of_budget = Spent(), False
+            return saved
+        if keeps_steps and (tree := _finished_steps_on(new.start, saved, workspace)):
+            report("Resuming after the finished steps, whose files have not changed")
+            return _with_finished_steps(new, saved, tree)
     if resume:
         log.warning("There is no checkpoint for this task and this code, so the run starts from the beginning.")
     return new
@@ -198,22 +185,14 @@ def _new_checkpoint(task: Task, job: Job, workspace: Workspace) -> Checkpoint:
     work = Work.starting_at(workspace, start, draft)
     if plan := task.plan or (None if task.plan_only else load(Plan, job.state / SAVED_PLAN)):
         work.adopt(plan)
-    text = job.secrets.redact(task.text)
-    return Checkpoint(task=text, base=base, start=start, draft=draft, work=work)
-
-
-def _fits(saved: Checkpoint, new: Checkpoint, approves: bool, supplied: Plan | None) -> bool:
-    if (saved.base, saved.start, saved.draft) != (new.base, new.start, new.draft):
-        return False
-    return _has_finished_steps_of(saved, supplied) if supplied else saved.task == new.task or approves
+    return Checkpoint(task=job.secrets.redact(task.text), base=base, start=start, draft=draft, work=work)
 
 
 def _has_finished_steps_of(saved: Checkpoint, supplied: Plan) -> bool:
     """Whether each finished step is unchanged in the supplied plan. The other steps may have been edited."""
-    if not (saved.work.plan and saved.work.plan.supplied):
-        return False
     wanted = {step.id: _instructions(step) for step in supplied.steps}
-    return all(wanted.get(step.id) == _instructions(step) for step in saved.work.plan.having("done"))
+    unchanged = all(wanted.get(step.id) == _instructions(step) for step in saved.work.steps("done"))
+    return saved.work.has_supplied_plan and unchanged
 
 
 def _instructions(step: Step) -> object:
@@ -224,19 +203,35 @@ def _instructions(step: Step) -> object:
 
 def _resume_steps(saved: Checkpoint, plan: Plan) -> None:
     """Keep the finished steps, and retry those that failed or were skipped."""
-    assert saved.work.plan
-    before = saved.work.plan
-    saved.work.adopt(_with_failures_reset(plan).with_steps(before.having("done")))
-    coder_is_at_work = saved.work.conversation and before.having("pending")
-    if saved.work.plan != before and not coder_is_at_work:
+    work, before = saved.work, saved.work.plan
+    coder_is_at_work = work.conversation and work.steps("pending")
+    work.adopt(_with_failures_reset(plan).with_steps(work.steps("done")))
+    if work.plan != before and not coder_is_at_work:
         saved.state, saved.best, saved.latest = State.STEPS, None, None
 
 
 def _with_failures_reset(plan: Plan) -> Plan:
-    again = [
-        step.model_copy(update={"status": "pending", "problem": None}) for step in plan.having("failed", "skipped")
-    ]
+    reset = {"status": "pending", "problem": None}
+    again = [step.model_copy(update=reset) for step in plan.having("failed", "skipped")]
     return plan.with_steps(again).without_deploying()
+
+
+def _with_finished_steps(new: Checkpoint, saved: Checkpoint, tree: Tree | None) -> Checkpoint:
+    """Copy the finished steps to a new checkpoint. `tree` has their changes, or is None if the checkout has them."""
+    work, earlier = new.work, saved.work
+    assert work.plan
+    work.plan = _with_failures_reset(work.plan)
+    work.update_steps(earlier.steps("done"), snapshot=tree)
+    work.tree = work.last_step = tree or new.start
+    work.planned |= earlier.planned
+    work.written |= earlier.written
+    new.approved = saved.approved
+    return new
+
+
+def _rebuild_trees(saved: Checkpoint, workspace: Workspace) -> bool:
+    """Apply the saved patches. Return False if one does not give its tree, as when a secret was removed from it."""
+    return all(_patched(saved.start, diff, workspace) == tree for tree, diff in saved.patches.items())
 
 
 def _is_applied(saved: Checkpoint, start: Tree, workspace: Workspace) -> bool:
@@ -244,22 +239,19 @@ def _is_applied(saved: Checkpoint, start: Tree, workspace: Workspace) -> bool:
     diff = saved.patches.get(saved.best.tree) if saved.best and saved.state is State.DONE else None
     if not diff:
         return False
+    # Not if it still applies. New files do not count: once applied they are untracked, so `start` lacks them.
     tree = _patched_exactly(start, diff, workspace)
     if tree and any(change.status != "added" for change in workspace.changes(start, tree)):
-        return (
-            False  # It still applies. New files do not count: once applied they are untracked, so `start` lacks them.
-        )
-    try:
-        with workspace.index() as git:
-            git.within(workspace.checkout).run("apply", "--reverse", "--check", stdin=diff.encode("latin-1"))
-    except (GitError, UnicodeEncodeError):
         return False
-    return True
+    with suppress(GitError, UnicodeEncodeError), workspace.index() as git:
+        git.within(workspace.checkout).run("apply", "--reverse", "--check", stdin=diff.encode("latin-1"))
+        return True
+    return False
 
 
 def _finished_steps_on(start: Tree, saved: Checkpoint, workspace: Workspace) -> Tree | None:
     """Apply the finished steps to a checkout that has changed, as when a failing script was fixed."""
-    done = saved.work.plan.having("done") if saved.work.plan else []
+    done = saved.work.steps("done")
     if not (done and all(step.snapshot for step in done)):
         return None
     return _patched_exactly(start, saved.patches.get(saved.work.last_step, ""), workspace)
@@ -267,24 +259,11 @@ def _finished_steps_on(start: Tree, saved: Checkpoint, workspace: Workspace) -> 
 
 def _patched_exactly(start: Tree, diff: str, workspace: Workspace) -> Tree | None:
     """Apply a diff. Return None unless each of its files is exactly as it was when the diff was made."""
-    try:
-        tree = workspace.apply(start, diff.encode("latin-1"))
-    except (SetupError, UnicodeEncodeError):
-        return None
-    return tree if workspace.compare(start, tree).diff.decode("latin-1") == diff else None
+    tree = _patched(start, diff, workspace)
+    return tree if tree and workspace.compare(start, tree).diff.decode("latin-1") == diff else None
 
 
-def _with_finished_steps(
-    new: Checkpoint, saved: Checkpoint, tree: Tree | None, approved: Collection[str]
-) -> Checkpoint:
-    """Copy the finished steps to a new checkpoint. `tree` has their changes, or is None if the checkout has them."""
-    work, earlier = new.work, saved.work
-    assert work.plan
-    assert earlier.plan
-    done = [step.model_copy(update={"snapshot": tree}) for step in earlier.plan.having("done")]
-    work.plan = _with_failures_reset(work.plan).with_steps(done)
-    work.tree = work.last_step = tree or new.start
-    work.planned |= earlier.planned
-    work.written |= earlier.written
-    new.approved = saved.approved | set(approved)
-    return new
+def _patched(start: Tree, diff: str, workspace: Workspace) -> Tree | None:
+    with suppress(SetupError, UnicodeEncodeError):
+        return workspace.apply(start, diff.encode("latin-1"))
+    return None

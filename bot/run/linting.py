@@ -10,7 +10,6 @@ from bot.sandbox import Finished
 from bot.workspace import Patch, Tree
 
 TIMEOUT = 300
-_CANNOT_START = (126, 127)
 
 
 def new_lint(context: RunContext, patch: Patch) -> list[Finding]:
@@ -24,7 +23,7 @@ def _new_findings(context: RunContext, patch: Patch, command: str) -> list[Findi
     after = _lint(context, patch.tree, command)
     if after.exit_code == 0:
         return []
-    if after.timed_out or after.exit_code in _CANNOT_START:
+    if after.timed_out or after.exit_code in (126, 127):  # The shell could not start it.
         context.report(f"The linter did not run to its end, and is passed over. Check `lint.command`: {command}")
         return []
     before = _lint(context, patch.base, command)

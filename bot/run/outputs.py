@@ -30,10 +30,11 @@ MAX_LOG_LINES = 2000  # In result.json.
 log = logging.getLogger(__name__)
 
 
-class RunLog:
+class RunLog(logging.Handler):
     """Reports a run's progress, writes log.jsonl, and writes the other outputs at the end."""
 
     def __init__(self, job: Job) -> None:
+        super().__init__()
         self.began = time.monotonic()
         self._job = job
         self._state = State.PREPARE
@@ -43,9 +44,9 @@ class RunLog:
     @contextmanager
     def recording(self, keep: Collection[Path | None] = ()) -> Iterator[None]:
         """Clear the output folder, except for `keep`, then copy Miracle's log records to log.jsonl."""
-        logger, handler = logging.getLogger("bot"), _RunLogHandler(self)
+        logger = logging.getLogger("bot")
         logger.setLevel(logging.DEBUG)
-        logger.addHandler(handler)
+        logger.addHandler(self)
         try:
             self._job.out.mkdir(parents=True, exist_ok=True)
             clear_outputs(self._job.out, keep)
@@ -54,7 +55,7 @@ class RunLog:
             log_error(error)
             raise
         finally:
-            logger.removeHandler(handler)
+            logger.removeHandler(self)
 
     def enter(self, state: State) -> None:
         """Label the lines that follow with this state."""
@@ -66,13 +67,15 @@ class RunLog:
             self._write("info", message)
             self._job.progress(self._remember(message))
 
-    def add_record(self, record: logging.LogRecord) -> None:
-        """Write a log record to the file. A warning is also shown to the user."""
+    def handle(self, record: logging.LogRecord) -> bool:
+        """Write a record to the file, and show a warning. Unlike `emit`, this takes no second lock to deadlock on."""
+        data = getattr(record, "data", None)
         trace = "".join(traceback.format_exception(*record.exc_info)).rstrip() if record.exc_info else None
         with self._lock:
-            self._write(record.levelname.lower(), record.getMessage(), getattr(record, "data", None), trace)
+            self._write(record.levelname.lower(), record.getMessage(), data=data, traceback=trace)
             if record.levelno >= logging.WARNING:
                 self._job.warn(self._remember(record.getMessage()))
+        return True
 
     def finish(self, result: Result) -> Result:
         """Write the outputs, and return the result with its log lines and without secrets."""
@@ -89,29 +92,12 @@ class RunLog:
         self._lines.append(f"{line.state}: {line.message}")
         return line
 
-    def _write(self, level: str, message: str, data: object = None, trace: str | None = None) -> None:
-        entry = {
-            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "level": level,
-            "state": self._state,
-            "message": message,
-            "data": data,
-            "traceback": trace,
-        }
+    def _write(self, level: str, message: str, **details: object) -> None:
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        entry = {"time": now, "level": level, "state": self._state, "message": message} | details
         plain = json.loads(json.dumps({key: value for key, value in entry.items() if value}, default=str))
         with suppress(OSError), (self._job.out / LOG).open("a") as file:  # `write_outputs` reports a full disk.
             file.write(json.dumps(self._job.secrets.redact_json(plain)) + "\n")
-
-
-class _RunLogHandler(logging.Handler):
-    def __init__(self, run_log: RunLog) -> None:
-        super().__init__()
-        self._run_log = run_log
-
-    def handle(self, record: logging.LogRecord) -> bool:
-        """Pass the record on without taking the handler's lock: with two locks, threads could deadlock."""
-        self._run_log.add_record(record)
-        return True
 
 
 def log_error(error: BaseException) -> None:
@@ -124,6 +110,10 @@ def redacted(result: Result, secrets: Secrets) -> Result:
     return Result.model_validate(secrets.redact_json(result.model_dump()) | {"patch": result.patch})
 
 
+def redacted_patch(diff: bytes, secrets: Secrets) -> bytes:
+    return secrets.redact(diff.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
 def clear_outputs(out: Path, spare: Collection[Path | None] = ()) -> None:
     """Delete an earlier run's outputs, except `spare`, so that a killed run does not leave a stale result."""
     for path in (out / name for name in (RESULT, REPORT, TRANSCRIPT, LOG)):
@@ -133,10 +123,9 @@ def clear_outputs(out: Path, spare: Collection[Path | None] = ()) -> None:
 
 def write_outputs(result: Result, out: Path, secrets: Secrets) -> None:
     result = redacted(result, secrets)
-    patch = secrets.redact(result.patch.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     try:
         out.mkdir(parents=True, exist_ok=True)
-        (out / PATCH).write_bytes(patch)
+        (out / PATCH).write_bytes(redacted_patch(result.patch, secrets))
         (out / RESULT).write_text(json.dumps(result.model_dump(), indent=2) + "\n")
         (out / REPORT).write_text(render_report(result) + "\n", encoding="utf-8")
         (out / TRANSCRIPT).touch()

@@ -1,19 +1,17 @@
 """The report: what a reviewer reads in the pull request, the job summary and `report.md`."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from bot.core.evidence import REVIEW_RULES, Comparison, Proof, Verdict
 from bot.core.rendering import render
 from bot.core.result import Outcome, Result
 
-_VERDICT_HEADINGS = {
+_HEADINGS = {
     Verdict.PROVEN: "✅ Proven",
     Verdict.UNPROVEN: "⚪ Unproven",
     Verdict.NEEDS_REVIEW: "⚠️ Needs review",
     Verdict.INCONCLUSIVE: "❔ Inconclusive",
     Verdict.FAILED: "❌ Failed",
-}
-_OUTCOME_HEADINGS = {
     Outcome.PATCHED: "Patched",
     Outcome.VERIFIED: "Verified",
     Outcome.PLANNED: "📝 Plan",
@@ -29,8 +27,7 @@ _LISTS = ("broken", "missing", "fixed", "flaky", "already_failing")
 _UNKNOWN = Comparison(before="absent", after="absent")
 
 
-@dataclass(frozen=True)
-class ReportLimits:
+class ReportLimits(NamedTuple):
     """How much of each part is shown: a number of rows, and the other three in characters."""
 
     rows: int
@@ -48,17 +45,15 @@ _LIMITS = (
 )
 
 
-@dataclass(frozen=True)
-class ReportRow:
+class ReportRow(NamedTuple):
     test: str
     listed_as: str
     comparison: Comparison
 
 
 def heading(result: Result) -> str:
-    if result.verdict and result.outcome in (Outcome.PATCHED, Outcome.VERIFIED):
-        return _VERDICT_HEADINGS[result.verdict]
-    return _OUTCOME_HEADINGS[result.outcome]
+    verdict = result.verdict if result.outcome in (Outcome.PATCHED, Outcome.VERIFIED) else None
+    return _HEADINGS[verdict or result.outcome]
 
 
 def table_rows(proof: Proof) -> list[ReportRow]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bot.agent.work import Stop, Stuck, Work
+from bot.agent.work import Stop, Stuck
 from bot.core.errors import MiracleError, SetupError
 from bot.core.evidence import Finding, Judgement, Verdict
 from bot.core.plan import Plan
@@ -31,7 +31,7 @@ def error_fields(error: BaseException) -> Fields:
 
 
 def judgement_fields(judgement: Judgement) -> Fields:
-    return {name: getattr(judgement, name) for name in ("verdict", "proof", "tests_passed", "test_output")}
+    return _fields_of(judgement, "verdict", "proof", "tests_passed", "test_output")
 
 
 def patch_fields(patch: Patch) -> Fields:
@@ -63,28 +63,24 @@ def final_result(
     if best and _is_worth_publishing(best, ending):
         fields: Fields = {"outcome": Outcome.PATCHED, "reason": best.judgement.reason}
     elif isinstance(ending, Stop):
-        fields = {name: getattr(ending, name) for name in ("outcome", "reason", "question", "approvals")}
+        fields = _fields_of(ending, "outcome", "reason", "question", "approvals")
     else:
         assert ending
         fields = error_fields(ending)
 
     commands = [*checkpoint.earlier_commands, *work.commands]
-    if best and fields["outcome"] not in (Outcome.NO_CHANGE, Outcome.AWAITING_APPROVAL):
-        fields |= (
-            _description_fields(best)
-            | judgement_fields(best.judgement)
-            | {"warnings": best.warnings, "model": best.model}
-        )
+    if fields["outcome"] in (Outcome.NO_CHANGE, Outcome.AWAITING_APPROVAL):
+        best = None
+    fields |= _fields_of(best or work, "plan", "title", "summary", "no_test_reason")
+    if best:
+        fields |= judgement_fields(best.judgement) | _fields_of(best, "warnings", "model")
         commands += proof_commands(best.judgement)
-        tree = best.tree
     else:
-        fields |= _description_fields(work) | {"warnings": checkpoint.warnings}
-        tree = working_tree
-    fields["reason"] += _unfinished_steps(fields["plan"])
-    if fields["plan"] and (left_out := fields["plan"].left_out):
-        fields["reason"] += f" Not in the patch, though steps name or made them: {one_line(', '.join(left_out))}."
+        fields["warnings"] = checkpoint.warnings
+    if fields["plan"]:
+        fields["reason"] += _gaps_in(fields["plan"])
     return Result(
-        **fields | patch_fields(workspace.compare(checkpoint.start, tree)),
+        **fields | patch_fields(workspace.compare(checkpoint.start, best.tree if best else working_tree)),
         commands_executed=tuple(commands),
         usage=checkpoint.ledger.usage,
         attempts=checkpoint.ledger.attempts,
@@ -101,12 +97,15 @@ def _is_worth_publishing(best: Attempt, ending: BaseException | None) -> bool:
     return best.settled or ran_out or ending is None
 
 
-def _unfinished_steps(plan: Plan | None) -> str:
-    if not (plan and (failed := plan.having("failed"))):
-        return ""
-    skipped = f", and {counted(len(skips), 'more step')} skipped" if (skips := plan.having("skipped")) else ""
-    return f" The plan is not complete: step {one_line(', '.join(step.id for step in failed))} failed{skipped}."
+def _gaps_in(plan: Plan) -> str:
+    text = ""
+    if failed := plan.having("failed"):
+        skipped = f", and {counted(len(skips), 'more step')} skipped" if (skips := plan.having("skipped")) else ""
+        text += f" The plan is not complete: step {one_line(', '.join(step.id for step in failed))} failed{skipped}."
+    if plan.left_out:
+        text += f" Not in the patch, though steps name or made them: {one_line(', '.join(plan.left_out))}."
+    return text
 
 
-def _description_fields(source: Attempt | Work) -> Fields:
-    return {name: getattr(source, name) for name in ("plan", "title", "summary", "no_test_reason")}
+def _fields_of(source: object, *names: str) -> Fields:
+    return {name: getattr(source, name) for name in names}

@@ -1,8 +1,9 @@
 """`solve`: from a task to a result. This sets the run up and takes it down; `states.py` has its steps."""
 
 import threading
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -42,103 +43,91 @@ def solve(
     run_log = RunLog(job)
     try:
         with run_log.recording(keep=(replay, job.out / LOG if resume else None)):
-            model = Replay(replay) if replay else _endpoint(task, job)
+            model: Model | None = Replay(replay) if replay else None
+            if task.needs_model and not replay:
+                model = Endpoint(job.settings.model, job.api_key, job.base_url, job.secrets)
             run_log.report("Copying the checkout")
             with open_workspace(job.checkout) as workspace, open_sandbox(job.settings.sandbox, job.checkout) as sandbox:
                 checkpoint = starting_point(task, job, workspace, resume, approved, run_log.report)
                 run_log.enter(checkpoint.state)
                 if isinstance(model, Replay):
                     model.skip(checkpoint.ledger.usage.requests)
-                result = _run(task, job, run_log, model, workspace, sandbox, checkpoint)
+                result = _Solver(task, job, run_log, model, workspace, sandbox, checkpoint).run()
                 result = learn(task, job, workspace, checkpoint, result)
-                facts = {
-                    "model": result.model or job.settings.model.name if isinstance(model, Endpoint) else None,
-                    "replayed": replay is not None,
-                    "sandbox": sandbox.kind,
-                    "base_commit": task.revisions.base if task.revisions else workspace.head,
-                }
             _update_state_folder(result, job)
+            facts = {
+                "model": result.model or job.settings.model.name if isinstance(model, Endpoint) else None,
+                "replayed": replay is not None,
+                "sandbox": sandbox.kind,
+                "base_commit": task.revisions.base if task.revisions else workspace.head,
+            }
             result = result.model_copy(update=facts)
     except (Exception, KeyboardInterrupt) as error:
         result = error_result(error)
     return run_log.finish(result)
 
 
-def _endpoint(task: Task, job: Job) -> Endpoint | None:
-    return Endpoint(job.settings.model, job.api_key, job.base_url, job.secrets) if task.needs_model else None
+@dataclass(frozen=True)
+class _Solver:
+    task: Task
+    job: Job
+    log: RunLog
+    model: Model | None
+    workspace: Workspace
+    sandbox: Sandbox
+    checkpoint: Checkpoint
 
+    def run(self) -> Result:
+        """Go through the states until the task is done or something stops it, and keep what was achieved."""
+        job, checkpoint, limits = self.job, self.checkpoint, self.job.settings.budget
+        clock = Clock(self.log.began - checkpoint.ledger.spent.seconds, limits.minutes * 60)
+        deadline = threading.Timer(min(clock.seconds_left, threading.TIMEOUT_MAX), self.sandbox.stop)
+        deadline.start()
+        ending: BaseException | None = None
+        run = None
+        with ExitStack() as stack:
+            stack.callback(deadline.cancel)
+            try:
+                run = self._open(stack, clock)
+                if job.settings.test.command and not self.task.plan_only:
+                    run.context.prover.check_command(COMMAND_START_SECONDS)
+                run_states(run)
+            except (Exception, KeyboardInterrupt) as error:
+                ending = out_of_time(limits) if isinstance(error, MiracleError) and clock.seconds_left <= 0 else error
+            if not isinstance(ending, Stop | None):
+                log_error(ending)
+            with suppress(MiracleError, OSError):  # On a full disk, the result matters more than the transcript.
+                write_transcript(job.out / TRANSCRIPT, checkpoint.ledger.transcript, job.secrets)
+            working_tree = checkpoint.work.tree
+            if run:
+                with suppress(MiracleError, OSError):
+                    working_tree = current_tree(run.context, run.work)
+                    if isinstance(ending, Stop):  # An error may come in the middle of a step, which must not be saved.
+                        checkpoint.out_of_budget = ending.outcome is Outcome.OUT_OF_BUDGET
+                        run.context.save_checkpoint()
+            result = final_result(checkpoint, ending, self.workspace, working_tree)
+            return with_absent_submodules(result, self.workspace, checkpoint.start)
 
-def _run(
-    task: Task,
-    job: Job,
-    run_log: RunLog,
-    model: Model | None,
-    workspace: Workspace,
-    sandbox: Sandbox,
-    checkpoint: Checkpoint,
-) -> Result:
-    """Go through the states until the task is done or something stops it, and keep what was achieved."""
-    limits = job.settings.budget
-    clock = Clock(run_log.began - checkpoint.ledger.spent.seconds, limits.minutes * 60)
-    deadline = threading.Timer(min(clock.seconds_left, threading.TIMEOUT_MAX), sandbox.stop)
-    deadline.start()
-    ending: BaseException | None = None
-    run = None
-    with ExitStack() as stack:
-        stack.callback(deadline.cancel)
-        try:
-            run = stack.enter_context(_open_run(task, job, run_log, model, workspace, sandbox, checkpoint, clock))
-            if job.settings.test.command and not task.plan_only:
-                run.context.prover.check_command(COMMAND_START_SECONDS)
-            run_states(run)
-        except (Exception, KeyboardInterrupt) as error:
-            ending = out_of_time(limits) if isinstance(error, MiracleError) and clock.seconds_left <= 0 else error
-        if not isinstance(ending, Stop | None):
-            log_error(ending)
-        with suppress(MiracleError, OSError):  # On a full disk, the result matters more than the transcript.
-            write_transcript(job.out / TRANSCRIPT, checkpoint.ledger.transcript, job.secrets)
-        working_tree = checkpoint.work.tree
-        if run:
-            with suppress(MiracleError, OSError):
-                working_tree = current_tree(run.context, run.work)
-                if isinstance(ending, Stop):  # An error may come in the middle of a step, which must not be saved.
-                    checkpoint.out_of_budget = ending.outcome is Outcome.OUT_OF_BUDGET
-                    run.context.save_checkpoint()
-        result = final_result(checkpoint, ending, workspace, working_tree)
-        return with_absent_submodules(result, workspace, checkpoint.start)
-
-
-@contextmanager
-def _open_run(
-    task: Task,
-    job: Job,
-    run_log: RunLog,
-    model: Model | None,
-    workspace: Workspace,
-    sandbox: Sandbox,
-    checkpoint: Checkpoint,
-    clock: Clock,
-) -> Iterator[TaskRun]:
-    """Start the prover, make the model's working copy, and connect to the MCP servers."""
-    settings = job.settings
-    with ExitStack() as stack:
-        prover = Prover(workspace, sandbox, settings, checkpoint.base, job.cache, run_log.report)
-        stack.enter_context(closing(prover))
+    def _open(self, stack: ExitStack, clock: Clock) -> TaskRun:
+        """Start the prover, make the model's working copy, and connect to the MCP servers."""
+        job, workspace, sandbox, checkpoint = self.job, self.workspace, self.sandbox, self.checkpoint
+        prover = Prover(workspace, sandbox, job.settings, checkpoint.base, job.cache, self.log.report)
+        stack.callback(prover.close)
         stack.callback(workspace.stop)  # Runs before the prover closes, so that it waits for no unneeded copy.
-        if not task.plan_only:
+        if not self.task.plan_only:
             prover.start_base()
-        environment = _environment(job, workspace, prover, checkpoint)
+        environment = self._environment(prover)
         working_copy = workspace.working_copy(checkpoint.work.tree, environment)
-        servers = settings.mcp if task.needs_model else {}
+        servers = job.settings.mcp if self.task.needs_model else {}
         own_tools = [kind.name for kind in (*WORKER_CALLS, SubmitReflection)]
         toolbox = open_toolbox(
             servers, sandbox, workspace, environment, checkpoint.start, secrets=job.secrets, reserved=own_tools
         )
         writer = CheckpointWriter(checkpoint, job, workspace, working_copy, clock)
-        budget = Budget(settings.budget, settings.model, model, checkpoint, writer, clock)
+        budget = Budget(job.settings.budget, job.settings.model, self.model, checkpoint, writer, clock)
         context = RunContext(
             task=checkpoint.task,
-            settings=settings,
+            settings=job.settings,
             secrets=job.secrets,
             workspace=workspace,
             sandbox=sandbox,
@@ -148,23 +137,23 @@ def _open_run(
             start=checkpoint.start,
             budget=budget,
             approved=frozenset(checkpoint.approved),
-            report=run_log.report,
+            report=self.log.report,
             save_checkpoint=writer.save,
             toolbox=stack.enter_context(toolbox),
             recall=partial(recall, job, workspace, checkpoint),
         )
-        yield TaskRun(task, context, budget, checkpoint, run_log)
+        return TaskRun(self.task, context, budget, checkpoint, self.log)
 
-
-def _environment(job: Job, workspace: Workspace, prover: Prover, checkpoint: Checkpoint) -> Environment:
-    """Return the environment to work in. It has a draft's dependencies, if the guardrails allow them."""
-    if checkpoint.draft and job.settings.setup:
-        draft = workspace.compare(checkpoint.start, checkpoint.draft)
-        assessment = assess_patch(workspace, draft, job.settings.guardrails, job.secrets)
-        if not (assessment.refusals or assessment.approvals):
-            with suppress(SetupError):  # The proof reports this failure, and the model may be able to fix it.
-                return prover.environment_for(checkpoint.draft)
-    return prover.environment
+    def _environment(self, prover: Prover) -> Environment:
+        """Return the environment to work in. It has a draft's dependencies, if the guardrails allow them."""
+        job, draft = self.job, self.checkpoint.draft
+        if draft and job.settings.setup:
+            patch = self.workspace.compare(self.checkpoint.start, draft)
+            assessment = assess_patch(self.workspace, patch, job.settings.guardrails, job.secrets)
+            if not (assessment.refusals or assessment.approvals):
+                with suppress(SetupError):  # The proof reports this failure, and the model may be able to fix it.
+                    return prover.environment_for(draft)
+        return prover.environment
 
 
 def _update_state_folder(result: Result, job: Job) -> None:

@@ -9,7 +9,6 @@ from bot.agent.reflection import reflect
 from bot.agent.tools import current_tree, syntax_errors, tree_and_scratch
 from bot.agent.work import RunContext, State, Stop, Stuck, Work
 from bot.core.evidence import Finding, Judgement, Verdict
-from bot.core.plan import Plan
 from bot.core.rendering import render
 from bot.core.result import Outcome
 from bot.core.task import Task
@@ -59,17 +58,13 @@ class TaskRun:
         return self.checkpoint.work
 
     @property
-    def has_supplied_plan(self) -> bool:
-        return bool(self.work.plan and self.work.plan.supplied)
-
-    @property
     def has_coder(self) -> bool:
         """Whether a model is at work. A plan of scripted steps has none to send a patch back to."""
         return bool(self.work.conversation)
 
     @property
     def has_more_candidates(self) -> bool:
-        return not self.has_supplied_plan and self.checkpoint.candidate < self.budget.limits.candidates
+        return not self.work.has_supplied_plan and self.checkpoint.candidate < self.budget.limits.candidates
 
     @property
     def needs_new_test(self) -> bool:
@@ -94,7 +89,7 @@ def run_states(run: TaskRun) -> None:
 
 
 def _prepare(run: TaskRun) -> str:
-    if run.has_supplied_plan:
+    if run.work.has_supplied_plan:
         return "was given a plan"
     earlier = run.checkpoint.causes[-1] if run.checkpoint.causes else ""
     loop.begin(run.context, run.work, earlier, run.task.tests_exist)
@@ -112,7 +107,8 @@ def _steps(run: TaskRun) -> str:
     if run.has_coder:
         loop.tell(context, work, render("prompts/steps_left.md", ran=ran, ready=ready, plan=work.plan))
         return "needs the coder"
-    steps.hand_to_coder(work, current_tree(context, work))
+    work.given = work.tests = current_tree(context, work)  # No rollback goes back further than this.
+    work.update_steps(work.steps("done"), before_coder=True)
     loop.begin(context, work, "", run.task.tests_exist)
     return "needs a test" if run.needs_new_test else "needs the coder"
 
@@ -125,7 +121,7 @@ def _converse(run: TaskRun) -> str:
     loop.run_until_submitted(run.context, work, state)
     if state is State.PLAN and run.task.tests_exist:
         return "has tests"
-    if state is State.IMPLEMENT and work.plan and any(step.is_scripted for step in work.plan.having("pending")):
+    if state is State.IMPLEMENT and any(step.is_scripted for step in work.steps("pending")):
         steps.finish_ready(run.context, work, current_tree(run.context, work))
         return "has steps left"
     return "submitted"
@@ -227,7 +223,7 @@ def _conflict_markers(run: TaskRun, tree: Tree) -> list[Finding]:
 
 
 def _nothing_changed(run: TaskRun, scratch: list[str]) -> Stop:
-    if run.work.plan and run.work.plan.having("failed"):
+    if run.work.steps("failed"):
         return Stop(Outcome.GAVE_UP, "Nothing was changed.")
     found = "The model found nothing to change" if run.has_coder else "The plan's steps changed nothing"
     aside = f", apart from files that were left out as scratch: {one_line(', '.join(scratch))}" if scratch else ""
@@ -235,24 +231,21 @@ def _nothing_changed(run: TaskRun, scratch: list[str]) -> Stop:
 
 
 def _attempt(run: TaskRun, tree: Tree, judgement: Judgement) -> Attempt:
-    context, work = run.context, run.work
+    context, work, plan = run.context, run.work, run.work.plan
+    plan_title = one_line(plan.title or plan.steps[0].description, 120) if plan and plan.supplied else ""
     rejected = judgement.verdict is Verdict.FAILED or (judgement.verdict is Verdict.UNPROVEN and run.needs_new_test)
     return Attempt(
         tree=tree,
         size=len(context.workspace.compare(context.start, tree).diff),
         judgement=judgement,
         settled=not rejected,
-        plan=work.plan,
-        title=work.title or _title_of(work.plan),
+        plan=plan,
+        title=work.title or plan_title,
         summary=work.summary,
         no_test_reason=work.no_test_reason,
         warnings=run.checkpoint.warnings,
         model=run.budget.model_name,
     )
-
-
-def _title_of(plan: Plan | None) -> str:
-    return one_line(plan.title or plan.steps[0].description, 120) if plan and plan.supplied else ""
 
 
 def _reject(run: TaskRun, symptoms: str, reason: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
-from bot.agent.calls import Call, Delete, Edit, Read, Run, RunTests, Search, Write
+from bot.agent.calls import WORKSPACE_CALLS, Call, Read, RunTests, Search
 from bot.core.rendering import render
 from bot.core.result import Outcome, Result
 from bot.llm.protocol import Json
@@ -27,7 +27,6 @@ class _StrictCall(Call, frozen=True, extra="forbid"):
 class Locate(_StrictCall, frozen=True):
     """List the files that an issue is likely to be about, best first, as JSON: [{path, score}]."""
 
-    name = "locate"
     issue: str = Field(min_length=1, max_length=MAX_ISSUE, validation_alias=AliasChoices("issue", "text", "query"))
 
 
@@ -37,7 +36,6 @@ class Verify(_StrictCall, frozen=True):
     With no arguments, it proves all that is not committed: the checkout's changes and the edits made with these tools.
     """
 
-    name = "verify"
     changes: Literal["all", "workspace", "checkout"] = Field(
         "all", description="`workspace` is only the edits made with these tools; `checkout` is only the others."
     )
@@ -58,7 +56,6 @@ class RunPlan(_StrictCall, frozen=True):
     code_generation, configuration, file_operation, command_execution, testing, deployment, cleanup.
     """
 
-    name = "run_plan"
     plan: dict[str, Any] | str | None = Field(None, description="The plan, as an object or as JSON or YAML text.")
     template: str | None = Field(
         None, pattern=r"^[^\x00]+$", description="Or the name of a plan that is committed in .github/miracle/plans."
@@ -75,22 +72,15 @@ class RunPlan(_StrictCall, frozen=True):
 class Diff(_StrictCall, frozen=True):
     """Get the edits made with these tools, as a patch that `git apply` takes in the checkout."""
 
-    name = "diff"
-
 
 class Reset(_StrictCall, frozen=True):
     """Drop the edits made with these tools, and copy the checkout anew, with what has been installed since."""
-
-    name = "reset"
 
 
 class Apply(_StrictCall, frozen=True):
     """Prove the edits made with these tools, and write them to the checkout unless the verdict is `failed`."""
 
-    name = "apply"
 
-
-WORKSPACE_CALLS = (Read, Search, Edit, Write, Delete, Run, RunTests)
 READ_ONLY = (Read, Search, RunTests, Locate, Verify, Diff)
 
 

@@ -15,7 +15,6 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from queue import SimpleQueue
-from types import FrameType
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
@@ -43,9 +42,8 @@ def serve(job: Job, *, may_apply: bool, approved: Collection[str]) -> None:
             queue.current.progress(step.message)
 
     instructions = render("mcp/instructions.md", checkout=job.checkout, may_apply=may_apply)
-    with closing(
-        ServerTools(replace(job, progress=progress, warn=progress), kinds, approved, queue.cancellable)
-    ) as tools:
+    tools = ServerTools(replace(job, progress=progress, warn=progress), kinds, approved, queue.cancellable)
+    with closing(tools):
         queue.serve(lambda: _listen(queue, kinds, instructions, job.secrets), tools.answer)
 
 
@@ -63,11 +61,8 @@ class CallQueue:
 
     def __init__(self) -> None:
         self.current: QueuedCall | None = None
-        self._waiting: SimpleQueue[QueuedCall] = SimpleQueue()
+        self.waiting: SimpleQueue[QueuedCall] = SimpleQueue()
         self._ended = self._cancellable = self._interrupted = False
-
-    def put(self, request: QueuedCall) -> None:
-        self._waiting.put(request)
 
     def cancel(self, request: QueuedCall) -> None:
         request.cancelled = True
@@ -95,7 +90,7 @@ class CallQueue:
             threading.Thread(target=listen, daemon=True).start()
             while self._is_open():
                 with suppress(KeyboardInterrupt):
-                    self.current = request = self._waiting.get()
+                    self.current = request = self.waiting.get()
                     if request.answer.set_running_or_notify_cancel():
                         request.answer.set_result(answer(request.name, request.arguments))
 
@@ -107,11 +102,11 @@ class CallQueue:
         if not self._ended:
             signal.pthread_kill(threading.main_thread().ident or 0, number)
 
-    def _on_cancel(self, number: int, frame: FrameType | None) -> None:
+    def _on_cancel(self, number: int, frame: object) -> None:
         if self._cancellable and self.current and self.current.cancelled:
             self._interrupt()
 
-    def _on_ending(self, number: int, frame: FrameType | None) -> None:
+    def _on_ending(self, number: int, frame: object) -> None:
         if not self._ended:
             self._ended = True
             self._interrupt()
@@ -162,7 +157,7 @@ async def _ask(queue: CallQueue, context: ServerRequestContext, params: types.Ca
             asyncio.run_coroutine_threadsafe(context.session.report_progress(next(steps), message=message), loop)
 
     request = QueuedCall(params.name, json.dumps(params.arguments or {}), progress)
-    queue.put(request)
+    queue.waiting.put(request)
     try:
         return await asyncio.wrap_future(request.answer)
     except asyncio.CancelledError:

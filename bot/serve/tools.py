@@ -3,53 +3,53 @@
 import json
 import tempfile
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bot.agent.calls import Call, Refusal, parse
+from bot.agent.calls import WORKSPACE_CALLS, Call, Refusal, parse
 from bot.agent.tools import execute
 from bot.agent.work import State, Stop
 from bot.config.plan_file import plan_as_task, read_plan, template_plan
 from bot.config.settings_file import SETTINGS_PATH
-from bot.core.plan import Plan
+from bot.core.errors import MiracleError
 from bot.core.rendering import render
-from bot.core.result import Outcome, Result
+from bot.core.result import Outcome
 from bot.core.task import Task
+from bot.core.text import one_line
 from bot.guard import assess_patch
 from bot.llm.protocol import ToolCall
 from bot.locate import checkout_files, rank_files, readable_files
-from bot.run.job import Job
+from bot.run.job import Job, Progress
+from bot.run.outputs import redacted_patch
 from bot.run.results import error_result
 from bot.run.solve import solve
 from bot.run.verify import verify
 from bot.serve import calls
 from bot.serve.calls import Answer, result_answer
-from bot.serve.workspace import EditorSession, SessionManager
+from bot.serve.workspace import EditorSession
 from bot.workspace import Patch, PathError, Workspace, apply_to_checkout, open_workspace, read_committed
 
+SAVED_EDITS = "workspace.diff"
 SHOWN_FILES = 20
 SHOWN_PATCH = 100_000
 
 
+@dataclass
 class ServerTools:
     """A method for each tool. The session opens at the first call that needs it, so the editor starts at once."""
 
-    def __init__(
-        self,
-        job: Job,
-        offered: tuple[type[Call], ...],
-        approved: Collection[str],
-        cancellable: Callable[[], AbstractContextManager[None]],
-    ) -> None:
-        self._job, self._offered, self._approved, self._cancellable = job, offered, frozenset(approved), cancellable
-        self._notes: list[str] = []
-        self._sessions = SessionManager(job, self._approved, self._notes.append)
+    job: Job
+    offered: tuple[type[Call], ...]
+    approved: Collection[str]
+    cancellable: Callable[[], AbstractContextManager[None]]
+    _notes: list[str] = field(default_factory=list)  # For the agent, with the next answer.
+    _session: EditorSession | None = None
 
     def answer(self, name: str, arguments: str) -> Answer:
         try:
-            call = parse(ToolCall(id="", name=name, arguments=arguments), self._offered)
-            method = self._use_workspace if isinstance(call, calls.WORKSPACE_CALLS) else getattr(self, f"_{name}")
+            call = parse(ToolCall(id="", name=name, arguments=arguments), self.offered)
+            method = self._use_workspace if isinstance(call, WORKSPACE_CALLS) else getattr(self, f"_{name}")
             answer: Answer = method(call)
         except (Refusal, PathError) as refusal:
             answer = Answer(f"Refused: {refusal}", failed=True)
@@ -61,85 +61,100 @@ class ServerTools:
         self._notes.clear()
         return replace(answer, notes=notes)
 
-    def close(self) -> None:
-        self._sessions.close()
+    def close(self) -> bool:
+        """Close the session. Return whether it had edits, which are then saved."""
+        session, self._session = self._session, None
+        if session:
+            with closing(session), suppress(MiracleError, PathError, OSError):
+                if (edits := session.edits()[0]).changes:
+                    self._save(edits)
+                    self._report(f"The edits made through the tools are in {self.job.out / SAVED_EDITS}")
+                    return True
+        return False
 
     def _use_workspace(self, call: Call) -> Answer:
-        session = self._sessions.current()
+        session = self._current_session()
         if call.name == "run_tests":
             session.context.prover.start_base()
-        if call.name != "run":
-            return Answer(execute(session.context, session.work, State.IMPLEMENT, call))
-        with self._cancellable():
+        with self.cancellable() if call.name == "run" else nullcontext():
             return Answer(execute(session.context, session.work, State.IMPLEMENT, call))
 
     def _locate(self, call: calls.Locate) -> Answer:
-        if self._sessions.is_open:
-            session = self._sessions.current()
+        if self._session:
+            session = self._current_session()
             files = readable_files(session.workspace, session.edits()[0].tree)
         else:
-            files = checkout_files(self._job.checkout)
+            files = checkout_files(self.job.checkout)
         ranked = rank_files(call.issue, files)[:SHOWN_FILES]
         return Answer(json.dumps([{"path": file.path, "score": round(file.score, 4)} for file in ranked]))
 
     def _verify(self, call: calls.Verify) -> Answer:
         patch = self._patch_to_prove(call)
-        with self._cancellable():
-            result = verify(self._job, base=call.base, patch=patch)
+        with self.cancellable():
+            result = verify(self.job, base=call.base, patch=patch)
         if result.base_commit and self._committed(SETTINGS_PATH, result.base_commit) != self._committed(SETTINGS_PATH):
             self._notes.append(f"Warning: {SETTINGS_PATH} differs on the base. The server's own settings were used.")
-        return result_answer(result, self._job.out)
+        return result_answer(result, self.job.out)
 
     def _run_plan(self, call: calls.RunPlan) -> Answer:
-        plan = self._plan(call)
+        if call.template is not None:
+            plan = template_plan(self._committed, call.template, call.variables)
+        else:
+            text = call.plan if isinstance(call.plan, str) else json.dumps(call.plan)
+            plan = read_plan(text.encode(), "The plan", call.variables)
         session, edits = self._provable_edits()
         workspace = session.workspace
         start = workspace.tracked_tree()  # Where a run begins.
         untracked = (change.path for change in workspace.changes(start, edits.base) if change.status == "added")
         drafted = workspace.graft(start, edits.tree, [*edits.paths, *filter(plan.mentions, untracked)])
-        result = self._solve(Task(plan_as_task(plan), plan=plan, draft=workspace.compare(start, drafted).diff))
+        task = Task(plan_as_task(plan), plan=plan, draft=workspace.compare(start, drafted).diff)
+        with tempfile.TemporaryDirectory(prefix="miracle-") as state, self.cancellable():
+            job = replace(self.job, state=Path(state))
+            result = solve(task, job)
+            if self.approved and result.outcome is Outcome.AWAITING_APPROVAL:
+                result = solve(task, job, resume=True, approved=self.approved)
         if result.outcome is Outcome.PATCHED:
             outcome = workspace.apply(start, result.patch)
             session.take_files(outcome, workspace.compare(drafted, outcome).paths)
         self._notes.append(render("mcp/planned.md", taken=result.outcome is Outcome.PATCHED, patch=result.patch))
-        return result_answer(result, self._job.out)
+        return result_answer(result, self.job.out)
 
     def _diff(self, call: calls.Diff) -> Answer:
-        edits = self._sessions.edits()[1] if self._sessions.is_open else None
+        edits = self._edits()[1] if self._session else None
         if not (edits and edits.changes):
             return Answer("There are no edits that the checkout lacks.")
-        self._sessions.save(edits)
+        self._save(edits)
         with suppress(UnicodeDecodeError):
             if len(edits.diff) <= SHOWN_PATCH:
                 return Answer(edits.diff.decode())
-        return Answer(f"The patch is too long to show, or is not UTF-8. It is in {self._sessions.patch_file}")
+        return Answer(f"The patch is too long to show, or is not UTF-8. It is in {self.job.out / SAVED_EDITS}")
 
     def _reset(self, call: calls.Reset) -> Answer:
-        if self._sessions.close():
-            self._notes.append(f"The dropped edits are in {self._sessions.patch_file}")
+        if self.close():
+            self._notes.append(f"The dropped edits are in {self.job.out / SAVED_EDITS}")
         return Answer("The workspace is as the checkout is.")
 
     def _apply(self, call: calls.Apply) -> Answer:
-        edits = self._sessions.edits()[1]
+        edits = self._edits()[1]
         if not edits.changes:
             raise Refusal("there are no edits that the checkout lacks.")
         answer = self._verify(calls.Verify())
         if answer.failed or (answer.data or {})["verdict"] == "failed":
             self._notes.append("The checkout is unchanged.")
             return replace(answer, failed=True)
-        apply_to_checkout(self._job.checkout, edits.diff)
+        apply_to_checkout(self.job.checkout, edits.diff)
         self._notes.append("The edits are applied to the checkout.")
         return answer
 
     def _patch_to_prove(self, call: calls.Verify) -> bytes | None:
         """Return the patch on HEAD to prove, or None for the checkout as it is."""
         if call.patch is not None:
-            if self._job.settings.setup:  # It would install what the patch names, with the network.
-                with open_workspace(self._job.checkout) as workspace:
+            if self.job.settings.setup:  # It would install what the patch names, with the network.
+                with open_workspace(self.job.checkout) as workspace:
                     head = workspace.commit_tree("HEAD")
                     self._guard(workspace, workspace.compare(head, workspace.apply(head, call.patch.encode())))
             return call.patch.encode()
-        if call.changes == "checkout" or not self._sessions.is_open:
+        if call.changes == "checkout" or not self._session:
             return b"" if call.changes == "workspace" else None
         session, edits = self._provable_edits()
         self._guard(session.workspace, edits)
@@ -153,35 +168,46 @@ class ServerTools:
             )
         return session.workspace.compare(session.context.base, edits.tree).diff
 
+    def _current_session(self) -> EditorSession:
+        """Return the session, brought up to date with the checkout. After a commit it is a new one."""
+        older = self._session
+        if older:
+            self._notes.append(older.follow_checkout())
+            if not older.is_outdated:
+                return older
+        self._session = EditorSession(self.job, frozenset(self.approved), self._report, older)
+        if older:
+            older.close()
+        return self._session
+
+    def _edits(self) -> tuple[EditorSession, Patch]:
+        session = self._current_session()
+        edits, scratch = session.edits()
+        if scratch:
+            self._notes.append(f"Left out as scratch: {one_line(', '.join(scratch), 1000)}")
+        return session, edits
+
     def _provable_edits(self) -> tuple[EditorSession, Patch]:
         """Return the edits. Refuse if they delete an untracked file, since the proof's runs would still have it."""
-        session, edits = self._sessions.edits()
+        session, edits = self._edits()
         deleted = {change.path for change in edits.changes if change.status == "deleted"}
         if untracked := deleted and deleted.difference(session.workspace.paths(session.context.base)):
             raise Refusal(f"{min(untracked)} is not committed, so the proof would keep it. Delete it in the checkout.")
         return session, edits
 
     def _guard(self, workspace: Workspace, patch: Patch) -> None:
-        assessment = assess_patch(workspace, patch, self._job.settings.guardrails, self._job.secrets)
+        assessment = assess_patch(workspace, patch, self.job.settings.guardrails, self.job.secrets)
         if assessment.refusals:
             raise Refusal(" ".join(finding.message for finding in assessment.refusals[:10]))
-        if waiting := tuple(each for each in assessment.approvals if each.id not in self._approved):
+        if waiting := tuple(each for each in assessment.approvals if each.id not in self.approved):
             raise Stop(Outcome.AWAITING_APPROVAL, "The patch needs approval.", approvals=waiting)
         self._notes += [f"Warning: {finding.message}" for finding in assessment.warnings[:10]]
 
-    def _plan(self, call: calls.RunPlan) -> Plan:
-        if call.template is not None:
-            return template_plan(self._committed, call.template, call.variables)
-        text = call.plan if isinstance(call.plan, str) else json.dumps(call.plan)
-        return read_plan(text.encode(), "The plan", call.variables)
-
     def _committed(self, path: str, ref: str = "HEAD") -> bytes | None:
-        return read_committed(self._job.checkout, ref, path)
+        return read_committed(self.job.checkout, ref, path)
 
-    def _solve(self, task: Task) -> Result:
-        with tempfile.TemporaryDirectory(prefix="miracle-") as state, self._cancellable():
-            job = replace(self._job, state=Path(state))
-            result = solve(task, job)
-            if self._approved and result.outcome is Outcome.AWAITING_APPROVAL:
-                result = solve(task, job, resume=True, approved=self._approved)
-        return result
+    def _save(self, edits: Patch) -> None:
+        (self.job.out / SAVED_EDITS).write_bytes(redacted_patch(edits.diff, self.job.secrets))
+
+    def _report(self, message: str) -> None:
+        self.job.progress(Progress("workspace", self.job.secrets.redact(message)))

@@ -1,20 +1,19 @@
 """The files that the editor's agent works on: a copy of the checkout, plus the edits made through the tools."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from bot.agent.tools import tree_and_scratch
 from bot.agent.work import RunContext, Work
-from bot.core.errors import MiracleError, SetupError
+from bot.core.errors import SetupError
 from bot.core.rendering import render
-from bot.core.text import excerpt, one_line
-from bot.llm.protocol import Item, Reply, Tool
+from bot.core.text import excerpt
 from bot.proof import Prover
-from bot.run.job import Job, Progress
+from bot.run.job import Job
 from bot.sandbox import open_sandbox
-from bot.workspace import Patch, PathError, Tree, Workspace, names, open_workspace
+from bot.workspace import Patch, Tree, Workspace, names, open_workspace
 from bot.workspace.checkout import Repository
 
 SHOWN_CONFLICT = 20_000
@@ -48,7 +47,6 @@ class EditorSession:
                 working_copy=workspace.working_copy(start, prover.environment),
                 base=base,
                 start=start,
-                budget=_NoModel(),
                 approved=approved,
                 report=report,
             )
@@ -120,66 +118,3 @@ def _merged(workspace: Workspace, edits: Patch, checkout: Tree) -> tuple[Tree, l
         except SetupError:
             dropped.append(path)
     return merged, dropped
-
-
-class _NoModel:
-    """A `ModelBudget` with no model, since the editor has its own."""
-
-    seconds = 0.0
-    requests_left = 0
-
-    def ask(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
-        raise MiracleError("The workspace tools ask no model.")
-
-    def record(self, item: Item) -> None:
-        pass
-
-
-class SessionManager:
-    """Opens a session when one is first needed, replaces it after a commit, and saves its edits when it closes."""
-
-    def __init__(self, job: Job, approved: frozenset[str], tell_agent: Callable[[str], None]) -> None:
-        self.patch_file = job.out / "workspace.diff"
-        self._job, self._approved, self._tell_agent = job, approved, tell_agent
-        self._session: EditorSession | None = None
-
-    @property
-    def is_open(self) -> bool:
-        return self._session is not None
-
-    def current(self) -> EditorSession:
-        """Return the session, brought up to date with the checkout."""
-        older = self._session
-        if older:
-            self._tell_agent(older.follow_checkout())
-            if not older.is_outdated:
-                return older
-        self._session = EditorSession(self._job, self._approved, self._report, older)
-        if older:
-            older.close()
-        return self._session
-
-    def edits(self) -> tuple[EditorSession, Patch]:
-        session = self.current()
-        edits, scratch = session.edits()
-        if scratch:
-            self._tell_agent(f"Left out as scratch: {one_line(', '.join(scratch), 1000)}")
-        return session, edits
-
-    def save(self, edits: Patch) -> None:
-        text = self._job.secrets.redact(edits.diff.decode(errors="surrogateescape"))
-        self.patch_file.write_bytes(text.encode(errors="surrogateescape"))
-
-    def close(self) -> bool:
-        """Close the session. Return whether it had edits, which are then saved in `patch_file`."""
-        session, self._session = self._session, None
-        if session:
-            with closing(session), suppress(MiracleError, PathError, OSError):
-                if (edits := session.edits()[0]).changes:
-                    self.save(edits)
-                    self._report(f"The edits made through the tools are in {self.patch_file}")
-                    return True
-        return False
-
-    def _report(self, message: str) -> None:
-        self._job.progress(Progress("workspace", self._job.secrets.redact(message)))

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from bot.agent.conversation import MASKED
+from bot.agent.loop import MASKED
 from bot.config.settings import DEFAULT_MODEL
 from bot.core.result import Usage
 from bot.llm.endpoint import cost_of

@@ -1,6 +1,7 @@
 import pytest
 
-from bot.agent.scratch import Intent, scratch_files
+from bot.agent.scratch import scratch_files
+from bot.agent.work import Work
 from bot.workspace import open_workspace
 from tests.support.projects import make_repository
 
@@ -14,7 +15,8 @@ def scratch_among(tmp_path_factory):
 
         def find(files, planned=(), written=(), commands=()):
             patch = workspace.compare(base, workspace.compose(base, files))
-            return scratch_files(workspace, patch, Intent(planned, written, commands), lambda p: p.startswith("test"))
+            work = Work(tree=base, tests=base, last_step=base, planned=planned, written=written, commands=commands)
+            return scratch_files(workspace, patch, work, lambda p: p.startswith("test"))
 
         yield find
 
