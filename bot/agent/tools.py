@@ -63,15 +63,15 @@ def syntax_errors(context: RunContext, patch: Patch) -> list[str]:
     return [
         f"{path}: {problem}"
         for path, content in context.workspace.read_many(patch.tree, paths)
-        if (problem := files.new_syntax_error(path, old.get(path), content))
-        if not (context.prover.is_test_side(path) and _may_be_broken_on_purpose(path))
+        if (problem := files.new_syntax_error(path, old.get(path), content)) and not _is_test_data(context, path)
     ]
 
 
-def _may_be_broken_on_purpose(test_side_path: str) -> bool:
-    """Whether the file is test data: it is in a data folder, or is in any folder and is not code."""
-    folders = set(test_side_path.split("/")[:-1])
-    return bool(folders & _DATA_FOLDERS) or (bool(folders) and language_of(test_side_path) is GENERIC)
+def _is_test_data(context: RunContext, path: str) -> bool:
+    """Such a file may be broken on purpose. It is in a data folder, or is in any folder and is not code."""
+    folders = set(path.split("/")[:-1])
+    is_data = bool(folders & _DATA_FOLDERS) or (bool(folders) and language_of(path) is GENERIC)
+    return is_data and context.prover.is_test_side(path)
 
 
 @dataclass(frozen=True)

@@ -89,11 +89,14 @@ def _task(options: Namespace, job: Job, resume: bool) -> tuple[Task, Path]:
         return task, tasks / short_digest(job.secrets.redact(name))
     if text:
         return Task(text, options.issue, plan_only=options.dry_run), tasks / short_digest(job.secrets.redact(text))
-    if resume:
-        return _latest_task(tasks, options.dry_run)
-    raise SetupError(
-        'There is no issue to fix. Give its text (miracle fix "…"), --issue-file F, --issue N or --plan F.'
-    )
+    if not resume:
+        ways = 'Give its text (miracle fix "…"), --issue-file F, --issue N or --plan F.'
+        raise SetupError(f"There is no issue to fix. {ways}")
+    latest = max(tasks.glob(f"*/{CHECKPOINT}"), key=lambda path: path.stat().st_mtime, default=None)
+    if not (latest and (saved := load(Checkpoint, latest))):
+        raise SetupError("There is no run to resume in this checkout. Start one by giving the issue.")
+    plan = saved.work.plan if saved.work.has_supplied_plan else None
+    return Task(saved.task, plan_only=options.dry_run, plan=plan), latest.parent
 
 
 def _supplied_plan(options: Namespace, job: Job) -> Plan | None:
@@ -105,15 +108,6 @@ def _supplied_plan(options: Namespace, job: Job) -> Plan | None:
     if options.plan.is_file() or not re.fullmatch(r"\w[\w-]*", str(options.plan)):
         return read_plan(read_input(options.plan, "--plan", MAX_BYTES), str(options.plan), variables)
     return template_plan(lambda path: read_committed(job.checkout, "HEAD", path), str(options.plan), variables)
-
-
-def _latest_task(tasks: Path, plan_only: bool) -> tuple[Task, Path]:
-    latest = max(tasks.glob(f"*/{CHECKPOINT}"), key=lambda path: path.stat().st_mtime, default=None)
-    checkpoint = load(Checkpoint, latest) if latest else None
-    if not (latest and checkpoint):
-        raise SetupError("There is no run to resume in this checkout. Start one by giving the issue.")
-    plan = checkpoint.work.plan
-    return Task(checkpoint.task, plan_only=plan_only, plan=plan if plan and plan.supplied else None), latest.parent
 
 
 def verify(options: Namespace) -> int:

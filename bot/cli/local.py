@@ -12,7 +12,7 @@ from bot.config.settings_file import MAX_BYTES, SETTINGS_PATH, parse_settings
 from bot.core.errors import SetupError
 from bot.core.secrets import Secrets
 from bot.memory import local_memory
-from bot.run.job import Job
+from bot.run.job import Job, user_folder
 from bot.workspace import find_checkout, read_committed
 
 
@@ -20,7 +20,7 @@ def local_job(options: Namespace, terminal: Terminal, out: Path | None = None, c
     """Build a job from the flags and the environment. Its `state` is the parent of every task's state folder."""
     checkout = find_checkout(checkout or options.repo or Path.cwd())
     settings, secrets = _settings(options, checkout, terminal), Secrets.from_environment(os.environ)
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "miracle"
+    state = user_folder("XDG_STATE_HOME", ".local/state")
     return Job(
         checkout=checkout,
         settings=settings,

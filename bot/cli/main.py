@@ -12,7 +12,7 @@ from bot.core.errors import MiracleError, SetupError
 from bot.core.secrets import Secrets
 
 # Each subcommand but `event` is a function of its name. It is in a module of that name, unless it is listed here.
-_MODULES = {"fix": "commands", "verify": "commands", "demo": "commands", "mcp": "commands", "backlog": "maintain"}
+_MODULES = {"commands": ("fix", "verify", "demo", "mcp"), "adopt": ("init", "doctor"), "maintain": ("backlog",)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,8 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     handlers = {number: signal.signal(number, _cancel) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         if options.command != "event":
-            module = import_module(f"bot.cli.{_MODULES.get(options.command, options.command)}")
-            return int(getattr(module, options.command)(options))
+            module = next((name for name in _MODULES if options.command in _MODULES[name]), options.command)
+            return int(getattr(import_module(f"bot.cli.{module}"), options.command)(options))
         from bot.github.event import handle_event
 
         return handle_event(

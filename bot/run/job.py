@@ -17,8 +17,8 @@ class Progress:
     message: str
 
 
-def _user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "miracle"
+def user_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default) / "miracle"
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Job:
     api_key: str = field(default="", repr=False)
     base_url: str = ""
     progress: Callable[[Progress], None] = lambda progress: None  # Called for each step of the run.
-    cache: Path = field(default_factory=_user_cache)
+    cache: Path = field(default_factory=lambda: user_folder("XDG_CACHE_HOME", ".cache"))
     memory: Memory | None = None
     warn: Callable[[Progress], None] = lambda warning: None  # Called for each warning that is logged during the run.
 

@@ -91,10 +91,9 @@ def _is_worth_publishing(best: Attempt, ending: BaseException | None) -> bool:
     """A patch that broke nothing is published even if a later attempt went wrong, unless the model gave up on it."""
     if best.judgement.verdict is Verdict.FAILED or isinstance(ending, KeyboardInterrupt):
         return False
-    if isinstance(ending, Stop) and ending.outcome is Outcome.AWAITING_APPROVAL:
-        return False
-    ran_out = isinstance(ending, Stuck) or (isinstance(ending, Stop) and ending.outcome is Outcome.OUT_OF_BUDGET)
-    return best.settled or ran_out or ending is None
+    outcome = ending.outcome if isinstance(ending, Stop) else None
+    ran_out = isinstance(ending, Stuck) or outcome is Outcome.OUT_OF_BUDGET
+    return outcome is not Outcome.AWAITING_APPROVAL and (best.settled or ran_out or ending is None)
 
 
 def _gaps_in(plan: Plan) -> str:

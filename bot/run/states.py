@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.agent import loop, steps
-from bot.agent.reflection import reflect
 from bot.agent.tools import current_tree, syntax_errors, tree_and_scratch
 from bot.agent.work import RunContext, State, Stop, Stuck, Work
 from bot.core.evidence import Finding, Judgement, Verdict
@@ -167,7 +166,9 @@ def _prove(run: TaskRun) -> str:
             return _next_candidate(run, f"Its verdict was {judgement.verdict}: {judgement.reason}")
     if attempt.settled:
         return "settled"
-    _reject(run, _symptoms(judgement), judgement.reason)
+    proof = judgement.proof
+    failures = [proof.comparisons[test].message if test in proof.comparisons else "" for test in proof.broken]
+    _reject(run, f"{judgement.verdict} {proof.broken} {proof.fixed} {failures}", judgement.reason)
     return "rejected"
 
 
@@ -176,7 +177,7 @@ def _reflect(run: TaskRun) -> str:
     attempt = run.checkpoint.latest
     assert attempt
     run.context.report("Asking for a second opinion")
-    if cause := reflect(run.context, run.work, attempt.tree, attempt.judgement, run.checkpoint.causes):
+    if cause := loop.reflect(run.context, run.work, attempt.tree, attempt.judgement, run.checkpoint.causes):
         run.checkpoint.causes.append(cause)
     return "advised"
 
@@ -256,12 +257,6 @@ def _reject(run: TaskRun, symptoms: str, reason: str) -> None:
     run.checkpoint.rejections.append(signature)
     if run.checkpoint.rejections.count(signature) >= MAX_EQUAL_REJECTIONS:
         raise Stuck(f"{MAX_EQUAL_REJECTIONS} attempts ended in the same way: {one_line(reason, 400)}")
-
-
-def _symptoms(judgement: Judgement) -> str:
-    rows = judgement.proof.comparisons
-    failures = [rows[test].message if test in rows else "" for test in judgement.proof.broken]
-    return f"{judgement.verdict} {judgement.proof.broken} {judgement.proof.fixed} {failures}"
 
 
 def _signature(symptoms: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import Self
 
 from bot.agent.tools import tree_and_scratch
 from bot.agent.work import RunContext, Work
@@ -22,9 +23,7 @@ SHOWN_CONFLICT = 20_000
 class EditorSession:
     """A working copy with its sandbox, valid until HEAD moves. `context.start` is the checkout as last seen."""
 
-    def __init__(
-        self, job: Job, approved: frozenset[str], report: Callable[[str], None], previous: "EditorSession | None"
-    ) -> None:
+    def __init__(self, job: Job, approved: frozenset[str], report: Callable[[str], None], previous: Self | None):
         """The edits of `previous` are carried over."""
         self._job = job
         self._repository = Repository.at(job.checkout)
@@ -52,7 +51,7 @@ class EditorSession:
             )
             if previous:
                 self.context.working_copy.restore(workspace.apply(start, previous.all_edits().diff))
-            self._stack = stack.pop_all()
+            self.close = stack.pop_all().close
 
     @property
     def is_outdated(self) -> bool:
@@ -87,9 +86,6 @@ class EditorSession:
     def take_files(self, tree: Tree, paths: Sequence[str]) -> None:
         self.context.working_copy.restore(self.workspace.graft(self.context.working_copy.snapshot(), tree, paths))
         self.work.planned |= set(paths)
-
-    def close(self) -> None:
-        self._stack.close()
 
 
 def _checkout_tree(workspace: Workspace, base: Tree, job: Job) -> Tree:
