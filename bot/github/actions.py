@@ -98,7 +98,7 @@ class ActionsJob:
         print(f"::{level} title=Miracle{file}::{self._one_line(message).replace('%', '%25')}", flush=True)
 
     def summarise(self, markdown: str) -> None:
-        self._append("GITHUB_STEP_SUMMARY", markdown + "\n")
+        self._append("GITHUB_STEP_SUMMARY", markdown)
 
     def set_outputs(self, outcome: str, verdict: str | None = None, pull_request: str | None = None) -> None:
         result = str(self.out / "result.json")
@@ -107,7 +107,9 @@ class ActionsJob:
             self.set_output(name, value or "")
 
     def set_output(self, name: str, value: str) -> None:
-        self._append("GITHUB_OUTPUT", _output(name, value))
+        delimiter = uuid.uuid4().hex
+        entry = f"{name}={value}" if value.isprintable() else f"{name}<<{delimiter}\n{value}\n{delimiter}"
+        self._append("GITHUB_OUTPUT", entry)
 
     def remove_output_links(self) -> None:
         """The output folder may come from an artifact, and no file may be written through a link in it."""
@@ -151,11 +153,10 @@ class ActionsJob:
         return log_line(self.secrets.redact(message))
 
     def _append(self, variable: str, content: str) -> None:
-        if not self.variable(variable):
-            return
         try:
-            with Path(self.variable(variable)).open("a", encoding="utf-8", errors="replace") as file:
-                file.write(self.secrets.redact(content))
+            if path := self.variable(variable):
+                with Path(path).open("a", encoding="utf-8", errors="replace") as file:
+                    file.write(self.secrets.redact(content) + "\n")
         except OSError as error:
             self.annotate("warning", f"{variable} cannot be written: {error}")
 
@@ -168,10 +169,3 @@ class _JobLogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         for line in self.format(record).splitlines():
             self._actions.log(line)
-
-
-def _output(name: str, value: str) -> str:
-    if value.isprintable():
-        return f"{name}={value}\n"
-    delimiter = uuid.uuid4().hex
-    return f"{name}<<{delimiter}\n{value}\n{delimiter}\n"

@@ -14,6 +14,7 @@ from bot.github.clone import EMAIL, NAME, Clone
 from bot.guard import is_protected
 
 _MARKER_LINE = re.compile(rb"^(?:<{7,}|={7}|>{7,}|\|{7})(?: |\r?$)", re.MULTILINE)
+_OWN_MARKER_LINE = re.compile(rb"^(<{7,} ours|>{7,} base)\b", re.MULTILINE)
 _CHANGED_AND_DELETED = ({"1", "2"}, {"1", "3"})  # Git's stages: 1 is the ancestor, 2 is ours and 3 is the base's.
 
 
@@ -137,10 +138,11 @@ def with_base_merged(clone: Clone, branch: BranchPlan, commit: str) -> BranchPla
     return replace(branch, base=commit, start=start, merged=commit, conflicts=tuple(stages))
 
 
-def refuse_hard_conflicts(clone: Clone, branch: BranchPlan, guardrails: GuardrailSettings) -> None:
-    """Raise for conflicts in protected files, and for those that git left with one side's file and no markers."""
+def with_latest_base(clone: Clone, branch: BranchPlan, tip: str, guardrails: GuardrailSettings) -> BranchPlan:
+    """As `with_base_merged`, but raise for conflicts in protected files, and for those that git left unmarked."""
+    branch = with_base_merged(clone, branch, tip)
     if not (branch.conflicts and branch.head):
-        return
+        return branch
     _, stages = _merge(clone, branch.head, branch.merged)
     marked = paths_with_markers(clone, branch, branch.start, stages)
 
@@ -154,31 +156,26 @@ def refuse_hard_conflicts(clone: Clone, branch: BranchPlan, guardrails: Guardrai
             f"The base conflicts with this branch in {', '.join(hard[:10])}. Miracle resolves conflicts only in text "
             "files that are not protected, so merge the base by hand."
         )
+    return branch
 
 
 def paths_with_markers(clone: Clone, branch: BranchPlan, commit: str, paths: Iterable[str]) -> list[str]:
     """Return the paths with conflict markers. A look-alike that a parent has, such as an underline, does not count."""
 
-    def count(commit: str, path: str) -> int:
-        return len(_MARKER_LINE.findall(clone.read(commit, path) or b""))
+    def has_markers(path: str) -> bool:
+        content = clone.read(commit, path) or b""
+        found = len(_MARKER_LINE.findall(content))
+        inherited = (len(_MARKER_LINE.findall(clone.read(parent, path) or b"")) for parent in branch.parents)
+        return found > 0 and (found > sum(inherited) or bool(_OWN_MARKER_LINE.search(content)))
 
-    return [
-        path
-        for path in paths
-        if (found := count(commit, path))
-        and (
-            found > sum(count(parent, path) for parent in branch.parents)
-            or re.search(rb"(?m)^(<{7,} ours|>{7,} base)\b", clone.read(commit, path) or b"")
-        )
-    ]
+    return list(filter(has_markers, paths))
 
 
 def _fork_point(clone: Clone, name: str, head: str, pull: Pull | None) -> str:
     target = target_of(clone, pull)
-    fork = clone.merge_base(head, clone.branch_tip(target))
-    if fork is None:
-        raise MiracleError(f"`{name}` shares no history with `{target}`. Rename or delete it, then ask again.")
-    return fork
+    if fork := clone.merge_base(head, clone.branch_tip(target)):
+        return fork
+    raise MiracleError(f"`{name}` shares no history with `{target}`. Rename or delete it, then ask again.")
 
 
 def _merge(clone: Clone, head: str, commit: str) -> tuple[str, dict[str, set[str]]]:

@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bot.core.evidence import Verdict
@@ -55,8 +56,11 @@ def reason_to_blame_base(api: Api, run: CiRun, failures: Sequence[CiFailure], tr
     opening = f"CI failed on {run.commit[:7]}, but the base branch `{target}` has the same failure, so Miracle left it"
     if shared := _shared_tests(failures, red):
         return f"{opening}. Failing on the base too: {_first_few(shared)}."
-    theirs = _latest_failed_run(api, run.workflow, target)
-    if theirs and _logs_end_alike(failures, failures_of(api, theirs)):
+    # A fork's pull request may come from a branch of the same name.
+    runs = (each for each in api.completed_runs(run.workflow, target) if text(each, "head_branch") == target)
+    latest = next((each for each in runs if not text(each, "event").startswith("pull_request")), None)
+    theirs = failures_of(api, int(latest["id"])) if latest and text(latest, "conclusion") == "failure" else []
+    if _logs_end_alike(failures, theirs):
         return f"{opening}. The base's latest run ends with the same lines."
     return None
 
@@ -98,17 +102,9 @@ def _logs_end_alike(failures: Sequence[CiFailure], theirs: Sequence[CiFailure]) 
     return is_known and bool(ends) and all(end and set(end) <= known[name] for name, end in ends)
 
 
-def _latest_failed_run(api: Api, workflow: int, branch: str) -> int | None:
-    for item in api.completed_runs(workflow, branch):
-        # A fork's pull request may come from a branch of the same name.
-        if text(item, "head_branch") == branch and not text(item, "event").startswith("pull_request"):
-            return int(item["id"]) if text(item, "conclusion") == "failure" else None
-    return None
-
-
 def _failed_jobs(api: Api, run_id: int) -> Iterator[CiFailure]:
-    jobs = api.jobs_of_run(run_id)
-    for job in [job for job in jobs if text(job, "conclusion") in ("failure", "timed_out")][:MAX_JOBS]:
+    failed = [job for job in api.parts_of_run(run_id, "jobs") if text(job, "conclusion") in ("failure", "timed_out")]
+    for job in failed[:MAX_JOBS]:
         whole = api.job_log(int(job["id"]), MAX_BYTES).decode(errors="replace")
         yield CiFailure(one_line(text(job, "name")), excerpt(printable(_failing_step(whole)), LOG_CHARACTERS))
 
@@ -123,16 +119,14 @@ def _failing_step(whole: str) -> str:
 
 
 def _failed_tests(api: Api, run_id: int) -> Iterator[CiFailure]:
-    artifacts = api.artifacts_of_run(run_id)
+    artifacts = api.parts_of_run(run_id, "artifacts")
     usable = [each for each in artifacts if not each.get("expired") and (each.get("size_in_bytes") or 0) <= MAX_BYTES]
     for artifact in sorted(usable, key=lambda each: not _LIKELY_REPORTS.search(text(each, "name")))[:MAX_ARTIFACTS]:
         for content in _xml_files(api.artifact_zip(int(artifact["id"]), MAX_BYTES)):
-            try:
-                failed = [entry for entry in read_report(content) if entry.outcome in ("failed", "errored")]
-            except NoEvidence:  # Such as a coverage report.
-                continue
-            for entry in failed:
-                yield CiFailure(one_line(entry.id), excerpt(printable(entry.message), MESSAGE_CHARACTERS), is_test=True)
+            with suppress(NoEvidence):  # Such as a coverage report.
+                for entry in [entry for entry in read_report(content) if entry.outcome in ("failed", "errored")]:
+                    message = excerpt(printable(entry.message), MESSAGE_CHARACTERS)
+                    yield CiFailure(one_line(entry.id), message, is_test=True)
 
 
 def _xml_files(archive: bytes) -> Iterator[bytes]:

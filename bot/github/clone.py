@@ -5,6 +5,7 @@ import logging
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from time import sleep
@@ -39,6 +40,7 @@ class Clone:
         access = {f"http.{url}.extraHeader": f"Authorization: Basic {credentials}"} if token else {}
         self._git_with_token = self.git.with_config(access)
         self._known_default_branch = default_branch
+        self._shallow = path / ".git/shallow"
         self._tips: dict[str, str | None] = {}  # By ref, as the server last listed them.
         self._present: set[str] = set()  # Commits that are known to be in the clone.
         self._pauses: Sequence[float] = PAUSES
@@ -55,10 +57,9 @@ class Clone:
     def default_branch(self) -> str:
         if self._known_default_branch:
             return self._known_default_branch
-        found = re.match(r"ref: refs/heads/(\S+)", self._list_remote("HEAD"))
-        if not found:
-            raise SetupError("The repository has no default branch. Push a first commit.")
-        return found[1]
+        if found := re.match(r"ref: refs/heads/(\S+)", self._list_remote("HEAD")):
+            return found[1]
+        raise SetupError("The repository has no default branch. Push a first commit.")
 
     def refresh_tips(self, *refs: str) -> None:
         """Ask the server where these refs are now."""
@@ -77,15 +78,14 @@ class Clone:
         commit = self.tip(ref)
         if commit and not self.has(commit):
             self._download([ref], depth=1)
-            self._tips[ref] = self._text("rev-parse", _local(ref))
+            self._tips[ref] = self._text("rev-parse", f"refs/fetched/{ref}")
         return self._tips[ref]
 
     def branch_tip(self, branch: str) -> str:
         """As `fetch`, for a branch that must exist."""
-        tip = self.fetch(f"refs/heads/{branch}")
-        if tip is None:
-            raise SetupError(f"The branch `{branch}` is not in the repository. Push it, then ask again.")
-        return tip
+        if tip := self.fetch(f"refs/heads/{branch}"):
+            return tip
+        raise SetupError(f"The branch `{branch}` is not in the repository. Push it, then ask again.")
 
     def has(self, commit: str) -> bool:
         is_unknown = commit not in self._present and re.fullmatch("[0-9a-f]{40,64}", commit)
@@ -96,8 +96,9 @@ class Clone:
     def merge_base(self, one: str, other: str) -> str | None:
         """Fetch more history until no shallow boundary could hide a later common ancestor."""
         for depth in DEPTHS:
+            boundary = set(self._shallow.read_text().split() if self._shallow.exists() else ())
             base = ask_git(self.path, "merge-base", one, other)
-            if base and not self._shallow_commits() & set(self._text("rev-list", one, other, f"^{base}").split()):
+            if base and not boundary & set(self._text("rev-list", one, other, f"^{base}").split()):
                 return base
             self._deepen(depth)
         return ask_git(self.path, "merge-base", one, other)
@@ -114,12 +115,14 @@ class Clone:
         return False
 
     def read(self, commit: str, path: str) -> bytes | None:
-        try:
+        with suppress(GitError):
             return self.git.run("cat-file", "blob", f"{commit}:{path}")
-        except GitError:
-            return None
+        return None
 
-    def files(self, commit: str) -> dict[str, bytes]:
+    def files_at(self, ref: str) -> dict[str, bytes]:
+        """Fetch the ref and return its files, or none if there is no such ref."""
+        if not (commit := self.fetch(ref)):
+            return {}
         names = self.git.run("ls-tree", "-r", "-z", "--name-only", commit).decode(errors="replace").split("\0")
         return {name: content for name in names if name and (content := self.read(commit, name)) is not None}
 
@@ -149,6 +152,12 @@ class Clone:
             self.git.run("apply", "--cached", "--whitespace=nowarn", stdin=patch)
         return self._commit_index(parents, message)
 
+    def try_patch(self, start: str, patch: bytes) -> str | None:
+        """Return a commit of the patch that is not for pushing, or None if the patch does not apply."""
+        with suppress(GitError):
+            return self.commit_patch([start], patch, "Not for pushing")
+        return None
+
     def commit_files(self, files: Mapping[str, bytes], message: str) -> str:
         self.git.run("read-tree", "--empty")
         for name, content in files.items():
@@ -175,7 +184,7 @@ class Clone:
             return
         (self.path / ".git/objects/info/alternates").write_bytes(bytes(theirs.resolve() / "objects") + b"\n")
         if (theirs / "shallow").exists():
-            shutil.copyfile(theirs / "shallow", self.path / ".git/shallow")
+            shutil.copyfile(theirs / "shallow", self._shallow)
 
     def _list_remote(self, *refs: str) -> str:
         """If the first contact fails, use the checkout's local origin: a test server may have no git."""
@@ -195,18 +204,12 @@ class Clone:
         stdin = message.encode(errors="replace")
         return self.git.with_config(_IDENTITY).text("commit-tree", *arguments, stdin=stdin)
 
-    def _shallow_commits(self) -> set[str]:
-        shallow = self.path / ".git/shallow"
-        return set(shallow.read_text().split()) if shallow.exists() else set()
-
     def _deepen(self, depth: int) -> None:
         self._download([ref for ref, tip in self._tips.items() if tip and not ref.startswith("refs/miracle/")], depth)
 
     def _download(self, refs: Sequence[str], depth: int) -> None:
-        targets = (f"+{ref}:{_local(ref)}" for ref in refs)
-        self._remote(
-            "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={depth}", self._url, *targets
-        )
+        options = ("--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={depth}")
+        self._remote("fetch", *options, self._url, *(f"+{ref}:refs/fetched/{ref}" for ref in refs))
 
     def _text(self, *arguments: str) -> str:
         return self.git.run(*arguments).decode(errors="replace").strip()
@@ -247,13 +250,6 @@ def origin_repository(checkout: Path, environ: Mapping[str, str]) -> str:
     """Return OWNER/NAME from the checkout's `origin`."""
     host = urlsplit(environ.get("GITHUB_SERVER_URL") or "https://github.com").hostname or ""
     url = ask_git(checkout, "remote", "get-url", "origin") or ""
-    found = re.search(rf"(?:^|[/@]){re.escape(host)}(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", url)
-    if not found:
-        raise SetupError(
-            f"The `origin` remote is not on {host}. Set GITHUB_REPOSITORY to OWNER/NAME, or use --issue-file."
-        )
-    return found[1]
-
-
-def _local(ref: str) -> str:
-    return f"refs/fetched/{ref.removeprefix('refs/')}"
+    if found := re.search(rf"(?:^|[/@]){re.escape(host)}(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", url):
+        return found[1]
+    raise SetupError(f"The `origin` remote is not on {host}. Set GITHUB_REPOSITORY to OWNER/NAME, or use --issue-file.")

@@ -15,6 +15,7 @@ _QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code)\b", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"`[^`]*`")
 _FENCE = re.compile(r"(?P<indent>[ \t]*(?:(?:[-+*]|\d+[.)])[ \t]+)?)(?P<mark>`{3,}(?=[^`]*$)|~{3,})")
 _LINK_DEFINITION_AS_COMMENT = re.compile(r" {0,3}\[[^\]]+\]:[ \t]*(#|<>)([ \t]|$)")
+_UNPRINTED = ("Cc", "Cf", "Co", "Cs")  # Unicode's categories for controls, formats, private use and surrogates.
 _BLANK_LETTERS = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0000-\U000e0fff]"
 )
@@ -28,7 +29,7 @@ class Command:
 
 def parse_command(comment: str) -> Command | None:
     """Return the comment's first command. It must start a line, in any letter case, outside quotes and code."""
-    lines = list(visible_lines(comment))
+    lines = list(_visible_lines(comment))
     open_tags, in_paragraph = 0, False
     for number, (line, in_fence) in enumerate(lines):
         if in_fence or (not in_paragraph and line.expandtabs(4).startswith("    ")):
@@ -45,10 +46,10 @@ def parse_command(comment: str) -> Command | None:
 
 
 def visible_text(markdown: str) -> str:
-    return "\n".join(line for line, _ in visible_lines(markdown)).strip()
+    return "\n".join(line for line, _ in _visible_lines(markdown)).strip()
 
 
-def visible_lines(markdown: str) -> Iterator[tuple[str, bool]]:
+def _visible_lines(markdown: str) -> Iterator[tuple[str, bool]]:
     """Yield each line without HTML comments and invisible characters, and whether it is in a fenced code block.
 
     An HTML comment in a code block is visible, so it stays. But raw HTML and indented fences change where GitHub
@@ -97,7 +98,5 @@ def _without_comments(line: str, in_comment: bool, *, closes_later: bool) -> tup
 
 
 def _without_invisible_characters(line: str) -> str:
-    shown = (
-        letter for letter in line if letter == "\t" or unicodedata.category(letter) not in ("Cc", "Cf", "Co", "Cs")
-    )
+    shown = (letter for letter in line if letter == "\t" or unicodedata.category(letter) not in _UNPRINTED)
     return _BLANK_LETTERS.sub("", "".join(shown))

@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 from bot.core.errors import SetupError
 from bot.git import ask_git
 from bot.github.actions import DEFAULT_CONFIG, MODES, ActionInputs, ActionsJob
-from bot.github.trigger import NoIssue, Skip, Trigger, read_trigger, skip_if_not_mentioned
+from bot.github.trigger import DEFAULT_LABEL, Skip, Trigger, read_trigger
 
 if TYPE_CHECKING:
     from bot.github.status import Ending
 
 MAX_ANNOTATIONS = 9  # GitHub shows ten of each level for a step.
-_CHORE_EVENTS = ("schedule", "workflow_dispatch")
 
 
 def handle_event(
@@ -47,11 +46,16 @@ def handle_event(
 def _run_handler(actions: ActionsJob, inputs: ActionInputs, issue: int | None) -> "Ending":
     """Raise `Skip` if there is nothing to do. Any other error becomes the ending."""
     try:
-        trigger = _read_event(actions, inputs, issue)
+        if inputs.mode not in MODES:
+            raise SetupError(f"There is no mode `{inputs.mode}`. Choose from {', '.join(MODES)}.")
+        name, actor = actions.require("GITHUB_EVENT_NAME"), actions.variable("GITHUB_ACTOR")
+        trigger = read_trigger(name, actions.payload, mode=inputs.mode, issue=issue, actor=actor)
         if trigger is None:
+            _skip_if_no_chores(actions.workspace, inputs)
             from bot.github.handlers.chores import on_schedule
 
             return on_schedule(actions, inputs)
+        _skip_if_not_mentioned(trigger, actions.workspace, inputs)
         if share := actions.variable("MIRACLE_SHARE"):
             from bot.github.handlers.backlog import handle_matrix_job
 
@@ -69,23 +73,6 @@ def _run_handler(actions: ActionsJob, inputs: ActionInputs, issue: int | None) -
         return Ending(failure(error))
 
 
-def _read_event(actions: ActionsJob, inputs: ActionInputs, issue: int | None) -> Trigger | None:
-    """Return what the event asks for, or None if it asks for the chores."""
-    if inputs.mode not in MODES:
-        raise SetupError(f"There is no mode `{inputs.mode}`. Choose from {', '.join(MODES)}.")
-    name, actor = actions.require("GITHUB_EVENT_NAME"), actions.variable("GITHUB_ACTOR")
-    try:
-        trigger = read_trigger(name, actions.payload, mode=inputs.mode, issue=issue, actor=actor)
-    except NoIssue:
-        if name not in _CHORE_EVENTS:
-            raise
-        _skip_if_no_chores(actions.workspace, inputs)
-        return None
-    if trigger.needs_settings and _settings_are_in_checkout(inputs):
-        skip_if_not_mentioned(trigger, _settings_text(actions.workspace, inputs))
-    return trigger
-
-
 def _skip_if_no_chores(checkout: Path, inputs: ActionInputs) -> None:
     if inputs.mode == "publish":
         raise Skip("The event names no issue, and chores run only with `mode: all`.")
@@ -94,9 +81,20 @@ def _skip_if_no_chores(checkout: Path, inputs: ActionInputs) -> None:
         raise Skip("The event names no issue, and the settings list no chores.")
 
 
-def _settings_are_in_checkout(inputs: ActionInputs) -> bool:
-    """The publish job has no checkout."""
-    return inputs.mode != "publish" and not Path(inputs.config or DEFAULT_CONFIG).is_absolute()
+def _skip_if_not_mentioned(trigger: Trigger, checkout: Path, inputs: ActionInputs) -> None:
+    """Skip a label or a bot that the settings' text does not mention. This is much quicker than parsing them."""
+    if inputs.mode == "publish" or Path(inputs.config or DEFAULT_CONFIG).is_absolute():
+        return  # The publish job has no checkout, and such a file is not in it.
+
+    def mentions(*words: str) -> bool:
+        settings = _settings_text(checkout, inputs).casefold()
+        return all(word.casefold() in settings for word in words)
+
+    label, sender = trigger.label, trigger.sender
+    if label is not None and label.casefold() != DEFAULT_LABEL and not mentions("label", label):
+        raise Skip(f"The label `{label}` is not Miracle's.")
+    if sender and sender.is_bot and not mentions("bots", sender.login.removesuffix("[bot]")):
+        raise Skip(f"{sender.login} is a bot that `triggers.allowed_bots` does not list.")
 
 
 def _settings_text(checkout: Path, inputs: ActionInputs) -> str:

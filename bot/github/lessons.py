@@ -68,7 +68,7 @@ class ReviewReader:
             unread = []
             for pull in [pull for pull in self.api.recently_changed_pulls() if pull.number in waiting]:
                 lessons = waiting[pull.number]
-                if not (pull.is_open or pull.is_merged):
+                if pull.is_declined:
                     news += [lesson.model_copy(update={"state": "closed"}) for lesson in lessons]
                 elif pull.is_merged or not pull.updated_at or pull.updated_at > max(each.pull_read for each in lessons):
                     unread.append(pull)

@@ -39,7 +39,8 @@ def keys_of(commands: Sequence[PendingCommand]) -> tuple[str, ...]:
 def may_ask(api: Api, account: Account, triggers: TriggerSettings) -> bool:
     """Whether the account may start a run. A payload's `author_association` is no permission, so it is not used."""
     if account.is_bot:
-        return _bot_name(account.login) in map(_bot_name, triggers.allowed_bots)
+        allowed = {login.casefold().removesuffix("[bot]") for login in triggers.allowed_bots}
+        return account.login.casefold().removesuffix("[bot]") in allowed
     return bool(account.login) and api.can_write(account.login)
 
 
@@ -52,7 +53,10 @@ def reached_cap(thread: Thread, triggers: TriggerSettings) -> str | None:
         here = {comment.id for comment in thread.comments}
         for comment in api.latest_comments(since=since, pages=3):
             if comment.id not in here and is_status_comment(api, comment):
-                runs += _runs_in(comment)
+                try:
+                    runs += ThreadState.read(comment.body).runs
+                except SetupError:  # An unreadable status counts as one run, and does not stop the count.
+                    runs.append(comment.updated_at)
     return "runs_per_day" if sum(began > since for began in runs) >= triggers.runs_per_day else None
 
 
@@ -73,10 +77,8 @@ def pending_commands(thread: Thread, trigger: Trigger, issue: Issue, triggers: T
     if commands or trigger.is_automatic:
         return commands
     if trigger.sender and not allowed:
-        lacks = (
-            "is a bot that `triggers.allowed_bots` does not list" if trigger.sender.is_bot else "has no write access"
-        )
-        raise Skip(f"{trigger.sender.login} {lacks}.")
+        unlisted = "is a bot that `triggers.allowed_bots` does not list"
+        raise Skip(f"{trigger.sender.login} {unlisted if trigger.sender.is_bot else 'has no write access'}.")
     if trigger.comment and parse_command(trigger.comment.body):
         raise Skip("The command has been answered already.")
     raise Skip("The comment holds no command. One must start a line, outside quotes and code.")
@@ -91,18 +93,6 @@ def automatic_command(clone: Clone, thread: Thread, pull: Pull, trigger: Trigger
     failed = trigger.failed_run
     key = _admit_repair(clone, thread, failed, run_id) if failed else _admit_refresh(clone, thread, pull)
     return PendingCommand("fix", timestamp(), is_this_event=True, key=key, is_automatic=True)
-
-
-def _bot_name(login: str) -> str:
-    return login.casefold().removesuffix("[bot]")
-
-
-def _runs_in(status: Comment) -> Sequence[str]:
-    """An unreadable status counts as one run, and does not stop the others from being counted."""
-    try:
-        return ThreadState.read(status.body).runs
-    except SetupError:
-        return [status.updated_at]
 
 
 def _commands_in_comments(thread: Thread, trigger: Trigger, triggers: TriggerSettings) -> Iterator[PendingCommand]:

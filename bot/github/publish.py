@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -48,7 +48,7 @@ class Publisher:
     repository_url: str
 
     def check(
-        self, branch: BranchPlan, result: Result, guardrails: GuardrailSettings, approved: Collection[str] = ()
+        self, branch: BranchPlan, result: Result, guardrails: GuardrailSettings, approved: Sequence[str] = ()
     ) -> None:
         """Raise unless the whole patch may be published. No part of it is published alone, since no part is proven."""
         if result.verdict in (None, Verdict.FAILED):
@@ -77,10 +77,7 @@ class Publisher:
         draft = result.verdict is not Verdict.PROVEN
         title = self.secrets.redact(_title(result, branch.issue))
         try:
-            if branch.pull:
-                pull, is_new = branch.pull, False
-            else:
-                pull, is_new = self._open(branch.name, title, self._description(branch, result, commit, ""), draft)
+            pull, is_new = (branch.pull, False) if branch.pull else self._open(branch, result, commit, title, draft)
             is_own = is_new or self._is_miracles(pull)
             if is_own and not is_new:
                 replaces_all = branch.pull and branch.head not in branch.parents
@@ -129,9 +126,7 @@ class Publisher:
             return False
         return _REPORT_START in pull.body or (pull.author.is_bot and self.api.is_miracle(pull.author))
 
-    def _objections(
-        self, start: str, commit: str, guardrails: GuardrailSettings, approved: Collection[str]
-    ) -> list[str]:
+    def _objections(self, start: str, commit: str, guardrails: GuardrailSettings, approved: Sequence[str]) -> list[str]:
         repository = self.clone.path
         with open_workspace(repository) as workspace:
             patch = workspace.compare(*(workspace.commit_tree(each, repository) for each in (start, commit)))
@@ -162,12 +157,13 @@ class Publisher:
             raise MiracleError(f"The patch could not be pushed. {remedy} Git said: {error.detail}") from None
         return commit
 
-    def _open(self, branch: str, title: str, body: str, draft: bool) -> tuple[Pull, bool]:
+    def _open(self, branch: BranchPlan, result: Result, commit: str, title: str, draft: bool) -> tuple[Pull, bool]:
         """Return the branch's pull request, and whether it is new."""
+        body = self._description(branch, result, commit, "")
         try:
-            return self.api.open_pull(branch, self.clone.default_branch, title, body, draft=draft), True
+            return self.api.open_pull(branch.name, self.clone.default_branch, title, body, draft=draft), True
         except GitHubError as error:
-            if "already exists" in error.detail and (pulls := self.api.pulls_from(branch, "open")):
+            if "already exists" in error.detail and (pulls := self.api.pulls_from(branch.name, "open")):
                 return pulls[0], False
             raise
 

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from bot.core.errors import MiracleError
-from bot.core.evidence import REVIEW_RULES, Finding, Proof, Verdict
+from bot.core.evidence import REVIEW_RULES, Finding, Verdict
 from bot.core.result import Outcome, Result
 from bot.core.task import Revisions
 from bot.core.text import counted, one_line
-from bot.git import GitError
 from bot.github.actions import ActionsJob
 from bot.github.branch import BranchPlan, plan_again
 from bot.github.client.api import Api
@@ -38,9 +37,8 @@ class BranchProver:
     def prove(self, branch: BranchPlan, result: Result) -> Result:
         """Return the result with a new proof of the whole branch and the result's patch."""
         clone = self.clone
-        try:
-            commit = clone.commit_patch([branch.start], result.patch, "To prove") if result.patch else branch.start
-        except GitError:
+        commit = clone.try_patch(branch.start, result.patch) if result.patch else branch.start
+        if commit is None:
             return _no_longer_applies(branch, result)
         proven = verify(self.job, revisions=Revisions(clone.path, branch.base, commit))
         return _with_proof(result, proven, patch=clone.diff(branch.start, commit))
@@ -62,17 +60,21 @@ class BranchProver:
 
     def check_earlier_work(self, branch: BranchPlan, result: Result, *, for_ci: bool) -> Result:
         """Have the judge weigh what the patch undoes of the branch. The proof sees only what differs from the base."""
-        commit = self.clone.commit_patch([branch.start], result.patch, "To compare")
-        found = list(_undone_by_the_merge(self.clone, branch, commit))
+        clone, start = self.clone, branch.start
+        commit = clone.commit_patch([start], result.patch, "To compare")
+        found = list(_undone_by_the_merge(clone, branch, commit))
         deciding = [each for each in found if each.rule in REVIEW_RULES]
-        if _may_tamper_with_tests(self.clone, branch, result, for_ci):
-            step = self.prove(replace(branch, base=_with_conflicts_resolved(self.clone, branch, commit)), result)
+        if _may_tamper_with_tests(clone, branch, result, for_ci):
+            if branch.conflicts:  # Resolve them, because conflict markers would keep the start's tests from running.
+                start = clone.commit_patch([start], clone.diff(start, commit, branch.conflicts), "To compare")
+            step = self.prove(replace(branch, base=start), result)
             if step.outcome is Outcome.ERROR:
                 return step
-            known = result.proof.findings
-            tampered = [each for each in step.proof.findings if each.rule in REVIEW_RULES and each not in known]
+            proof, known = step.proof, result.proof.findings
+            tampered = [each for each in proof.findings if each.rule in REVIEW_RULES and each not in known]
             # A review or a new base may well call for other tests. Giving up on a failing one needs a second look.
-            deciding += [each for each in tampered if for_ci or (each.rule in _DEMANDS_LESS and _was_red(step.proof))]
+            was_red = any(run.name == "base" and run.failed > len(proof.already_failing) for run in proof.runs)
+            deciding += [each for each in tampered if for_ci or (each.rule in _DEMANDS_LESS and was_red)]
             found += tampered
         return add_branch_findings(result, deciding, [each for each in found if each not in deciding])
 
@@ -113,17 +115,6 @@ def _may_tamper_with_tests(clone: Clone, branch: BranchPlan, result: Result, for
 def _may_hold_tests(path: str) -> bool:
     """Wider than `is_test_path`, because a wrong yes only costs a second proof."""
     return bool(is_test_path(path) or _TEST_WORD.search(path) or language_of(path).layout.inline_test_marker)
-
-
-def _with_conflicts_resolved(clone: Clone, branch: BranchPlan, commit: str) -> str:
-    """Return the start without its conflict markers, which would keep its tests from running."""
-    if not branch.conflicts:
-        return branch.start
-    return clone.commit_patch([branch.start], clone.diff(branch.start, commit, branch.conflicts), "To compare")
-
-
-def _was_red(proof: Proof) -> bool:
-    return any(run.name == "base" and run.failed > len(proof.already_failing) for run in proof.runs)
 
 
 def _undone_by_the_merge(clone: Clone, branch: BranchPlan, commit: str) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from bot.github.client.transport import Transport
 from bot.github.clone import Clone
 from bot.github.lessons import ReviewReader
 from bot.github.publish import Publisher
-from bot.github.storage import LESSONS_REF, RefStore
+from bot.github.storage import RefStore
 from bot.memory import Memory, open_memory
 from bot.run.job import Job, Progress
 from bot.workspace import find_checkout
@@ -57,11 +57,6 @@ class Session:
     def triggers(self) -> TriggerSettings:
         """The defaults apply while the settings are broken, so that a maintainer can be told about the error."""
         return TriggerSettings() if isinstance(self._settings, MiracleError) else self._settings.triggers
-
-    def prefetch_tips(self, *refs: str) -> None:
-        """List the refs in one request. If that fails, whoever needs a ref tries again and reports the error."""
-        with suppress(MiracleError):
-            self.clone.refresh_tips(f"refs/heads/{self.clone.default_branch}", LESSONS_REF, *refs)
 
     def open_memory(self, this_pull: int | None = None) -> Memory | None:
         """Open the lessons for a run, which leaves storing them to `keep_lessons`."""

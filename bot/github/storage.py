@@ -6,6 +6,7 @@ Anyone who can read the repository can read these refs.
 import logging
 import random
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from time import sleep
 
@@ -40,8 +41,7 @@ def former_state_ref(issue: int) -> str:
 def restore_state(clone: Clone, actions: ActionsJob, issue: int, folder: Path) -> None:
     """Fill an empty folder with the stored state."""
     try:
-        commit = clone.fetch(state_ref(issue)) or clone.fetch(former_state_ref(issue))
-        for name, content in (clone.files(commit) if commit else {}).items():
+        for name, content in (clone.files_at(state_ref(issue)) or clone.files_at(former_state_ref(issue))).items():
             if name != KEPT_PATCH:
                 write_inside(folder, name, content)
     except MiracleError as error:
@@ -68,15 +68,13 @@ def read_state(folder: Path, secrets: Secrets) -> dict[str, bytes]:
     files, room = {}, MAX_BYTES
     found = () if folder.is_symlink() else sorted(path for path in folder.rglob("*") if path.is_file())
     for name in [path.relative_to(folder).as_posix() for path in found][:MAX_FILES]:
-        try:
+        with suppress(MiracleError):
             content = read_inside(folder, name, room)
-        except MiracleError:
-            content = None
-        if content is None or secrets.occur_in(content):
+            if content is not None and not secrets.occur_in(content):
+                files[name] = content
+                room -= len(content)
+        if name not in files:
             log.warning("%s is not kept: it is too large, no plain file, or holds a secret.", name)
-            continue
-        files[name] = content
-        room -= len(content)
     return files
 
 
@@ -88,16 +86,12 @@ class RefStore(LinesStore):
         self._clone = clone
 
     def _content(self) -> bytes:
-        return self._files().get(LESSONS_FILE, b"")
-
-    def _files(self) -> dict[str, bytes]:
-        commit = self._clone.fetch(LESSONS_REF)
-        return self._clone.files(commit) if commit else {}
+        return self._clone.files_at(LESSONS_REF).get(LESSONS_FILE, b"")
 
     def _update(self, change: Callable[[bytes], bytes]) -> None:
         """The push succeeds only over the commit that was read. Whoever loses that race reads again."""
         for tries in range(1, MAX_TRIES + 1):
-            files = self._files()
+            files = self._clone.files_at(LESSONS_REF)
             changed = files | {LESSONS_FILE: change(files.get(LESSONS_FILE, b""))}
             if changed == files:
                 return

@@ -26,6 +26,7 @@ MAX_THREADS = 30  # Review threads in one run. The rest stay open for the next.
 COMMENT_CHARACTERS = 8_000
 ROOM_CHARACTERS = 24_000  # For maintainers' comments, and as much again for everyone else's.
 _ASKS_NOTHING = ("approved", "dismissed")  # States of a review.
+_ASKS_FOR_A_CHANGE = ("changes_requested", "commented")
 
 
 @dataclass(frozen=True)
@@ -77,29 +78,34 @@ class FixRequest:
         return replace(self, asked=asked, resume_at=earlier.start, approved=tuple(dict.fromkeys(approved)))
 
 
-def request_on_issue(
-    thread: Thread, issue: Issue, trigger: Trigger, commands: Sequence[PendingCommand], triggers: TriggerSettings
-) -> FixRequest:
-    return FixRequest(_issue_text(issue, _remarks_on(thread, trigger, commands, triggers)))
+def remarks_on(
+    thread: Thread, trigger: Trigger, commands: Sequence[PendingCommand], triggers: TriggerSettings
+) -> list[Remark]:
+    """A repair or a refresh ignores the review: only a command makes Miracle work on that."""
+    if all(command.is_automatic for command in commands):
+        return []
+    comments = thread.conversation(trigger.comment)
+    last, asked_at = commands[-1].comment, max(command.asked_at for command in commands)
+    later = comments[comments.index(last) + 1 :] if last else []  # Times are whole seconds, so the order counts too.
+    unseen = {*later, *(comment for comment in comments if asked_at and comment.updated_at > asked_at)}
+    return _remarks_in(comments, lambda who: may_ask(thread.api, who, triggers), unseen)
+
+
+def request_on_issue(issue: Issue, said: Sequence[Remark]) -> FixRequest:
+    title, body = visible_text(issue.title), visible_text(issue.body)
+    return FixRequest(render("github/task.md", title=title, body=body, remarks=_newest_that_fit(said)))
 
 
 def request_on_pull(
-    clone: Clone,
-    thread: Thread,
-    pull: Pull,
-    trigger: Trigger,
-    commands: Sequence[PendingCommand],
-    triggers: TriggerSettings,
+    clone: Clone, thread: Thread, pull: Pull, trigger: Trigger, commands: Sequence[PendingCommand], said: list[Remark]
 ) -> FixRequest:
-    """A repair or a refresh ignores the review: only a command makes Miracle work on that."""
     is_automatic = all(command.is_automatic for command in commands)
-    said = [] if is_automatic else _remarks_on(thread, trigger, commands, triggers)
     settled = {*thread.state.settled, *thread.replied_to()}
     remarks = _newest_that_fit([each for each in said if not each.comment.anchor and each.comment.key not in settled])
     threads = _unresolved_threads(thread, said, settled, keys_of(commands))
     wishes = [r for r in remarks if r.is_request or (r.by_maintainer and r.comment.state not in _ASKS_NOTHING)]
     in_threads = [key for each in threads for key in each.asked]
-    is_bare = not in_threads and not any(map(_asks_for_a_change, wishes))
+    is_bare = not in_threads and not any(r.is_request or r.comment.state in _ASKS_FOR_A_CHANGE for r in wishes)
     run = thread.state.failed_run
     if run and (trigger.refresh or run.commit != clone.tip(f"refs/heads/{pull.head_branch}")):
         run = None
@@ -123,32 +129,15 @@ def request_on_pull(
 
 def fetch_issue_text(checkout: Path, number: int, environ: Mapping[str, str]) -> str:
     """Return the task's text for `miracle fix --issue`. A public repository needs no token."""
-    transport = Transport(
-        environ.get("GITHUB_API_URL") or "https://api.github.com", environ.get("GITHUB_TOKEN", "").strip()
-    )
-    api = Api(transport, environ.get("GITHUB_REPOSITORY") or origin_repository(checkout, environ))
+    url, token = environ.get("GITHUB_API_URL") or "https://api.github.com", environ.get("GITHUB_TOKEN", "").strip()
+    api = Api(Transport(url, token), environ.get("GITHUB_REPOSITORY") or origin_repository(checkout, environ))
 
     def is_maintainer(account: Account) -> bool:
         with api.best_effort("look up a commenter's permission"):
             return not account.is_bot and api.can_write(account.login)
         return False
 
-    return _issue_text(api.issue(number), _remarks_in(api.comments(number), is_maintainer, unseen=frozenset()))
-
-
-def _issue_text(issue: Issue, remarks: Sequence[Remark]) -> str:
-    title, body = visible_text(issue.title), visible_text(issue.body)
-    return render("github/task.md", title=title, body=body, remarks=_newest_that_fit(remarks))
-
-
-def _remarks_on(
-    thread: Thread, trigger: Trigger, commands: Sequence[PendingCommand], triggers: TriggerSettings
-) -> list[Remark]:
-    comments = thread.conversation(trigger.comment)
-    last, asked_at = commands[-1].comment, max(command.asked_at for command in commands)
-    later = comments[comments.index(last) + 1 :] if last else []  # Times are whole seconds, so the order counts too.
-    unseen = {*later, *(comment for comment in comments if asked_at and comment.updated_at > asked_at)}
-    return _remarks_in(comments, lambda who: may_ask(thread.api, who, triggers), unseen)
+    return request_on_issue(api.issue(number), _remarks_in(api.comments(number), is_maintainer, unseen=set())).text
 
 
 def _remarks_in(
@@ -207,10 +196,6 @@ def _unresolved_threads(
     # Anyone can open review threads, so those that ask nothing share the room of one.
     fitting = set(_newest_that_fit([remark for each in threads if not each.asked for remark in each.remarks]))
     return [each for each in threads if each.asked or fitting.issuperset(each.remarks)]
-
-
-def _asks_for_a_change(remark: Remark) -> bool:
-    return remark.is_request or remark.comment.state in ("changes_requested", "commented")
 
 
 def _asks_for_a_merge(remark: Remark, target: str) -> bool:

@@ -4,6 +4,8 @@ import json
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from time import sleep
 from typing import Annotated, Literal, Self
 
@@ -14,7 +16,7 @@ from bot.core.result import Outcome, Result
 from bot.core.secrets import Secrets
 from bot.github.client.api import Api
 from bot.github.client.records import MARKER, CiRun, Comment, Pull, timestamp
-from bot.github.client.transport import GitHubError
+from bot.github.client.transport import NotFound
 
 log = logging.getLogger(__name__)
 
@@ -142,6 +144,7 @@ def is_status_comment(api: Api, comment: Comment) -> bool:
 class Thread:
     def __init__(self, api: Api, number: int, secrets: Secrets, pull: Pull | None = None) -> None:
         self.api, self.number, self._secrets, self.pull = api, number, secrets, pull
+        self._is_status = partial(is_status_comment, api)
         self.comments = self.fetch_comments()
         status = next(filter(self._is_status, self.comments), None)
         self.state = ThreadState.read(status.body if status else "")  # Stored by `set_status` and `save_state`.
@@ -163,14 +166,12 @@ class Thread:
             self.comments.append(comment)
 
     def read_new_replies(self) -> None:
-        """Add the replies that another run has posted meanwhile."""
-        self.comments += [each for each in self.fetch_comments() if each.is_marked and each not in self.comments]
+        """Add the replies that another run has posted meanwhile. It does no harm to hold one twice."""
+        self.comments += [each for each in self.fetch_comments() if each.is_marked]
 
     def conversation(self, own: Comment | None) -> list[Comment]:
         """Return people's comments, oldest first. `own` is the event's comment, and replaces any later edit of it."""
-        comments = {comment.key: comment for comment in self.comments}
-        if own:
-            comments[own.key] = own
+        comments = {comment.key: comment for comment in (*self.comments, own) if comment}
         return [comment for comment in comments.values() if not comment.is_marked]
 
     def answered(self) -> set[str]:
@@ -186,13 +187,10 @@ class Thread:
         self._status_text = markdown
         body = f"{self.state.marker()}\n\n{self._secrets.redact(markdown)}"
         if self._status_id is not None:
-            try:
+            with suppress(NotFound):  # Someone has deleted it.
                 self.api.edit_comment(self._status_id, body)
                 return
-            except GitHubError as error:
-                if error.status != 404:  # With 404, someone has deleted it.
-                    raise
-        self._status_id = self.api.post_comment(self.number, body, is_this=self._is_status).id
+        self._status_id = self.api.post_comment(self.number, body, self._is_status).id
 
     def save_state(self) -> None:
         self.set_status(self._status_text)
@@ -201,11 +199,8 @@ class Thread:
         """Answer commands in a comment of their own, and leave the status comment as it is."""
         body = self._reply_body(keys, markdown)
         known = {comment.id for comment in self.comments}
-
-        def is_this(comment: Comment) -> bool:
-            return comment.id not in known and comment.body.strip() == body
-
-        self.comments.append(self.api.post_comment(self.number, body, is_this=is_this))
+        new = self.api.post_comment(self.number, body, lambda each: each.id not in known and each.body.strip() == body)
+        self.comments.append(new)
 
     def reply_on_line(self, first_comment: int, keys: Iterable[str], markdown: str) -> None:
         self.api.reply_in_thread(self.number, first_comment, self._reply_body(keys, markdown))
@@ -234,9 +229,6 @@ class Thread:
             began_earlier = (other.state.began, number) < (self.state.began, self.number)
             return began_earlier and other.wait_for_other_run(own_run_id)
         return False
-
-    def _is_status(self, comment: Comment) -> bool:
-        return is_status_comment(self.api, comment)
 
     def _reply_body(self, keys: Iterable[str], markdown: str) -> str:
         return f"{MARKER}reply {' '.join(keys)} -->\n\n{self._secrets.redact(markdown)}"

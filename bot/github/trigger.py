@@ -1,6 +1,6 @@
 """Reads what an event asks for from its payload. Most events are skipped here, so this imports nothing heavy."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from bot.core.errors import SetupError
@@ -20,10 +20,6 @@ _NOT_CI = (*_COMMENT_EVENTS, "issues", "workflow_run", "pull_request_target")
 
 class Skip(Exception):
     """There is nothing for Miracle to do. The message says why."""
-
-
-class NoIssue(Skip):
-    """The event does not name an issue or a pull request."""
 
 
 @dataclass(frozen=True)
@@ -46,17 +42,13 @@ class Trigger:
         """Whether this is a CI repair or a refresh, which no person asks for."""
         return self.refresh or self.failed_run is not None
 
-    @property
-    def needs_settings(self) -> bool:
-        """Whether it counts only if the settings allow it: it has another label than the default, or a bot sent it."""
-        return _is_other_label(self.label) or bool(self.sender and self.sender.is_bot)
 
-
-def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None, actor: str) -> Trigger:
+def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None, actor: str) -> Trigger | None:
+    """Return None if the event asks for the chores."""
     if event in ("pull_request", "pull_request_target"):
         if mode != "verify":
             raise Skip(f"A `{event}` event is handled only with `mode: verify`.")
-        pull = Pull.read(required(payload, "pull_request", dict, "event payload"))
+        pull = Pull(required(payload, "pull_request", dict))
         return Trigger(pull.number, sender=None, pull=pull)
     if event in _COMMENT_EVENTS:
         return _from_comment(event, payload)
@@ -66,53 +58,39 @@ def read_trigger(event: str, payload: Any, *, mode: str, issue: int | None, acto
         return _from_ci(payload)
     if event == "issues":
         _expect_action(payload, "labeled")
-        labelled = Issue.read(required(payload, "issue", dict, "event payload"))
-        label = required(payload, "label.name", str, "event payload")
-        return Trigger(labelled.number, _sender(payload), labelled, label=label)
+        labelled = Issue(required(payload, "issue", dict))
+        label = required(payload, "label.name", str)
+        return Trigger(labelled.number, Account.read(_sender(payload)), labelled, label=label)
     number = _issue_input(optional(payload, "inputs.issue")) if issue is None else issue
     if number is None:
-        raise NoIssue(f"The `{event}` event names no issue. Pass the `issue` input to work on one.")
+        if event in ("schedule", "workflow_dispatch"):
+            return None
+        raise Skip(f"The `{event}` event names no issue. Pass the `issue` input to work on one.")
     if event == "schedule":
         return Trigger(number, sender=None)
-    return Trigger(
-        number, Account.read({"login": actor}) if actor and not optional(payload, "sender") else _sender(payload)
-    )
-
-
-def skip_if_not_mentioned(trigger: Trigger, settings: str) -> None:
-    """Skip a label or a bot that the settings' text does not mention. This is much quicker than parsing them."""
-
-    def mentions(*words: str) -> bool:
-        return all(word.casefold() in settings.casefold() for word in words)
-
-    label, sender = trigger.label, trigger.sender
-    if _is_other_label(label) and not mentions("label", label or ""):
-        raise Skip(f"The label `{label}` is not Miracle's.")
-    if sender and sender.is_bot and not mentions("bots", sender.login.removesuffix("[bot]")):
-        raise Skip(f"{sender.login} is a bot that `triggers.allowed_bots` does not list.")
-
-
-def _is_other_label(label: str | None) -> bool:
-    return label is not None and label.casefold() != DEFAULT_LABEL
+    sender = {"login": actor} if actor and not optional(payload, "sender") else _sender(payload)
+    return Trigger(number, Account.read(sender))
 
 
 def _from_comment(event: str, payload: Any) -> Trigger:
     action, comment_field, issue_field, place = _COMMENT_EVENTS[event]
     _expect_action(payload, action)
-    comment = Comment.read(required(payload, comment_field, dict, "event payload"), place)
+    fields = required(payload, comment_field, dict)
+    comment = Comment(fields, place)
     if comment.is_marked:
         raise Skip("The comment is Miracle's own.")
     # The same loose test as the workflow's `if:`. A run that passes it may have replaced a queued run with a command.
     if PREFIX not in comment.body.lower():
         raise Skip("The comment holds no command.")
-    issue = Issue.read(required(payload, issue_field, dict, "event payload"))
-    author = comment.author if comment.author.login else _sender(payload)
-    return Trigger(issue.number, author, issue, replace(comment, author=author))
+    issue = Issue(required(payload, issue_field, dict))
+    if not comment.author.login:
+        comment = Comment(fields | {"user": _sender(payload)}, place)
+    return Trigger(issue.number, comment.author, issue, comment)
 
 
 def _from_ci(payload: Any) -> Trigger:
     _expect_action(payload, "completed")
-    run = CiRun.read(required(payload, "workflow_run", dict, "event payload"))
+    run = CiRun.read(required(payload, "workflow_run", dict))
     if text(payload, "workflow_run.conclusion") not in ("failure", "timed_out"):
         raise Skip("The workflow run did not fail.")
     if not run.branch.startswith(BRANCH_PREFIX):
@@ -123,13 +101,13 @@ def _from_ci(payload: Any) -> Trigger:
 
 
 def _expect_action(payload: Any, action: str) -> None:
-    if required(payload, "action", str, "event payload") != action:
+    if required(payload, "action", str) != action:
         raise Skip(f"The event's action is `{text(payload, 'action')}`, not `{action}`.")
 
 
-def _sender(payload: Any) -> Account:
-    required(payload, "sender.login", str, "event payload")
-    return Account.read(payload["sender"])
+def _sender(payload: Any) -> Any:
+    required(payload, "sender.login", str)
+    return payload["sender"]
 
 
 def _issue_input(value: Any) -> int | None:

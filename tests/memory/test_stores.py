@@ -10,7 +10,7 @@ import pytest
 
 from bot.core.errors import MiracleError
 from bot.github.clone import Clone
-from bot.github.lesson_store import LESSONS_FILE, LESSONS_REF
+from bot.github.storage import LESSONS_FILE, LESSONS_REF
 from bot.memory.embeddings import pack
 from bot.memory.stores import NewerFormat
 from tests.support.lessons import WRITERS, WRITES, lesson, open_store, stored

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bot.core.secrets import Secrets
 from bot.github.clone import Clone
-from bot.github.lesson_store import RefStore
+from bot.github.storage import RefStore
 from bot.memory.lessons import make_lesson
 from bot.memory.postgres import PostgresStore
 from bot.memory.stores import FileStore

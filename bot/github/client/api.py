@@ -1,13 +1,14 @@
 """Every call that Miracle makes to GitHub's API. Paths are built here, and never taken from a payload or a reply."""
 
 import logging
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
 from bot.github.client.records import Account, Comment, Issue, Pull, optional, text
-from bot.github.client.transport import GitHubError, Transport
+from bot.github.client.transport import GitHubError, NotFound, Transport
 
 log = logging.getLogger(__name__)
 
@@ -38,20 +39,15 @@ class Api:
         self.best_effort, self.hurry = transport.best_effort, transport.hurry
         self._owner, _, self._name = repository.partition("/")
         self._root = f"/repos/{repository}"
-        self._writers: dict[str, bool] = {}
+        self.can_write = cache(self._can_write)
 
     # Accounts
 
-    def can_write(self, login: str) -> bool:
-        if login not in self._writers:
-            try:
-                reply = self._send("GET", f"collaborators/{quote(login, safe='')}/permission")
-            except GitHubError as error:
-                if error.status != 404:
-                    raise
-                reply = None
-            self._writers[login] = text(reply, "permission") in ("admin", "maintain", "write")
-        return self._writers[login]
+    def _can_write(self, login: str) -> bool:
+        with suppress(NotFound):
+            reply = self._send("GET", f"collaborators/{quote(login, safe='')}/permission")
+            return text(reply, "permission") in ("admin", "maintain", "write")
+        return False
 
     def is_miracle(self, account: Account) -> bool:
         if account.login == ACTIONS_BOT:
@@ -69,12 +65,12 @@ class Api:
     # Issues
 
     def issue(self, number: int) -> Issue:
-        return Issue.read(self._send("GET", f"issues/{number}"))
+        return Issue(self._send("GET", f"issues/{number}"))
 
     def open_issues(self, label: str, *, pages: int) -> list[Issue]:
         """Return the open issues and pull requests with this label, oldest first."""
         query = {"labels": label, "state": "open", "sort": "created", "direction": "asc"}
-        return [Issue.read(item) for item in self._list("issues", query, pages)]
+        return [Issue(item) for item in self._list("issues", query, pages)]
 
     def may_be_edited_since(self, number: int, time: str) -> bool:
         """Whether the issue's title or body may have changed. A server without GraphQL cannot tell, and gives False."""
@@ -98,21 +94,17 @@ class Api:
     # Comments
 
     def comments(self, number: int) -> list[Comment]:
-        return [Comment.read(item) for item in self._list(f"issues/{number}/comments")]
+        return [Comment(item) for item in self._list(f"issues/{number}/comments")]
 
     def latest_comments(self, *, pages: int, since: str = "") -> list[Comment]:
         """Return the most recently changed comments of the whole repository."""
         query = ({"since": since} if since else {}) | _LATEST_FIRST
-        return [Comment.read(item) for item in self._list("issues/comments", query, pages)]
+        return [Comment(item) for item in self._list("issues/comments", query, pages)]
 
-    def post_comment(self, number: int, body: str, *, is_this: Callable[[Comment], bool]) -> Comment:
+    def post_comment(self, number: int, body: str, is_this: Callable[[Comment], bool]) -> Comment:
         """`is_this` recognises the new comment, so that it is not posted twice if GitHub's reply is lost."""
         path = f"issues/{number}/comments"
-
-        def find_existing() -> Any:
-            return next((item for item in self._list(path) if is_this(Comment.read(item))), None)
-
-        return Comment.read(self._send("POST", path, {"body": body}, find_existing))
+        return Comment(self._post_once(path, body, path, lambda item: is_this(Comment(item))))
 
     def edit_comment(self, comment: int, body: str) -> None:
         self._send("PATCH", f"issues/comments/{comment}", {"body": body})
@@ -130,23 +122,26 @@ class Api:
     # Pull requests
 
     def pull(self, number: int) -> Pull:
-        return Pull.read(self._send("GET", f"pulls/{number}"))
+        return Pull(self._send("GET", f"pulls/{number}"))
 
     def pulls(self, state: str, *, pages: int = 100) -> list[Pull]:
-        return [Pull.read(item) for item in self._list("pulls", {"state": state}, pages)]
+        return [Pull(item) for item in self._list("pulls", {"state": state}, pages)]
 
     def recently_changed_pulls(self) -> list[Pull]:
-        return [Pull.read(item) for item in self._list("pulls", {"state": "all"} | _LATEST_FIRST, pages=1)]
+        return [Pull(item) for item in self._list("pulls", {"state": "all"} | _LATEST_FIRST, pages=1)]
 
     def pulls_from(self, branch: str, state: str) -> list[Pull]:
-        return [Pull.read(item) for item in self._pulls_from(branch, state)]
+        listed = self._list("pulls", {"head": f"{self._owner}:{branch}", "state": state})
+        # Check GitHub's filter, because taking the wrong pull request would overwrite its description.
+        named = (Pull(item) for item in listed if text(item, "head.ref") == branch)
+        return [pull for pull in named if not (pull.head_repository and pull.is_from_fork_of(self.repository))]
 
     def open_pull(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> Pull:
-        def find_existing() -> Any:
-            return next(iter(self._pulls_from(branch, "open")), None)
+        def existing() -> list[Any]:
+            return [pull.data for pull in self.pulls_from(branch, "open")]
 
         fields = {"head": branch, "base": base, "title": title, "body": body, "draft": draft}
-        return Pull.read(self._send("POST", "pulls", fields, find_existing))
+        return Pull(self._send("POST", "pulls", fields, existing))
 
     def edit_pull(self, number: int, **fields: str) -> None:
         self._send("PATCH", f"pulls/{number}", fields)
@@ -163,12 +158,12 @@ class Api:
 
     def review_comments(self, number: int, *, pages: int = 100) -> list[Comment]:
         """Return the comments on lines, and the submitted reviews that have a text."""
-        reviews = [Comment.read(item, "review") for item in self._list_or_empty(f"pulls/{number}/reviews", pages)]
-        lines = [Comment.read(item, "line") for item in self._list_or_empty(f"pulls/{number}/comments", pages)]
+        reviews = [Comment(item, "review") for item in self._list_or_empty(f"pulls/{number}/reviews", pages)]
+        lines = [Comment(item, "line") for item in self._list_or_empty(f"pulls/{number}/comments", pages)]
         return [*lines, *(review for review in reviews if review.body and review.state != "pending")]
 
     def comments_of_review(self, number: int, review: int) -> list[Comment]:
-        return [Comment.read(item, "line") for item in self._list_or_empty(f"pulls/{number}/reviews/{review}/comments")]
+        return [Comment(item, "line") for item in self._list_or_empty(f"pulls/{number}/reviews/{review}/comments")]
 
     def resolved_threads(self, number: int) -> set[int]:
         """Return the ids of their first comments. Without GraphQL, every thread counts as unresolved."""
@@ -188,11 +183,7 @@ class Api:
 
     def reply_in_thread(self, number: int, thread: int, body: str) -> None:
         path = f"pulls/{number}/comments"
-
-        def find_existing() -> Any:
-            return next((item for item in self._list(path) if text(item, "body").strip() == body), None)
-
-        self._send("POST", f"{path}/{thread}/replies", {"body": body}, find_existing)
+        self._post_once(f"{path}/{thread}/replies", body, path, lambda item: text(item, "body").strip() == body)
 
     # Workflow runs. Each of these gives an empty answer if the request fails.
 
@@ -206,11 +197,8 @@ class Api:
         query = urlencode({"branch": branch, "status": "completed", "per_page": 10})
         return self._list_from_ci(f"workflows/{workflow}/runs?{query}", "workflow_runs")
 
-    def jobs_of_run(self, run_id: int) -> list[Any]:
-        return self._list_from_ci(f"runs/{run_id}/jobs?per_page=100", "jobs")
-
-    def artifacts_of_run(self, run_id: int) -> list[Any]:
-        return self._list_from_ci(f"runs/{run_id}/artifacts?per_page=100", "artifacts")
+    def parts_of_run(self, run_id: int, kind: Literal["jobs", "artifacts"]) -> list[Any]:
+        return self._list_from_ci(f"runs/{run_id}/{kind}?per_page=100", kind)
 
     def job_log(self, job: int, limit: int) -> bytes:
         return self._download_from_ci(f"jobs/{job}/logs", limit)
@@ -220,26 +208,19 @@ class Api:
 
     # Helpers. Their paths are relative to the repository.
 
-    def _send(self, verb: str, path: str, body: Any = None, find_existing: Callable[[], Any] | None = None) -> Any:
-        return self._transport.send(verb, f"{self._root}/{path}", body, find_existing=find_existing)
+    def _send(self, verb: str, path: str, body: Any = None, existing: Callable[[], Iterable[Any]] = list) -> Any:
+        return self._transport.send(verb, f"{self._root}/{path}", body, existing)
+
+    def _post_once(self, path: str, body: str, listed_at: str, is_this: Callable[[Any], bool]) -> Any:
+        return self._send("POST", path, {"body": body}, lambda: filter(is_this, self._list(listed_at)))
 
     def _list(self, path: str, query: dict[str, str] | None = None, pages: int = 100) -> Iterator[Any]:
         return self._transport.pages(f"{self._root}/{path}", query or {}, limit=pages)
 
     def _list_or_empty(self, path: str, pages: int = 100) -> list[Any]:
-        try:
+        with suppress(NotFound):
             return list(self._list(path, pages=pages))
-        except GitHubError as error:
-            if error.status != 404:
-                raise
-            return []
-
-    def _pulls_from(self, branch: str, state: str) -> list[Any]:
-        listed = self._list("pulls", {"head": f"{self._owner}:{branch}", "state": state})
-        # Check GitHub's filter, because taking the wrong pull request would overwrite its description.
-        here = (self.repository.casefold(), "")
-        named = (item for item in listed if text(item, "head.ref") == branch)
-        return [item for item in named if text(item, "head.repo.full_name").casefold() in here]
+        return []
 
     def _list_from_ci(self, path: str, field: str) -> list[Any]:
         with self.best_effort(f"list CI's {field}"):

@@ -30,7 +30,7 @@ def optional(data: Any, path: str) -> Any:
     return data
 
 
-def required(data: Any, path: str, kind: type, owner: str) -> Any:
+def required(data: Any, path: str, kind: type, owner: str = "event payload") -> Any:
     value = optional(data, path)
     if not isinstance(value, kind):
         raise SetupError(
@@ -48,7 +48,7 @@ def text(data: Any, path: str) -> str:
 @dataclass(frozen=True)
 class Account:
     login: str  # Empty for a deleted account.
-    is_bot: bool = False
+    is_bot: bool
 
     @classmethod
     def read(cls, data: Any) -> Self:
@@ -56,130 +56,70 @@ class Account:
         return cls(login, text(data, "type") == "Bot" or login.endswith("[bot]"))
 
 
-@dataclass(frozen=True)
 class Issue:
-    number: int
-    title: str
-    body: str
-    author: Account
-    labels: tuple[str, ...]
-    updated_at: str
-    is_pull: bool
-    is_open: bool = True
-    comment_count: int | None = None
+    """An issue, or a pull request seen as one."""
 
-    @classmethod
-    def read(cls, data: Any) -> Self:
-        return cls(
-            number=required(data, "number", int, "issue"),
-            title=required(data, "title", str, "issue"),
-            body=text(data, "body"),
-            author=Account.read(data.get("user")),
-            labels=tuple(text(label, "name") for label in data.get("labels") or ()),
-            updated_at=text(data, "updated_at"),
-            is_pull=data.get("pull_request") is not None or "head" in data,
-            is_open=data.get("state") != "closed",
-            comment_count=data.get("comments"),
-        )
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self.number: int = required(data, "number", int, "issue")
+        self.title: str = required(data, "title", str, "issue")
+        self.body = text(data, "body")
+        self.author = Account.read(data.get("user"))
+        self.updated_at = text(data, "updated_at")
+        self.is_pull = data.get("pull_request") is not None or "head" in data
+        self.is_open: bool = data.get("state") != "closed"
+        self.comment_count: int | None = data.get("comments")
 
     def has_label(self, label: str) -> bool:
-        return label.casefold() in map(str.casefold, self.labels)
+        return any(text(each, "name").casefold() == label.casefold() for each in self.data.get("labels") or ())
+
+    def as_of(self, time: str) -> "Issue":
+        """Return it as an event at that time would show it."""
+        return Issue(self.data | {"updated_at": time})
 
 
-@dataclass(frozen=True)
-class LineAnchor:
-    """The place in a pull request's diff that a line comment is about."""
-
-    thread: int  # The id of the thread's first comment.
-    path: str
-    line: int | None  # None once the line has changed, and for a comment on a whole file.
-    hunk: str  # The diff as it was then, down to that line.
-
-    @classmethod
-    def read(cls, data: Any) -> Self:
-        line = None if text(data, "side") == "LEFT" else data.get("line")
-        return cls(int(data.get("in_reply_to_id") or data["id"]), text(data, "path"), line, text(data, "diff_hunk"))
-
-
-@dataclass(frozen=True)
-class Comment:
-    id: int
-    author: Account
-    body: str
-    created_at: str
-    updated_at: str
-    place: str = "issue"  # Or `review` or `line`. Each place has its own ids.
-    state: str = ""  # Of a review, such as `approved`.
-    anchor: LineAnchor | None = None  # Of a line comment.
-    issue_url: str = ""  # Never requested.
-
-    @classmethod
-    def read(cls, data: Any, place: str = "issue") -> Self:
-        created_at = text(data, "created_at") or text(data, "submitted_at")
-        return cls(
-            id=required(data, "id", int, "comment"),
-            author=Account.read(data.get("user")),
-            body=text(data, "body"),
-            created_at=created_at,
-            updated_at=text(data, "updated_at") or created_at,
-            place=place,
-            state=text(data, "state").lower(),
-            anchor=LineAnchor.read(data) if place == "line" else None,
-            issue_url=text(data, "issue_url"),
-        )
-
-    @property
-    def key(self) -> str:
-        return f"{self.place}-{self.id}"
-
-    @property
-    def is_marked(self) -> bool:
-        """Whether it starts as Miracle's comments do. Anyone can write the marker, so it proves no author."""
-        return self.body.startswith(MARKER)
-
-
-@dataclass(frozen=True)
-class Pull:
-    number: int
-    node_id: str
-    url: str  # Shown to people, never requested.
-    author: Account
-    body: str
-    is_open: bool
-    is_merged: bool
-    is_draft: bool
-    base_branch: str
-    head_branch: str
-    head_commit: str
-    head_repository: str  # Empty once the fork is deleted.
-    title: str = ""
-    updated_at: str = ""
-
-    @classmethod
-    def read(cls, data: Any) -> Self:
-        return cls(
-            number=required(data, "number", int, "pull request"),
-            node_id=text(data, "node_id"),
-            url=text(data, "html_url"),
-            author=Account.read(data.get("user")),
-            body=text(data, "body"),
-            is_open=data.get("state") != "closed",
-            is_merged=bool(data.get("merged_at") or data.get("merged")),
-            is_draft=bool(data.get("draft")),
-            base_branch=text(data, "base.ref"),
-            head_branch=text(data, "head.ref"),
-            head_commit=text(data, "head.sha"),
-            head_repository=text(data, "head.repo.full_name"),
-            title=text(data, "title"),
-            updated_at=text(data, "updated_at"),
-        )
-
-    def as_issue(self) -> Issue:
-        """Return it as an event would show it now, which saves a request."""
-        return Issue(self.number, self.title, self.body, self.author, (), timestamp(), is_pull=True)
+class Pull(Issue):
+    def __init__(self, data: Any) -> None:
+        required(data, "number", int, "pull request")
+        super().__init__(data | {"title": text(data, "title"), "pull_request": {}})  # As GitHub lists it among issues.
+        self.node_id = text(data, "node_id")
+        self.url = text(data, "html_url")  # Shown to people, never requested.
+        self.is_merged = bool(data.get("merged_at") or data.get("merged"))
+        self.is_declined = not (self.is_open or self.is_merged)
+        self.is_draft = bool(data.get("draft"))
+        self.base_branch = text(data, "base.ref")
+        self.head_branch = text(data, "head.ref")
+        self.head_commit = text(data, "head.sha")
+        self.head_repository = text(data, "head.repo.full_name")  # Empty once the fork is deleted.
 
     def is_from_fork_of(self, repository: str) -> bool:
         return self.head_repository.casefold() != repository.casefold()
+
+
+class LineAnchor:
+    """The place in a pull request's diff that a line comment is about."""
+
+    def __init__(self, data: Any) -> None:
+        self.thread = int(data.get("in_reply_to_id") or data["id"])  # The id of the thread's first comment.
+        self.path = text(data, "path")
+        # None once the line has changed, and for a comment on a whole file.
+        self.line: int | None = None if text(data, "side") == "LEFT" else data.get("line")
+        self.hunk = text(data, "diff_hunk")  # The diff as it was then, down to that line.
+
+
+class Comment:
+    def __init__(self, data: Any, place: str = "issue") -> None:
+        self.id: int = required(data, "id", int, "comment")
+        self.place = place  # `issue`, `review` or `line`. Each place has its own ids.
+        self.key = f"{place}-{self.id}"
+        self.author = Account.read(data.get("user"))
+        self.body = text(data, "body")
+        self.is_marked = self.body.startswith(MARKER)  # Anyone can write the marker, so it proves no author.
+        self.created_at = text(data, "created_at") or text(data, "submitted_at")
+        self.updated_at = text(data, "updated_at") or self.created_at
+        self.state = text(data, "state").lower()  # Of a review, such as `approved`.
+        self.anchor = LineAnchor(data) if place == "line" else None
+        self.issue_url = text(data, "issue_url")  # Never requested.
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ the token to an address that it takes from a reply.
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from http.client import HTTPException
@@ -53,6 +53,10 @@ class GitHubError(MiracleError):
         return self.wait is not None or self.status is None or self.status >= 500
 
 
+class NotFound(GitHubError):
+    """GitHub answered with status 404."""
+
+
 class Transport:
     def __init__(self, api_url: str, token: str) -> None:
         self._api_url, self._token = api_url, token
@@ -77,10 +81,10 @@ class Transport:
         finally:
             self._retries = retries
 
-    def send(self, verb: str, path: str, body: Any = None, *, find_existing: Callable[[], Any] | None = None) -> Any:
-        """Return the reply. Before a retry, `find_existing` looks for what the failed write may have made."""
+    def send(self, verb: str, path: str, body: Any = None, existing: Callable[[], Iterable[Any]] = list) -> Any:
+        """Return the reply. Before a retry, `existing` looks for what the failed write may have made."""
         call = partial(self._requester.requestJsonAndCheck, verb, path, input=body)
-        return self._with_retries(f"{verb} {path}", call, find_existing)[1]
+        return self._with_retries(f"{verb} {path}", call, existing)[1]
 
     def pages(self, path: str, parameters: Mapping[str, str] = {}, *, limit: int = 100) -> Iterator[Any]:
         """Yield the items of a list, from at most `limit` pages."""
@@ -102,7 +106,6 @@ class Transport:
         return reply["data"]
 
     def mutate(self, mutation: str, **fields: Any) -> None:
-        """Run a GraphQL mutation."""
         call = partial(self._requester.graphql_named_mutation, mutation, fields, "clientMutationId")
         if not self._with_retries(_GRAPHQL, call)[1]:
             raise GitHubError(_GRAPHQL, 400, "the reply has no data")
@@ -129,23 +132,21 @@ class Transport:
         ).requester
 
     def _with_retries(
-        self, request: str, call: Callable[[], _Response], find_existing: Callable[[], Any] | None = None
+        self, request: str, call: Callable[[], _Response], existing: Callable[[], Iterable[Any]] = list
     ) -> _Response:
-        pauses = iter(PAUSES if self._retries else ())
-        while True:
+        for least_pause in PAUSES if self._retries else ():
             try:
                 return self._try_once(request, call)
             except GitHubError as error:
-                pause = next(pauses, None)
-                if pause is not None and error.wait is not None:
-                    pause = max(pause, error.wait)
-                if pause is None or pause > self._wait_left or not error.is_retryable:
+                pause = max(least_pause, error.wait or 0)
+                if pause > self._wait_left or not error.is_retryable:
                     raise
                 log.info("Trying again in %.1f s: %s", pause, error)
                 self._wait_left -= pause
                 sleep(pause)
-                if find_existing and error.wait is None and (found := find_existing()):
+                if error.wait is None and (found := next(iter(existing()), None)):
                     return {}, found
+        return self._try_once(request, call)
 
     def _try_once(self, request: str, call: Callable[[], _Response]) -> _Response:
         try:
@@ -155,7 +156,8 @@ class Transport:
             # PyGithub reports GraphQL's NOT_FOUND as 404. Here that status means that the server has no GraphQL.
             is_not_found = request == _GRAPHQL and error.status == 404 and optional(error.data, "errors")
             status, detail = 400 if is_not_found else error.status, _detail(error.data)
-            raise GitHubError(request, status, detail, _rate_limit_wait(status, error.headers or {}, detail)) from None
+            kind = NotFound if status == 404 else GitHubError
+            raise kind(request, status, detail, _rate_limit_wait(status, error.headers or {}, detail)) from None
         except (OSError, RuntimeError, ValueError, TypeError, AttributeError) as error:
             # A broken connection, a redirect to another host, or a reply that PyGithub cannot read.
             raise GitHubError(request, None, type(error).__name__) from None

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from bot.core.errors import MiracleError
 from bot.core.result import Outcome, Result
-from bot.git import GitError
 from bot.github.actions import ActionsJob
 from bot.github.branch import BranchPlan, plan_for_thread, with_base_merged
 from bot.github.clone import Clone
@@ -67,7 +66,10 @@ def handle_publish_job(session: Session, thread: Thread, sender: str) -> Ending:
     state_files = found_files if sealed and _seal(found_files) == state.state_seal else None
 
     if state.sender == sender and (state.phase == "working" or (state.phase == "unfinished" and has_patch)):
-        ending = _publish_artifact(session, thread, sealed)
+        try:
+            ending = _publish_artifact(session, thread, sealed)
+        except (Exception, KeyboardInterrupt) as error:
+            ending = Ending(failure(error, sealed))
         ending = StatusReporter(thread, session.clone, actions).finish(ending, state_files)
     elif has_patch and not sealed:
         raise MiracleError(_REFUSED)
@@ -89,24 +91,24 @@ def result_seal(out: Path) -> str:
 
 def _publish_artifact(session: Session, thread: Thread, sealed: Result | None) -> Ending:
     clone, publisher, state = session.clone, session.publisher, thread.state
+    if not state.result_seal:
+        raise MiracleError("The work job stopped without a result. Its log says why.")
     try:
-        if not state.result_seal:
-            raise MiracleError("The work job stopped without a result. Its log says why.")
-        claimed = sealed or _read_artifact(session.actions.out)
-        branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, state.start)
-        if sealed and (before := _plan_before_push(clone, state, branch, sealed)):
-            return publisher.announce(before, sealed, branch.start)
-        branch = with_base_merged(clone, branch, state.merged)
-        is_as_proven = branch.proven_on == (state.start, state.base)
-        if is_as_proven:  # Checked even without a seal, so that the refusal names the file at fault.
-            publisher.check(branch, claimed, session.settings.guardrails, state.approved)
-        if not sealed:
-            raise MiracleError(_REFUSED)
-        if not is_as_proven:
-            raise BranchMoved(branch.name)
-        return publisher.publish(branch, sealed, state.request)
-    except (Exception, KeyboardInterrupt) as error:
-        return Ending(failure(error, sealed))
+        claimed = sealed or read_outputs(session.actions.out)
+    except MiracleError as error:
+        raise MiracleError(f"The work job's artifact is missing or damaged, so nothing was pushed. {error}") from None
+    branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, state.start)
+    if sealed and (before := _plan_before_push(clone, state, branch, sealed)):
+        return publisher.announce(before, sealed, branch.start)
+    branch = with_base_merged(clone, branch, state.merged)
+    is_as_proven = branch.proven_on == (state.start, state.base)
+    if is_as_proven:  # Checked even without a seal, so that the refusal names the file at fault.
+        publisher.check(branch, claimed, session.settings.guardrails, state.approved)
+    if not sealed:
+        raise MiracleError(_REFUSED)
+    if not is_as_proven:
+        raise BranchMoved(branch.name)
+    return publisher.publish(branch, sealed, state.request)
 
 
 def _plan_before_push(clone: Clone, state: ThreadState, branch: BranchPlan, result: Result) -> BranchPlan | None:
@@ -116,19 +118,8 @@ def _plan_before_push(clone: Clone, state: ThreadState, branch: BranchPlan, resu
     if parent is None:
         return None
     before = with_base_merged(clone, replace(branch, base=state.base, start=parent, head=parent), state.merged)
-    try:
-        again = clone.commit_patch([before.start], result.patch, "To compare")
-    except GitError:
-        return None
-    is_same = before.start == state.start and clone.resolve(f"{again}^{{tree}}") == clone.resolve(f"{head}^{{tree}}")
-    return before if is_same else None
-
-
-def _read_artifact(out: Path) -> Result:
-    try:
-        return read_outputs(out)
-    except MiracleError as error:
-        raise MiracleError(f"The work job's artifact is missing or damaged, so nothing was pushed. {error}") from None
+    again = before.start == state.start and clone.try_patch(before.start, result.patch)
+    return before if again and clone.resolve(f"{again}^{{tree}}") == clone.resolve(f"{head}^{{tree}}") else None
 
 
 def _seal(files: Files) -> str:

@@ -139,7 +139,7 @@ def _as_labelled(api: Api, issue: Issue, triggers: TriggerSettings) -> Issue:
     could_differ = issue.updated_at > time and not may_ask(api, issue.author, triggers)
     if could_differ and api.may_be_edited_since(issue.number, time):
         raise Skip("It may have been edited since it was labelled. Read it again, then comment `/miracle fix`.")
-    return replace(issue, updated_at=time)
+    return issue.as_of(time)
 
 
 def _is_candidate(issue: Issue, label: str) -> bool:

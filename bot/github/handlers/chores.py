@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,11 +15,10 @@ from bot.core.errors import MiracleError, SetupError
 from bot.core.result import Outcome, Result
 from bot.core.task import Revisions
 from bot.core.text import counted
-from bot.git import GitError
 from bot.github.actions import ActionInputs, ActionsJob
 from bot.github.branch import BranchPlan, plan_for_own_branch, plan_for_pull, target_of, with_base_merged
 from bot.github.client.api import Api
-from bot.github.client.records import BRANCH_PREFIX, Pull
+from bot.github.client.records import BRANCH_PREFIX, Pull, timestamp
 from bot.github.clone import Clone
 from bot.github.handlers import backlog
 from bot.github.handlers.dispatch import dispatch
@@ -47,10 +46,7 @@ def on_schedule(actions: ActionsJob, inputs: ActionInputs, names: Sequence[str] 
             raise SetupError("Chores run only with `mode: all`. Give them a workflow of their own: maintenance.yml.")
         tip, job = session.clone.branch_tip(session.clone.default_branch), session.job(memory=session.open_memory())
         with open_context(job, Revisions(session.clone.path, tip, tip)) as context:
-            scheduled = _ScheduledRun(session, context)
-            for chore in chores:
-                scheduled.do(chore)
-            return scheduled.ending()
+            return _ScheduledRun(session, context).do(chores)
 
 
 class _ScheduledRun:
@@ -60,23 +56,22 @@ class _ScheduledRun:
         self._session, self._context, self._run = session, context, MaintenanceRun(context.job)
         self._own = backlog.list_own_pulls(session.api)  # As they were at the start.
 
-    def do(self, chore: Chore) -> None:
-        if self._run.is_cancelled:
-            return
-        with self._run.guarded(chore.title):
-            if chore.kind == "refresh":
-                self._refresh()
-            elif chore.kind == "backlog":
-                self._backlog(chore)
-            else:
-                self._run.attempt(chore.title, partial(_propose, self._session, self._context, chore, self._room > 0))
-
-    def ending(self) -> Ending:
-        own = self._own
-        if not self._run.is_cancelled and self._opened:
+    def do(self, chores: Sequence[Chore]) -> Ending:
+        run, own = self._run, self._own
+        for chore in chores:
+            if run.is_cancelled:
+                break
+            with run.guarded(chore.title):
+                if chore.kind == "refresh":
+                    self._refresh()
+                elif chore.kind == "backlog":
+                    self._backlog(chore)
+                else:
+                    run.attempt(chore.title, partial(_propose, self._session, self._context, chore, self._room > 0))
+        if not run.is_cancelled and self._opened:
             with suppress(MiracleError):
                 own = backlog.list_own_pulls(self._session.api)
-        return Ending(overall(self._run.entries), summary=summarise(self._run, self._context, own.counts))
+        return Ending(overall(run.entries), summary=summarise(run, self._context, own.counts))
 
     @property
     def _opened(self) -> set[str]:
@@ -145,15 +140,7 @@ def _refresh_pull(session: Session, pull: Pull) -> Ending:
         tip = clone.branch_tip(target_of(clone, pull))
         if with_base_merged(clone, plan_for_pull(clone, session.api, pull), tip).conflicts:
             raise Skip(BUDGET_SPENT)
-    return dispatch(session, Trigger(pull.number, sender=None, issue=pull.as_issue(), refresh=True))
-
-
-@dataclass(frozen=True)
-class _EarlierCommit:
-    """What an earlier run left on a chore's branch, if that still applies to the default branch."""
-
-    message: str = ""
-    diff: bytes = b""
+    return dispatch(session, Trigger(pull.number, sender=None, issue=pull.as_of(timestamp()), refresh=True))
 
 
 def _propose(session: Session, context: ChoreContext, chore: Chore, has_room: bool, job: Job) -> Result:
@@ -161,14 +148,17 @@ def _propose(session: Session, context: ChoreContext, chore: Chore, has_room: bo
     clone, actions, name = session.clone, session.actions, f"{BRANCH_PREFIX}chore-{chore.title}"
     record, pulls = _fetch_record(clone, chore, job.state), session.api.pulls_from(name, "all")
     pull = next((pull for pull in pulls if pull.is_open), None)
-    declined = _declined_items(record, pulls)
+    closed = [str(pull.number) for pull in pulls if pull.is_declined]
+    declined = {item for number in closed for item in record.proposals.get(number, ChoreAttempt()).items}
     still_declined = set(declined)  # `find_work` removes what has been cured. If that comes back, it is new work.
     try:
-        _stop_at_unknown_refusal(record, pulls)
-        branch, earlier = _plan_chore_branch(clone, session.api, name, context.commit or "")
+        latest = max(pulls, key=lambda pull: pull.number, default=None)
+        if latest and latest.is_declined and str(latest.number) not in record.proposals:
+            raise NothingToDo(DECLINED)  # Its content is not recorded, so a maintainer may have declined anything.
+        branch, earlier_message, earlier_diff = _plan_chore_branch(clone, session.api, name, context.commit or "")
         due = find_work(chore, context, record.last, still_declined)
-        words = read_commit_message(earlier.message, due.finding.subject)
-        held = record.proposals.get(str(pull.number), ChoreAttempt()).items if pull and earlier.diff else ()
+        words = read_commit_message(earlier_message, due.finding.subject)
+        held = record.proposals.get(str(pull.number), ChoreAttempt()).items if pull and earlier_diff else ()
         if pull and (words or due.finding.adds_nothing_to(held)):
             raise NothingToDo(_WAITING)
     except NothingToDo as nothing:
@@ -179,11 +169,11 @@ def _propose(session: Session, context: ChoreContext, chore: Chore, has_room: bo
         return Result(outcome=Outcome.SKIPPED, reason=_NO_ROOM)
 
     if words and chore.kind not in ("lint", "dependencies"):  # It was pushed, but its pull request was not opened.
-        result = prove_change(context, job, context.workspace.apply(context.tree, earlier.diff), words[0])
+        result = prove_change(context, job, context.workspace.apply(context.tree, earlier_diff), words[0])
         result = result.model_copy(update={"summary": words[1]})
     else:
         result = due.finding.fix(job)
-    if result.outcome is Outcome.PATCHED and pull and changed_lines(result.patch) == changed_lines(earlier.diff):
+    if result.outcome is Outcome.PATCHED and pull and changed_lines(result.patch) == changed_lines(earlier_diff):
         result = Result(outcome=Outcome.NO_CHANGE, reason=_WAITING, usage=result.usage, pull_request=pull.url)
     elif result.outcome is Outcome.PATCHED:
         result = _publish_chore(session.publisher, branch, result, due, pulls, job)
@@ -195,36 +185,23 @@ def _propose(session: Session, context: ChoreContext, chore: Chore, has_room: bo
     return result
 
 
-def _declined_items(record: ChoreRecord, pulls: Sequence[Pull]) -> set[str]:
-    closed = (str(pull.number) for pull in pulls if not (pull.is_open or pull.is_merged))
-    return {item for number in closed for item in record.proposals.get(number, ChoreAttempt()).items}
+def _plan_chore_branch(clone: Clone, api: Api, name: str, tip: str) -> tuple[BranchPlan, str, bytes]:
+    """Return the plan, and the message and diff of an earlier run's commit if that still applies to the tip.
 
-
-def _stop_at_unknown_refusal(record: ChoreRecord, pulls: Sequence[Pull]) -> None:
-    """If the last pull request was closed and its content is not recorded, a maintainer may have declined anything."""
-    latest = max(pulls, key=lambda pull: pull.number, default=None)
-    if latest and not (latest.is_open or latest.is_merged or str(latest.number) in record.proposals):
-        raise NothingToDo(DECLINED)
-
-
-def _plan_chore_branch(clone: Clone, api: Api, name: str, tip: str) -> tuple[BranchPlan, _EarlierCommit]:
-    """A chore starts from the tip and replaces its own commit, so it leaves alone a branch that holds any other."""
+    A chore starts from the tip and replaces its own commit, so it leaves alone a branch that holds any other.
+    """
     found = plan_for_own_branch(clone, api, name, tip)
     if found.pull and found.pull.base_branch not in ("", clone.default_branch):
         raise NothingToDo(f"Its pull request now targets `{found.pull.base_branch}`, so it is left alone.")
     branch = replace(found, base=tip, start=tip)
     if found.start == found.base:
-        return branch, _EarlierCommit()
+        return branch, "", b""
     commits = f"{found.base}..{found.start}"
     messages = list(filter(None, clone.messages("--no-merges", commits)))
     if len(messages) != 1 or not clone.only_miracle_wrote(commits):
         raise NothingToDo(f"`{name}` holds other work too, so it is left alone until it is merged or deleted.")
-    earlier = _EarlierCommit(messages[0], clone.diff(found.base, found.start))
-    try:
-        clone.commit_patch([tip], earlier.diff, "To see whether it applies")
-    except GitError:
-        return branch, _EarlierCommit()
-    return branch, earlier
+    diff = clone.diff(found.base, found.start)
+    return (branch, messages[0], diff) if clone.try_patch(tip, diff) else (branch, "", b"")
 
 
 def _publish_chore(
@@ -255,8 +232,7 @@ def _record_ref(chore: Chore) -> str:
 
 
 def _fetch_record(clone: Clone, chore: Chore, folder: Path) -> ChoreRecord:
-    commit = clone.fetch(_record_ref(chore))
-    if content := commit and clone.read(commit, RECORD_FILE):
+    if content := clone.files_at(_record_ref(chore)).get(RECORD_FILE):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / RECORD_FILE).write_bytes(content)
     return load(ChoreRecord, folder / RECORD_FILE) or ChoreRecord()

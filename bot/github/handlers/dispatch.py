@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from bot.config.settings import TriggerSettings
+from bot.core.errors import MiracleError
 from bot.core.rendering import render
 from bot.github.branch import branch_name, reason_not_to_push, target_of
 from bot.github.client.api import Api
-from bot.github.client.records import CiRun, Issue, Pull
+from bot.github.client.records import CiRun, Issue, Pull, timestamp
 from bot.github.client.transport import GitHubError
 from bot.github.commands import VERBS
 from bot.github.handlers.artifact import handle_publish_job
@@ -17,7 +19,7 @@ from bot.github.handlers.verify import handle_pull_event, handle_verify, reason_
 from bot.github.pending import PendingCommand, automatic_command, keys_of, pending_commands, reached_cap
 from bot.github.session import Session
 from bot.github.status import Ending
-from bot.github.storage import former_state_ref, state_ref
+from bot.github.storage import LESSONS_REF, former_state_ref, state_ref
 from bot.github.thread import Thread
 from bot.github.trigger import Skip, Trigger
 
@@ -28,7 +30,7 @@ def dispatch(session: Session, trigger: Trigger) -> Ending:
         return handle_pull_event(session, trigger.pull)
     if trigger.failed_run:
         pull = _pull_of_ci_run(session.api, trigger.failed_run)
-        trigger = replace(trigger, number=pull.number, issue=pull.as_issue())
+        trigger = replace(trigger, number=pull.number, issue=pull.as_of(timestamp()))
 
     issue, thread = _open_thread(session, trigger)
     if session.inputs.mode == "publish":
@@ -58,11 +60,13 @@ def _pull_of_ci_run(api: Api, run: CiRun) -> Pull:
 
 
 def _open_thread(session: Session, trigger: Trigger) -> tuple[Issue, Thread]:
-    number, api = trigger.number, session.api
+    number, api, clone = trigger.number, session.api, session.clone
     issue = trigger.issue or api.issue(number)
     pull = api.pull(number) if issue.is_pull else None
-    branches = (pull.head_branch, target_of(session.clone, pull)) if pull else (branch_name(number),)
-    session.prefetch_tips(*(f"refs/heads/{name}" for name in branches), state_ref(number), former_state_ref(number))
+    with suppress(MiracleError):  # List all refs in one request. If that fails, whoever needs one reports the error.
+        branches = (pull.head_branch, target_of(clone, pull)) if pull else (branch_name(number),)
+        heads = (f"refs/heads/{name}" for name in (clone.default_branch, *branches))
+        clone.refresh_tips(*heads, LESSONS_REF, state_ref(number), former_state_ref(number))
     if trigger.label is not None and trigger.label.casefold() != session.triggers.label.casefold():
         raise Skip(f"The label `{trigger.label}` is not `{session.settings.triggers.label}`.")
     thread = Thread(api, number, session.actions.secrets, pull)

@@ -10,28 +10,19 @@ from bot.core.rendering import render
 from bot.core.result import Outcome, Result
 from bot.core.task import Revisions, Task
 from bot.git import ask_git
-from bot.github.actions import ActionsJob
-from bot.github.branch import (
-    BranchPlan,
-    plan_again,
-    plan_for_thread,
-    refuse_hard_conflicts,
-    target_of,
-    with_base_merged,
-)
+from bot.github.branch import BranchPlan, plan_again, plan_for_thread, target_of, with_base_merged, with_latest_base
 from bot.github.ci import failures_of, reason_to_blame_base
 from bot.github.client.records import Issue
-from bot.github.clone import Clone, RefMoved
+from bot.github.clone import RefMoved
 from bot.github.handlers.artifact import write_artifact
 from bot.github.handlers.verify import prove_later_commits
 from bot.github.lessons import ReviewReader, keep_lessons
 from bot.github.pending import PendingCommand, keys_of
-from bot.github.publish import Publisher
 from bot.github.rebase import BranchProver, pushed_earlier
 from bot.github.session import Session
 from bot.github.status import Ending, StatusReporter, failure
 from bot.github.storage import read_state, restore_state
-from bot.github.task import FixRequest, request_on_issue, request_on_pull
+from bot.github.task import FixRequest, remarks_on, request_on_issue, request_on_pull
 from bot.github.thread import Thread
 from bot.github.trigger import Trigger
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load
@@ -52,10 +43,11 @@ def handle_fix(
     actions, clone, is_work_job = session.actions, session.clone, session.inputs.mode == "work"
 
     # 1. Read what is asked, and count the run.
+    said = remarks_on(thread, trigger, commands, session.triggers)
     if thread.pull:
-        request = request_on_pull(clone, thread, thread.pull, trigger, commands, session.triggers)
+        request = request_on_pull(clone, thread, thread.pull, trigger, commands, said)
     else:
-        request = request_on_issue(thread, issue, trigger, commands, session.triggers)
+        request = request_on_issue(issue, said)
     request = request.following(thread.state, {command.verb for command in commands})
     thread.state.start_run(keys_of(commands), sender=trigger.sender_login, run_id=actions.run_id)
     thread.state.start_fix(request.digest, request.asked, request.approved, is_repair=request.is_repair)
@@ -83,7 +75,7 @@ def handle_fix(
             thread.state.record_no_model_call(is_repair=request.is_repair, is_bare=request.is_bare)
 
         # 4. Publish the patch. A work job only checks it, and leaves the push to the publish job.
-        ending = _publish(session.publisher, prover, thread, request, branch, result, may_push=not is_work_job)
+        ending = _publish(session, prover, thread, request, branch, result)
     except (Exception, KeyboardInterrupt) as error:
         ending = Ending(failure(error, result))
 
@@ -115,26 +107,20 @@ def _choose_branch(prover: BranchProver, thread: Thread, request: FixRequest) ->
         return branch, prover.prove(branch, _NO_PATCH.model_copy(update={"title": words[0], "summary": words[1]}))
 
     as_before = with_base_merged(clone, branch, state.merged) if earlier else None
-    if as_before and as_before.start == earlier:
-        branch = as_before
-    else:
-        branch = _merge_base_if_needed(clone, prover.actions, branch, request, job)
+    branch = as_before if as_before and as_before.start == earlier else _merge_base_if_needed(prover, branch, request)
     state.record_commits(start=branch.start, base=branch.base, merged=branch.merged)
     return branch, None
 
 
-def _merge_base_if_needed(
-    clone: Clone, actions: ActionsJob, branch: BranchPlan, request: FixRequest, job: Job
-) -> BranchPlan:
+def _merge_base_if_needed(prover: BranchProver, branch: BranchPlan, request: FixRequest) -> BranchPlan:
     """Merge the base if it conflicts, or on request. Otherwise the merge would add a commit that nobody needs."""
-    tip = clone.branch_tip(target_of(clone, branch.pull))
+    tip = prover.clone.branch_tip(target_of(prover.clone, branch.pull))
     try:
-        merged = with_base_merged(clone, branch, tip)
-        refuse_hard_conflicts(clone, merged, job.settings.guardrails)
+        merged = with_latest_base(prover.clone, branch, tip, prover.job.settings.guardrails)
     except MiracleError as error:
         if request.wants_merge:
             raise
-        actions.annotate("warning", f"Going on without the base. {error}")
+        prover.actions.annotate("warning", f"Going on without the base. {error}")
         return branch
     return merged if merged.conflicts or request.wants_merge else branch
 
@@ -177,19 +163,13 @@ def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job
 
 
 def _publish(
-    publisher: Publisher,
-    prover: BranchProver,
-    thread: Thread,
-    request: FixRequest,
-    branch: BranchPlan,
-    result: Result,
-    *,
-    may_push: bool,
+    session: Session, prover: BranchProver, thread: Thread, request: FixRequest, branch: BranchPlan, result: Result
 ) -> Ending:
+    publisher, may_push = session.publisher, session.inputs.mode != "work"
     for _ in range(MAX_PUSHES):
         judged, now = _judge_on_latest_head(prover, thread, request, branch, result)
         if judged.outcome in _NOTHING_TO_PUSH:
-            return Ending(judged, prove_later_commits(publisher, prover.actions, now, prover.job))
+            return Ending(judged, prove_later_commits(session, now, prover.job))
         if judged.outcome is not Outcome.PATCHED:
             return Ending(judged)
         try:

@@ -9,9 +9,7 @@ from bot.core.task import Revisions
 from bot.github.actions import ActionsJob
 from bot.github.branch import BranchPlan, target_of
 from bot.github.client.records import Pull
-from bot.github.clone import Clone
 from bot.github.pending import PendingCommand, keys_of
-from bot.github.publish import Publisher
 from bot.github.session import Session
 from bot.github.status import Ending, StatusReporter, failure
 from bot.github.thread import Thread
@@ -24,7 +22,7 @@ def handle_pull_event(session: Session, pull: Pull) -> Ending:
     """Prove a pull request on its own event. The token can only read, so only the job's summary is written."""
     if reason := reason_not_to_verify(session, pull):
         raise SetupError(reason)
-    return _verify_pull(session.clone, session.actions, pull, session.job())
+    return _verify_pull(session, pull, session.job())
 
 
 def handle_verify(
@@ -35,7 +33,7 @@ def handle_verify(
     status = StatusReporter(thread, session.clone, session.actions, "verify")
     try:
         status.show_working("prove")
-        ending = _verify_pull(session.clone, session.actions, pull, session.job())
+        ending = _verify_pull(session, pull, session.job())
         renewed = session.publisher.renew_report(pull, ending.result)
         ending = replace(ending, note=f"{ending.note}\n\n{renewed}".strip())
     except (Exception, KeyboardInterrupt) as error:
@@ -59,17 +57,18 @@ def reason_not_to_verify(session: Session, pull: Pull) -> str | None:
     return None
 
 
-def prove_later_commits(publisher: Publisher, actions: ActionsJob, branch: BranchPlan, job: Job) -> str:
+def prove_later_commits(session: Session, branch: BranchPlan, job: Job) -> str:
     """Renew the report if people have pushed since, so that "Proven" is not left standing. Return a note, or ""."""
-    pull, head = branch.pull, branch.head
-    if pull and head and head not in pull.body and not publisher.clone.only_miracle_wrote("-1", head):
-        with publisher.api.best_effort("prove the commits that came after the report"):
+    publisher, pull, head = session.publisher, branch.pull, branch.head
+    if pull and head and head not in pull.body and not session.clone.only_miracle_wrote("-1", head):
+        with session.api.best_effort("prove the commits that came after the report"):
             if publisher.may_edit(pull):
-                return publisher.renew_report(pull, _verify_pull(publisher.clone, actions, pull, job).result)
+                return publisher.renew_report(pull, _verify_pull(session, pull, job).result)
     return ""
 
 
-def _verify_pull(clone: Clone, actions: ActionsJob, pull: Pull, job: Job) -> Ending:
+def _verify_pull(session: Session, pull: Pull, job: Job) -> Ending:
+    clone, actions = session.clone, session.actions
     is_from_fork = pull.is_from_fork_of(actions.repository)
     if is_from_fork:
         job = _without_secret_variables(actions, job)
