@@ -1,6 +1,8 @@
 PYTHON ?= python3
 UV ?= uv
-PYTEST_FLAGS ?= -n auto
+# Twice as many workers as cores, since tests spend much of their time waiting for a process, a server or a time limit.
+PYTEST_FLAGS ?= $(WORKERS)
+WORKERS = -n $(shell echo $$((2 * $$(nproc)))) --dist worksteal
 BIN := .venv/bin
 EXTRAS := mcp postgres
 PINNED := requirements.txt $(EXTRAS:%=requirements-%.txt)

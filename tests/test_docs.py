@@ -45,3 +45,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_files_and_names_that_guide_a_newcomer_exist(page):
+    places = re.findall(r"`((?:bot|tests|templates|docs)/[\w./-]+)`(?:: `(\w+)`)?", (ROOT / page).read_text())
+    assert [path for path, _ in places if not (ROOT / path).exists()] == []
+    assert [name for path, name in places if name and name not in (ROOT / path).read_text()] == []
+    assert places

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -24,7 +25,7 @@ def calc(tmp_path):
 
 
 def test_the_official_client_edits_proves_and_takes_the_patch(calc, tmp_path):
-    from mcp import Client, StdioServerParameters
+    from mcp import Client, StdioServerParameters, stdio_client
 
     arguments = ["mcp", "--repo", str(calc), "--out", str(tmp_path / "out")]
     server = StdioServerParameters(command=EXECUTABLE, args=arguments, env={**os.environ, "SOME_TOKEN": KEY})
@@ -34,7 +35,8 @@ def test_the_official_client_edits_proves_and_takes_the_patch(calc, tmp_path):
         told.append(message)
 
     async def drive():
-        async with Client(server) as client:
+        # The default for `errlog` is whatever `sys.stderr` was when `mcp` was first imported, perhaps by another test.
+        async with Client(stdio_client(server, errlog=sys.__stderr__)) as client:
             names = [tool.name for tool in (await client.list_tools()).tools]
             notes = await client.call_tool("read", {"path": "notes.txt"})
             await client.call_tool("write", {"path": "tests/test_add.sh", "content": NEW_TEST})
