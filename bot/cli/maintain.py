@@ -7,9 +7,8 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from bot.chores.budget import SharedBudget
 from bot.chores.dispatch import run_chores
-from bot.chores.maintenance import NO_CHORES, SUMMARY, chosen_chores, overall
+from bot.chores.maintenance import NO_CHORES, SUMMARY, SharedBudget, chosen_chores, overall
 from bot.cli.arguments import overrides, print_error
 from bot.cli.local import local_job
 from bot.cli.terminal import Terminal

@@ -17,7 +17,7 @@ from bot.core.text import counted
 from bot.github.clone import clone_of_origin
 from bot.github.storage import LESSONS_REF, RefStore
 from bot.memory import MemoryStore
-from bot.memory.ranking import has_faded
+from bot.memory.lessons import has_faded
 from bot.run.job import Job
 from bot.workspace.checkout import Repository
 

@@ -15,7 +15,8 @@ from bot.github.client.api import Api
 from bot.github.client.records import Comment
 from bot.github.clone import Clone
 from bot.github.commands import parse_command, visible_text
-from bot.memory import Memory, make_lesson, own_words
+from bot.memory import Memory
+from bot.memory.lessons import make_lesson, own_words
 
 MAX_REMARKS = 20  # The latest ones of each pull request.
 MAX_REVIEWERS = 5  # Each costs a request.

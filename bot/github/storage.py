@@ -15,7 +15,7 @@ from bot.core.secrets import Secrets
 from bot.git import GitError
 from bot.github.actions import ActionsJob
 from bot.github.clone import Clone, RefMoved
-from bot.memory import LinesStore
+from bot.memory.stores import LinesStore
 from bot.workspace import read_inside, write_inside
 
 log = logging.getLogger(__name__)

@@ -16,13 +16,9 @@ from bot.core.secrets import Secrets
 from bot.core.text import short_digest
 from bot.llm.endpoint import OPENAI_URL
 from bot.memory.embeddings import Embedder, closest
-from bot.memory.lessons import failure_cue as failure_cue  # MOVED
 from bot.memory.lessons import fit_in_budget, has_faded, plain_words, rank
-from bot.memory.lessons import make_lesson as make_lesson  # MOVED
-from bot.memory.lessons import own_words as own_words  # MOVED
 from bot.memory.postgres import URL_VARIABLE, PostgresStore
 from bot.memory.stores import FileStore
-from bot.memory.stores import LinesStore as LinesStore  # MOVED
 from bot.memory.stores import MemoryStore as MemoryStore
 from bot.workspace.checkout import Repository
 

@@ -11,8 +11,7 @@ from bot.core.result import Outcome, Result
 from bot.core.task import Task
 from bot.core.text import one_line, short_digest
 from bot.locate.files import Kind, kind_of
-from bot.memory import failure_cue
-from bot.memory.lessons import make_lesson
+from bot.memory.lessons import failure_cue, make_lesson
 from bot.run.checkpoint import Checkpoint
 from bot.run.job import Job
 from bot.workspace import Workspace

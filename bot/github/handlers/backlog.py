@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt, ValidationError
 
-from bot.chores.budget import SharedBudget
-from bot.chores.maintenance import PullCounts
+from bot.chores.maintenance import PullCounts, SharedBudget
 from bot.config.settings import Settings, TriggerSettings
 from bot.core.errors import SetupError
 from bot.github.actions import ActionInputs, ActionsJob

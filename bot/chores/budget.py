@@ -1,1 +1,0 @@
-from bot.chores.maintenance import SharedBudget as SharedBudget  # MOVED
