@@ -9,10 +9,11 @@ from bot.languages.jvm import Jvm
 from bot.languages.layout import Layout
 from bot.languages.protocol import Language
 from bot.languages.python import Python
+from bot.languages.ruby import Ruby
 from bot.languages.rust import Rust
 from bot.syntax import Syntax
 
-LANGUAGES: tuple[Language, ...] = (Python(), Go(), Rust(), Jvm(), JavaScript())
+LANGUAGES: tuple[Language, ...] = (Python(), Go(), Rust(), Jvm(), JavaScript(), Ruby())
 GENERIC: Language = Generic()
 ALL = (*LANGUAGES, GENERIC)
 LAYOUTS = tuple(language.layout for language in ALL)

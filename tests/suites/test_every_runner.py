@@ -14,6 +14,8 @@ BROKEN = {
     **{name: {"test/broken.test.js": NOT_CODE} for name in ("jest", "vitest", "mocha", "node")},
     "go": {"broken/a_test.go": f"package broken\n{NOT_CODE}"},
     "cargo": {"tests/broken.rs": NOT_CODE},
+    "rspec": {"spec/broken_spec.rb": NOT_CODE},
+    "minitest": {"test/broken_test.rb": NOT_CODE},
     "gradle": {
         "broken/src/test/java/BrokenTest.java": NOT_CODE,
         "broken/build.gradle": "apply plugin: 'java'\n",

@@ -216,6 +216,19 @@ dependencies {
 """
 _PLUGINS = MAVEN_REPOSITORY / "org/apache/maven/plugins"
 
+_RUBY = "module Calc\n  def self.add(a, b)\n    a - b\n  end\n\n  def self.double(a)\n    a * 2\n  end\nend\n"
+
+
+def _rspec(title, actual, expected):
+    example = f'  it "{title}" do\n    expect(Calc.{actual}).to eq({expected})\n  end\n'
+    return f'require "calc"\n\nRSpec.describe Calc do\n{example}end\n'
+
+
+def _minitest(name, actual, expected):
+    method = f"  def test_{name}\n    assert_equal {expected}, Calc.{actual}\n  end\n"
+    return f'require "minitest/autorun"\nrequire "calc"\n\nclass {name.title()}Test < Minitest::Test\n{method}end\n'
+
+
 ECOSYSTEMS = {
     "pytest": Ecosystem(
         CALC,
@@ -237,6 +250,24 @@ ECOSYSTEMS = {
     "vitest": _javascript("vitest", "vitest", 'import { expect, it } from "vitest";\n', _EXPECT),
     "mocha": _javascript("mocha", "mocha", _ASSERT, _EQUAL),
     "node": _javascript("node", "node --test", _ASSERT + 'const { it } = require("node:test");\n', _EQUAL),
+    "rspec": Ecosystem(
+        {".rspec": "--order random\n", "lib/calc.rb": _RUBY, "spec/calc_spec.rb": _rspec("doubles", "double(4)", 8)},
+        "lib/calc.rb",
+        "spec/calc_spec.rb",
+        {"spec/add_spec.rb": _rspec("adds", "add(2, 3)", 5)},
+        "spec/calc_spec.rb::Calc doubles",
+        "spec/add_spec.rb::Calc adds",
+        programs=("rspec",),
+    ),
+    "minitest": Ecosystem(
+        {"Gemfile": 'gem "minitest"\n', "lib/calc.rb": _RUBY, "test/calc_test.rb": _minitest("double", "double(4)", 8)},
+        "lib/calc.rb",
+        "test/calc_test.rb",
+        {"test/add_test.rb": _minitest("add", "add(2, 3)", 5)},
+        "DoubleTest::test_double",
+        "AddTest::test_add",
+        programs=("ruby", "bundle"),
+    ),
     "go": Ecosystem(
         {
             "go.mod": "module example.invalid/calc\n\ngo 1.21\n",

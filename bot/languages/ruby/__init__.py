@@ -1,0 +1,31 @@
+"""Ruby."""
+
+from bot.languages.hints import SearchHints
+from bot.languages.layout import Layout
+from bot.languages.ruby.ecosystem import RubyEcosystem
+from bot.languages.ruby.runner import MinitestRunner, RSpecRunner
+from bot.languages.ruby.syntax import RubySyntax
+
+
+class RubyLayout(Layout):
+    test_names = r"^spec_.*\.rb$"
+    test_paths = r"(^|/)(spec|test)/"
+
+    config_files = r"\.rspec|\.simplecov|(spec|rails|test)_helper\.rb"
+
+    test_definition = r"def test_|(it|specify|test) [\"'{]"
+    import_line = r"(require_relative|autoload)[ (]"
+    setup_functions = r"(before|after|around)\(\)"
+    chance = r"\.(sample|shuffle|now|today|pid)\b"
+    reads_file = r"File\.read"
+    assertion_words = r"to|eq|be|refute\w*|(must|wont)_\w+"
+
+
+class Ruby:
+    name = "ruby"
+    suffixes = (".rb",)
+    layout = RubyLayout()
+    syntax = RubySyntax()
+    ecosystem = RubyEcosystem()
+    runners = (RSpecRunner, MinitestRunner)
+    hints = SearchHints(more_suffixes=(".rake",), constructor="initialize", test_marker=r"def test_|\b(it|test) ['\"]")
