@@ -13,9 +13,9 @@ from bot.syntax import Syntax
 
 # Code in these files is found and shown, although Miracle has no parser or runner for it.
 _OTHER_CODE = """
-    c h cc cpp hpp cxx cs fs swift m mm rb php pl pm lua ex exs erl hs ml clj dart r jl zig nim sh bash ps1 sql tf
+    c h cc cpp hpp cxx cs fs swift m mm php pl pm lua ex exs erl hs ml clj dart r jl zig nim sh bash ps1 sql tf
 """
-_TEST_FILES = ("*_test.*", "*_spec.rb", "test_*.*", "*.test.*", "*.spec.*", "*Test.*", "*Tests.*", "*.bats")
+_TEST_FILES = ("*_test.*", "test_*.*", "*.test.*", "*.spec.*", "*Test.*", "*Tests.*", "*.bats")
 _REMEDY = (
     "No test runner was recognised. Set `test.command` to a command that writes JUnit XML to `{report}`, "
     "or `test.directory` to the folder that holds the project."
@@ -29,12 +29,9 @@ class GenericLayout(Layout):
 class GenericEcosystem(Ecosystem):
     """The little that Miracle knows of languages with no package here. A language's own answers come first."""
 
-    setup_files = ("Gemfile", "Gemfile.lock", "composer.json", "composer.lock", "mix.lock", "package*.json")
-    interpreter = "bash|sh|ruby|perl"
-    unpinned_installers = ("gem", "bundle")
+    setup_files = ("composer.json", "composer.lock", "mix.lock", "package*.json")
+    interpreter = "bash|sh|perl"
     download_commands: ClassVar = {
-        "gem": ("install", "update"),
-        "bundle": ("install", "add", "update"),
         "composer": ("install", "require", "update"),
         "dotnet": ("restore", "add package"),
     }
@@ -46,9 +43,9 @@ class UnknownRunner(SuiteRunner):
     name = "none"
     selects = False
     project_file_is_weak = True
-    source_suffixes = (".rb", ".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".ex", ".hs", ".dart", ".lua", ".zig")
-    module_suffixes = (".rb", ".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".exs")
-    config_files = (".rspec", "phpunit.xml", "phpunit.xml.dist", "*.runsettings", "ava.config.*", ".taprc")
+    source_suffixes = (".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".ex", ".hs", ".dart", ".lua", ".zig")
+    module_suffixes = (".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".exs")
+    config_files = ("phpunit.xml", "phpunit.xml.dist", "*.runsettings", "ava.config.*", ".taprc")
     setup_files = GenericEcosystem.setup_files
 
     def describe(self) -> str:
