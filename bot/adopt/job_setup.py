@@ -33,8 +33,8 @@ def find_setup(checkout: Path, wanted_job: str | None = None) -> tuple[Recipe, d
     """Return the set-up for Miracle's job, and the settings that the project needs."""
     jobs, unread = read_jobs(checkout)
     recipe = _named(jobs, wanted_job, checkout) if wanted_job else _best(jobs, checkout)
-    rivals = (ci.file for ci in jobs if "issue_comment" in str(ci.workflow.on) and "/miracle@" in str(ci.job.steps))
-    warnings = (f"{file} runs Miracle on comments too. Keep only one of the two." for file in rivals)
+    duplicates = (ci.file for ci in jobs if "issue_comment" in str(ci.workflow.on) and "/miracle@" in str(ci.job.steps))
+    warnings = (f"{file} runs Miracle on comments too. Keep only one of the two." for file in duplicates)
     recipe.notes[:0] = [*unread, *warnings]
     is_outside = recipe.directory.startswith(("/", "..")) or not (checkout / recipe.directory).is_dir()
     if recipe.ecosystem is None or is_outside or not installers_for(Folder(checkout, recipe.directory)):
@@ -90,7 +90,7 @@ def _best(jobs: list[CiJob], checkout: Path) -> Recipe:
 def _ranked(jobs: list[CiJob], checkout: Path) -> list[Recipe]:
     at_the_top = [installer.name for installer in installers_for(Folder(checkout))]
 
-    def merit(ci: CiJob, recipe: Recipe) -> tuple[bool, ...]:
+    def suitability(ci: CiJob, recipe: Recipe) -> tuple[bool, ...]:
         ecosystem = (recipe.ecosystem or "").partition(" ")[0]
         return (
             recipe.ecosystem is not None,
@@ -106,7 +106,7 @@ def _ranked(jobs: list[CiJob], checkout: Path) -> list[Recipe]:
     followed = [(ci, recipe) for ci in jobs if (recipe := follow(ci, checkout))]
     if all(recipe.ecosystem is None for _, recipe in followed):
         followed = [(ci, follow(_ending_in_tests(ci), checkout) or recipe) for ci, recipe in followed]
-    return [recipe for _, recipe in sorted(followed, key=lambda pair: merit(*pair), reverse=True)]
+    return [recipe for _, recipe in sorted(followed, key=lambda pair: suitability(*pair), reverse=True)]
 
 
 def _ending_in_tests(ci: CiJob) -> CiJob:

@@ -37,7 +37,7 @@ _SHOWN_TESTS = 50
 _MOST_SELECTED = 200
 _LARGEST_FILE = 10_000_000
 # The sandbox gives these values that fit its own folders.
-_PLACES = {"PATH", "HOME", "PWD", "OLDPWD", "TMPDIR", "_"}.union(*(each.path_variables for each in ECOSYSTEMS))
+_PATH_VARIABLES = {"PATH", "HOME", "PWD", "OLDPWD", "TMPDIR", "_"}.union(*(each.path_variables for each in ECOSYSTEMS))
 _PATH = re.compile(r"(?<![\w:/.])/[\w.@+-]+(?:/[\w.@+-]+)+")
 
 Tests = dict[str, Case | None]  # Each test's result without the sandbox, or None if it is absent there.
@@ -57,7 +57,7 @@ class TestSetup:
     network: bool = False
 
     def run(self, selection: Selection = EVERYTHING) -> SuiteRun:
-        runner = detect_runner(self.workspace, self.tree, self.settings.test, _OpenSandbox(self))
+        runner = detect_runner(self.workspace, self.tree, self.settings.test, _WidenedSandbox(self))
         with self.workspace.fresh(self.tree, self.environment) as dirs:
             for path in self.files:
                 write_inside(dirs.tree, path, read_inside(self.workspace.checkout, path, _LARGEST_FILE) or b"")
@@ -70,7 +70,7 @@ class TestSetup:
         return {name: case for name, case in tests.items() if _result(run.cases.get(name)) == _result(case)}
 
 
-class _OpenSandbox:
+class _WidenedSandbox:
     """A sandbox that gives every command the setup's variables and network."""
 
     def __init__(self, setup: TestSetup) -> None:
@@ -152,7 +152,7 @@ def _how_to_install(folder: Folder) -> list[str]:
 
 def _compare(setup: TestSetup, confined: SuiteRun) -> Check:
     checkout = setup.workspace.checkout
-    fixed = _PLACES | {entry.partition("=")[0] for entry in setup.settings.sandbox.env if "=" in entry}
+    fixed = _PATH_VARIABLES | {entry.partition("=")[0] for entry in setup.settings.sandbox.env if "=" in entry}
     variables = {name: os.environ[name] for name in os.environ if not (name in fixed or MIRACLES_OWN.fullmatch(name))}
     tracked = set(setup.workspace.paths(setup.tree))
     files = [p for p in walk(checkout) if p not in tracked and is_credential(PurePosixPath(p).name, folder=False)]
@@ -213,11 +213,11 @@ def _narrow(
     if not tests or not names:
         return {}
     opened = replace(setup, env={name: variables[name] for name in names}) if variables else replace(setup, files=names)
-    cured = opened.agreeing(tests)
+    agreeing = opened.agreeing(tests)
     found: dict[str, Sequence[str]] = {}
     for half in (names[: len(names) // 2], names[len(names) // 2 :]) if len(names) > 1 else ():
-        found |= _narrow(setup, _without(cured, found), half, variables)
-    return {name: found.get(name, names) for name in cured}
+        found |= _narrow(setup, _without(agreeing, found), half, variables)
+    return {name: found.get(name, names) for name in agreeing}
 
 
 def _guess(case: Case | None, checkout: Path) -> str:

@@ -84,7 +84,7 @@ def _filled(job: str, recipe: Recipe) -> str:
 
 def _step(step: Entry) -> str:
     script = step.get("run", "")
-    if not (audits := [audit for audit, sign in _ACCEPTED.items() if re.search(sign, script)]):
+    if not (audits := [audit for audit, pattern in _ACCEPTED.items() if re.search(pattern, script)]):
         return _annotated(as_yaml([step], 6))
     block = as_yaml([step | {"run": f"{script}\n"}], 6)
     return re.sub(r"(?m)^ {6}[- ] run: \|.*", rf"\g<0> # zizmor: ignore[{','.join(audits)}]", block, count=1)

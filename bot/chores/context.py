@@ -41,6 +41,7 @@ class ChoreContext:
             workspace.commit_tree(revisions.base, revisions.repository) if revisions else workspace.tracked_tree()
         )
         self.flaky: tuple[str, ...] | None = None  # The flaky tests, once a chore has looked for them.
+        self._setup_error: SetupError | None = None  # Kept, so that a failed `setup` does not run for each chore.
 
     def record_flaky(self, tests: Iterable[str]) -> None:
         self.flaky = tuple(sorted(tests))
@@ -49,11 +50,16 @@ class ChoreContext:
     def sandbox(self) -> Sandbox:
         return self._stack.enter_context(open_sandbox(self.job.settings.sandbox, self.job.checkout))
 
-    @property
+    @cached_property
     def prover(self) -> Prover:
-        if isinstance(self._prover, SetupError):
-            raise self._prover
-        return self._prover
+        if self._setup_error:
+            raise self._setup_error
+        try:
+            prover = Prover(self.workspace, self.sandbox, self.job.settings, self.tree, self.job.cache, self.report)
+        except SetupError as error:
+            self._setup_error = error
+            raise
+        return self._stack.enter_context(closing(prover))
 
     @cached_property
     def health(self) -> SuiteHealth:
@@ -78,16 +84,6 @@ class ChoreContext:
 
     def run(self, command: str, dirs: SandboxDirs, directory: str = ".", *, network: bool = False) -> Finished:
         return self.sandbox.run(command, dirs, timeout=COMMAND_SECONDS, directory=directory, network=network)
-
-    @cached_property
-    def _prover(self) -> Prover | SetupError:
-        """The error is kept too, so that a failed `setup` does not run again for each chore."""
-        job = self.job
-        try:
-            prover = Prover(self.workspace, self.sandbox, job.settings, self.tree, job.cache, self.report)
-        except SetupError as error:
-            return error
-        return self._stack.enter_context(closing(prover))
 
 
 @contextmanager

@@ -184,9 +184,9 @@ def _explained(
     untested: set[str] = set()
     with suppress(MiracleError):
         untested = _not_installed(context, tree, made) if made else set()
-    raised = [f"Upgraded {each}. {_NOT_LISTED}" for each in made if each.name in untested]
-    raised += [f"Upgraded {each}." for each in made if each.name not in untested]
-    return with_remarks(result, left_out=left_out, raised=raised)
+    upgraded = [f"Upgraded {each}. {_NOT_LISTED}" for each in made if each.name in untested]
+    upgraded += [f"Upgraded {each}." for each in made if each.name not in untested]
+    return with_remarks(result, left_out=left_out, raised=upgraded)
 
 
 def _is_ignored(pin: Pin, chore: Chore) -> bool:

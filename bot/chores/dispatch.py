@@ -71,7 +71,7 @@ class DueChore:
 
 
 def _find_requested(chore: Chore, context: ChoreContext, declined: Collection[str]) -> ChoreFinding:
-    """A chore that the settings spell out always counts as work: only doing it shows whether it was needed."""
+    """A `prompt` or `plan` chore always counts as work: only doing it shows whether it was needed."""
     if chore.kind == "prompt":
         task = Task(render("chores/prompt.md", prompt=chore.prompt), revisions=context.revisions)
         wording = " ".join((chore.prompt or "").split())

@@ -169,7 +169,7 @@ def overall(entries: Sequence[ChoreResult]) -> Result:
     )
 
 
-def summarise(run: MaintenanceRun, context: ChoreContext, tally: PullCounts | None = None) -> str:
+def summarise(run: MaintenanceRun, context: ChoreContext, pulls: PullCounts | None = None) -> str:
     """Write the summary to the output folder, and return it."""
     try:
         health = "the run was cancelled." if run.is_cancelled else context.health.run.problem or context.health
@@ -186,7 +186,7 @@ def summarise(run: MaintenanceRun, context: ChoreContext, tally: PullCounts | No
         rows=[(entry.name, heading(entry.result), entry.result) for entry in run.entries],
         usage=overall(run.entries).usage,
         limits=run.job.settings.maintenance,
-        tally=tally,
+        pulls=pulls,
     )
     summary = run.job.secrets.redact(summary)
     run.job.out.mkdir(parents=True, exist_ok=True)

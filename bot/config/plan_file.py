@@ -22,6 +22,7 @@ MAX_BYTES = 1_000_000
 MAX_STEPS = 500
 # These keys are refused. Ignoring them would give a scripted step to the model, or lose the order of steps.
 _COMMON_MISTAKES = {"run": "command", "cmd": "command", "commands": "command", "depends_on": "needs"}
+_SINGLE_PATH = BeforeValidator(lambda files: [files] if isinstance(files, str) else files)
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ *([A-Za-z_][\w-]*) *\}\}")
 # The start of a command, up to a quote that is still open.
@@ -39,12 +40,10 @@ class _Input(BaseModel, frozen=True, coerce_numbers_to_str=True):
             raise ValueError(f"must hold the keys {', '.join(cls.model_fields)}")
         fields = {normalise_key(key): value for key, value in fields.items() if value is not None}
         recorded = Step.model_fields.keys() if "status" in fields else ()
+        absent = cls.model_fields.keys() - fields.keys()
         for key in sorted(fields.keys() - cls.model_fields.keys() - set(recorded)):
-            absent = cls.model_fields.keys() - fields.keys()
-            for meant in (
-                get_close_matches(_COMMON_MISTAKES.get(key, key), absent, 1, cutoff=0.8) if fields[key] else ()
-            ):
-                raise ValueError(f"there is no key `{one_line(key, 40)}`. Did you mean `{meant}`?")
+            if fields[key] and (meant := get_close_matches(_COMMON_MISTAKES.get(key, key), absent, 1, cutoff=0.8)):
+                raise ValueError(f"there is no key `{one_line(key, 40)}`. Did you mean `{meant[0]}`?")
         return fields
 
 
@@ -52,15 +51,10 @@ class _StepInput(_Input, frozen=True):
     id: str = Field(min_length=1)
     type: Annotated[StepType, BeforeValidator(lambda name: normalise_key(str(name).strip()).replace(" ", "_"))]
     description: str
-    files: tuple[RelativePath, ...] = ()
+    files: Annotated[tuple[RelativePath, ...], _SINGLE_PATH] = ()
     needs: Names = ()
     command: str | None = None
     content: str | None = None
-
-    @field_validator("files", mode="before")
-    @classmethod
-    def _accept_single_path(cls, files: Any) -> Any:
-        return [files] if isinstance(files, str) else files
 
     @field_validator("command")
     @classmethod
@@ -90,14 +84,14 @@ class _PlanInput(_Input, frozen=True):
 def read_plan(content: bytes, source: str, variables: Mapping[str, str] | None = None) -> Plan:
     """Parse a plan. Every step starts as pending, even if the file records an earlier run."""
     file = YamlFile(source, lambda place: place == ("variables",))
-    fields = _parse(file, content, source)
+    fields = _parse(file, content)
     if f"{PLANS_FOLDER}/" in source:
         fields.setdefault("variables", {})
     try:
         parsed = _PlanInput.model_validate(_fill_in_variables(fields, variables or {}, source))
         return Plan.model_validate(parsed.model_dump() | {"supplied": True}).without_deploying()
     except ValidationError as error:
-        raise SetupError("\n".join(_explain(file, source, problem) for problem in error.errors()[:5])) from None
+        raise SetupError("\n".join(_explain(file, problem) for problem in error.errors()[:5])) from None
     except RecursionError:
         raise SetupError(f"{source} is nested too deeply to be a plan. Is it the right file?") from None
 
@@ -117,20 +111,20 @@ def plan_as_task(plan: Plan) -> str:
     return "\n\n".join(filter(None, [plan.title, plan.understanding, plan.approach, steps]))
 
 
-def _parse(file: YamlFile, content: bytes, source: str) -> dict[str, Any]:
+def _parse(file: YamlFile, content: bytes) -> dict[str, Any]:
     """Return the plan's fields. The file may also be a `result.json` that holds a plan."""
-    fields = _json_or_yaml(file, content, source)
+    fields = _json_or_yaml(file, content)
     if not isinstance(fields, dict):
-        raise SetupError(f"{source} must hold `steps`: a list, each with `id`, `type` and `description`.")
+        raise SetupError(f"{file.source} must hold `steps`: a list, each with `id`, `type` and `description`.")
     fields = {normalise_key(key): value for key, value in fields.items()}
     if str(fields.get("format") or 1) != "1":
         version = one_line(str(fields["format"]), 20)
-        raise SetupError(f"{source} has format {version}, so it is for a newer Miracle. Upgrade Miracle.")
+        raise SetupError(f"{file.source} has format {version}, so it is for a newer Miracle. Upgrade Miracle.")
     is_a_result = "steps" not in fields and isinstance(fields.get("plan"), dict)
     return dict(fields["plan"]) if is_a_result else fields
 
 
-def _json_or_yaml(file: YamlFile, content: bytes, source: str) -> Any:
+def _json_or_yaml(file: YamlFile, content: bytes) -> Any:
     """Try JSON first, because JSON that is indented with tabs is not valid YAML."""
     try:
         return json.loads(content) if len(content) <= MAX_BYTES else file.read(content, MAX_BYTES)
@@ -138,25 +132,23 @@ def _json_or_yaml(file: YamlFile, content: bytes, source: str) -> Any:
         try:
             return file.read(content, MAX_BYTES)
         except SetupError:
-            if source.lower().endswith(".json") and isinstance(json_error, json.JSONDecodeError):
+            if file.source.lower().endswith(".json") and isinstance(json_error, json.JSONDecodeError):
                 raise SetupError(
-                    f"{source}, line {json_error.lineno}: this is not valid JSON ({json_error.msg}). "
+                    f"{file.source}, line {json_error.lineno}: this is not valid JSON ({json_error.msg}). "
                     "Check the commas and quotes, and remove any comments."
                 ) from None
             raise
 
 
-def _explain(file: YamlFile, source: str, problem: ErrorDetails) -> str:
+def _explain(file: YamlFile, problem: ErrorDetails) -> str:
     place = problem["loc"]
     line = (file.where(place) or file.where(place[:-1])) if place else ""
-    where = line or f"{source}: "
+    where = line or f"{file.source}: "
     if len(place) > 1 and isinstance(place[1], int):
         where, place = f"{where}in step {place[1] + 1}, ", place[2:]
     if not place:
         message = problem["msg"].removeprefix("Value error, ")
         return f"{where}{message}{'' if message.endswith('?') else '.'}"
-    if problem["type"] == "missing":
-        return f"{where}`{place[0]}` is missing. Add it."
     return f"{where}{describe_wrong_value(str(place[0]), problem)}"
 
 
@@ -175,9 +167,8 @@ def _fill_in_variables(plan: dict[str, Any], given: Mapping[str, str], source: s
             name = match[1].lower()
             if name in values:
                 used.add(name)
-                return (
-                    _quote_for_shell(values[name], part[: match.start()], source) if key == "command" else values[name]
-                )
+                before = part[: match.start()]
+                return _quote_for_shell(values[name], before, source) if key == "command" else values[name]
             if key == "content":  # The file may be a template itself.
                 return match[0]
             raise SetupError(f"{source} needs a value for `{match[1]}`. Give --var {match[1]}=…, or a default.")

@@ -4,24 +4,23 @@ Pydantic's own schema is too strict: the settings file also accepts short forms 
 """
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from bot.config.settings import Settings
 
 Schema = dict[str, Any]
 
+_STRICT = Settings.model_json_schema()
 _TEXT = ["string", "number", "boolean"]  # In a text setting, `3.10` and `true` are read as text.
 _COMMANDS = ("setup", "test.command", "lint.command", "lint.fix")  # Each may be a list of commands.
 _SHORT_FORMS = {"model": "name", "chores": "kind"}  # `model: X` is short for `model: {name: X}`.
 
 
 def settings_schema() -> Schema:
-    strict = Settings.model_json_schema()
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Miracle's settings",
-        **_SchemaWidener(strict["$defs"]).field(strict, "", "#"),
+        **_field(_STRICT, "", "#"),
     }
 
 
@@ -31,53 +30,49 @@ def _any_spelling(word: str) -> str:
     return "".join(letters)
 
 
-class _SchemaWidener:
-    """In each method, `name` is the setting's dotted name, and `at` is the JSON pointer to the returned schema."""
+def _field(strict: Schema, name: str, at: str) -> Schema:
+    """Widen one setting. `name` is its dotted name, and `at` is the JSON pointer to the returned schema."""
+    [shape] = [each for each in strict.get("anyOf", [strict]) if each.get("type") != "null"]
+    annotations: Schema = {"description": strict["description"]} if "description" in strict else {}
+    if isinstance(strict.get("default"), str | int | float):
+        annotations["default"] = strict["default"]
+    return annotations | {"anyOf": [*_forms(shape, name, f"{at}/anyOf/0"), {"type": "null"}]}
 
-    def __init__(self, sections: Mapping[str, Schema]) -> None:
-        self._sections = sections
 
-    def field(self, strict: Schema, name: str, at: str) -> Schema:
-        [shape] = [each for each in strict.get("anyOf", [strict]) if each.get("type") != "null"]
-        annotations: Schema = {"description": strict["description"]} if "description" in strict else {}
-        if isinstance(strict.get("default"), str | int | float):
-            annotations["default"] = strict["default"]
-        return annotations | {"anyOf": [*self._forms(shape, name, f"{at}/anyOf/0"), {"type": "null"}]}
+def _forms(shape: Schema, name: str, at: str) -> list[Schema]:
+    if "$ref" in shape:
+        shape = _STRICT["$defs"][shape["$ref"].rpartition("/")[2]]
+    if "properties" in shape:
+        short = [{"$ref": f"{at}/properties/{_SHORT_FORMS[name]}"}] if name in _SHORT_FORMS else []
+        return [_section(shape, name, at), *short]
+    if "enum" in shape:
+        pattern = f"^({'|'.join(map(_any_spelling, shape['enum']))})$"
+        return [{"enum": shape["enum"]}, {"type": "string", "pattern": pattern}]
+    if shape["type"] == "array":
+        items = {"anyOf": _forms(shape["items"], name, f"{at}/items/anyOf/0")}
+        alone = {"type": _TEXT, "allOf": [{"$ref": f"{at}/items"}]}  # A list of one may be written as its item.
+        return [{"type": "array", "items": items}, alone]
+    if shape["type"] == "object":
+        [values] = shape.get("patternProperties", {}).values() or [shape["additionalProperties"]]
+        forms = _forms(values, name, f"{at}/additionalProperties/anyOf/0")
+        return [{"type": "object", "additionalProperties": {"anyOf": forms}}]
+    if shape["type"] == "string":
+        return [{"type": _TEXT}, *([{"type": "array", "items": {"type": _TEXT}}] if name in _COMMANDS else [])]
+    return [{key: value for key, value in shape.items() if key not in ("title", "default", "description")}]
 
-    def _forms(self, shape: Schema, name: str, at: str) -> list[Schema]:
-        if "$ref" in shape:
-            shape = self._sections[shape["$ref"].rpartition("/")[2]]
-        if "properties" in shape:
-            short = [{"$ref": f"{at}/properties/{_SHORT_FORMS[name]}"}] if name in _SHORT_FORMS else []
-            return [self._section(shape, name, at), *short]
-        if "enum" in shape:
-            pattern = f"^({'|'.join(map(_any_spelling, shape['enum']))})$"
-            return [{"enum": shape["enum"]}, {"type": "string", "pattern": pattern}]
-        if shape["type"] == "array":
-            items = {"anyOf": self._forms(shape["items"], name, f"{at}/items/anyOf/0")}
-            alone = {"type": _TEXT, "allOf": [{"$ref": f"{at}/items"}]}  # A list of one may be written as its item.
-            return [{"type": "array", "items": items}, alone]
-        if shape["type"] == "object":
-            [values] = shape.get("patternProperties", {}).values() or [shape["additionalProperties"]]
-            forms = self._forms(values, name, f"{at}/additionalProperties/anyOf/0")
-            return [{"type": "object", "additionalProperties": {"anyOf": forms}}]
-        if shape["type"] == "string":
-            return [{"type": _TEXT}, *([{"type": "array", "items": {"type": _TEXT}}] if name in _COMMANDS else [])]
-        return [{key: value for key, value in shape.items() if key not in ("title", "default", "description")}]
 
-    def _section(self, shape: Schema, name: str, at: str) -> Schema:
-        fields = shape["properties"]
-        return {
-            "type": "object",
-            "properties": {
-                key: self.field(strict, f"{name}.{key}".lstrip("."), f"{at}/properties/{key}")
-                for key, strict in fields.items()
-            },
-            "patternProperties": {
-                f"^(?!{key}$){_any_spelling(key)}$": {"$ref": f"{at}/properties/{key}"} for key in fields
-            },
-            "additionalProperties": False,
-        } | ({"required": shape["required"]} if "required" in shape else {})
+def _section(shape: Schema, name: str, at: str) -> Schema:
+    fields = shape["properties"]
+    return {
+        "type": "object",
+        "properties": {
+            key: _field(strict, f"{name}.{key}".lstrip("."), f"{at}/properties/{key}") for key, strict in fields.items()
+        },
+        "patternProperties": {
+            f"^(?!{key}$){_any_spelling(key)}$": {"$ref": f"{at}/properties/{key}"} for key in fields
+        },
+        "additionalProperties": False,
+    } | ({"required": shape["required"]} if "required" in shape else {})
 
 
 if __name__ == "__main__":

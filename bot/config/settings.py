@@ -122,7 +122,8 @@ class GuardrailSettings(Section, frozen=True):
     max_files: PositiveInt = Field(100, description="The most files that a patch may change.")
     max_patch_mb: PositiveFloat = Field(4, description="The size limit for a patch.")
     max_file_mb: PositiveFloat = Field(10, description="The size limit for one file in a patch.")
-    # These three add to the bundled rules, and override their levels.
+    # These add to the default rules, and override their levels. The defaults for `commands` are in
+    # templates/guardrails.yml, and those for `calls` and `bandit` in bot/languages/python/security.py.
     commands: dict[Annotated[str, Field(pattern=r"\S")], RiskLevel] = Field({}, description="Risk by shell command.")
     calls: dict[Annotated[str, Field(pattern=r"^[\w.]+$")], RiskLevel] = Field({}, description="Risk by function.")
     bandit: dict[Annotated[str, Field(pattern=r"^[Bb]\d{3}$")], RiskLevel] = Field({}, description="Risk by Bandit id.")

@@ -45,9 +45,7 @@ def _explain(file: YamlFile, problem: ErrorDetails) -> str:
         return f"{file.where(place)}there is no setting `{name}`. {_suggestion(name)}"
     if problem["type"] == "model_type":
         return f"{file.where(place)}`{name}` holds other settings. Put any of these under it: {_keys_under(name)}."
-    if problem["type"] == "missing":
-        return f"{file.where(place[:-1])}`{name}` is missing. Add it."
-    return f"{file.where(place)}{describe_wrong_value(name, problem)}"
+    return file.where(place[:-1] if problem["type"] == "missing" else place) + describe_wrong_value(name, problem)
 
 
 def setting_names(section: type[BaseModel] = Settings, prefix: str = "") -> list[str]:

@@ -20,41 +20,41 @@ class YamlFile:
 
     def __init__(self, source: str, has_user_keys: Callable[[KeyPath], bool]) -> None:
         """Keys are normalised, except in tables where `has_user_keys` says that the user chooses them."""
-        self._source, self._has_user_keys = source, has_user_keys
+        self.source, self._has_user_keys = source, has_user_keys
         self._scalars = yaml.SafeLoader("")
         self.lines: dict[KeyPath, int] = {}
 
     def read(self, content: bytes, limit: int) -> Any:
         if len(content) > limit:
-            raise SetupError(f"{self._source} is larger than {limit:,} bytes. Is it the right file?")
+            raise SetupError(f"{self.source} is larger than {limit:,} bytes. Is it the right file?")
         try:
             root = yaml.compose(content, yaml.SafeLoader)
             return self._value(root, ()) if root else None
         except yaml.MarkedYAMLError as error:
             raise SetupError(self._describe_syntax_error(error)) from None
         except (yaml.YAMLError, RecursionError, ValueError) as error:
-            raise SetupError(f"{self._source} cannot be read: {one_line(str(error))}. Save it as UTF-8 YAML.") from None
+            raise SetupError(f"{self.source} cannot be read: {one_line(str(error))}. Save it as UTF-8 YAML.") from None
 
     def where(self, place: KeyPath) -> str:
         """Return "FILE, line N: " to start a message, or "" if the value is not in the file."""
         line = self.lines.get(place) or self.lines.get(place[:-1] if place and isinstance(place[-1], int) else place)
-        return f"{self._source}, line {line}: " if line else ""
+        return f"{self.source}, line {line}: " if line else ""
 
     def _describe_syntax_error(self, error: yaml.MarkedYAMLError) -> str:
         mark = error.problem_mark
         # Text copied from a web page often has no-break spaces. They look like spaces, so name them.
         for number, text in enumerate((mark.buffer or "").splitlines()[: mark.line + 1] if mark else (), 1):
             if re.match(r"[ -]*(\w+:)?\xa0", text):
-                return f"{self._source}, line {number}: this line has a no-break space. Type an ordinary space."
+                return f"{self.source}, line {number}: this line has a no-break space. Type an ordinary space."
         line = f", line {mark.line + 1}" if mark else ""
         return (
-            f"{self._source}{line}: this is not valid YAML ({error.problem}). "
+            f"{self.source}{line}: this is not valid YAML ({error.problem}). "
             "Indent with spaces, and put quotes around a value that holds `:`, `*` or `{`."
         )
 
     def _value(self, node: yaml.Node, place: KeyPath) -> Any:
         if len(self.lines) > MAX_VALUES:
-            raise SetupError(f"{self._source} holds more than {MAX_VALUES:,} values. Remove its repeated aliases.")
+            raise SetupError(f"{self.source} holds more than {MAX_VALUES:,} values. Remove its repeated aliases.")
         self.lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self._value(item, (*place, index)) for index, item in enumerate(node.value)]
@@ -68,7 +68,7 @@ class YamlFile:
             if not self._has_user_keys(place):
                 key = normalise_key(key)
             if earlier := self.lines.get((*place, key)):
-                raise SetupError(f"{self._source}, line {line}: `{key}` is already set on line {earlier}. Keep one.")
+                raise SetupError(f"{self.source}, line {line}: `{key}` is already set on line {earlier}. Keep one.")
             self.lines[*place, key] = line
             values[key] = self._value(value_node, (*place, key))
         return {key: value for key, value in values.items() if value is not None}
@@ -79,5 +79,7 @@ def normalise_key(key: str) -> str:
 
 
 def describe_wrong_value(name: str, problem: ErrorDetails) -> str:
+    if problem["type"] == "missing":
+        return f"`{name}` is missing. Add it."
     demand = problem["msg"].removeprefix("Value error, ").replace("Input should", "must").replace("tuple", "list")
     return f"`{name}` is {one_line(repr(problem['input']), 60)}, but {demand.split(', unable')[0]}."

@@ -103,9 +103,8 @@ class RequestFailure:
             return f"{host} is holding this key to its rate limit{wait}", "Try again later, or raise the limit."
         if self.is_retryable:
             return f"{host} gave no usable reply", "Check OPENAI_BASE_URL and the provider's status, then try again."
-        if "tool" in self.message.lower():
-            return f"{host} refused the request", _NEEDS_TOOLS
-        return f"{host} refused the request", "Check `model.name` and `model.api`."
+        remedy = _NEEDS_TOOLS if "tool" in self.message.lower() else "Check `model.name` and `model.api`."
+        return f"{host} refused the request", remedy
 
 
 class Endpoint:

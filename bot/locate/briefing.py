@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from bot.languages import LANGUAGES, has_test_name
-from bot.locate.blocks import Block, Source
 from bot.locate.excerpts import RankedBlock, choose_lines, cost_of, import_lines, rank_blocks, shortened, show
-from bot.locate.files import TEST_MARKER, Kind, is_code, kind_of, module_parts
+from bot.locate.files import TEST_MARKER, Kind, Source, is_code, kind_of, module_parts
 from bot.locate.query import Query, TermCounter, parse_issue, scaled, terms_in
 from bot.locate.ranking import Ranked, rank_files
+from bot.syntax.base import Block
 
 CHARACTERS_PER_TOKEN = 4
 _LISTED_FILES = 8

@@ -8,8 +8,9 @@ from itertools import groupby
 from posixpath import basename
 
 from bot.languages import language_of
-from bot.locate.blocks import Block, Source
+from bot.locate.files import Source
 from bot.locate.query import Query, TermCounter, bm25, scaled
+from bot.syntax.base import Block
 
 _LONGEST_DOCSTRING = 6
 _SMALLEST_GAP = 4  # A shorter gap costs less to show than to mark.

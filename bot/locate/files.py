@@ -1,13 +1,17 @@
-"""Reads the text files of a tree or a checkout, and tells from each path what the file is for."""
+"""Reads a project's text files, tells what each is for, and cuts it into blocks such as functions and constants."""
 
 import posixpath
 import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import filterfalse
+from functools import cached_property
+from itertools import filterfalse, pairwise
 from pathlib import Path
 
-from bot.languages import ALL, is_test_path
+from bot.languages import ALL, is_test_path, syntax_of
+from bot.syntax.base import PLAIN_BLOCK_LINES, Block
 from bot.workspace import PathError, Tree, Workspace, read_inside
 from bot.workspace.checkout import Repository
 
@@ -20,6 +24,10 @@ _VENDORED = re.compile("|".join(hints.vendored for hints in _HINTS if hints.vend
 # Media, archives, translations, lock files and the like.
 _UNREADABLE = re.compile("|".join(hints.unreadable for hints in _HINTS if hints.unreadable), re.IGNORECASE)
 TEST_MARKER = re.compile("|".join(hints.test_marker for hints in _HINTS if hints.test_marker).encode())
+_TEST_CALL = re.compile(r"""\s*(?:it|test)(?:\.\w+)?[( ]\s*['"`]([^'"`]*)""")
+_LEADS_IN = ("@", "#", "//", "/*", "*")
+_TYPE = re.compile(r"\b(class|module|interface|trait|impl|object|namespace)\b")
+_CONSTANT = re.compile(r"\s*(?:[a-z][\w<>]* )*(?:[A-Z]\w* )?(_?[A-Z][A-Z\d_]+)\b[^=(]*= ")
 
 LARGEST_FILE = 1_000_000
 
@@ -74,3 +82,60 @@ def checkout_files(checkout: Path) -> dict[str, bytes]:
 
 def _is_small_text(content: bytes) -> bool:
     return len(content) <= LARGEST_FILE and b"\0" not in content[:8000]
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str
+    content: bytes
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return [line.decode("utf-8-sig", errors="replace") for line in self.content.splitlines()]
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        parsed = syntax_of(self.path).split_into_blocks(self.path, self.content)
+        return _guessed_blocks(self) if parsed is None else parsed
+
+    def text(self, numbers: Sequence[int]) -> str:
+        return "\n".join(self.lines[number - 1] for number in numbers)
+
+
+def definitions(path: str, content: bytes) -> list[tuple[str, int]]:
+    """Return each name that a file defines, with the offset of its line."""
+    matches = syntax_of(path).definition.finditer(b"\n" + content)
+    return [(match[match.lastindex or 0].decode(), match.start()) for match in matches]
+
+
+def _guessed_blocks(source: Source) -> list[Block]:
+    """Cut a file at its definitions. The comments and annotations above a definition belong to its block."""
+    starts = {1: ""}
+    for number, name in _named_lines(source):
+        while number > 1 and source.lines[number - 2].lstrip().startswith(_LEADS_IN) and number - 1 not in starts:
+            number -= 1
+        starts[number] = name
+    if len(starts) == 1:
+        starts = dict.fromkeys(range(1, len(source.lines) + 1, PLAIN_BLOCK_LINES), starts[1])
+    spans = (range(start, end) for start, end in pairwise([*sorted(starts), len(source.lines) + 1]) if start < end)
+    return [Block(lines, starts[lines.start], is_constant=starts[lines.start].isupper()) for lines in spans]
+
+
+def _named_lines(source: Source) -> Iterator[tuple[int, str]]:
+    """Yield the line and the name of each definition, except those inside a function."""
+    if not is_code(source.path):
+        return
+    names, number, previous = {}, 1, 0
+    content = b"\n".join(source.content.splitlines())
+    for name, offset in definitions(source.path, content):
+        number, previous = number + content.count(b"\n", previous, offset), offset
+        names[number] = name
+    function_indent = None
+    for number, line in enumerate(source.lines, 1):
+        indent = len(line) - len(line.lstrip())
+        if function_indent is not None and line.strip() and indent <= function_indent and line.strip()[0] not in "){":
+            function_indent = None
+        name = match[1] if (match := _TEST_CALL.match(line) or _CONSTANT.match(line)) else names.get(number, "")
+        if name and function_indent is None:
+            function_indent = None if _TYPE.search(line.partition("(")[0]) else indent
+            yield number, name

@@ -3,9 +3,10 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import filterfalse
 from typing import TypeVar
 
 from bot.languages import LANGUAGES
@@ -146,25 +147,21 @@ class TermCounter:
 
     def __init__(self, weights: Mapping[str, float]) -> None:
         self.weights = weights
-        self._seen: set[bytes] = set()
         self._terms: dict[bytes, list[str]] = {}
 
     def count(self, content: bytes) -> TermCounts:
         words = content.translate(_SEPARATORS).split()
         occurrences = Counter(words)
-        for word in [word for word in occurrences if word not in self._seen]:
-            self._seen.add(word)
-            if terms := [term for term in terms_of(word.decode(errors="replace")) if term in self.weights]:
-                self._terms[word] = terms
+        for word in filterfalse(self._terms.__contains__, occurrences):
+            self._terms[word] = [term for term in terms_of(word.decode(errors="replace")) if term in self.weights]
         counts: dict[str, int] = {}
-        for word in filter(self._terms.__contains__, occurrences):
+        for word in filter(self._terms.get, occurrences):
             for term in self._terms[word]:
                 counts[term] = counts.get(term, 0) + occurrences[word]
         return TermCounts(counts, len(words))
 
-    def weigh(self, counts: Iterable[TermCounts]) -> dict[str, float]:
+    def weigh(self, texts: Collection[TermCounts]) -> dict[str, float]:
         """Return each term's weight, multiplied by its rarity in these texts (IDF)."""
-        texts = list(counts)
         holders = Counter(term for counted in texts for term in counted.counts)
         return {
             term: weight * math.log(1 + (len(texts) - holders[term] + 0.5) / (holders[term] + 0.5))

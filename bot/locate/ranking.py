@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from posixpath import basename, commonprefix
 
-from bot.locate.blocks import definitions
-from bot.locate.files import Kind, is_code, kind_of, module_parts
+from bot.locate.files import Kind, definitions, is_code, kind_of, module_parts
 from bot.locate.query import Query, TermCounter, TermCounts, bm25, parse_issue, scaled
 
 Scores = dict[str, float]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.locate import checkout_files, rank_files
-from bot.locate.blocks import definitions
+from bot.locate.files import definitions
 from tests.support.projects import make_repository, write_files
 
 CART = b"""from shop.tax import levy
