@@ -27,7 +27,7 @@ START_SECONDS = 30
 STOP_SECONDS = 10
 MOST_STARTS = 4
 OLDEST_PACKAGE = (2, 4)
-# A line on `stop`, or the controller's death, ends the command, and the sandbox then ends all that it started.
+# A line on `stop`, or the end of Miracle's process, ends the command, and the sandbox then ends all that it started.
 _SCRIPT = "{{ read -r _ <{pipes}/stop; kill -9 $$; }} >/dev/null 2>&1 &\nexec {command} <{pipes}/in >{pipes}/out"
 
 
@@ -81,20 +81,18 @@ class ManagedServer:
         self._sandbox, self._dirs = sandbox, dirs
         self._starts = 0
         self._running = ExitStack()
-        self._process: ServerProcess | None = None
         self._connection: Connection | None = None
 
     def start(self) -> None:
-        """Start the process without waiting, so that several can start while the slow `mcp` package is imported."""
+        """Start the server without waiting for it, so that several can start at once."""
         self._starts += 1
-        process = ServerProcess(self.settings.command, self._sandbox, self._dirs)
-        self._process = self._running.enter_context(closing(process))
+        process = self._running.enter_context(closing(ServerProcess(self.settings.command, self._sandbox, self._dirs)))
+        from bot.mcp.connection import Connection  # The `mcp` package is slow to import. The server starts meanwhile.
+
+        self._connection = self._running.enter_context(closing(Connection(process)))
 
     def tools(self) -> list[Tool]:
-        from bot.mcp.connection import Connection
-
-        assert self._process
-        self._connection = self._running.enter_context(closing(Connection(self._process)))
+        assert self._connection
         try:
             return self._connection.tools(max(self.settings.timeout, START_SECONDS))
         except ToolError:
@@ -116,7 +114,7 @@ class ManagedServer:
                 self.close()
 
     def close(self) -> None:
-        self._process = self._connection = None
+        self._connection = None
         self._running.close()
 
 

@@ -4,13 +4,12 @@ import json
 import os
 import shutil
 import signal
-import stat
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from bot.config.settings import SandboxSettings
@@ -32,15 +31,10 @@ class BubblewrapSandbox(LocalSandbox):
 
     def __init__(self, settings: SandboxSettings, checkout: Path, scratch: Path) -> None:
         super().__init__(settings, checkout, scratch)
-        self._program = program = _find_bwrap(checkout)
-        self._can_size = b"--size" in subprocess.run([program, "--help"], capture_output=True, env={}).stdout
+        self._program = _find_bwrap(checkout)
+        self._can_size = b"--size" in subprocess.run([self._program, "--help"], capture_output=True, env={}).stdout
         self._mounts = mounts.named_mounts(self.settings.mounts, self.checkout)
-        system = mounts.system_paths()
-        self._etc_files = mounts.etc_files(system, self.scratch)
-        self._host = list(mounts.host_arguments(system, self.toolchain, self.scratch, self.environ))
-        if Path(program).stat().st_mode & stat.S_ISUID:  # Such a bwrap would leave the files open for the command.
-            self._host += [part for name, file in self._etc_files.items() for part in ("--ro-bind", str(file), name)]
-            self._etc_files = {}
+        self._host = list(mounts.host_arguments(self.toolchain, self.scratch, self.environ))
         self._has_entered = False
 
     def probe(self) -> None:
@@ -59,14 +53,9 @@ class BubblewrapSandbox(LocalSandbox):
 
     def _execute(self, request: CommandRequest) -> int:
         command = launcher(request.command, self.checkout, request.directory, self._setup_lines(request))
-        with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status, ExitStack() as stack:
-            etc = {
-                name: stack.enter_context(source.open("rb", buffering=0)).fileno()
-                for name, source in self._etc_files.items()
-                if source.exists()
-            }
+        with tempfile.TemporaryFile() as arguments, tempfile.TemporaryFile() as status:
             # In a file, because every user can read a command line, and the arguments hold the values of variables.
-            arguments.write(os.fsencode("\0".join([*self._arguments(request, etc), ""])))
+            arguments.write(os.fsencode("\0".join([*self._arguments(request), ""])))
             arguments.seek(0)
             files = ("--args", str(arguments.fileno()), "--json-status-fd", str(status.fileno()))
             process = subprocess.Popen(
@@ -76,7 +65,7 @@ class BubblewrapSandbox(LocalSandbox):
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=(arguments.fileno(), status.fileno(), *etc.values()),
+                pass_fds=(arguments.fileno(), status.fileno()),
                 start_new_session=True,
             )
             exit_code = self._watch(process, request, lambda: _kill_sandbox(process, status.fileno()))
@@ -91,7 +80,7 @@ class BubblewrapSandbox(LocalSandbox):
         if self.settings.ports and not request.network:
             yield ports.relay_script(self.settings.ports)
 
-    def _arguments(self, request: CommandRequest, etc: Mapping[str, int]) -> Iterator[str]:
+    def _arguments(self, request: CommandRequest) -> Iterator[str]:
         """Yield bwrap's options. Later mounts cover earlier ones. Only the user's lie in writable folders."""
         dirs, inside = request.dirs, self.inside(request.dirs)
         yield from _ISOLATION
@@ -99,8 +88,6 @@ class BubblewrapSandbox(LocalSandbox):
         for in_memory in ("/tmp", "/var/tmp", "/dev/shm"):
             yield from ("--size", str(self.settings.memory_mb * 2**20)) if self._can_size else ()
             yield from ("--tmpfs", in_memory)
-        for name, descriptor in etc.items():
-            yield from ("--file", str(descriptor), name)
         yield from self._host
         if request.network:
             yield from mounts.network_arguments(self.scratch, self.checkout, self.environ)

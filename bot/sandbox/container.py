@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 LABEL = "miracle.checkout"
 # Kills the container when its input closes. Nothing is written there, so that happens only when Miracle ends.
-_EXIT_WITH_CONTROLLER = "exec 3<&0; { read -r _ <&3; kill -9 -1; } >/dev/null 2>&1 & exec 3<&-"
+_EXIT_WITH_MIRACLE = "exec 3<&0; { read -r _ <&3; kill -9 -1; } >/dev/null 2>&1 & exec 3<&-"
 _HEADER = struct.Struct(">4xI")  # The engine sends output in frames, each led by its size.
 
 START_SECONDS = 30
@@ -114,7 +114,7 @@ class DockerSandbox(BaseSandbox):
 
     def _options(self, api: docker.APIClient, request: CommandRequest) -> dict[str, Any]:
         relay = [ports.relay_script(self.settings.ports)] if self.settings.ports and not request.network else []
-        shell, *arguments = launcher(request.command, self.checkout, request.directory, [_EXIT_WITH_CONTROLLER, *relay])
+        shell, *arguments = launcher(request.command, self.checkout, request.directory, [_EXIT_WITH_MIRACLE, *relay])
         memory = f"{self.settings.memory_mb}m"
         limits = api.create_host_config(
             mounts=list(self._binds(request)),

@@ -104,7 +104,7 @@ class UnconfinedSandbox(LocalSandbox):
     def _execute(self, request: CommandRequest) -> int:
         dirs = request.dirs
         self._trees.add(dirs.tree)
-        move = _mover(self._trees.copy(), dirs.tree)
+        move = _path_replacer(self._trees.copy(), dirs.tree)
         # Point the copy's virtual environments at the copy. Otherwise they would test and change the user's checkout.
         for file in _files_with_paths(dirs, request.directory):
             content = file.read_bytes()
@@ -126,7 +126,7 @@ class UnconfinedSandbox(LocalSandbox):
             return self._watch(process, request, lambda: _kill_all(process, f"TMPDIR={temporary}"))
 
 
-def _mover(trees: Iterable[Path], target: Path) -> Callable[[bytes], bytes]:
+def _path_replacer(trees: Iterable[Path], target: Path) -> Callable[[bytes], bytes]:
     """Return a function that replaces the path of any of the trees by `target`."""
     paths = sorted(map(os.fsencode, trees), key=len, reverse=True)
     pattern = re.compile(rb"(?<![\w./-])(?:" + b"|".join(map(re.escape, paths)) + rb")(?![\w.-])")

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
@@ -32,36 +32,18 @@ _CREDENTIALS = """
 """
 
 
-def system_paths() -> list[Path]:
-    """Return the parts of the host's system that commands see."""
+def host_arguments(toolchain: Toolchain, scratch: Path, environ: Mapping[str, str]) -> Iterator[str]:
+    """Show parts of the system and the toolchain, and cover what is private in them."""
     etc = dict.fromkeys(Path(found) for pattern in _ETC.split() for found in sorted(glob(f"/etc/{pattern}")))  # noqa: PTH207
-    return [path for path in (*SYSTEM, *etc, Path("/sys/devices/system/cpu")) if os.access(path, os.R_OK)]
-
-
-def etc_files(system: Iterable[Path], scratch: Path) -> dict[str, Path]:
-    """Return the source of each single file in /etc. bwrap copies these in, which is much quicker than mounting."""
-    gid = os.getgid()
-    made_up = {
-        "/etc/passwd": passwd(os.getuid(), gid),
-        "/etc/group": "root:x:0:\nnogroup:x:65534:\n" + f"miracle:x:{gid}:\n" * bool(gid),
-        # The host's name must resolve, or some libraries stall.
-        "/etc/hosts": f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost ip6-localhost\n",
-        "/etc/maven/settings.xml": "<settings/>\n",
-    }
-    of_host = {str(path): path for path in system if stat.S_ISREG(_mode(path))}
-    return of_host | {path: _scratch_file(scratch, text) for path, text in made_up.items()}
-
-
-def host_arguments(
-    system: Sequence[Path], toolchain: Toolchain, scratch: Path, environ: Mapping[str, str]
-) -> Iterator[str]:
-    """Show the system's folders and the toolchain, and cover what is private in them."""
-    for path in system:
+    for path in (*SYSTEM, *etc, Path("/sys/devices/system/cpu")):
+        if not os.access(path, os.R_OK):
+            continue
         if path.is_symlink() and os.path.realpath(path).startswith("/usr/"):
             yield from ("--symlink", os.path.realpath(path), str(path))
-        elif not stat.S_ISREG(_mode(path)):
+        else:
             yield from read_only(path)
-    etc = [path for path in system if path.parts[1] == "etc"]
+    for name, content in _made_up_files().items():
+        yield from ("--ro-bind", str(_scratch_file(scratch, content)), name)
     for folder in (home_of(environ).resolve(), Path(environ.get("RUNNER_TEMP") or "/").resolve()):
         if folder.is_relative_to("/usr") and len(folder.parts) > 3 and folder.is_dir():  # A daemon's is /usr/sbin.
             yield from ("--tmpfs", str(folder))
@@ -71,27 +53,32 @@ def host_arguments(
     for path in [*_credential_files(toolchain), *_owner_only_files(etc)]:
         yield from ("--ro-bind", empty_folder if path.is_dir() else str(empty_file), str(path))
     # pyenv rewrites its shims after each `pip install`, and would fail the command on finding them read-only.
-    (idle := _scratch_file(scratch, "#!/bin/sh\n")).chmod(0o755)
+    (no_op := _scratch_file(scratch, "#!/bin/sh\n")).chmod(0o755)
     for file in (folder / name for folder in toolchain.folders for name in ("pyenv-rehash", "libexec/pyenv-rehash")):
         if stat.S_ISREG(_mode(file)):
-            yield from ("--ro-bind", str(idle), str(file))
+            yield from ("--ro-bind", str(no_op), str(file))
+
+
+def _made_up_files() -> dict[str, str]:
+    """Return the content of the files that commands see in place of the host's."""
+    gid = os.getgid()
+    return {
+        "/etc/passwd": passwd(os.getuid(), gid),
+        "/etc/group": "root:x:0:\nnogroup:x:65534:\n" + f"miracle:x:{gid}:\n" * bool(gid),
+        # The host's name must resolve, or some libraries stall.
+        "/etc/hosts": f"127.0.0.1 localhost {os.uname().nodename}\n::1 localhost ip6-localhost\n",
+        "/etc/maven/settings.xml": "<settings/>\n",
+    }
 
 
 def _credential_files(toolchain: Toolchain) -> Iterator[Path]:
     """Yield the files to cover. Links are skipped, because in the sandbox they may lead elsewhere."""
     inner = (path for path in toolchain.installations if path.resolve() == path)
     for top in sorted({*toolchain.folders, *inner, Path("/usr"), Path("/usr/local")}):
-        for name in (name for pattern in _CREDENTIALS.split() for name in _matches(top, pattern)):
+        for name in (name for pattern in _CREDENTIALS.split() for name in glob(pattern, root_dir=top)):  # noqa: PTH207
             is_plain = os.path.realpath(top / name) == f"{os.path.realpath(top)}/{name}"
             if is_plain and (name.endswith(".git") or stat.S_ISREG(_mode(top / name))):  # .env may be an environment.
                 yield top / name
-
-
-def _matches(folder: Path, pattern: str) -> list[str]:
-    """Like `glob`, but several times quicker for a plain name."""
-    if "*" in pattern:
-        return glob(pattern, root_dir=folder)  # noqa: PTH207
-    return [pattern] if os.access(f"{folder}/{pattern}", os.F_OK, follow_symlinks=False) else []
 
 
 def _owner_only_files(folders: Iterable[Path]) -> Iterator[Path]:

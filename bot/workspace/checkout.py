@@ -85,16 +85,12 @@ def create_repository(folder: Path, object_format: str) -> None:
 
 def find_checkout(path: Path) -> Path:
     """Return the top of the checkout that holds `path`, after checking that git can read it."""
-    Repository.at(top := top_folder(path))
-    return top
-
-
-def top_folder(path: Path) -> Path:
     if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises for a folder that cannot be entered.
         raise SetupError(f"There is no folder {path}. Pass the project's folder with --repo.")
     path = path.resolve()
     for folder in (path, *path.parents):
         if os.path.lexists(folder / ".git"):
+            Repository.at(folder)
             return folder
     raise SetupError(f"{path} is not in a git repository. Run Miracle in a checkout, or pass one with --repo.")
 

@@ -102,10 +102,6 @@ class WorkingCopy:
         return frozenset(self._store.paths(self._start)) - self._store.unfetched(self._start)
 
     @cached_property
-    def _tracked_folders(self) -> set[str]:
-        return folders_of(self._tracked)
-
-    @cached_property
     def _submodules(self) -> frozenset[str]:
         return frozenset(self._store.submodules(self._start))
 
@@ -134,7 +130,7 @@ class WorkingCopy:
     def _scan(self) -> dict[str, Signature]:
         root = self.dirs.tree
         wanted = self._tracked | self._written | self._restored
-        needed = self._tracked_folders | folders_of(self._written | self._restored)
+        needed = folders_of(wanted)
         partial_folders: set[str] = set()  # Unwanted folders, of which only the wanted files are kept.
 
         def keep(path: str, status: os.stat_result) -> bool:

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from bot.core.errors import DiskFull, MiracleError, SetupError
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.workspace.checkout import Repository, top_folder
+from bot.workspace.checkout import Repository, find_checkout
 from bot.workspace.copies import NoOverlay, ProjectCopy, watch_for_changes
 from bot.workspace.environment import Environment, UserWorktree
 from bot.workspace.files import discard
@@ -197,7 +197,7 @@ def disk_errors() -> Iterator[None]:
 
 @contextmanager
 def open_workspace(checkout: Path) -> Iterator[Workspace]:
-    checkout = top_folder(checkout)
+    checkout = find_checkout(checkout)
     with ExitStack() as stack:
         with disk_errors():
             folder = Path(tempfile.mkdtemp(prefix="miracle-")).resolve()
