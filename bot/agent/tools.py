@@ -1,7 +1,5 @@
 """Carrying out the model's tool calls. `calls.py` declares the tools."""
 
-from dataclasses import dataclass
-
 from pydantic import ValidationError
 
 from bot.agent import calls, files, scaffold, steps
@@ -31,8 +29,50 @@ def execute(context: RunContext, work: Work, state: State, call: Call) -> str:
         raise Refusal("call submit_tests first, with a failing test or a reason why none fits.")
     if state is not State.PLAN:
         scaffold.arrange(context, work, call)
-    answer: str = getattr(_ToolHandlers(context, work, state), call.name)(call)
-    return answer
+    working_copy = context.working_copy
+    match call:
+        case calls.Read():
+            context.report(f"Reading {call.path}")
+            return files.read(working_copy, call.path, call.start, call.end)
+        case calls.Search():
+            context.report(f"Searching for {one_line(call.query, 80)}")
+            return files.search(context.workspace, working_copy.snapshot(), call.query)
+        case calls.Edit():
+            return _changed(context, work, call.path, files.edit(working_copy, call.path, call.old, call.new))
+        case calls.Write():
+            return _changed(context, work, call.path, files.write(working_copy, call.path, call.content, call.append))
+        case calls.Delete():
+            working_copy.delete(call.path)
+            return _changed(context, work, call.path, f"Deleted {call.path}.")
+        case calls.Run():
+            return _run(context, work, state, call)
+        case calls.RunTests():
+            context.report(f"Running {one_line(' '.join(call.select), 100) or 'the tests'}")
+            tree = current_tree(context, work)
+            _check_dependencies(context, tree)
+            return render("prompts/trial.md", trial=context.prover.try_tests(tree, call.select))
+    return _record_progress(context, work, call)
+
+
+def _record_progress(context: RunContext, work: Work, call: Call) -> str:
+    """Carry out a call with which the model hands something in, or gives up."""
+    match call:
+        case calls.SubmitPlan():
+            return _submit_plan(context, work, call)
+        case calls.FinishStep():
+            steps.finish_step(context, work, call.id, current_tree(context, work))
+            context.report(f"Finished step {call.id}")
+            return render("prompts/recorded.md", ran=steps.run_ready_steps(context, work))
+        case calls.SubmitTests():
+            return _submit_tests(context, work, call)
+        case calls.SubmitFix():
+            context.working_copy.snapshot()  # Refuses files that are too large to take.
+            work.title, work.summary = one_line(call.title, 120), excerpt(call.summary.strip(), 10_000)
+            return "Submitted."
+    assert isinstance(call, calls.GiveUp)
+    question = call.question.strip() or None
+    outcome = Outcome.NEEDS_INFO if question else Outcome.GAVE_UP
+    raise Stop(outcome, f"The model stopped: {one_line(call.reason, 1000)}", question)
 
 
 def current_tree(context: RunContext, work: Work) -> Tree:
@@ -74,114 +114,68 @@ def _is_test_data(context: RunContext, path: str) -> bool:
     return is_data and context.prover.is_test_side(path)
 
 
-@dataclass(frozen=True)
-class _ToolHandlers:
-    """One method for each tool, under the tool's name."""
+def _changed(context: RunContext, work: Work, path: str, answer: str) -> str:
+    workspace, working_copy = context.workspace, context.working_copy
+    path = working_copy.relative(path)
+    work.written.add(path)
+    context.report(one_line(answer))
+    if is_protected(path, context.settings.guardrails):
+        return f"{answer} This path is protected: a patch that changes it cannot be published."
+    is_new = workspace.read(context.start, path) is None and working_copy.read(path) is not None
+    if is_new and workspace.read(working_copy.snapshot(), path) is None:
+        return f"{answer} Git ignores this file, or did not track it: the patch and the proof will not have this."
+    return answer
 
-    context: RunContext
-    work: Work
-    state: State
 
-    def read(self, call: calls.Read) -> str:
-        self.context.report(f"Reading {call.path}")
-        return files.read(self.context.working_copy, call.path, call.start, call.end)
+def _run(context: RunContext, work: Work, state: State, call: calls.Run) -> str:
+    assessment = assess_command(call.command, context.settings.guardrails)
+    if assessment.refusals:
+        raise Refusal(assessment.refusals[0].message)
+    context.require_approval("A command", assessment.approvals)
+    context.report(f"Running {one_line(call.command, 100)}")
+    work.commands.append(call.command)
+    timeout = min(call.timeout, calls.MAX_TIMEOUT)
+    network = any(each.kind == "network" for each in assessment.approvals)
+    done = context.sandbox.run(call.command, context.working_copy.dirs, timeout=timeout, network=network)
+    notes = [f"[stopped after {timeout:g} s]" if done.timed_out else f"[exit {done.exit_code}]"]
+    if network:
+        notes.append("[The proof does not see what this installed: declare dependencies in the project's files.]")
+    given = work.given or context.start
+    if state is State.PLAN and current_tree(context, work) != given:
+        context.working_copy.restore(given)
+        notes.append("[Its changes to the repository were undone: call submit_plan before you edit.]")
+    return "\n".join(filter(None, [excerpt(done.output, OUTPUT_CHARACTERS).rstrip(), *notes]))
 
-    def search(self, call: calls.Search) -> str:
-        self.context.report(f"Searching for {one_line(call.query, 80)}")
-        return files.search(self.context.workspace, self.context.working_copy.snapshot(), call.query)
 
-    def edit(self, call: calls.Edit) -> str:
-        return self._changed(call.path, files.edit(self.context.working_copy, call.path, call.old, call.new))
+def _submit_plan(context: RunContext, work: Work, call: calls.SubmitPlan) -> str:
+    if work.has_supplied_plan:
+        return "The plan was supplied, and stays as it is. Go on with its pending steps."
+    try:
+        plan = Plan.model_validate(call.model_dump()).without_deploying()
+    except ValidationError as error:
+        raise Refusal(f"{calls.problems(error)}.") from None
+    work.adopt(plan)
+    if plan.confidence < LOW_CONFIDENCE:
+        question = call.question.strip() or render("prompts/default_question.md", plan=plan)
+        raise Stop(Outcome.NEEDS_INFO, "The model is not sure what is being asked for.", question)
+    context.report(f"Planned {counted(len(plan.steps), 'step')}: {one_line(plan.approach, 100)}")
+    left = [step.id for step in plan.steps if step.status == "for_maintainer"]
+    return "Accepted." + (f" Do not carry out {', '.join(left)}: the maintainer deploys." if left else "")
 
-    def write(self, call: calls.Write) -> str:
-        return self._changed(call.path, files.write(self.context.working_copy, call.path, call.content, call.append))
 
-    def delete(self, call: calls.Delete) -> str:
-        self.context.working_copy.delete(call.path)
-        return self._changed(call.path, f"Deleted {call.path}.")
-
-    def run(self, call: calls.Run) -> str:
-        context = self.context
-        assessment = assess_command(call.command, context.settings.guardrails)
-        if assessment.refusals:
-            raise Refusal(assessment.refusals[0].message)
-        context.require_approval("A command", assessment.approvals)
-        context.report(f"Running {one_line(call.command, 100)}")
-        self.work.commands.append(call.command)
-        timeout = min(call.timeout, calls.MAX_TIMEOUT)
-        network = any(each.kind == "network" for each in assessment.approvals)
-        done = context.sandbox.run(call.command, context.working_copy.dirs, timeout=timeout, network=network)
-        notes = [f"[stopped after {timeout:g} s]" if done.timed_out else f"[exit {done.exit_code}]"]
-        if network:
-            notes.append("[The proof does not see what this installed: declare dependencies in the project's files.]")
-        given = self.work.given or context.start
-        if self.state is State.PLAN and current_tree(context, self.work) != given:
-            context.working_copy.restore(given)
-            notes.append("[Its changes to the repository were undone: call submit_plan before you edit.]")
-        return "\n".join(filter(None, [excerpt(done.output, OUTPUT_CHARACTERS).rstrip(), *notes]))
-
-    def run_tests(self, call: calls.RunTests) -> str:
-        self.context.report(f"Running {one_line(' '.join(call.select), 100) or 'the tests'}")
-        tree = current_tree(self.context, self.work)
-        _check_dependencies(self.context, tree)
-        return render("prompts/trial.md", trial=self.context.prover.try_tests(tree, call.select))
-
-    def submit_plan(self, call: calls.SubmitPlan) -> str:
-        if self.work.has_supplied_plan:
-            return "The plan was supplied, and stays as it is. Go on with its pending steps."
+def _submit_tests(context: RunContext, work: Work, call: calls.SubmitTests) -> str:
+    patch = context.workspace.compare(context.start, current_tree(context, work))
+    given = work.given or context.start
+    tests = context.workspace.graft(given, patch.tree, filter(context.prover.is_test_side, patch.paths))
+    reason, answer = call.reason.strip(), "Noted: no test."
+    if tests != given or not reason:  # Models also fill `reason` in when they have written a test.
         try:
-            plan = Plan.model_validate(call.model_dump()).without_deploying()
-        except ValidationError as error:
-            raise Refusal(f"{calls.problems(error)}.") from None
-        self.work.adopt(plan)
-        if plan.confidence < LOW_CONFIDENCE:
-            question = call.question.strip() or render("prompts/default_question.md", plan=plan)
-            raise Stop(Outcome.NEEDS_INFO, "The model is not sure what is being asked for.", question)
-        self.context.report(f"Planned {counted(len(plan.steps), 'step')}: {one_line(plan.approach, 100)}")
-        left = [step.id for step in plan.steps if step.status == "for_maintainer"]
-        return "Accepted." + (f" Do not carry out {', '.join(left)}: the maintainer deploys." if left else "")
-
-    def finish_step(self, call: calls.FinishStep) -> str:
-        steps.finish_step(self.context, self.work, call.id, current_tree(self.context, self.work))
-        self.context.report(f"Finished step {call.id}")
-        return render("prompts/recorded.md", ran=steps.run_ready_steps(self.context, self.work))
-
-    def submit_tests(self, call: calls.SubmitTests) -> str:
-        context, work = self.context, self.work
-        patch = context.workspace.compare(context.start, current_tree(context, work))
-        given = work.given or context.start
-        tests = context.workspace.graft(given, patch.tree, filter(context.prover.is_test_side, patch.paths))
-        reason, answer = call.reason.strip(), "Noted: no test."
-        if tests != given or not reason:  # Models also fill `reason` in when they have written a test.
-            try:
-                reason, answer = "", _check_tests_fail(context, patch.tree, context.workspace.compare(given, tests))
-            except Refusal:
-                if not reason:
-                    raise
-        work.no_test_reason, work.tests = reason or None, tests
-        return answer
-
-    def submit_fix(self, call: calls.SubmitFix) -> str:
-        self.context.working_copy.snapshot()  # Refuses files that are too large to take.
-        self.work.title, self.work.summary = one_line(call.title, 120), excerpt(call.summary.strip(), 10_000)
-        return "Submitted."
-
-    def give_up(self, call: calls.GiveUp) -> str:
-        question = call.question.strip() or None
-        outcome = Outcome.NEEDS_INFO if question else Outcome.GAVE_UP
-        raise Stop(outcome, f"The model stopped: {one_line(call.reason, 1000)}", question)
-
-    def _changed(self, path: str, answer: str) -> str:
-        context, workspace, working_copy = self.context, self.context.workspace, self.context.working_copy
-        path = working_copy.relative(path)
-        self.work.written.add(path)
-        context.report(one_line(answer))
-        if is_protected(path, context.settings.guardrails):
-            return f"{answer} This path is protected: a patch that changes it cannot be published."
-        is_new = workspace.read(context.start, path) is None and working_copy.read(path) is not None
-        if is_new and workspace.read(working_copy.snapshot(), path) is None:
-            return f"{answer} Git ignores this file, or did not track it: the patch and the proof will not have this."
-        return answer
+            reason, answer = "", _check_tests_fail(context, patch.tree, context.workspace.compare(given, tests))
+        except Refusal:
+            if not reason:
+                raise
+    work.no_test_reason, work.tests = reason or None, tests
+    return answer
 
 
 def _check_tests_fail(context: RunContext, tree: Tree, tests: Patch) -> str:

@@ -1,39 +1,47 @@
 """The limits on requests, attempts, time and cost. Every request to the model goes through here."""
 
 import logging
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bot.agent.work import ModelBudget, Stop
-from bot.config.settings import BudgetSettings, ModelSettings
+from bot.config.settings import BudgetSettings
 from bot.core.result import Outcome
 from bot.core.text import counted
 from bot.llm.protocol import Item, Model, Reply, Tool
-from bot.run.checkpoint import Checkpoint, CheckpointWriter
-from bot.run.job import Clock
+from bot.run.checkpoint import CHECKPOINT, Checkpoint, store
+from bot.run.job import Job
+from bot.workspace import PathError, WorkingCopy, Workspace
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Budget(ModelBudget):
-    """The counts are kept in the checkpoint."""
+    """The counts are kept in the checkpoint, which is saved before and after each request."""
 
-    limits: BudgetSettings
-    models: ModelSettings
+    job: Job
     model: Model | None
     checkpoint: Checkpoint
-    writer: CheckpointWriter
-    clock: Clock
+    workspace: Workspace
+    working_copy: WorkingCopy
+    began: float  # A value of `time.monotonic()`, moved back by the time that earlier runs spent.
+
+    @property
+    def limits(self) -> BudgetSettings:
+        return self.job.settings.budget
 
     @property
     def model_name(self) -> str:
         """Candidates after the first use `model.escalate`, if it is set."""
-        return (self.checkpoint.candidate > 1 and self.models.escalate) or self.models.name
+        models = self.job.settings.model
+        return (self.checkpoint.candidate > 1 and models.escalate) or models.name
 
     @property
     def seconds(self) -> float:
-        return self.clock.seconds
+        return time.monotonic() - self.began
 
     @property
     def requests_left(self) -> int:
@@ -46,8 +54,8 @@ class Budget(ModelBudget):
     @property
     def share_used(self) -> float:
         """The largest fraction used of the limits that all candidates share: requests, cost and time."""
-        spent, limits = self.checkpoint.ledger.spent, self.limits
-        return max(spent.requests / limits.requests, spent.dollars / limits.cost_usd, self.seconds / self.clock.limit)
+        spent, limits, minutes = self.checkpoint.ledger.spent, self.limits, self.seconds / 60
+        return max(spent.requests / limits.requests, spent.dollars / limits.cost_usd, minutes / limits.minutes)
 
     def record(self, item: Item) -> None:
         self.checkpoint.ledger.transcript.append(item)
@@ -66,6 +74,19 @@ class Budget(ModelBudget):
         self.checkpoint.ledger.unused_reply = None
         return reply
 
+    def save_checkpoint(self, with_files: bool = True) -> None:
+        """Write the checkpoint, with the files of the working copy as they are, or else as they were last saved."""
+        checkpoint = self.checkpoint
+        if with_files:
+            with suppress(PathError):  # A file is too large. The model is told so when it submits.
+                checkpoint.work.tree = self.working_copy.snapshot()
+        checkpoint.ledger.spent.seconds = self.seconds
+        checkpoint.patches = {
+            tree: checkpoint.patches.get(tree) or self.workspace.compare(checkpoint.start, tree).diff.decode("latin-1")
+            for tree in checkpoint.trees()
+        }
+        store(checkpoint, self.job.state / CHECKPOINT, self.job.secrets)
+
     def _request(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
         ledger = self.checkpoint.ledger
         assert self.model, "only a plan that needs no model runs without one"
@@ -73,17 +94,18 @@ class Budget(ModelBudget):
             raise _limit_reached(counted(self.limits.requests, "model request"), "requests")
         if ledger.spent.dollars >= self.limits.cost_usd:
             raise _limit_reached(f"${self.limits.cost_usd:g}", "cost_usd")
-        if self.clock.seconds_left <= 0:
+        time_limit = self.limits.minutes * 60
+        if self.seconds >= time_limit:
             raise out_of_time(self.limits)
-        self.writer.save()
-        reply = self.model.reply(self.model_name, conversation, tools, self.clock.seconds_left)
+        self.save_checkpoint()
+        reply = self.model.reply(self.model_name, conversation, tools, time_limit - self.seconds)
         price_was_known = ledger.usage.cost_usd is not None
         ledger.usage += reply.usage
         ledger.spent.requests += 1
         ledger.spent.dollars += reply.usage.cost_usd or 0
         ledger.unused_reply = reply
         self.record(reply)
-        self.writer.save(with_files=False)
+        self.save_checkpoint(with_files=False)
         log.info("The model replied", extra={"data": {"model": self.model_name, **reply.usage.model_dump()}})
         if price_was_known and reply.usage.cost_usd is None:
             log.warning("The price of %s is unknown, so `budget.cost_usd` cannot hold. Set `model.price`.", reply.model)

@@ -1,13 +1,12 @@
-"""Checkpoints: saving all that a run needs to go on elsewhere, and deciding whether a saved one still fits.
+"""Checkpoints: all that a run needs to go on elsewhere, and deciding whether a saved one still fits.
 
-The names of the fields are stored keys, and must not change.
+The names of the fields are stored keys, and must not change. `Budget.save_checkpoint` writes them.
 """
 
 import json
 import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -23,8 +22,8 @@ from bot.core.secrets import Secrets
 from bot.core.task import Task
 from bot.git import GitError
 from bot.llm.protocol import Item, Reply
-from bot.run.job import Clock, Job
-from bot.workspace import PathError, Tree, WorkingCopy, Workspace
+from bot.run.job import Job
+from bot.workspace import Tree, Workspace
 
 CHECKPOINT = "checkpoint.json"
 SAVED_PLAN = "plan.json"
@@ -101,28 +100,6 @@ class Checkpoint(BaseModel):
         named = {self.work.tree, self.work.tests, self.work.last_step, *filter(None, [self.draft, self.work.given])}
         named |= {Tree(step.snapshot) for step in steps if step.snapshot}
         return (named | {attempt.tree for attempt in (self.best, self.latest) if attempt}) - {self.start}
-
-
-@dataclass(frozen=True)
-class CheckpointWriter:
-    checkpoint: Checkpoint
-    job: Job
-    workspace: Workspace
-    working_copy: WorkingCopy
-    clock: Clock
-
-    def save(self, with_files: bool = True) -> None:
-        """Write the checkpoint, with the files of the working copy as they are, or else as they were last saved."""
-        checkpoint = self.checkpoint
-        if with_files:
-            with suppress(PathError):  # A file is too large. The model is told so when it submits.
-                checkpoint.work.tree = self.working_copy.snapshot()
-        checkpoint.ledger.spent.seconds = self.clock.seconds
-        checkpoint.patches = {
-            tree: checkpoint.patches.get(tree) or self.workspace.compare(checkpoint.start, tree).diff.decode("latin-1")
-            for tree in checkpoint.trees()
-        }
-        store(checkpoint, self.job.state / CHECKPOINT, self.job.secrets)
 
 
 def store(value: BaseModel, path: Path, secrets: Secrets) -> None:

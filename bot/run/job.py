@@ -1,7 +1,6 @@
 """What the caller gives a run besides its task: folders, settings, keys, and where progress goes."""
 
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,19 +33,3 @@ class Job:
     cache: Path = field(default_factory=lambda: user_folder("XDG_CACHE_HOME", ".cache"))
     memory: Memory | None = None
     warn: Callable[[Progress], None] = lambda warning: None  # Called for each warning that is logged during the run.
-
-
-@dataclass(frozen=True)
-class Clock:
-    """The time that a run has used, and has left."""
-
-    began: float  # A value of `time.monotonic()`.
-    limit: float
-
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self.began
-
-    @property
-    def seconds_left(self) -> float:
-        return self.limit - self.seconds

@@ -1,6 +1,7 @@
 """`solve`: from a task to a result. This sets the run up and takes it down; `states.py` has its steps."""
 
 import threading
+import time
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -20,8 +21,8 @@ from bot.llm.transcript import Replay, write_transcript
 from bot.mcp import open_toolbox
 from bot.proof import Prover
 from bot.run.budget import Budget, out_of_time
-from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, CheckpointWriter, starting_point, store
-from bot.run.job import Clock, Job
+from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, starting_point, store
+from bot.run.job import Job
 from bot.run.learning import learn, recall
 from bot.run.outputs import LOG, TRANSCRIPT, RunLog, log_error
 from bot.run.results import error_result, final_result, with_absent_submodules
@@ -80,20 +81,22 @@ class _Solver:
     def run(self) -> Result:
         """Go through the states until the task is done or something stops it, and keep what was achieved."""
         job, checkpoint, limits = self.job, self.checkpoint, self.job.settings.budget
-        clock = Clock(self.log.began - checkpoint.ledger.spent.seconds, limits.minutes * 60)
-        deadline = threading.Timer(min(clock.seconds_left, threading.TIMEOUT_MAX), self.sandbox.stop)
-        deadline.start()
+        began = self.log.began - checkpoint.ledger.spent.seconds
+        deadline = began + limits.minutes * 60
+        timer = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), self.sandbox.stop)
+        timer.start()
         ending: BaseException | None = None
         run = None
         with ExitStack() as stack:
-            stack.callback(deadline.cancel)
+            stack.callback(timer.cancel)
             try:
-                run = self._open(stack, clock)
+                run = self._open(stack, began)
                 if job.settings.test.command and not self.task.plan_only:
                     run.context.prover.check_command(COMMAND_START_SECONDS)
                 run_states(run)
             except (Exception, KeyboardInterrupt) as error:
-                ending = out_of_time(limits) if isinstance(error, MiracleError) and clock.seconds_left <= 0 else error
+                timed_out = isinstance(error, MiracleError) and time.monotonic() >= deadline
+                ending = out_of_time(limits) if timed_out else error
             if not isinstance(ending, Stop | None):
                 log_error(ending)
             with suppress(MiracleError, OSError):  # On a full disk, the result matters more than the transcript.
@@ -108,7 +111,7 @@ class _Solver:
             result = final_result(checkpoint, ending, self.workspace, working_tree)
             return with_absent_submodules(result, self.workspace, checkpoint.start)
 
-    def _open(self, stack: ExitStack, clock: Clock) -> TaskRun:
+    def _open(self, stack: ExitStack, began: float) -> TaskRun:
         """Start the prover, make the model's working copy, and connect to the MCP servers."""
         job, workspace, sandbox, checkpoint = self.job, self.workspace, self.sandbox, self.checkpoint
         prover = Prover(workspace, sandbox, job.settings, checkpoint.base, job.cache, self.log.report)
@@ -123,8 +126,7 @@ class _Solver:
         toolbox = open_toolbox(
             servers, sandbox, workspace, environment, checkpoint.start, secrets=job.secrets, reserved=own_tools
         )
-        writer = CheckpointWriter(checkpoint, job, workspace, working_copy, clock)
-        budget = Budget(job.settings.budget, job.settings.model, self.model, checkpoint, writer, clock)
+        budget = Budget(job, self.model, checkpoint, workspace, working_copy, began)
         context = RunContext(
             task=checkpoint.task,
             settings=job.settings,
@@ -138,7 +140,7 @@ class _Solver:
             budget=budget,
             approved=frozenset(checkpoint.approved),
             report=self.log.report,
-            save_checkpoint=writer.save,
+            save_checkpoint=budget.save_checkpoint,
             toolbox=stack.enter_context(toolbox),
             recall=partial(recall, job, workspace, checkpoint),
         )

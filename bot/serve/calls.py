@@ -1,23 +1,13 @@
-"""The tools that the server offers, and the form of their answers. A class's docstring is sent to the client."""
+"""The tools that the server offers. A class's docstring is sent to the client."""
 
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import AliasChoices, Field, model_validator
 
 from bot.agent.calls import WORKSPACE_CALLS, Call, Read, RunTests, Search
-from bot.core.rendering import render
-from bot.core.result import Outcome, Result
-from bot.llm.protocol import Json
-from bot.run.report import render_report
 
 MAX_ISSUE = 1_000_000
 MAX_PATCH = 20_000_000
-REPORT_BYTES = 12_000
-LISTED_TESTS = 200
-_FIELDS = {"outcome", "verdict", "reason", "question", "files_modified", "tests_passed", "warnings", "approvals"}
-_LISTS = {"fixed", "broken", "missing", "flaky", "already_failing", "findings"}
 
 
 class _StrictCall(Call, frozen=True, extra="forbid"):
@@ -86,25 +76,3 @@ READ_ONLY = (Read, Search, RunTests, Locate, Verify, Diff)
 
 def offered(may_apply: bool) -> tuple[type[Call], ...]:
     return (*WORKSPACE_CALLS, Locate, Verify, RunPlan, Diff, Reset, *([Apply] if may_apply else []))
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What a call returns: text for a model and, for a proof, data for a program."""
-
-    text: str
-    failed: bool = False
-    data: Json | None = None
-    notes: tuple[str, ...] = ()  # Kept out of `text`, which may be a patch or JSON.
-
-
-def result_answer(result: Result, out: Path) -> Answer:
-    """Describe a result. A bad verdict does not make the call fail: only the lack of a result does."""
-    lists = result.proof.model_dump(mode="json", include=_LISTS)
-    data = result.model_dump(mode="json", include=_FIELDS) | {
-        "proof": {name: items[:LISTED_TESTS] for name, items in lists.items()},
-        "steps": {step.id: step.status for step in result.plan.steps} if result.plan else {},
-        "out": str(out),
-    }
-    text = render("mcp/result.md", result=result, report=render_report(result, limit=REPORT_BYTES), out=out)
-    return Answer(text, failed=result.outcome not in (Outcome.VERIFIED, Outcome.PATCHED, Outcome.NO_CHANGE), data=data)

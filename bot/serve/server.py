@@ -24,8 +24,8 @@ from bot.agent.calls import Call
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.run.job import Job, Progress
-from bot.serve.calls import READ_ONLY, Answer, offered
-from bot.serve.tools import ServerTools
+from bot.serve.calls import READ_ONLY, offered
+from bot.serve.tools import Answer, ServerTools
 
 _CANCEL = signal.SIGUSR1
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

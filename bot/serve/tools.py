@@ -14,25 +14,51 @@ from bot.config.plan_file import plan_as_task, read_plan, template_plan
 from bot.config.settings_file import SETTINGS_PATH
 from bot.core.errors import MiracleError
 from bot.core.rendering import render
-from bot.core.result import Outcome
+from bot.core.result import Outcome, Result
 from bot.core.task import Task
 from bot.core.text import one_line
 from bot.guard import assess_patch
-from bot.llm.protocol import ToolCall
+from bot.llm.protocol import Json, ToolCall
 from bot.locate import checkout_files, rank_files, readable_files
 from bot.run.job import Job, Progress
 from bot.run.outputs import redacted_patch
+from bot.run.report import render_report
 from bot.run.results import error_result
 from bot.run.solve import solve
 from bot.run.verify import verify
 from bot.serve import calls
-from bot.serve.calls import Answer, result_answer
 from bot.serve.workspace import EditorSession
 from bot.workspace import Patch, PathError, Workspace, apply_to_checkout, open_workspace, read_committed
 
 SAVED_EDITS = "workspace.diff"
 SHOWN_FILES = 20
 SHOWN_PATCH = 100_000
+REPORT_BYTES = 12_000
+LISTED_TESTS = 200
+_FIELDS = {"outcome", "verdict", "reason", "question", "files_modified", "tests_passed", "warnings", "approvals"}
+_LISTS = {"fixed", "broken", "missing", "flaky", "already_failing", "findings"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a call returns: text for a model and, for a proof, data for a program."""
+
+    text: str
+    failed: bool = False
+    data: Json | None = None
+    notes: tuple[str, ...] = ()  # Kept out of `text`, which may be a patch or JSON.
+
+
+def _result_answer(result: Result, out: Path) -> Answer:
+    """Describe a result. A bad verdict does not make the call fail: only the lack of a result does."""
+    lists = result.proof.model_dump(mode="json", include=_LISTS)
+    data = result.model_dump(mode="json", include=_FIELDS) | {
+        "proof": {name: items[:LISTED_TESTS] for name, items in lists.items()},
+        "steps": {step.id: step.status for step in result.plan.steps} if result.plan else {},
+        "out": str(out),
+    }
+    text = render("mcp/result.md", result=result, report=render_report(result, limit=REPORT_BYTES), out=out)
+    return Answer(text, failed=result.outcome not in (Outcome.VERIFIED, Outcome.PATCHED, Outcome.NO_CHANGE), data=data)
 
 
 @dataclass
@@ -94,7 +120,7 @@ class ServerTools:
             result = verify(self.job, base=call.base, patch=patch)
         if result.base_commit and self._committed(SETTINGS_PATH, result.base_commit) != self._committed(SETTINGS_PATH):
             self._notes.append(f"Warning: {SETTINGS_PATH} differs on the base. The server's own settings were used.")
-        return result_answer(result, self.job.out)
+        return _result_answer(result, self.job.out)
 
     def _run_plan(self, call: calls.RunPlan) -> Answer:
         if call.template is not None:
@@ -117,7 +143,7 @@ class ServerTools:
             outcome = workspace.apply(start, result.patch)
             session.take_files(outcome, workspace.compare(drafted, outcome).paths)
         self._notes.append(render("mcp/planned.md", taken=result.outcome is Outcome.PATCHED, patch=result.patch))
-        return result_answer(result, self.job.out)
+        return _result_answer(result, self.job.out)
 
     def _diff(self, call: calls.Diff) -> Answer:
         edits = self._edits()[1] if self._session else None

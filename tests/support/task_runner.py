@@ -21,8 +21,8 @@ from bot.core.task import Task
 from bot.llm.endpoint import Endpoint
 from bot.proof import Prover
 from bot.run.budget import Budget
-from bot.run.checkpoint import Checkpoint, CheckpointWriter
-from bot.run.job import Clock, Job
+from bot.run.checkpoint import Checkpoint
+from bot.run.job import Job
 from bot.run.outputs import RunLog
 from bot.run.results import final_result
 from bot.run.states import TaskRun, run_states
@@ -101,10 +101,8 @@ class TaskRunner:
         if task.plan:
             checkpoint.work.adopt(task.plan)
         run_log = RunLog(job)
-        clock = Clock(run_log.began, settings.budget.minutes * 60)
-        writer = CheckpointWriter(checkpoint, job, workspace, working_copy, clock)
         endpoint = Endpoint(settings.model, KEY, self.model.url, shared.secrets)
-        budget = Budget(settings.budget, settings.model, endpoint, checkpoint, writer, clock)
+        budget = Budget(job, endpoint, checkpoint, workspace, working_copy, run_log.began)
         context = replace(shared, task=task.text, settings=settings, budget=budget, report=run_log.report)
         ending = None
         try:
