@@ -11,8 +11,6 @@ from junitparser import Error, Failure, Skipped, TestCase
 
 from bot.suites.cases import REPORT_LIMIT, Case, NoEvidence, ReportTooLarge, Status, clip
 
-_CHUNK = 2**16
-
 _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]{0,80}encoding=[\"']([\w.-]+)")
 _DOCTYPE = re.compile(r"(?:\s|<\?.*?\?>|<!--.*?-->)*+<!DOCTYPE", re.DOTALL)
 # Runners copy what tests print into their reports, colour codes and all, and XML forbids it even when escaped.
@@ -56,7 +54,7 @@ def read_report(content: bytes) -> list[JUnitEntry]:
         text = _REFERENCE.sub(_if_legal, _ILLEGAL.sub("\ufffd", text)).lstrip()
         if _DOCTYPE.match(text):
             raise NoEvidence("The test report has a DOCTYPE, which can expand without limit, so it was not read.")
-        return list(_entries(text))
+        return list(_entries(ElementTree.fromstring(text)))
     except (ElementTree.ParseError, LookupError, UnicodeError) as error:
         raise NoEvidence(f"The test report is cut short or is not XML ({error}).") from error
 
@@ -94,34 +92,15 @@ def _is_retry(earlier: JUnitEntry, entry: JUnitEntry) -> bool:
     return is_method and not _SCRIPT_FILE.search(entry.classname) and earlier.outcome != "passed"
 
 
-def _events(text: str) -> Iterator[Any]:
-    parser: Any = ElementTree.XMLPullParser(("start", "end"))
-    start, size = 0, _CHUNK
-    while start < len(text):
-        parser.feed(text[start : start + size])
-        events = list(parser.read_events())
-        # Expat reads an unfinished token again with every chunk, so a huge one gets ever larger chunks.
-        start, size = start + size, _CHUNK if events else size * 2
-        yield from events
-    parser.close()
-    yield from parser.read_events()
-
-
-def _entries(text: str) -> Iterator[JUnitEntry]:
-    events = _events(text)
-    _, root = next(events)
+def _entries(root: ElementTree.Element) -> Iterator[JUnitEntry]:
     if root.tag not in ("testsuites", "testsuite"):
         raise NoEvidence(f"The test report is not JUnit XML: it starts with <{root.tag[:40]}>.")
-    suites = [root]
-    for event, element in events:
-        if element.tag == "testsuite" and element is not root:
-            if event == "start":
-                suites.append(element)
-            else:
-                suites.pop()
-        elif element.tag == "testcase" and event == "end":
-            yield _entry(element, suites[-1])
-            element.clear()
+    pending = [(root, root)]  # Each element with its nearest suite. A report may be too deep for recursion.
+    while pending:
+        element, suite = pending.pop()
+        if element.tag == "testcase":
+            yield _entry(element, suite)
+        pending += [(child, element if element.tag == "testsuite" else suite) for child in reversed(element)]
 
 
 def _entry(element: ElementTree.Element, suite: ElementTree.Element) -> JUnitEntry:

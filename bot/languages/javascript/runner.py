@@ -13,7 +13,7 @@ from bot.core import shell
 from bot.core.globs import matches_ending
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.languages.javascript.ecosystem import JavaScriptEcosystem
-from bot.languages.javascript.scripts import NODE_TEST, RunnerCall, find_invocation, invocation_of, manifest
+from bot.languages.javascript.scripts import NODE_TEST, RunnerCall, find_call, manifest, runner_call
 from bot.languages.javascript.tools import COMMANDS, read_cases
 from bot.sandbox.protocol import Sandbox
 from bot.suites.cases import NoEvidence
@@ -50,37 +50,33 @@ class JavaScriptRunner(SuiteRunner):
     def supports(cls, project: Project) -> bool:
         """Not if the test script calls an unknown runner, or if the only packages are in subfolders."""
         if project.has("package.json"):
-            return bool(invocation_of(project.read))
+            return bool(runner_call(project.read))
         return not any(path.endswith("/package.json") for path in project.local_paths)
 
     @classmethod
     def can_run(cls, command: str, read: Reader) -> bool:
-        return "{report}" not in command and bool(invocation_of(read, command))
+        return "{report}" not in command and bool(runner_call(read, command))
 
     @classmethod
     def behind_command(cls, project: Project, sandbox: Sandbox, command: str) -> Self:
         """The command may show which of the four runners it is, and which files it loads."""
-        return cls(project, sandbox, command if invocation_of(project.read, command) else None)
+        return cls(project, sandbox, command if runner_call(project.read, command) else None)
 
     @classmethod
     def declared_tests(cls, path: str, dirs: SandboxDirs) -> Iterable[str]:
         return [title for _, title in _TITLE.findall(read_text(dirs.tree, path))] if _TITLED_TESTS.search(path) else ()
 
     @cached_property
-    def _base(self) -> RunnerCall:
-        return invocation_of(self.project.read, self.user_command) or NODE_TEST
-
-    @cached_property
-    def _has_script(self) -> bool:
-        return not self.user_command and bool(find_invocation(manifest(self.project.read)))
+    def _base_call(self) -> RunnerCall:
+        return runner_call(self.project.read, self.user_command) or NODE_TEST
 
     @property
     def name(self) -> str:
-        return self._base.runner
+        return self._base_call.runner
 
     @property
     def command(self) -> str:
-        return str(self._base)
+        return str(self._base_call)
 
     def collects(self, path: str) -> bool:
         local = self.project.local(path)
@@ -89,7 +85,7 @@ class JavaScriptRunner(SuiteRunner):
         return bool(_TEST_NAME.search(local) or (self.name in ("mocha", "node") and _TEST_PLACE.search(local)))
 
     def configures(self, path: str) -> bool:
-        words = (shell.unquoted(word).rpartition("=")[2] for word in self._base.arguments)
+        words = (shell.unquoted(word).rpartition("=")[2] for word in self._base_call.arguments)
         given = {self.project.rooted(word) for word in words if word}
         is_shared = self.name == "vitest" and matches_ending(path, ["vite.config.*"])
         return super().configures(path) or is_shared or (path in given and not self.collects(path))
@@ -98,7 +94,7 @@ class JavaScriptRunner(SuiteRunner):
         if not {"test", "tests", "__tests__", "examples"}.isdisjoint(path.split("/")):
             return False
         is_compiled = matches_ending(path, ("*.ts", "*.tsx", "*.mts", "*.cts", "src/*.js")) and not self.collects(path)
-        return super().needs_setup(path) or (is_compiled and not self._base.builds and self._tests_use_a_build)
+        return super().needs_setup(path) or (is_compiled and not self._base_call.builds and self._tests_use_a_build)
 
     def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
         model = read_text(dirs.tree, sibling) if sibling else ""
@@ -125,15 +121,16 @@ class JavaScriptRunner(SuiteRunner):
 
     def execute(self, execution: Execution) -> Results:
         # The tree's own script, as its CI would run it.
-        invocation = invocation_of(execution.read, self.user_command)
-        if invocation is None or (self._has_script and not find_invocation(manifest(execution.read))):
+        call = runner_call(execution.read, self.user_command)
+        had_script = not self.user_command and find_call(manifest(self.project.read))
+        if call is None or (had_script and not find_call(manifest(execution.read))):
             raise NoEvidence("The `test` script in package.json no longer calls a known runner. Set `test.command`.")
-        execution.record_command(str(invocation))
-        for build in invocation.builds:
+        execution.record_command(str(call))
+        for build in call.builds:
             execution.run(self.prepare(execution) + build)
-        words = COMMANDS[invocation.runner](execution, _with_coverage_options(execution, invocation), self.collects)
+        words = COMMANDS[call.runner](execution, _with_coverage_options(execution, call), self.collects)
         execution.run(self.prepare(execution) + " ".join(words))
-        cases = read_cases(execution, invocation.runner)
+        cases = read_cases(execution, call.runner)
         missed = uncovered(execution, lcov(execution.scratch_text("coverage/lcov.info"))) if execution.cover else None
         return Results(cases or (), missed, exit_code=0 if cases is None else None)
 
@@ -156,11 +153,11 @@ def _is_built(project: Project, path: str) -> bool:
     return found is not None and not any(tracked.startswith(f"{path[: found.end(2)]}/") for tracked in project.paths)
 
 
-def _with_coverage_options(execution: Execution, invocation: RunnerCall) -> RunnerCall:
+def _with_coverage_options(execution: Execution, call: RunnerCall) -> RunnerCall:
     """Make a coverage tool around the runner write LCOV, and ignore its threshold, which is for the whole suite."""
-    *wrappers, runner = invocation.program
+    *wrappers, runner = call.program
     meter = next((index for index, word in enumerate(wrappers) if shell.program(word) in _COVERAGE_TOOLS), None)
     if meter is None or not (execution.selection or execution.cover):
-        return invocation
+        return call
     report = ["--check-coverage=false", "--reporter=lcovonly", f"--report-dir={quote(execution.scratch('coverage'))}"]
-    return replace(invocation, program=(*wrappers[: meter + 1], *report, runner))
+    return replace(call, program=(*wrappers[: meter + 1], *report, runner))

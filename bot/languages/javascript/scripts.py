@@ -58,20 +58,20 @@ def manifest(read: Reader, path: str = "package.json") -> dict[str, object]:
     return data if isinstance(data, dict) else {}
 
 
-def find_invocation(package: dict[str, object], command: str = "npm test") -> RunnerCall | None:
+def find_call(package: dict[str, object], command: str = "npm test") -> RunnerCall | None:
     builds: list[str] = []
     for words in _expand(package, command, _DEPTH):
-        if found := _invocation_in(words):
+        if found := _call_in(words):
             return replace(found, builds=tuple(builds))
         if any(shell.program(word) in _BUILDERS for word in words) and "--noEmit" not in words:
             builds.append(" ".join(words))
     return None
 
 
-def invocation_of(read: Reader, command: str | None = None) -> RunnerCall | None:
+def runner_call(read: Reader, command: str | None = None) -> RunnerCall | None:
     """The call in the command, or else in the test script. If that script has none, the dependencies decide."""
     package = manifest(read)
-    if (found := find_invocation(package, command or "npm test")) or command:
+    if (found := find_call(package, command or "npm test")) or command:
         return found
     for runner in ("vitest", "jest", "mocha"):
         if runner in package or dig(package, "devDependencies", runner) or dig(package, "dependencies", runner):
@@ -80,7 +80,7 @@ def invocation_of(read: Reader, command: str | None = None) -> RunnerCall | None
     return NODE_TEST if not script or "no test specified" in str(script) else None
 
 
-def _invocation_in(words: Sequence[str]) -> RunnerCall | None:
+def _call_in(words: Sequence[str]) -> RunnerCall | None:
     names = [shell.program(word) for word in words]
     for index, name in enumerate(names):
         if name in ("echo", "eslint", "install"):

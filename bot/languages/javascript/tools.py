@@ -36,21 +36,21 @@ def _local_files(execution: Execution) -> list[str]:
     return [execution.project.local(file) or file for file in execution.selected_files() or ()]
 
 
-def _name_filter(execution: Execution, invocation: RunnerCall) -> list[str]:
+def _name_filter(execution: Execution, call: RunnerCall) -> list[str]:
     titles = execution.selected_tests()
-    if not titles or len(titles) > 200 or invocation.has("-t", "--testNamePattern"):
+    if not titles or len(titles) > 200 or call.has("-t", "--testNamePattern"):
         return []
     return [quote(f"--testNamePattern=^ ?({'|'.join(map(_escaped, titles))})$")]
 
 
-def _without_bail(invocation: RunnerCall) -> RunnerCall:
+def _without_bail(call: RunnerCall) -> RunnerCall:
     """Remove `--bail`, with the count that may follow it."""
-    kept = (word for last, word in pairwise(["", *invocation.arguments]) if not (last in _BAIL and word.isdigit()))
-    return replace(invocation, arguments=tuple(kept)).without(*_BAIL)
+    kept = (word for last, word in pairwise(["", *call.arguments]) if not (last in _BAIL and word.isdigit()))
+    return replace(call, arguments=tuple(kept)).without(*_BAIL)
 
 
-def _jest_words(execution: Execution, invocation: RunnerCall, _: Collects) -> list[str]:
-    own = _without_bail(invocation).without(*_WATCHING, "--json", "--passWithNoTests", valued=["--outputFile"])
+def _jest_words(execution: Execution, call: RunnerCall, _: Collects) -> list[str]:
+    own = _without_bail(call).without(*_WATCHING, "--json", "--passWithNoTests", valued=["--outputFile"])
     flags = ["--json", f"--outputFile={quote(execution.scratch('report.json'))}", "--bail=0", "--passWithNoTests"]
     if execution.selection or execution.cover:
         own = own.without("--coverage", "--collectCoverage", valued=["--coverageDirectory", "--coverageThreshold"])
@@ -61,17 +61,17 @@ def _jest_words(execution: Execution, invocation: RunnerCall, _: Collects) -> li
     return [*own.program, *files, *own.arguments, *_jest_workers(execution, own), *_name_filter(execution, own), *flags]
 
 
-def _jest_workers(execution: Execution, invocation: RunnerCall) -> list[str]:
+def _jest_workers(execution: Execution, call: RunnerCall) -> list[str]:
     """Use workers. In jest's own process, code that reads `process.argv` would take our flags for its own."""
     version = str(manifest(execution.read, "node_modules/jest/package.json").get("version") or "29")
-    chosen = invocation.has("-i", "--runInBand", "-w", "--maxWorkers", "--workerIdleMemoryLimit")
+    chosen = call.has("-i", "--runInBand", "-w", "--maxWorkers", "--workerIdleMemoryLimit")
     if chosen or int(version.partition(".")[0]) < 29:
         return []
     return [f"--maxWorkers={max(2, (os.cpu_count() or 1) - 1)}", "--workerIdleMemoryLimit=4GB"]
 
 
-def _vitest_words(execution: Execution, invocation: RunnerCall, _: Collects) -> list[str]:
-    own = _without_bail(invocation).without(
+def _vitest_words(execution: Execution, call: RunnerCall, _: Collects) -> list[str]:
+    own = _without_bail(call).without(
         *(*_WATCHING, "-w", "run", "watch", "dev", "--run", "--passWithNoTests"),
         valued=["--reporter", "--outputFile", "--outputFile.json"],
     )
@@ -95,8 +95,8 @@ def _vitest_coverage(execution: Execution) -> list[str]:
     return [quote(f"--coverage.{option}") for option in options]
 
 
-def _mocha_words(execution: Execution, invocation: RunnerCall, _: Collects) -> list[str]:
-    own = invocation.without(
+def _mocha_words(execution: Execution, call: RunnerCall, _: Collects) -> list[str]:
+    own = call.without(
         *("--watch", "-w", "--bail", "-b", "--parallel", "-p"),
         valued=["--reporter", "-R", "--reporter-option", "--reporter-options", "-O"],
     )
@@ -106,8 +106,8 @@ def _mocha_words(execution: Execution, invocation: RunnerCall, _: Collects) -> l
     return [*own.program, *own.arguments, *flags]
 
 
-def _node_words(execution: Execution, invocation: RunnerCall, collects: Collects) -> list[str]:
-    own = invocation.without("--watch", valued=["--test-reporter", "--test-reporter-destination"])
+def _node_words(execution: Execution, call: RunnerCall, collects: Collects) -> list[str]:
+    own = call.without("--watch", valued=["--test-reporter", "--test-reporter-destination"])
     execution.add_helpers(_HELPERS / "node_reporter.mjs")
     reporters = {"spec": "stdout", execution.scratch("node_reporter.mjs"): execution.scratch("report.json")}
     # Older releases refuse flags that they do not know.

@@ -87,7 +87,7 @@ class PythonRunner(SuiteRunner):
             tree=str(execution.inside.tree),
             home=str(execution.inside.home),
             checkout=str(self.project.workspace.checkout),
-            files=execution.selected_files() if self.selects else None,
+            files=execution.selected_files(),
             tests=self._selected_functions(execution),
             patterns=[*self._patterns, *_UNITTEST_FILES],
             test_timeout=execution.test_timeout,

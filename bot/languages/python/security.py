@@ -7,7 +7,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,16 +31,10 @@ _CALL_TEXT = re.compile(r"(?<![\w.])([\w.]+)\s*\(|\b(shell)\s*=\s*True")
 _BUILTINS = re.compile(r"^(builtins|__builtins__|importlib(?=\.__import__))\.")
 
 
+@dataclass(frozen=True)
 class _PythonFile(ScannedFile):
-    """Each side's module is None if that side does not parse."""
-
-    @cached_property
-    def old_module(self) -> ast.Module | None:
-        return _module(self.old)
-
-    @cached_property
-    def new_module(self) -> ast.Module | None:
-        return _module(self.new)
+    old_module: ast.Module | None  # None if that side does not parse.
+    new_module: ast.Module | None
 
 
 @dataclass(frozen=True)
@@ -52,7 +45,10 @@ class _RiskyCall:
 
 
 def scan_python(files: Sequence[ScannedFile], settings: GuardrailSettings) -> Iterator[Concern]:
-    python = [_PythonFile(file.path, file.old, file.new, file.is_test) for file in files if _is_python(file)]
+    python = [
+        _PythonFile(file.path, file.old, file.new, file.is_test, _module(file.old), _module(file.new))
+        for file in filter(_is_python, files)
+    ]
     call_levels = dict.fromkeys(RISKY_CALLS, "high") | settings.calls
     yield from _added_calls(python, {name: Risk(level) for name, level in call_levels.items() if level != "low"})
     bandit_levels = BANDIT_LEVELS | {test.upper(): level for test, level in settings.bandit.items()}

@@ -38,7 +38,7 @@ def projects(folder, depth=3):
     if names & MANIFESTS:
         yield folder
     for child in sorted(folder.iterdir()) if depth else ():
-        is_open = child.is_dir() and not child.is_symlink() and os.access(str(child), os.R_OK | os.X_OK)
+        is_open = child.is_dir() and not child.is_symlink() and os.access(child, os.R_OK | os.X_OK)
         if is_open and child.name not in NOT_SOURCE and child.name[0] != ".":
             yield from projects(child, depth - 1)
 
@@ -103,7 +103,7 @@ def is_copy_of(installed, source, project, is_main):
 
 
 def replace_installed(installed, source):
-    """Give the tree what only the build makes; then let the installed copy be the tree's, if it is ours to change."""
+    """Copy files that only the build makes into the tree. Then, if we may, make the installed copy a link to it."""
     if installed.is_symlink() or installed.is_dir() != source.is_dir():
         return
     if installed.is_dir() and not (source / "__init__.py").exists():  # A namespace, which others may share.
@@ -118,10 +118,10 @@ def replace_installed(installed, source):
         made = file.is_file() and file.suffix != ".pyc" and str(target.relative_to(TREE)) not in tracked
         if made and not from_source and not os.path.lexists(target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(str(file), str(target))
+            shutil.copy(file, target)
     ours = within(installed, TREE) or within(installed, Path(OPTIONS["home"]).resolve())
-    if ours and os.access(str(installed.parent), os.W_OK):
-        shutil.rmtree(str(installed)) if installed.is_dir() else installed.unlink()
+    if ours and os.access(installed.parent, os.W_OK):
+        shutil.rmtree(installed) if installed.is_dir() else installed.unlink()
         installed.symlink_to(source)
 
 
@@ -166,7 +166,7 @@ def moved_paths():
 
 
 def arrange():
-    """Returns the folders that must lead the import path."""
+    """Return the folders that must lead the import path."""
     own, roots = {}, []
     for project in dict.fromkeys([Path.cwd().resolve(), *projects(TREE)]):
         for root in source_roots(project):

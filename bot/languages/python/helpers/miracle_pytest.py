@@ -124,4 +124,4 @@ class NotesPlugin:
             unsteady = self.rerun - self.failed
             tests = {junit_id(node): [self.file(node), selector(node), node in unsteady] for node in self.seen}
             unfinished = [node for node in self.expected if node not in self.finished]
-            watch.leave_notes(finish_measuring, runner="pytest", tests=tests, unfinished=unfinished)
+            watch.write_notes(finish_measuring, runner="pytest", tests=tests, unfinished=unfinished)

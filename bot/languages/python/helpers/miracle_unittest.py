@@ -9,6 +9,7 @@ import sys
 import traceback
 import unittest
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -68,24 +69,24 @@ def describe(test):
 class RecordingResult(unittest.TextTestResult):
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
-        self.outcomes, self.waiting = {}, None
+        self.outcomes, self.timer = {}, None
 
     def startTest(self, test):
         super().startTest(test)
-        self.waiting = watch.time_limit(stop)
-        self.waiting.__enter__()
+        self.timer = watch.time_limit(stop)
+        self.timer.__enter__()
 
     def stopTest(self, test):
-        if self.waiting:
-            self.waiting.__exit__(None, None, None)
+        if self.timer:
+            self.timer.__exit__(None, None, None)
         super().stopTest(test)
 
     def addSuccess(self, test):
         super().addSuccess(test)
         self.outcomes[id(test)] = (None, "", "")
 
-    def write_down(self, listed):
-        """Returns the tests that have no result."""
+    def record_all(self, listed):
+        """Add the results to the report, and return the tests that have none."""
         skips = [(test, "skipped", why) for test, why in self.skipped + self.expectedFailures]
         failures = [(test, "failure", text) for test, text in self.failures + self.errors]
         failures += [(test, "failure", "Unexpected success") for test in self.unexpectedSuccesses]
@@ -169,16 +170,14 @@ def load_from_arguments(arguments):
 def main():
     finish_measuring = watch.measure() if watch.OPTIONS["cover"] else None
     sys.path[0] = START
-    found = (
-        load_from_arguments(sys.argv[2:]) if sys.argv[1:] else (test for path in test_files() for test in load(path))
-    )
+    found = load_from_arguments(sys.argv[2:]) if sys.argv[1:] else chain.from_iterable(map(load, test_files()))
     listed = [test for test in list(found) if watch.is_selected(*describe(test)[2:])]
     result = unittest.TextTestRunner(resultclass=RecordingResult).run(unittest.TestSuite(listed))
-    unfinished = result.write_down(listed)
+    unfinished = result.record_all(listed)
     ElementTree.ElementTree(report).write(str(watch.HERE / "report.xml"), "utf-8")
     watch.check_imports()
     needs_pytest = not listed and any(NEEDS_PYTEST in why or "named 'pytest'" in why for why in reasons)
-    watch.leave_notes(
+    watch.write_notes(
         finish_measuring, runner="unittest", tests=tests, unfinished=unfinished, needs_pytest=needs_pytest
     )
     return 0 if result.wasSuccessful() and report.find("testcase/error") is None else 1

@@ -127,7 +127,7 @@ def _for_each(files, missed):
     return result
 
 
-def leave_notes(finish_measuring, **notes):
+def write_notes(finish_measuring, **notes):
     if finish_measuring:
         notes["uncovered"] = finish_measuring()
     (HERE / "notes.json").write_text(json.dumps(notes))
