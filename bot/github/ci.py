@@ -105,7 +105,7 @@ def _logs_end_alike(failures: Sequence[CiFailure], theirs: Sequence[CiFailure]) 
 def _failed_jobs(api: Api, run_id: int) -> Iterator[CiFailure]:
     failed = [job for job in api.parts_of_run(run_id, "jobs") if text(job, "conclusion") in ("failure", "timed_out")]
     for job in failed[:MAX_JOBS]:
-        whole = api.job_log(int(job["id"]), MAX_BYTES).decode(errors="replace")
+        whole = api.download("jobs", int(job["id"]), MAX_BYTES).decode(errors="replace")
         yield CiFailure(one_line(text(job, "name")), excerpt(printable(_failing_step(whole)), LOG_CHARACTERS))
 
 
@@ -122,7 +122,7 @@ def _failed_tests(api: Api, run_id: int) -> Iterator[CiFailure]:
     artifacts = api.parts_of_run(run_id, "artifacts")
     usable = [each for each in artifacts if not each.get("expired") and (each.get("size_in_bytes") or 0) <= MAX_BYTES]
     for artifact in sorted(usable, key=lambda each: not _LIKELY_REPORTS.search(text(each, "name")))[:MAX_ARTIFACTS]:
-        for content in _xml_files(api.artifact_zip(int(artifact["id"]), MAX_BYTES)):
+        for content in _xml_files(api.download("artifacts", int(artifact["id"]), MAX_BYTES)):
             with suppress(NoEvidence):  # Such as a coverage report.
                 for entry in [entry for entry in read_report(content) if entry.outcome in ("failed", "errored")]:
                     message = excerpt(printable(entry.message), MESSAGE_CHARACTERS)

@@ -42,7 +42,6 @@ class Clone:
         self._known_default_branch = default_branch
         self._shallow = path / ".git/shallow"
         self._tips: dict[str, str | None] = {}  # By ref, as the server last listed them.
-        self._present: set[str] = set()  # Commits that are known to be in the clone.
         self._pauses: Sequence[float] = PAUSES
         origin = (checkout and ask_git(checkout, "remote", "get-url", "origin")) or ""
         self._local_origin = origin if origin.startswith(("/", "file://")) else ""
@@ -88,10 +87,8 @@ class Clone:
         raise SetupError(f"The branch `{branch}` is not in the repository. Push it, then ask again.")
 
     def has(self, commit: str) -> bool:
-        is_unknown = commit not in self._present and re.fullmatch("[0-9a-f]{40,64}", commit)
-        if is_unknown and ask_git(self.path, "cat-file", "-t", commit) == "commit":
-            self._present.add(commit)
-        return commit in self._present
+        is_hash = re.fullmatch("[0-9a-f]{40,64}", commit) is not None
+        return is_hash and ask_git(self.path, "cat-file", "-t", commit) == "commit"
 
     def merge_base(self, one: str, other: str) -> str | None:
         """Fetch more history until no shallow boundary could hide a later common ancestor."""

@@ -99,7 +99,7 @@ def _commands_in_comments(thread: Thread, trigger: Trigger, triggers: TriggerSet
     """Yield the newest first."""
     answered = thread.answered()
     askers: set[Account] = set()
-    for comment in reversed(thread.conversation(trigger.comment)):
+    for comment in reversed(thread.conversation()):
         own = comment is trigger.comment
         if comment.key in answered or (comment.key in thread.state.unfinished and not own):
             continue

@@ -34,7 +34,7 @@ def state_ref(issue: int) -> str:
 
 
 def former_state_ref(issue: int) -> str:
-    """This ref is read and then deleted, because git takes `miracle/issue-N` to mean it and not the branch."""
+    """An older name. It is read and then deleted, because git takes `miracle/issue-N` for it and not the branch."""
     return f"refs/miracle/issue-{issue}"
 
 

@@ -78,13 +78,11 @@ class FixRequest:
         return replace(self, asked=asked, resume_at=earlier.start, approved=tuple(dict.fromkeys(approved)))
 
 
-def remarks_on(
-    thread: Thread, trigger: Trigger, commands: Sequence[PendingCommand], triggers: TriggerSettings
-) -> list[Remark]:
+def remarks_on(thread: Thread, commands: Sequence[PendingCommand], triggers: TriggerSettings) -> list[Remark]:
     """A repair or a refresh ignores the review: only a command makes Miracle work on that."""
     if all(command.is_automatic for command in commands):
         return []
-    comments = thread.conversation(trigger.comment)
+    comments = thread.conversation()
     last, asked_at = commands[-1].comment, max(command.asked_at for command in commands)
     later = comments[comments.index(last) + 1 :] if last else []  # Times are whole seconds, so the order counts too.
     unseen = {*later, *(comment for comment in comments if asked_at and comment.updated_at > asked_at)}

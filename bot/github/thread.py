@@ -159,20 +159,18 @@ class Thread:
         return sorted([*comments, *self.api.review_comments(self.number)], key=lambda each: each.created_at)
 
     def include(self, comment: Comment) -> None:
-        """Add the event's own comment if it is missing. GitHub's lists can lag behind its events."""
+        """Add the event's own comment. GitHub's lists may not have it yet, or may have a later edit of it."""
         if comment.place == "review" and not any(each.anchor for each in self.comments):
             self.comments += self.api.comments_of_review(self.number, comment.id)
-        if all(each.key != comment.key for each in self.comments):
-            self.comments.append(comment)
+        self.comments = list({each.key: each for each in (*self.comments, comment)}.values())
 
     def read_new_replies(self) -> None:
         """Add the replies that another run has posted meanwhile. It does no harm to hold one twice."""
         self.comments += [each for each in self.fetch_comments() if each.is_marked]
 
-    def conversation(self, own: Comment | None) -> list[Comment]:
-        """Return people's comments, oldest first. `own` is the event's comment, and replaces any later edit of it."""
-        comments = {comment.key: comment for comment in (*self.comments, own) if comment}
-        return [comment for comment in comments.values() if not comment.is_marked]
+    def conversation(self) -> list[Comment]:
+        """Return people's comments, oldest first."""
+        return list({comment.key: comment for comment in self.comments if not comment.is_marked}.values())
 
     def answered(self) -> set[str]:
         """Return the keys of everything that a run or a reply has answered."""

@@ -54,11 +54,11 @@ def test_a_fork_is_passed_no_secret_that_the_settings_let_through(github, run, c
 
 def test_mode_verify_only_reads_and_fails_only_on_a_broken_test(github, run):
     broken = github.add_pull({"calc.sh": BUGGY.replace("* 2", "* 3")}, "broken")
-    bent = github.add_pull(
-        {"tests/test_double.sh": None, "tests/test_true.sh": "true"}, "bent", author="dependabot[bot]"
+    weakened = github.add_pull(
+        {"tests/test_double.sh": None, "tests/test_true.sh": "true"}, "weakened", author="dependabot[bot]"
     )
 
-    jobs = [run(pull_opened(github, pull), mode="verify", GITHUB_TOKEN=READ_TOKEN) for pull in (broken, bent)]
+    jobs = [run(pull_opened(github, pull), mode="verify", GITHUB_TOKEN=READ_TOKEN) for pull in (broken, weakened)]
 
     assert [(job.code, job.outputs["verdict"]) for job in jobs] == [(1, "failed"), (0, "needs_review")]
     assert all("test_double" in job.summary for job in jobs)

@@ -200,11 +200,12 @@ class Api:
     def parts_of_run(self, run_id: int, kind: Literal["jobs", "artifacts"]) -> list[Any]:
         return self._list_from_ci(f"runs/{run_id}/{kind}?per_page=100", kind)
 
-    def job_log(self, job: int, limit: int) -> bytes:
-        return self._download_from_ci(f"jobs/{job}/logs", limit)
-
-    def artifact_zip(self, artifact: int, limit: int) -> bytes:
-        return self._download_from_ci(f"artifacts/{artifact}/zip", limit)
+    def download(self, kind: Literal["jobs", "artifacts"], part_id: int, limit: int) -> bytes:
+        """Return the first `limit` bytes of a job's log, or of an artifact's zip file."""
+        ending = "logs" if kind == "jobs" else "zip"
+        with self.best_effort("download from CI"):
+            return self._transport.download(f"{self._root}/actions/{kind}/{part_id}/{ending}", limit)
+        return b""
 
     # Helpers. Their paths are relative to the repository.
 
@@ -226,8 +227,3 @@ class Api:
         with self.best_effort(f"list CI's {field}"):
             return list(optional(self._send("GET", f"actions/{path}"), field) or ())
         return []
-
-    def _download_from_ci(self, path: str, limit: int) -> bytes:
-        with self.best_effort("download from CI"):
-            return self._transport.download(f"{self._root}/actions/{path}", limit)
-        return b""

@@ -150,7 +150,7 @@ def _propose(session: Session, context: ChoreContext, chore: Chore, has_room: bo
     pull = next((pull for pull in pulls if pull.is_open), None)
     closed = [str(pull.number) for pull in pulls if pull.is_declined]
     declined = {item for number in closed for item in record.proposals.get(number, ChoreAttempt()).items}
-    still_declined = set(declined)  # `find_work` removes what has been cured. If that comes back, it is new work.
+    still_declined = set(declined)  # `find_work` removes what has been fixed. If that comes back, it is new work.
     try:
         latest = max(pulls, key=lambda pull: pull.number, default=None)
         if latest and latest.is_declined and str(latest.number) not in record.proposals:

@@ -43,7 +43,7 @@ def dispatch(session: Session, trigger: Trigger) -> Ending:
     commands = _commands_that_need_a_run(session, thread, trigger, issue)
     verbs = {command.verb for command in commands}
     if thread.pull and verbs == {"verify"}:
-        return handle_verify(session, thread, thread.pull, trigger, commands)
+        return handle_verify(session, thread, thread.pull, keys_of(commands), trigger.sender_login)
     if verbs == {"plan", "verify"}:  # A plan proves nothing, so `verify` stays pending.
         commands = [command for command in commands if command.verb == "plan"]
     _skip_if_not_allowed(thread, commands, session.triggers)

@@ -1,6 +1,5 @@
 """The fix handler: from a label or a command to a pull request. It also plans, repairs CI and merges the base."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,8 +28,6 @@ from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load
 from bot.run.job import Job
 from bot.run.solve import solve
 
-log = logging.getLogger(__name__)
-
 MAX_PUSHES = 2
 _NO_PATCH = Result(outcome=Outcome.PATCHED, reason="")
 _NOTHING_TO_PUSH = (Outcome.GAVE_UP, Outcome.OUT_OF_BUDGET, Outcome.NO_CHANGE)
@@ -43,7 +40,7 @@ def handle_fix(
     actions, clone, is_work_job = session.actions, session.clone, session.inputs.mode == "work"
 
     # 1. Read what is asked, and count the run.
-    said = remarks_on(thread, trigger, commands, session.triggers)
+    said = remarks_on(thread, commands, session.triggers)
     if thread.pull:
         request = request_on_pull(clone, thread, thread.pull, trigger, commands, said)
     else:
@@ -63,7 +60,7 @@ def handle_fix(
         if memory and thread.pull:
             with thread.api.best_effort("learn from the review"):
                 reviews = ReviewReader(thread.api, clone, actions.secrets)
-                memory.learn(list(reviews.lessons_in(thread.number, thread.conversation(trigger.comment))))
+                memory.learn(list(reviews.lessons_in(thread.number, thread.conversation())))
         restore_state(clone, actions, thread.number, job.state)
         prover = BranchProver(clone, thread.api, actions, replace(job, out=session.scratch / "proof"))
 
@@ -91,7 +88,7 @@ def handle_fix(
 def _choose_branch(prover: BranchProver, thread: Thread, request: FixRequest) -> tuple[BranchPlan, Result | None]:
     """Return where to work. If an earlier run has already pushed the fix there, return its new proof too."""
     clone, job, state = prover.clone, prover.job, thread.state
-    # Go back to an older commit only for work that was paid for. A newer commit may cure a run that failed before that.
+    # Go back to an older commit only for work that was paid for. A newer commit may help a run that failed before that.
     saved = load(Checkpoint, job.state / CHECKPOINT) if request.resume_at else None
     earlier = request.resume_at if saved and saved.ledger.usage.requests else None
     preferred = earlier or ask_git(job.checkout, "rev-parse", "--verify", "-q", "HEAD")
@@ -103,7 +100,7 @@ def _choose_branch(prover: BranchProver, thread: Thread, request: FixRequest) ->
 
     may_be_unannounced = not request.plan_only and branch.head != state.delivered
     if may_be_unannounced and (words := pushed_earlier(clone, branch, request.digest)):
-        log.info("An earlier run pushed this fix and then broke off. Proving it again, with no model.")
+        prover.actions.log("An earlier run pushed this fix and then broke off. Proving it again, with no model.")
         return branch, prover.prove(branch, _NO_PATCH.model_copy(update={"title": words[0], "summary": words[1]}))
 
     as_before = with_base_merged(clone, branch, state.merged) if earlier else None

@@ -9,11 +9,9 @@ from bot.core.task import Revisions
 from bot.github.actions import ActionsJob
 from bot.github.branch import BranchPlan, target_of
 from bot.github.client.records import Pull
-from bot.github.pending import PendingCommand, keys_of
 from bot.github.session import Session
 from bot.github.status import Ending, StatusReporter, failure
 from bot.github.thread import Thread
-from bot.github.trigger import Trigger
 from bot.run.job import Job
 from bot.run.verify import verify
 
@@ -25,11 +23,9 @@ def handle_pull_event(session: Session, pull: Pull) -> Ending:
     return _verify_pull(session, pull, session.job())
 
 
-def handle_verify(
-    session: Session, thread: Thread, pull: Pull, trigger: Trigger, commands: Sequence[PendingCommand]
-) -> Ending:
+def handle_verify(session: Session, thread: Thread, pull: Pull, command_keys: Sequence[str], sender: str) -> Ending:
     """Prove a pull request for `/miracle verify`, and reply in the status comment."""
-    thread.state.start_run(keys_of(commands), sender=trigger.sender_login, run_id=session.actions.run_id)
+    thread.state.start_run(command_keys, sender=sender, run_id=session.actions.run_id)
     status = StatusReporter(thread, session.clone, session.actions, "verify")
     try:
         status.show_working("prove")
