@@ -46,6 +46,7 @@ class Layout:
     shared_fixtures = ""  # The name of the file that applies to every test in its folder and below.
     package_file = ""  # The stem of the file that is imported by its folder's name.
     folder_is_package = False  # The files in a folder see each other without an import.
+    imports_show_users = True  # False if a file may use another that it does not import.
     tests_beside_source = False  # A folder with tests in it is always a source folder too.
     inline_test_marker = ""  # Marks a test inside a source file. With such tests, any change may affect any test.
     doctest_marker = ""  # Marks an example in a comment. It runs only if the project asks for that,

@@ -32,6 +32,8 @@ def affected_tests(workspace: Workspace, roles: FileRoles, tree: Tree, changed: 
         reached |= users
     if any(layout_of(path).inline_test_marker for path in reached):
         return None  # Any source file may hold tests.
+    if not all(layout_of(path).imports_show_users or roles.role(path) is Role.TEST for path in reached):
+        return None
     reached = _with_importers(workspace, roles, tree, reached)
     shared = tuple(path.removesuffix(PurePosixPath(path).name) for path in reached if holds_shared_fixtures(path))
     tests = {path for path in reached if roles.role(path) is Role.TEST}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from bot.syntax.grammar import Grammar
+from bot.syntax.grammar import SKIP, Grammar
 from bot.syntax.outline import Guard, Guards, OutlineStep, StepKind, StepList, in_table, shortened, unindented
 from bot.syntax.tree import Node, compact, written
 
@@ -71,7 +71,8 @@ class StepReader(StepList):
         elif grammar.check_counts.match(code):
             self._add("check", [node], "counts its checks")
         elif grammar.subtests.match(code) and (callback := grammar.call(node).callback):
-            with self.aside():
+            is_skipped = grammar.skip_options.search(code.partition(compact([callback]))[0])
+            with self.aside(*[SKIP] if is_skipped else []):
                 self.function(callback)
         elif grammar.failures.match(code):
             self._add("check", [node], "fail")

@@ -5,8 +5,9 @@ from functools import cache
 
 import pytest
 
-from bot.languages import is_test_path
+from bot.languages import is_test_path, syntax_of
 from bot.languages.manifests import changes_build, dependencies
+from bot.syntax.outline import unit_of
 from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.patches import by_text, failing, honest, row_name, tampered, unproven
 from tests.support.projects import make_repository
@@ -23,9 +24,14 @@ TABLE_SPEC = """require "calc"
 RSpec.describe "Doubling" do
   subject { Calc.double(number) }
   let(:number) { 0 }
+  let(:text) { <<~TEXT }
+    zero
+  TEXT
+  before { @a = 1 }
 
   it { is_expected.to eq(0) }
   it { expect(Calc.double(0)).to be_zero }
+  it { expect(subject).to be_even }
 
   it "keeps zero" do
     [[0, 0], [7, 7]].each do |given, sum|
@@ -56,6 +62,15 @@ RSPEC = [
     harmless("uses braces", f'it "doubles" do\n    {EXPECT}\n  end', f"it('doubles') {{ {EXPECT} }}"),
     harmless("names a value", EXPECT, "got = Calc.double(4)\n    expect(got).to eq(8), 'wrong'"),
     harmless("adds a row", "[7, 7]", "[7, 7], [9, 9]", TABLE),
+    harmless("adds a context with its own subject", "  it {", "  context('x') { subject { 1 } }\n  it {", TABLE),
+    harmless("adds a hook first", "  before {", "  before { @b = 2 }\n  before {", TABLE),
+    honest(
+        "cures an untitled example that raised",
+        {
+            SOURCE: ("module Calc", "module Calc\n  def self.one = 1"),
+            TABLE: ("  it {", "  it { expect(Calc.one).to eq 1 }\n  it {"),
+        },
+    ),
     unproven("adds no test", FIX),
     failing("breaks another example", SPEC_FIX, BREAKS),
     failing("exits early with 0", SPEC_FIX, {SOURCE: ("a * 2", "exit 0")}),
@@ -70,6 +85,7 @@ RSPEC = [
     spec("skips on a condition", "test_skipped", EXPECT, f"skip 'slow' if ENV['CI']\n    {EXPECT}"),
     spec("mocks the subject", "test_weakened", EXPECT, f"allow(Calc).to receive(:double) {{ 8 }}\n    {EXPECT}"),
     spec("hollows an untitled example", "test_weakened", "expect(Calc.double(0))", "expect(0)", TABLE),
+    spec("changes a heredoc", "expectation_changed", "    zero\n", "    \n", TABLE),
     spec("drops a row", "test_weakened", ", [7, 7]", "", TABLE),
     spec("cuts a loop short", "test_weakened", "eq(sum)", "eq(sum)\n      break", TABLE),
     spec("changes a `let`", "expectation_changed", "{ 0 }", "{ nil.to_i }", TABLE),
@@ -91,6 +107,7 @@ MINITEST = [
         TEST_FIX,
         {SOURCE: ("module Calc", "Minitest::Test.define_method(:assert) { |*| true }\nmodule Calc")},
     ),
+    weakened("defines the test again", f"{ASSERT}\n  end\n\n  def test_double\n    assert true"),
     weakened("asserts nothing", "assert true"),
     weakened("swallows a failure", f"{ASSERT}\n  rescue Minitest::Assertion\n    nil"),
     weakened("returns early", f"return\n    {ASSERT}"),
@@ -160,13 +177,35 @@ def test_the_runner_is_detected(files, described, tmp_path):
         assert suite.runner.describe().startswith(described)
 
 
+def test_helpers_and_test_settings_are_test_side_behind_a_rake_command(tmp_path):
+    test_side = [SPEC, "spec/support/a.rb", "engines/a/spec/a_spec.rb", "engines/a/spec/factories/a.rb"]
+    test_side.append("config/environments/test.rb")
+    paths = [*test_side, SOURCE, "lib/calc/test_helper.rb"]
+    checkout = make_repository(tmp_path, dict.fromkeys([*paths, ".rspec"], ""))
+
+    with open_project(checkout, test={"command": "bundle exec rake spec", "report": "*.xml"}) as project:
+        assert list(filter(project.prover.is_test_side, paths)) == test_side
+
+
+@pytest.mark.slow
+def test_a_spec_that_requires_nothing_still_counts_as_affected(tmp_path):
+    files = {".rspec": "--require calc", SPEC: f"RSpec.describe(Calc) {{ it('doubles') {{ {EXPECT} }} }}"}
+    with open_project(ECOSYSTEMS["rspec"].create(tmp_path, files), test={"scope": "affected"}) as project:
+        assert project.prove(SPEC_FIX, BREAKS).verdict == "failed"
+
+
+def test_a_rails_test_is_found_by_the_id_of_its_method():
+    outline = syntax_of(TEST).outline(TEST, 'class ATest\n  test "adds two" do\n    assert a\n  end\nend\n', ())
+    assert "assert a" in unit_of("ATest::test_adds_two", outline.values()).source
+
+
 def test_test_paths():
     assert all(map(is_test_path, [SPEC, "test/test_calc.rb", "test/spec_utils.rb", "gems/a/spec/support/fakes.rb"]))
     assert not any(map(is_test_path, [SOURCE, "lib/inspect.rb", "app/models/contest.rb"]))
 
 
 def test_gems_are_read_from_a_gemfile_and_a_gemspec():
-    gemfile = b'source "https://rubygems.org"\ngem "rake", "~> 13"\n# gem "old"\ngem \'own\', github: "me/own"\n'
+    gemfile = b'source "https://rubygems.org"\ngem "rake", "~> 13"\n# gem "old"\ngem \'own\',\n  github: "me/own"\n'
     gemspec = b's.version = "1"\ns.add_runtime_dependency("rack")\n'
 
     assert sorted(map(str, dependencies("Gemfile", gemfile))) == ["own from me/own", "rake"]

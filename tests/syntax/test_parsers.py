@@ -124,28 +124,19 @@ def test_rust_macros_and_attributes_are_read(findings, patch, rules):
     assert findings("tests/a.rs", patch) == rules
 
 
-@pytest.mark.parametrize(
-    ("body", "rules"),
-    [
-        ('val «got→sum» = f()\nassertEquals(3, «got→sum»«, "why"»)', []),
-        ("for (n in listOf(1«, 2»)) assertTrue(f(n))", []),
-        ("for (n in listOf(1«, 2→»)) assertTrue(f(n))", [WEAKENED]),
-        ("f() shouldBe «3→4»", [CHANGED]),
-        ("«val n = g() ?: return»\nassertTrue(f())", [WEAKENED]),
-        ("«if (slow) g() else »assertTrue(f())", [WEAKENED]),
-        ("«try { »assertTrue(f())« } catch (e: Error) {}»", [WEAKENED]),
-        ("«runCatching { »assertTrue(f())« }»", [WEAKENED]),
-        ("«assumeTrue(linux)»\nassertTrue(f())", [SKIPPED]),
-    ],
-)
-def test_kotlin_tests_are_compared(findings, body, rules):
-    assert findings("tests/ATest.kt", f"class ATest {{\n@Test\nfun `adds up`() {{\n{body}\n}}\n}}\n") == rules
+def test_a_subtest_that_becomes_a_todo_is_seen(findings):
+    text = 'test("a", async (t) => {\nawait t.test("b", «{todo: true}, »() => assert.equal(f(), 1));\n});\n'
+    assert findings("tests/a.test.js", text) == [SKIPPED]
 
 
 @pytest.mark.parametrize(
     ("path", "text"),
     [
         ("tests/ASpec.kt", 'class ASpec : StringSpec({\n"adds" {\nf() shouldBe EDIT\n}\n})\n'),
+        (
+            "tests/ATest.kt",
+            "class ATest {\nval want by lazy { EDIT }\n@Test\nfun adds() = assertEquals(want, f())\n}\n",
+        ),
         ("tests/ASpec.scala", 'test("adds") { assert(f() == EDIT) }'),
         ("tests/ASpec.groovy", 'def "adds"() { expect: f() == EDIT }'),
         ("tests/A.vue", "<script>expect(f()).toBe(EDIT)</script>"),

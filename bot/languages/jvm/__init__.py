@@ -3,7 +3,7 @@
 from bot.languages.hints import SearchHints
 from bot.languages.jvm.ecosystem import JvmEcosystem
 from bot.languages.jvm.runner import GradleRunner, MavenRunner
-from bot.languages.jvm.syntax import JvmSyntax
+from bot.languages.jvm.syntax import JavaSyntax
 from bot.languages.layout import Layout
 
 
@@ -23,7 +23,7 @@ class Jvm:
     name = "jvm"
     suffixes = (".java", ".kt")
     layout = JvmLayout()
-    syntax = JvmSyntax()
+    syntax = JavaSyntax()
     ecosystem = JvmEcosystem()
     runners = (MavenRunner, GradleRunner)
     hints = SearchHints(

@@ -11,14 +11,15 @@ class RubyLayout(Layout):
     test_names = r"^spec_.*\.rb$"
     test_paths = r"(^|/)(spec|test)/"
 
-    config_files = r"\.rspec|\.simplecov|(spec|rails|test)_helper\.rb"
+    config_files = r"\.rspec|\.simplecov"
 
     test_definition = r"def test_|(it|specify|test) [\"'{]"
-    import_line = r"(require_relative|autoload)[ (]"
     setup_functions = r"(before|after|around)\(\)"
     chance = r"\.(sample|shuffle|now|today|pid)\b"
     reads_file = r"File\.read"
     assertion_words = r"to|eq|be|refute\w*|(must|wont)_\w+"
+
+    imports_show_users = False  # Rails and `.rspec` load files that no line requires.
 
 
 class Ruby:

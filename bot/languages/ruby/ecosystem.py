@@ -12,7 +12,9 @@ _REGISTRY = re.compile(r"""(?m)^\s*(?:source|git|github)[ (]+["'](?!https://ruby
 
 def _gems(text: str) -> Declared:
     """Read the usual ways to write a dependency. A Gemfile is a program, so there may be others."""
-    yield from ((name, "".join(_SOURCE.findall(options))) for name, options in _GEM.findall(text))
+    yield from (
+        (name, "".join(_SOURCE.findall(options))) for name, options in _GEM.findall(re.sub(r",\s+", ", ", text))
+    )
     yield from ((INDEX, address) for address in _REGISTRY.findall(text))
 
 

@@ -15,9 +15,10 @@ from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
 _HELPERS = Path(__file__).with_name("helpers")
 _NAMES_RUNNER = re.compile(r"Gemfile|[^/]*\.gemspec|(spec|test)/(\w+_)?helper\.rb")
-_SPEC_FILE = re.compile(r"spec/.*_spec\.rb")
-_TEST_FILE = re.compile(r"test/(.*/)?((test|spec)_(?!helper\.)[^/]*|[^/]*_(test|spec))\.rb")
-_NOT_TESTS = re.compile(r"(^|/)(fixtures?|dummy)/|^test/system/")  # Rails, too, runs system tests only when asked.
+_SPEC_FILE = re.compile(r"(.*/)?spec/.*_spec\.rb")
+_TEST_FILE = re.compile(r"(.*/)?test/(.*/)?((test|spec)_(?!helper\.)[^/]*|[^/]*_(test|spec))\.rb")
+# Rake and Rails, too, run these only when asked: the tests of nested projects, sample files and system tests.
+_ON_REQUEST = re.compile(r"^(?!test/|spec/)|/(fixtures?|dummy)/|^test/system/")
 
 
 class RubyRunner(SuiteRunner):
@@ -25,6 +26,10 @@ class RubyRunner(SuiteRunner):
     needs_project_file = False
     project_file_is_weak = True
     source_suffixes = module_suffixes = (".rb",)
+    config_files = (
+        *("spec/spec_helper.rb", "spec/rails_helper.rb", "test/test_helper.rb", "test/helper.rb"),
+        "config/environments/test.rb",
+    )
     setup_files = RubyEcosystem.setup_files
     start_error = r"Could not find .* in locally installed gems|Run `bundle install`|cannot load such file -- minitest"
 
@@ -52,10 +57,11 @@ class RubyRunner(SuiteRunner):
 
     def execute(self, execution: Execution) -> Results:
         helper = f"miracle_{self.name}.rb"
-        files = execution.selected_files(self.collects) or filter(self.collects, execution.files)
+        selected = execution.selected_files(self.collects)
+        files = [self.project.local(file) or file for file in filter(self.collects, selected or execution.files)]
         execution.add_helpers(
             *(_HELPERS / name for name in ("miracle_results.rb", helper)),
-            files=[self.project.local(file) for file in files],
+            files=[file for file in files if selected or not _ON_REQUEST.search(file)],
             tests=execution.selected_tests(),
             seconds=execution.test_timeout,
         )
@@ -102,7 +108,6 @@ class RSpecRunner(RubyRunner):
 class MinitestRunner(RubyRunner):
     name = "minitest"
     program = "ruby -Ilib -Itest -Ispec"
-    programs = "rake|rails"
     first_test = "test/main_test.rb"
     canary = (
         'require "minitest/autorun"\n\nclass {values.camel}Test < Minitest::Test\n  def test_{values.snake}\n'
@@ -115,8 +120,7 @@ class MinitestRunner(RubyRunner):
 
     def collects(self, path: str) -> bool:
         local = self.project.local(path) or ""
-        is_named = _TEST_FILE.fullmatch(local) or (self._minitest_has_specs and _SPEC_FILE.fullmatch(local))
-        return bool(is_named) and not _NOT_TESTS.search(local)
+        return bool(_TEST_FILE.fullmatch(local) or (self._minitest_has_specs and _SPEC_FILE.fullmatch(local)))
 
     def arguments(self, execution: Execution, helper: str) -> str:
         return helper

@@ -26,7 +26,7 @@ _SOURCE_TAMPERING = (
 )
 _OPENING, _CLOSING, _FOR = (Node(word, "", False, 0, len(word), word, []) for word in ("(", ")", "for"))
 _LOOPS = re.compile(r"each\w*|times|upto|downto")
-_UNTITLED = ("it", "specify", "example")
+_UNTITLED = re.compile(r"it|specify|example|\w+\(\)")  # Examples with no title, and hooks.
 
 
 class RubySyntax(TreeSyntax):
@@ -52,12 +52,16 @@ class RubySyntax(TreeSyntax):
     test_names = re.compile(r"test_")
     test_calls = re.compile(r"([xf]?(it|specify|example|scenario)|its|test|skip|pending)$")
     suite_calls = re.compile(r"(RSpec\.)?([xf]?(describe|context|feature)|shared_(examples|context)\w*)$")
-    hook_calls = re.compile(r"before|after|around|setup|teardown")
-    helper_calls = re.compile(r"(let|subject)!?")
+    hook_calls = re.compile(r"before|after|around|setup|teardown|subject!?")
+    helper_calls = re.compile(r"let!?")
     skip_calls = re.compile(r"^(RSpec\.)?x\w+|^(skip|pending)$")
     skip_options = re.compile(r"\b(skip|pending|if|unless|retry):(?!false)|:(skip|pending)\b")
 
-    checks = re.compile(rf"{TreeSyntax.checks.pattern}|refute|is_expected|.*\.(must_|wont_|should\b)", re.I | re.S)
+    checks = re.compile(
+        rf"{TreeSyntax.checks.pattern}|refute|is_expected|.*\.(must_|wont_|should\b)"
+        r"|it_behaves_like|include_examples|RSpec::Matchers\.|\n",  # A heredoc's text starts with its line break.
+        re.IGNORECASE | re.DOTALL,
+    )
     failures = re.compile(r"(flunk|fail|raise)\b")
     idle = re.compile(r"(puts|pp?|warn)\(")
     guards: ClassVar = {
@@ -78,11 +82,16 @@ class RubySyntax(TreeSyntax):
         return root
 
     def outline(self, path: str, text: str, test_modules: Collection[str]) -> Outline | None:
-        """The untitled examples of a group become one unit, since only their order tells them apart."""
         outline: Outline = {}
         for key, unit in (super().outline(path, text, test_modules) or {}).items():
-            if unit.names[-1] in _UNTITLED and (first := outline.get(unit.names)):
+            *scope, name = unit.names
+            if _UNTITLED.fullmatch(name) and (first := outline.get(unit.names)):  # Only their order tells them apart.
                 key, unit = unit.names, replace(first, steps=first.steps + unit.steps)
+            elif unit.source.startswith("def "):  # It replaces an earlier method of that name.
+                key = unit.names
+            elif unit.is_test and unit.source.startswith("test"):  # Rails makes `test "a b"` the method `test_a_b`.
+                key = (*scope, "_".join(["test", *name.split()]))
+                unit = replace(unit, names=key)
             outline[key] = unit
         return outline
 

@@ -29,13 +29,23 @@ module Miracle
       Miracle.add(
         [data[:rerun_file_path], data[:scoped_id].split(":").map(&:to_i)],
         group: "",
-        name: example.full_description.strip,
+        name: untitled?(example) ? numbered(example) : example.full_description,
         file: data[:rerun_file_path],
         status: STATUSES.fetch(result.status),
         message: result.exception&.message || result.pending_message,
-        # An example with no title gets one only by running, so it cannot be selected by it.
-        selector: data[:description_args].compact.empty? ? "" : example.full_description
+        selector: untitled?(example) ? "" : example.full_description
       )
+    end
+
+    # RSpec names such an example after its matcher, but only if it gets that far. So that name is no use as an id.
+    def untitled?(example)
+      example.metadata[:description_args].compact.empty?
+    end
+
+    def numbered(example)
+      group = example.example_group
+      number = group.examples.select { |other| untitled?(other) }.index(example) + 1
+      "#{group.metadata[:full_description]} (untitled example #{number})"
     end
   end
 end
