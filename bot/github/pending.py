@@ -71,7 +71,7 @@ def pending_commands(thread: Thread, trigger: Trigger, issue: Issue, triggers: T
     elif not any(command.verb == "fix" for command in commands):
         commands[:0] = _dropped_label(thread, issue, triggers)
     if not allowed:
-        # This run may only stand in for one that it pushed out of the queue, so it revives no old command.
+        # This run only replaces one that it pushed out of the queue, so it takes only recent commands.
         since = day_before(trigger.comment.created_at if trigger.comment else issue.updated_at)
         commands = [command for command in commands if command.asked_at >= since]
     if commands or trigger.is_automatic:

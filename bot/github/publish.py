@@ -148,7 +148,7 @@ class Publisher:
             if "refusing to allow" in error.detail:
                 remedy = (
                     "GitHub takes the push for a change to a workflow, as it can when one has changed on the default "
-                    "branch since the run began. Add a few words to the next command, so that it starts anew."
+                    "branch since the run began. Add a few words to the next command, so that it starts again."
                 )
             elif "rejected]" in error.detail:
                 remedy = f"Check that the repository's rules let Miracle push to `{branch.name}`."

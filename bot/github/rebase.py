@@ -56,7 +56,7 @@ class BranchProver:
             has_new_conflicts = not set(now.conflicts) <= set(branch.conflicts)
             result = _no_longer_applies(now, result) if has_new_conflicts else self.prove(now, result)
             branch = now
-        raise MiracleError(f"`{branch.name}` keeps changing. Ask again once it has come to rest.")
+        raise MiracleError(f"`{branch.name}` keeps changing. Ask again once it has stopped changing.")
 
     def check_earlier_work(self, branch: BranchPlan, result: Result, *, for_ci: bool) -> Result:
         """Have the judge weigh what the patch undoes of the branch. The proof sees only what differs from the base."""
@@ -72,7 +72,7 @@ class BranchProver:
                 return step
             proof, known = step.proof, result.proof.findings
             tampered = [each for each in proof.findings if each.rule in REVIEW_RULES and each not in known]
-            # A review or a new base may well call for other tests. Giving up on a failing one needs a second look.
+            # A review or a new base may need other tests. But removing or weakening a failing test needs review.
             was_red = any(run.name == "base" and run.failed > len(proof.already_failing) for run in proof.runs)
             deciding += [each for each in tampered if for_ci or (each.rule in _DEMANDS_LESS and was_red)]
             found += tampered

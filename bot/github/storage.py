@@ -45,7 +45,7 @@ def restore_state(clone: Clone, actions: ActionsJob, issue: int, folder: Path) -
             if name != KEPT_PATCH:
                 write_inside(folder, name, content)
     except MiracleError as error:
-        actions.annotate("warning", f"The saved plan or checkpoint is out of reach, so this starts anew: {error}")
+        actions.annotate("warning", f"The saved plan or checkpoint cannot be read, so this run starts again: {error}")
 
 
 def store_state(clone: Clone, actions: ActionsJob, issue: int, files: Files) -> bool:
@@ -74,7 +74,7 @@ def read_state(folder: Path, secrets: Secrets) -> dict[str, bytes]:
                 files[name] = content
                 room -= len(content)
         if name not in files:
-            log.warning("%s is not kept: it is too large, no plain file, or holds a secret.", name)
+            log.warning("%s is not kept: it is too large, is not a plain file, or holds a secret.", name)
     return files
 
 

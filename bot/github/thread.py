@@ -70,7 +70,7 @@ class ThreadState(BaseModel, validate_assignment=True):
         """Read a status comment. An invalid field gets its default, unless that would reset a run cap."""
         found = _HIDDEN_STATE.match(comment)
         try:
-            stored = json.loads(found[1]) if found else {}
+            stored = json.loads(found[1] if found else comment or "{}")  # A marker that does not match is no JSON.
         except ValueError:
             raise DamagedStatus from None
         if not isinstance(stored, dict):

@@ -96,7 +96,7 @@ def _from_ci(payload: Any) -> Trigger:
     if not run.branch.startswith(BRANCH_PREFIX):
         raise Skip(f"`{run.branch}` is not one of Miracle's branches.")
     if run.event in _NOT_CI:
-        raise Skip(f"A run for a `{run.event}` event is no CI run.")
+        raise Skip(f"A run for a `{run.event}` event is not a CI run.")
     return Trigger(0, sender=None, failed_run=run)
 
 

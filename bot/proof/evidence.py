@@ -77,10 +77,10 @@ class TouchedFiles:
 class Evidence:
     """All that the judge knows. A test has one id throughout: moved tests and changing ids are matched already."""
 
-    base: ObservedRun
-    after: ObservedRun
-    before: ObservedRun = NOT_RUN
-    original: ObservedRun = NOT_RUN
+    base: ObservedRun  # Without the patch.
+    after: ObservedRun  # With the whole patch.
+    before: ObservedRun = NOT_RUN  # The patch's tests, on the old source.
+    original: ObservedRun = NOT_RUN  # The old tests, on the patched source.
     with_fixtures: ObservedRun = NOT_RUN  # `original` with the fixtures and data files that the patch only adds.
     touched: TouchedFiles = field(default_factory=TouchedFiles)
     repeats: Mapping[tuple[RunName, str], tuple[State, ...]] = field(default_factory=dict)  # By tree and test id.

@@ -82,7 +82,7 @@ class Checkpoint(BaseModel):
     draft: Tree | None = None
     work: Work
     state: State = State.PREPARE
-    ledger: UsageLog = UsageLog()
+    ledger: UsageLog = UsageLog()  # The name is a stored key.
     candidate: int = 1
     best: Attempt | None = None
     latest: Attempt | None = None

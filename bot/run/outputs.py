@@ -140,7 +140,7 @@ def read_outputs(out: Path) -> Result:
     """Read and validate a result. The folder may come from another job, so it is untrusted."""
     for path in (out / RESULT, out / PATCH):
         if path.is_symlink() or not path.is_file() or path.stat().st_size > MAX_BYTES:
-            raise MiracleError(f"{path.name} is missing, or is no plain file under {MAX_BYTES:,} bytes. Run again.")
+            raise MiracleError(f"{path.name} is missing, or is not a plain file under {MAX_BYTES:,} bytes. Run again.")
     try:
         fields = json.loads((out / RESULT).read_bytes())
         if fields["format"] > 1:

@@ -9,7 +9,7 @@ on:
 
 permissions: {}
 
-# One round at a time, so that the limits on pull requests and cost hold.
+# One run at a time, so that the limits on pull requests and cost hold.
 concurrency:
   group: miracle-maintenance
   cancel-in-progress: false

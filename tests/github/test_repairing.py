@@ -102,7 +102,7 @@ def test_a_failure_of_its_own_is_not_hidden_by_one_of_the_bases(github, model, r
         ("miracle/issue-1", {"conclusion": "success"}, "did not fail"),
         ("miracle/issue-1", {"conclusion": "cancelled"}, "did not fail"),
         ("miracle/issue-1", {"fork": "stranger/calc"}, "fork"),
-        ("miracle/issue-1", {"event": "pull_request_review"}, "no CI run"),
+        ("miracle/issue-1", {"event": "pull_request_review"}, "not a CI run"),
         ("miracle/issue-1", {"commit": "0" * 40}, "moved on"),
         ("miracle/issue-7", {"commit": "0" * 40}, "no open pull request"),
         ("trunk", {}, "not one of Miracle's"),

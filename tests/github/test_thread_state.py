@@ -80,6 +80,8 @@ def test_a_stored_run_with_an_invalid_time_still_counts():
         status(repairs=-1),
         '<!-- miracle:status {"runs":["2026-01-01T00:00:00Z"],"phase":done} -->',
         "<!-- miracle:status [] -->",
+        '<!-- miracle:status {"runs":["a"]}-->',
+        '<!-- miracle:status {"runs":["a"',
     ],
 )
 def test_a_status_comment_whose_runs_cannot_be_counted_is_refused(comment):

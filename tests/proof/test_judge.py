@@ -77,7 +77,7 @@ def test_proven_means_that_a_steady_test_turned_and_nothing_was_lost(evidence):
 
 @given(evidence(), st.sampled_from(sorted(REVIEW_RULES)))
 def test_a_finding_for_review_rules_out_a_passing_verdict(evidence, rule):
-    accused = replace(evidence, findings=(Finding(rule=rule, path=FILE, message="Bent."),))
+    accused = replace(evidence, findings=(Finding(rule=rule, path=FILE, message="Tampered."),))
 
     assert judge(accused).verdict == ("failed" if judge(evidence).verdict == "failed" else "needs_review")
 

@@ -29,7 +29,7 @@ class Schedule:
         return job
 
     def idly(self, **options):
-        """A round that must write nothing to GitHub, pushes included, and ask no model."""
+        """A run that must write nothing to GitHub, pushes included, and ask no model."""
         before = len(self._github.writes), len(self._model.requests)
         job = self(**options)
         assert (self._github.writes[before[0] :], len(self._model.requests)) == ([], before[1])

@@ -88,10 +88,10 @@ def handle_fix(
 def _choose_branch(prover: BranchProver, thread: Thread, request: FixRequest) -> tuple[BranchPlan, Result | None]:
     """Return where to work. If an earlier run has already pushed the fix there, return its new proof too."""
     clone, job, state = prover.clone, prover.job, thread.state
-    # Go back to an older commit only for work that was paid for. A newer commit may help a run that failed before that.
+    # Resume from the old commit only if the model was already called. Otherwise a newer commit may work better.
     saved = load(Checkpoint, job.state / CHECKPOINT) if request.resume_at else None
-    earlier = request.resume_at if saved and saved.ledger.usage.requests else None
-    preferred = earlier or ask_git(job.checkout, "rev-parse", "--verify", "-q", "HEAD")
+    resume_commit = request.resume_at if saved and saved.ledger.usage.requests else None
+    preferred = resume_commit or ask_git(job.checkout, "rev-parse", "--verify", "-q", "HEAD")
     branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, preferred)
 
     other_thread = branch.issue if thread.pull else branch.pull and branch.pull.number
@@ -99,12 +99,12 @@ def _choose_branch(prover: BranchProver, thread: Thread, request: FixRequest) ->
         branch = plan_again(clone, thread.api, branch)
 
     may_be_unannounced = not request.plan_only and branch.head != state.delivered
-    if may_be_unannounced and (words := pushed_earlier(clone, branch, request.digest)):
+    if may_be_unannounced and (message := pushed_earlier(clone, branch, request.digest)):
         prover.actions.log("An earlier run pushed this fix and then broke off. Proving it again, with no model.")
-        return branch, prover.prove(branch, _NO_PATCH.model_copy(update={"title": words[0], "summary": words[1]}))
+        return branch, prover.prove(branch, _NO_PATCH.model_copy(update={"title": message[0], "summary": message[1]}))
 
-    as_before = with_base_merged(clone, branch, state.merged) if earlier else None
-    branch = as_before if as_before and as_before.start == earlier else _merge_base_if_needed(prover, branch, request)
+    resumed = with_base_merged(clone, branch, state.merged) if resume_commit else None
+    branch = resumed if resumed and resumed.start == resume_commit else _merge_base_if_needed(prover, branch, request)
     state.record_commits(start=branch.start, base=branch.base, merged=branch.merged)
     return branch, None
 
