@@ -107,8 +107,8 @@ def _verdicts(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdict, str]]
 
 def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdict, str]]:
     tests, failing = evidence.after.cases, len(proof.already_failing)
-    if all(test.status is Status.SKIPPED for test in tests.values()):
-        yield Verdict.INCONCLUSIVE, "No test ran, so nothing checks the patch."
+    if not any(test.status is Status.PASSED for test in tests.values()):
+        yield Verdict.INCONCLUSIVE, f"No test {'passes' if failing else 'ran'}, so nothing checks the patch."
     if failing > TOLERATED_FAILURES and failing > TOLERATED_SHARE * len(tests):
         yield Verdict.INCONCLUSIVE, f"Too little is tested: {failing} of {len(tests)} tests fail without the patch too."
     if fixed := proof.fixed:
@@ -142,7 +142,13 @@ def deciding_tests(evidence: Evidence) -> list[ListedTest]:
 
 
 def flaky_tests(evidence: Evidence) -> set[str]:
-    disagreeing = {test for (name, test), states in evidence.repeats.items() if len(set(states)) > 1}
+    """A repeat that skips or loses a test shows nothing. It cannot confirm a fix, and it never excuses a failure."""
+    accused = {listed.test.id for listed in listed_tests(evidence) if listed.kind != "fixed"}
+    disagreeing = set()
+    for (_, test), (first, *repeats) in evidence.repeats.items():
+        opposite = "failed" if first == "passed" else "passed"
+        if opposite in repeats or (test not in accused and any(state != first for state in repeats)):
+            disagreeing.add(test)
     runs = (evidence.base, evidence.before, evidence.after)
     return disagreeing | {test.id for run in runs for test in run.cases.values() if test.unsteady}
 

@@ -16,6 +16,7 @@ from bot.workspace import Tree
 REPEATS = 2
 _REPEATS_WITH_CHANCE = 8  # For code that draws random numbers or reads the clock.
 _EXTRA_ROUNDS_SECONDS = 30
+_FLAKY = frozenset({"passed", "failed"})
 
 Repeats = dict[tuple[RunName, str], tuple[State, ...]]  # Every result of a test on a tree, from its first run on.
 
@@ -48,7 +49,7 @@ class Reruns:
     def repeat(self, deciding: Sequence[ListedTest], *, involves_chance: bool) -> tuple[Repeats, set[str]]:
         """Repeat each test on its two trees. Also return the tests that give another result when run alone.
 
-        If a test's repeats agree with each other but not with its first run, it is tried again in a wider scope.
+        If a test's repeats lose it, or agree with each other but not with its first run, it is tried in a wider scope.
         """
         rounds = _REPEATS_WITH_CHANCE if involves_chance else REPEATS
         repeats: Repeats = {}
@@ -56,10 +57,10 @@ class Reruns:
         for scope in RerunScope if self.executor.runner.selects else [RerunScope.SUITE]:
             results = self._rounds(deciding, scope, rounds)
             repeats |= results
-            flaky = {test for (_, test), states in results.items() if len(set(states[1:])) > 1}
+            flaky = {test for (_, test), states in results.items() if _FLAKY.issubset(states[1:])}
             disputed = {test for (_, test), states in results.items() if len(set(states)) > 1} - flaky
             if scope is RerunScope.ALONE:
-                order_dependent = disputed & {test for (_, test), states in results.items() if "absent" not in states}
+                order_dependent = disputed & {test for (_, test), states in results.items() if _FLAKY.issubset(states)}
             deciding = [listed for listed in deciding if listed.test.id in disputed]
         if self._canary and not self._canary_run:
             self._run("after", self.beside_canary, RerunScope.ALONE)
@@ -104,7 +105,7 @@ class Reruns:
                 observed = self._sample(name, undecided, scope)
                 for test in undecided:
                     results[name, test.id] += (observed.state(test),)
-                    if len(set(results[name, test.id][first_comparable:])) > 1:
+                    if _FLAKY.issubset(results[name, test.id][first_comparable:]):
                         flaky.add(test.id)
         return results
 

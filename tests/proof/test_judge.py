@@ -70,9 +70,9 @@ def test_proven_means_that_a_steady_test_turned_and_nothing_was_lost(evidence):
     turned = any(FAIL in (base[n], before[n]) or (not base[n] and evidence.before is CANNOT_LOAD) for n in passing)
     kept = all(after[n] is PASS or base[n] is after[n] is FAIL for n in steady if base[n] in (PASS, FAIL))
     no_new_failure = all(base[name] is FAIL for name in steady if after[name] is FAIL)
-    unbent = all(original[name] is not FAIL for name in passing)
+    untampered = all(original[name] is not FAIL for name in passing)
 
-    assert (judgement.verdict == "proven") == (turned and kept and no_new_failure and unbent)
+    assert (judgement.verdict == "proven") == (turned and kept and no_new_failure and untampered)
 
 
 @given(evidence(), st.sampled_from(sorted(REVIEW_RULES)))
@@ -134,8 +134,19 @@ def test_more_than_five_and_a_fifth_failing_is_too_little_tested(failing, passin
     assert judge(Evidence(run(others | {"a": FAIL}), run(others | {"a": PASS}))).verdict == verdict
 
 
-@pytest.mark.parametrize("tests", [{}, {"a": SKIP}])
-def test_no_test_run_is_no_evidence(tests):
+@pytest.mark.parametrize("lost", ["skipped", "absent", "cannot load"])
+@pytest.mark.parametrize("tree", ["base", "after"])
+def test_a_repeat_with_no_result_excuses_no_failure_and_confirms_no_fix(tree, lost):
+    def verdict(base, after):
+        runs = Evidence(run({"a": base, "b": PASS}), run({"a": after, "b": PASS}))
+        first = runs.observed(tree).cases["a"].status.value
+        return judge(replace(runs, repeats={(tree, "a"): (first, first, lost)})).verdict
+
+    assert (verdict(PASS, FAIL), verdict(FAIL, PASS)) == ("failed", "unproven")
+
+
+@pytest.mark.parametrize("tests", [{}, {"a": SKIP}, {"a": FAIL}])
+def test_a_suite_in_which_no_test_passes_is_no_evidence(tests):
     judgement = judge(Evidence(run(tests), run(tests)))
 
     assert (judgement.verdict, judgement.tests_passed) == ("inconclusive", False)

@@ -97,6 +97,19 @@ def test_a_test_that_breaks_only_among_the_others_is_broken_and_not_flaky(tmp_pa
     assert (judgement.verdict, judgement.proof.broken) == ("failed", ("tests.test_calc::test_double",))
 
 
+@pytest.mark.parametrize(("source", "verdict"), [(FIXED, "proven"), (FIXED.replace("* 2", "* 3"), "failed")])
+def test_a_runner_that_skips_the_tests_that_it_is_asked_for_by_name_changes_no_verdict(tmp_path, source, verdict):
+    skips_selected = "import pytest\n\n\ndef pytest_runtest_setup(item):\n    if len(item.session.items) < 3:\n"
+    files = {
+        "tests/conftest.py": skips_selected + "        pytest.skip()\n",
+        "tests/test_calc.py": f"{OLD_TESTS}\n{NEW_TEST}\n\ndef test_nothing():\n    assert double(0) == 0\n",
+    }
+
+    judgement = prove(tmp_path, files, {"calc.py": source})
+
+    assert (judgement.verdict, judgement.proof.flaky) == (verdict, ())
+
+
 def test_a_new_test_that_needs_its_neighbour_still_counts(tmp_path, fewer_runs):
     tests = (
         "from calc import add\n\nseen = []\n\n\ndef test_first():\n    seen.append(2)\n\n\n"

@@ -40,7 +40,8 @@ def _name_filter(execution: Execution, call: RunnerCall) -> list[str]:
     titles = execution.selected_tests()
     if not titles or len(titles) > 200 or call.has("-t", "--testNamePattern"):
         return []
-    return [quote(f"--testNamePattern=^ ?({'|'.join(map(_escaped, titles))})$")]
+    names = "|".join(map(_escaped, titles)).replace(" ", " (> )?")  # From version 5, vitest joins titles with " > ".
+    return [quote(f"--testNamePattern=^ ?({names})$")]
 
 
 def _without_bail(call: RunnerCall) -> RunnerCall:
