@@ -159,6 +159,14 @@ def test_a_minitest_spec_has_ids_without_numbers_and_is_selected_by_them(tmp_pat
     assert (statuses(one), {case.file for case in whole.cases.values()}) == ({"Calc::runs": "passed"}, {SPEC})
 
 
+@pytest.mark.slow
+def test_a_plugin_may_wrap_each_test_with_an_alias(tmp_path):
+    minitest = ECOSYSTEMS["minitest"]
+    plugin = "class Minitest::Test\n  alias plain_run run\n  def run = plain_run\nend\n"
+    with open_suite(minitest.create(tmp_path, {"Gemfile": None, TEST: minitest.files[TEST] + plugin})) as suite:
+        assert statuses(suite.run()) == {minitest.old_id: "passed"}
+
+
 @pytest.mark.parametrize(
     ("files", "described"),
     [

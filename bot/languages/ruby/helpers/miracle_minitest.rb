@@ -52,12 +52,13 @@ module Miracle
   end
 end
 
-Minitest::Test.singleton_class.prepend(Miracle::Selecting)
-Minitest::Test.prepend(Miracle::Recording)
-Minitest.singleton_class.prepend(Miracle::Writing)
-
 Miracle::FILES.each do |file|
   Miracle.loading(file) { require file }
   Minitest::Runnable.runnables.each { |group| Miracle::FILE_OF_CLASS[group] ||= file }
 end
+
+# Only now, since plugins wrap these methods with `alias`, which never returns if a module was prepended first.
+Minitest::Test.singleton_class.prepend(Miracle::Selecting)
+Minitest::Test.prepend(Miracle::Recording)
+Minitest.singleton_class.prepend(Miracle::Writing)
 Minitest.autorun
