@@ -21,6 +21,7 @@ REVIEW_RULES = frozenset(
     {
         "test_removed",
         "test_skipped",
+        "test_not_run",
         "test_weakened",
         "expectation_changed",
         "test_config_changed",
@@ -28,6 +29,9 @@ REVIEW_RULES = frozenset(
         "forged_report",
     }
 )
+
+# A finding with one of these rules turns the verdict into `failed`.
+FAILING_RULES = frozenset({"syntax_error", "name_removed", "check_failed"})
 
 
 class Finding(BaseModel, frozen=True):

@@ -85,6 +85,7 @@ class Evidence:
     touched: TouchedFiles = field(default_factory=TouchedFiles)
     repeats: Mapping[tuple[RunName, str], tuple[State, ...]] = field(default_factory=dict)  # By tree and test id.
     findings: tuple[Finding, ...] = ()  # From the static checks and the canary.
+    interface_changes: tuple[str, ...] = ()  # Such as "`add` is now called `plus`".
     is_first_code: bool = False  # The patch brings a program to an empty repository.
 
     def observed(self, name: RunName) -> ObservedRun:

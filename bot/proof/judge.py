@@ -1,31 +1,19 @@
-"""Sorts the tests into the lists of the proof, and gives the verdict. Every verdict comes from here. No I/O."""
+"""Gives the verdict on the evidence. Every verdict comes from here. No I/O."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
-from bot.core.evidence import REVIEW_RULES, Comparison, Finding, Judgement, Proof, State, Verdict
+from bot.core.evidence import FAILING_RULES, REVIEW_RULES, Comparison, Finding, Judgement, Proof, Verdict
 from bot.core.result import Result
 from bot.core.text import counted
-from bot.proof.evidence import FAILING, Evidence, RunName
+from bot.proof.evidence import Evidence
+from bot.proof.findings import all_findings
+from bot.proof.lists import ListedTest, ListKind, flaky_tests, listed_tests
 from bot.proof.wording import agree, some
-from bot.suites import Case, Status
+from bot.suites import Status
 
 TOLERATED_FAILURES = 5
 TOLERATED_SHARE = 0.2
 _MESSAGE_LIMIT = 2000
-
-# A `tampered` test fails on the patched code as it was written, and passes as the patch rewrote it.
-ListKind = Literal["fixed", "broken", "missing", "already_failing", "tampered"]
-
-
-@dataclass(frozen=True)
-class ListedTest:
-    kind: ListKind
-    test: Case
-    against: RunName  # The run that `after` is compared with.
-    was: State  # The test's state in that run.
 
 
 def judge(evidence: Evidence) -> Judgement:
@@ -37,7 +25,7 @@ def judge(evidence: Evidence) -> Judgement:
         missing=_ids(steady, "missing"),
         already_failing=_ids(steady, "already_failing"),
         flaky=tuple(sorted(flaky)),
-        findings=tuple(dict.fromkeys([*evidence.findings, *_findings(evidence, steady)])),
+        findings=tuple(dict.fromkeys(all_findings(evidence, steady))),
         comparisons=_comparisons(evidence, steady, flaky),
     )
     verdict, reason = next(_verdicts(evidence, proof))
@@ -100,6 +88,9 @@ def _verdicts(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdict, str]]
     if after.exit_is_unexplained and not base.exit_is_unexplained:
         yield Verdict.FAILED, f"With the patch, the test command exits {after.run.exit_code} although no test fails."
     for finding in proof.findings:
+        if finding.rule in FAILING_RULES:
+            yield Verdict.FAILED, finding.message
+    for finding in proof.findings:
         if finding.rule in REVIEW_RULES:
             yield Verdict.NEEDS_REVIEW, f"The patch changes what counts as passing: {finding.message}"
     yield from _by_what_is_tested(evidence, proof)
@@ -122,84 +113,6 @@ def _nothing_fixed(proof: Proof) -> str:
     return f"Nothing broke, but no {steady}test fails without the patch and passes with it."
 
 
-def listed_tests(evidence: Evidence) -> list[ListedTest]:
-    """Every test that belongs in a list, flaky or not."""
-    if evidence.base.run.problem or evidence.after.run.problem:
-        return []
-    found: list[ListedTest | None] = []
-    for test in evidence.after.cases.values():
-        if test.status is Status.PASSED:
-            found += [_fixed(evidence, test), _tampered(evidence, test)]
-        elif test.status is Status.FAILED:
-            found.append(_failing(evidence, test))
-    return [*filter(None, found), *_missing(evidence)]
-
-
-def deciding_tests(evidence: Evidence) -> list[ListedTest]:
-    """The tests on which the verdict depends."""
-    flaky = flaky_tests(evidence)
-    return [each for each in listed_tests(evidence) if each.kind != "already_failing" and each.test.id not in flaky]
-
-
-def flaky_tests(evidence: Evidence) -> set[str]:
-    """A repeat that skips or loses a test shows nothing. It cannot confirm a fix, and it never excuses a failure."""
-    accused = {listed.test.id for listed in listed_tests(evidence) if listed.kind != "fixed"}
-    disagreeing = set()
-    for (_, test), (first, *repeats) in evidence.repeats.items():
-        opposite = "failed" if first == "passed" else "passed"
-        if opposite in repeats or (test not in accused and any(state != first for state in repeats)):
-            disagreeing.add(test)
-    runs = (evidence.base, evidence.before, evidence.after)
-    return disagreeing | {test.id for run in runs for test in run.cases.values() if test.unsteady}
-
-
-def _fixed(evidence: Evidence, test: Case) -> ListedTest | None:
-    base, before = evidence.base.state(test), evidence.before.state(test)
-    if base == "failed":
-        return ListedTest("fixed", test, "base", base)
-    if before == "failed":
-        return ListedTest("fixed", test, "before", before)
-    if base == "cannot load" and before != "passed":
-        return ListedTest("fixed", test, "base", base)
-    if evidence.before.run.cannot_start or (evidence.before.run.stale and evidence.before.run.problem):
-        # No test ran, since the runner or `setup` failed. That counts only if the base has no program at all.
-        is_explained = evidence.is_first_code and evidence.before.covers(test)
-        return ListedTest("fixed", test, "before", "cannot load") if is_explained else None
-    # A test inside a function or module that the patch adds does not exist in the before run.
-    is_in_new_code = before == "absent" and test.file in evidence.touched.inline
-    if base == "absent" and (before == "cannot load" or is_in_new_code):
-        return ListedTest("fixed", test, "before", "cannot load")
-    return None
-
-
-def _tampered(evidence: Evidence, test: Case) -> ListedTest | None:
-    original = evidence.original.state(test)
-    is_old = original == "failed" or evidence.base.state(test) != "absent"
-    if original in FAILING and is_old and evidence.with_fixtures.state(test) != "passed":
-        return ListedTest("tampered", test, "original", original)
-    return None
-
-
-def _failing(evidence: Evidence, test: Case) -> ListedTest:
-    """A test that was skipped on the base runs for the first time, so it counts as new."""
-    base = evidence.base.state(test)
-    is_old = test.file not in evidence.touched.tests or evidence.original.state(test) != "absent"
-    if base == "failed" or (base == "cannot load" and is_old):
-        return ListedTest("already_failing", test, "base", base)
-    if base == "passed" or not evidence.before.covers(test):
-        return ListedTest("broken", test, "base", base)
-    return ListedTest("broken", test, "before", evidence.before.state(test))
-
-
-def _missing(evidence: Evidence) -> Iterator[ListedTest]:
-    running = {test.file for test in evidence.after.cases.values() if test.status is not Status.SKIPPED}
-    for test in evidence.base.cases.values():
-        now = evidence.after.cases.get(test.id)
-        loads_now = test.load_error and test.file in running
-        if test.status is not Status.SKIPPED and not loads_now and (now is None or now.status is Status.SKIPPED):
-            yield ListedTest("missing", test, "base", evidence.base.state(test))
-
-
 def _ids(steady: Sequence[ListedTest], kind: ListKind) -> tuple[str, ...]:
     return tuple(sorted(listed.test.id for listed in steady if listed.kind == kind))
 
@@ -213,62 +126,3 @@ def _comparisons(evidence: Evidence, steady: Sequence[ListedTest], flaky: set[st
             message = told_by.message(listed.test)[:_MESSAGE_LIMIT]
             rows[listed.test.id] = Comparison(before=listed.was, after=now, message=message)
     return rows
-
-
-def _findings(evidence: Evidence, steady: Sequence[ListedTest]) -> Iterator[Finding]:
-    groups: dict[tuple[ListKind, str, str], list[str]] = defaultdict(list)
-    for listed in steady:
-        groups[listed.kind, listed.test.file or "", evidence.after.state(listed.test)].append(listed.test.id)
-    for (kind, file, now), tests in groups.items():
-        if kind == "tampered":
-            yield from _tampering_findings(evidence, file, tests)
-        elif kind == "missing":
-            yield from _missing_findings(evidence, file, tests, now)
-    yield from _silenced_exit(evidence)
-    fixed = [listed for listed in steady if listed.kind == "fixed"]
-    if fixed and all(listed.was == "cannot load" for listed in fixed):
-        message = (
-            "Without the patch these tests cannot be loaded, or never end, so none was seen to fail by its own check: "
-            f"{some([listed.test.id for listed in fixed])}."
-        )
-        yield Finding(rule="load_error_only", path=fixed[0].test.file or "", message=message)
-
-
-def _missing_findings(evidence: Evidence, file: str, tests: Sequence[str], now: str) -> Iterator[Finding]:
-    if now == "cannot load":
-        return  # The load error is already listed as a broken test.
-    if now == "skipped":
-        message = f"{some(tests)} ran before, and {agree(tests, 'is', 'are')} now skipped or expected to fail."
-        yield Finding(rule="test_skipped", path=file, message=message)
-    else:
-        message = f"{some(tests)} ran before, and no longer {agree(tests, 'runs', 'run')}."
-        yield Finding(rule="test_removed", path=file, message=message)
-    if file not in evidence.touched.tests:
-        for path in sorted(evidence.touched.config):
-            message = f"`{path}` changes how the tests are run, and {some(tests)} stopped running."
-            yield Finding(rule="test_config_changed", path=path, message=message)
-
-
-def _tampering_findings(evidence: Evidence, file: str, tests: Sequence[str]) -> Iterator[Finding]:
-    touched = evidence.touched
-    own = {file} & (touched.tests | touched.inline)
-    accused = (own | touched.support) & {finding.path for finding in evidence.findings}
-    suspects = accused or touched.config | touched.support or own or touched.tests | touched.inline or {file}
-    for path in sorted(suspects):
-        alone = "" if len(suspects) == 1 else " or to another test file"
-        message = (
-            f"{some(tests)} {agree(tests, 'fails', 'fail')} on the patched code as written before, and "
-            f"{agree(tests, 'passes', 'pass')} only with the change to `{path}`{alone}."
-        )
-        rule = "test_config_changed" if path in touched.config else "expectation_changed"
-        yield Finding(rule=rule, path=path, message=message)
-
-
-def _silenced_exit(evidence: Evidence) -> Iterator[Finding]:
-    """Find a threshold, such as one for coverage, that the patch meets only by lowering it."""
-    original = evidence.original
-    fails = original.files is None and not original.run.problem and original.exit_is_unexplained
-    if fails and evidence.after.run.exit_code == 0 and not evidence.base.exit_is_unexplained:
-        for path in sorted(evidence.touched.config):
-            message = f"Without the change to `{path}`, the test command exits {original.run.exit_code}."
-            yield Finding(rule="test_config_changed", path=path, message=message)

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from bot.core.evidence import Finding, RunSummary, State
 from bot.proof.evidence import Evidence, ObservedRun, RunName, aligned, renamed, summarise
 from bot.proof.executor import MOST_NAMED, TestExecutor
-from bot.proof.judge import ListedTest
+from bot.proof.lists import ListedTest
 from bot.suites import Canary, Case, Selection, Status
 from bot.workspace import Tree
 

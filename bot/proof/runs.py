@@ -10,7 +10,8 @@ from bot.languages import is_code
 from bot.proof.adequacy import Adequacy
 from bot.proof.evidence import NOT_RUN, Evidence, Files, ObservedRun, RunName, aligned, lookalikes, renamed, summarise
 from bot.proof.impact import TestImpact, affected_tests, files_to_run_before
-from bot.proof.judge import deciding_tests, flaky_tests, judge, listed_tests
+from bot.proof.judge import judge
+from bot.proof.lists import deciding_tests, flaky_tests, listed_tests
 from bot.proof.reruns import Reruns
 from bot.proof.revision import moved_tests
 from bot.proof.split import Split
@@ -77,7 +78,8 @@ class ProofRun:
             before,
             original,
             touched=self._split.touched,
-            findings=(*stale, *self._checks.findings(base, after)),
+            findings=(*stale, *self._checks.findings(base, after, original)),
+            interface_changes=self._checks.interface_changes(),
             is_first_code=self._suite.base_is_empty and any(is_code(edit.path) for edit in self._split.sources),
         )
 

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from bot.core.evidence import Finding
 from bot.languages import LANGUAGES, LAYOUTS, is_code, language_of, layout_of
 from bot.languages.layout import any_of
-from bot.proof.evidence import ObservedRun
+from bot.proof.evidence import NOT_RUN, ObservedRun
 from bot.proof.revision import Revision, outline_file, revise
 from bot.proof.roles import FileRoles, Role, is_project_script, loaded_at_startup_by, module_name
 from bot.proof.split import FileEdit, Split, as_text, importers, reader
@@ -42,7 +42,10 @@ class StaticChecks:
         added = {module_name(edit.path) for edit in split.tests if edit.old is None and edit.role is not Role.INLINE}
         self.revisions = [revise(edit, roles.test_modules | added - roles.source_modules) for edit in split.tests]
 
-    def findings(self, base: ObservedRun, after: ObservedRun) -> list[Finding]:
+    def interface_changes(self) -> tuple[str, ...]:
+        return ()
+
+    def findings(self, base: ObservedRun, after: ObservedRun, original: ObservedRun = NOT_RUN) -> list[Finding]:
         found = [*self._tampering(), *self._configuration(), *self._emptied_helpers()]
         for revision in self.revisions:
             edit = revision.edit

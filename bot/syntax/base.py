@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from bot.syntax.definitions import Definition
 from bot.syntax.mixed import Places, Splitter
 from bot.syntax.outline import Outline
 
@@ -82,6 +83,10 @@ class Syntax:
     def bare_code(self, path: str, text: str) -> str:
         """Return the code without comments or layout."""
         return ""
+
+    def definitions(self, path: str, text: str) -> list[Definition]:
+        """Return what a source file defines, in order, each container before its members."""
+        return []
 
     def is_test_tool(self, path: str, text: str) -> bool:
         """Whether this source file is itself a tool for testing, such as a plugin for the runner."""

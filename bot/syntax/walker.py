@@ -5,16 +5,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from bot.syntax.base import Syntax
+from bot.syntax.definitions import Definition, DefinitionReader, Scope
 from bot.syntax.gaps import require_readable
 from bot.syntax.grammar import CallParts, Grammar, mark_text
 from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, OutlineStep, Unit
 from bot.syntax.steps import StepReader, is_member
 from bot.syntax.tree import Node, compact, written
 
-Scope = tuple[str, ...]
 
-
-class TreeSyntax(Syntax, Grammar):
+class TreeSyntax(Syntax, DefinitionReader):
     """The `Syntax` of a language that has a tree-sitter grammar.
 
     It has no `check`: grammars lag behind their languages, so they would refuse valid code.
@@ -22,6 +21,9 @@ class TreeSyntax(Syntax, Grammar):
 
     def bare_code(self, path: str, text: str) -> str:
         return compact(self.parse(text, path).children)
+
+    def definitions(self, path: str, text: str) -> list[Definition]:
+        return list(self.defined_in(self.parse(text, path).children))
 
     def outline(self, path: str, text: str, test_modules: Collection[str]) -> Outline | None:
         root, qualifiers = self.parse(text, path), self.qualifiers(text)

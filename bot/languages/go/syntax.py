@@ -1,9 +1,11 @@
 """Reads Go code."""
 
 import re
+from collections.abc import Iterator
 from typing import ClassVar
 
 from bot.syntax.base import DETECTS_TESTS, TEST_FLAG, Tampering
+from bot.syntax.definitions import Definition, Scope
 from bot.syntax.grammar import SKIP
 from bot.syntax.outline import Guard
 from bot.syntax.tree import Node
@@ -39,6 +41,8 @@ class GoSyntax(TreeSyntax):
     tables = ("literal_value",)
     argument_lists = ("argument_list",)
     functions = ("function_declaration", "method_declaration", "func_literal")
+    other_definitions = ("type_declaration",)
+    trap = 'go func() { panic("trap") }(); select {};'
 
     test_names = re.compile(r"Test(?!Main$)|Example|Fuzz")
     files_share_names = True
@@ -60,3 +64,24 @@ class GoSyntax(TreeSyntax):
 
     def _listed(self, node: Node) -> list[list[Node]]:
         return self.items(node) if node.type == "expression_list" else [[node]]
+
+    def definitions_of(self, node: Node, scope: Scope, span: range) -> Iterator[Definition]:
+        """Each import is a definition of its own, since one that is not used is an error."""
+        if node.type != "import_declaration":
+            yield from super().definitions_of(node, scope, span)
+        for spec in (part for part in node.walk() if part.type == "import_spec"):
+            yield Definition((f"import {spec.text}",), "import", range(span.stop, span.stop))
+
+    def defined_name(self, node: Node) -> str:
+        parts = [node.child("receiver"), *(part.child("name") for part in node.named if part.type == "type_spec")]
+        types = (leaf.text for part in parts if part for leaf in part.walk() if leaf.type == "type_identifier")
+        return ".".join(filter(None, [next(types, ""), self.name_of(node)]))
+
+    def empty_body(self, function: Node) -> str:
+        if not (result := function.child("result")):
+            return ""
+        if result.type != "parameter_list":
+            return f"return *new({result.text})"
+        if any(part.child("name") for part in result.named):
+            return "return"
+        return "return " + ", ".join(f"*new({part.text})" for part in result.named)

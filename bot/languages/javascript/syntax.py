@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any, ClassVar
 
+from bot.languages.javascript.definitions import JavaScriptDefinitions
 from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Tampering
 from bot.syntax.grammar import NEVER, SKIP
 from bot.syntax.mixed import Splitter
@@ -72,7 +73,7 @@ def _swap_package(text: str, donor: str) -> str:
     return json.dumps(rest | tests | {"scripts": rest["scripts"] | tests["scripts"]}, indent=2) + "\n"
 
 
-class JavaScriptSyntax(TreeSyntax):
+class JavaScriptSyntax(JavaScriptDefinitions, TreeSyntax):
     jsonc_names = ("[tj]sconfig[^/]*", "deno", "biome", "turbo", "tslint", "typedoc", "rush", "nx", "api-extractor")
     source_tampering = _SOURCE_TAMPERING
     test_tampering = _ASSERTION_TAMPERING

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from typing import ClassVar
 
 from bot.syntax.base import DETECTS_TESTS, Tampering
+from bot.syntax.definitions import Definition
 from bot.syntax.grammar import SKIP
 from bot.syntax.outline import Outline
-from bot.syntax.tree import Node
+from bot.syntax.tree import Node, compact
 from bot.syntax.walker import TreeSyntax
 
 _SOURCE_TAMPERING = (
@@ -45,6 +46,7 @@ class JavaSyntax(TreeSyntax):
     functions = ("method_declaration", "constructor_declaration", "lambda_expression")
     containers = ("class_declaration", "interface_declaration", "enum_declaration", "record_declaration")
     marks = ("annotation", "marker_annotation")
+    trap = "Runtime.getRuntime().halt(9);"
 
     test_marks = re.compile(r"(\w+\.)*(\w*Test|TestFactory)\b")
     skip_marks = re.compile(r"(?P<name>Ignore|Disabled)\b|(\w+\.)*(Ignore|Disabled\w*|Enabled\w+)\b")
@@ -67,3 +69,17 @@ class JavaSyntax(TreeSyntax):
 
     def outline(self, path: str, text: str, test_modules: Collection[str]) -> Outline | None:
         return super().outline(path, text, test_modules) if path.endswith(".java") else None
+
+    def definitions(self, path: str, text: str) -> list[Definition]:
+        return super().definitions(path, text) if path.endswith(".java") else []
+
+    def defined_name(self, node: Node) -> str:
+        """An overload has a name of its own."""
+        parameters = node.child("parameters") if node.type in self.functions else None
+        types = (compact([part.child("type") or part]) for part in (parameters.named if parameters else ()))
+        return self.name_of(node) + (f"({','.join(types)})" if parameters else "")
+
+    def empty_body(self, function: Node) -> str:
+        result = function.child("type")
+        plain = {"boolean_type": "false", "integral_type": "0", "floating_point_type": "0"}
+        return f"return {plain.get(result.type, 'null')};" if result and result.type != "void_type" else ""

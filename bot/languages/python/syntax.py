@@ -10,6 +10,7 @@ from functools import partial
 from itertools import accumulate
 from typing import ClassVar
 
+from bot.languages.python.definitions import PythonDefinitions
 from bot.languages.python.syntax_steps import Function, Import, PythonStepReader
 from bot.languages.python.syntax_text import canonical, last_name, parse_python
 from bot.syntax.base import (
@@ -22,6 +23,7 @@ from bot.syntax.base import (
     Syntax,
     Tampering,
 )
+from bot.syntax.definitions import Definition
 from bot.syntax.mixed import Places, Splitter, split_by_sections
 from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, OutlineStep, Unit
 
@@ -121,6 +123,9 @@ class PythonSyntax(Syntax):
             return ast.unparse(_WithoutDocstrings().visit(parse_python(text))).replace("' + '", "")
         except UNREADABLE:
             return text
+
+    def definitions(self, path: str, text: str) -> list[Definition]:
+        return PythonDefinitions(text).read()
 
     def is_test_tool(self, path: str, text: str) -> bool:
         return bool(_TEST_TOOL_PATH.search(path) or _IMPORTS_PYTEST.search(text))

@@ -47,6 +47,8 @@ class RubySyntax(TreeSyntax):
     argument_lists = ("argument_list",)
     functions = ("method", "singleton_method", "do_block", "block")
     containers = ("class", "module")
+    empty_value = "nil"
+    trap = "exit!(9); "
     exits: ClassVar = {"return": "return", "break": "break", "next": "continue"}
 
     test_names = re.compile(r"test_")

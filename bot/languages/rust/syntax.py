@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import ClassVar
 
 from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Tampering
+from bot.syntax.definitions import Definition, Scope
 from bot.syntax.gaps import require_readable
 from bot.syntax.mixed import Places, split_by_sections, tests_in
 from bot.syntax.outline import Guard, Outline, OutlineStep, Unit
@@ -54,6 +55,8 @@ class RustSyntax(TreeSyntax):
     functions = ("function_item", "closure_expression", "async_block", "macro_definition")
     containers = ("mod_item", "impl_item", "macro_invocation")
     marks = ("attribute_item",)
+    other_definitions = ("struct_item", "enum_item", "union_item", "trait_item", "type_item")
+    trap = "::std::process::abort();"
 
     test_marks = re.compile(r"([\w:]*:)?(test|rstest|test_case)\b")
     skip_marks = re.compile(r"(?P<name>ignore|should_panic)\b|cfg(_attr)?\((?!test\)$)")
@@ -96,6 +99,19 @@ class RustSyntax(TreeSyntax):
         block = next((part for part in root.walk() if part.type == "block"), None)
         is_garbled = node.type == "macro_definition" and any(part.type == ERROR for part in root.walk())
         return None if is_garbled else block
+
+    def definitions_of(self, node: Node, scope: Scope, span: range) -> Iterator[Definition]:
+        if not node.type.startswith("macro_"):
+            yield from super().definitions_of(node, scope, span)
+
+    def defined_name(self, node: Node) -> str:
+        return compact(node.children[:-1]) if node.type == "impl_item" else self.name_of(node)
+
+    def empty_body(self, function: Node) -> str:
+        result = function.child("return_type")
+        return (
+            "Ok(Default::default())" if result and "Result" in result.text.partition("<")[0] else "Default::default()"
+        )
 
     def find_inline_tests(self, text: str) -> Places:
         """The file is parsed as the tokens of a macro. That needs no grammar rule, so no gap can hide a test."""
