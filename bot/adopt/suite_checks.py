@@ -21,7 +21,7 @@ from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.secrets import Secrets
 from bot.core.text import counted, one_line
 from bot.git import ask_git
-from bot.languages.detection import detect_runner
+from bot.languages.discovery import project_runner
 from bot.languages.ecosystem import Folder
 from bot.languages.manifests import ECOSYSTEMS, installers_for
 from bot.proof.builds import Builds
@@ -57,7 +57,7 @@ class TestSetup:
     network: bool = False
 
     def run(self, selection: Selection = EVERYTHING) -> SuiteRun:
-        runner = detect_runner(self.workspace, self.tree, self.settings.test, _WidenedSandbox(self))
+        runner = project_runner(self.workspace, self.tree, self.settings, _WidenedSandbox(self))
         with self.workspace.fresh(self.tree, self.environment) as dirs:
             for path in self.files:
                 write_inside(dirs.tree, path, read_inside(self.workspace.checkout, path, _LARGEST_FILE) or b"")
@@ -97,6 +97,7 @@ def check_tests(checkout: Path, settings: Settings, *, comparing: bool) -> Itera
             setup = TestSetup(workspace, tree, environment, settings, sandbox)
             run = setup.run()
             yield _check_run(run, Folder(checkout, settings.test.directory), comparing)
+            yield from (Check("tests", NOTE, f"{suite} does not run. {why}") for suite, why in run.unusable.items())
             if comparing:
                 subject = "compare"
                 yield _compare(setup, run)

@@ -12,7 +12,7 @@ Schema = dict[str, Any]
 
 _STRICT = Settings.model_json_schema()
 _TEXT = ["string", "number", "boolean"]  # In a text setting, `3.10` and `true` are read as text.
-_COMMANDS = ("setup", "test.command", "lint.command", "lint.fix")  # Each may be a list of commands.
+_COMMANDS = ("setup", "test.command", "suites.command", "lint.command", "lint.fix")  # Each may be a list of commands.
 _SHORT_FORMS = {"model": "name", "chores": "kind"}  # `model: X` is short for `model: {name: X}`.
 
 

@@ -194,6 +194,12 @@ class Settings(Section, frozen=True):
     model: ModelSettings = Field(ModelSettings(), description="The model. `model: NAME` is short for `model.name`.")
     setup: Command = Field(None, description="Installs or builds the project, in the sandbox, with the network.")
     test: SuiteSettings = Field(SuiteSettings(), description="How the tests run.")
+    suites: Annotated[tuple[SuiteSettings, ...], BeforeValidator(_listed)] = Field(
+        (), description="The test suites, in place of those that are detected."
+    )
+    checks: Annotated[tuple[str, ...] | None, BeforeValidator(_listed)] = Field(
+        None, description="Build, type, lint and format commands, in place of those that are detected. `[]` for none."
+    )
     lint: LintSettings = Field(LintSettings(), description="The project's linter and fixers.")
     sandbox: SandboxSettings = Field(SandboxSettings(), description="Where code runs, and what it can reach.")
     budget: BudgetSettings = Field(BudgetSettings(), description="Limits for one run.")
@@ -203,6 +209,27 @@ class Settings(Section, frozen=True):
     maintenance: MaintenanceSettings = Field(MaintenanceSettings(), description="Limits for all chores together.")
     memory: MemorySettings = Field(MemorySettings(), description="How lessons are stored and recalled.")
     mcp: dict[Word, McpServer] = Field({}, description="MCP servers for the model, each under a name of your choice.")
+
+    @property
+    def named_suites(self) -> list[SuiteSettings]:
+        """The suites that the settings name. An entry of `suites` takes any limit that it lacks from `test`."""
+        limits = self.test.model_dump(exclude={"command", "report", "directory"})
+        listed = [SuiteSettings(**limits | each.model_dump(exclude_unset=True)) for each in self.suites]
+        is_named = self.test.command or self.test.report or self.test.directory != "."
+        return list(dict.fromkeys([*([self.test] if is_named else []), *listed]))
+
+    @property
+    def for_all_suites(self) -> SuiteSettings:
+        """`test`, as it applies to the proof as a whole."""
+        suites = self.named_suites or [self.test]
+        if len(suites) == 1:
+            return suites[0]
+        return SuiteSettings(
+            paths=tuple(path for suite in suites for path in suite.paths),
+            scope="all" if any(suite.scope == "all" for suite in suites) else "affected",
+            timeout=max(suite.timeout for suite in suites),
+            strength_seconds=min(suite.strength_seconds for suite in suites),
+        )
 
     @field_validator("chores")
     @classmethod

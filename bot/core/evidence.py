@@ -32,6 +32,8 @@ REVIEW_RULES = frozenset(
 
 # A finding with one of these rules turns the verdict into `failed`.
 FAILING_RULES = frozenset({"syntax_error", "name_removed", "check_failed"})
+# These change no verdict, but a reviewer should see them first.
+WARNING_RULES = frozenset({"special_case", "swallowed_error", "suppressed_check", "new_error"})
 
 
 class Finding(BaseModel, frozen=True):
@@ -63,6 +65,24 @@ class Comparison(BaseModel, frozen=True):
     message: str = ""  # The failure: after the patch if it fails there, else before.
 
 
+CheckState = Literal["passed", "failed"]
+
+
+class CheckResult(BaseModel, frozen=True):
+    """One of the project's own checks, such as its build or its linter."""
+
+    command: str
+    before: CheckState
+    after: CheckState
+
+
+class NotRun(BaseModel, frozen=True):
+    """A suite or a check that was found and not run."""
+
+    what: str
+    why: str
+
+
 class Proof(BaseModel, frozen=True):
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
@@ -73,6 +93,9 @@ class Proof(BaseModel, frozen=True):
     comparisons: dict[str, Comparison] = {}  # For every test in the lists above.
     runs: tuple[RunSummary, ...] = ()
     scope: Literal["all", "affected"] = "all"
+    checks: tuple[CheckResult, ...] = ()
+    not_run: tuple[NotRun, ...] = ()
+    suites: tuple[str, ...] = ()  # Those that ran.
     notes: tuple[str, ...] = ()  # What a reviewer should know about how the runs were made.
 
 

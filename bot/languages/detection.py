@@ -65,7 +65,7 @@ def _behind(project: Project, sandbox: Sandbox, command: str) -> SuiteRunner:
 
 def _from_files(project: Project, sandbox: Sandbox) -> SuiteRunner:
     """Of the runners that may fit, return the one with the most test files, then with the most source files."""
-    marked = _marked_runners(project)
+    marked = marked_runners(project)
     # A few helper scripts do not outweigh a project file, unless that file says little.
     is_open = all(runner.project_file_is_weak for runner in marked)
     loose = [each for each in RUNNERS if is_open and not (each.needs_project_file or project.has(*each.project_files))]
@@ -86,7 +86,7 @@ def _from_files(project: Project, sandbox: Sandbox) -> SuiteRunner:
     return best if best.supports(project) and (has_tests or not is_other_language) else UnknownRunner(project, sandbox)
 
 
-def _marked_runners(project: Project) -> list[type[SuiteRunner]]:
+def marked_runners(project: Project) -> list[type[SuiteRunner]]:
     """Return the runners whose project file is there. `UnknownRunner` stands for a language in which none fits."""
     marked: list[type[SuiteRunner]] = []
     for language in LANGUAGES:

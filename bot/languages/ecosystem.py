@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from bot.config.settings import GuardrailSettings
 from bot.core.risk import Concern
@@ -47,6 +47,26 @@ class Folder:
 
     def table(self, name: str, section: str) -> dict[str, Any]:
         return table(self.read, name, section)
+
+
+CheckKind = Literal["build", "types", "step", "lint", "format"]  # A step is a part of the `test` script.
+
+
+@dataclass(frozen=True)
+class ProjectCheck:
+    """A command besides the tests that the project must pass."""
+
+    command: str
+    kind: CheckKind
+    directory: str = "."
+
+    def __str__(self) -> str:
+        return self.command if self.directory == "." else f"cd {self.directory} && {self.command}"
+
+    @property
+    def must_pass(self) -> bool:
+        """Whether a patch that breaks it has failed. Other complaints are only reported."""
+        return self.kind not in ("lint", "format")
 
 
 @dataclass(frozen=True)
@@ -198,6 +218,10 @@ class Ecosystem:
     # These return the parts of the file that decide what is installed or built. Without one, every byte does.
     build_readers: ClassVar[BuildReaders] = {}
 
+    checkers: ClassVar[Mapping[str, CheckKind]] = {}  # By a regex for the whole command of a check.
+    launchers = ""  # A regex for the words that may come before such a command, such as `uv run`.
+    hooks: ClassVar[Mapping[str, str]] = {}  # From the id of a pre-commit hook to its command, with `{arguments}`.
+
     installers: tuple[Installer, ...] = ()
     unpinned_installers: tuple[str, ...] = ()  # Programs whose `install NAME` the workflow linter zizmor warns about.
     path_variables: tuple[str, ...] = ()  # Variables that the sandbox points at its own folders.
@@ -210,9 +234,21 @@ class Ecosystem:
         """A package's name in the form in which two spellings of it are equal."""
         return name.lower()
 
-    def lint_command(self, project: Project, changed: Sequence[str]) -> str | None:
-        """The command that lints the changed files, if the project has a linter."""
-        return None
+    def script_checks(self, project: Project, ci: str) -> Iterable[ProjectCheck]:
+        """The checks among the scripts of the project's manifest. `ci` holds the commands of its CI."""
+        return ()
+
+    def task_scripts(self, project: Project) -> Iterable[str]:
+        """The commands in the files of this ecosystem's task runners."""
+        return ()
+
+    def configured_checks(self, project: Project) -> Iterable[ProjectCheck]:
+        """Linters that the project configures, even if it names no command for them."""
+        return ()
+
+    def prepare_check(self, command: str) -> str:
+        """The shell lines that this command needs before it."""
+        return ""
 
     def fixers(self, project: Project) -> list[str]:
         """The commands of the fixers and formatters that the project configures."""

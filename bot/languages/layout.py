@@ -39,6 +39,8 @@ class Layout:
     runs_code = NOTHING  # A call that runs or loads a program.
     assertion_words = NOTHING  # The whole words that assertions are made of. A test with no others checks nothing.
     build_words = NOTHING  # A whole word that shows that the `setup` command builds the project or runs a script.
+    swallows_error = NOTHING  # In `bare_code`: a handler that drops an error.
+    suppresses_check = NOTHING  # A comment or mark that silences a type checker or a linter.
     inert_files = NOTHING  # The whole name of a file that may lie among the tests, but holds no expected data.
 
     title = ""  # The language's name in a message about `startup_files`.
@@ -80,6 +82,10 @@ class Layout:
     def is_test_only(self, path: str, text: str, read: Callable[[str], str]) -> bool | None:
         """Whether this file is compiled only for tests. None if the language has no way to say so."""
         return None
+
+    def is_conditional(self, path: str, text: str) -> bool:
+        """Whether this test file is built only for some platforms or options."""
+        return False
 
     def is_runner_plugin(self, read: Callable[[str], str]) -> bool:
         """Whether the project extends its test runner, so that its source has good reason to mention the runner."""

@@ -2,7 +2,6 @@
 
 import configparser
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.config.settings import SuiteSettings
@@ -102,9 +101,3 @@ def fixers(workspace: Workspace, tree: Tree) -> list[str]:
     """The commands of all fixers and formatters that the project configures."""
     project = Project(workspace, tree, SuiteSettings())
     return [command for each in ECOSYSTEMS for command in each.fixers(project)]
-
-
-def lint_commands(workspace: Workspace, tree: Tree, changed: Sequence[str]) -> list[str]:
-    """The commands that lint the changed files: one for each language whose linter the project configures."""
-    project = Project(workspace, tree, SuiteSettings())
-    return [command for each in ECOSYSTEMS if (command := each.lint_command(project, changed))]

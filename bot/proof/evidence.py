@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from bot.core.evidence import Finding, RunSummary, State
+from bot.core.evidence import Finding, NotRun, RunSummary, State
 from bot.suites import Case, Status, SuiteRun
 
 RunName = Literal["base", "before", "after", "original"]
 Files = frozenset[str] | None  # Test files. None is the whole suite.
+# Why a test that fails before and passes after is no evidence. See `behaviour`.
+Discount = Literal["spoiled", "stub", "trap"]
 FAILING: tuple[State, ...] = ("failed", "cannot load")
 _STATES: dict[Status, State] = {Status.PASSED: "passed", Status.FAILED: "failed", Status.SKIPPED: "skipped"}
 _PARAMETERS = re.compile(r"\[.*", re.DOTALL)
@@ -57,7 +59,22 @@ class ObservedRun:
 
     @property
     def exit_is_unexplained(self) -> bool:
-        return self.run.exit_code != 0 and all(case.status is not Status.FAILED for case in self.cases.values())
+        return bool(self.unexplained_exits)
+
+    @property
+    def unexplained_exits(self) -> dict[str, int]:
+        """The exit code of each suite that fails although none of its tests does."""
+        failing = {case.suite for case in self.cases.values() if case.status is Status.FAILED}
+        codes = self.run.exit_codes or {"": self.run.exit_code}
+        return {suite: code for suite, code in codes.items() if code and suite not in failing}
+
+    def without_suites(self, titles: Collection[str]) -> "ObservedRun":
+        if not titles:
+            return self
+        cases = {key: test for key, test in self.run.cases.items() if test.suite not in titles}
+        codes = {**self.run.exit_codes, **dict.fromkeys(titles, 0)}
+        unusable = {title: why for title, why in self.run.unusable.items() if title not in titles}
+        return replace(self, run=replace(self.run, cases=cases, exit_codes=codes, unusable=unusable))
 
 
 NOT_RUN = ObservedRun(SuiteRun({}, 0, "", "", 0), frozenset())
@@ -82,6 +99,9 @@ class Evidence:
     before: ObservedRun = NOT_RUN  # The patch's tests, on the old source.
     original: ObservedRun = NOT_RUN  # The old tests, on the patched source.
     with_fixtures: ObservedRun = NOT_RUN  # `original` with the fixtures and data files that the patch only adds.
+    stub: ObservedRun = NOT_RUN  # The fixed tests, on the old source with the patch's new names, which do nothing.
+    discounted: Mapping[str, Discount] = field(default_factory=dict)  # By test id.
+    untested: tuple[NotRun, ...] = ()  # The suites that the patch can reach, and that did not run.
     touched: TouchedFiles = field(default_factory=TouchedFiles)
     repeats: Mapping[tuple[RunName, str], tuple[State, ...]] = field(default_factory=dict)  # By tree and test id.
     findings: tuple[Finding, ...] = ()  # From the static checks and the canary.

@@ -128,6 +128,7 @@ class TestExecutor:
             self.base,
             self.runner.describe(),
             self.settings.test.model_dump_json(include={"command", "report", "directory", "timeout"}),
+            *(suite.model_dump_json() for suite in self.settings.suites),
             self.settings.sandbox.model_dump_json(),
             self.sandbox.fingerprint,
             self.builds.base_environment.fingerprint,
@@ -136,7 +137,7 @@ class TestExecutor:
         if self._cache and (cached := _load_run(self._cache, key)) and self._still_fails(cached):
             return ObservedRun(cached, files, is_cached=True)
         run = self.run(self.base, selection)
-        if self._cache and not run.problem:
+        if self._cache and not (run.problem or run.timed_out):
             _store_run(self._cache, key, replace(run, output=""))
         return ObservedRun(run, files)
 

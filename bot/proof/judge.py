@@ -7,13 +7,23 @@ from bot.core.result import Result
 from bot.core.text import counted
 from bot.proof.evidence import Evidence
 from bot.proof.findings import all_findings
-from bot.proof.lists import ListedTest, ListKind, flaky_tests, listed_tests
+from bot.proof.lists import ListedTest, ListKind, flaky_tests, listed_tests, unconfirmed_tests
 from bot.proof.wording import agree, some
 from bot.suites import Status
 
 TOLERATED_FAILURES = 5
 TOLERATED_SHARE = 0.2
 _MESSAGE_LIMIT = 2000
+# The rule, and what is said of one test and of several.
+_DISCOUNTS = {
+    "stub": ("passes_with_stubs", "passes as soon as the new names exist", "pass as soon as the new names exist"),
+    "trap": ("never_runs_change", "never runs the changed code", "never run the changed code"),
+    "spoiled": (
+        "spoiled_by_neighbour",
+        "fails before only through another test",
+        "fail before only through another test",
+    ),
+}
 
 
 def judge(evidence: Evidence) -> Judgement:
@@ -25,7 +35,7 @@ def judge(evidence: Evidence) -> Judgement:
         missing=_ids(steady, "missing"),
         already_failing=_ids(steady, "already_failing"),
         flaky=tuple(sorted(flaky)),
-        findings=tuple(dict.fromkeys(all_findings(evidence, steady))),
+        findings=tuple(dict.fromkeys([*all_findings(evidence, steady), *_discounts(evidence)])),
         comparisons=_comparisons(evidence, steady, flaky),
     )
     verdict, reason = next(_verdicts(evidence, proof))
@@ -74,26 +84,33 @@ def add_branch_findings(result: Result, deciding: Sequence[Finding], informing: 
 
 def _verdicts(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdict, str]]:
     """Every verdict that applies, in the order of precedence."""
-    base, after = evidence.base, evidence.after
-    if base.run.problem:
-        yield Verdict.INCONCLUSIVE, f"The tests give no usable report even without the patch: {base.run.problem}"
+    if problem := evidence.base.run.problem:
+        yield Verdict.INCONCLUSIVE, f"The tests give no usable report even without the patch: {problem}"
     for finding in proof.findings:
         if finding.rule == "stale_environment":
             yield Verdict.INCONCLUSIVE, finding.message
-    if after.run.problem:
-        yield Verdict.FAILED, f"With the patch, the tests give no usable report: {after.run.problem}"
-    if broken := proof.broken:
-        failing = f"{counted(len(broken), 'test')} {agree(broken, 'fails', 'fail')}"
-        yield Verdict.FAILED, f"With the patch, {failing}: {some(broken)}."
-    if after.exit_is_unexplained and not base.exit_is_unexplained:
-        yield Verdict.FAILED, f"With the patch, the test command exits {after.run.exit_code} although no test fails."
-    for finding in proof.findings:
-        if finding.rule in FAILING_RULES:
-            yield Verdict.FAILED, finding.message
+    yield from ((Verdict.FAILED, reason) for reason in _failures(evidence, proof))
     for finding in proof.findings:
         if finding.rule in REVIEW_RULES:
             yield Verdict.NEEDS_REVIEW, f"The patch changes what counts as passing: {finding.message}"
     yield from _by_what_is_tested(evidence, proof)
+
+
+def _failures(evidence: Evidence, proof: Proof) -> Iterator[str]:
+    base, after = evidence.base, evidence.after
+    if after.run.problem:
+        yield f"With the patch, the tests give no usable report: {after.run.problem}"
+    if broken := proof.broken:
+        failing = f"{counted(len(broken), 'test')} {agree(broken, 'fails', 'fail')}"
+        yield f"With the patch, {failing}: {some(broken)}."
+    for suite, problem in after.run.unusable.items():
+        yield f"With the patch, {suite} gives no usable report: {problem}"
+    for finding in proof.findings:
+        if finding.rule in FAILING_RULES:
+            yield finding.message
+    for suite, code in after.unexplained_exits.items():
+        if suite not in base.unexplained_exits:
+            yield f"With the patch, {suite or 'the test command'} exits {code} although no test fails."
 
 
 def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdict, str]]:
@@ -102,10 +119,27 @@ def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdi
         yield Verdict.INCONCLUSIVE, f"No test {'passes' if failing else 'ran'}, so nothing checks the patch."
     if failing > TOLERATED_FAILURES and failing > TOLERATED_SHARE * len(tests):
         yield Verdict.INCONCLUSIVE, f"Too little is tested: {failing} of {len(tests)} tests fail without the patch too."
+    for suite in evidence.untested:
+        yield (
+            Verdict.INCONCLUSIVE,
+            f"Too little is tested: the patch can reach {suite.what}, which did not run. {suite.why}",
+        )
     if fixed := proof.fixed:
         verbs = agree(fixed, "fails without the patch and passes", "fail without the patch and pass")
         yield Verdict.PROVEN, f"{counted(len(fixed), 'test')} {verbs} with it, and no test broke."
+    if lost := unconfirmed_tests(evidence):
+        yield Verdict.INCONCLUSIVE, f"The runner gave no result when it was asked to repeat {some(lost)}."
+    for rule in ("passes_with_stubs", "never_runs_change"):
+        for finding in (finding for finding in proof.findings if finding.rule == rule):
+            yield Verdict.UNPROVEN, f"Nothing broke, but no test shows what the patch does. {finding.message}"
     yield Verdict.UNPROVEN, _nothing_fixed(proof)
+
+
+def _discounts(evidence: Evidence) -> Iterator[Finding]:
+    for why, (rule, one, many) in _DISCOUNTS.items():
+        if tests := sorted(test for test, reason in evidence.discounted.items() if reason == why):
+            path = evidence.after.cases[tests[0]].file or ""
+            yield Finding(rule=rule, path=path, message=f"{some(tests)} {agree(tests, one, many)}.")
 
 
 def _nothing_fixed(proof: Proof) -> str:

@@ -27,7 +27,7 @@ def listed_tests(evidence: Evidence) -> list[ListedTest]:
     found: list[ListedTest | None] = []
     for test in evidence.after.cases.values():
         if test.status is Status.PASSED:
-            found += [_fixed(evidence, test), _tampered(evidence, test)]
+            found += [None if test.id in evidence.discounted else _fixed(evidence, test), _tampered(evidence, test)]
         elif test.status is Status.FAILED:
             found.append(_failing(evidence, test))
     return [*filter(None, found), *_missing(evidence)]
@@ -49,6 +49,18 @@ def flaky_tests(evidence: Evidence) -> set[str]:
             disagreeing.add(test)
     runs = (evidence.base, evidence.before, evidence.after)
     return disagreeing | {test.id for run in runs for test in run.cases.values() if test.unsteady}
+
+
+def unconfirmed_tests(evidence: Evidence) -> list[str]:
+    """Tests that would be fixed, but that no repeat gave a result for, even in the whole suite."""
+    lost = {
+        test
+        for (_, test), (_, *repeats) in evidence.repeats.items()
+        if repeats and set(repeats) <= {"absent", "skipped"}
+    }
+    return sorted(
+        listed.test.id for listed in listed_tests(evidence) if listed.kind == "fixed" and listed.test.id in lost
+    )
 
 
 def _fixed(evidence: Evidence, test: Case) -> ListedTest | None:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from bot.config.settings import Settings
 from bot.core.evidence import Judgement
-from bot.languages.detection import detect_runner
+from bot.languages.discovery import project_runner
 from bot.languages.manifests import changes_build, is_lock, is_manifest
 from bot.proof.builds import Builds
+from bot.proof.checks import CheckReport
 from bot.proof.evidence import FAILING, NOT_RUN, Files, ObservedRun, aligned
 from bot.proof.executor import TestExecutor
 from bot.proof.impact import affected_tests, files_to_run_before
@@ -51,9 +52,10 @@ class Prover:
     ) -> None:
         """`without` are untracked files of the checkout to keep out of the environment: those that a patch adds."""
         self._workspace, self._base, self._report = workspace, base, report
+        runner = project_runner(workspace, base, settings, sandbox)
+        settings = settings.model_copy(update={"test": settings.for_all_suites})
         self._runs_all = settings.test.scope == "all"
         builds = Builds(workspace, sandbox, settings, base, report, without)
-        runner = detect_runner(workspace, base, settings.test, sandbox)
         self._suite = Suite.of_base(TestExecutor(builds, runner, cache))
         self._seen: dict[str, Case] = {}  # The tests of earlier trials, so that the model can select them by id.
         self.environment = builds.base_environment
@@ -79,6 +81,10 @@ class Prover:
         if found:
             run = ProofRun(suite, self._split(self._base, tree, base.files_with_tests | found), base, self._report)
         return run.decide()
+
+    def check(self, tree: Tree) -> CheckReport:
+        """Run the project's build, type check and linters. The proof reuses the result."""
+        return self._suite_for(tree).checks.compare(tree)
 
     def reproduce(self, start: Tree, tree: Tree) -> Trial:
         """Run the tests of the patch `start..tree`, without its source side."""
@@ -198,12 +204,13 @@ def _compare(observed: ObservedRun, base: ObservedRun) -> Trial:
     old = {test.id for test in tests if not base.run.problem and base.state(test) in FAILING}
     failures = {test.id: test.message for test in tests if test.status is Status.FAILED}
     passed = [test.id for test in tests if test.status is Status.PASSED]
+    silenced = (f"{suite}: {why}" for suite, why in observed.run.unusable.items() if suite not in base.run.unusable)
     return Trial(
         passed=len(passed),
         skipped=len(tests) - len(passed) - len(failures),
         new_failures={test: message for test, message in failures.items() if test not in old},
         old_failures={test: message for test, message in failures.items() if test in old},
         fixed=tuple(test for test in passed if test in old),
-        problem=observed.run.problem or observed.run.stale,
+        problem=observed.run.problem or observed.run.stale or next(silenced, None),
         output=observed.run.output,
     )

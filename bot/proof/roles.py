@@ -72,8 +72,7 @@ class FileRoles:
         return is_first_test or self.role(path) is not Role.SOURCE
 
     def local(self, path: str) -> str:
-        """The path as seen from `test.directory`."""
-        return path.removeprefix(f"{self.directory}/")
+        return self._runner.local(path)
 
     def in_test_folder(self, path: str) -> bool:
         folder = path.rpartition("/")[0]

@@ -1,18 +1,24 @@
 """A project's test suite: its runner, the roles of its files, and its run on the base."""
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from bot.config.settings import SuiteSettings
 from bot.core.errors import SetupError
-from bot.languages import LAYOUTS, layout_of
+from bot.languages import LAYOUTS, is_test_path, layout_of
 from bot.languages.detection import detect_runner
+from bot.languages.discovery import find_suites, test_files
 from bot.languages.manifests import is_project_file
+from bot.proof.checks import ProjectChecks
 from bot.proof.evidence import NOT_RUN, Files, ObservedRun
 from bot.proof.executor import TestExecutor
 from bot.proof.roles import FileRoles, is_empty, may_hold_tests
+from bot.suites import SuiteRunner
+from bot.suites.group import SuiteGroup
+from bot.suites.project import Project
 from bot.workspace import Tree
 
 
@@ -32,10 +38,10 @@ class Suite:
 
     def for_patch(self, tree: Tree) -> "Suite":
         """The suite to prove a patch with. If the base has no tests, the patch may bring its own runner."""
-        if self.roles.tests:
-            return self
         executor, settings = self.executor, self.executor.settings.test
         changed = [change.path for change in executor.workspace.changes(executor.base, tree)]
+        if self.roles.tests or len(executor.runner.suites) > 1:
+            return self._with_new_suites(tree, changed)
         if self.base_is_empty and settings.directory == "." and not settings.command:
             settings = settings.model_copy(update={"directory": _project_folder(changed)})
         old, new = executor.runner, detect_runner(executor.workspace, tree, settings, executor.sandbox)
@@ -46,6 +52,32 @@ class Suite:
             return self
         roles = FileRoles(new, settings, self.roles.paths)
         return Suite(executor.hand_over(new), roles, runs_on_base=new.name == "none" or bool(roles.tests))
+
+    def _with_new_suites(self, tree: Tree, changed: Sequence[str]) -> "Suite":
+        """Add the suites that the patch starts, such as the first tests of a workspace's member."""
+        executor, runner = self.executor, self.executor.runner
+        added = (path for path in changed if path not in self.roles.paths)
+        if executor.settings.named_suites or not any(is_test_path(path) or is_project_file(path) for path in added):
+            return self
+        known = {(type(suite), suite.project.settings.directory) for suite in runner.suites}
+        found = find_suites(Project(executor.workspace, tree, executor.settings.test), executor.sandbox)
+        if not (new := [suite for suite in found if (type(suite), suite.project.settings.directory) not in known]):
+            return self
+        group = SuiteGroup(replace(runner.project, settings=executor.settings.test), [*runner.suites, *new])
+        return Suite.of_base(executor.hand_over(group))
+
+    @cached_property
+    def checks(self) -> ProjectChecks:
+        return ProjectChecks(self.executor)
+
+    @cached_property
+    def left_out(self) -> list[SuiteRunner]:
+        """The suites that detection finds, and whose tests those in the settings do not collect."""
+        executor = self.executor
+        if not executor.settings.named_suites:
+            return []
+        found = find_suites(Project(executor.workspace, executor.base, SuiteSettings()), executor.sandbox)
+        return [suite for suite in found if not any(map(executor.runner.collects, test_files(suite)))]
 
     @cached_property
     def base_is_empty(self) -> bool:

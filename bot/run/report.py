@@ -1,8 +1,10 @@
 """The report: what a reviewer reads in the pull request, the job summary and `report.md`."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from bot.core.evidence import REVIEW_RULES, Comparison, Proof, Verdict
+from bot.core.evidence import FAILING_RULES, REVIEW_RULES, WARNING_RULES, Comparison, Finding, Proof, Verdict
 from bot.core.rendering import render
 from bot.core.result import Outcome, Result
 
@@ -24,6 +26,8 @@ _HEADINGS = {
     Outcome.ERROR: "❌ Error",
 }
 _LISTS = ("broken", "missing", "fixed", "flaky", "already_failing")
+_FIRST_RULES = {*FAILING_RULES, *REVIEW_RULES, *WARNING_RULES, "stale_environment"}
+_SHOWN_OF_A_RULE = 3
 _UNKNOWN = Comparison(before="absent", after="absent")
 
 
@@ -65,8 +69,8 @@ def table_rows(proof: Proof) -> list[ReportRow]:
 
 def render_report(result: Result, *, issue: int | None = None, limit: int = 60_000) -> str:
     """Return the report in at most `limit` bytes. The limit must be a few thousand or more."""
-    findings = result.proof.findings
-    deciding = [finding for finding in findings if finding.rule in {*REVIEW_RULES, "stale_environment"}]
+    shown, folded = _without_repeats(list(dict.fromkeys([*result.proof.findings, *result.warnings])))
+    is_first = {finding: finding.rule in _FIRST_RULES and finding in result.proof.findings for finding in shown}
     for room in _LIMITS:
         report = render(
             "reports/report.md",
@@ -74,10 +78,22 @@ def render_report(result: Result, *, issue: int | None = None, limit: int = 60_0
             heading=heading(result),
             issue=issue,
             rows=table_rows(result.proof),
-            deciding=deciding,
-            informing=[*(finding for finding in findings if finding not in deciding), *result.warnings],
+            first=[finding for finding in shown if is_first[finding]],
+            informing=[finding for finding in shown if not is_first[finding]],
+            folded=folded,
             room=room,
         )
         if len(report.encode()) <= limit:
             break
     return report
+
+
+def _without_repeats(findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding]]:
+    """Return the first few findings of each rule, and the rest."""
+    seen: Counter[str] = Counter()
+    shown: list[Finding] = []
+    folded: list[Finding] = []
+    for finding in findings:
+        seen[finding.rule] += 1
+        (shown if seen[finding.rule] <= _SHOWN_OF_A_RULE else folded).append(finding)
+    return shown, folded

@@ -1,7 +1,6 @@
 """The states of a task. Each state is a function that returns an event, and one table names the next state."""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,15 +13,12 @@ from bot.core.result import Outcome
 from bot.core.task import Task
 from bot.core.text import one_line, short_digest
 from bot.guard import assess_patch
-from bot.languages.manifests import lint_commands
 from bot.run.budget import Budget
 from bot.run.checkpoint import Attempt, Checkpoint
 from bot.run.outputs import RunLog
-from bot.sandbox import Finished
 from bot.workspace import Patch, Tree
 
 MAX_EQUAL_REJECTIONS = 3
-LINT_SECONDS = 300
 
 TRANSITIONS = {
     (State.PREPARE, "ready"): State.PLAN,
@@ -212,10 +208,10 @@ def _problems(run: TaskRun, patch: Patch) -> list[Finding]:
     if problems:
         return problems
     context.require_approval("The patch", assessment.approvals)
-    lint = _new_lint(context, patch)
-    checkpoint.warnings += tuple(lint)
-    # The same lint is sent back only once. After that it is a warning for the reviewer.
-    return lint if run.has_coder and _signature(str(lint)) not in checkpoint.rejections else []
+    complaints = [each for each in context.prover.check(patch.tree).findings if each.rule != "check_failed"]
+    checkpoint.warnings += tuple(complaints)
+    # The same complaints are sent back only once, and then left to the reviewer. A broken build fails the proof.
+    return complaints if run.has_coder and _signature(str(complaints)) not in checkpoint.rejections else []
 
 
 def _conflict_markers(run: TaskRun, tree: Tree) -> list[Finding]:
@@ -224,46 +220,6 @@ def _conflict_markers(run: TaskRun, tree: Tree) -> list[Finding]:
         for path, content in run.context.workspace.read_many(tree, run.task.conflicts)
         if re.search(rb"(?m)^(<{7} ours|>{7} base)\b", content)
     ]
-
-
-def _new_lint(context: RunContext, patch: Patch) -> list[Finding]:
-    """Return what the project's linters find in the patch that they did not find before."""
-    changed = [change.path for change in patch.changes if change.status != "deleted"]
-    given = context.settings.lint.command
-    commands = [given] if given else lint_commands(context.workspace, context.base, changed)
-    return [finding for command in commands for finding in _lint_findings(context, patch, command)]
-
-
-def _lint_findings(context: RunContext, patch: Patch, command: str) -> list[Finding]:
-    after = _lint(context, patch.tree, command)
-    if after.exit_code == 0:
-        return []
-    if after.timed_out or after.exit_code in (126, 127):  # The shell could not start it.
-        context.report(f"The linter did not run to its end, and is passed over. Check `lint.command`: {command}")
-        return []
-    before = _lint(context, patch.base, command)
-    known = Counter(map(_without_numbers, before.output.splitlines()))
-    findings = []
-    for line in after.output.splitlines():
-        known[_without_numbers(line)] -= 1
-        # If the linter failed before too, count only lines that name a changed file. Others may be its summary.
-        about_patch = before.exit_code == 0 or any(path.rpartition("/")[2] in line for path in patch.paths)
-        if line.strip() and known[_without_numbers(line)] < 0 and about_patch:
-            findings.append(Finding(rule="lint", path="", message=line.strip()))
-    if not findings and before.exit_code == 0:
-        return [Finding(rule="lint", path="", message=f"`{command}` now exits with {after.exit_code}.")]
-    return findings[:20]
-
-
-def _lint(context: RunContext, tree: Tree, command: str) -> Finished:
-    sandbox, environment = context.sandbox, context.prover.environment
-    return context.workspace.on_fresh(
-        tree, environment, lambda dirs: sandbox.run(command, dirs, timeout=LINT_SECONDS), sandbox.enters
-    )
-
-
-def _without_numbers(line: str) -> str:
-    return re.sub(r"\d+|\s+", "", line)
 
 
 def _nothing_changed(run: TaskRun, scratch: list[str]) -> Stop:

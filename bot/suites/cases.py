@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 MESSAGE_LIMIT = 4000
@@ -30,6 +30,7 @@ class Case:
     load_error: bool = False  # Stands for a file or package that did not load or compile, or was skipped whole.
     unsteady: bool = False  # It both failed and passed in this run, under a rerun plugin.
     selector: str = ""  # What its runner needs to run it again. Only that runner can read it.
+    suite: str = ""  # The title of its suite, if the project has several.
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ class SuiteRun:
     cannot_start: bool = False  # The problem is a missing program or a wrong command, and names the remedy.
     stale: str | None = None  # Why the tests did not run the tree's code.
     uncovered: Uncovered | None = None
+    # For a group, by each suite's title: the exit code of those that reported, and the problem of the others.
+    exit_codes: Mapping[str, int] = field(default_factory=dict)
+    unusable: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -147,6 +147,26 @@ class SuiteRunner(ABC):
     def command(self) -> str:
         return self.user_command or self.default_command
 
+    @property
+    def suites(self) -> "Sequence[SuiteRunner]":
+        return (self,)
+
+    @property
+    def title(self) -> str:
+        """Names the suite for a reader."""
+        directory = self.project.settings.directory
+        return (f"`{self.command}`" if self.command else "the tests") + (
+            "" if directory == "." else f" in `{directory}/`"
+        )
+
+    def runs_nested(self, nested: Project) -> bool:
+        """Whether a project of the same kind in a subfolder is a part of this suite, and needs no run of its own."""
+        return False
+
+    def local(self, path: str) -> str:
+        """The path as seen from the suite's folder, if it lies there."""
+        return self.project.local(path) or path
+
     @abstractmethod
     def collects(self, path: str) -> bool:
         """Whether the tool would look for tests in this file, and it is not a source file too."""

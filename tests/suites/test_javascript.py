@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.core import shell
-from bot.languages.javascript.scripts import find_call
+from bot.languages.javascript.scripts import find_calls
 from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.suites import open_suite, statuses
 
@@ -151,12 +151,12 @@ def test_a_runner_that_is_not_installed_cannot_start(tmp_path):
     ],
 )
 def test_the_runners_call_is_found_in_the_test_script(scripts, expected):
-    assert str(find_call({"scripts": scripts})) == expected
+    assert str(next(iter(find_calls({"scripts": scripts})), None)) == expected
 
 
 @given(
     st.lists(st.sampled_from([*"'\"\\;&|<>()$#\n ", "npm test", "jest", "A=1", "cross-env", "--", "2>"])).map("".join)
 )
 def test_any_script_is_understood_or_passed_over(script):
-    found = find_call({"scripts": {"test": script}})
+    found = next(iter(find_calls({"scripts": {"test": script}})), None)
     assert found is None or (found.runner == "jest" and len(shell.steps(str(found))) == 1)

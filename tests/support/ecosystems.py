@@ -43,7 +43,7 @@ class Ecosystem:
         files = {name: text for name, text in (self.files | (extra_files or {})).items() if text is not None}
         make_repository(path, {f"{directory}/{name}": text for name, text in files.items()})
         for package in self.node_packages:
-            _link_node_package(path / directory, package)
+            link_package(path / directory, package)
         if "go" in self.programs:
             share_go_cache()
         return path
@@ -76,7 +76,7 @@ def share_go_cache():
     _add_to_path(folder / "bin")
 
 
-def _link_node_package(project, package):
+def link_package(project, package):
     """As pnpm would: links to one store, which the sandbox shows because its programs are on PATH."""
     if not (NODE_MODULES / package).exists():
         pytest.skip(f"the program `{package}` is not installed")

@@ -50,6 +50,7 @@ class GoEcosystem(Ecosystem):
     locks = ("go.sum",)
     download_commands: ClassVar = {"go": ("get", "install *@*", "mod download", "mod tidy")}
     dependency_readers: ClassVar = {r"go\.mod": _go_mod}
+    checkers: ClassVar = {r"go build( .*)?": "build", r"(go vet|staticcheck|golangci-lint run)( .*)?": "lint"}
     installers = (GoInstaller(),)
     formatter = "go fmt ./..."
     scaffold = Scaffold(

@@ -48,6 +48,10 @@ class GoRunner(SuiteRunner):
     def declared_tests(cls, path: str, dirs: SandboxDirs) -> Iterable[str]:
         return re.findall(r"(?m)^func (\w+)\(", read_text(dirs.tree, path)) if path.endswith("_test.go") else ()
 
+    def runs_nested(self, nested: Project) -> bool:
+        folder = self.local(nested.settings.directory)
+        return bool(re.search(rf"(?m)\s(\./)?{re.escape(folder)}/?\s*(//.*)?$", self.project.read("go.work")))
+
     def collects(self, path: str) -> bool:
         local = self.project.local(path) or ""
         return local.endswith("_test.go") and {"testdata", "vendor"}.isdisjoint(local.split("/"))

@@ -23,6 +23,8 @@ class JavaScriptLayout(Layout):
     runs_code = r"require\("
     assertion_words = r"toBe\w*|(to|deep)?(strict)?equal"
     build_words = r"tsc|[\w./-]+\.[cm]?js"
+    swallows_error = r"catch(\([^()]*\))?\{(return[^;}(]*;?)?\}|\.catch\(\(?\w*\)?=>(\{\}|null|undefined)\)"
+    suppresses_check = r"(@ts-(ignore|nocheck|expect-error)|eslint-disable|biome-ignore).*|\bas any\b"
     inert_files = r"tsconfig.*|\.eslintrc.*"
 
     package_file = "index"

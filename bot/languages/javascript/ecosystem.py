@@ -23,6 +23,7 @@ from bot.languages.ecosystem import (
     nearest,
     pick,
 )
+from bot.languages.javascript.checks import CHECKERS, script_checks
 from bot.languages.javascript.scripts import manifest
 from bot.suites.project import Project, dig
 
@@ -174,6 +175,10 @@ class JavaScriptEcosystem(Ecosystem):
     unpinned_installers = ("npm", "pnpm", "yarn")
     dependency_readers: ClassVar = {r"package\.json": _dependencies}
     build_readers: ClassVar = {r"package\.json": _install_settings, r"package-lock\.json": _locked_packages}
+    checkers = CHECKERS
+    launchers = r"npx|bunx|(npm|pnpm|yarn) exec|pnpm|yarn"
+    hooks: ClassVar = {"eslint": "eslint {arguments} .", "prettier": "prettier --check ."}
+    script_checks = staticmethod(script_checks)
     installers = (NodeInstaller(),)
     upgrader = NpmUpgrader()
     scaffold = Scaffold(
@@ -189,6 +194,10 @@ class JavaScriptEcosystem(Ecosystem):
         rank=2,
         manifest=_first_manifest,
     )
+
+    def prepare_check(self, command: str) -> str:
+        """As npm does for a script."""
+        return 'for up in ../../.. ../.. .. .; do PATH="$PWD/$up/node_modules/.bin:$PATH"; done\n'
 
     def fixers(self, project: Project) -> list[str]:
         """The project's own scripts, or else the fixers that have a configuration file."""

@@ -13,10 +13,17 @@ from bot.core import shell
 from bot.core.globs import matches_ending
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.languages.javascript.ecosystem import JavaScriptEcosystem
-from bot.languages.javascript.scripts import NODE_TEST, RunnerCall, find_call, manifest, runner_call
+from bot.languages.javascript.scripts import (
+    NODE_TEST,
+    RunnerCall,
+    configured_runner,
+    find_calls,
+    manifest,
+    runner_calls,
+)
 from bot.languages.javascript.tools import COMMANDS, read_cases
 from bot.sandbox.protocol import Sandbox
-from bot.suites.cases import NoEvidence
+from bot.suites.cases import EVERYTHING, Case, NoEvidence
 from bot.suites.coverage import lcov, uncovered
 from bot.suites.execution import Execution, read_text
 from bot.suites.project import Project, Reader, dig
@@ -50,42 +57,47 @@ class JavaScriptRunner(SuiteRunner):
     def supports(cls, project: Project) -> bool:
         """Not if the test script calls an unknown runner, or if the only packages are in subfolders."""
         if project.has("package.json"):
-            return bool(runner_call(project.read))
+            return bool(runner_calls(project.read))
         return not any(path.endswith("/package.json") for path in project.local_paths)
 
     @classmethod
     def can_run(cls, command: str, read: Reader) -> bool:
-        return "{report}" not in command and bool(runner_call(read, command))
+        return "{report}" not in command and bool(runner_calls(read, command))
 
     @classmethod
     def behind_command(cls, project: Project, sandbox: Sandbox, command: str) -> Self:
         """The command may show which of the four runners it is, and which files it loads."""
-        return cls(project, sandbox, command if runner_call(project.read, command) else None)
+        return cls(project, sandbox, command if runner_calls(project.read, command) else None)
 
     @classmethod
     def declared_tests(cls, path: str, dirs: SandboxDirs) -> Iterable[str]:
         return [title for _, title in _TITLE.findall(read_text(dirs.tree, path))] if _TITLED_TESTS.search(path) else ()
 
     @cached_property
-    def _base_call(self) -> RunnerCall:
-        return runner_call(self.project.read, self.user_command) or NODE_TEST
+    def _base_calls(self) -> list[RunnerCall]:
+        return runner_calls(self.project.read, self.user_command) or [NODE_TEST]
 
     @property
     def name(self) -> str:
-        return self._base_call.runner
+        return self._base_calls[0].runner
 
     @property
     def command(self) -> str:
-        return str(self._base_call)
+        return " && ".join(map(str, self._base_calls))
+
+    def runs_nested(self, nested: Project) -> bool:
+        """A package that does not say how it is tested is left to the runner of its workspace."""
+        return not (find_calls(manifest(nested.read)) or configured_runner(nested.read))
 
     def collects(self, path: str) -> bool:
         local = self.project.local(path)
         if not local or not _SCRIPT.search(local) or not _SUPPORT.isdisjoint(local.split("/")):
             return False
-        return bool(_TEST_NAME.search(local) or (self.name in ("mocha", "node") and _TEST_PLACE.search(local)))
+        goes_by_place = any(call.runner in ("mocha", "node") for call in self._base_calls)
+        return bool(_TEST_NAME.search(local) or (goes_by_place and _TEST_PLACE.search(local)))
 
     def configures(self, path: str) -> bool:
-        words = (shell.unquoted(word).rpartition("=")[2] for word in self._base_call.arguments)
+        words = (shell.unquoted(word).rpartition("=")[2] for call in self._base_calls for word in call.arguments)
         given = {self.project.rooted(word) for word in words if word}
         is_shared = self.name == "vitest" and matches_ending(path, ["vite.config.*"])
         return super().configures(path) or is_shared or (path in given and not self.collects(path))
@@ -94,7 +106,8 @@ class JavaScriptRunner(SuiteRunner):
         if not {"test", "tests", "__tests__", "examples"}.isdisjoint(path.split("/")):
             return False
         is_compiled = matches_ending(path, ("*.ts", "*.tsx", "*.mts", "*.cts", "src/*.js")) and not self.collects(path)
-        return super().needs_setup(path) or (is_compiled and not self._base_call.builds and self._tests_use_a_build)
+        builds = any(call.builds for call in self._base_calls)
+        return super().needs_setup(path) or (is_compiled and not builds and self._tests_use_a_build)
 
     def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
         model = read_text(dirs.tree, sibling) if sibling else ""
@@ -121,18 +134,24 @@ class JavaScriptRunner(SuiteRunner):
 
     def execute(self, execution: Execution) -> Results:
         # The tree's own script, as its CI would run it.
-        call = runner_call(execution.read, self.user_command)
-        had_script = not self.user_command and find_call(manifest(self.project.read))
-        if call is None or (had_script and not find_call(manifest(execution.read))):
+        calls = runner_calls(execution.read, self.user_command)
+        had_script = not self.user_command and find_calls(manifest(self.project.read))
+        if not calls or (had_script and not find_calls(manifest(execution.read))):
             raise NoEvidence("The `test` script in package.json no longer calls a known runner. Set `test.command`.")
-        execution.record_command(str(call))
+        execution.record_command(" && ".join(map(str, calls)))
+        if len(calls) > 1:  # Each call's arguments say which files it is for, and a selection would replace them.
+            execution.selection, execution.cover = EVERYTHING, ()
+        reports = [self._run_call(execution, call) for call in calls]
+        cases = [case for report in reports for case in report or ()]
+        missed = uncovered(execution, lcov(execution.scratch_text("coverage/lcov.info"))) if execution.cover else None
+        return Results(cases, missed, exit_code=0 if reports == [None] else None)
+
+    def _run_call(self, execution: Execution, call: RunnerCall) -> list[Case] | None:
         for build in call.builds:
             execution.run(self.prepare(execution) + build)
         words = COMMANDS[call.runner](execution, _with_coverage_options(execution, call), self.collects)
-        execution.run(self.prepare(execution) + " ".join(words))
-        cases = read_cases(execution, call.runner)
-        missed = uncovered(execution, lcov(execution.scratch_text("coverage/lcov.info"))) if execution.cover else None
-        return Results(cases or (), missed, exit_code=0 if cases is None else None)
+        execution.run(f"rm -f {quote(execution.scratch('report.json'))}\n{self.prepare(execution)}{' '.join(words)}")
+        return read_cases(execution, call.runner)
 
     @cached_property
     def _tests_use_a_build(self) -> bool:

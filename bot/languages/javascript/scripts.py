@@ -17,6 +17,8 @@ _JEST_WRAPPERS = ("react-scripts", "craco", "react-app-rewired")
 _MANAGERS = ("npm", "yarn", "pnpm")
 _SEQUENCERS = ("run-s", "run-p", "npm-run-all")
 _BUILDERS = ("tsc", "babel", "rollup", "esbuild", "tsup", "swc", "webpack", "unbuild", "tshy", "coffee")
+_CONFIG_STEMS = {"vitest": "vitest.config", "jest": "jest.config", "mocha": ".mocharc"}
+_CONFIG_ENDINGS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".json", ".yml")
 _DEPTH = 5
 
 
@@ -58,29 +60,45 @@ def manifest(read: Reader, path: str = "package.json") -> dict[str, object]:
     return data if isinstance(data, dict) else {}
 
 
-def find_call(package: dict[str, object], command: str = "npm test") -> RunnerCall | None:
+def find_calls(package: dict[str, object], command: str = "npm test") -> list[RunnerCall]:
+    """Each call of a runner, with the builds that come between it and the call before."""
+    calls: list[RunnerCall] = []
     builds: list[str] = []
-    for words in _expand(package, command, _DEPTH):
-        if found := _call_in(words):
-            return replace(found, builds=tuple(builds))
-        if any(shell.program(word) in _BUILDERS for word in words) and "--noEmit" not in words:
+    for words in script_steps(package, command):
+        if found := call_in(words):
+            calls.append(replace(found, builds=tuple(builds)))
+            builds = []
+        elif is_build(words):
             builds.append(" ".join(words))
-    return None
+    return list(dict.fromkeys(calls))
 
 
-def runner_call(read: Reader, command: str | None = None) -> RunnerCall | None:
-    """The call in the command, or else in the test script. If that script has none, the dependencies decide."""
+def is_build(words: Sequence[str]) -> bool:
+    return any(shell.program(word) in _BUILDERS for word in words) and "--noEmit" not in words
+
+
+def configured_runner(read: Reader) -> str | None:
+    """The runner that has a configuration file in this folder."""
+    return next(
+        (runner for runner, stem in _CONFIG_STEMS.items() if any(read(stem + end) for end in _CONFIG_ENDINGS)), None
+    )
+
+
+def runner_calls(read: Reader, command: str | None = None) -> list[RunnerCall]:
+    """The calls in the command, or else in the test script. If that script has none, the dependencies decide."""
     package = manifest(read)
-    if (found := find_call(package, command or "npm test")) or command:
+    if (found := find_calls(package, command or "npm test")) or command:
         return found
     for runner in ("vitest", "jest", "mocha"):
         if runner in package or dig(package, "devDependencies", runner) or dig(package, "dependencies", runner):
-            return RunnerCall(runner, (runner,))
+            return [RunnerCall(runner, (runner,))]
+    if configured := configured_runner(read):
+        return [RunnerCall(configured, (configured,))]
     script = dig(package, "scripts", "test")
-    return NODE_TEST if not script or "no test specified" in str(script) else None
+    return [NODE_TEST] if not script or "no test specified" in str(script) else []
 
 
-def _call_in(words: Sequence[str]) -> RunnerCall | None:
+def call_in(words: Sequence[str]) -> RunnerCall | None:
     names = [shell.program(word) for word in words]
     for index, name in enumerate(names):
         if name in ("echo", "eslint", "install"):
@@ -95,20 +113,29 @@ def _call_in(words: Sequence[str]) -> RunnerCall | None:
     return None
 
 
-def _expand(package: dict[str, object], command: str, depth: int) -> Iterator[list[str]]:
+def script_steps(package: dict[str, object], command: str, depth: int = _DEPTH) -> Iterator[list[str]]:
     """Yield each step, with calls to other scripts replaced by their steps."""
     for words in shell.steps(command):
         start = next((i for i, word in enumerate(words) if word != "cross-env" and not shell.ASSIGNMENT.match(word)), 0)
         variables = [word for word in words[:start] if word != "cross-env"]
         names, extra = _scripts_called(words[start:])
-        names = [name for name in names if isinstance(dig(package, "scripts", name), str)]
+        names = [name for pattern in names for name in _scripts_matching(package, pattern)]
         if not names or not depth:
             yield words
             continue
         for name in names:
             script = " ".join([str(dig(package, "scripts", name)), *extra])
             before = dig(package, "scripts", f"pre{name}") or ""
-            yield from ([*variables, *step] for step in _expand(package, f"{before}\n{script}", depth - 1))
+            yield from ([*variables, *step] for step in script_steps(package, f"{before}\n{script}", depth - 1))
+
+
+def _scripts_matching(package: dict[str, object], pattern: str) -> list[str]:
+    """`run-s` takes patterns such as `test:*`, and pnpm takes `/^test:.*/`."""
+    scripts = dig(package, "scripts")
+    names = [name for name, script in scripts.items() if isinstance(script, str)] if isinstance(scripts, dict) else []
+    if prefix := re.fullmatch(r"/\^?([\w:-]+)(\.[*+])?\$?/|([\w:-]+)\*\*?", pattern):
+        return [name for name in names if name.startswith(prefix[1] or prefix[3])]
+    return [name for name in names if name == pattern]
 
 
 def _scripts_called(words: list[str]) -> tuple[list[str], list[str]]:

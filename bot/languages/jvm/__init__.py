@@ -14,6 +14,8 @@ class JvmLayout(Layout):
     test_folders = r"(^|/)src/(test|\w+Test|testFixtures)/"
 
     chance = r"(nanoTime|currentTimeMillis)\(\)"
+    swallows_error = r"catch\([^()]*\)\{(return[^;}(]*;)?\}"
+    suppresses_check = r"@Suppress(Warnings)?\(.*"
     reads_file = "readString"
 
     folder_is_package = True

@@ -9,6 +9,7 @@ from shlex import join, quote
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.suites.cases import NoEvidence, load_errors
 from bot.suites.execution import Execution, read_text
+from bot.suites.project import Project
 from bot.suites.reports import cases_from, remove_reports, tree_reports
 from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
@@ -26,6 +27,9 @@ class _JvmRunner(SuiteRunner):
     @abstractmethod
     def arguments(self, execution: Execution, classes: list[str]) -> str:
         """Return the options that run these test classes, or all of them, and go on after a failure."""
+
+    def runs_nested(self, nested: Project) -> bool:
+        return not nested.has("settings.gradle", "settings.gradle.kts")
 
     def collects(self, path: str) -> bool:
         return bool(_TEST_SOURCE.search(self.project.local(path) or ""))

@@ -33,6 +33,11 @@ class PythonLayout(Layout):
     reads_file = "read_text|read_bytes"
     runs_code = "subprocess|runpy|import_module"
     build_words = r"[\w./-]+\.py"
+    swallows_error = (
+        r"except[^:\n]*:\s+(pass|continue)\b|\bsuppress\(.*\)"
+        r"|except( (Base)?Exception( as \w+)?)?:\s+(print\(.*|return\b[^(\n]*(?![^\n]))"
+    )
+    suppresses_check = r"# *((type|pyright|ty): *ignore|mypy: *ignore-errors|(ruff: *)?noqa|pylint: *disable).*"
     inert_files = r".*requirements.*\.(txt|in)|py\.typed"
 
     title = "Python"

@@ -1,17 +1,19 @@
 """How Python projects are installed, linted and started."""
 
+import configparser
 import re
-from collections.abc import Iterable, Sequence
-from shlex import join, quote
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from shlex import quote
 from typing import ClassVar
 
 from packaging.utils import canonicalize_name
 
 from bot.core.rendering import render
-from bot.languages.ecosystem import Ecosystem, Folder, Installer, Scaffold, SetupAction
+from bot.languages.ecosystem import Ecosystem, Folder, Installer, ProjectCheck, Scaffold, SetupAction
 from bot.languages.python.manifests import BUILD_READERS, DEPENDENCY_READERS, PYPROJECT_LOCKS, PipUpgrader
 from bot.languages.python.security import scan_python
-from bot.suites.project import Project
+from bot.suites.project import Project, dig, ini, table
 
 _PYPROJECT = "pyproject.toml"
 _MANIFESTS = (_PYPROJECT, "setup.py", "setup.cfg")
@@ -106,6 +108,20 @@ class PythonEcosystem(Ecosystem):
     wrapper_commands = ("python -m", "uv run", "poetry run", "pdm run", "pipenv run")
     dependency_readers = DEPENDENCY_READERS
     build_readers = BUILD_READERS
+    checkers: ClassVar = {
+        r"(mypy|(based)?pyright|ty check|pyrefly check)( .*)?": "types",
+        r"(ruff check|flake8|pylint)( .*)?": "lint",
+        r"(ruff format|black|isort) .*(?<= )--check(-only)?( .*)?": "format",
+    }
+    launchers = r"python[\d.]* -I?m|uvx|(uv|poetry|pdm|pipenv|pipx) run"
+    hooks: ClassVar = {
+        "mypy": "mypy --ignore-missing-imports {arguments} .",
+        **dict.fromkeys(("ruff", "ruff-check"), "ruff check --no-fix {arguments} ."),
+        "ruff-format": "ruff format --check .",
+        "black": "black --check {arguments} .",
+        "isort": "isort --check {arguments} .",
+        "flake8": "flake8 --extend-exclude .venv {arguments}",
+    }
     installers = (PythonInstaller(),)
     path_variables = ("VIRTUAL_ENV", "PYTHONPATH")
     missing_tool_errors = ("No module named",)
@@ -126,13 +142,23 @@ class PythonEcosystem(Ecosystem):
         manifest=lambda name, code: render("scaffolds/pyproject.toml.jinja", name=name) + "\n",
     )
 
-    def lint_command(self, project: Project, changed: Sequence[str]) -> str | None:
-        """Ruff, if the project configures it. The command does nothing if the project's environment lacks it."""
-        files = [path for path in changed if path.endswith(".py")]
-        if not files or not ("[tool.ruff" in project.read(_PYPROJECT) or project.has(*_RUFF_FILES)):
-            return None
-        check = "python -m ruff check --no-fix --no-cache --force-exclude --output-format=concise --"
-        return f"python -c 'import ruff' 2>/dev/null || exit 0; {check} {join(files)}"
+    def task_scripts(self, project: Project) -> Iterator[str]:
+        """The commands of tox's environments."""
+        with suppress(configparser.Error):
+            yield from (
+                _without_posargs(section.get("commands", "")) for section in ini(project.read("tox.ini")).values()
+            )
+        for environment in table(project.read, _PYPROJECT, "tool.tox.env").values():
+            commands = dig(environment, "commands")
+            for words in commands if isinstance(commands, list) else ():
+                yield _without_posargs(" ".join(word for word in words if isinstance(word, str)))
+
+    def configured_checks(self, project: Project) -> list[ProjectCheck]:
+        uses_ruff = "[tool.ruff" in project.read(_PYPROJECT) or project.has(*_RUFF_FILES)
+        return [ProjectCheck("ruff check --no-fix .", "lint")] if uses_ruff else []
+
+    def prepare_check(self, command: str) -> str:
+        return "export RUFF_OUTPUT_FORMAT=concise\n" if "ruff check" in command else ""
 
     def fixers(self, project: Project) -> list[str]:
         text = "\n".join([*project.paths, *map(project.read, (_PYPROJECT, *_RUFF_FILES, ".pre-commit-config.yaml"))])
@@ -186,3 +212,8 @@ def _listed(value: object) -> list[str]:
     items = value.splitlines() if isinstance(value, str) else value if isinstance(value, list) else ()
     lines = (re.sub(r"\{tox_?(inidir|root)\}/?|\s+#.*", "", item).strip() for item in items if isinstance(item, str))
     return [line for line in lines if line and not _CONDITIONAL.match(line)]
+
+
+def _without_posargs(commands: str) -> str:
+    """Fill in tox's placeholders as a call with no arguments would."""
+    return re.sub(r"\{tox_?(?:inidir|root)\}", ".", re.sub(r"\{posargs:?([^{}]*)\}", r"\1", commands))

@@ -16,6 +16,8 @@ class RubyLayout(Layout):
     test_definition = r"def test_|(it|specify|test) [\"'{]"
     setup_functions = r"(before|after|around)\(\)"
     chance = r"\.(sample|shuffle|now|today|pid)\b"
+    swallows_error = r"rescue( [\w:]+)?(=>\w+)?( nil\b| end\b)"
+    suppresses_check = r"# *rubocop: *(disable|todo).*"
     reads_file = r"File\.read"
     assertion_words = r"to|eq|be|refute\w*|(must|wont)_\w+"
 

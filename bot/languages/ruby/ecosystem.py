@@ -41,5 +41,6 @@ class RubyEcosystem(Ecosystem):
     wrapper_commands = ("bundle exec",)
     dependency_readers: ClassVar = {r"Gemfile|[^/]*\.gemspec": _gems}
     build_readers: ClassVar = {r"[^/]*\.gemspec": re.compile(r".*(?:dependency|extensions).*").findall}
+    checkers: ClassVar = {r"(bundle exec )?(rubocop|standardrb)( .*)?": "lint"}
     installers = (BundlerInstaller(),)
     unpinned_installers = ("gem", "bundle")

@@ -15,6 +15,8 @@ _CARGO_SAMPLE = "fnit_works(){letresult=add(2,2);assert_eq!(result,4);}"  # What
 
 class RustLayout(Layout):
     test_definition = r"#\[[\w:]*test\b"
+    swallows_error = r"let _=[^;]*\);|\.ok\(\);"
+    suppresses_check = r"#!?\[allow\(.*"
     reads_file = "include_str|read_to_string"
     assertion_words = "assert_(eq|ne)"
 
@@ -28,6 +30,9 @@ class RustLayout(Layout):
         name = re.escape(module.name)
         declaration = re.compile(rf"#\[cfg\(test\)\]\s*(#\[.*\]\s*)*((pub\S* )?mod {name};|#\[path.*\b{name}\.rs)")
         return "#![cfg(test)]" in text or any(declaration.search(read(parent)) for parent in parents)
+
+    def is_conditional(self, path: str, text: str) -> bool:
+        return bool(re.search(r"#!?\[cfg\((?!test\))", text))
 
     def is_placeholder(self, name: str, source: str) -> bool | None:
         return True if "".join(source.split()).endswith(_CARGO_SAMPLE) else None

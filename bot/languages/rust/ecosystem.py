@@ -3,11 +3,18 @@
 import re
 import tomllib
 from collections.abc import Mapping
+from shlex import quote
 from typing import ClassVar
 
 from bot.languages.ecosystem import Declared, Ecosystem, Folder, Installer, Scaffold, declared_in_tables, values_at
 
 _USED_CRATE = re.compile(r"^use ([a-z]\w*)::", re.MULTILINE | re.ASCII)
+
+
+def touch_sources(folder: str) -> str:
+    """Cargo compares file times, and the checkout's `target` may look newer than the tree."""
+    found = r"\( -name target -o -name .git -o -name vendor \) -prune -o -type f -name '*.rs'"
+    return f"find {quote(folder)} {found} -exec touch {{}} +\n"
 
 
 def _cargo_toml(text: str) -> Declared:
@@ -43,6 +50,12 @@ class RustEcosystem(Ecosystem):
         "rustup": ("install", "update", "toolchain install", "component add"),
     }
     dependency_readers: ClassVar = {r"Cargo\.toml": _cargo_toml}
+    checkers: ClassVar = {
+        r"cargo (build|check)( .*)?": "build",
+        r"cargo clippy( .*)?": "lint",
+        r"cargo fmt .*--check( .*)?": "format",
+    }
+    missing_tool_errors = ("no such command", "is not installed for the toolchain")
     installers = (CargoInstaller(),)
     formatter = "cargo fmt --all"
     scaffold = Scaffold(
@@ -58,6 +71,9 @@ class RustEcosystem(Ecosystem):
         manifest=_init_command,
         runs_init=True,
     )
+
+    def prepare_check(self, command: str) -> str:
+        return touch_sources(".") if "cargo" in command else ""
 
     def normal_name(self, name: str) -> str:
         return re.sub(r"[-_.]+", "-", name).lower()

@@ -8,9 +8,11 @@ from shlex import join, quote
 from typing import Any
 
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.languages.rust.ecosystem import touch_sources
 from bot.sandbox.protocol import Finished
 from bot.suites.cases import Case, NoEvidence, Status, clip, load_errors
 from bot.suites.execution import NOT_FOUND, Execution, read_text
+from bot.suites.project import Project, table
 from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
 _DOCTEST = re.compile(r"(.+?) - (.*?) ?\(line (\d+)\)")
@@ -74,6 +76,14 @@ class CargoRunner(SuiteRunner):
     config_files = (".config/nextest.toml", ".cargo/config.toml", ".cargo/config")
     default_command = "cargo test --workspace"
 
+    def runs_nested(self, nested: Project) -> bool:
+        excluded = table(self.project.read, "Cargo.toml", "workspace").get("exclude") or ()
+        folder = f"{self.local(nested.settings.directory)}/"
+        is_member = "[workspace" not in nested.read("Cargo.toml") and not folder.startswith(
+            tuple(f"{name}/" for name in excluded)
+        )
+        return is_member and "[workspace" in self.project.read("Cargo.toml")
+
     def collects(self, path: str) -> bool:
         local = self.project.local(path) or ""
         return bool(re.search(r"(^|/)tests/([^/]+|[^/]+/main)\.rs$", local)) and "/src/" not in f"/{local}"
@@ -84,9 +94,7 @@ class CargoRunner(SuiteRunner):
         return Canary(values.snake, {f"{folder}/{values.snake}.rs": body.encode()})
 
     def prepare(self, execution: Execution) -> str:
-        """Touch the sources. Cargo compares file times, and the checkout's `target` may look newer than the tree."""
-        found = r"\( -name target -o -name .git -o -name vendor \) -prune -o -type f -name '*.rs'"
-        return f"find {quote(str(execution.inside.tree))} {found} -exec touch {{}} +\n"
+        return touch_sources(str(execution.inside.tree))
 
     def execute(self, execution: Execution) -> Results:
         metadata = f"cargo metadata --no-deps --format-version 1 > {quote(execution.scratch('metadata.json'))}"

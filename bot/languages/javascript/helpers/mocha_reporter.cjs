@@ -16,7 +16,15 @@ function resultsOf(file) {
   return results.get(file);
 }
 
-const describeError = (error) => String((error && (error.stack || error.message)) || error);
+// A test can throw any value, even one that throws when it is read or turned into text.
+function describeError(error) {
+  try {
+    return String((error && (error.stack || error.message)) || error);
+  } catch {
+    return "The error cannot be shown.";
+  }
+}
+
 const isSelected = (file) => !selectedFiles || selectedFiles.has(file);
 
 function failFile(file, error) {

@@ -2,12 +2,19 @@
 import fs from "node:fs";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
+import { inspect } from "node:util";
 
 const WAITING = { "test:enqueue": 1, "test:pass": -1, "test:fail": -1 };
 
+// A test can throw any value, even one that throws when it is read or turned into text.
 function describeError(error) {
-  const cause = error?.cause ?? error;
-  return String(cause?.stack ?? cause?.message ?? cause);
+  try {
+    const cause = error?.cause ?? error;
+    const text = cause?.stack ?? cause?.message ?? cause;
+    return typeof text === "string" ? text : inspect(text);
+  } catch {
+    return "The error cannot be shown.";
+  }
 }
 
 // A file that passes with no test of its own is a plain script of assertions, a helper, or one that exited early.
@@ -25,7 +32,7 @@ export default async function* report(events) {
   const titles = [];
   for await (const { type, data } of events) {
     if (!data?.file) continue;
-    const file = data.file.startsWith("file:") ? fileURLToPath(data.file) : data.file;
+    const file = data.file.startsWith("file:") ? fileURLToPath(data.file) : path.resolve(data.file);
     if (!results.has(file)) {
       results.set(file, { name: file, status: "passed", message: "", assertionResults: [], waiting: 0 });
     }

@@ -1,0 +1,84 @@
+"""Tests the tests that would count as fixed. Failing before and passing after can have other causes than a fix."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from bot.core.evidence import RunSummary
+from bot.proof.evidence import Discount, Evidence, ObservedRun, aligned, summarise
+from bot.proof.executor import MOST_NAMED, TestExecutor
+from bot.proof.lists import ListedTest, listed_tests
+from bot.proof.revision import Revision
+from bot.proof.split import Split
+from bot.proof.stubs import stub_tree, trap_tree
+from bot.suites import EVERYTHING, Case, Selection
+from bot.syntax.outline import unit_of
+from bot.workspace import Tree
+
+
+@dataclass(frozen=True)
+class BehaviourRuns:
+    executor: TestExecutor
+    split: Split
+    revisions: Sequence[Revision]
+    record: Callable[[RunSummary], None]
+
+    def discount(self, evidence: Evidence) -> Evidence:
+        """Add to the evidence the tests that show nothing. Only a pass in one of these runs discounts a test."""
+        evidence = _without(evidence, self._spoiled(evidence), "spoiled")
+        tests = [listed.test for listed in _fixed(evidence)]
+        if tests and (tree := stub_tree(self.executor.workspace, self.split)):
+            stub = self._run("stub", tree, tests, evidence)
+            evidence = _without(replace(evidence, stub=stub), _passing(tests, stub), "stub")
+        # An old test that failed was not written for this patch, so it may check whatever it likes.
+        tests = [listed.test for listed in _fixed(evidence) if listed.against != "base"]
+        if tests and (tree := trap_tree(self.executor.workspace, self.split)):
+            trap = evidence.after if tree == self.split.trees["after"] else self._run("trap", tree, tests, evidence)
+            evidence = _without(evidence, _passing(tests, trap), "trap")
+        return evidence
+
+    def _spoiled(self, evidence: Evidence) -> list[Case]:
+        """Unchanged tests that passed on the base, and fail in the before run because of what another test does."""
+        passed = (listed.test for listed in _fixed(evidence) if evidence.base.state(listed.test) == "passed")
+        tests = [test for test in passed if self._is_unchanged(test)]
+        if not tests or not self._changes_what_tests_share():
+            return tests
+        return _passing(tests, self._run("before, only old tests", self.split.trees["before"], tests, evidence))
+
+    def _is_unchanged(self, test: Case) -> bool:
+        for revision in (each for each in self.revisions if test.file in (each.edit.path, None)):
+            old, new = unit_of(test.id, revision.old.values()), unit_of(test.id, revision.new.values())
+            if old != new or (test.file and not new):
+                return False
+        return True
+
+    def _changes_what_tests_share(self) -> bool:
+        """Whether the patch changes data, helpers, fixtures or settings, which can give an old test a new case."""
+        return any(
+            not revision.is_code
+            or any(
+                not unit.is_test and unit != revision.old.get(key) for key, unit in revision.new.items() if unit.steps
+            )
+            for revision in self.revisions
+        )
+
+    def _run(self, name: str, tree: Tree, tests: Sequence[Case], evidence: Evidence) -> ObservedRun:
+        files = {test.file for test in tests}
+        by_file = EVERYTHING if None in files else Selection(files=sorted(filter(None, files)))
+        selection = Selection(cases=tests) if len(tests) <= MOST_NAMED else by_file
+        self.executor.wait_unless_parallel()
+        run = self.executor.run(tree, selection, expected_seconds=evidence.after.run.seconds)
+        # A run that a trap ends gives no report, and that is no fault.
+        self.record(summarise(name, replace(run, problem=None) if name == "trap" else run))
+        return aligned(ObservedRun(run), evidence.after)
+
+
+def _fixed(evidence: Evidence) -> list[ListedTest]:
+    return [listed for listed in listed_tests(evidence) if listed.kind == "fixed"]
+
+
+def _passing(tests: Sequence[Case], run: ObservedRun) -> list[Case]:
+    return [] if run.run.stale else [test for test in tests if run.state(test) == "passed"]
+
+
+def _without(evidence: Evidence, tests: Sequence[Case], why: Discount) -> Evidence:
+    return replace(evidence, discounted={**evidence.discounted, **dict.fromkeys((test.id for test in tests), why)})

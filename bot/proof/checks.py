@@ -1,0 +1,137 @@
+"""Runs the project's own checks with and without a patch, and says what is new."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from bot.config.settings import SuiteSettings
+from bot.core.errors import SetupError
+from bot.core.evidence import CheckResult, CheckState, Finding, NotRun
+from bot.core.text import one_line
+from bot.languages.checks import find_checks
+from bot.languages.ecosystem import ProjectCheck
+from bot.languages.manifests import ECOSYSTEMS
+from bot.proof.executor import TestExecutor
+from bot.sandbox import Finished
+from bot.suites.execution import NOT_FOUND
+from bot.suites.project import Project
+from bot.workspace import Tree
+
+_MOST_COMPLAINTS = 20
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_MISSING_TOOL = re.compile("|".join(error for each in ECOSYSTEMS for error in each.missing_tool_errors))
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    results: Sequence[CheckResult] = ()
+    findings: Sequence[Finding] = ()
+    not_run: Sequence[NotRun] = ()
+    output: str = ""  # Of the checks that the patch breaks.
+
+
+class ProjectChecks:
+    """The checks are those of the base. Each runs once for each tree."""
+
+    def __init__(self, executor: TestExecutor) -> None:
+        self._executor, self._workspace = executor, executor.workspace
+        self._runs: dict[tuple[ProjectCheck, Tree], Finished] = {}
+        self._reports: dict[Tree, CheckReport] = {}
+
+    def compare(self, tree: Tree) -> CheckReport:
+        if tree not in self._reports:
+            self._executor.wait_unless_parallel()
+            try:
+                self._reports[tree] = self._compare(tree)
+            except SetupError:  # The test runs report it.
+                return CheckReport()
+        return self._reports[tree]
+
+    def _compare(self, tree: Tree) -> CheckReport:
+        executor, base = self._executor, self._executor.base
+        checks = self._found_in(base)
+        changed = [change.path for change in self._workspace.changes(base, tree)]
+        wanted = [(check, each) for check in checks for each in (base, tree) if (check, each) not in self._runs]
+        with ThreadPoolExecutor(2 if executor.is_parallel else 1) as pool:
+            self._runs.update(zip(wanted, pool.map(lambda pair: self._run(*pair), wanted), strict=True))
+        results, findings, not_run, outputs = [], [], [], []
+        for check in checks:
+            before, after = self._runs[check, base], self._runs[check, tree]
+            if check.must_pass and _state(before) == "passed" != _state(after):
+                after = self._run(check, tree)  # It decides the verdict, so chance must be ruled out.
+            if why := _why_not_run(before):
+                not_run.append(NotRun(what=f"`{check}`", why=why))
+                continue
+            results.append(CheckResult(command=str(check), before=_state(before), after=_state(after)))
+            if _state(after) == "failed" and (found := list(_findings(check, before, after, changed))):
+                if found[0].rule == "check_failed" and check not in self._found_in(tree):
+                    message = f"The patch changes or drops the check `{check}`, which no longer passes."
+                    found = [Finding(rule="test_config_changed", path="", message=message)]
+                findings += found
+                outputs += [f"$ {check}\n{after.output}"] if found[0].rule == "check_failed" else []
+        return CheckReport(results, findings, not_run, "\n\n".join(outputs))
+
+    def _found_in(self, tree: Tree) -> list[ProjectCheck]:
+        folders = (suite.project.settings.directory for suite in self._executor.runner.suites)
+        return find_checks(Project(self._workspace, tree, SuiteSettings()), folders, self._executor.settings)
+
+    def _run(self, check: ProjectCheck, tree: Tree) -> Finished:
+        executor, sandbox = self._executor, self._executor.sandbox
+        script = "".join(each.prepare_check(check.command) for each in ECOSYSTEMS) + check.command
+        finished = self._workspace.on_fresh(
+            tree,
+            executor.builds.environment(tree, executor.runner),
+            lambda dirs: (
+                sandbox.run(script, dirs, timeout=executor.settings.test.timeout, directory=check.directory)
+                if (dirs.tree / check.directory).is_dir()
+                else Finished(0, "", 0)
+            ),
+            sandbox.enters,
+        )
+        return Finished(finished.exit_code, _COLOUR.sub("", finished.output), finished.seconds, finished.timed_out)
+
+
+def _state(run: Finished) -> CheckState:
+    return "failed" if run.exit_code or run.timed_out else "passed"
+
+
+def _why_not_run(base: Finished) -> str | None:
+    lines = base.output.strip().splitlines()
+    if base.timed_out:
+        return "It did not finish within `test.timeout`."
+    if base.exit_code in NOT_FOUND or (base.exit_code and lines and _MISSING_TOOL.search(lines[0])):
+        return "Not installed here."
+    return None
+
+
+def _findings(check: ProjectCheck, before: Finished, after: Finished, changed: Sequence[str]) -> Iterator[Finding]:
+    complaints = _new_lines(before.output, after.output)
+    names = [path.rpartition("/")[2] for path in changed]
+    located = [line for line in complaints if any(name in line for name in names)]
+    if _state(before) == "passed" and check.must_pass:
+        errors = (line for line in complaints if "error" in line.lower())
+        first = next(iter([*located, *errors, *complaints]), f"It exits with {after.exit_code}.")
+        message = f"`{check}` passes without the patch, and fails with it: {one_line(first)}"
+        yield Finding(rule="check_failed", path="", message=message)
+        return
+    # If it failed before too, only lines that name a changed file count. Others may be its summary.
+    lines = located if _state(before) == "failed" else complaints or [f"`{check}` now exits with {after.exit_code}."]
+    for line in lines[:_MOST_COMPLAINTS]:
+        yield Finding(rule="new_error" if check.must_pass else "lint", path="", message=line)
+
+
+def _new_lines(before: str, after: str) -> list[str]:
+    """Line numbers move with every edit, so numbers are not compared."""
+    known = Counter(map(_without_numbers, before.splitlines()))
+    lines = []
+    for line in after.splitlines():
+        known[_without_numbers(line)] -= 1
+        if line.strip() and known[_without_numbers(line)] < 0:
+            lines.append(line.strip())
+    return lines
+
+
+def _without_numbers(line: str) -> str:
+    return re.sub(r"\d+|\s+", "", line)
