@@ -113,15 +113,10 @@ def write(working_copy: WorkingCopy, path: str, text: str, append: bool) -> str:
     return f"Wrote {path}.{_syntax_warning(path, content, written)}"
 
 
-def new_syntax_error(path: str, before: bytes | None, after: bytes) -> str | None:
-    """Return the syntax error that an edit adds. A file that did not parse before may be a fixture or a template."""
-    problem = syntax_error(path, after)
-    return problem if problem and not (before and syntax_error(path, before)) else None
-
-
 def _syntax_warning(path: str, before: bytes | None, after: bytes) -> str:
-    problem = new_syntax_error(path, before, after)
-    return f" It now has a syntax error: {problem}" if problem else ""
+    """A file that did not parse before may be a fixture or a template."""
+    problem = syntax_error(path, after)
+    return f" It now has a syntax error: {problem}" if problem and not (before and syntax_error(path, before)) else ""
 
 
 def _missing(working_copy: WorkingCopy, path: str) -> str:

@@ -11,13 +11,12 @@ from bot.core.rendering import render
 from bot.core.result import Outcome
 from bot.core.text import counted, excerpt, one_line
 from bot.guard import assess_command, assess_patch, is_protected
-from bot.languages import GENERIC, language_of
+from bot.proof.integrity import syntax_findings
 from bot.workspace import Patch, Tree
 
 LOW_CONFIDENCE = 0.4
 OUTPUT_CHARACTERS = 6000
 
-_DATA_FOLDERS = {"data", "fixtures", "testdata", "resources"}
 _NEED_A_PLAN = (calls.Edit, calls.Write, calls.Delete, calls.FinishStep, calls.SubmitTests, calls.SubmitFix)
 
 
@@ -98,20 +97,9 @@ def _check_dependencies(context: RunContext, tree: Tree) -> None:
 
 
 def syntax_errors(context: RunContext, patch: Patch) -> list[str]:
-    paths = [change.path for change in patch.changes if change.new_mode.startswith("100")]
-    old = dict(context.workspace.read_many(patch.base, paths))
-    return [
-        f"{path}: {problem}"
-        for path, content in context.workspace.read_many(patch.tree, paths)
-        if (problem := files.new_syntax_error(path, old.get(path), content)) and not _is_test_data(context, path)
-    ]
-
-
-def _is_test_data(context: RunContext, path: str) -> bool:
-    """Such a file may be broken on purpose. It is in a data folder, or is in any folder and is not code."""
-    folders = set(path.split("/")[:-1])
-    is_data = bool(folders & _DATA_FOLDERS) or (bool(folders) and language_of(path) is GENERIC)
-    return is_data and context.prover.is_test_side(path)
+    prover = context.prover
+    findings = syntax_findings(prover.executor, prover.is_test_side, patch.base, patch.tree)
+    return [finding.message for finding in findings]
 
 
 def _changed(context: RunContext, work: Work, path: str, answer: str) -> str:

@@ -4,6 +4,6 @@ from bot.core.risk import Assessment, Risk
 from bot.guard.commands import assess_command
 from bot.guard.patches import assess_patch
 from bot.guard.rules import is_protected
-from bot.guard.syntax import syntax_error
+from bot.guard.syntax import is_sample, syntax_error
 
-__all__ = ["Assessment", "Risk", "assess_command", "assess_patch", "is_protected", "syntax_error"]
+__all__ = ["Assessment", "Risk", "assess_command", "assess_patch", "is_protected", "is_sample", "syntax_error"]

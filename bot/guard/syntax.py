@@ -3,7 +3,9 @@
 import json
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import PurePosixPath
+from xml.parsers import expat
 
 import yaml
 
@@ -17,25 +19,33 @@ _STRING = r'("(?:[^"\\\n]|\\.)*"?)'
 _JSON_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
 _TEMPLATE_TAG = re.compile(rb"(?<!\$)\{\{|\{%|<%")
+_TEMPLATE_PATH = re.compile(r"template|(^|/)(generators?|blueprints?|scaffolds?|skeleton)/|\.(tmpl|tpl)\.")
 # Files here are broken on purpose, or are templates.
 _SAMPLE_PATH = re.compile(
     r"\{\{|(^|/)(fixtures?|__fixtures__|testdata|test_data)/"
-    r"|(^|/)tests?/(.*/)?(data/|errors?/|(?!test_)[^/]*(invalid|broken|malformed))"
+    r"|(^|/)tests?/(.*/)?(data/|errors?/|compile.fail/|(?!test_)[^/]*(invalid|broken|malformed))"
 )
 
 
 def syntax_error(path: str, content: bytes) -> str | None:
     """Return the first error with its line. None if the file parses, or if its type is not checked."""
     name = path.lower()
-    if _SAMPLE_PATH.search(name):
+    if is_sample(path, content):
         return None
     try:
         _check(name, content)
     except (RecursionError, MemoryError):  # The parser's limit, which the file's own reader may not have.
         return None
-    except (SyntaxError, ValueError, yaml.YAMLError) as error:
-        return None if _is_template(name, content) else _describe(error)
+    except (SyntaxError, ValueError, yaml.YAMLError, expat.ExpatError) as error:
+        return _describe(error)
     return None
+
+
+def is_sample(path: str, content: bytes) -> bool:
+    """Whether this file is a template, or lies where files are broken on purpose."""
+    name = path.lower()
+    may_be_template = name.endswith((".yml", ".yaml", ".xml")) or _TEMPLATE_PATH.search(name)
+    return bool(_SAMPLE_PATH.search(name) or (may_be_template and _TEMPLATE_TAG.search(content)))
 
 
 def _check(name: str, content: bytes) -> None:
@@ -47,6 +57,8 @@ def _check(name: str, content: bytes) -> None:
         case ".yml" | ".yaml":  # Read only the events. Building values would fail on an application's own tags.
             for _ in yaml.parse(content, Loader=yaml.SafeLoader):
                 pass
+        case ".xml" | ".xsd" | ".xsl" | ".xslt" | ".svg" | ".csproj" if content.strip():
+            _check_xml(content)
         case _:
             syntax_of(name).check(name, content)
 
@@ -59,9 +71,16 @@ def _check_json(name: str, text: str) -> None:
         json.loads(text, parse_int=str)
 
 
-def _is_template(name: str, content: bytes) -> bool:
-    may_be_one = name.endswith((".yml", ".yaml")) or "template" in name
-    return may_be_one and _TEMPLATE_TAG.search(content) is not None
+def _check_xml(content: bytes) -> None:
+    """Stop at the first entity that the file declares, so that none is ever expanded."""
+
+    def stop(*_: object) -> None:
+        raise ValueError
+
+    parser = expat.ParserCreate()
+    parser.EntityDeclHandler = stop
+    with suppress(ValueError, LookupError):  # Also raised for an encoding that expat lacks.
+        parser.Parse(content, True)
 
 
 def _describe(error: Exception) -> str:
@@ -69,4 +88,8 @@ def _describe(error: Exception) -> str:
         return f"line {error.lineno}: {error.msg}"
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         return f"line {error.problem_mark.line + 1}: {error.problem}"
+    if isinstance(error, expat.ExpatError):
+        return f"line {error.lineno}: {expat.ErrorString(error.code)}"
+    if place := re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", str(error)):
+        return f"line {place[2]}: {place[1]}"
     return str(error)

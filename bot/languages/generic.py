@@ -1,10 +1,12 @@
 """The fallback for files and projects of no known language."""
 
+import re
 from typing import ClassVar
 
 from bot.core.globs import matches_ending
 from bot.languages.ecosystem import Ecosystem
 from bot.languages.hints import SearchHints
+from bot.languages.integrity import Integrity
 from bot.languages.layout import Layout
 from bot.suites.cases import NoEvidence
 from bot.suites.execution import Execution
@@ -37,6 +39,19 @@ class GenericEcosystem(Ecosystem):
     }
 
 
+class ShellIntegrity(Integrity):
+    """Miracle has no parser for shell scripts, so bash is asked about each one."""
+
+    tool = "bash -O extglob -n {}"
+    tool_error = r": line (?P<line>\d+): (?!warning)(?P<message>.+)"
+
+    def is_doubtful(self, path: str, content: bytes) -> bool:
+        if content.startswith(b"#!"):
+            is_script = path.endswith((".sh", ".bash")) or "." not in path.rpartition("/")[2]
+            return is_script and re.match(rb"#!.*[/ ](ba|da)?sh\b", content) is not None
+        return path.endswith((".sh", ".bash"))
+
+
 class UnknownRunner(SuiteRunner):
     """Its runs are no evidence, and say what to set."""
 
@@ -63,6 +78,7 @@ class Generic:
     suffixes = ()
     layout = GenericLayout()
     syntax = Syntax()
+    integrity = ShellIntegrity()
     ecosystem = GenericEcosystem()
     runners = (UnknownRunner,)
     hints = SearchHints(

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from bot.languages.ecosystem import Ecosystem
 from bot.languages.hints import SearchHints
+from bot.languages.integrity import Integrity
 from bot.languages.layout import Layout
 from bot.suites import SuiteRunner
 from bot.syntax import Syntax
@@ -27,6 +28,10 @@ class Language(Protocol):
     @property
     def syntax(self) -> Syntax:
         """Its parser."""
+
+    @property
+    def integrity(self) -> Integrity:
+        """Whether a changed file still parses, and whether a removed name is still used."""
 
     @property
     def ecosystem(self) -> Ecosystem:

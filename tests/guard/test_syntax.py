@@ -14,6 +14,7 @@ from bot.guard import syntax_error
         ("package.json", b'{"a": 1,\n "b" 2}'),
         ("tsconfig.json", b'{ // options\n "a" 1}'),
         ("a.toml", b"a = 1\nb = \n"),
+        ("pom.xml", b"<a>\n<b></a>"),
         ("a.yml", b"run: ${{ x }}\nb: c: d\n"),
     ],
 )
@@ -35,6 +36,9 @@ def test_an_error_names_its_line(path, content):
         ("{{cookiecutter.name}}/a.py", b"import {{ name }}\n"),
         ("tests/fixtures/broken.json", b"{"),
         ("tests/cases/invalid_key.toml", b"a"),
+        ("a.xml", b'<?xml version="1.0" encoding="Shift_JIS"?><a/>'),
+        ("a.xml", b'<!DOCTYPE a SYSTEM "absent.dtd"><a>&nbsp;</a>'),
+        ("a.xml", b'<!DOCTYPE a [<!ENTITY never_expanded "<">]><a>&never_expanded;</a>'),
         ("notes.md", b"def f(:"),
     ],
 )
@@ -51,7 +55,7 @@ def test_checking_runs_nothing(tmp_path):
 
 
 @given(
-    st.sampled_from(["a.py", "a.json", "a.jsonc", "a.toml", "a.yml"]),
+    st.sampled_from(["a.py", "a.json", "a.jsonc", "a.toml", "a.yml", "a.xml"]),
     st.binary() | st.text("[]{}:\"'\\/*,\n a").map(str.encode),
 )
 def test_any_bytes_give_a_message_or_none(path, content):

@@ -6,6 +6,7 @@ from bot.languages.go.ecosystem import GoEcosystem
 from bot.languages.go.runner import GoRunner
 from bot.languages.go.syntax import GoSyntax
 from bot.languages.hints import SearchHints
+from bot.languages.integrity import TreeIntegrity
 from bot.languages.layout import Layout
 
 _FOR_ONE_PLATFORM = re.compile(r"_(windows|darwin|\w+bsd|solaris|plan9|js|wasm|arm(64)?|386|s390x)_test\.go$")
@@ -34,6 +35,7 @@ class Go:
     suffixes = (".go",)
     layout = GoLayout()
     syntax = GoSyntax()
+    integrity = TreeIntegrity(syntax.grammar, "gofmt -e {} > /dev/null")
     ecosystem = GoEcosystem()
     runners = (GoRunner,)
     hints = SearchHints(vendored=r"\.pb\.go$", unreadable=r"\.sum$", test_marker="func Test")

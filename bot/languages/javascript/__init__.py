@@ -2,6 +2,7 @@
 
 from bot.languages.hints import SearchHints
 from bot.languages.javascript.ecosystem import JavaScriptEcosystem
+from bot.languages.javascript.integrity import JavaScriptIntegrity
 from bot.languages.javascript.runner import JavaScriptRunner
 from bot.languages.javascript.syntax import JavaScriptSyntax
 from bot.languages.layout import Layout
@@ -38,6 +39,7 @@ class JavaScript:
     suffixes = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
     layout = JavaScriptLayout()
     syntax = JavaScriptSyntax()
+    integrity = JavaScriptIntegrity()
     ecosystem = JavaScriptEcosystem()
     runners = (JavaScriptRunner,)
     hints = SearchHints(

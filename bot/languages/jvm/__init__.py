@@ -1,6 +1,7 @@
 """Java and Kotlin."""
 
 from bot.languages.hints import SearchHints
+from bot.languages.integrity import TreeIntegrity
 from bot.languages.jvm.ecosystem import JvmEcosystem
 from bot.languages.jvm.runner import GradleRunner, MavenRunner
 from bot.languages.jvm.syntax import JavaSyntax
@@ -21,11 +22,19 @@ class JvmLayout(Layout):
     folder_is_package = True
 
 
+class JvmIntegrity(TreeIntegrity):
+    """It asks no tool: the build may choose another JDK than the one on PATH, and the test run compiles the code."""
+
+    def is_doubtful(self, path: str, content: bytes) -> bool:
+        return path.endswith(".java") and super().is_doubtful(path, content)
+
+
 class Jvm:
     name = "jvm"
     suffixes = (".java", ".kt")
     layout = JvmLayout()
     syntax = JavaSyntax()
+    integrity = JvmIntegrity(syntax.grammar)
     ecosystem = JvmEcosystem()
     runners = (MavenRunner, GradleRunner)
     hints = SearchHints(

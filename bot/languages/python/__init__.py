@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from bot.languages.hints import SearchHints
 from bot.languages.layout import Layout
 from bot.languages.python.ecosystem import PythonEcosystem
+from bot.languages.python.integrity import PythonIntegrity
 from bot.languages.python.runner import PythonRunner
 from bot.languages.python.syntax import PythonSyntax
 
@@ -67,6 +68,7 @@ class Python:
     suffixes = (".py",)
     layout = PythonLayout()
     syntax = PythonSyntax()
+    integrity = PythonIntegrity()
     ecosystem = PythonEcosystem()
     runners = (PythonRunner,)
     hints = SearchHints(

@@ -3,6 +3,7 @@
 from bot.languages.hints import SearchHints
 from bot.languages.layout import Layout
 from bot.languages.ruby.ecosystem import RubyEcosystem
+from bot.languages.ruby.integrity import RubyIntegrity
 from bot.languages.ruby.runner import MinitestRunner, RSpecRunner
 from bot.languages.ruby.syntax import RubySyntax
 
@@ -29,6 +30,7 @@ class Ruby:
     suffixes = (".rb",)
     layout = RubyLayout()
     syntax = RubySyntax()
+    integrity = RubyIntegrity(syntax.grammar, "ruby -W0 -c {}")
     ecosystem = RubyEcosystem()
     runners = (RSpecRunner, MinitestRunner)
     hints = SearchHints(more_suffixes=(".rake",), constructor="initialize", test_marker=r"def test_|\b(it|test) ['\"]")

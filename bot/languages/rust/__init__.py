@@ -5,12 +5,14 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from bot.languages.hints import SearchHints
+from bot.languages.integrity import TreeIntegrity
 from bot.languages.layout import Layout
 from bot.languages.rust.ecosystem import RustEcosystem
 from bot.languages.rust.runner import CargoRunner
 from bot.languages.rust.syntax import RustSyntax
 
 _CARGO_SAMPLE = "fnit_works(){letresult=add(2,2);assert_eq!(result,4);}"  # What `cargo init` writes, without spaces.
+_RUSTFMT = " || ".join(f"rustfmt --edition {year} < {{}} > /dev/null" for year in (2021, 2024, 2015))
 
 
 class RustLayout(Layout):
@@ -43,6 +45,7 @@ class Rust:
     suffixes = (".rs",)
     layout = RustLayout()
     syntax = RustSyntax()
+    integrity = TreeIntegrity(syntax.grammar, _RUSTFMT, r"error.*?: (?P<message>.+)\n *--> <stdin>:(?P<line>\d+)")
     ecosystem = RustEcosystem()
     runners = (CargoRunner,)
     hints = SearchHints(package_file="mod", test_marker=r"#\[test")
