@@ -15,6 +15,7 @@ from bot.proof.evidence import NOT_RUN, Evidence, Files, ObservedRun, RunName, a
 from bot.proof.executor import MOST_NAMED
 from bot.proof.hollow import hollow_changes
 from bot.proof.impact import TestImpact, affected_tests, files_to_run_before
+from bot.proof.integrity import integrity_findings
 from bot.proof.judge import judge
 from bot.proof.lists import deciding_tests, flaky_tests, listed_tests
 from bot.proof.reach import reaches, tests_not_run, unusable_suites
@@ -104,7 +105,11 @@ class ProofRun:
             original,
             touched=self._split.touched,
             untested=untested,
-            findings=(*stale, *self._checks.findings(base, after, original)),
+            findings=(
+                *stale,
+                *integrity_findings(self._executor, self._suite.roles, tree),
+                *self._checks.findings(base, after, original),
+            ),
             interface_changes=self._checks.interface_changes(),
             is_first_code=self._suite.base_is_empty and any(is_code(edit.path) for edit in self._split.sources),
         )
