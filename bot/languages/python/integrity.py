@@ -5,7 +5,7 @@ import posixpath
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property, lru_cache
 from pathlib import PurePosixPath
 
@@ -57,6 +57,9 @@ class PythonResolver(Resolver):
             yield Reference(found[1], tuple(found[2].split(".")), line_at(text, found.end()))
         if path.endswith(".py"):
             yield from self._read(path).references()
+
+    def may_lead_to(self, reference: Reference, words: Collection[str]) -> bool:
+        return any(name in words or f".{name}" in words for name in (*reference.module.split("."), *reference.names))
 
     def module(self, path: str, reference: Reference) -> Found:
         name = reference.module.lstrip(".")

@@ -27,7 +27,7 @@ _BUILTINS = frozenset({*dir(builtins), "ExceptionGroup", "WindowsError", "Python
 class PythonModule:
     def __init__(self, text: str) -> None:
         self._tree = parse_python(text)
-        self._guarded = {inner for node in ast.walk(self._tree) for inner in _guarded_by(node)}
+        self._guarded: set[ast.AST] = set()  # Filled as each scope is read.
         self._locals: dict[tuple[int, bool], set[str]] = defaultdict(set)  # By line, and whether it starts a class.
         self._globals: set[str] = set()
         with warnings.catch_warnings(action="ignore"):
@@ -103,6 +103,7 @@ class PythonModule:
     def _meanings(self, scope: ast.AST, names: set[str], outer: Meanings) -> dict[str, Reference | None]:
         """A name has a meaning if everything that binds it agrees: an import, or an instance of one class."""
         nodes = list(_own_nodes(scope))
+        self._guarded.update(inner for node in nodes for inner in _guarded_by(node))
         found: dict[str, set[Reference | None]] = defaultdict(set)
         for node in nodes:
             for name, meaning in _imported(node):
