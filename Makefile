@@ -50,7 +50,8 @@ schema: .venv/.dev
 	touch $@
 
 # What tests use besides programs. Without npm, the tests that need its packages skip and say so.
-tools: .tools/python/.done .tools/wheels/.done $(if $(shell command -v npm),.tools/node/.done .tools/github-openapi.json)
+NODE_TOOLS := .tools/node/.done .tools/node-oldest/.done .tools/node-newest/.done
+tools: .tools/python/.done .tools/wheels/.done $(if $(shell command -v npm),$(NODE_TOOLS) .tools/github-openapi.json)
 
 # The sample projects' environment. With no plugin to load, its pytest starts in under half the time.
 # The distribution's Python is often the better optimised build, so it is taken if it has the same version.
@@ -76,8 +77,11 @@ VERSION := -c 'import sys; print("%d.%d" % max(sys.version_info[:2], (3, 11)))'
 	touch $@
 
 .tools/node/.done: tests/support/node/package.json
+.tools/node-oldest/.done: tests/support/node/oldest/package.json
+.tools/node-newest/.done: tests/support/node/newest/package.json
+$(NODE_TOOLS):
 	mkdir -p $(@D)
-	cp $< $(@D)
+	cp $^ $(@D)
 	npm install --no-package-lock --no-audit --no-fund --loglevel error --prefix $(@D)
 	touch $@
 

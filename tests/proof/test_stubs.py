@@ -54,7 +54,12 @@ def stubbed(path, old, new):
             "class A { int f() { return 2; } boolean f(int a) { return a > 1; } }",
             "class A { int f() { return 1; } boolean f(int a) {return false;} }",
         ),
-        ("a.rb", "class A\nX = 1\nend", "class A\nX = 2\ndef self.g\n3\nend\nend", "class A X = 1 def self.g nil end end"),
+        (
+            "a.rb",
+            "class A\nX = 1\nend",
+            "class A\nX = 2\ndef self.g\n3\nend\nend",
+            "class A X = 1 def self.g nil end end",
+        ),
     ],
 )
 def test_new_names_are_added_to_the_old_code_and_do_nothing(path, old, new, expected):

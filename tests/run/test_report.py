@@ -66,7 +66,7 @@ def test_a_huge_report_is_trimmed_and_keeps_its_verdict_link_and_folds(text, lim
 def test_what_needs_review_comes_first_and_the_details_fold_away():
     report = render_report(result_with("words"))
 
-    parts = ["Needs review", "test_removed", "What changed", "| Before | After |", "2 skipped", "<details>", "Cost"]
+    parts = ["Needs review", "2 skipped", "test_removed", "What changed", "| Before | After |", "<details>", "Cost"]
     assert sorted(parts, key=report.index) == parts
 
 

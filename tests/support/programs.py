@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-TOOLS = ROOT / ".tools"
+TOOLS = (ROOT / ".tools").resolve()
 # The environment that the sample projects find on PATH: pip and pytest, with no plugin. `make tools` builds it.
 SAMPLE_PYTHON = TOOLS / "python" if (TOOLS / "python/.done").exists() else Path(sys.prefix)
 # For `sandbox.env`. The sample programs run once, for milliseconds, so tuning them for a long life is waste.
