@@ -12,12 +12,14 @@ import yaml
 from bot.languages import LANGUAGES, syntax_of
 
 # Files named .json that may have comments and trailing commas.
-_GENERAL_NAMES = r"\.[^/]*|devcontainer|renovate|appsettings[^/]*|launchsettings|cspell"
+_GENERAL_NAMES = r"\.[^/]*|devcontainer|renovate|appsettings[^/]*|launchsettings|cspell|language-configuration"
 _JSONC_NAMES = "|".join([_GENERAL_NAMES, *(name for language in LANGUAGES for name in language.syntax.jsonc_names)])
 _JSONC_PATH = re.compile(rf"\.jsonc$|(^|/)\.(vscode|devcontainer)/|(^|/)({_JSONC_NAMES})\.json$")
 _STRING = r'("(?:[^"\\\n]|\\.)*"?)'
 _JSON_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[\]}])")
+_INNER_TAB = re.compile(rb"(?<=\S)\t+")  # YAML allows it, but PyYAML does not.
+_OPEN_INLINE_TABLE = re.compile(r"(?m)= *\{[^}\n]*$|, *\}")
 _TEMPLATE_TAG = re.compile(rb"(?<!\$)\{\{|\{%|<%")
 _TEMPLATE_PATH = re.compile(r"template|(^|/)(generators?|blueprints?|scaffolds?|skeleton)/|\.(tmpl|tpl)\.")
 # Files here are broken on purpose, or are templates.
@@ -53,9 +55,9 @@ def _check(name: str, content: bytes) -> None:
         case ".json" | ".jsonc":
             _check_json(name, content.decode("utf-8-sig"))
         case ".toml":
-            tomllib.loads(content.decode("utf-8-sig"))
+            _check_toml(content.decode("utf-8-sig"))
         case ".yml" | ".yaml":  # Read only the events. Building values would fail on an application's own tags.
-            for _ in yaml.parse(content, Loader=yaml.SafeLoader):
+            for _ in yaml.parse(_INNER_TAB.sub(b" ", content), Loader=yaml.SafeLoader):
                 pass
         case ".xml" | ".xsd" | ".xsl" | ".xslt" | ".svg" | ".csproj" if content.strip():
             _check_xml(content)
@@ -64,11 +66,21 @@ def _check(name: str, content: bytes) -> None:
 
 
 def _check_json(name: str, text: str) -> None:
-    if _JSONC_PATH.search(name):
+    if _JSONC_PATH.search(name) or '"compilerOptions"' in text:
         for allowed in (_JSON_COMMENT, _TRAILING_COMMA):
             text = allowed.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
     if text.strip():
         json.loads(text, parse_int=str)
+
+
+def _check_toml(text: str) -> None:
+    """TOML 1.1 allows line breaks and a last comma in an inline table, which `tomllib` may not know."""
+    try:
+        tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        may_be_newer = re.search("inline table|initial character for a key part", str(error))
+        if not (may_be_newer and _OPEN_INLINE_TABLE.search(text) and text.count("{") == text.count("}")):
+            raise
 
 
 def _check_xml(content: bytes) -> None:

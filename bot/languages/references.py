@@ -98,8 +98,8 @@ class Resolver(ABC):
         """The costly checks, made last: whether `holder` may get the name in a way that `member` does not see."""
         return False
 
-    def is_installed(self, reference: Reference) -> bool:
-        """Whether a module that has left the tree is now a dependency."""
+    def is_found_elsewhere(self, path: str, reference: Reference) -> bool:
+        """Whether a module that has left its place is now a dependency, or on the search path."""
         return False
 
     def may_lead_to(self, reference: Reference, words: Collection[str]) -> bool:
@@ -141,7 +141,7 @@ def _stale_in(
             continue
         holder, lost = list(pairwise([before[0], *before]))[len(now) - 1]
         if not lost.names and lost.path not in new.sources.paths:
-            if not new.is_installed(reference):
+            if not new.is_found_elsewhere(path, reference):
                 yield StaleUse(path, reference.line, "", lost.path)
         elif len(now) > 1 and isinstance(now[-2], Place):
             name = reference.names[len(now) - 2]

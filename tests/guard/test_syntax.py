@@ -14,6 +14,8 @@ from bot.guard import syntax_error
         ("package.json", b'{"a": 1,\n "b" 2}'),
         ("tsconfig.json", b'{ // options\n "a" 1}'),
         ("a.toml", b"a = 1\nb = \n"),
+        ("a.toml", b"a = 1\nb = {c = 1,\n"),
+        ("a.yml", b"a:\n\tb: 1\n"),
         ("pom.xml", b"<a>\n<b></a>"),
         ("a.yml", b"run: ${{ x }}\nb: c: d\n"),
     ],
@@ -39,6 +41,9 @@ def test_an_error_names_its_line(path, content):
         ("a.xml", b'<?xml version="1.0" encoding="Shift_JIS"?><a/>'),
         ("a.xml", b'<!DOCTYPE a SYSTEM "absent.dtd"><a>&nbsp;</a>'),
         ("a.xml", b'<!DOCTYPE a [<!ENTITY never_expanded "<">]><a>&never_expanded;</a>'),
+        ("configs/base.json", b'{"compilerOptions": {}, // shared\n}'),
+        ("a.toml", b"a = {\n  b = 1,\n}\n"),
+        ("a.yml", b"a:\tb\t# c\n"),
         ("notes.md", b"def f(:"),
     ],
 )

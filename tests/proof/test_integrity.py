@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.proof.integrity import new_syntax_error, syntax_findings
+from bot.proof.integrity import name_findings, new_syntax_error, syntax_findings
 from tests.support.ecosystems import ECOSYSTEMS, NODE_MODULES
 from tests.support.programs import require
 from tests.support.projects import CALC, FIXED, NEW_TEST, make_repository
@@ -116,6 +116,15 @@ def test_test_data_templates_and_code_that_no_tool_here_reads_may_be_broken(shop
     }
 
     assert messages(shop, files) == []
+
+
+def test_one_finding_names_every_file_that_uses_a_name_except_test_data(shop):
+    users = dict.fromkeys(["report.py", "tests/data/old.py"], "import tax\n\ntax.vat(1)\n")
+    tree = shop.tree(users, {"tax.py": "def net(a):\n    return a\n"})
+
+    [finding] = name_findings(shop.workspace, shop.prover.is_test_side, shop.base, tree)
+
+    assert finding.message.endswith("`invoice.py` still uses it on line 1. So does `report.py`.")
 
 
 @pytest.mark.slow

@@ -119,6 +119,8 @@ def test_a_python_name_may_be_provided_in_another_way(instead):
         ({"a.py": "", "run.py": "import a"}, {"a.py": None, "a.pyx": ""}, []),
         ({"a.py": "", "run.py": "import a"}, {"a.py": None, ".gitignore": "/a.py"}, []),
         ({"six.py": "", "run.py": "import six"}, {"six.py": None, "requirements.txt": "six>=1"}, []),
+        ({"a.py": "", "run.py": "import a"}, {"a.py": None, "more/a.py": ""}, ["run.py:1 a.py"]),
+        ({"a.py": "", "run.py": "import a"}, {"a.py": None, "more/a.py": "", "pytest.ini": "pythonpath = more"}, []),
         ({"json.py": "", "run.py": "import json"}, {"json.py": None}, []),
         ({"tools/tax.py": "vat = 1", "tools/run.py": "from tax import vat"}, {}, []),
     ],

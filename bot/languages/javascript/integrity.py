@@ -14,6 +14,7 @@ from bot.languages.references import Found, Nowhere, Place, Reference, Resolver,
 from bot.syntax.tree import Node
 
 _CODE = r"\.([cm]?[jt]s|[jt]sx)$"
+_NO_BUNDLE = r"^(?!(.*/)?(dist|node_modules)/|.*\.min\.js$)"
 _ENDINGS = ("", ".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".mts", ".cts", ".d.ts", ".json")
 _DECLARED = "(declared)"  # As a place's first name: the file's own scope, and not its exports.
 _NEVER_GLOBAL = re.compile(r"[.]|[@~]/|(node:)?(fs|path|os|util|https?|child_process)(/|$)")
@@ -58,8 +59,8 @@ _parsed = lru_cache(maxsize=128)(JavaScriptModule)  # Most files are the same in
 
 
 class JavaScriptResolver(Resolver):
-    files = _CODE
-    importable = rf"{_CODE}|\.(json|s?css|vue|svelte|svg|png)$"
+    files = rf"{_NO_BUNDLE}.*{_CODE}"
+    importable = rf"{files}|\.(json|s?css|vue|svelte|svg|png)$"
     package_file = "index"
     passes_all_on = r"export (type )?\*"
 
@@ -189,7 +190,8 @@ class JavaScriptIntegrity(TreeIntegrity):
     def is_doubtful(self, path: str, content: bytes) -> bool:
         if super().is_doubtful(path, content):
             return True
-        return len(content) < _BUNDLE_BYTES and _has_early_error(read_tree(path, content.decode(errors="replace")))
+        is_written = len(content) < _BUNDLE_BYTES and re.search(_NO_BUNDLE, path) is not None
+        return is_written and _has_early_error(read_tree(path, content.decode(errors="replace")))
 
     def command(self, path: str, text: str) -> str:
         file = quote(f"./{path}")

@@ -126,10 +126,13 @@ class PythonResolver(Resolver):
         roots = {posixpath.dirname(each) or "." for each in (*files, *folders)}
         return sorted(root for root in roots if root == "." or not self._is_package(root))
 
-    def is_installed(self, reference: Reference) -> bool:
+    def is_found_elsewhere(self, path: str, reference: Reference) -> bool:
         top = reference.module.partition(".")[0]
-        if not top or self._roots(top):
+        if not top or self.module(path, Reference(top)) is not Nowhere.MISSING:
             return False
+        if roots := [posixpath.basename(root) for root in self._roots(top)]:
+            naming = self.sources.mentioning(roots) | {path}
+            return bool(naming & self.sources.matching(r"sys\.path\b|(?i:pythonpath)|package.dir|^where *="))
         name = top.replace("_", "[-_]")
         pinned = rf"""(^|["' ]){name}(\[.*\])? *([<>=~!]=|[<>@;])"""
         declared = rf"""(?i){pinned}|^ *"?{name}"?,?$|^{name} = ("[\^~\d]|{{)|(dependencies|requires).*["']{name}["']"""
