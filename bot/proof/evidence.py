@@ -47,7 +47,7 @@ class ObservedRun:
         """This run's result for a test, which may be known only from another run."""
         if own := self.cases.get(test.id):
             return _STATES[own.status]
-        if self.run.problem:
+        if self.run.problem or test.suite in self.run.unusable:
             return "cannot load" if self.covers(test) and not self.run.stale else "absent"
         if whole_file := self._unloaded.get(test.file or ""):
             return "cannot load" if whole_file.status is Status.FAILED else "skipped"

@@ -6,8 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from bot.core.evidence import Finding
 from bot.languages import is_code, language_of, layout_of
-from bot.proof.split import FileEdit
-from bot.syntax.outline import quote
+from bot.proof.revision import outline_file
+from bot.proof.roles import Role
+from bot.proof.split import FileEdit, as_text
+from bot.suites import Case
+from bot.syntax.outline import quote, unit_of
+from bot.workspace import Tree, Workspace
 
 _STRING = re.compile(r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`$\n]*`""")
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:\.\d+)?")
@@ -19,7 +23,16 @@ _BRANCH = re.compile(
     re.MULTILINE,
 )
 _PLAIN_WORDS = re.compile(r"(?i)\b(true|false|none|nil|null|ok|some|vec|to_string|into)\b")
+_MOST_TESTS_READ = 50
 _USUAL_VALUES = {"0", "1", "-1"}
+
+
+def code_of(workspace: Workspace, tree: Tree, tests: Sequence[Case]) -> list[str]:
+    tests = tests[:_MOST_TESTS_READ]
+    files = workspace.read_many(tree, {test.file for test in tests if test.file})
+    outlines = {path: outline_file(path, Role.TEST, as_text(content), ()) or {} for path, content in files}
+    units = (unit_of(test.id, outlines.get(test.file or "", {}).values()) for test in tests)
+    return [unit.source for unit in units if unit]
 
 
 def hollow_changes(sources: Sequence[FileEdit], tests: Sequence[str]) -> Iterator[Finding]:

@@ -71,7 +71,8 @@ def _fixed(evidence: Evidence, test: Case) -> ListedTest | None:
         return ListedTest("fixed", test, "before", before)
     if base == "cannot load" and before != "passed":
         return ListedTest("fixed", test, "base", base)
-    if evidence.before.run.cannot_start or (evidence.before.run.stale and evidence.before.run.problem):
+    run = evidence.before.run
+    if run.cannot_start or (run.stale and run.problem) or (test.suite in run.unusable and not run.problem):
         # No test ran, since the runner or `setup` failed. That counts only if the base has no program at all.
         is_explained = evidence.is_first_code and evidence.before.covers(test)
         return ListedTest("fixed", test, "before", "cannot load") if is_explained else None

@@ -1,32 +1,54 @@
 """Names the suites that were found and did not run, and tells whether the patch can reach them."""
 
 import posixpath
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
+from bot.core.evidence import NotRun
 from bot.languages import is_code
 from bot.languages.discovery import test_files
 from bot.languages.manifests import is_project_file
 from bot.proof.evidence import ObservedRun
-from bot.proof.split import importers
+from bot.proof.split import Split, importers
+from bot.proof.suite import Suite
 from bot.suites import Status, SuiteRunner
 from bot.workspace import Tree
 
 
-def unusable_suites(base: ObservedRun, after: ObservedRun) -> dict[str, str]:
+@dataclass(frozen=True)
+class SuiteOutcomes:
+    ran: tuple[str, ...]  # Titles.
+    unusable: Collection[str]  # The titles of those whose results must be left out.
+    idle: Mapping[SuiteRunner, NotRun]  # Those with test files that no suite ran.
+    untested: tuple[NotRun, ...]  # Of those, the ones that the patch can reach, and that no setting leaves out.
+
+
+def suite_outcomes(suite: Suite, split: Split, base: ObservedRun, after: ObservedRun) -> SuiteOutcomes:
+    runners, unusable = suite.executor.runner.suites, _unusable(base, after)
+    reported = after.without_suites(unusable).files_with_tests
+    reasons = {runner: unusable[runner.title] for runner in runners if runner.title in unusable}
+    reasons |= dict.fromkeys(suite.left_out, "The settings name other suites.")
+    tests = {runner: set(test_files(runner)) - reported for runner in reasons}
+    idle = {runner: NotRun(what=runner.title, why=why) for runner, why in reasons.items() if tests[runner]}
+    untested = (
+        idle[runner]
+        for runner in runners
+        if runner in idle and any(_reaches(path, runner, tests[runner], split.trees["after"]) for path in split.paths)
+    )
+    ran = (runner.title for runner in runners if runner.title not in unusable)
+    return SuiteOutcomes(tuple(ran), unusable, idle, tuple(untested))
+
+
+def _unusable(base: ObservedRun, after: ObservedRun) -> dict[str, str]:
     """Why each suite of a group shows nothing, by its title."""
     tests = [*base.cases.values(), *after.cases.values()]
     working = {test.suite for test in tests if test.status is Status.PASSED}
     failing = {test.suite for test in base.cases.values() if test.status is Status.FAILED}
-    dead = failing - working if working else ()
-    reasons = dict.fromkeys(dead, "None of its tests passes here, with or without the patch.")
+    reasons = dict.fromkeys(failing - working if working else (), "None of its tests passes here.")
     return {} if base.run.problem else reasons | dict(base.run.unusable)
 
 
-def tests_not_run(suite: SuiteRunner, after: ObservedRun) -> set[str]:
-    """The suite's test files that no other suite reported on either."""
-    return set(test_files(suite)) - after.files_with_tests
-
-
-def reaches(path: str, suite: SuiteRunner, tests: set[str], tree: Tree) -> bool:
+def _reaches(path: str, suite: SuiteRunner, tests: set[str], tree: Tree) -> bool:
     """Whether a change to this file could alter the result of these tests of the suite."""
     project, workspace = suite.project, suite.project.workspace
     suffixes = (*suite.source_suffixes, *suite.module_suffixes, *(posixpath.splitext(test)[1] for test in tests))

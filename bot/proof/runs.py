@@ -1,10 +1,10 @@
 """The proof of one patch: which runs are made, and in what order."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
-from bot.core.evidence import Finding, Judgement, NotRun, RunSummary, Verdict
+from bot.core.evidence import Finding, Judgement, RunSummary, Verdict
 from bot.core.text import counted
 from bot.languages import is_code
 from bot.proof.added_tests import tests_that_never_run
@@ -12,22 +12,19 @@ from bot.proof.adequacy import Adequacy
 from bot.proof.behaviour import BehaviourRuns
 from bot.proof.checks import CheckReport
 from bot.proof.evidence import NOT_RUN, Evidence, Files, ObservedRun, RunName, aligned, lookalikes, renamed, summarise
-from bot.proof.executor import MOST_NAMED
-from bot.proof.hollow import hollow_changes
+from bot.proof.hollow import code_of, hollow_changes
 from bot.proof.impact import TestImpact, affected_tests, files_to_run_before
 from bot.proof.integrity import integrity_findings
 from bot.proof.judge import judge
 from bot.proof.lists import deciding_tests, flaky_tests, listed_tests
-from bot.proof.reach import reaches, tests_not_run, unusable_suites
+from bot.proof.reach import SuiteOutcomes, suite_outcomes
 from bot.proof.reruns import Reruns
-from bot.proof.revision import moved_tests, outline_file
-from bot.proof.roles import Role
-from bot.proof.split import Split, as_text
+from bot.proof.revision import moved_tests
+from bot.proof.split import Split
 from bot.proof.static_checks import StaticChecks
 from bot.proof.suite import Suite
 from bot.proof.wording import agree, some
-from bot.suites import Case, Selection, Status
-from bot.syntax.outline import unit_of
+from bot.suites import Case, Selection, Status, SuiteRunner
 
 QUICK_SUITE_SECONDS = 5  # For a quicker suite, running every old test is cheaper than guessing which ones matter.
 
@@ -35,7 +32,7 @@ Moves = Mapping[str, Case]  # From the old id of a moved or renamed test, to the
 
 
 class ProofRun:
-    """Gathers the evidence on one patch from one suite, and passes it to the judge."""
+    """Gathers the evidence on one patch, and passes it to the judge."""
 
     def __init__(self, suite: Suite, split: Split, base: ObservedRun, report: Callable[[str], None]) -> None:
         self._suite, self._split, self._base, self._report = suite, split, base, report
@@ -44,7 +41,6 @@ class ProofRun:
         self._impact = TestImpact(self._workspace, suite.roles, split, self._checks.revisions)
         self._summaries: list[RunSummary] = []
         self._notes: list[str] = []
-        self._not_run: list[NotRun] = []
 
     def start(self) -> tuple[Future[ObservedRun] | None, Future[ObservedRun] | None]:
         """Start the before and original runs, unless they have started already."""
@@ -53,29 +49,25 @@ class ProofRun:
 
     def decide(self) -> Judgement:
         """Each step takes the evidence so far, makes the runs that it needs, and returns more evidence."""
-        evidence, checks = self._first_runs(), CheckReport()
+        (evidence, suites), checks = self._first_runs(), CheckReport()
         is_stale = any(finding.rule == "stale_environment" for finding in evidence.findings)
         if not (evidence.base.run.problem or evidence.after.run.problem or is_stale):
             moves = moved_tests(self._checks.revisions, evidence.base, evidence.after)
             evidence = self._match_ids(evidence, moves)
             evidence = self._run_more_files(evidence, moves)
             evidence = self._run_with_added_fixtures(evidence)
-            evidence = self._check_new_tests(evidence)
+            evidence = self._check_new_tests(evidence, suites.idle)
             checks = self._suite.checks.compare(self._trees["after"])
             evidence = self._rerun(replace(evidence, findings=(*evidence.findings, *checks.findings)), moves)
         judgement = judge(evidence)
-        hollow = hollow_changes(self._split.sources, self._code_of(evidence, judgement.proof.fixed))
+        fixed = [evidence.after.cases[test] for test in judgement.proof.fixed]
+        hollow = hollow_changes(self._split.sources, code_of(self._workspace, self._trees["after"], fixed))
         informing = self._measure_adequacy(evidence.after, judgement)
-        not_run = {suite.what for suite in self._not_run}
         details = {
             "findings": (*hollow, *judgement.proof.findings, *informing),
             "checks": tuple(checks.results),
-            "not_run": (*self._not_run, *checks.not_run),
-            "suites": tuple(
-                suite.title
-                for suite in self._executor.runner.suites
-                if suite.title not in not_run and suite.name != "none"
-            ),
+            "not_run": (*suites.idle.values(), *checks.not_run),
+            "suites": suites.ran,
             "runs": tuple(self._summaries),
             "scope": "all" if self._base.files is None else "affected",
             "notes": (*self._notes_on_settings(), *self._notes),
@@ -83,7 +75,7 @@ class ProofRun:
         output = checks.output if checks.output and not judgement.proof.broken else judgement.test_output
         return judgement.model_copy(update={"proof": judgement.proof.model_copy(update=details), "test_output": output})
 
-    def _first_runs(self) -> Evidence:
+    def _first_runs(self) -> tuple[Evidence, SuiteOutcomes]:
         base, tree = self._base, self._trees["after"]
         running_after = self._executor.start(tree, base.files)
         running_before, running_original = self.start()
@@ -94,17 +86,16 @@ class ProofRun:
         is_silent = after.run.problem or after.run.unusable.keys() - base.run.unusable.keys()
         if is_silent and not (after.run.timed_out or after.run.stale or base.run.problem):
             after = self._finish("after again", self._executor.start(tree, base.files, again=True))
-        unusable = unusable_suites(base, after)
-        untested = self._note_suites_not_run(unusable, after.without_suites(unusable))
-        base, after = base.without_suites(unusable), after.without_suites(unusable)
+        suites = suite_outcomes(self._suite, self._split, base, after)
+        base, after = base.without_suites(suites.unusable), after.without_suites(suites.unusable)
         stale = self._executor.builds.stale_findings(self._split, self._executor.runner, base, after)
-        return Evidence(
+        evidence = Evidence(
             base,
             after,
             before,
             original,
             touched=self._split.touched,
-            untested=untested,
+            untested=suites.untested,
             findings=(
                 *stale,
                 *integrity_findings(self._executor, self._suite.roles, tree),
@@ -113,44 +104,18 @@ class ProofRun:
             interface_changes=self._checks.interface_changes(),
             is_first_code=self._suite.base_is_empty and any(is_code(edit.path) for edit in self._split.sources),
         )
+        return evidence, suites
 
-    def _note_suites_not_run(self, unusable: Mapping[str, str], after: ObservedRun) -> tuple[NotRun, ...]:
-        """Return those that the patch can reach. A suite that the settings leave out is only named."""
-        for suite in self._suite.left_out:
-            if tests_not_run(suite, after):
-                self._not_run.append(NotRun(what=suite.title, why="The settings name other suites."))
-        untested = []
-        for suite in self._executor.runner.suites:
-            if suite.title in unusable and (tests := tests_not_run(suite, after)):
-                self._not_run.append(NotRun(what=suite.title, why=unusable[suite.title]))
-                if any(reaches(path, suite, tests, self._trees["after"]) for path in self._split.paths):
-                    untested.append(self._not_run[-1])
-        return tuple(untested)
-
-    def _check_new_tests(self, evidence: Evidence) -> Evidence:
+    def _check_new_tests(self, evidence: Evidence, idle: Collection[SuiteRunner]) -> Evidence:
         """Find the added tests that do not run, and the fixed ones that show no behaviour."""
         fixed = [listed.test for listed in listed_tests(evidence) if listed.kind == "fixed"]
         found = self._checks.tests_that_only_read_code(fixed)
         if not evidence.base.cases and all(evidence.before.state(test) != "failed" for test in fixed):
             found += self._checks.placeholders(fixed)
-        idle = [
-            suite
-            for suite in (*self._executor.runner.suites, *self._suite.left_out)
-            if suite.title in {each.what for each in self._not_run}
-        ]
-        revisions = [
-            each for each in self._checks.revisions if not any(suite.collects(each.edit.path) for suite in idle)
-        ]
+        revisions = [each for each in self._checks.revisions if not any(s.collects(each.edit.path) for s in idle)]
         found += tests_that_never_run(revisions, evidence.base, evidence.after)
         behaviour = BehaviourRuns(self._executor, self._split, self._checks.revisions, self._summaries.append)
         return behaviour.discount(replace(evidence, findings=(*evidence.findings, *found)))
-
-    def _code_of(self, evidence: Evidence, fixed: Sequence[str]) -> list[str]:
-        tests = [evidence.after.cases[test] for test in fixed[:MOST_NAMED]]
-        files = self._workspace.read_many(self._trees["after"], {test.file for test in tests if test.file})
-        outlines = {path: outline_file(path, Role.TEST, as_text(content), ()) or {} for path, content in files}
-        units = (unit_of(test.id, outlines.get(test.file or "", {}).values()) for test in tests)
-        return [unit.source for unit in units if unit]
 
     def _files_to_run_original(self) -> Files:
         if not self._split.tests or not self._base.cases:

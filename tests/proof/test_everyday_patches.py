@@ -174,3 +174,14 @@ def test_the_node_reporter_survives_an_error_that_cannot_become_text(tmp_path):
 
     assert (judgement.verdict, len(judgement.proof.fixed)) == ("proven", 2)
     assert [row.before for row in judgement.proof.comparisons.values()] == ["failed", "failed"]
+
+
+def test_a_filter_that_selects_nothing_changes_no_verdict(project, monkeypatch):
+    """As when a new release of a runner reads its filter in another way."""
+    monkeypatch.setattr("bot.suites.execution.Execution.selected_files", lambda run, *_: [] if run.selection else None)
+    checked = "from calc import add\n\n\ndef test_add():\n    assert add(20, 3) == 23\n"
+
+    fixed = project.prove({"calc.py": FIXED, NEW: checked})
+    broken = project.prove({"calc.py": FIXED.replace("a * 2", "a * 3"), NEW: checked})
+
+    assert (fixed.verdict, broken.verdict) == ("proven", "failed")

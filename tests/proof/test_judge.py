@@ -215,3 +215,21 @@ def test_only_a_deciding_finding_about_the_branch_calls_for_a_review():
 
     assert (warned.verdict, warned.warnings) == ("proven", (finding,))
     assert (accused.verdict, accused.proof.findings) == ("needs_review", (finding,))
+
+
+@pytest.mark.parametrize("lost", ["skipped", "absent"])
+def test_a_fix_that_the_runner_never_repeats_is_inconclusive(lost):
+    repeats = {("after", "a"): ("passed", lost, lost)}
+
+    judgement = judge(Evidence(run({"a": FAIL}), run({"a": PASS}), repeats=repeats))
+
+    assert (judgement.verdict, judgement.proof.fixed) == ("inconclusive", ())
+
+
+@given(evidence(), st.sampled_from(["stub", "trap", "spoiled"]))
+def test_a_discounted_test_proves_nothing_and_excuses_nothing(evidence, why):
+    plain = judge(evidence)
+
+    judgement = judge(replace(evidence, discounted=dict.fromkeys(plain.proof.fixed, why)))
+
+    assert judgement.verdict == ("unproven" if plain.verdict == "proven" else plain.verdict)
