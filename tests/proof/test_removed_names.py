@@ -200,6 +200,8 @@ def test_javascript_namesakes_and_guarded_uses_are_not(code):
     [
         ({"a.js": None}, ["run.js:1 a.js"]),
         ({"a.js": "// ... rest unchanged ..."}, ["run.js:1 vat"]),
+        ({"a.js": "export const net = a |> b;"}, ["run.js:1 vat"]),
+        ({"a.js": "export unknown vat = a |> b;"}, []),
         ({"b.json": None}, ["run.js:2 b.json"]),
         ({"a.js": None, "a.ts": "export const vat = 1;"}, []),
         ({"a.js": None, "a/index.js": "exports.vat = 1;"}, []),

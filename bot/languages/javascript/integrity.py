@@ -107,7 +107,8 @@ class JavaScriptResolver(Resolver):
         if name == "default" and module.is_commonjs:
             return place
         starred = self._starred(place.path)
-        return starred.get(name, Nowhere.UNKNOWN if module.is_open or "*" in starred else Nowhere.MISSING)
+        may_exist = module.is_open or name in module.unsure or "*" in starred
+        return starred.get(name, Nowhere.UNKNOWN if may_exist else Nowhere.MISSING)
 
     def _file(self, target: str) -> Found:
         target = posixpath.normpath(target)
@@ -132,6 +133,7 @@ class JavaScriptResolver(Resolver):
                 names["*"] = Place(path)
             else:
                 names |= self._starred(source.path)
+                names |= {"*": Place(path)} if self._read(source.path).unsure else {}
                 names |= {
                     name: Place(source.path, (name,)) for name in self._read(source.path).exports.keys() - {"default"}
                 }

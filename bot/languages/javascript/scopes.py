@@ -45,7 +45,9 @@ class JavaScriptModule:
         self.meanings = _meanings(self._root)
         self.exports: dict[str, Reference | None] = {}
         self.stars: list[Reference] = []
-        self.is_open = not self._is_readable  # It may export more than is listed.
+        # Whether it may export more than is listed. Past a gap in the grammar, any of its words may be an export.
+        self.is_open = not self._is_readable and re.search(r"export\s*(type\s*)?[*=]", text) is not None
+        self.unsure = set() if self._is_readable else set(re.findall(r"[\w$]+", text))
         self.is_commonjs = False
         self.classes = {_text(node.child("name")): node for node in _own_nodes(self._root) if node.type in _CLASSES}
         for node in self._root.children:
