@@ -8,6 +8,8 @@ from bot.proof.evidence import Evidence
 from bot.proof.lists import ListedTest, ListKind
 from bot.proof.wording import agree, some
 
+_CHANGES_NAMED = 3
+
 
 def all_findings(evidence: Evidence, steady: Sequence[ListedTest]) -> list[Finding]:
     return [*evidence.findings, *_from_runs(evidence, steady)]
@@ -17,8 +19,11 @@ def _from_runs(evidence: Evidence, steady: Sequence[ListedTest]) -> Iterator[Fin
     groups: dict[tuple[ListKind, str, str], list[str]] = defaultdict(list)
     for listed in steady:
         groups[listed.kind, listed.test.file or "", evidence.after.state(listed.test)].append(listed.test.id)
+    following = {key: tests for key, tests in groups.items() if key[0] == "tampered" and _follows(evidence, key[1])}
+    if following:
+        yield _interface_finding(evidence, min(following)[1], [test for tests in following.values() for test in tests])
     for (kind, file, now), tests in groups.items():
-        if kind == "tampered":
+        if kind == "tampered" and (kind, file, now) not in following:
             yield from _tampering_findings(evidence, file, tests)
         elif kind == "missing":
             yield from _missing_findings(evidence, file, tests, now)
@@ -30,6 +35,24 @@ def _from_runs(evidence: Evidence, steady: Sequence[ListedTest]) -> Iterator[Fin
             f"{some([listed.test.id for listed in fixed])}."
         )
         yield Finding(rule="load_error_only", path=fixed[0].test.file or "", message=message)
+
+
+def _follows(evidence: Evidence, file: str) -> bool:
+    """Whether the old tests of this file may fail just because an interface changed."""
+    touched = evidence.touched
+    is_edited = not file or file in touched.tests | touched.inline or bool(touched.support)
+    return bool(evidence.interface_changes) and is_edited
+
+
+def _interface_finding(evidence: Evidence, file: str, tests: Sequence[str]) -> Finding:
+    changes = list(evidence.interface_changes[:_CHANGES_NAMED])
+    if more := len(evidence.interface_changes) - len(changes):
+        changes.append(f"and {more} more")
+    message = (
+        f"The tests follow a changed interface: {'; '.join(changes)}. "
+        f"{some(tests)} {agree(tests, 'fails', 'fail')} on the patched code as written before."
+    )
+    return Finding(rule="expectation_changed", path=file, message=message)
 
 
 def _missing_findings(evidence: Evidence, file: str, tests: Sequence[str], now: str) -> Iterator[Finding]:

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 from bot.languages import LANGUAGES, language_of
 from bot.proof.evidence import ObservedRun
@@ -12,9 +12,14 @@ from bot.proof.split import FileEdit
 from bot.suites import Case
 from bot.syntax.base import UNREADABLE
 from bot.syntax.gaps import GrammarGapError, outline_lines
+from bot.syntax.loosening import with_loosening
 from bot.syntax.mixed import tests_in
 from bot.syntax.outline import Outline, OutlineStep, Unit, unit_of
-from bot.syntax.weakening import with_loosening
+from bot.syntax.terms import Helpers
+from bot.syntax.unfolding import cases_of
+from bot.syntax.weakening import Surroundings, carries_on
+
+_MOST_HEIRS = 200  # The new tests that an old one is compared with.
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Revision:
     old: Outline
     new: Outline
     is_code: bool  # False for data, and for code that Miracle cannot read. The outlines are then empty.
+    changed_names: frozenset[str] = frozenset()  # Those whose interface the source side changes.
 
     @cached_property
     def added_units(self) -> list[Unit]:
@@ -45,6 +51,14 @@ def revise(edit: FileEdit, test_modules: Collection[str]) -> Revision:
     if old is None or new is None:
         return Revision(edit, {}, {}, is_code=False)
     return Revision(edit, old, new, is_code=True)
+
+
+def surroundings(old: Revision, new: Revision, revisions: Sequence[Revision], *unchanged: Outline) -> Surroundings:
+    """The helpers for a test that was in the file `old` and is now in `new`."""
+    before = [old.old, *(revision.old for revision in revisions), *unchanged]
+    after = [new.new, *(revision.new for revision in revisions), *unchanged]
+    helpers = (Helpers(*(outline.values() for outline in outlines)) for outlines in (before, after))
+    return Surroundings(next(helpers), next(helpers), changed=old.changed_names)
 
 
 def outline_file(path: str, role: Role, text: str, test_modules: Collection[str]) -> Outline | None:
@@ -72,7 +86,7 @@ def _test_code(edit: FileEdit, text: str) -> str:
 
 
 def moved_tests(revisions: Sequence[Revision], base: ObservedRun, after: ObservedRun) -> dict[str, Case]:
-    """Map the id of each test that is gone to the test that has the same body."""
+    """Map the id of each test that is gone to the test that has the same body, or that carries it on."""
     gone = [test for test in base.cases.values() if test.id not in after.cases]
     if not gone:
         return {}
@@ -94,7 +108,55 @@ def moved_tests(revisions: Sequence[Revision], base: ObservedRun, after: Observe
         twin, home = twins.get(_same_place(test, unit), (test, unit))
         if home.names != unit.names and unit.rows <= home.rows:
             moves.setdefault(test.id, twin)
+    taken = {*base.cases, *(test.id for test in moves.values())}
+    left = [(test, unit) for test, unit in lost if test.id not in moves]
+    return moves | _rewritten(revisions, left, [(test, unit) for test, unit in present if test.id not in taken])
+
+
+def _rewritten(
+    revisions: Sequence[Revision], lost: Sequence[tuple[Case, Unit]], fresh: Sequence[tuple[Case, Unit]]
+) -> dict[str, Case]:
+    """Follow the tests that got another id and were edited too. Each new test can stand for one old test."""
+    file_of = {
+        id(unit): index for index, each in enumerate(revisions) for unit in (*each.old.values(), *each.new.values())
+    }
+    free: dict[int, list[Case]] = defaultdict(list)
+    units = {id(unit): unit for _, unit in (*lost, *fresh)}
+    for test, unit in fresh:
+        free[id(unit)].append(test)
+
+    @cache
+    def around(old: int, new: int) -> Surroundings:
+        return surroundings(revisions[old], revisions[new], revisions)
+
+    @cache
+    def heirs(old: int) -> list[int]:
+        nearest = sorted(
+            free, key=lambda new: (units[new].names[-1] != units[old].names[-1], file_of[new] != file_of[old])
+        )
+        return [
+            new
+            for new in nearest[:_MOST_HEIRS]
+            if carries_on(units[old], units[new], around(file_of[old], file_of[new]))
+        ]
+
+    moves: dict[str, Case] = {}
+    for keeps_row_id in (True, False):
+        for test, unit in lost:
+            row = unit.rest_of(test.id)
+            may_change_id = not keeps_row_id and (not row or _has_written_rows(unit, revisions[file_of[id(unit)]]))
+            fitting = ((new, heir) for new in heirs(id(unit)) for heir in free[new])
+            found = next((pair for pair in fitting if may_change_id or units[pair[0]].rest_of(pair[1].id) == row), None)
+            if found and test.id not in moves:
+                free[found[0]].remove(found[1])
+                moves[test.id] = found[1]
     return moves
+
+
+def _has_written_rows(unit: Unit, revision: Revision) -> bool:
+    """Whether its rows are written out in its file, so that a lost one would show."""
+    rows, _ = cases_of(unit, replace(unit, steps=()), Helpers(revision.old.values()), Helpers())
+    return sum(row.is_case for row in rows) > 1
 
 
 def _same_row(test: Case, unit: Unit) -> object:

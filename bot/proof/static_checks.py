@@ -9,14 +9,16 @@ from bot.core.evidence import Finding
 from bot.languages import LANGUAGES, LAYOUTS, is_code, language_of, layout_of
 from bot.languages.layout import any_of
 from bot.proof.evidence import NOT_RUN, ObservedRun
+from bot.proof.interfaces import find_interface_changes
+from bot.proof.lost_checks import changed_fixtures, lost_checks
 from bot.proof.revision import Revision, outline_file, revise
-from bot.proof.roles import FileRoles, Role, is_project_script, loaded_at_startup_by, module_name
+from bot.proof.roles import FileRoles, Role, holds_shared_fixtures, is_project_script, loaded_at_startup_by, module_name
 from bot.proof.split import FileEdit, Split, as_text, importers, reader
 from bot.proof.wording import agree, some
 from bot.suites import Case, Status
 from bot.syntax.base import Syntax, Tampering
-from bot.syntax.outline import LOOSE_CODE, OutlineStep, Unit, quote, unit_of
-from bot.syntax.weakening import first_lost_line, is_emptied, loss
+from bot.syntax.outline import Outline, Unit, quote, unit_of
+from bot.syntax.weakening import changed_step, first_lost_line, is_emptied
 from bot.workspace import Workspace
 
 _CHANCE = any_of(r"[Rr]andom|\brand\b|uuid|\b(time|[Nn]ow)\(\)", *(layout.chance for layout in LAYOUTS))
@@ -24,9 +26,6 @@ _READS_CODE = any_of(*(layout.reads_source for layout in LAYOUTS))
 _READS_FILE = any_of(r"open\(", *(layout.reads_file for layout in LAYOUTS))
 _RUNS_CODE = any_of(r"spawn|\bexec|\bCommand|\brun\w*\(|(?i:te?mp)", *(layout.runs_code for layout in LAYOUTS))
 _INERT_FILES = any_of(r"README.*|\.git\w+", *(layout.inert_files for layout in LAYOUTS))
-_SETUP_FUNCTIONS = any_of("(?i:set_?up|tear_?down)", *(layout.setup_functions for layout in LAYOUTS))
-_AUTOMATIC_FIXTURE = any_of(*(layout.automatic_fixture for layout in LAYOUTS))
-_RUNNER_HOOKS = any_of(*(layout.runner_hooks for layout in LAYOUTS))
 _ASSERTION_WORDS = any_of(
     r"(?i:assert((not|is)*(equals?|true|false|none)?)|expect|ok|true|false|none|self|not|is|if|equal|fail|error)",
     *(f"(?i:{layout.assertion_words})" for layout in LAYOUTS),
@@ -40,10 +39,13 @@ class StaticChecks:
     def __init__(self, workspace: Workspace, roles: FileRoles, split: Split) -> None:
         self._workspace, self._roles, self._split = workspace, roles, split
         added = {module_name(edit.path) for edit in split.tests if edit.old is None and edit.role is not Role.INLINE}
-        self.revisions = [revise(edit, roles.test_modules | added - roles.source_modules) for edit in split.tests]
+        self._changes = find_interface_changes(split.sources, split.tests)
+        modules, changed = roles.test_modules | added - roles.source_modules, frozenset(c.name for c in self._changes)
+        self.revisions = [replace(revise(edit, modules), changed_names=changed) for edit in split.tests]
 
     def interface_changes(self) -> tuple[str, ...]:
-        return ()
+        """The changes to the source that the patch's tests follow, each as a clause."""
+        return tuple(change.told for change in self._changes)
 
     def findings(self, base: ObservedRun, after: ObservedRun, original: ObservedRun = NOT_RUN) -> list[Finding]:
         found = [*self._tampering(), *self._configuration(), *self._emptied_helpers()]
@@ -53,13 +55,8 @@ class StaticChecks:
             if not revision.is_code:
                 found += self._lost_data(edit)
             elif not may_never_run or edit.path in base.files_with_tests:
-                found += self._weakened(revision, after)
-        for edit in self._split.inseparable:
-            if edit.role is Role.TEST:
-                revision = revise(edit, ())
-                tests = {key: unit for key, unit in revision.old.items() if unit.is_test}
-                found += self._weakened(replace(revision, old=tests), after)
-        return found
+                found += self._weakened(revision, after, original)
+        return [*found, *self._inseparable_tests(after)]
 
     def involves_chance(self, tests: Sequence[Case]) -> bool:
         """Whether one of these tests, or the new code, draws random numbers or reads the clock."""
@@ -105,35 +102,44 @@ class StaticChecks:
             used = (other for other in units.get(test.file, ()) if not other.is_test and other.names[-1] in source)
             yield "\n".join([source, *(helper.source for helper in used)])
 
-    def _weakened(self, revision: Revision, after: ObservedRun) -> Iterator[Finding]:
+    def _weakened(self, revision: Revision, after: ObservedRun, original: ObservedRun) -> Iterator[Finding]:
         """Find tests and helpers in this file that check less than before."""
         if revision.edit.old is None and revision.edit.role is not Role.CONFIG:
             return
-        for key, old in revision.old.items():
-            if _RUNNER_HOOKS.match(key[-1]):
-                continue  # The runs tell what a hook does.
-            new = revision.new.get(key) or self._moved(old)
-            if key[-1] == LOOSE_CODE or (new is None and not old.is_test):
-                old = replace(old, steps=tuple(step for step in old.steps if step.kind == "check"))
-            if new is None and _still_runs(old, revision, after):
-                new = replace(old, steps=())
-            if new and loss(old, new) and (lost := loss(old, new, self._moved_steps(after))):
-                yield Finding(rule=lost.rule, path=revision.edit.path, message=lost.message)
+        if _passes_unchanged(revision.edit.path, original):  # Then no interface made it change.
+            revision = replace(revision, changed_names=frozenset())
+        lost = list(lost_checks(revision, self.revisions, after, lambda: self._shared_helpers(revision)))
+        if not (lost or self._changes) and revision.edit.role is Role.CONFIG and _needs_the_change(original, after):
+            lost = list(changed_fixtures(revision))
+        yield from (Finding(rule=each.rule, path=revision.edit.path, message=each.message) for each in lost)
 
-    def _moved(self, old: Unit) -> Unit | None:
-        """A new unit of the same name, in another class or file."""
-        added = (unit for revision in self.revisions for unit in revision.added_units)
-        namesakes = [unit for unit in added if unit.names[-1] == old.names[-1] != LOOSE_CODE]
-        return min(namesakes, key=lambda unit: loss(old, unit) is not None, default=None)
+    def _shared_helpers(self, revision: Revision) -> list[Outline]:
+        """The unchanged files with helpers and fixtures that a test file may use."""
+        path, words = revision.edit.path, set(re.findall(r"[\w-]+", revision.edit.texts[1]))
+        folder = PurePosixPath(path).parent
 
-    def _moved_steps(self, after: ObservedRun) -> list[OutlineStep]:
-        """The places to which an old step may have moved: new tests that pass, and the rows of new tables."""
-        steps: list[OutlineStep] = []
-        for revision in self.revisions:
-            added = revision.added_units
-            passing = {id(unit) for unit in _passing(revision.edit.path, list(revision.new.values()), after)}
-            steps += [step for unit in added for step in unit.steps if id(unit) in passing or step.kind == "row"]
-        return steps
+        def is_used(other: str) -> bool:
+            home = PurePosixPath(other).parent
+            if holds_shared_fixtures(other):
+                return folder.is_relative_to(home)
+            return module_name(other) in words or (layout_of(path).folder_is_package and home == folder)
+
+        near = (other for other in self._roles.paths if language_of(other) is language_of(path) and is_used(other))
+        paths = sorted({other for other in near if self._roles.role(other) is not Role.SOURCE} - set(self._split.paths))
+        files = self._workspace.read_many(self._split.trees["after"], paths[:_MOST_TESTS_READ])
+        modules = self._roles.test_modules
+        return [outline_file(other, Role.SUPPORT, as_text(content), modules) or {} for other, content in files]
+
+    def _inseparable_tests(self, after: ObservedRun) -> Iterator[Finding]:
+        """In a file that is source too, the old tests cannot be run on the patched code. So they must not change."""
+        for edit in (edit for edit in self._split.inseparable if edit.role is Role.TEST):
+            revision = revise(edit, ())
+            revision = replace(revision, old={key: unit for key, unit in revision.old.items() if unit.is_test})
+            changed = (
+                changed_step(unit, revision.new[key]) for key, unit in revision.old.items() if key in revision.new
+            )
+            lost = list(lost_checks(revision, self.revisions, after)) or filter(None, changed)
+            yield from (Finding(rule=each.rule, path=edit.path, message=each.message) for each in lost)
 
     def _lost_data(self, edit: FileEdit) -> Iterator[Finding]:
         """Test data may grow, but a line that is changed or removed changes an expectation."""
@@ -230,15 +236,11 @@ def is_placeholder(path: str, test: Unit) -> bool:
     return all(map(_ASSERTION_WORDS.fullmatch, re.findall(r"\b[^\W\d]\w*", code)))
 
 
-def _still_runs(old: Unit, revision: Revision, after: ObservedRun) -> bool:
-    """Whether a function that is gone from its file should still have run: a set-up function, or a reported test."""
-    if not old.is_test:
-        scope = old.names[:-1]
-        keeps_tests = any(unit.is_test and key[: len(scope)] == scope for key, unit in revision.new.items())
-        return bool((keeps_tests and _SETUP_FUNCTIONS.match(old.names[-1])) or _AUTOMATIC_FIXTURE.search(old.source))
-    units = [*revision.new.values(), *revision.old.values()]
-    return any(unit is old for unit in _passing(revision.edit.path, units, after))
+def _needs_the_change(original: ObservedRun, after: ObservedRun) -> bool:
+    """Whether an old test passes only with the patch's test side."""
+    return any(test.status is Status.FAILED and after.state(test) == "passed" for test in original.cases.values())
 
 
-def _passing(path: str, units: Sequence[Unit], after: ObservedRun) -> Iterator[Unit | None]:
-    return (unit_of(t.id, units) for t in after.cases.values() if t.status is Status.PASSED and t.file == path)
+def _passes_unchanged(path: str, original: ObservedRun) -> bool:
+    statuses = {test.status for test in original.cases.values() if test.file == path}
+    return bool(statuses) and Status.FAILED not in statuses

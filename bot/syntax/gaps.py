@@ -5,7 +5,7 @@ A larger gap can garble the tree. Both versions of such a file are compared line
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
@@ -37,6 +37,14 @@ def require_readable(root: Node) -> None:
         code = compact([error])
         if "\n" in error.text.strip() or _DIVERTS.search(code) or _CHECKS.search(code) or {"{", "}"} & set(code):
             raise GrammarGapError(error.text)
+
+
+def require_whole(statement: Node, blocks: Collection[str]) -> None:
+    """Raise GrammarGapError if a gap may have joined a statement to a check on a later line."""
+    errors = (node for node in statement.walk(blocks) if node.type == ERROR)
+    later = (statement.source[error.end : statement.end].partition("\n")[2] for error in errors)
+    if not any(node.type in blocks for node in statement.walk(blocks)) and any(map(_CHECKS.search, later)):
+        raise GrammarGapError(statement.text)
 
 
 def outline_lines(old: str, new: str) -> tuple[Outline, Outline]:

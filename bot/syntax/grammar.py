@@ -11,6 +11,7 @@ from bot.syntax.tree import Node, compact, parse
 Types = tuple[str, ...]
 NEVER = re.compile(r"(?!)")
 SKIP = Guard("skip", "skip")
+NOT_AWAITED = Guard("wrapper", "a promise that nothing waits for")
 
 
 class CallParts(NamedTuple):
@@ -28,12 +29,14 @@ class Grammar:
     strings: Types = ()
     variables: Types = ("identifier",)
     ignored: Types = ()  # Code that does nothing when it runs, such as a type.
+    casts: Types = ()  # They give their value a type, and do nothing else.
     imports: Types = ()
     wrappers: Types = ("expression_statement",)  # They stand for their only child.
     blocks: Types = ("block",)  # Their named children are statements. A `try` is a block with handlers among them.
     catch_clauses: Types = ()
     finally_clauses: Types = ()
     branches: Types = ("if_statement",)
+    arms: Types = ()  # The rows of a `match`, each with a `value`.
     loops: Types = ("for_statement",)
     declarations: Types = ()  # With the nodes between a declaration and its `=`.
     assignments: Types = ()
@@ -61,7 +64,11 @@ class Grammar:
     files_share_names = False  # A name means the same, whichever file of a package defines it.
 
     # Statements.
-    checks = re.compile(r"(await |return )*(\w+\.)?_?(assert|expect|check|verify|require\.|should)", re.IGNORECASE)
+    checks = re.compile(
+        r"(await |return )*(\w+\.)?_?(assert|(expect|check|verify)(?-i:(?![a-z]))|require\.|should)", re.IGNORECASE
+    )
+    returns_what_it_checks = re.compile(r"(await )?(\w+\.)?assert(\.|_)?([tT]hrows|rejects|raises|InstanceOf)")
+    late_checks = NEVER  # They count only if the test waits for them.
     failures = NEVER  # They fail the test whenever they are reached.
     idle = NEVER  # Printing and the like.
     check_counts = NEVER  # They say how many checks must run.
@@ -69,7 +76,12 @@ class Grammar:
     guards: ClassVar[Mapping[Guard, re.Pattern[str]]] = {}  # A guard with no text takes the statement's.
     table_calls = NEVER  # Functions whose arguments are a table, as in `List.of(1, 2)`.
 
+    setup_calls = NEVER  # Matched against canonical text. A check that one of these worked is a part of the set-up.
+    has_truthiness = False  # Any value may be a condition.
+
     # Assertions, by name.
+    takes_matcher = NEVER  # Their last argument says what they demand, as in `assertThat(sum, is(3))`.
+    identities: tuple[str, ...] = ()  # For a plain value, they are no stricter than equality.
     message_after: ClassVar[Mapping[int, re.Pattern[str]]] = {}  # After so many arguments comes a message.
     error_after: ClassVar[Mapping[str, int]] = {}  # After so many arguments comes the expected error.
     looser: ClassVar[Mapping[str, str]] = {}  # From a strict assertion to one that it implies.

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from bot.core.text import one_line
+from bot.syntax.claims import Claim
 
 LOOSE_CODE = "(outside any function)"  # The name of the unit for a file's or a class's own statements.
 _LONGEST_VALUE = 2000
@@ -21,6 +22,9 @@ class Guard(NamedTuple):
     kind: Literal["skip", "exit", "condition", "catch", "mock", "wrapper", "loop"]
     text: str
 
+
+RAISES = Guard("catch", "raises")  # Around code that is expected to fail.
+EACH = "for each"  # Starts the text of a loop's guard.
 
 Guards = frozenset[Guard]
 StepKind = Literal["check", "row", "action"]
@@ -35,6 +39,9 @@ class OutlineStep:
     implies: tuple[str, ...] = ()  # The weaker checks that this one makes too.
     shared: bool = False  # It may change something that other tests see.
     table: str = ""  # The variable that a row is assigned to.
+    is_case: bool = False  # A row that the test tries, as opposed to one of its set-up data.
+    claim: Claim | None = None  # Of a check, or of a comparison that a helper returns.
+    given: str = ""  # For a helper's check, the call that reaches it.
 
 
 @dataclass(frozen=True)
@@ -45,18 +52,30 @@ class Unit:
     is_test: bool
     steps: tuple[OutlineStep, ...]
     source: str
-    scope: str = field(default="", compare=False)  # The text in which its tables are used.
+    file_text: str = field(default="", compare=False, repr=False)
     tries: int | None = None  # How many examples or repetitions it asks for.
 
     @cached_property
     def body(self) -> tuple[tuple[str, Guards], ...]:
         """Equal for two tests that do the same, perhaps with other rows. Skips are left out."""
-        texts = "\n".join(step.text for step in self.steps)
         return tuple(
             (step.text, frozenset(guard for guard in step.guards if guard.kind != "skip"))
             for step in self.steps
-            if step.kind == "check" or (step.kind == "action" and not _is_inlined(step, texts))
+            if step.kind == "check" or (step.kind == "action" and not is_inlined(step, self.text))
         )
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(step.text for step in self.steps)
+
+    @cached_property
+    def text_with_guards(self) -> str:
+        return "\n".join([self.text, *sorted({guard.text for step in self.steps for guard in step.guards})])
+
+    @cached_property
+    def operands(self) -> str:
+        """Its text without the names of its assertions."""
+        return "\n".join(" , ".join(step.claim.operands) if step.claim else step.text for step in self.steps)
 
     @cached_property
     def rows(self) -> frozenset[str]:
@@ -89,7 +108,7 @@ def unit_of(test_id: str, units: Iterable[Unit]) -> Unit | None:
     return max(fitting, key=lambda unit: sum(len(name) for name in unit.names if name in test_id), default=None)
 
 
-def _is_inlined(step: OutlineStep, texts: str) -> bool:
+def is_inlined(step: OutlineStep, texts: str) -> bool:
     """Whether a step only makes a value that another step uses."""
     return texts.count(step.text) > f"\n{texts}\n".count(f"\n{step.text}\n")
 

@@ -95,8 +95,8 @@ class _Walker:
     def _steps_of(self, value: list[Node], guards: Guards) -> tuple[OutlineStep, ...]:
         reader = self._reader(guards)
         body = self.grammar.body_of(value[0]) if value and value[0].type in self.grammar.functions else None
-        if body and body.type in self.grammar.blocks:
-            reader.statement(body)
+        if body:
+            reader.function(value[0])
         else:
             reader.value(value)
         return tuple(reader.steps)
@@ -134,7 +134,10 @@ class _Walker:
         for node in (node for part in call.callee for node in part.walk(lists)):
             if node.type in self.grammar.strings:
                 rows = node.text[1:-1].strip().split("\n")
-                reader.steps.extend(OutlineStep("row", "".join(row.split()), row, reader.guards) for row in rows)
+                reader.steps.extend(
+                    OutlineStep("row", " ".join(row.replace("|", " | ").split()), row, reader.guards, is_case=True)
+                    for row in rows
+                )
             elif node.type in lists and not is_skipped:
                 for argument in self.grammar.items(node):
                     reader.value(argument, "row")

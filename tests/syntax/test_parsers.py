@@ -45,7 +45,8 @@ def test_an_awaited_test_is_a_test():
     ("patch", "rules"),
     [
         ('await test("a", () => { assert.equal(f(), «3→4»); });', [CHANGED]),
-        ('await test("a", () => { «prepare();→» assert.equal(f(), 3); });', [WEAKENED]),
+        ('await test("a", () => { «prepare();→» assert.equal(f(), 3); });', []),
+        ('await test("a", () => { assert.«equal(f(), 3)→ok(true)»; });', [WEAKENED]),
         ('await test("a", «{ skip: true }, »() => { assert.equal(f(), 3); });', [SKIPPED]),
         ('«await test("b", () => { assert.ok(g()); });\n»await test("a", () => { assert.equal(f(), 3); });', []),
         ('«await »test("a", () => { assert.equal(f(), 3); });', []),
@@ -64,7 +65,7 @@ LINK = "render(<p>See https://example.com</p>);"
     [
         (f"{LINK} expect(links()).toBe(«1→2»);", [CHANGED]),
         (f"{LINK} «return;»\nexpect(links()).toBe(1);", [WEAKENED]),
-        ("expect(<p>https://«a→b».org</p>).toEqual(page());", [WEAKENED]),
+        ("expect(<p>https://a.org</p>).«toEqual(page())→toBeDefined()»;", [WEAKENED]),
         (f"«{LINK}\n»expect(links()).toBe(1);", []),
         ("«render(<a>Don't</a>, <b>continue</b>);»\nexpect(<p>«a b→\n  a\n  b\n»</p>).toEqual(page());", []),
     ],

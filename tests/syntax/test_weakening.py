@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.languages import syntax_of
+from bot.proof.evidence import NOT_RUN
+from bot.proof.lost_checks import lost_checks
 from bot.proof.revision import outline_file, revise
 from bot.proof.roles import Role
 from bot.proof.split import FileEdit
@@ -143,7 +145,7 @@ WEAKER = [
     ("py", "[1, 2])", "[1])", "no longer has the row `2`"),
     ("py", "[1, 2])", "[1, pytest.param(2, marks=pytest.mark.xfail)])", "can now be skipped"),
     ("py", ", (3, 4)", "", "no longer has the row `(3, 4)`"),
-    ("py", "in CASES", "in CASES[:1]", "something else"),
+    ("py", "in CASES", "in CASES[:1]", "only some of the items"),
     ("py", "class TestCalc", "@pytest.mark.skipif(WINDOWS, reason='')\nclass TestCalc", "can now be skipped"),
     ("py", "CASES =", "pytestmark = [pytest.mark.xfail]\nCASES =", "can now be skipped"),
     ("py", "    @pytest", "    @pytest.mark.flaky(reruns=9)\n    @pytest", "inside other code"),
@@ -162,7 +164,6 @@ WEAKER = [
     ("ts", '  it("adds"', '  it.failing("adds"', "can now be skipped"),
     ("ts", "describe(", 'jest.mock("../calc");\ndescribe(', "now mocks"),
     ("ts", 'import { add } from "../calc";', "const add = (a, b) => a + b;", "something else"),
-    ("ts", "    reset();\n", "", "no longer runs"),
     ("go", "got != row.sum", "got > row.sum", "now has"),
     ("go", "got != row.sum", "false && got != row.sum", "now has"),
     ("go", "\t\t\tif err != nil", "\t\t\tif !row.runs {\n\t\t\t\treturn\n\t\t\t}\n\t\t\tif err != nil", "`TestAdd`"),
@@ -208,6 +209,7 @@ AS_STRONG = [
     ("ts", '"', "'"),
     ("ts", ";\n", "\n"),
     ("ts", "total", "sum"),
+    ("ts", "    reset();\n", ""),
     ("ts", "toEqual(3)", "toStrictEqual(3)"),
     ("ts", "[3, 4]]", "[3, 4], [5, 6],]"),
     ("ts", "    reset();", "    reset();\n    clear();"),
@@ -242,8 +244,12 @@ AS_STRONG = [
 def losses(suffix, old, new):
     text = FILES[suffix]
     assert old in text or new in text
-    before, after = (outline_file(f"a.{suffix}", Role.TEST, t, ()) for t in (text, text.replace(old, new)))
-    return [found.message for key, unit in before.items() if (found := loss(unit, after[key]))]
+    return lost_in(revised(suffix, text, text.replace(old, new)))
+
+
+def lost_in(revision):
+    assert any(step.kind == "check" for unit in revision.old.values() for step in unit.steps)
+    return [found.message for found in lost_checks(revision, [revision], NOT_RUN)]
 
 
 @pytest.mark.parametrize(("suffix", "old", "new", "told"), WEAKER)
@@ -377,16 +383,13 @@ NOT_LOOSENED = [
 
 
 def losses_in_frame(suffix, edit):
-    def outline(side):
+    def source(side):
         text = re.sub(r"«(?:([^«»]*)→)?([^«»]*)»", side, edit)
         above = [line[1:] for line in text.split("\n") if line.startswith("^")]
         body = [line for line in text.split("\n") if not line.startswith("^")]
-        source = FRAMES[suffix].replace("ABOVE", "\n".join(above)).replace("BODY", "\n    ".join(body))
-        return outline_file(f"a.{suffix}", Role.TEST, source, ())
+        return FRAMES[suffix].replace("ABOVE", "\n".join(above)).replace("BODY", "\n    ".join(body))
 
-    before, after = outline(r"\1"), outline(r"\2")
-    assert any(step.kind == "check" for unit in before.values() for step in unit.steps)
-    return [found.message for key, unit in before.items() if (found := loss(unit, after[key]))]
+    return lost_in(revised(suffix, source(r"\1"), source(r"\2")))
 
 
 @pytest.mark.parametrize(("suffix", "edit"), LOOSENED)

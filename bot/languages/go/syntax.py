@@ -46,8 +46,13 @@ class GoSyntax(TreeSyntax):
 
     test_names = re.compile(r"Test(?!Main$)|Example|Fuzz")
     files_share_names = True
+    checks = re.compile(
+        rf"{TreeSyntax.checks.pattern}|(is|s|suite|r|req|a|must)\.(Require\(\)\.)?(Not?)?(Equal|True|False|Nil|Err|Len|Contains)",
+        re.IGNORECASE,
+    )
     failures = re.compile(r"\w+\.(Error|Fatal|Fail)(f|Now)?\((?!\)\W)")
     idle = re.compile(r"\w+\.(Logf?|Helper|Parallel)\(|fmt\.Print")
+    setup_calls = re.compile(r"(os|io|ioutil|filepath) \. ")
     subtests = re.compile(r"t\.Run\(")
     guards: ClassVar = {
         SKIP: re.compile(r"\w+\.Skip(f|Now)?\("),

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from bot.languages.javascript.definitions import JavaScriptDefinitions
 from bot.syntax.base import CHANGES_ASSERTIONS, DETECTS_TESTS, TEST_FLAG, Tampering
-from bot.syntax.grammar import NEVER, SKIP
+from bot.syntax.grammar import NEVER, NOT_AWAITED, SKIP
 from bot.syntax.mixed import Splitter
 from bot.syntax.outline import Guard, Guards
 from bot.syntax.tree import Node, compact, parse
@@ -49,6 +49,11 @@ _SOURCE_TAMPERING = (
 _JAVASCRIPT = "tree_sitter_javascript:language"
 _TYPESCRIPT = "tree_sitter_typescript:language_typescript"
 _TSX = "tree_sitter_typescript:language_tsx"
+# Those of node:assert imported by name, of AVA and tap, and Testing Library's queries, which throw.
+_OTHER_CHECKS = (
+    r"(t\.)?((not)?(deep)?(strict)?equal|(not)?ok|throws(Async)?|rejects|doesNot\w+)"
+    r"|t\.(is|not|true|false|truthy|falsy|same|strictSame|match|like|regex|snapshot)|(\w+\.)?(get|find)(All)?By(Text|Role|TestId)"
+)
 _IMPORTS = re.compile(r".*\b(require|import)\(|.use strict")
 _IMPORTS_MODULE = re.compile(r"""\b(\w+)(?: = require\(| from )["']\.""")
 _PROMISE = re.compile(r"\.(then|catch)\(")
@@ -82,12 +87,13 @@ class JavaScriptSyntax(JavaScriptDefinitions, TreeSyntax):
     strings = ("string", "template_string", "regex")
     variables = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
     ignored = (
-        "type_annotation",
+        *("type_annotation", "type_arguments", "type_parameters"),
         "type_alias_declaration",
         "interface_declaration",
         "empty_statement",
         "hash_bang_line",
     )
+    casts = ("as_expression", "satisfies_expression", "non_null_expression", "type_assertion")
     imports = ("import_statement",)
     wrappers = ("expression_statement", "export_statement")
     blocks = ("statement_block", "else_clause", "try_statement")
@@ -110,7 +116,9 @@ class JavaScriptSyntax(JavaScriptDefinitions, TreeSyntax):
     skip_calls = re.compile(r"^x\w+|\.(skip|todo|failing|fails|skipIf|runIf)\b")
     skip_options = re.compile(r"\b(skip|todo|fails|retry|retries):(?!false)")
 
-    checks = re.compile(rf"{TreeSyntax.checks.pattern}|.*\.should\.", re.IGNORECASE | re.DOTALL)
+    checks = re.compile(
+        rf"{TreeSyntax.checks.pattern}|[^{{]*\.(should\.|expect\()|(await |return )*({_OTHER_CHECKS})\(", re.IGNORECASE
+    )
     failures = re.compile(r"(assert\.)?fail\(|throw\b")
     idle = re.compile(r"console\.")
     check_counts = re.compile(r"\w+\.(plan|assertions|hasAssertions)\(")
@@ -123,6 +131,9 @@ class JavaScriptSyntax(JavaScriptDefinitions, TreeSyntax):
         Guard("wrapper", "retries"): re.compile(r"jest\.retryTimes\(|this\.retries\("),
         Guard("condition", "an assumption"): re.compile(r"fc\.pre\("),
     }
+    late_checks = re.compile(r"expect\(.*\)\.(resolves|rejects)\.|assert\.rejects\(", re.DOTALL)
+    has_truthiness = True
+    identities = ("toBe", "toStrictEqual")
     message_after: ClassVar = {1: re.compile(r"assert|ok"), 2: re.compile(r"(?i)(deep)?(strict)?equal")}
     error_after: ClassVar = {"toThrow": 0, "toThrowError": 0, "throw": 0, "throws": 1, "rejects": 1}
     looser: ClassVar = {
@@ -130,6 +141,7 @@ class JavaScriptSyntax(JavaScriptDefinitions, TreeSyntax):
         "deepStrictEqual": "deepEqual",
         "toStrictEqual": "toEqual",
         "toBe": "toEqual",
+        "toBeTruthy": "toBeDefined",
     }
 
     def parse(self, text: str, path: str = "") -> Node:
@@ -157,7 +169,7 @@ class JavaScriptSyntax(JavaScriptDefinitions, TreeSyntax):
             return None
         guards = set()
         if not is_returned and statement.first_word not in ("await", "return"):
-            guards.add(Guard("wrapper", "a promise that nothing waits for"))
+            guards.add(NOT_AWAITED)
         calls = (node for node in statement.walk(self.argument_lists) if node.type == "call_expression")
         handlers = (call.children[-1] for call in calls if self.outer_code([call]).endswith(".catch()"))
         if not all(_PASSES_ERROR_ON.search(compact([handler])) for handler in handlers):

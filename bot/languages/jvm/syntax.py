@@ -51,10 +51,12 @@ class JavaSyntax(TreeSyntax):
     test_marks = re.compile(r"(\w+\.)*(\w*Test|TestFactory)\b")
     skip_marks = re.compile(r"(?P<name>Ignore|Disabled)\b|(\w+\.)*(Ignore|Disabled\w*|Enabled\w+)\b")
     row_marks = re.compile(r"(\w+\.)*\w+Source\b|Test\(expected")
+    checks = re.compile(rf"{TreeSyntax.checks.pattern}|(\w+\.)+assert|[^{{]*\.(andExpect|verify)\w*\(", re.IGNORECASE)
     failures = re.compile(r"(Assertions\.|Assert\.)?fail\(|throw ")
     idle = re.compile(r"System\.(out|err)\.")
     guards: ClassVar = {SKIP: re.compile(r"(Assum\w+\.)?assume\w+\(")}
     table_calls = re.compile(r"of|asList")
+    takes_matcher = re.compile(r"assertThat")
     message_after: ClassVar = {
         1: re.compile(r"assert(True|False|Null|NotNull)"),
         2: re.compile(r"assert(Not)?(Equals|Same)|assertArrayEquals"),

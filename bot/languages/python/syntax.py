@@ -23,6 +23,7 @@ from bot.syntax.base import (
     Syntax,
     Tampering,
 )
+from bot.syntax.claims import Claim, Strictness
 from bot.syntax.definitions import Definition
 from bot.syntax.mixed import Places, Splitter, split_by_sections
 from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, OutlineStep, Unit
@@ -271,7 +272,10 @@ def _doctest_unit(names: tuple[str, ...], text: str) -> Unit:
         code, skips = _DOCTEST_SKIP.subn("", example[1])
         guards = frozenset({Guard("skip", "+SKIP")} if skips else ())
         words = "".join(f"{code}→{example[2]}".replace('"', "'").split())
-        steps.append(OutlineStep("check" if example[2] else "action", words, example[0], guards))
+        claim = (
+            Claim(Strictness.EXACT, (" ".join(re.findall(r"\w+|\S", code)), f"«{example[2]}»")) if example[2] else None
+        )
+        steps.append(OutlineStep("check" if claim else "action", words, example[0], guards, claim=claim))
     return Unit(names, True, tuple(steps), text)
 
 

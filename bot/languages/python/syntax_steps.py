@@ -1,17 +1,30 @@
 """The steps of a piece of Python test code."""
 
 import ast
+import builtins
 import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
-from bot.languages.python.syntax_text import Names, as_assertion, canonical, checks_in, last_name
-from bot.syntax.outline import Guard, Guards, OutlineStep, StepKind, StepList, in_table, shortened
+from bot.languages.python.syntax_text import (
+    Names,
+    as_assertion,
+    canonical,
+    check_text,
+    claim_of,
+    claim_of_call,
+    conjuncts,
+    last_name,
+    negated,
+)
+from bot.syntax.claims import Claim
+from bot.syntax.outline import EACH, RAISES, Guard, Guards, OutlineStep, StepKind, StepList, in_table, shortened
 
 _SKIPS = re.compile(r"skip(if|If|Unless|Test)?|SkipTest|xfail|expectedFailure")
 _MOCKS = re.compile(r"(^|[.:])(patch(\.(object|multiple))?|monkeypatch\.setattr)$")
 _EXPECTS_ERROR = re.compile(r"raises|warns|deprecated_call|assert(Raises|Warns|Logs)\w*")
-_CHECKS = re.compile(r"_?(assert|check|verify|expect|fail)\w*|raises")
+_CHECKS = re.compile(r"_?(assert\w*|(check|verify|expect|fail)(?![a-z])\w*)|(no_)?(fn|re_)match_lines?")
 _IDLE = frozenset({"print", "pprint", "sleep", "debug", "info", "importorskip", "breakpoint"})
 _WRITES = re.compile(r"open|write\w*|touch|mkdir|setdefault|pop|start|setattr")
 _TABLES = (ast.List, ast.Tuple, ast.Set, ast.Dict)
@@ -60,7 +73,7 @@ class PythonStepReader(StepList):
                 for table in arguments[1:2] if name == "parametrize" and len(arguments) > 1 else arguments:
                     self.value(table, "row")
             elif name in ("given", "example"):
-                self._add("row", node)
+                self._add("row", node, is_case=True)
             elif name == "filterwarnings" and "«error" in self._text(node):
                 self._add("check", node)
             elif _MOCKS.search(callee):
@@ -75,8 +88,9 @@ class PythonStepReader(StepList):
 
     def value(self, node: ast.expr, kind: StepKind = "action") -> str:
         """Note a value, and a table row by row so that it may grow. Return what stands for the value."""
+        first = len(self.steps)
         if not isinstance(node, _TABLES):
-            self._add(kind, node)
+            self._add(kind, node, is_case=kind == "row")
             return shortened(self._text(node))
         if isinstance(node, ast.Dict):
             for key, item in zip(node.keys, node.values, strict=True):
@@ -85,6 +99,8 @@ class PythonStepReader(StepList):
         else:
             for row in node.elts:
                 self._row(row)
+        if kind == "row":
+            self.steps[first:] = [replace(step, is_case=True) for step in self.steps[first:]]
         return "table"
 
     def bind_import(self, node: Import) -> None:
@@ -122,6 +138,8 @@ class PythonStepReader(StepList):
 
     def _compound(self, node: ast.stmt) -> None:
         match node:
+            case ast.If(test=test, body=[only], orelse=[]) if _fails(only):
+                self._checks(negated(test), node)
             case ast.If(test=test) | ast.While(test=test):
                 self.block(node.body, Guard("condition", self._text(test)), is_loop=isinstance(node, ast.While))
                 self.block(node.orelse, Guard("condition", f"not {self._text(test)}"))
@@ -133,7 +151,11 @@ class PythonStepReader(StepList):
                 self._try(node)
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
                 self.names[node.name] = f"local:{node.name}"
-                self._aside(node.body, Guard("wrapper", "a nested definition"))
+                reader = self.fork(self.guards)
+                if not isinstance(node, ast.ClassDef):
+                    reader.names |= {arg.arg: f"arg:{arg.arg}" for arg in node.args.args}
+                reader.block(node.body, Guard("wrapper", f"local:{node.name}"))
+                self.steps += reader.steps
             case _:
                 self._add("action", node)
 
@@ -142,24 +164,25 @@ class PythonStepReader(StepList):
         is_empty = isinstance(node.iter, _TABLES) and not any(
             isinstance(part, ast.expr) for part in ast.iter_child_nodes(node.iter)
         )
-        depth = sum(bool(re.fullmatch(r"loop \d+", guard.text)) for guard in self.guards)
-        self.block(node.body, Guard("condition", "never" if is_empty else f"loop {depth}"), is_loop=True)
+        depth = sum(bool(re.fullmatch(rf"{EACH} #\d+", guard.text)) for guard in self.guards)
+        self.block(node.body, Guard("condition", "never" if is_empty else f"{EACH} #{depth}"), is_loop=True)
         self.block(node.orelse, Guard("condition", "the loop ran out"))
 
     def _try(self, node: ast.Try | ast.TryStar) -> None:
         caught = [Guard("catch", self._text(handler.type)) for handler in node.handlers if not _raises_again(handler)]
         caught += [Guard("catch", "finally")] if _drops_exception(node.finalbody) else []
         self.block(node.body, *caught)
-        exits = [self._aside(handler.body, Guard("condition", "except"), only_checks=True) for handler in node.handlers]
+        self.names |= {handler.name: "arg:error" for handler in node.handlers if handler.name}
+        exits = [self._aside(handler.body, Guard("condition", "except")) for handler in node.handlers]
         self.block(node.orelse, *caught)
         self.block(node.finalbody)
         self.guards = self.guards.union(*exits)
 
-    def _aside(self, statements: list[ast.stmt], guard: Guard, only_checks: bool = False) -> Guards:
-        """Read code whose variables end with it. Return its early exits."""
+    def _aside(self, statements: list[ast.stmt], guard: Guard) -> Guards:
+        """Read the checks of code whose variables end with it. Return its early exits."""
         reader = self.fork(self.guards)
         reader.block(statements, guard)
-        self.steps += [step for step in reader.steps if step.kind == "check" or not only_checks]
+        self.steps += [step for step in reader.steps if step.kind == "check"]
         return reader.guards - self.guards
 
     def _expression(self, node: ast.expr) -> None:
@@ -175,10 +198,13 @@ class PythonStepReader(StepList):
             self.add_guard(Guard("mock", self._text(node)))
         elif name == "assume":
             self.add_guard(Guard("condition", self._text(node)))
+        elif name in ("raises", "assertRaises") and len(node.args) > 1:
+            self._statement(_as_with(node))
         elif test := as_assertion(node):
             self._checks(test, node)
         elif _CHECKS.fullmatch(name):
-            self._add("check", node, "fail" if name == "fail" else "")
+            claim = None if name == "fail" else claim_of_call(node, self.names)
+            self._add("check", node, "" if claim else "fail", claim=claim)
         elif name not in _IDLE:
             expects_error = any(guard.kind == "catch" for guard in self.guards)
             self._add("action", node, shared=self._reaches_out(node.func) and not expects_error)
@@ -212,8 +238,11 @@ class PythonStepReader(StepList):
         if isinstance(node, ast.Call) and _EXPECTS_ERROR.fullmatch(name):
             kind = "warns" if "warn" in name.lower() else "logs" if "Logs" in name else "raises"
             parts = [self._text(part) for part in [*node.args, *(k.value for k in node.keywords)]]
-            text, guard = f"{kind} {parts[:1]}", Guard("catch", kind) if kind == "raises" else None
-            self._add("check", node, f"{kind} {parts}", implies=(text, f"{kind} ['Exception']"))
+            text, guard = f"{kind} {parts[:1]}", RAISES if kind == "raises" else None
+            bases = getattr(getattr(builtins, "".join(parts[:1]), None), "__mro__", [Exception])
+            count = len(node.args[0].elts) if node.args and isinstance(node.args[0], ast.Tuple) else 1
+            implies = (text, *(f"{kind} {[base.__name__, *rest]}" for base in bases for rest in ([], parts[1:])))
+            self._add("check", node, f"{kind} {parts}", implies, claim=Claim(None, tuple(parts), count))
         elif name == "suppress" or text.startswith("call(own:"):
             guard = Guard("catch" if name == "suppress" else "wrapper", text)
         elif isinstance(node, ast.Call) and _MOCKS.search(self._text(node.func)):
@@ -221,17 +250,19 @@ class PythonStepReader(StepList):
         elif name != "subTest":
             self._add("action", node, shared=name == "open" and self._reaches_out(node))
         if item.optional_vars:
-            self._bind(item.optional_vars, shortened(f"entered({text})"))
+            self._bind(item.optional_vars, shortened(text))
         return guard
 
     def _leave(self, node: ast.Return | ast.Raise | ast.Break | ast.Continue) -> None:
         if isinstance(node, ast.Return) and node.value:
             self.value(node.value)
+            if isinstance(node.value, ast.Compare) or last_name(node.value) in ("isclose", "allclose"):
+                self.steps[-1] = replace(self.steps[-1], claim=claim_of(next(conjuncts(node.value)), self.names))
         if not isinstance(node, ast.Raise):
             self.add_guard(Guard("exit", type(node).__name__.lower()))
         elif _SKIPS.fullmatch(last_name(node.exc)):
             self.add_guard(Guard("skip", "skip"))
-        else:
+        elif _fails(node) or not any(guard.kind == "wrapper" or guard == RAISES for guard in self.guards):
             self._add("check", node, "fail")
 
     def _row(self, row: ast.expr) -> None:
@@ -246,9 +277,16 @@ class PythonStepReader(StepList):
 
     def _checks(self, test: ast.expr, written: Code) -> None:
         spelt_out = {name: text for name, text in self._tables.items() if self.names[name] == "table"}
-        pairs = zip(checks_in(test, self.names), checks_in(test, self.names | spelt_out), strict=True)
-        for (text, implies), (in_full, _) in pairs:
-            self._add("check", written, text, implies=(*implies, in_full))
+        for part in conjuncts(test):
+            match part:
+                case ast.Call(func=ast.Name(id="all"), args=[ast.GeneratorExp() | ast.ListComp() as each]):
+                    reader = self.fork(self.guards)
+                    reader._statement(_as_loop(each, written))
+                    self.steps += reader.steps
+                case _:
+                    text, implies = check_text(part, self.names)
+                    implies += check_text(part, self.names | spelt_out)[:1]
+                    self._add("check", written, text, implies, claim=claim_of(part, self.names | spelt_out))
 
     def _reaches_out(self, node: ast.AST) -> bool:
         """Whether this names something that outlives the test."""
@@ -256,15 +294,45 @@ class PythonStepReader(StepList):
         return first is None or first.id not in self._local
 
     def _add(
-        self, kind: StepKind, node: Code, text: str = "", implies: tuple[str, ...] = (), shared: bool = False
+        self,
+        kind: StepKind,
+        node: Code,
+        text: str = "",
+        implies: tuple[str, ...] = (),
+        shared: bool = False,
+        is_case: bool = False,
+        claim: Claim | None = None,
     ) -> None:
         source = "\n".join(self.lines[node.lineno - 1 : node.end_lineno])
         if kind == "row" and node.lineno == node.end_lineno:
             source = source.encode(errors="replace")[node.col_offset : node.end_col_offset].decode(errors="replace")
-        self.steps.append(OutlineStep(kind, text or self._text(node), source, self.guards, implies, shared))
+        text = text or self._text(node)
+        self.steps.append(OutlineStep(kind, text, source, self.guards, implies, shared, is_case=is_case, claim=claim))
 
     def _text(self, node: ast.AST | None) -> str:
         return canonical(node, self.names)
+
+
+def _as_loop(each: ast.GeneratorExp | ast.ListComp, written: Code) -> ast.stmt:
+    """`assert all(...)` as the loop that it is."""
+    body: ast.stmt = ast.copy_location(ast.Assert(each.elt), written)
+    for loop in reversed(each.generators):
+        for condition in loop.ifs:
+            body = ast.If(condition, [body], [])
+        body = ast.For(loop.target, loop.iter, [body], [])
+    return body
+
+
+def _as_with(call: ast.Call) -> ast.stmt:
+    """`raises(Error, f, x)` as `with raises(Error): f(x)`."""
+    expected = ast.copy_location(ast.Call(call.func, call.args[:1], []), call)
+    action = ast.copy_location(ast.Call(call.args[1], call.args[2:], call.keywords), call)
+    return ast.With([ast.withitem(expected)], [ast.Expr(action)])
+
+
+def _fails(node: ast.stmt) -> bool:
+    is_raised = isinstance(node, ast.Raise) and last_name(node.exc) == "AssertionError"
+    return is_raised or (isinstance(node, ast.Expr) and last_name(node.value) == "fail")
 
 
 def _depth_first(node: ast.AST) -> Iterable[ast.AST]:

@@ -1,9 +1,11 @@
 """Python expressions as canonical text: two that mean the same in a test read the same."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 
+from bot.syntax.claims import Claim, Strictness, compared, matched, near
 from bot.syntax.outline import unindented
 
 # From a variable to what it stands for. A module is `*`, after its origin.
@@ -14,6 +16,9 @@ _COMPARISONS: dict[str, ast.cmpop] = {
     "assertEquals": ast.Eq(),
     "assertListEqual": ast.Eq(),
     "assertDictEqual": ast.Eq(),
+    "assertTupleEqual": ast.Eq(),
+    "assertSetEqual": ast.Eq(),
+    "assertMultiLineEqual": ast.Eq(),
     "assertNotEqual": ast.NotEq(),
     "assertIs": ast.Is(),
     "assertIsNot": ast.IsNot(),
@@ -26,6 +31,17 @@ _COMPARISONS: dict[str, ast.cmpop] = {
 }
 _UNSEEN_FIELDS = frozenset({"ctx", "kind", "type_comment", "annotation", "returns"})
 _TOLERANCES = frozenset({"abs", "rel", "atol", "rtol", "abs_tol", "rel_tol", "delta", "places", "decimal"})
+_SIGNS = {
+    ast.Eq: "==",
+    ast.Is: "==",
+    ast.NotEq: "!=",
+    ast.IsNot: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+}
+_CLOSENESS = re.compile(r"approx|isclose|(assert_)?allclose|assert\w*(AlmostEquals?|almost_equal)")
 _SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
@@ -62,18 +78,86 @@ def canonical(node: object, names: Names) -> str:
     return str(node)
 
 
-def checks_in(test: ast.expr, names: Names) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Yield each check in an asserted expression, with the weaker checks that it implies."""
+def conjuncts(test: ast.expr) -> Iterator[ast.expr]:
+    """Yield each thing that an asserted expression demands."""
     match test:
         case ast.BoolOp(op=ast.And(), values=parts):
             for part in parts:
-                yield from checks_in(part, names)
+                yield from conjuncts(part)
+        case ast.Compare(left=left, ops=[_, _, *_] as operators, comparators=others):
+            for first, operator, second in zip([left, *others], operators, others, strict=False):
+                yield ast.Compare(first, [operator], [second])
+        case _:
+            yield test
+
+
+def negated(test: ast.expr) -> ast.expr:
+    match test:
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            return operand
+        case ast.Compare(left=left, ops=[ast.NotEq() | ast.IsNot() | ast.NotIn() as operator], comparators=others):
+            opposite = {ast.NotEq: ast.Eq(), ast.IsNot: ast.Is(), ast.NotIn: ast.In()}[type(operator)]
+            return ast.Compare(left, [opposite], others)
+        case ast.BoolOp(op=ast.Or(), values=parts):
+            return ast.BoolOp(ast.And(), [negated(part) for part in parts])
+    return ast.UnaryOp(ast.Not(), test)
+
+
+def claim_of(test: ast.expr, names: Names, is_negated: bool = False) -> Claim:
+    """What an asserted expression demands."""
+    is_constant = not any(isinstance(part, ast.Name) for part in ast.walk(test))
+    sides = [test.left, *test.comparators] if isinstance(test, ast.Compare) else [test]
+    close = next((side for side in sides if isinstance(side, ast.Call) and _CLOSENESS.fullmatch(last_name(side))), None)
+    texts = [canonical(side, names) for side in sides]
+    match test:
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            return claim_of(operand, names, not is_negated)
+        case _ if close and not is_negated:
+            claim = _closeness(close, [side for side in sides if side is not close], names)
+        case ast.Compare(ops=[ast.In() | ast.NotIn() as operator], comparators=[container]):
+            accepts = isinstance(operator, ast.In) != is_negated
+            count = len(container.elts) if accepts and isinstance(container, ast.List | ast.Tuple | ast.Set) else None
+            claim = Claim(Strictness.PARTIAL, tuple(texts if count else texts[::-1]), count, texts[1] if count else "")
+        case ast.Compare(ops=[operator]):
+            claim = compared(_SIGNS[type(operator)], texts[0], texts[1], is_negated)
+        case ast.Call(args=[_, kinds]) if last_name(test) == "isinstance":
+            claim = Claim(Strictness.VAGUE, tuple(texts), len(kinds.elts) if isinstance(kinds, ast.Tuple) else 1)
+        case ast.BoolOp(values=parts):
+            claim = Claim(Strictness.VAGUE, tuple(texts), len(parts))
+        case ast.Tuple():
+            return Claim(Strictness.VAGUE, tuple(texts), is_constant=True)
+        case _:
+            known = matched(last_name(test), (), is_negated).strictness if isinstance(test, ast.Call) else None
+            claim = Claim(known or Strictness.VAGUE, tuple(texts))
+    return claim._replace(is_constant=is_constant)
+
+
+def claim_of_call(call: ast.Call, names: Names) -> Claim:
+    """What an assertion method demands, such as `assert_called_with`."""
+    if _CLOSENESS.fullmatch(last_name(call)):
+        return _closeness(call, [], names)
+    owner = [call.func.value] if isinstance(call.func, ast.Attribute) and "_" in call.func.attr else []
+    given = [*owner, *call.args, *(keyword.value for keyword in call.keywords if keyword.arg != "msg")]
+    return matched(last_name(call), [text for part in given if (text := canonical(part, names))[-1:] != "*"])
+
+
+def _closeness(call: ast.Call, others: list[ast.expr], names: Names) -> Claim:
+    operands = [canonical(part, names) for part in [*others, *call.args]]
+    default = "places" if "lmost" in last_name(call) else ""
+    given = [(k.arg or "", canonical(k.value, names)) for k in call.keywords if k.arg in _TOLERANCES]
+    given += [(default, text) for text in operands[2:3]]
+    claims = (near(operands[:2], *tolerance) for tolerance in given or [("", "")])
+    return max(claims, key=lambda claim: claim.leeway or 0)
+
+
+def check_text(test: ast.expr, names: Names) -> tuple[str, tuple[str, ...]]:
+    """Return the text of a check, and the weaker checks that it implies."""
+    match test:
         case ast.Compare(left=left, ops=[ast.Eq() | ast.Is() as operator], comparators=[right]):
             sides = sorted([canonical(left, names), canonical(right, names)])
             implied = [*_implied(left, right, names), *_implied(right, left, names)]
-            yield f"{type(operator).__name__}{sides}", (f"Eq{sides}", *implied)
-        case _:
-            yield canonical(test, names), ()
+            return f"{type(operator).__name__}{sides}", (f"Eq{sides}", *implied)
+    return canonical(test, names), (canonical(ast.Compare(test, [ast.IsNot()], [ast.Constant(None)]), names),)
 
 
 def as_assertion(call: ast.Call) -> ast.expr | None:

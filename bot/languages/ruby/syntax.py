@@ -70,6 +70,8 @@ class RubySyntax(TreeSyntax):
         SKIP: re.compile(r"(skip|pending)(\(|$)"),
         Guard("mock", ""): re.compile(r"(allow\w*|stub_const)\(|[\w:.@]+\.(stubs|define_singleton_method)\("),
     }
+    has_truthiness = True
+    takes_matcher = re.compile(r"to|not_to|to_not|should|should_not")
     message_after: ClassVar = {1: re.compile(r"assert|refute|to|not_to"), 2: re.compile(r"\w+_equal")}
 
     def parse(self, text: str, path: str = "") -> Node:

@@ -47,6 +47,7 @@ class RustSyntax(TreeSyntax):
     imports = ("use_declaration", "extern_crate_declaration")
     blocks = ("block", "unsafe_block", "else_clause", "declaration_list")
     branches = ("if_expression",)
+    arms = ("match_arm",)
     loops = ("for_expression", "while_expression", "loop_expression")
     declarations = ("let_declaration", "const_item", "static_item")
     assignments = ("assignment_expression",)
