@@ -55,7 +55,8 @@ def find_checks(root: Project, folders: Iterable[str], settings: Settings) -> li
     for source in sources:  # The first source that names a tool knows best how it is called.
         known = {_tool(check) for check in checks.values()}
         for check in (check for check in source if _tool(check) not in known):
-            checks.setdefault((check.command, check.directory), check)
+            # Calls that differ only in a number, such as a version to check for, are one check.
+            checks.setdefault((re.sub(r"\d+\.\d+", "", check.command), check.directory), check)
     return [*linter, *(check for check in checks.values() if not (linter and check.kind == "lint"))]
 
 

@@ -65,6 +65,7 @@ def test_each_suite_is_found_once(suite_of, files, expected):
             ci({"run": "npx tsc -b", "working-directory": "web"}, "cd api && go vet ./..."),
             {"cd web && tsc -b": "types", "cd api && go vet ./...": "lint"},
         ),
+        (ci("mypy --python-version 3.9", "mypy --python-version 3.12"), {"mypy --python-version 3.9": "types"}),
         ({CI: "a: &a [*a, {run: flake8}]"}, {"flake8": "lint"}),
         ({CI: "\ufeffjobs: [", ".pre-commit-config.yaml": "repos: 3"}, {}),
         ({"Makefile": "types:\r\n\t@python -m mypy src\r\n"}, {"mypy src": "types"}),

@@ -140,15 +140,21 @@ def read_cases(execution: Execution, runner: str) -> list[Case] | None:
     if report.get("wasInterrupted"):
         raise NoEvidence("The run was cut short, so its report is partial.")
     results = sorted(report["testResults"], key=lambda result: result["name"])
-    if runner == "vitest" and any(test["status"] == "pending" for each in results for test in each["assertionResults"]):
+    wanted = set(execution.selected_tests())
+    pending = {_selector(test) for each in results for test in each["assertionResults"] if test["status"] == "pending"}
+    if runner == "vitest" and (pending & wanted if wanted else pending):
         raise NoEvidence("The run ended before all of its tests had run, so its report is partial.")
     separator = " > " if runner == "vitest" else "::"
     cases = [case for result in results for case in _file_cases(execution, result, separator)]
     if runner in ("mocha", "node"):  # Our reporters see failures that the runner's exit code leaves out.
         execution.record_failures(cases)
-    if wanted := set(execution.selected_tests()):  # The others are reported as skipped.
+    if wanted:  # The others are reported as skipped.
         return [case for case in cases if case.status != Status.SKIPPED or case.selector in wanted]
     return cases
+
+
+def _selector(test: dict[str, Any]) -> str:
+    return " ".join([*filter(None, test["ancestorTitles"]), test["title"]])
 
 
 def _file_cases(execution: Execution, result: dict[str, Any], separator: str) -> Iterator[Case]:
@@ -162,7 +168,7 @@ def _file_cases(execution: Execution, result: dict[str, Any], separator: str) ->
         message = clip("\n".join(filter(None, test.get("failureMessages") or ())))
         retried = status == Status.PASSED and (bool(message) or (test.get("invocations") or 1) > 1)
         name = f"{label}::{separator.join(titles)}" if any(titles) else label
-        yield Case(name, status, message, file, False, retried, " ".join(titles))
+        yield Case(name, status, message, file, False, retried, _selector(test))
     if result["status"] == "failed" and Status.FAILED not in statuses:
         message = clip(result.get("message") or "The file failed outside its tests.")
         yield Case(label, Status.FAILED, message, file, load_error=Status.PASSED not in statuses)
