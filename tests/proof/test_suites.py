@@ -8,7 +8,7 @@ import pytest
 from bot.core.result import Outcome, Result
 from bot.run.report import render_report
 from bot.run.results import judgement_fields
-from tests.support.ecosystems import link_package
+from tests.support.ecosystems import ECOSYSTEMS, link_package
 from tests.support.programs import path_with, require
 from tests.support.projects import CALC, FIXED, NEW_TEST, make_repository
 from tests.support.proofs import open_project, rules
@@ -144,3 +144,11 @@ def test_a_type_error_fails_a_patch_if_ci_checks_types(tmp_path, monkeypatch):
         {"command": "mypy calc.py", "before": "passed", "after": "failed"}
     ]
     assert [dict(each) for each in judgement.proof.not_run] == [{"what": "`pyright`", "why": "Not installed here."}]
+
+
+def test_a_rust_example_must_still_build(tmp_path):
+    cargo = ECOSYSTEMS["cargo"]
+    with open_project(cargo.create(tmp_path, {"examples/show.rs": "fn main() { calc::add(1, 2); }\n"})) as project:
+        judgement = project.prove({cargo.source: ("fn add", "fn plus")})
+
+    assert judgement.verdict == "failed" and "examples/show.rs" in judgement.test_output

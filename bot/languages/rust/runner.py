@@ -101,11 +101,15 @@ class CargoRunner(SuiteRunner):
         if execution.run(self.prepare(execution) + metadata).exit_code:
             raise execution.no_report()
         files = execution.selected_files()
-        targets = list(_targets(execution, execution.scratch_json("metadata.json")))
+        described = execution.scratch_json("metadata.json")
+        targets = list(_targets(execution, described))
         if files is not None:
             targets = [target for target in targets if any(map(target.holds, files))]
         command = re.sub(r" --(workspace|all|no-fail-fast|quiet)(?!\S)| -q(?!\S)", "", self.command)
         cases = [case for target in targets for case in _run_target(execution, command, target)]
+        kinds = {kind for package in described["packages"] for target in package["targets"] for kind in target["kind"]}
+        if files is None and "example" in kinds:  # A plain `cargo test` builds them too.
+            execution.run(f"{self.command} --examples --no-run")
         execution.record_failures(cases)
         return Results(cases)
 
