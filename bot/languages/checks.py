@@ -27,7 +27,7 @@ _LAUNCHED = re.compile(
     rf"(?:(?:{_LAUNCHERS})(?: .*?)?? )??(?P<check>{'|'.join(f'(?:{c.pattern})' for c, _ in _CHECKERS)})"
 )
 _ONLY_ADVISES = re.compile(r"lint|format|fmt|style")
-_CHANGES_FILES = re.compile(r"(?<!\S)(--fix|--write|--watch|--version|-w|--install-types)(?!\S)")
+_NO_PLAIN_CHECK = re.compile(r"(?<!\S)(--fix|--write|--watch|--version|-w|--install-types|--target)(?!\S)")
 _HOOKS = {name: command for each in ECOSYSTEMS for name, command in each.hooks.items()}
 
 
@@ -52,8 +52,8 @@ def find_checks(root: Project, folders: Iterable[str], settings: Settings) -> li
         [check for each in ECOSYSTEMS for check in each.configured_checks(root)],
     ]
     checks: dict[tuple[str, str], ProjectCheck] = {}
-    for source in sources:  # The first source that names a tool knows best how it is called.
-        known = {_tool(check) for check in checks.values()}
+    for source in sources:  # A linter is taken from the first source that names it. Type checks differ in their files.
+        known = {_tool(check) for check in checks.values() if not check.must_pass}
         for check in (check for check in source if _tool(check) not in known):
             # Calls that differ only in a number, such as a version to check for, are one check.
             checks.setdefault((re.sub(r"\d+\.\d+", "", check.command), check.directory), check)
@@ -85,7 +85,7 @@ def _checks_in(scripts: Iterable[tuple[str, str]]) -> Iterator[ProjectCheck]:
             if words[0] == "cd":
                 directory = posixpath.join(directory, shell.unquoted(words[-1]))
             found, folder = _LAUNCHED.fullmatch(text), posixpath.normpath(directory)
-            is_usable = not (folder.startswith(("/", "..")) or _CHANGES_FILES.search(text))
+            is_usable = not (folder.startswith(("/", "..")) or _NO_PLAIN_CHECK.search(text))
             if found and is_usable and "$" not in found["check"] + folder:
                 yield ProjectCheck(found["check"], kind_of(found["check"]) or "lint", folder)
 
@@ -112,7 +112,7 @@ def _hook_steps(root: Project) -> Iterator[tuple[str, str]]:
     """pre-commit installs its tools with the network, so they are called directly, if the project has them."""
     repositories = _listed(dig(_load(root, ".pre-commit-config.yaml"), "repos"))
     for hook in (hook for each in repositories for hooks in values_at(each, "hooks") for hook in _listed(hooks)):
-        arguments = [word for word in map(str, _listed(dig(hook, "args"))) if not _CHANGES_FILES.match(word)]
+        arguments = [word for word in map(str, _listed(dig(hook, "args"))) if not _NO_PLAIN_CHECK.match(word)]
         if known := _HOOKS.get(str(dig(hook, "id"))):
             yield known.format(arguments=shlex.join(arguments)), "."
         elif dig(hook, "pass_filenames") is False:

@@ -136,6 +136,8 @@ def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdi
 
 
 def _discounts(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.interface_changes:  # Tests that only follow a new name are no news then.
+        return
     for why, (rule, one, many) in _DISCOUNTS.items():
         if tests := sorted(test for test, reason in evidence.discounted.items() if reason == why):
             path = evidence.after.cases[tests[0]].file or ""

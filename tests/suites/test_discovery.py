@@ -69,10 +69,10 @@ def test_each_suite_is_found_once(suite_of, files, expected):
         ({CI: "a: &a [*a, {run: flake8}]"}, {"flake8": "lint"}),
         ({CI: "\ufeffjobs: [", ".pre-commit-config.yaml": "repos: 3"}, {}),
         ({"Makefile": "types:\r\n\t@python -m mypy src\r\n"}, {"mypy src": "types"}),
-        ({"tox.ini": "[testenv:types]\ncommands =\n    mypy {posargs:src}\n"}, {"mypy src": "types"}),
+        ({"tox.ini": "[testenv:types]\ncommands =\n    py3{10,11}: mypy {posargs:src}\n"}, {"mypy src": "types"}),
         (
-            {".pre-commit-config.yaml": "repos: [{hooks: [{id: ruff, args: [--fix]}, {id: mypy}]}]"} | ci("mypy src"),
-            {"mypy src": "types", "ruff check --no-fix .": "lint"},
+            {".pre-commit-config.yaml": "repos: [{hooks: [{id: ruff, args: [--fix]}, {id: black}]}]"} | ci("ruff check"),
+            {"ruff check": "lint", "black --check .": "format"},
         ),
         (
             {"package.json": package(test="tsc && mocha && tsd", build="rollup -c", format="prettier --write .")},

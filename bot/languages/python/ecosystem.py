@@ -146,12 +146,12 @@ class PythonEcosystem(Ecosystem):
         """The commands of tox's environments."""
         with suppress(configparser.Error):
             yield from (
-                _without_posargs(section.get("commands", "")) for section in ini(project.read("tox.ini")).values()
+                _as_shell(section.get("commands", "")) for section in ini(project.read("tox.ini")).values()
             )
         for environment in table(project.read, _PYPROJECT, "tool.tox.env").values():
             commands = dig(environment, "commands")
             for words in commands if isinstance(commands, list) else ():
-                yield _without_posargs(" ".join(word for word in words if isinstance(word, str)))
+                yield _as_shell(" ".join(word for word in words if isinstance(word, str)))
 
     def configured_checks(self, project: Project) -> list[ProjectCheck]:
         uses_ruff = "[tool.ruff" in project.read(_PYPROJECT) or project.has(*_RUFF_FILES)
@@ -214,6 +214,7 @@ def _listed(value: object) -> list[str]:
     return [line for line in lines if line and not _CONDITIONAL.match(line)]
 
 
-def _without_posargs(commands: str) -> str:
-    """Fill in tox's placeholders as a call with no arguments would."""
+def _as_shell(commands: str) -> str:
+    """Fill in tox's placeholders as a call with no arguments would, and take the lines of every environment."""
+    commands = re.sub(r"(?m)^[\w{},.!-]+: ", "", commands)
     return re.sub(r"\{tox_?(?:inidir|root)\}", ".", re.sub(r"\{posargs:?([^{}]*)\}", r"\1", commands))
