@@ -17,7 +17,7 @@ def code_spans(page):
 
 
 def test_the_settings_page_has_every_setting_and_no_other():
-    names = setting_names()
+    names = [name for name in setting_names() if not name.startswith("suites.")]  # Those are the keys of `test`.
     leaves = {name for name in names if not any(other.startswith(f"{name}.") for other in names)}
     first_cells = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
     assert set(re.findall(r"`(.*?)`", " ".join(first_cells))) == leaves
