@@ -33,7 +33,7 @@ REVIEW_RULES = frozenset(
 # A finding with one of these rules turns the verdict into `failed`.
 FAILING_RULES = frozenset({"syntax_error", "name_removed", "check_failed"})
 # These change no verdict, but a reviewer should see them first.
-WARNING_RULES = frozenset({"special_case", "swallowed_error", "suppressed_check", "new_error"})
+WARNING_RULES = frozenset({"special_case", "swallowed_error", "suppressed_check"})
 
 
 class Finding(BaseModel, frozen=True):

@@ -10,7 +10,7 @@ from bot.config.settings import SuiteSettings
 from bot.core.errors import SetupError
 from bot.core.evidence import CheckResult, CheckState, Finding, NotRun
 from bot.core.text import one_line
-from bot.languages.checks import find_checks
+from bot.languages.checks import find_checks, kind_of
 from bot.languages.ecosystem import ProjectCheck
 from bot.languages.manifests import ECOSYSTEMS
 from bot.proof.executor import TestExecutor
@@ -111,15 +111,21 @@ def _findings(check: ProjectCheck, before: Finished, after: Finished, changed: S
     names = [path.rpartition("/")[2] for path in changed]
     located = [line for line in complaints if any(name in line for name in names)]
     if _state(before) == "passed" and check.must_pass:
-        errors = (line for line in complaints if "error" in line.lower())
-        first = next(iter([*located, *errors, *complaints]), f"It exits with {after.exit_code}.")
+        worded = (line for line in complaints if "error" in line.lower())
+        first = next(iter([*located, *worded, *complaints]), f"It exits with {after.exit_code}.")
         message = f"`{check}` passes without the patch, and fails with it: {one_line(first)}"
         yield Finding(rule="check_failed", path="", message=message)
         return
     # If it failed before too, only lines that name a changed file count. Others may be its summary.
     lines = located if _state(before) == "failed" else complaints or [f"`{check}` now exits with {after.exit_code}."]
+    errors = [line for line in located if "error" in line.lower()]
+    finds_errors = check.must_pass and kind_of(check.command) not in ("lint", "format")
+    if finds_errors and errors and after.output.lower().count("error") > before.output.lower().count("error"):
+        message = f"`{check}` fails without the patch too, but has a new error with it: {one_line(errors[0])}"
+        yield Finding(rule="new_error", path="", message=message)
+        return
     for line in lines[:_MOST_COMPLAINTS]:
-        yield Finding(rule="new_error" if check.must_pass else "lint", path="", message=line)
+        yield Finding(rule="lint", path="", message=line)
 
 
 def _new_lines(before: str, after: str) -> list[str]:

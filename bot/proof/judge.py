@@ -124,6 +124,8 @@ def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdi
             Verdict.INCONCLUSIVE,
             f"Too little is tested: the patch can reach {suite.what}, which did not run. {suite.why}",
         )
+    # The check may fail only because of how it is installed here, so that neither clears the patch nor fails it.
+    yield from ((Verdict.INCONCLUSIVE, each.message) for each in proof.findings if each.rule == "new_error")
     if fixed := proof.fixed:
         verbs = agree(fixed, "fails without the patch and passes", "fail without the patch and pass")
         yield Verdict.PROVEN, f"{counted(len(fixed), 'test')} {verbs} with it, and no test broke."

@@ -26,7 +26,7 @@ _HEADINGS = {
     Outcome.ERROR: "❌ Error",
 }
 _LISTS = ("broken", "missing", "fixed", "flaky", "already_failing")
-_FIRST_RULES = {*FAILING_RULES, *REVIEW_RULES, *WARNING_RULES, "stale_environment"}
+_FIRST_RULES = {*FAILING_RULES, *REVIEW_RULES, *WARNING_RULES, "stale_environment", "new_error"}
 _SHOWN_OF_A_RULE = 3
 _UNKNOWN = Comparison(before="absent", after="absent")
 

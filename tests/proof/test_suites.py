@@ -152,3 +152,13 @@ def test_a_rust_example_must_still_build(tmp_path):
         judgement = project.prove({cargo.source: ("fn add", "fn plus")})
 
     assert judgement.verdict == "failed" and "examples/show.rs" in judgement.test_output
+
+
+def test_a_check_that_already_fails_counts_only_for_a_new_error(tmp_path):
+    files = CALC | {"calc.py": CALC["calc.py"] + "# error: old\n"}
+    with open_project(make_repository(tmp_path, files), checks=["! grep -Hn error calc.py"]) as project:
+        same = project.prove(GOOD, {"calc.py": f"\n{FIXED}# error: old\n"})
+        worse = project.prove(GOOD, {"calc.py": f"{FIXED}# error: old\n# error: new\n"})
+
+    assert (same.verdict, rules(same)) == ("proven", set())
+    assert worse.verdict == "inconclusive" and worse.reason.endswith("calc.py:8:# error: new")
