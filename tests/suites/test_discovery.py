@@ -71,7 +71,8 @@ def test_each_suite_is_found_once(suite_of, files, expected):
         ({"Makefile": "types:\r\n\t@python -m mypy src\r\n"}, {"mypy src": "types"}),
         ({"tox.ini": "[testenv:types]\ncommands =\n    py3{10,11}: mypy {posargs:src}\n"}, {"mypy src": "types"}),
         (
-            {".pre-commit-config.yaml": "repos: [{hooks: [{id: ruff, args: [--fix]}, {id: black}]}]"} | ci("ruff check"),
+            {".pre-commit-config.yaml": "repos: [{hooks: [{id: ruff, args: [--fix]}, {id: black}]}]"}
+            | ci("ruff check"),
             {"ruff check": "lint", "black --check .": "format"},
         ),
         (

@@ -145,9 +145,7 @@ class PythonEcosystem(Ecosystem):
     def task_scripts(self, project: Project) -> Iterator[str]:
         """The commands of tox's environments."""
         with suppress(configparser.Error):
-            yield from (
-                _as_shell(section.get("commands", "")) for section in ini(project.read("tox.ini")).values()
-            )
+            yield from (_as_shell(section.get("commands", "")) for section in ini(project.read("tox.ini")).values())
         for environment in table(project.read, _PYPROJECT, "tool.tox.env").values():
             commands = dig(environment, "commands")
             for words in commands if isinstance(commands, list) else ():
