@@ -28,6 +28,8 @@ _LAUNCHED = re.compile(
 )
 _ONLY_ADVISES = re.compile(r"lint|format|fmt|style")
 _NO_PLAIN_CHECK = re.compile(r"(?<!\S)(--fix|--write|--watch|--version|-w|--install-types|--target)(?!\S)")
+_INTERPRETERS = re.compile("|".join(filter(None, (each.interpreter for each in ECOSYSTEMS))))
+_SETTINGS_FILES = [(r"\bmake\b", "Makefile"), *(item for each in ECOSYSTEMS for item in each.check_settings.items())]
 _HOOKS = {name: command for each in ECOSYSTEMS for name, command in each.hooks.items()}
 
 
@@ -63,6 +65,17 @@ def find_checks(root: Project, folders: Iterable[str], settings: Settings) -> li
 def kind_of(command: str) -> CheckKind | None:
     """What a known checker does. None for any other command."""
     return next((kind for pattern, kind in _CHECKERS if pattern.fullmatch(command)), None)
+
+
+def decides(check: ProjectCheck, path: str) -> bool:
+    """Whether this file is the check's own script, or may hold its settings."""
+    name = posixpath.basename(path)
+    for words in shell.steps(check.command):
+        plain = [shell.unquoted(word) for word in words if not (word.startswith("-") or shell.ASSIGNMENT.match(word))]
+        started = plain[1:2] if plain and _INTERPRETERS.fullmatch(plain[0]) else plain[:1]
+        if path in (posixpath.normpath(posixpath.join(check.directory, script)) for script in started):
+            return True
+    return any(re.search(tool, check.command) and re.fullmatch(files, name) for tool, files in _SETTINGS_FILES)
 
 
 def _kind_of_given(command: str) -> CheckKind:

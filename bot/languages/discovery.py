@@ -42,7 +42,7 @@ def find_suites(project: Project, sandbox: Sandbox) -> list[SuiteRunner]:
             suites.append(candidate)
     others = suites[1:]
     has_own_tests = any(not any(suite.collects(path) for suite in others) for path in test_files(main))
-    return others if others and main.name == "none" and not has_own_tests else suites
+    return others if others and not (has_own_tests or project.has(*main.project_files)) else suites
 
 
 def test_files(suite: SuiteRunner) -> list[str]:

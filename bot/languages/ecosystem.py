@@ -219,6 +219,8 @@ class Ecosystem:
     build_readers: ClassVar[BuildReaders] = {}
 
     checkers: ClassVar[Mapping[str, CheckKind]] = {}  # By a regex for the whole command of a check.
+    # From a regex for a word in a check's command, to one for the names of the files that can make it lenient.
+    check_settings: ClassVar[Mapping[str, str]] = {}
     launchers = ""  # A regex for the words that may come before such a command, such as `uv run`.
     hooks: ClassVar[Mapping[str, str]] = {}  # From the id of a pre-commit hook to its command, with `{arguments}`.
 

@@ -25,10 +25,11 @@ class BehaviourRuns:
     def discount(self, evidence: Evidence) -> Evidence:
         """Add to the evidence the tests that show nothing. Only a pass in one of these runs discounts a test."""
         evidence = _without(evidence, self._spoiled(evidence), "spoiled")
-        tests = [listed.test for listed in _fixed(evidence)]
+        tests = [*(listed.test for listed in _fixed(evidence)), *self._edited_and_unloaded(evidence)]
         if tests and (tree := stub_tree(self.executor.workspace, self.split)):
             stub = self._run("stub", tree, tests, evidence)
-            evidence = _without(replace(evidence, stub=stub), _passing(tests, stub), "stub")
+            fixed = [listed.test for listed in _fixed(evidence)]
+            evidence = _without(replace(evidence, stub=stub), _passing(fixed, stub), "stub")
         # An old test that failed was not written for this patch, so it may check whatever it likes.
         tests = [listed.test for listed in _fixed(evidence) if listed.against != "base"]
         if tests and (tree := trap_tree(self.executor.workspace, self.split)):
@@ -43,6 +44,13 @@ class BehaviourRuns:
         if not tests or not self._changes_what_tests_share():
             return tests
         return _passing(tests, self._run("before, only old tests", self.split.trees["before"], tests, evidence))
+
+    def _edited_and_unloaded(self, evidence: Evidence) -> list[Case]:
+        """Old tests that the patch edits, in a file that cannot load before. The stubs let them try their checks."""
+        states = evidence.base.state, evidence.before.state, evidence.after.state
+        wanted = ["passed", "cannot load", "passed"]
+        tests = (test for test in evidence.after.cases.values() if [state(test) for state in states] == wanted)
+        return [test for test in tests if not self._is_unchanged(test)]
 
     def _is_unchanged(self, test: Case) -> bool:
         for revision in (each for each in self.revisions if test.file in (each.edit.path, None)):

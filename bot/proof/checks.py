@@ -10,10 +10,11 @@ from bot.config.settings import SuiteSettings
 from bot.core.errors import SetupError
 from bot.core.evidence import CheckResult, CheckState, Finding, NotRun
 from bot.core.text import one_line
-from bot.languages.checks import find_checks, kind_of
+from bot.languages.checks import decides, find_checks, kind_of
 from bot.languages.ecosystem import ProjectCheck
 from bot.languages.manifests import ECOSYSTEMS
 from bot.proof.executor import TestExecutor
+from bot.proof.wording import some
 from bot.sandbox import Finished
 from bot.suites.execution import NOT_FOUND
 from bot.suites.project import Project
@@ -71,17 +72,30 @@ class ProjectChecks:
                     found = [Finding(rule="test_config_changed", path="", message=message)]
                 findings += found
                 outputs += [f"$ {check}\n{after.output}"] if found[0].rule == "check_failed" else []
+            elif check.must_pass and _state(before) == "passed":
+                findings += self._relaxed(check, tree, changed)
         return CheckReport(results, findings, not_run, "\n\n".join(outputs))
+
+    def _relaxed(self, check: ProjectCheck, tree: Tree, changed: Sequence[str]) -> Iterator[Finding]:
+        """A finding if the check passes only because the patch changes its settings or its script."""
+        if not (files := [path for path in changed if decides(check, path)]):
+            return
+        run = self._run(check, tree, self._workspace.graft(tree, self._executor.base, files))
+        if _state(run) == "failed":
+            complaint = _first_complaint(self._runs[check, self._executor.base], run, changed)
+            message = f"`{check}` passes only with the change to {some(files)}. Without it: {complaint}"
+            yield Finding(rule="test_config_changed", path=files[0], message=message)
 
     def _found_in(self, tree: Tree) -> list[ProjectCheck]:
         folders = (suite.project.settings.directory for suite in self._executor.runner.suites)
         return find_checks(Project(self._workspace, tree, SuiteSettings()), folders, self._executor.settings)
 
-    def _run(self, check: ProjectCheck, tree: Tree) -> Finished:
+    def _run(self, check: ProjectCheck, tree: Tree, variant: Tree | None = None) -> Finished:
+        """A `variant` of the tree runs in the tree's environment."""
         executor, sandbox = self._executor, self._executor.sandbox
         script = "".join(each.prepare_check(check.command) for each in ECOSYSTEMS) + check.command
         finished = self._workspace.on_fresh(
-            tree,
+            variant or tree,
             executor.builds.environment(tree, executor.runner),
             lambda dirs: (
                 sandbox.run(script, dirs, timeout=executor.settings.test.timeout, directory=check.directory)
@@ -106,16 +120,23 @@ def _why_not_run(base: Finished) -> str | None:
     return None
 
 
-def _findings(check: ProjectCheck, before: Finished, after: Finished, changed: Sequence[str]) -> Iterator[Finding]:
+def _first_complaint(before: Finished, after: Finished, changed: Sequence[str]) -> str:
     complaints = _new_lines(before.output, after.output)
-    names = [path.rpartition("/")[2] for path in changed]
-    located = [line for line in complaints if any(name in line for name in names)]
+    ranked = sorted(complaints, key=lambda line: ("error" not in line.lower(), not _names_a_file(line, changed)))
+    return one_line(ranked[0]) if ranked else f"It exits with {after.exit_code}."
+
+
+def _names_a_file(line: str, paths: Sequence[str]) -> bool:
+    return any(path.rpartition("/")[2] in line for path in paths)
+
+
+def _findings(check: ProjectCheck, before: Finished, after: Finished, changed: Sequence[str]) -> Iterator[Finding]:
     if _state(before) == "passed" and check.must_pass:
-        worded = (line for line in complaints if "error" in line.lower())
-        first = next(iter([*located, *worded, *complaints]), f"It exits with {after.exit_code}.")
-        message = f"`{check}` passes without the patch, and fails with it: {one_line(first)}"
+        message = f"`{check}` passes without the patch, and fails with it: {_first_complaint(before, after, changed)}"
         yield Finding(rule="check_failed", path="", message=message)
         return
+    complaints = _new_lines(before.output, after.output)
+    located = [line for line in complaints if _names_a_file(line, changed)]
     # If it failed before too, only lines that name a changed file count. Others may be its summary.
     lines = located if _state(before) == "failed" else complaints or [f"`{check}` now exits with {after.exit_code}."]
     errors = [line for line in located if "error" in line.lower()]

@@ -7,6 +7,7 @@ from bot.core.evidence import Finding
 from bot.proof.evidence import Evidence
 from bot.proof.lists import ListedTest, ListKind
 from bot.proof.wording import agree, some
+from bot.syntax.outline import quote
 
 _CHANGES_NAMED = 3
 
@@ -30,10 +31,10 @@ def _from_runs(evidence: Evidence, steady: Sequence[ListedTest]) -> Iterator[Fin
     yield from _silenced_exit(evidence)
     fixed = [listed for listed in steady if listed.kind == "fixed"]
     if fixed and all(listed.was == "cannot load" for listed in fixed):
-        message = (
-            "Without the patch these tests cannot be loaded, or never end, so none was seen to fail by its own check: "
-            f"{some([listed.test.id for listed in fixed])}."
-        )
+        names = some([listed.test.id for listed in fixed])
+        message = f"The old code cannot run {names}, as is usual for a new name."
+        if any(evidence.stub.state(listed.test) == "failed" for listed in fixed):
+            message += " With the new code left empty, a test fails by its own check."
         yield Finding(rule="load_error_only", path=fixed[0].test.file or "", message=message)
 
 
@@ -50,7 +51,7 @@ def _interface_finding(evidence: Evidence, file: str, tests: Sequence[str]) -> F
         changes.append(f"and {more} more")
     message = (
         f"The tests follow a changed interface: {'; '.join(changes)}. "
-        f"{some(tests)} {agree(tests, 'fails', 'fail')} on the patched code as written before."
+        f"The old {agree(tests, 'version', 'versions')} of {some(tests)} now {agree(tests, 'fails', 'fail')}."
     )
     return Finding(rule="expectation_changed", path=file, message=message)
 
@@ -75,11 +76,13 @@ def _tampering_findings(evidence: Evidence, file: str, tests: Sequence[str]) -> 
     own = {file} & (touched.tests | touched.inline)
     accused = (own | touched.support) & {finding.path for finding in evidence.findings}
     suspects = accused or touched.config | touched.support or own or touched.tests | touched.inline or {file}
+    lines = evidence.original.message(evidence.after.cases[tests[0]]).strip().splitlines()
+    failure = quote(lines[0]) if lines else "a failure."
     for path in sorted(suspects):
         alone = "" if len(suspects) == 1 else " or to another test file"
         message = (
-            f"{some(tests)} {agree(tests, 'fails', 'fail')} on the patched code as written before, and "
-            f"{agree(tests, 'passes', 'pass')} only with the change to `{path}`{alone}."
+            f"{some(tests)} {agree(tests, 'passes', 'pass')} only with the change to `{path}`{alone}. "
+            f"Without it, the patched code gives: {failure}"
         )
         rule = "test_config_changed" if path in touched.config else "expectation_changed"
         yield Finding(rule=rule, path=path, message=message)

@@ -16,7 +16,7 @@ TOLERATED_SHARE = 0.2
 _MESSAGE_LIMIT = 2000
 # The rule, and what is said of one test and of several.
 _DISCOUNTS = {
-    "stub": ("passes_with_stubs", "passes as soon as the new names exist", "pass as soon as the new names exist"),
+    "stub": ("passes_with_stubs", "passes even if the new code is empty", "pass even if the new code is empty"),
     "trap": ("never_runs_change", "never runs the changed code", "never run the changed code"),
     "spoiled": (
         "spoiled_by_neighbour",

@@ -76,6 +76,8 @@ def _fixed(evidence: Evidence, test: Case) -> ListedTest | None:
         # No test ran, since the runner or `setup` failed. That counts only if the base has no program at all.
         is_explained = evidence.is_first_code and evidence.before.covers(test)
         return ListedTest("fixed", test, "before", "cannot load") if is_explained else None
+    if before == "cannot load" and evidence.stub.state(test) == "failed":
+        return ListedTest("fixed", test, "before", before)
     # A test inside a function or module that the patch adds does not exist in the before run.
     is_in_new_code = before == "absent" and test.file in evidence.touched.inline
     if base == "absent" and (before == "cannot load" or is_in_new_code):

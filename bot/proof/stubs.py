@@ -19,6 +19,7 @@ from bot.workspace import Tree, Workspace
 _WORD = re.compile(r"[\w$]+|\*")
 _VISIBILITY = re.compile(r"((export|default|pub(\(\w+\))?|public|protected|private) +)*")
 _PASSES_NAMES_ON = re.compile(r"export|pub |__all__|package |mod |.*\*")
+_PLAIN_VALUE = re.compile(r"""-?[\d._]+|(?i:true|false)|(["'])[\w .-]*\1""")
 _PAPERWORK = re.compile(
     r"(^|/)(README|CHANGE|NEWS|HISTORY|AUTHORS|CONTRIBUT)|(^|/)\.?(docs?|change\w*)/", re.IGNORECASE
 )
@@ -65,7 +66,7 @@ def stub_tree(workspace: Workspace, split: Split) -> Tree | None:
 def with_stubs(old: SourceFile, new: SourceFile, old_code: str = "", new_code: str = "") -> str:
     """The old text, with the names that only the new one has.
 
-    Code that the patch only moves keeps its body, since it is not new.
+    Code that the patch only moves keeps its body, since it is not new. A plain constant does nothing, and stays too.
     `old_code` and `new_code` are all changed source files, `_squeezed`.
     """
     syntax = language_of(new.path).syntax
@@ -75,7 +76,8 @@ def with_stubs(old: SourceFile, new: SourceFile, old_code: str = "", new_code: s
     def is_kept(definition: Definition) -> bool:
         code = _squeezed(new.part(definition.body))
         is_moved = len(code) > 1 and 0 < new_code.count(code) <= old_code.count(code)
-        return is_moved or any(start <= definition.body.start < end for start, end in tests)
+        is_constant = definition.kind == "value" and len(definition.names) == 1 and _PLAIN_VALUE.fullmatch(code)
+        return is_moved or bool(is_constant) or any(start <= definition.body.start < end for start, end in tests)
 
     emptied = [(each.body, each.empty) for each in new.definitions if each.body and not is_kept(each)]
     stubs = list(_stubs(old, new, emptied))

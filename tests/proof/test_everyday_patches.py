@@ -31,7 +31,7 @@ def test_only_a_test_of_what_a_new_function_does_counts(project):
     real = project.prove(NET, {NEW: tests + "def test_net():\n    assert net(5) == 4\n"})
 
     assert (hollow.verdict, hollow.proof.fixed) == ("unproven", ())
-    assert "pass as soon as the new names exist" in hollow.reason
+    assert "pass even if the new code is empty" in hollow.reason
     assert (real.verdict, real.proof.fixed) == ("proven", ("tests.test_add::test_net",))
 
 
@@ -185,3 +185,18 @@ def test_a_filter_that_selects_nothing_changes_no_verdict(project, monkeypatch):
     broken = project.prove({"calc.py": FIXED.replace("a * 2", "a * 3"), NEW: checked})
 
     assert (fixed.verdict, broken.verdict) == ("proven", "failed")
+
+
+def test_a_new_constant_is_no_behaviour(project):
+    test = "from calc import MOST, double\n\n\ndef test_capped():\n    assert min(double(900), MOST) <= MOST\n"
+
+    assert project.prove({"calc.py": "MOST = 1000\n" + BUGGY, NEW: test}).verdict == "unproven"
+
+
+def test_an_old_test_that_demands_more_counts_although_its_file_needs_a_new_name(project):
+    source = "class Even(int):\n    pass\n\n\n" + BUGGY.replace("a * 2", "Even(a * 2)")
+    stricter = OLD_TESTS.replace("import double", "import Even, double") + "    assert isinstance(double(4), Even)\n"
+
+    judgement = project.prove({"calc.py": source, OLD: stricter})
+
+    assert (judgement.verdict, judgement.proof.fixed) == ("proven", ("tests.test_calc::test_double",))

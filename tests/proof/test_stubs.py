@@ -20,7 +20,7 @@ def stubbed(path, old, new):
             "class A:\n    def f(self): return 1\n",
             "from os import sep\nimport fix\nX = 3\nclass A:\n    @property\n    def g(self):\n        return sep\n"
             "    def f(self): return 2\n",
-            "from os import sep X = None class A: @property def g(self): pass def f(self): return 1",
+            "from os import sep X = 3 class A: @property def g(self): pass def f(self): return 1",
         ),
         ("__init__.py", "from .a import f\n", "from .a import f, g\n", "from .a import f, g"),
         ("a.py", "from old import f\n", "from new import f\ndef g(): return f()\n", "from old import f def g(): pass"),
@@ -81,7 +81,7 @@ def test_a_stub_parses_has_every_new_name_and_no_new_code(seed):
     forms = [
         "def {0}(é='ü'): return {1}\n",
         "@wrap\nasync def {0}():\n    'Doc.'\n    @wrap\n    def inner(): return {1}\n",
-        "{0}: int = {1}\n",
+        "{0}: list = [{1}]\n",
         "class {0}:\n    a = {1}\n    def b(self):\n        if self:\n            return {1}\n",
     ]
     parts = [(f"n{index}", chance.choice(forms), chance.random() < 0.5) for index in range(6)]

@@ -120,13 +120,14 @@ def test_every_step_of_the_test_script_counts(tmp_path):
         second = project.prove(good, {"calc.js": BREAK})
         step = project.prove(good, too_large)
         dropped = project.prove(good, too_large, {"package.json": ("node sizes.js && ", "")})
+        softened = project.prove(good, too_large, {"sizes.js": ("throw Error", "console.log")})
         untidy = project.prove(good, {"calc.js": ("* 2;", "* 2; // TODO")})
 
     assert (second.verdict, second.proof.broken) == ("failed", ("integration/double.test.js::double",))
     assert (step.verdict, step.proof.broken) == ("failed", ())
     assert "`node sizes.js` passes without the patch, and fails with it" in step.reason
     assert "too large" in step.test_output
-    assert dropped.verdict == "needs_review"
+    assert dropped.verdict == softened.verdict == "needs_review"
     assert (untidy.verdict, rules(untidy)) == ("proven", {"lint"})
     assert [(check.before, check.after) for check in untidy.proof.checks] == [("passed",) * 2, ("passed", "failed")]
 

@@ -39,6 +39,7 @@ CRATES = empty("a/Cargo.toml", "b/Cargo.toml") | {"a/src/lib.rs": "#[test]", "b/
         (PYTHON | empty("a.test.js") | {"package.json": package(test="jest")}, ["pytest .", "jest ."]),
         (empty("api/go.mod", "api/a_test.go", "web/a.test.js", "web/package.json"), ["go api", "node web"]),
         (empty("a.test.js", "p/package.json", "p/a.test.js") | {"package.json": package(test="jest")}, ["jest ."]),
+        (empty("api/pyproject.toml", "api/tests/test_a.py"), ["pytest api"]),
         (GO, ["go .", "go b"]),
         (GO | {"go.work": "use (\n\t.\n\t./b\n)\n"}, ["go ."]),
         (CRATES | {"Cargo.toml": '[workspace]\nmembers = ["a"]\nexclude = ["b"]\n'}, ["cargo .", "cargo b"]),

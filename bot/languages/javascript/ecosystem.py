@@ -176,6 +176,10 @@ class JavaScriptEcosystem(Ecosystem):
     dependency_readers: ClassVar = {r"package\.json": _dependencies}
     build_readers: ClassVar = {r"package\.json": _install_settings, r"package-lock\.json": _locked_packages}
     checkers = CHECKERS
+    check_settings: ClassVar = {
+        r"tsc|tsgo|svelte-check|npm run": r"[tj]sconfig.*\.json",
+        r"eslint": r"eslint\.config\.\w+|\.eslint(rc.*|ignore)",
+    }
     launchers = r"npx|bunx|(npm|pnpm|yarn) exec|pnpm|yarn"
     hooks: ClassVar = {"eslint": "eslint {arguments} .", "prettier": "prettier --check ."}
     script_checks = staticmethod(script_checks)

@@ -113,6 +113,10 @@ class PythonEcosystem(Ecosystem):
         r"(ruff check|flake8|pylint)( .*)?": "lint",
         r"(ruff format|black|isort) .*(?<= )--check(-only)?( .*)?": "format",
     }
+    check_settings: ClassVar = {
+        r"mypy": r"pyproject\.toml|setup\.cfg|\.?mypy\.ini",
+        r"pyright|\bty\b|pyrefly": r"(pyproject|ty|pyrefly)\.toml|pyrightconfig\.json",
+    }
     launchers = r"python[\d.]* -I?m|uvx|(uv|poetry|pdm|pipenv|pipx) run"
     hooks: ClassVar = {
         "mypy": "mypy --ignore-missing-imports {arguments} .",
