@@ -1,4 +1,4 @@
-"""Finds uses of names that a patch removes: those that lead to a definition on the base, and certainly nowhere now."""
+"""Finds references that certainly lead nowhere after a patch: it removes what they name, or that never existed."""
 
 import re
 from abc import ABC, abstractmethod
@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import pairwise
+from os.path import commonprefix
 from pathlib import PurePosixPath
 from typing import Self
 
@@ -14,6 +15,7 @@ from bot.languages.layout import NOTHING
 from bot.syntax.base import UNREADABLE
 
 _WORDS_PER_SEARCH = 300  # git limits the size of a pattern.
+_NEIGHBOURS = 30  # How many files are read to learn whether the base lacked a name too.
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class StaleUse:
     line: int
     name: str  # Empty if the whole of `home` is gone.
     home: str
+    function: str = ""  # If given, `name` is a parameter of it.
 
 
 class Resolver(ABC):
@@ -72,6 +75,7 @@ class Resolver(ABC):
     package_file = ""  # The stem of the file that is imported by its folder's name.
     passes_all_on = NOTHING  # A regex for a line that takes or exports all the names of a module.
     before_member = r"\."  # A regex for what precedes a member's name where it is used.
+    endings: tuple[str, ...] = ()  # What an import may leave out of the name of a generated file.
 
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
@@ -105,6 +109,18 @@ class Resolver(ABC):
     def may_lead_to(self, reference: Reference, words: Collection[str]) -> bool:
         """False for a reference that is not worth following, given the words that the patch takes away."""
         return True
+
+    def required(self, path: str) -> Iterable[Reference]:
+        """The references that crash this file if they lead nowhere."""
+        return ()
+
+    def lacks(self, path: str, reference: Reference) -> Place | None:
+        """The name, or the file as it is imported, that a required reference certainly does not find."""
+        return None
+
+    def stale_keywords(self, old: Self, path: str) -> Iterable[StaleUse]:
+        """The calls that pass by name a parameter which a function of this file has lost."""
+        return ()
 
     def follow(self, path: str, reference: Reference) -> list[Found]:
         """Each place on the way, up to the first that is not found."""
@@ -147,6 +163,54 @@ def _stale_in(
             name = reference.names[len(now) - 2]
             if not new.is_provided_otherwise(path, lost, now[-2], name):
                 yield StaleUse(path, reference.line, name, lost.path if lost.path in changed else holder.path)
+
+
+def undefined_uses(
+    old: Resolver, new: Resolver, changed: Collection[str], is_untracked: Callable[[str], bool]
+) -> Iterator[StaleUse]:
+    """What the changed files need and nothing defines, unless the base had it, or did without it too."""
+    for path in changed:
+        for gap, reference in _gaps(new, path).items():
+            file, name = PurePosixPath(gap.path), "".join(gap.names)
+            stem = str(file.parent / name) if name else gap.path
+            endings = new.endings if not name or file.stem == new.package_file else ()  # The name may be a file's.
+            if any(map(is_untracked, (gap.path, *(stem + ending for ending in endings)))):
+                continue
+            with suppress(*UNREADABLE):
+                if isinstance(old.follow(path, reference)[: len(new.follow(path, reference))][-1], Place):
+                    continue  # It is removed, which `stale_uses` judges.
+                if not reference.module and any(not each.module for each in _gaps(old, path).values()):
+                    continue  # Whatever runs this file gives it names.
+                if not _was_lacking(old, path, changed, gap):
+                    yield StaleUse(path, reference.line, name, gap.path)
+
+
+def _gaps(resolver: Resolver, path: str) -> dict[Place, Reference]:
+    """Each with its first use."""
+    with suppress(*UNREADABLE):
+        if path in resolver.sources.paths and re.search(resolver.files, path):
+            references = sorted(resolver.required(path), key=lambda each: -each.line)
+            return {gap: each for each in references if (gap := resolver.lacks(path, each))}
+    return {}
+
+
+def _was_lacking(old: Resolver, path: str, changed: Collection[str], gap: Place) -> bool:
+    """The patch may only move or copy the use."""
+
+    def word(place: Place) -> str:
+        return "".join(place.names) or PurePosixPath(place.path).stem
+
+    naming = sorted(each for each in old.sources.mentioning([word(gap)]) if re.search(old.files, each))
+    naming.sort(key=lambda each: (each not in changed, -len(commonprefix([each, path]))))
+    return any(word(other) == word(gap) for each in naming[:_NEIGHBOURS] for other in _gaps(old, each))
+
+
+def is_named(sources: Sources, path: str) -> bool:
+    """A missing file that is named outside an import may be written by a script or by the build."""
+    file = PurePosixPath(path)
+    stem, folder = re.escape(file.stem), re.escape(file.parent.name or "/")
+    written = rf"""(/|\b{folder}\.){stem}(?![\w/-])|["']{stem}\.\w+(["' ]|$)"""
+    return bool(sources.matching(rf"^(?!.*\b(import |from |require\()).*({written})"))
 
 
 def _possible_users(old: Resolver, new: Resolver, changed: Collection[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""Checks that a patch is whole: every changed file still parses, and no name that it removes is still used."""
+"""Checks that a patch is whole: every changed file still parses, and every name that is used still exists."""
 
 import re
 from collections import defaultdict
@@ -16,14 +16,17 @@ from bot.core.text import one_line
 from bot.guard import is_sample, syntax_error
 from bot.languages import ALL, GENERIC, is_code, syntax_of
 from bot.languages.integrity import Integrity
-from bot.languages.references import Sources, StaleUse, stale_uses
+from bot.languages.references import Sources, StaleUse, stale_uses, undefined_uses
 from bot.proof.executor import TestExecutor
 from bot.proof.roles import FileRoles
 from bot.proof.wording import agree, some
+from bot.syntax.base import UNREADABLE
 from bot.workspace import Environment, Tree, Workspace, write_inside
 from bot.workspace.patch import LINK, SUBMODULE
 
 _DATA_FOLDERS = {"data", "fixtures", "testdata", "resources", "cases", "samples", "snapshots", "__snapshots__"}
+# Code here is shown, or is put together elsewhere, so it need not run as it is.
+_FRAGMENT = re.compile(r"(^|/)(docs?|snippets?|templates?|template-[^/]*|generators?|scaffolds?|skeleton)/")
 _TOOL_SECONDS = 30
 _LARGEST_SOURCE = 1_000_000  # Bytes. A larger file is a bundle or generated.
 
@@ -102,24 +105,55 @@ def name_findings(workspace: Workspace, is_test_side: IsTestSide, base: Tree, tr
     changed = [change.path for change in changes]
     links = {change.path for change in changes if change.new_mode in (LINK, SUBMODULE)}
     old, new = _sources(workspace, base, ()), _sources(workspace, tree, links)
-    users: dict[tuple[str, str], list[StaleUse]] = defaultdict(list)
+    users: dict[tuple[str, str, str], list[StaleUse]] = defaultdict(list)
     for use in uses_of_removed_names(old, new, changed):
         is_linked = any(use.home.startswith(f"{link}/") for link in links)
+        if use.function and is_test_side(use.path):  # A test may expect the error.
+            continue
         if not is_linked and not _is_test_data(use.path, new.read(use.path).encode(), is_test_side):
-            users[use.home, use.name].append(use)
-    return [Finding(rule="name_removed", path=uses[0].path, message=_describe(uses)) for uses in users.values()]
+            users[use.home, use.function, use.name].append(use)
+    removed = [Finding(rule="name_removed", path=uses[0].path, message=_describe(uses)) for uses in users.values()]
+    return removed + [
+        Finding(rule="name_undefined", path=use.path, message=_describe_undefined(use))
+        for use in uses_of_undefined_names(old, new, changed, workspace.submodules(tree))
+        if not is_test_side(use.path) and not is_sample(use.path, new.read(use.path).encode())
+    ]
 
 
 def uses_of_removed_names(old: Sources, new: Sources, changed: Sequence[str]) -> Iterator[StaleUse]:
     for resolver in filter(None, (language.integrity.resolver for language in ALL)):
         if any(re.search(resolver.importable, path) for path in changed):
-            uses = stale_uses(resolver(old), resolver(new), changed)
+            before, after = resolver(old), resolver(new)
+            uses = stale_uses(before, after, changed)
             yield from (use for use in uses if use.name or not _is_ignored(new, use.home))
+            for path in changed:
+                with suppress(*UNREADABLE):
+                    yield from after.stale_keywords(before, path)
+
+
+def uses_of_undefined_names(
+    old: Sources, new: Sources, changed: Sequence[str], submodules: Collection[str] = ()
+) -> Iterator[StaleUse]:
+    def is_untracked(path: str) -> bool:
+        folders = map(str, PurePosixPath(path).parents)  # One that is listed as a file is a link.
+        return any(each in new.paths or each in submodules for each in folders) or _is_ignored(new, path)
+
+    whole = [path for path in changed if not _FRAGMENT.search(path)]
+    for resolver in filter(None, (language.integrity.resolver for language in ALL)):
+        yield from undefined_uses(resolver(old), resolver(new), whole, is_untracked)
+
+
+def _describe_undefined(use: StaleUse) -> str:
+    if use.name and use.home == use.path:
+        return f"`{use.path}` uses `{use.name}` on line {use.line}, but nothing defines or imports it."
+    what = f"`{use.name}` from `{use.home}`" if use.name else f"`{use.home}`"
+    return f"`{use.path}` imports {what} on line {use.line}, but there is no such {'name' if use.name else 'file'}."
 
 
 def _describe(uses: Sequence[StaleUse]) -> str:
     first = uses[0]
     what = f"`{first.name}` from `{first.home}`" if first.name else f"`{first.home}`"
+    what = f"the parameter `{first.name}` of `{first.function}` in `{first.home}`" if first.function else what
     others = sorted({use.path for use in uses} - {first.path})
     more = f" So {agree(others, 'does', 'do')} {some(others)}." if others else ""
     return f"The patch removes {what}, but `{first.path}` still uses it on line {first.line}.{more}"

@@ -10,7 +10,7 @@ from shlex import quote
 from bot.languages.integrity import TreeIntegrity
 from bot.languages.javascript.scopes import OWN, JavaScriptModule, grammars_for, members_of, read_tree
 from bot.languages.javascript.syntax import JavaScriptSyntax
-from bot.languages.references import Found, Nowhere, Place, Reference, Resolver, Sources
+from bot.languages.references import Found, Nowhere, Place, Reference, Resolver, Sources, is_named
 from bot.syntax.tree import Node
 
 _CODE = r"\.([cm]?[jt]s|[jt]sx)$"
@@ -35,6 +35,8 @@ _GLOBAL_NAMES = r"""
 """
 _GLOBALS = re.compile("|".join(_GLOBAL_NAMES.split()))
 _OBJECT_MEMBERS = ("toString", "valueOf", "hasOwnProperty", "constructor", "name", "length")
+_BUILT = re.compile(r"(^|/)(\.|(dist|build|out|node_modules)(/|$))|generated|\bgen\b|\.node$")
+_VARIANT = re.compile(r"\.(d|ios|android|native|web)\.\w+$|\.flow$")  # It may export more than its namesake.
 _BUNDLE_BYTES = 200_000
 _NEEDS_COMPILER = {"</", "/>", "@"}
 # Exits 3 if the project has neither compiler. TypeScript's own parser comes first for its files.
@@ -63,6 +65,7 @@ class JavaScriptResolver(Resolver):
     importable = rf"{files}|\.(json|s?css|vue|svelte|svg|png)$"
     package_file = "index"
     passes_all_on = r"export (type )?\*"
+    endings = (".js", ".ts", ".json", "/index.js")
 
     def __init__(self, sources: Sources) -> None:
         super().__init__(sources)
@@ -109,6 +112,23 @@ class JavaScriptResolver(Resolver):
         starred = self._starred(place.path)
         may_exist = module.is_open or name in module.unsure or "*" in starred
         return starred.get(name, Nowhere.UNKNOWN if may_exist else Nowhere.MISSING)
+
+    def required(self, path: str) -> Iterable[Reference]:
+        return (each for each in self._read(path).required() if re.fullmatch(r"\.\.?(/[\w./-]*)?", each.module))
+
+    def lacks(self, path: str, reference: Reference) -> Place | None:
+        home, *rest = self.follow(path, reference)
+        if home is Nowhere.MISSING:
+            target = posixpath.normpath(f"./{path}/../{reference.module}")
+            source = re.sub(r"\.\w+$", "", target)  # Such as a grammar or a style sheet that it is compiled from.
+            is_made = _BUILT.search(target) or source in self._stems or self.sources.matching(r'"rootDirs"')
+            return None if is_made or is_named(self.sources, target) else Place(target)
+        if not isinstance(home, Place) or rest != [Nowhere.MISSING] or reference.names == ("default",):
+            return None
+        module, stem = self._read(home.path), home.path.rpartition(".")[0]
+        has_variants = any(each.startswith(f"{stem}.") and _VARIANT.search(each) for each in self.sources.paths)
+        is_plain = module.exports and not module.is_commonjs and not has_variants and not _BUILT.search(home.path)
+        return Place(home.path, reference.names) if is_plain else None
 
     def _file(self, target: str) -> Found:
         target = posixpath.normpath(target)

@@ -65,6 +65,16 @@ class JavaScriptModule:
             if is_import or (self._is_readable and probed.isdisjoint(reference.names)):
                 yield reference.to(line=bisect(starts, node.start) + 1)
 
+    def required(self) -> Iterator[Reference]:
+        """The imports that run whenever the file is loaded."""
+        for node in self._root.children if self._is_readable else ():
+            found: list[Reference | None] = []
+            if node.child("source") and not re.match(r"\w+ type\b", node.text):
+                found = [_source(node), *_reexports(node).values(), *(each for _, each in _bindings(node, {}))]
+            elif node.type in ("lexical_declaration", "variable_declaration", "expression_statement"):
+                found = [_loaded(part.child("value") or part, "require") for part in node.named]
+            yield from (each.to(line=self._root.source.count("\n", 0, node.start) + 1) for each in found if each)
+
     def _uses(self, scope: Node, meanings: Meanings) -> Iterator[tuple[Node, Reference]]:
         stack = list(scope.children)
         while stack:

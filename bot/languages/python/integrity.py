@@ -6,18 +6,23 @@ import re
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import PurePosixPath
+from typing import Self
 
 from bot.languages.integrity import Integrity, line_at
 from bot.languages.python.scopes import INSTANCE, PythonModule
-from bot.languages.references import Found, Nowhere, Place, Reference, Resolver, Sources
+from bot.languages.references import Found, Nowhere, Place, Reference, Resolver, Sources, StaleUse, is_named
+from bot.syntax.base import UNREADABLE
 
 _MANIFEST = r"(^|/)(pyproject\.toml|setup\.cfg|setup\.py)$"
 _ENTRY_POINT = re.compile(r"""(?m)^[^#\n]*?= *["']?([\w.]+):([\w.]+)""")
 _PLAIN_BASES = ("abc.ABC", "typing.Generic")
 _PLAIN_DECORATOR = re.compile(r"(\w+\.)?(dataclass|final)\b")
 _MAKES_MEMBERS = re.compile(r"__getattr(ibute)?__|__dict__|__slots__|__new__|__init_subclass__|setattr|\bvars\(")
+_OPEN_MODULE = re.compile(r"import \*|sys\.modules|__path__|__dict__|\blocals\(\)(\[|\.update)|f_globals|\bexecfile\(")
+_BUILD_FILE = re.compile(r"(^|/)(setup\.py|\w*build\.py|meson\.build|CMakeLists\.txt|Cargo\.toml)$|\.(rs|c|cc|cpp)$")
 _OTHER_DIALECT = re.compile(r"\.pyx$|py_?3_?\d\d")  # Cython, or code for one version that is loaded only there.
 _CERTAIN = re.compile(r"'.' was never closed|unmatched '|closing parenthesis|unterminated triple")
 _COMPILE = """
@@ -34,6 +39,7 @@ class PythonResolver(Resolver):
     importable = r"\.py$"
     package_file = "__init__"
     passes_all_on = r"import \*"
+    endings = (".py", "/__init__.py")
 
     def __init__(self, sources: Sources) -> None:
         super().__init__(sources)
@@ -99,6 +105,68 @@ class PythonResolver(Resolver):
         is_open = module.makes_names or "*" in starred or name in ("*", INSTANCE)
         return Nowhere.UNKNOWN if found is Nowhere.MISSING and is_open else found
 
+    def required(self, path: str) -> Iterable[Reference]:
+        return self._read(path).required() if path.endswith(".py") else ()
+
+    def lacks(self, path: str, reference: Reference) -> Place | None:
+        if self.follow(path, reference)[-1] is not Nowhere.MISSING:
+            return None
+        dotted = reference.module.lstrip(".")
+        home = self.module(path, Reference(reference.module.removesuffix(dotted) or dotted.partition(".")[0]))
+        steps = [*filter(None, dotted.split(".")), *reference.names]
+        if not isinstance(home, Place) or (
+            reference.module[:1].isidentifier() and not self._is_own(path, steps.pop(0))
+        ):
+            return None
+        for name in steps:
+            if not isinstance(found := self.member(home, name), Place):
+                is_certain = found is Nowhere.MISSING and not self._may_get(home.path, name, bool(reference.module))
+                return Place(home.path, (name,)) if is_certain else None
+            home = found
+            if home.names:
+                break
+        return None
+
+    def _is_own(self, path: str, top: str) -> bool:
+        """Not a namespace that others share, or a namesake of a dependency."""
+        home = self.module(path, Reference(top))
+        if not isinstance(home, Place) or home.path not in self.sources.paths or home.path == path:
+            return False
+        root = re.sub(rf"((src|lib)/)?{top}(/__init__)?\.py$", "", home.path)
+        return path.startswith(root) and not self._is_dependency(top)
+
+    def _may_get(self, path: str, name: str, is_imported: bool) -> bool:
+        """Whether a module may get this name from other code, or from the build."""
+        if name.startswith("__") or _OPEN_MODULE.search(self.sources.read(path)):
+            return True
+        if is_imported and path.endswith("__init__.py"):
+            stem = path.removesuffix("__init__.py") + name
+            if re.search(r"^_|_pb2|_rc$|^ui_|_ui$", name) or any(
+                each.startswith((f"{stem}.", f"{stem}/")) for each in self.sources.paths
+            ):
+                return True
+            if any(map(_BUILD_FILE.search, self.sources.mentioning([name]))) or is_named(self.sources, stem):
+                return True
+        set_outside = rf"(builtins|setattr|globals).*\b{name}\b|(?<!self)\.{name} *=(?!=)"
+        return bool(self.sources.matching(rf"{set_outside}|(setattr|vars)\(_*builtins|builtins_*(\.__dict__|\[)"))
+
+    def stale_keywords(self, old: Self, path: str) -> Iterator[StaleUse]:
+        before, now = (old._read(path).signatures, self._read(path).signatures) if path.endswith(".py") else ({}, {})
+        lost = {names: gone for names in before.keys() & now.keys() if (gone := before[names] - now[names])}
+        users = self.sources.mentioning(word for each in lost.values() for word in each)
+        for user in sorted(users & self.sources.mentioning(names[-1] for names in lost)):
+            with suppress(*UNREADABLE):
+                for called, keyword in self._read(user).keywords_passed() if user.endswith(".py") else ():
+                    for names in (each for each in lost if each[-1] == called.names[-1] and keyword in lost[each]):
+                        if self.follow(user, called)[-1] == Place(path, names) and not self._is_replaced(names):
+                            yield StaleUse(user, called.line, keyword, path, ".".join(names))
+
+    def _is_replaced(self, names: tuple[str, ...]) -> bool:
+        """Other code may assign a function, and a subclass may override a method."""
+        defining = rf"\bdef {names[-1]}\("
+        texts = map(self.sources.read, self.sources.matching(defining) if len(names) > 1 else ())
+        return len(re.findall(defining, "".join(texts))) > 1 or bool(self.sources.matching(rf"\.{names[-1]} *=(?!=)"))
+
     def _file(self, stem: str) -> Found:
         stem, paths = posixpath.normpath(stem), self.sources.paths
         package = posixpath.normpath(f"{stem}/__init__.py")
@@ -133,6 +201,9 @@ class PythonResolver(Resolver):
         if roots := [posixpath.basename(root) for root in self._roots(top)]:
             naming = self.sources.mentioning(roots) | {path}
             return bool(naming & self.sources.matching(r"sys\.path\b|(?i:pythonpath)|package.dir|^where *="))
+        return self._is_dependency(top)
+
+    def _is_dependency(self, top: str) -> bool:
         name = top.replace("_", "[-_]")
         pinned = rf"""(^|["' ]){name}(\[.*\])? *([<>=~!]=|[<>@;])"""
         declared = rf"""(?i){pinned}|^ *"?{name}"?,?$|^{name} = ("[\^~\d]|{{)|(dependencies|requires).*["']{name}["']"""

@@ -22,6 +22,15 @@ _EXPECTS_ABSENCE = re.compile(r"\b(Import|ModuleNotFound|Attribute|Name)Error\b"
 _PROBES = re.compile(r"\b(hasattr|getattr|find_spec|dir|version_info|PY[23]\w*)\b|^False$")
 _MAKES_NAMES = re.compile(r"\b(globals|vars)\(\)|(?<![\w.])exec\(|modules\[__name__\]|global_enum|\._convert_\(")
 _BUILTINS = frozenset({*dir(builtins), "ExceptionGroup", "WindowsError", "PythonFinalizationError", "frozendict"})
+# Names that another Python, gettext, or a program that runs the file provides.
+_GIVEN_NAMES = r"""
+    _ __\w+ sentinel ImportCycleError reveal_(type|locals) unicode basestring long unichr xrange raw_input execfile
+    reload [np]*gettext get_ipython display get_config c tags spark dbutils snakemake profile Import env
+"""
+_GIVEN = re.compile("|".join(_GIVEN_NAMES.split()))
+_MAY_NOT_CRASH = re.compile(
+    r"\b(TYPE_CHECKING|MYPY|exists|is_?file|signature|\w*version\w*|TypeError|(Base)?Exception)\b"
+)
 
 
 class PythonModule:
@@ -30,12 +39,15 @@ class PythonModule:
         self._guarded: set[ast.AST] = set()  # Filled as each scope is read.
         self._locals: dict[tuple[int, bool], set[str]] = defaultdict(set)  # By line, and whether it starts a class.
         self._globals: set[str] = set()
+        self._read_globals: set[str] = set()
         with warnings.catch_warnings(action="ignore"):
             self._read_table(symtable.symtable(text, "", "exec"), is_top=True)
         top = list(_own_nodes(self._tree))
         self.meanings = self._meanings(self._tree, self._globals, {})
         self.stars = [_source(node) for node in top if isinstance(node, ast.ImportFrom) and node.names[0].name == "*"]
         self.makes_names = "__getattr__" in self._globals or bool(_MAKES_NAMES.search(text))
+        is_program = any(isinstance(node, (ast.alias, ast.ClassDef, *_FUNCTIONS)) for node in top)  # Not mere settings.
+        self._expects_names = not is_program or bool(re.search(r"NameError|F821|undefined-variable|name-defined", text))
         classes = [node for node in top if isinstance(node, ast.ClassDef)]
         others = [node.id for node in top if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
         bound = [*others, *(node.name for node in classes), *(each.name for each in top if isinstance(each, ast.alias))]
@@ -62,6 +74,47 @@ class PythonModule:
                 if found and probed.isdisjoint(found.names) and not (assigned and ast.unparse(node) in assigned):
                     yield found.to(line=node.end_lineno or node.lineno)
 
+    def required(self) -> Iterator[Reference]:
+        """Its imports, and the global names that it reads and does not bind."""
+        unbound = set() if self._expects_names else self._read_globals - self._globals
+        for node, meanings in self._certain:
+            if isinstance(node, ast.Import):
+                yield from (Reference(alias.name, (), node.lineno) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from (_source(node).to(alias.name, line=alias.lineno) for alias in node.names)
+            elif isinstance(node, ast.Name) and node.id in unbound and not _GIVEN.fullmatch(node.id):
+                yield from [found.to(line=node.lineno)] if (found := refer(node, meanings)) else []
+
+    def keywords_passed(self) -> Iterator[tuple[Reference, str]]:
+        for node, meanings in self._certain:
+            if isinstance(node, ast.Call) and (called := refer(node.func, meanings)) and called.names:
+                yield from ((called.to(line=each.lineno), each.arg) for each in node.keywords if each.arg)
+
+    @cached_property
+    def signatures(self) -> dict[tuple[str, ...], set[str]]:
+        """All the keywords of each function, method and class that nothing wraps or replaces, and has no `**`."""
+        found = {}
+        for owner, scope in [((), self._tree), *(((name,), node) for name, node in self.classes.items())]:
+            if isinstance(scope, ast.ClassDef) and (scope.decorator_list or scope.keywords):
+                continue
+            bound = [getattr(each, "asname", None) or getattr(each, "name", None) for each in _own_nodes(scope)]
+            bound += [each.id for each in ast.walk(scope) if isinstance(each, ast.Name) and type(each.ctx) is ast.Store]
+            for node in (
+                each for each in ast.iter_child_nodes(scope) if isinstance(each, _FUNCTIONS) and not each.args.kwarg
+            ):
+                is_plain = {*map(ast.unparse, node.decorator_list)} <= {"staticmethod", "classmethod"}
+                if is_plain and bound.count(node.name) == 1 and "__new__" not in bound:
+                    names = owner if owner and node.name == "__init__" else (*owner, node.name)
+                    found[names] = {each.arg for each in (*node.args.args, *node.args.kwonlyargs)}
+        return found
+
+    @cached_property
+    def _certain(self) -> list[tuple[ast.AST, Meanings]]:
+        """The nodes that are no annotation, and whose failure nothing expects."""
+        nodes = list(self._in_scope(self._tree, self._imports, self._imports))
+        unsure = {inner for node, _ in nodes for part in _unsure_parts(node) for inner in ast.walk(part)}
+        return [(node, meanings) for node, meanings in nodes if node not in unsure and node not in self._guarded]
+
     def bases(self, node: ast.ClassDef) -> list[Reference | None]:
         return [refer(base.value if isinstance(base, ast.Subscript) else base, self._imports) for base in node.bases]
 
@@ -77,6 +130,8 @@ class PythonModule:
 
     def _read_table(self, table: symtable.SymbolTable, is_top: bool = False) -> None:
         for symbol in table.get_symbols():
+            if symbol.is_global():
+                self._read_globals.add(symbol.get_name())
             if symbol.is_assigned() or symbol.is_imported() or symbol.is_parameter():
                 is_global = is_top or symbol.is_declared_global()
                 names = self._globals if is_global else self._locals[table.get_lineno(), table.get_type() == "class"]
@@ -175,6 +230,20 @@ def _listed_in_all(nodes: list[ast.AST]) -> Iterator[tuple[str, int]]:
                 | ast.AugAssign(target=ast.Name(id="__all__"), value=ast.List(elts=items) | ast.Tuple(elts=items))
             ) if all(isinstance(item, ast.Constant) for item in items):
                 yield from ((ast.literal_eval(item), item.lineno) for item in items)
+
+
+def _unsure_parts(node: ast.AST) -> list[ast.AST]:
+    tests: list[ast.AST | None] = []
+    match node:
+        case ast.Try(handlers=handlers) | ast.TryStar(handlers=handlers):
+            tests, parts = [each.type for each in handlers], node.body
+        case ast.With(items=items):
+            tests, parts = [*items], node.body
+        case ast.If(test=test):
+            tests, parts = [test], node.body + node.orelse
+    if any(not each or _MAY_NOT_CRASH.search(ast.unparse(each)) for each in tests):
+        return [*parts]
+    return [part for field in ("annotation", "returns") if (part := getattr(node, field, None))]
 
 
 def _guarded_by(node: ast.AST) -> list[ast.AST]:
