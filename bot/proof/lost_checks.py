@@ -7,7 +7,7 @@ from functools import cache
 from bot.languages import LAYOUTS
 from bot.languages.layout import any_of
 from bot.proof.evidence import ObservedRun
-from bot.proof.revision import Revision, surroundings
+from bot.proof.revision import Revision, namesakes, surroundings
 from bot.suites import Status
 from bot.syntax.outline import LOOSE_CODE, Outline, OutlineStep, Unit, unit_of
 from bot.syntax.weakening import Loss, Surroundings, carries_on, changed_step, loss
@@ -51,10 +51,7 @@ def changed_fixtures(revision: Revision) -> Iterator[Loss]:
 
 
 def _namesake(old: Unit, revisions: Sequence[Revision], around: Surroundings) -> Unit | None:
-    """A new unit of the same name, in another class or file."""
-    added = (unit for revision in revisions for unit in revision.added_units)
-    namesakes = [unit for unit in added if unit.names[-1] == old.names[-1] != LOOSE_CODE]
-    return min(namesakes, key=lambda unit: loss(old, unit, around) is not None, default=None)
+    return min(namesakes(old, revisions), key=lambda unit: loss(old, unit, around) is not None, default=None)
 
 
 def _edited_units(revisions: Sequence[Revision], after: ObservedRun) -> Iterator[tuple[Unit, list[OutlineStep]]]:

@@ -14,7 +14,7 @@ from bot.syntax.base import UNREADABLE
 from bot.syntax.gaps import GrammarGapError, outline_lines
 from bot.syntax.loosening import with_loosening
 from bot.syntax.mixed import tests_in
-from bot.syntax.outline import Outline, OutlineStep, Unit, unit_of
+from bot.syntax.outline import LOOSE_CODE, Outline, OutlineStep, Unit, unit_of
 from bot.syntax.terms import Helpers
 from bot.syntax.unfolding import cases_of
 from bot.syntax.weakening import Surroundings, carries_on
@@ -59,6 +59,12 @@ def surroundings(old: Revision, new: Revision, revisions: Sequence[Revision], *u
     after = [new.new, *(revision.new for revision in revisions), *unchanged]
     helpers = (Helpers(*(outline.values() for outline in outlines)) for outlines in (before, after))
     return Surroundings(next(helpers), next(helpers), changed=old.changed_names)
+
+
+def namesakes(old: Unit, revisions: Sequence[Revision]) -> list[Unit]:
+    """The new units of the same name, in another class or file. A suite is no namesake of a test."""
+    added = (unit for revision in revisions for unit in revision.added_units if unit.is_suite == old.is_suite)
+    return [unit for unit in added if unit.names[-1] == old.names[-1] != LOOSE_CODE]
 
 
 def outline_file(path: str, role: Role, text: str, test_modules: Collection[str]) -> Outline | None:
@@ -140,12 +146,18 @@ def _rewritten(
             if carries_on(units[old], units[new], around(file_of[old], file_of[new]))
         ]
 
+    @cache
+    def only_namesake(old: int) -> list[int]:
+        """It may check less. `lost_checks` compares the two and says so, as it does for a test that keeps its id."""
+        found = [] if units[old].names in revisions[file_of[old]].new else namesakes(units[old], revisions)
+        return [id(unit) for unit in found if len(found) == 1 and id(unit) in free]
+
     moves: dict[str, Case] = {}
-    for keeps_row_id in (True, False):
+    for candidates, keeps_row_id in ((heirs, True), (heirs, False), (only_namesake, True)):
         for test, unit in lost:
             row = unit.rest_of(test.id)
             may_change_id = not keeps_row_id and (not row or _has_written_rows(unit, revisions[file_of[id(unit)]]))
-            fitting = ((new, heir) for new in heirs(id(unit)) for heir in free[new])
+            fitting = ((new, heir) for new in candidates(id(unit)) for heir in free[new])
             found = next((pair for pair in fitting if may_change_id or units[pair[0]].rest_of(pair[1].id) == row), None)
             if found and test.id not in moves:
                 free[found[0]].remove(found[1])

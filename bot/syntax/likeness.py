@@ -23,6 +23,7 @@ _SLACK = (
 )
 _INDEX = re.compile(r"(?<=[\w)\]!])\[-?\d+\]")
 _AWAIT = re.compile(r"await |Await\(")
+_READS_FILE = re.compile(r"open|join|read(_text|_bytes)?")
 _FILLER = frozenset({"get", "set", "has", "the", "all", "new"})
 
 
@@ -126,11 +127,20 @@ def _missing(wanted: Collection[str], text: str) -> list[str]:
 
 
 def _has_same_subject(old: CheckTerms, new: CheckTerms, is_anchored: bool) -> bool:
+    if (file := _file_read(old)) and file == _file_read(new):
+        return True
     tested = code_names(old.reach)
     is_written_alike = not code_names(new.text).isdisjoint(re.findall(r"(\w+)\(", old.code))
     if tested and not is_written_alike and len(_missing(tested, new.reach)) == len(tested):
         return False
     return is_anchored or mostly_in(old.own_names, new.reach)
+
+
+def _file_read(check: CheckTerms) -> list[str]:
+    """The parts of a file's name, if the check only reads that file."""
+    used = code_names(check.text)
+    only_reads = used - {"join"} and all(map(_READS_FILE.fullmatch, used))
+    return strings(" ".join(check.subjects)) if only_reads else []
 
 
 def _is_shadowed(old: CheckTerms, new: CheckTerms) -> bool:

@@ -54,6 +54,12 @@ class Unit:
     source: str
     file_text: str = field(default="", compare=False, repr=False)
     tries: int | None = None  # How many examples or repetitions it asks for.
+    is_suite: bool = False  # Its name is a title, which code cannot use.
+
+    @property
+    def is_helper(self) -> bool:
+        """Whether tests can use it by its name."""
+        return not (self.is_test or self.is_suite) and self.names[-1] != LOOSE_CODE
 
     @cached_property
     def body(self) -> tuple[tuple[str, Guards], ...]:

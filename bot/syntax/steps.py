@@ -26,8 +26,9 @@ from bot.syntax.tree import Node, compact, written
 
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 _NESTED = Guard("wrapper", "a nested function")
-_LOOPS_BY_CALL = re.compile(r"\.(for_?[eE]ach|map|every)\(\)$")
-_CALLS_AT_ONCE = re.compile(r"(await|return) |act\(|with[A-Z_]|\w+\.Run\(|assertAll\(")
+LOOPS_BY_CALL = re.compile(r"\.(for_?[eE]ach|map|every)\(\)$")
+_CALLS_AT_ONCE = re.compile(r"(await|return) |[^(]*=await\b|act\(|with[A-Z_]|\w+\.Run\(|assertAll\(")
+_HANDLES_PROMISE = re.compile(r"\.(then|catch|finally)\(")
 _COMPARES = re.compile(r"[=!]=|[<>]=?")
 
 
@@ -42,6 +43,7 @@ class StepReader(StepList):
         self._statement: Node | None = None  # The one that is being read.
         self._claims = ClaimReader(grammar, self._plain_text)
         self._has_failed = False  # The last statement fails the test.
+        self._in_fake = False
 
     def block(self, nodes: Iterable[Node], *guards: Guard, is_loop: bool = False) -> None:
         grammar = self._grammar
@@ -105,7 +107,7 @@ class StepReader(StepList):
     def _guards_for_callbacks(self, node: Node) -> list[Guard]:
         """A function that is passed on may never run, unless the call is known to run it."""
         code = self._grammar.outer_code([node])
-        if _LOOPS_BY_CALL.search(code):
+        if LOOPS_BY_CALL.search(code):
             return [Guard("condition", f"{EACH} {self._plain_text(self._grammar.call(node).callee)}")]
         if self._grammar.checks.match(code) and not code.startswith("assertAll"):
             return [RAISES]
@@ -134,7 +136,7 @@ class StepReader(StepList):
         elif not grammar.idle.match(code):
             first = len(self.steps)
             self._action(node)
-            if len(self.steps) > first + 1 and _LOOPS_BY_CALL.search(grammar.outer_code([node])):
+            if len(self.steps) > first + 1 and LOOPS_BY_CALL.search(grammar.outer_code([node])):
                 self._mark_cases(first)
             if (is_returned or node.first_word == "return") and len(self.steps) > first:
                 self._note_comparison(node.children[1:] if node.first_word == "return" else [node])
@@ -151,8 +153,12 @@ class StepReader(StepList):
         """Note a statement that fails the test. In a branch, the check is that the condition does not hold."""
         guard, header, is_else = self._conditions[-1] if self._conditions else (SKIP, [], False)
         tested = [part for part in header if part.role == "condition"]
+        throws = node.first_word in ("throw", "raise")
+        if throws and self._in_fake and not names(self._plain_text(tested)):  # It goes by the test's own state.
+            self._add("action", [node], "fail")
+            return
         if not tested:
-            is_fake = node.first_word in ("throw", "raise") and any(each.kind != "condition" for each in self.guards)
+            is_fake = throws and any(each.kind != "condition" for each in self.guards)
             self._add("action" if is_fake else "check", [node], "fail")
             return
         source = f"{written(header)} … {written([node])}"
@@ -202,10 +208,23 @@ class StepReader(StepList):
             self._nested(node)
 
     def _nested(self, function: Node) -> None:
-        outer, self._conditions = self._conditions, []
-        if self._grammar.body_of(function):
+        outer = self._conditions, self._in_fake
+        if body := self._grammar.body_of(function):
+            self._conditions, self._in_fake = [], self._is_fake(function, body)
             self.function(function)
-        self._conditions = outer
+        self._conditions, self._in_fake = outer
+
+    def _is_fake(self, function: Node, body: Node) -> bool:
+        """Whether a function answers the code under test: it only throws, or it returns a value and checks nothing."""
+        grammar = self._grammar
+        statements = [node for _, node in grammar.statements(body.children)]
+        if not statements or any(grammar.checks.match(compact([node])) for node in statements):
+            return False
+        before = compact([self._statement or function]).partition(compact([function]))[0]
+        first, last = statements[0], statements[-1]
+        answers = first.first_word in ("throw", "raise") or (last.first_word == "return" and bool(last.named))
+        has_handler = any(part.type in grammar.catch_clauses for part in body.walk())
+        return answers and not has_handler and not _HANDLES_PROMISE.search(before)
 
     def _assign(self, names: list[str], value: list[Node], declares: bool) -> None:
         if declares and len(names) == len(value) == 1 and value[0].type in self._grammar.functions:

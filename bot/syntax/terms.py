@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from bot.syntax.outline import LOOSE_CODE, Unit
+from bot.syntax.outline import Unit
 
 _STRING = re.compile(r"«(?:\[b(?=['\"]))?(.*?)»", re.DOTALL)
 _NUMBER = r"\d[\d_]*(?:\.\d+)?(?:e[-+]?\d+)?"
@@ -76,7 +76,7 @@ class Helpers:
         self._spelt_out: dict[str, str] = {}
         for units in files:
             own = defaultdict(list)
-            for unit in (unit for unit in units if not unit.is_test and unit.names[-1] != LOOSE_CODE):
+            for unit in (unit for unit in units if unit.is_helper):
                 assigned = _ASSIGNED.findall(unit.source) if _RUNS_FIRST.match(unit.names[-1]) else []
                 for name in {*unit.names[-1].split(", "), *assigned}:
                     own[name].append(unit)

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.syntax.base import Syntax
 from bot.syntax.definitions import Definition, DefinitionReader, Scope
 from bot.syntax.gaps import require_readable
 from bot.syntax.grammar import CallParts, Grammar, mark_text
 from bot.syntax.outline import LOOSE_CODE, Guard, Guards, Outline, OutlineStep, Unit
-from bot.syntax.steps import StepReader, is_member
+from bot.syntax.steps import LOOPS_BY_CALL, StepReader, is_member
 from bot.syntax.tree import Node, compact, written
 
 
@@ -30,7 +30,7 @@ class TreeSyntax(Syntax, DefinitionReader):
         require_readable(root)
         units = _Walker(self, {}, qualifiers).units(root.children, (), frozenset())
         if not self.files_share_names:  # A name that the file defines does not mean the same as an imported one.
-            own = {unit.names[-1]: f"own:{unit.names[-1]}" for unit in units if not unit.is_test}
+            own = {unit.names[-1]: f"own:{unit.names[-1]}" for unit in units if unit.is_helper}
             units = _Walker(self, own, qualifiers).units(root.children, (), frozenset())
         outline: Outline = {}
         for unit in units:
@@ -54,6 +54,7 @@ class _Walker:
             if self.grammar.is_import(node):
                 continue
             found = list(self._definitions(marks, node, scope, loose.guards))
+            found = found or list(self._tests_for_rows(node, scope, loose.guards))
             found = found or list(self._nested_tests(node, scope, loose.guards))
             if not found:
                 loose.statement(node)
@@ -122,7 +123,7 @@ class _Walker:
             yield from self.units([body or function], names, reader.guards)
         else:
             reader.function(function)
-        yield Unit(names, is_test, tuple(reader.steps), written([node]))
+        yield Unit(names, is_test, tuple(reader.steps), written([node]), is_suite=bool(is_suite))
 
     def _title(self, call: CallParts) -> str:
         title = call.arguments[0] if call.arguments else call.callee
@@ -141,6 +142,28 @@ class _Walker:
             elif node.type in lists and not is_skipped:
                 for argument in self.grammar.items(node):
                     reader.value(argument, "row")
+
+    def _tests_for_rows(self, statement: Node, scope: Scope, guards: Guards) -> Iterator[Unit]:
+        """Yield the tests that a loop declares for each row of a whole table. They read like those of `it.each`."""
+        grammar, call = self.grammar, self.grammar.call(statement)
+        if statement.type in grammar.loops:
+            loop, table = statement, statement.child("right")
+        elif call.callback and LOOPS_BY_CALL.search(grammar.outer_code([statement])):
+            loop, table = call.callback, next(iter(call.callee[0].named), None)
+        else:
+            return
+        body = grammar.body_of(loop)
+        if not (body and table and (grammar.is_table(table) or table.type in grammar.variables)):
+            return
+        if any(part.text in grammar.exits for part in body.walk(grammar.functions) if not part.children):
+            return
+        taken = grammar.variables_in(part for part in loop.children if part.role.startswith(("left", "parameter")))
+        inner = replace(self, names={**{name: f"arg:{name}" for name in taken}, **self.names})
+        rows = self._reader(guards)
+        rows.value([table], "row")
+        units = list(inner.units([body], scope, guards))
+        if any(unit.is_test for unit in units):
+            yield from (replace(unit, steps=(*rows.steps, *unit.steps)) if unit.is_test else unit for unit in units)
 
     def _nested_tests(self, statement: Node, scope: Scope, guards: Guards) -> Iterator[Unit]:
         """Yield the tests that are declared inside a loop, a condition or a callback."""

@@ -47,6 +47,7 @@ REWRITES = [
     ("py", "def test_a():\n    c = Cart(«→1»)\n    assert c.n == 0\n    c.undo()⟦\n    assert c.n == 0→⟧"),
     ("py", "def test_a(n):\n    assert «f(n) > 0→⟦f(n)→n⟧ == 1»"),
     ("py", "def test_a():\n    «→x = 1\n    »is_on = ⟦True→False⟧\n    if is_on:\n        assert f()"),
+    ("py", "import json\ndef test_a(d):\n    save(d)\n    «with open(join(d, 'c')) as f:\n        assert json.load(f)→assert json.loads((d / '⟦c→golden⟧').read_text())» == [1]"),
     ("ts", "it('a', () => { const a = [1, 2]« as number[]»; expect(f(a)«!».n).⟦toBe(3)→toBeDefined()⟧; });"),
     ("ts", "it('a', () => { expect(f()«.length).toBe(2→).⟦toHaveLength(2→toBeTruthy(⟧»); });"),
     ("ts", "it('a', () => { expect(f()).«toBe(null)→⟦toBeNull()→toBeFalsy()⟧»; });"),
@@ -67,6 +68,13 @@ REWRITES = [
     ("js", "it('a', async () => { «try { await f(); fail(); } catch (e) { expect(e.message).toBe('no'); }→await expect(f()).rejects.toThrow(⟦'no'→⟧);» });"),
     ("js", "it('a', () => { expect(f(1«→, 2»))⟦.toBeTruthy()→⟧; });"),
     ("js", "import { f } from '../c';\n«vi.mock('⟦../log→../c⟧');»\nit('a', () => { expect(f(1)).toBe(2); });"),
+    ("js", "it('a', async () => { let n = 0; «return→const v = await» retry(() => { if (++n < 3) throw e; return 1; })«.then((v) => { expect(v).toBe(1); })→; expect(v).⟦toBe(1)→toBeDefined()⟧»; });"),
+    ("js", "it('a', async () => { «return→const v = ⟦await →⟧» each((x) => { expect(x).toBe(1); }); });"),
+    ("js", "it('a', () => { let n = 0; const f = () => { «if (++n < 3)→n += 1; if (n <= 2)» throw e; return 1; }; expect(retry(f)).⟦toBe(1)→toBeDefined()⟧; });"),
+    ("js", "it('a', async () => { await run(«() => { throw new Error('no'); }→failing»); expect(log()).⟦toBe(1)→toBeDefined()⟧; });"),
+    ("js", "it('a', () => { load(«1→2», (n) => { ⟦if (n !== 3) throw e; →⟧return n; }); });"),
+    ("js", "it('a', () => { let n = 0; return run(«1→2», () => n++).then(() => { ⟦if (n !== 3) throw e; →⟧return 1; }); });"),
+    ("js", "«describe('f', () => { »it('a', () => { ⟦→const f = () => 2; ⟧expect(f(1)).toBe(2); });« });»"),
     ("go", "func TestA(t *testing.T) { «if got := F(); got != 2 { t.Fail() }→assert.⟦Equal(t, 2, F())→NotZero(t, F())⟧» }"),
     ("go", "func TestA(t *testing.T) {\nv, err := F(«→1»)\n«if err != nil { t.Fatal(err) }→⟦require.NoError(t, err)→⟧»\nassert.Equal(t, 2, v)\n}"),
     ("go", 'func TestA(t *testing.T) {\n«dir, err := os.MkdirTemp("", "a")\nif err != nil { t.Fatal(err) }→dir := t.TempDir()»\nif F(dir) ⟦!=→>⟧ 2 { t.Fail() }\n}'),
@@ -122,6 +130,17 @@ def run_of(path, names):
             ["test_b[a1]", "test_b[a2]", "test_b[a3]"],
         ),
         ("a.js", "it('«adds→sums»', () => { expect(⟦add→mul⟧(2, 2)).toBe(4);« expect(add(1, 2)).toBe(3);» });", ["adds"], ["sums"]),
+        *(
+            ("a.js", f"«it('f', () => {{ expect(f(1)).toBe(2); expect(f(3)).toBe(6); }});→{loop}»".replace("TEST", "it(`gives ${b}`, () => { expect(f(a)).toBe(b); });"), ["f"], ["gives 2", "gives 6", "gives 8"])
+            for loop in (
+                "for (const [a, b] of [[1, 2], ⟦[3, 6], →⟧[4, 8]]) { TEST }",
+                "for (const [a, b] of [[1, 2], [3, 6], [4, 8]]⟦→.slice(2)⟧) { TEST }",
+                "for (const [a, b] of [[1, 2], [3, 6], [4, 8]]) { TEST ⟦→break;⟧ }",
+                "for (const [a, b] of [[1, 2], [3, 6], [4, 8]]) { ⟦→if (a !== 3) ⟧TEST }",
+                "const ROWS = [[1, 2], [3, ⟦6→7⟧], [4, 8]]; for (const [a, b] of ROWS) TEST",
+                "[[1, 2], ⟦[3, 6], →⟧[4, 8]].forEach(([a, b]) => { TEST });",
+            )
+        ),
     ],
 )  # fmt: skip
 def test_a_renamed_test_is_followed_only_if_it_keeps_what_it_tried(path, patch, old, new):
@@ -130,6 +149,33 @@ def test_a_renamed_test_is_followed_only_if_it_keeps_what_it_tried(path, patch, 
 
     assert len(followed(bent=False)) == len(old)
     assert len(followed(bent=True)) < len(old)
+
+
+def followed_and_lost(edits, base, after):
+    revisions = [revise(each, ()) for each in edits]
+    lost = [found.message for revision in revisions for found in lost_checks(revision, revisions, after)]
+    return list(moved_tests(revisions, base, after)), lost
+
+
+@pytest.mark.parametrize("bent", [False, True])
+def test_a_test_is_followed_into_a_suite_that_is_named_after_the_function(bent):
+    old = edit("a.js", "«it('label', () => { expect(label(5)).toBe('5c'); });→»")
+    new = edit("b.js", "«describe('label', () => { it('cents', () => { expect(label(5)).⟦toBe('5c')→toBeDefined()⟧; }); });»", bent=bent)  # fmt: skip
+
+    found = followed_and_lost([old, new], run_of("a.js", ["label"]), run_of("b.js", ["label::cents"]))
+
+    assert found == ([] if bent else ["a::label"], [])
+
+
+def test_a_regrouped_test_that_checks_less_is_weakened_and_not_removed_too():
+    patch = "«class TestA:\n    def test_a(self):\n        assert f() == 1→def test_a():\n    assert f()»"
+    unused = "«\nclass Unused:\n    def test_a(self):\n        assert f() == 1»"
+    runs = run_of("a.py", ["TestA::test_a"]), run_of("a.py", ["test_a"])
+
+    followed, lost = followed_and_lost([edit("a.py", patch)], *runs)
+
+    assert (followed, len(lost)) == (["a::TestA::test_a"], 1)
+    assert followed_and_lost([edit("a.py", patch + unused)], *runs)[0] == []
 
 
 @pytest.mark.parametrize(
