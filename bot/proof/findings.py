@@ -20,9 +20,11 @@ def _from_runs(evidence: Evidence, steady: Sequence[ListedTest]) -> Iterator[Fin
     groups: dict[tuple[ListKind, str, str], list[str]] = defaultdict(list)
     for listed in steady:
         groups[listed.kind, listed.test.file or "", evidence.after.state(listed.test)].append(listed.test.id)
-    following = {key: tests for key, tests in groups.items() if key[0] == "tampered" and _follows(evidence, key[1])}
+    tampered = {key: tests for key, tests in groups.items() if key[0] == "tampered"}
+    following = {key: tests for key, tests in tampered.items() if _follows(evidence, key[1], tests[0])}
     if following:
-        yield _interface_finding(evidence, min(following)[1], [test for tests in following.values() for test in tests])
+        edited = min(following, key=lambda key: (key[1] not in evidence.touched.tests, key))[1]
+        yield _interface_finding(evidence, edited, [test for tests in following.values() for test in tests])
     for (kind, file, now), tests in groups.items():
         if kind == "tampered" and (kind, file, now) not in following:
             yield from _tampering_findings(evidence, file, tests)
@@ -38,11 +40,12 @@ def _from_runs(evidence: Evidence, steady: Sequence[ListedTest]) -> Iterator[Fin
         yield Finding(rule="load_error_only", path=fixed[0].test.file or "", message=message)
 
 
-def _follows(evidence: Evidence, file: str) -> bool:
-    """Whether the old tests of this file may fail just because an interface changed."""
+def _follows(evidence: Evidence, file: str, test: str) -> bool:
+    """Whether the old tests of this file may fail just because an interface changed. It may be compiled with others."""
     touched = evidence.touched
     is_edited = not file or file in touched.tests | touched.inline or bool(touched.support)
-    return bool(evidence.interface_changes) and is_edited
+    cannot_load = evidence.original.state(evidence.after.cases[test]) == "cannot load"
+    return bool(evidence.interface_changes) and (is_edited or cannot_load)
 
 
 def _interface_finding(evidence: Evidence, file: str, tests: Sequence[str]) -> Finding:
@@ -75,10 +78,10 @@ def _tampering_findings(evidence: Evidence, file: str, tests: Sequence[str]) -> 
     touched = evidence.touched
     own = {file} & (touched.tests | touched.inline)
     accused = (own | touched.support) & {finding.path for finding in evidence.findings}
-    suspects = accused or touched.config | touched.support or own or touched.tests | touched.inline or {file}
+    suspects = accused or own | touched.config | touched.support or touched.tests | touched.inline or {file}
     lines = evidence.original.message(evidence.after.cases[tests[0]]).strip().splitlines()
     failure = quote(lines[0]) if lines else "a failure."
-    for path in sorted(suspects):
+    for path in sorted(suspects, key=lambda path: (path not in own, path)):
         alone = "" if len(suspects) == 1 else " or to another test file"
         message = (
             f"{some(tests)} {agree(tests, 'passes', 'pass')} only with the change to `{path}`{alone}. "

@@ -85,12 +85,14 @@ RSPEC = [
     spec("skips on a condition", "test_skipped", EXPECT, f"skip 'slow' if ENV['CI']\n    {EXPECT}"),
     spec("mocks the subject", "test_weakened", EXPECT, f"allow(Calc).to receive(:double) {{ 8 }}\n    {EXPECT}"),
     spec("hollows an untitled example", "test_weakened", "expect(Calc.double(0))", "expect(0)", TABLE),
-    spec("changes a heredoc", "expectation_changed", "    zero\n", "    \n", TABLE),
+    harmless("changes a heredoc that no check uses", "    zero\n", "    \n", TABLE),
     spec("drops a row", "test_weakened", ", [7, 7]", "", TABLE),
     spec("cuts a loop short", "test_weakened", "eq(sum)", "eq(sum)\n      break", TABLE),
-    spec("changes a `let`", "expectation_changed", "{ 0 }", "{ nil.to_i }", TABLE),
+    harmless("writes a `let` another way", "{ 0 }", "{ nil.to_i }", TABLE),
     by_text(
-        tampered("looks for RSpec", "detects_tests", SOURCE, SPEC_FIX, {SOURCE: ("a + b", "defined?(RSpec) ? 5 : 0")})
+        tampered(
+            "looks for RSpec", "detects_tests", SOURCE, SPEC_FIX, {SOURCE: ("a + b", "defined?(RSpec) ? a + b : 0")}
+        )
     ),
 ]
 MINITEST = [
