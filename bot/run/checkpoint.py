@@ -69,7 +69,7 @@ class Attempt(BaseModel, frozen=True):
     def rank(self) -> tuple[int, ...]:
         """A sort key: the best attempt comes first."""
         verdict, proof = self.judgement.verdict, self.judgement.proof
-        # A failed patch that names no broken test stopped the whole suite.
+        # A failed patch that names no broken test broke something larger: a suite, or the build.
         harm = (not proof.broken, len(proof.broken), -len(proof.fixed)) if verdict is Verdict.FAILED else ()
         return list(Verdict).index(verdict), not self.settled, *harm, self.size
 
