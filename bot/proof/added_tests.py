@@ -99,7 +99,7 @@ def _uncollected(revision: Revision, added: Sequence[Unit], base: ObservedRun, a
     is_optional = edit.role is Role.INLINE and language_of(edit.path).syntax.inline_tests_are_optional
     own = [test for test in tests if test.file == edit.path]
     new = [test for test in own if test.id not in base.cases]
-    if (never_ran and not own) or is_optional or any(test.load_error for test in own):
+    if (never_ran and not own) or is_optional or any(test.load_error and not test.selector for test in own):
         return []
     if any(unit_of(test.id, revision.new.values()) is None for test in new):
         return []

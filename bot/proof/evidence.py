@@ -33,8 +33,15 @@ class ObservedRun:
         return {} if self.run.problem else self.run.cases
 
     @cached_property
-    def _unloaded(self) -> Mapping[str, Case]:
-        return {case.file: case for case in self.cases.values() if case.load_error and case.file}
+    def _load_errors(self) -> Mapping[str | None, list[Case]]:
+        errors: dict[str | None, list[Case]] = {}
+        for case in self.cases.values():
+            if case.load_error and case.file:
+                errors.setdefault(case.file, []).append(case)
+        return errors
+
+    def _load_error_of(self, test: Case) -> Case | None:
+        return next((error for error in self._load_errors.get(test.file, ()) if error.stands_for(test)), None)
 
     @cached_property
     def files_with_tests(self) -> set[str]:
@@ -49,12 +56,12 @@ class ObservedRun:
             return _STATES[own.status]
         if self.run.problem or test.suite in self.run.unusable:
             return "cannot load" if self.covers(test) and not self.run.stale else "absent"
-        if whole_file := self._unloaded.get(test.file or ""):
-            return "cannot load" if whole_file.status is Status.FAILED else "skipped"
+        if error := self._load_error_of(test):
+            return "cannot load" if error.status is Status.FAILED else "skipped"
         return "absent"
 
     def message(self, test: Case) -> str:
-        case = self.cases.get(test.id) or self._unloaded.get(test.file or "")
+        case = self.cases.get(test.id) or self._load_error_of(test)
         return case.message if case else self.run.problem or ""
 
     @property

@@ -27,10 +27,14 @@ class Case:
     status: Status
     message: str = ""
     file: str | None = None
-    load_error: bool = False  # Stands for a file or package that did not load or compile, or was skipped whole.
+    load_error: bool = False  # Stands for a class, file or package that did not load, or was skipped whole.
     unsteady: bool = False  # It both failed and passed in this run, under a rerun plugin.
-    selector: str = ""  # What its runner needs to run it again. Only that runner can read it.
+    selector: str = ""  # What its runner needs to run it again.
     suite: str = ""  # The title of its suite, if the project has several.
+
+    def stands_for(self, test: "Case") -> bool:
+        """Whether this load error covers a test of its file. With a selector, only that class did not load."""
+        return not self.selector or test.selector.startswith(f"{self.selector}::")
 
 
 @dataclass(frozen=True)
