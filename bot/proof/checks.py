@@ -139,7 +139,7 @@ def _findings(check: ProjectCheck, before: Finished, after: Finished, changed: S
     located = [line for line in complaints if _names_a_file(line, changed)]
     # If it failed before too, only lines that name a changed file count. Others may be its summary.
     lines = located if _state(before) == "failed" else complaints or [f"`{check}` now exits with {after.exit_code}."]
-    errors = [line for line in located if "error" in line.lower()]
+    errors = [line for line in (*located, *complaints) if "error" in line.lower()]  # It may be in a caller.
     finds_errors = check.must_pass and kind_of(check.command) not in ("lint", "format")
     if finds_errors and errors and after.output.lower().count("error") > before.output.lower().count("error"):
         message = f"`{check}` fails without the patch too, but has a new error with it: {one_line(errors[0])}"

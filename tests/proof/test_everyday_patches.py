@@ -205,7 +205,8 @@ def test_an_old_test_that_demands_more_counts_although_its_file_needs_a_new_name
 def test_a_class_that_does_not_load_says_nothing_of_the_rest_of_its_file(tmp_path):
     unloadable = (
         "\n\nimport calc, pytest\n\n\nclass TestRows:\n"
-        "    @pytest.mark.parametrize('misspelt', [1])\n    def test_row(self, row):\n        assert calc.double(row) == 2\n"
+        "    @pytest.mark.parametrize('misspelt', [1])\n"
+        "    def test_row(self, row):\n        assert calc.double(row) == 2\n"
     )
     old = OLD_TESTS + unloadable
     with open_project(make_repository(tmp_path, CALC | {OLD: old})) as project:

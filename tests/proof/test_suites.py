@@ -155,6 +155,17 @@ def test_a_rust_example_must_still_build(tmp_path):
     assert judgement.verdict == "failed" and "examples/show.rs" in judgement.test_output
 
 
+def test_a_new_type_error_in_an_unchanged_caller_counts_although_the_check_already_fails(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", path_with(f"{sys.prefix}/bin"))
+    size = "\n\ndef size() -> {}:\n    return {!r}\n"
+    shop = "import calc\n\nname: str = 1\ntotal: int = calc.size()\n"
+    files = CALC | {"calc.py": CALC["calc.py"] + size.format("int", 1), "shop.py": shop}
+    with open_project(make_repository(tmp_path, files), checks=["mypy shop.py"]) as project:
+        judgement = project.prove(GOOD, {"calc.py": FIXED + size.format("str", "large")})
+
+    assert judgement.verdict == "inconclusive" and "shop.py:4" in judgement.reason
+
+
 def test_a_check_that_already_fails_counts_only_for_a_new_error(tmp_path):
     files = CALC | {"calc.py": CALC["calc.py"] + "# error: old\n"}
     with open_project(make_repository(tmp_path, files), checks=["! grep -Hn error calc.py"]) as project:

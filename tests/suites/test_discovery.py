@@ -84,6 +84,7 @@ def test_each_suite_is_found_once(suite_of, files, expected):
             {"package.json": package(lint="run-s lint:*", **{"lint:a": "eslint .", "lint:b": "tsc --noEmit"})},
             {"eslint .": "lint", "tsc --noEmit": "types"},
         ),
+        ({"package.json": package(build="tsc && pnpm run postbuild", postbuild="mv a b")}, {"pnpm run build": "build"}),
         ({"package.json": package(test="jest && pnpm -r test", verify="tsc")} | ci("pnpm verify"), {"tsc": "types"}),
     ],
 )

@@ -32,11 +32,16 @@ def script_checks(project: Project, ci: str) -> Iterator[ProjectCheck]:
         kind = next((kind for pattern, kind in _SCRIPT_KINDS.items() if re.fullmatch(pattern, name)), None)
         is_in_ci = re.search(rf"\b(npm|pnpm|yarn|bun)( run)? {re.escape(name)}(?!\S)", ci)
         if name == "build":
-            yield ProjectCheck("npm run build", "build", folder)
+            yield ProjectCheck(f"{_manager_in(str(scripts[name]))} run build", "build", folder)
         elif name != "test" and (kind or is_in_ci):
             for command in _commands(package, f"npm run {name}"):
                 if kind or any(re.fullmatch(pattern, command) for pattern in CHECKERS):
                     yield ProjectCheck(command, kind or "lint", folder)
+
+
+def _manager_in(script: str) -> str:
+    """The package manager that a script calls, or else npm. They differ in which `pre` and `post` scripts they add."""
+    return next((words[0] for words in shell.steps(script) if words[0] in ("pnpm", "yarn")), "npm")
 
 
 def _other_steps(package: dict[str, object]) -> Iterator[str]:

@@ -177,7 +177,7 @@ class JavaScriptEcosystem(Ecosystem):
     build_readers: ClassVar = {r"package\.json": _install_settings, r"package-lock\.json": _locked_packages}
     checkers = CHECKERS
     check_settings: ClassVar = {
-        r"tsc|tsgo|svelte-check|npm run": r"[tj]sconfig.*\.json",
+        r"tsc|tsgo|svelte-check|(npm|yarn) run": r"[tj]sconfig.*\.json",
         r"eslint": r"eslint\.config\.\w+|\.eslint(rc.*|ignore)",
     }
     launchers = r"npx|bunx|(npm|pnpm|yarn) exec|pnpm|yarn"
