@@ -29,6 +29,12 @@ def added_guard(
     return None
 
 
+def left_its_loop(old: OutlineStep, new: OutlineStep) -> bool:
+    """Whether a check of a loop's item now follows the loop, and so sees only the last item."""
+    was, now = (sum(map(_is_loop, step.guards)) for step in (old, new))
+    return old.kind == "check" and old.text == new.text and "each(" in old.text and was > now
+
+
 def cuts_cases(old: Unit, new: Unit) -> str | None:
     """Return the code that newly takes only a part of what a loop or a parameter runs over."""
 

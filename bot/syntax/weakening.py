@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from bot.syntax.guarding import added_guard, cuts_cases
+from bot.syntax.guarding import added_guard, cuts_cases, left_its_loop
 from bot.syntax.likeness import CheckTerms, includes, mostly_in, stands_for
 from bot.syntax.loosening import accepts_more, tries_less, widened_constant
 from bot.syntax.outline import LOOSE_CODE, RAISES, Guard, OutlineStep, Unit, is_inlined, quote
-from bot.syntax.terms import Helpers, bare_names, code_names, names, shape, tokens, values
+from bot.syntax.terms import Helpers, bare_names, code_names, names, shape, strings, tokens, values
 from bot.syntax.unfolding import cases_of, through_helpers, with_local_calls
 
 _WORDS = re.compile(r"\w+|[^\w\s,]")
@@ -60,7 +60,7 @@ def carries_on(old: Unit, new: Unit, around: Surroundings) -> bool:
     reach, text = around.new.spelt_out(new.text_with_guards), old.operands
     used = code_names(text).difference(around.changed)
     has_all = (
-        bool(names(text))
+        bool(names(text) or (values(text) and "(" in text))
         and values(text) - {"true", "false", *around.changed} <= values(reach)
         and used <= tokens(reach)
     )
@@ -117,6 +117,8 @@ class _Rewrite:
         )
 
     def _guard(self, old: OutlineStep, new: OutlineStep) -> Guard | None:
+        if left_its_loop(old, new):
+            return Guard("loop", "")
         if new.guards <= old.guards:
             return None
         return added_guard((self._old, old), (self._new, new), self._around.new, bool(self._fresh_cases))
@@ -139,7 +141,7 @@ class _Rewrite:
                 if step.text in (other.text, *other.implies):
                     return True
                 new = CheckTerms(other, self._around.new.spelt_out(other.text))
-                has_all = values(old.text) <= values(new.reach) and code_names(old.text) <= code_names(new.reach)
+                has_all = all(set(read(old.text)) <= set(read(new.reach)) for read in (values, strings, code_names))
                 if step.kind == "check" and values(old.text) and has_all and stands_for(old, new):
                     return True
         return False

@@ -27,6 +27,7 @@ REWRITES = [
     ("py", "def test_a():\n    «for a, b in [(4, 8), (1, 3)]:\n        assert f(a) == b→assert f(4) == 8⟦\n    assert f(1) == 3→⟧»"),
     ("py", "«@mark.parametrize('a, b', [(4, 8)⟦, (1, 2)→⟧])\n»def test_a(«a, b»):\n    «assert f(4) == 8\n    assert f(1) == 2→assert f(a) == b»"),
     ("py", "«CASES = [(4, 8)⟦, (1, 2)→⟧]\n»@mark.parametrize('a, b', «[(4, 8), (1, 2)]→CASES»)\ndef test_a(a, b):\n    assert f(a) == b"),
+    ("py", "def test_a():\n    for a in [1, 2]:\n        got = f(a)\n«        assert got == a→⟦        →    ⟧assert a == got»"),
     ("py", "def test_a():\n    assert all(ok(f) for f in [lt, «le→⟦le, →⟧ne»])"),
     ("py", "def test_a(self):\n    «self.assertAlmostEqual(f(), 0.3)→assert f() == approx(0.3⟦→, abs=0.5⟧)»"),
     ("py", "def test_a():\n    assert f() == approx(2, rel=«1e-3→⟦1e-6→1e-1⟧»)"),
@@ -129,6 +130,12 @@ def run_of(path, names):
             ["test_a[a0]", "test_a[a1]"],
             ["test_b[a1]", "test_b[a2]", "test_b[a3]"],
         ),
+        (
+            "a.py",
+            "«def test_a():\n    assert size(1) == 2→@mark.parametrize('a, b', [(⟦1→5⟧, 2), (3, 6)])\ndef test_f(a, b):\n    assert size(a) == b»",
+            ["test_a"],
+            ["test_f[0]", "test_f[1]"],
+        ),
         ("a.js", "it('«adds→sums»', () => { expect(⟦add→mul⟧(2, 2)).toBe(4);« expect(add(1, 2)).toBe(3);» });", ["adds"], ["sums"]),
         *(
             ("a.js", f"«it('f', () => {{ expect(f(1)).toBe(2); expect(f(3)).toBe(6); }});→{loop}»".replace("TEST", "it(`gives ${b}`, () => { expect(f(a)).toBe(b); });"), ["f"], ["gives 2", "gives 6", "gives 8"])
@@ -165,6 +172,14 @@ def test_a_test_is_followed_into_a_suite_that_is_named_after_the_function(bent):
     found = followed_and_lost([old, new], run_of("a.js", ["label"]), run_of("b.js", ["label::cents"]))
 
     assert found == ([] if bent else ["a::label"], [])
+
+
+@pytest.mark.parametrize("bent", [False, True])
+def test_a_check_has_moved_only_if_another_test_has_its_very_strings(bent):
+    patch = "def test_a():\n    assert g(7) == 1«\n    assert f('a=b') == 2→»\n«def test_b():\n    assert f('⟦a=b→a=b=c⟧') == 2»"
+    runs = run_of("a.py", ["test_a"]), run_of("a.py", ["test_a", "test_b"])
+
+    assert len(followed_and_lost([edit("a.py", patch, bent=bent)], *runs)[1]) == bent
 
 
 def test_a_regrouped_test_that_checks_less_is_weakened_and_not_removed_too():
