@@ -5,7 +5,7 @@ patch changes ends the process. A test that passes in either does not depend on 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +25,7 @@ _PAPERWORK = re.compile(
 )
 
 Edit = tuple[range, str]
+IsKnown = Callable[[Scope, str], bool]  # Whether the base already uses this word along with this function.
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,27 @@ def stub_tree(workspace: Workspace, split: Split) -> Tree | None:
     edits = [edit for edit in split.sources if is_code(edit.path)]
     old_code, new_code = (_squeezed("".join(edit.texts[side] for edit in edits)) for side in (0, 1))
     files: dict[str, bytes | None] = {}
+
+    def naming(*words: str) -> set[str]:
+        pattern = rf"\b({'|'.join(map(re.escape, words))})\b"
+        return {path for path, _, _ in workspace.search(split.trees["base"], pattern, regex=True) if is_code(path)}
+
+    def is_known(function: Scope, word: str) -> bool:
+        return bool(naming(*function) & naming(word))
+
     for path in (edit.path for edit in edits if edit.new is not None):
         content = workspace.read(before, path)
         old, new = SourceFile(path, as_text(content)), SourceFile(path, as_text(workspace.read(after, path)))
         with suppress(*UNREADABLE):
-            text = with_stubs(old, new, old_code, new_code)
+            text = with_stubs(old, new, old_code, new_code, is_known)
             if content is None or text != old.text:
                 files[path] = text.encode()
     return workspace.compose(before, files) if files else None
 
 
-def with_stubs(old: SourceFile, new: SourceFile, old_code: str = "", new_code: str = "") -> str:
+def with_stubs(
+    old: SourceFile, new: SourceFile, old_code: str = "", new_code: str = "", is_known: IsKnown = lambda *_: False
+) -> str:
     """The old text, with the names that only the new one has.
 
     Code that the patch only moves keeps its body, since it is not new. A plain constant does nothing, and stays too.
@@ -82,7 +93,7 @@ def with_stubs(old: SourceFile, new: SourceFile, old_code: str = "", new_code: s
     emptied = [(each.body, each.empty) for each in new.definitions if each.body and not is_kept(each)]
     stubs = list(_stubs(old, new, emptied))
     edits = [*_imports(old, new, "".join(text for _, text in stubs)), *stubs, *_made_visible(old, new)]
-    return spliced(old.text, edits)
+    return spliced(old.text, [*edits, *_new_parameters(old, new, is_known)])
 
 
 def _stubs(old: SourceFile, new: SourceFile, emptied: Sequence[Edit]) -> Iterator[Edit]:
@@ -134,6 +145,22 @@ def _made_visible(old: SourceFile, new: SourceFile) -> Iterator[Edit]:
             was, wanted = _VISIBILITY.match(old.part(definition.span)), _VISIBILITY.match(new.part(now.span))
             if was and wanted and wanted[0] not in ("", was[0]):
                 yield range(definition.span.start, definition.span.start + was.end()), wanted[0]
+
+
+def _new_parameters(old: SourceFile, new: SourceFile, is_known: IsKnown) -> Iterator[Edit]:
+    """A parameter is a new name too. If old code already passes or reads it, accepting it is the fix."""
+    for was in (each for each in old.definitions if each.parameters):
+        now = new.by_name.get(was.names, was)
+        if now is was or not now.parameters:
+            continue
+        before, after = _listed(old.part(was.parameters)), _listed(new.part(now.parameters))
+        added = [name for each in after - before for name in re.findall(r"\w+", each)[:1]]
+        if added and before < after and not any(is_known(was.names, name) for name in added):
+            yield was.parameters, new.part(now.parameters)
+
+
+def _listed(parameters: str) -> set[str]:
+    return {_squeezed(each) for each in re.split(r"[,(){}]", parameters)} - {""}
 
 
 def trap_tree(workspace: Workspace, split: Split) -> Tree | None:

@@ -21,6 +21,7 @@ class Definition:
     empty: str = ""  # A body that does nothing.
     trap: str = ""  # Code for the start of a function's body that ends the process.
     separator: str = "\n"  # What follows it in its container.
+    parameters: range = range(0)  # With their brackets.
 
     def head(self, text: str) -> str:
         """The text before the body, such as a function's signature."""
@@ -76,7 +77,9 @@ class DefinitionReader(Grammar):
         body = self.body_of(node) or node
         has_braces = body.type in self.blocks + self.other_definitions and body.text.startswith("{")
         inside = range(body.start + has_braces, body.end - has_braces)
-        return Definition(names, "function", span, inside, self.empty_body(node), self.trap)
+        listed = node.child("parameters")
+        parameters = range(listed.start, listed.end) if listed else range(0)
+        return Definition(names, "function", span, inside, self.empty_body(node), self.trap, parameters=parameters)
 
     def value_definition(self, value: list[Node], names: Scope, span: range) -> Definition:
         return Definition(names, "value", span, range(value[0].start, value[-1].end), self.empty_value)

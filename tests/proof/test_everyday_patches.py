@@ -213,3 +213,17 @@ def test_a_class_that_does_not_load_says_nothing_of_the_rest_of_its_file(tmp_pat
         judgement = project.prove({"calc.py": FIXED, OLD: old + "\n\n" + NEW_TEST})
 
     assert (judgement.verdict, judgement.proof.fixed) == ("proven", ("tests.test_calc::test_add",))
+
+
+def test_a_new_parameter_counts_only_if_it_does_something_or_was_passed_already(tmp_path):
+    files = CALC | {"bill.py": "import calc\n\n\ndef twice(a):\n    return calc.double(a, exact=True)\n"}
+    test = "import bill, calc\n\n\ndef test_it():\n    assert {} == 8\n".format
+    unused, used = ("double(a)", "double(a, plus=0)"), ("a * 2", "a * 2 + plus")
+    with open_project(make_repository(tmp_path, files)) as project:
+        verdicts = [
+            project.prove({"calc.py": unused, NEW: test("calc.double(4, plus=1)")}).verdict,
+            project.prove({"calc.py": unused, NEW: test("calc.double(3, plus=2)")}, {"calc.py": used}).verdict,
+            project.prove({"calc.py": ("double(a)", "double(a, exact=False)"), NEW: test("bill.twice(4)")}).verdict,
+        ]
+
+    assert verdicts == ["unproven", "proven", "proven"]

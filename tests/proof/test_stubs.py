@@ -22,6 +22,14 @@ def stubbed(path, old, new):
             "    def f(self): return 2\n",
             "from os import sep X = 3 class A: @property def g(self): pass def f(self): return 1",
         ),
+        (
+            "a.py",
+            "def f(a) -> int: return 1\n",
+            "def f(a, *, b=(2)) -> int: return b\n",
+            "def f(a, *, b=(2)) -> int: return 1",
+        ),
+        ("a.py", "def f(a): return 1\n", "def f(a=0): return 2\n", "def f(a): return 1"),
+        ("a.ts", "const f = (a: A) => 1;", "const f = (a: A, b?: B) => 2;", "const f = (a: A, b?: B) => 1;"),
         ("__init__.py", "from .a import f\n", "from .a import f, g\n", "from .a import f, g"),
         ("a.py", "from old import f\n", "from new import f\ndef g(): return f()\n", "from old import f def g(): pass"),
         (

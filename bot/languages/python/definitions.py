@@ -47,9 +47,11 @@ class PythonDefinitions:
         line, end = self._span(code[0]).start, self._place(code[-1]).stop
         before = self._text[line : self._place(code[0]).start]
         indent = before[: len(before) - len(before.lstrip())]
-        if before.strip()[:1] in ("", "@"):
-            return Definition(names, "function", span, range(line + len(indent), end), "pass", f"{_TRAP}\n{indent}")
-        return Definition(names, "function", span, range(line + len(before), end), "pass", f"{_TRAP}; ")
+        has_own_line = before.strip()[:1] in ("", "@")
+        start, trap = (len(indent), f"{_TRAP}\n{indent}") if has_own_line else (len(before), f"{_TRAP}; ")
+        head = self._place(node).start, self._place(node.returns or node.body[0]).start
+        parameters = range(self._text.index("(", *head), self._text.rindex(")", *head) + 1)
+        return Definition(names, "function", span, range(line + start, end), "pass", trap, parameters=parameters)
 
     def _span(self, node: ast.stmt) -> range:
         """Whole lines."""
