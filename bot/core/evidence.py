@@ -31,7 +31,7 @@ REVIEW_RULES = frozenset(
 )
 
 # A finding with one of these rules turns the verdict into `failed`.
-FAILING_RULES = frozenset({"syntax_error", "name_removed", "name_undefined", "check_failed"})
+FAILING_RULES = frozenset({"syntax_error", "name_removed", "name_undefined", "import_cycle", "check_failed"})
 # These change no verdict, but a reviewer should see them first.
 WARNING_RULES = frozenset({"special_case", "swallowed_error", "suppressed_check"})
 

@@ -3,7 +3,7 @@
 import importlib
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from shlex import quote
 
 from bot.languages.references import Resolver
@@ -24,6 +24,7 @@ class Integrity:
     resolver: type[Resolver] | None = None  # Not needed where the test run compiles the code.
     tool = ""  # A shell command that parses the file `{}`.
     tool_error = r":(?P<line>\d+):(?:\d+:)? *(?P<message>.+)"  # Without a match, its failure is no answer.
+    import_error = ""  # What `import_command` prints of a fault in the code, as opposed to one in its environment.
 
     def is_doubtful(self, path: str, content: bytes) -> bool:
         """Whether to ask the project's own toolchain. Miracle's parser may be older than the code."""
@@ -31,6 +32,10 @@ class Integrity:
 
     def command(self, path: str, text: str) -> str:
         return self.tool.replace("{}", quote(f"./{path}"))
+
+    def import_command(self, path: str, old: str, new: str, paths: Collection[str]) -> str:
+        """A shell command that loads this file, if its change could close a cycle of imports."""
+        return ""
 
     def certain_error(self, path: str, text: str) -> str | None:
         """An error in a doubtful file that no newer syntax explains."""

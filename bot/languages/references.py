@@ -122,6 +122,10 @@ class Resolver(ABC):
         """The calls that pass by name a parameter which a function of this file has lost."""
         return ()
 
+    def unknown_keywords(self, old: Self, path: str) -> Iterable[StaleUse]:
+        """The new calls in this file that pass by name a parameter which the function does not have."""
+        return ()
+
     def follow(self, path: str, reference: Reference) -> list[Found]:
         """Each place on the way, up to the first that is not found."""
         trail = [self.module(path, reference)]

@@ -1,4 +1,4 @@
-"""Checks that a patch is whole: every changed file still parses, and every name that is used still exists."""
+"""Checks that a patch is whole: every changed file still parses and loads, and every name that is used still exists."""
 
 import re
 from collections import defaultdict
@@ -20,6 +20,7 @@ from bot.languages.references import Sources, StaleUse, stale_uses, undefined_us
 from bot.proof.executor import TestExecutor
 from bot.proof.roles import FileRoles
 from bot.proof.wording import agree, some
+from bot.sandbox import Finished
 from bot.syntax.base import UNREADABLE
 from bot.workspace import Environment, Tree, Workspace, write_inside
 from bot.workspace.patch import LINK, SUBMODULE
@@ -28,6 +29,7 @@ _DATA_FOLDERS = {"data", "fixtures", "testdata", "resources", "cases", "samples"
 # Code here is shown, or is put together elsewhere, so it need not run as it is.
 _FRAGMENT = re.compile(r"(^|/)(docs?|snippets?|templates?|template-[^/]*|generators?|scaffolds?|skeleton)/")
 _TOOL_SECONDS = 30
+_MOST_IMPORTS = 10  # Each costs a fresh tree and a start of the program.
 _LARGEST_SOURCE = 1_000_000  # Bytes. A larger file is a bundle or generated.
 
 IsTestSide = Callable[[str], bool]
@@ -42,7 +44,34 @@ def integrity_findings(executor: TestExecutor, roles: FileRoles, tree: Tree) -> 
     return [
         *syntax_findings(executor, roles.is_test_side, executor.base, tree, environment),
         *name_findings(executor.workspace, roles.is_test_side, executor.base, tree),
+        *_import_findings(executor, roles.is_test_side, tree, environment),
     ]
+
+
+def _import_findings(
+    executor: TestExecutor, is_test_side: IsTestSide, tree: Tree, environment: Environment
+) -> Iterator[Finding]:
+    """A module that loads on the base must still load, even if no test imports it."""
+    workspace, base = executor.workspace, executor.base
+    changed = [each.path for each in workspace.changes(base, tree) if each.status == "modified" and is_code(each.path)]
+    old, paths = dict(workspace.read_many(base, changed)), frozenset(workspace.paths(tree))
+    commands = [
+        (path, command)
+        for path, new in workspace.read_many(tree, changed)
+        if not is_test_side(path)
+        if (command := _integrity_of(path).import_command(path, _text(old.get(path, b"")), _text(new), paths))
+    ]
+
+    def load(command: str, tree: Tree, environment: Environment) -> Finished:
+        run = partial(executor.sandbox.run, command, timeout=_TOOL_SECONDS)
+        return workspace.on_fresh(tree, environment, run, executor.sandbox.enters)
+
+    for path, command in commands[:_MOST_IMPORTS]:
+        after = load(command, tree, environment)
+        error = after.exit_code and re.search(_integrity_of(path).import_error, after.output)
+        if error and load(command, base, executor.builds.base_environment).exit_code == 0:
+            message = f"`{path}` can no longer be imported: {one_line(error[0], 200)}."
+            yield Finding(rule="import_cycle", path=path, message=message)
 
 
 def syntax_findings(
@@ -140,10 +169,16 @@ def uses_of_undefined_names(
 
     whole = [path for path in changed if not _FRAGMENT.search(path)]
     for resolver in filter(None, (language.integrity.resolver for language in ALL)):
-        yield from undefined_uses(resolver(old), resolver(new), whole, is_untracked)
+        before, after = resolver(old), resolver(new)
+        yield from undefined_uses(before, after, whole, is_untracked)
+        for path in whole:
+            with suppress(*UNREADABLE):
+                yield from after.unknown_keywords(before, path)
 
 
 def _describe_undefined(use: StaleUse) -> str:
+    if use.function:
+        return f"`{use.path}` passes `{use.name}` to `{use.function}` on line {use.line}, which has no such parameter."
     if use.name and use.home == use.path:
         return f"`{use.path}` uses `{use.name}` on line {use.line}, but nothing defines or imports it."
     what = f"`{use.name}` from `{use.home}`" if use.name else f"`{use.home}`"

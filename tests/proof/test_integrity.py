@@ -159,3 +159,17 @@ def test_a_real_fix_does_not_excuse_a_break_that_no_test_loads(shop, change, ver
 
     assert judgement.verdict == verdict
     assert judgement.reason.startswith(reason)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("fewer_runs")
+def test_a_module_that_no_test_imports_must_still_load(tmp_path):
+    files = CALC | {"src/shop/__init__.py": "", "src/shop/cli.py": "NAME = 'shop'\n"}
+    good = {"calc.py": FIXED, "tests/test_add.py": NEW_TEST}
+    report = {"src/shop/report.py": "from shop.cli import NAME\n"}
+    with open_project(make_repository(tmp_path, files)) as project:
+        broken = project.prove(good, report, {"src/shop/cli.py": "from shop import report\nNAME = 'shop'\n"})
+        working = project.prove(good, report, {"src/shop/cli.py": "NAME = 'shop'\nfrom shop import report\n"})
+
+    assert (broken.verdict, working.verdict) == ("failed", "proven")
+    assert broken.reason.startswith("`src/shop/cli.py` can no longer be imported: ImportError: cannot import name")

@@ -183,3 +183,19 @@ def test_a_keyword_that_a_function_has_lost(definition, code, is_found):
     files = BASE | {"shop/tax.py": definition, USER: f"from shop import tax\n{code}"}
 
     assert stale(files, {}) == [f"{USER}:2 word"] * is_found
+
+
+@pytest.mark.parametrize(
+    ("code", "found"),
+    [
+        ("tax.net(1, gross=True)", ["2 gross"]),
+        ("tax.net(x=1), sys.exit(gross=True)", []),
+        ("try:\n    tax.net(1, gross=True)\nexcept TypeError:\n    pass", []),
+    ],
+)
+@pytest.mark.parametrize("path", [USER, "shop/new.py"])
+def test_a_keyword_that_a_function_never_had(path, code, found):
+    files = {path: f"import sys; from shop import tax\n{code}"}
+
+    assert undefined(files) == found
+    assert undefined(files, base=files) == []

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from pathlib import PurePosixPath
+from shlex import quote
 from typing import Self
 
 from bot.languages.integrity import Integrity, line_at
@@ -25,6 +26,8 @@ _OPEN_MODULE = re.compile(r"import \*|sys\.modules|__path__|__dict__|\blocals\(\
 _BUILD_FILE = re.compile(r"(^|/)(setup\.py|\w*build\.py|meson\.build|CMakeLists\.txt|Cargo\.toml)$|\.(rs|c|cc|cpp)$")
 _OTHER_DIALECT = re.compile(r"\.pyx$|py_?3_?\d\d")  # Cython, or code for one version that is loaded only there.
 _CERTAIN = re.compile(r"'.' was never closed|unmatched '|closing parenthesis|unterminated triple")
+_IMPORT = re.compile(r"(?m)^(?:from|import) (?:.*\([^)]*|.*)")
+_PYTHON = '"$(command -v python || command -v python3)"'
 _COMPILE = """
 import sys
 try: compile(open(sys.argv[1], "rb").read(), "", "exec")
@@ -161,6 +164,17 @@ class PythonResolver(Resolver):
                         if self.follow(user, called)[-1] == Place(path, names) and not self._is_replaced(names):
                             yield StaleUse(user, called.line, keyword, path, ".".join(names))
 
+    def unknown_keywords(self, old: Self, path: str) -> Iterator[StaleUse]:
+        if not path.endswith(".py"):
+            return
+        known = {(called.names[-1], keyword) for called, keyword in old._read(path).keywords_passed()}
+        for called, keyword in self._read(path).keywords_passed():
+            place = self.follow(path, called)[-1]
+            if (called.names[-1], keyword) not in known and isinstance(place, Place):
+                taken = self._read(place.path).signatures.get(place.names)
+                if taken is not None and keyword not in taken and not self._is_replaced(place.names):
+                    yield StaleUse(path, called.line, keyword, place.path, ".".join(place.names))
+
     def _is_replaced(self, names: tuple[str, ...]) -> bool:
         """Other code may assign a function, and a subclass may override a method."""
         defining = rf"\bdef {names[-1]}\("
@@ -296,10 +310,21 @@ def _error(content: bytes | str) -> SyntaxError | None:
 
 class PythonIntegrity(Integrity):
     resolver = PythonResolver
-    tool = f""""$(command -v python || command -v python3)" -I -S -W ignore -c '{_COMPILE}' {{}}"""
+    tool = f"{_PYTHON} -I -S -W ignore -c '{_COMPILE}' {{}}"
+    import_error = r"(?m)^(Import|Attribute)Error: .*circular import\)"
 
     def is_doubtful(self, path: str, content: bytes) -> bool:
         return not _OTHER_DIALECT.search(path) and _error(content) is not None
+
+    def import_command(self, path: str, old: str, new: str, paths: Collection[str]) -> str:
+        """For a module of a package, with a new import at its top level. A script may do anything when it is loaded."""
+        file = PurePosixPath(path)
+        root = next((folder for folder in file.parents if str(folder / "__init__.py") not in paths), file.parent)
+        module = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+        has_new_import = set(_IMPORT.findall(new)) - set(_IMPORT.findall(old))
+        if not has_new_import or root == file.parent or file.suffix != ".py" or file.stem == "__main__":
+            return ""
+        return f"cd {quote(f'./{root}')} && {_PYTHON} -c {quote(f'import {module}')}"
 
     def certain_error(self, path: str, text: str) -> str | None:
         error = _error(text)
