@@ -198,4 +198,4 @@ def test_a_keyword_that_a_function_never_had(path, code, found):
     files = {path: f"import sys; from shop import tax\n{code}"}
 
     assert undefined(files) == found
-    assert undefined(files, base=files) == []
+    assert undefined(files, base={"shop/elsewhere.py": files[path]}) == []

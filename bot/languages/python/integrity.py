@@ -165,15 +165,18 @@ class PythonResolver(Resolver):
                             yield StaleUse(user, called.line, keyword, path, ".".join(names))
 
     def unknown_keywords(self, old: Self, path: str) -> Iterator[StaleUse]:
-        if not path.endswith(".py"):
-            return
-        known = {(called.names[-1], keyword) for called, keyword in old._read(path).keywords_passed()}
-        for called, keyword in self._read(path).keywords_passed():
+        for called, keyword in self._read(path).keywords_passed() if path.endswith(".py") else ():
             place = self.follow(path, called)[-1]
-            if (called.names[-1], keyword) not in known and isinstance(place, Place):
-                taken = self._read(place.path).signatures.get(place.names)
-                if taken is not None and keyword not in taken and not self._is_replaced(place.names):
-                    yield StaleUse(path, called.line, keyword, place.path, ".".join(place.names))
+            if not isinstance(place, Place) or keyword in self._read(place.path).signatures.get(place.names, [keyword]):
+                continue
+            if not self._is_replaced(place.names) and not old._passes(keyword, called.names[-1]):
+                yield StaleUse(path, called.line, keyword, place.path, ".".join(place.names))
+
+    def _passes(self, keyword: str, function: str) -> bool:
+        """Whether any file has such a call. A patch that only moves it is not to blame."""
+        files = (path for path in self.sources.mentioning([keyword]) if path.endswith(".py"))
+        calls = (call for path in files for call in self._read(path).keywords_passed())
+        return any((called.names[-1], passed) == (function, keyword) for called, passed in calls)
 
     def _is_replaced(self, names: tuple[str, ...]) -> bool:
         """Other code may assign a function, and a subclass may override a method."""
