@@ -155,6 +155,20 @@ def test_a_rust_example_must_still_build(tmp_path):
     assert judgement.verdict == "failed" and "examples/show.rs" in judgement.test_output
 
 
+def test_rust_code_behind_a_feature_that_ci_tests_must_still_build(tmp_path):
+    cargo = ECOSYSTEMS["cargo"]
+    files = {
+        "Cargo.toml": cargo.files["Cargo.toml"] + "\n[features]\nextra = []\n",
+        ".github/workflows/ci.yml": "jobs: {a: {steps: [{run: cargo test}, {run: cargo test --all-features}]}}\n",
+    }
+    gated = '#[cfg(feature = "extra")]\npub fn twice() -> i32 { gone() }\n'
+    with open_project(cargo.create(tmp_path, files)) as project:
+        judgement = project.prove({cargo.source: gated + cargo.files[cargo.source]})
+
+    assert judgement.verdict == "failed" and "`gone`" in judgement.reason
+    assert [check.command for check in judgement.proof.checks] == ["cargo test --all-features"]
+
+
 def test_a_new_type_error_in_an_unchanged_caller_counts_although_the_check_already_fails(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", path_with(f"{sys.prefix}/bin"))
     size = "\n\ndef size() -> {}:\n    return {!r}\n"

@@ -52,6 +52,7 @@ class RustEcosystem(Ecosystem):
     dependency_readers: ClassVar = {r"Cargo\.toml": _cargo_toml}
     checkers: ClassVar = {
         r"cargo (build|check)( .*)?": "build",
+        r"cargo test .*(?<= )(--(all-|no-default-)?features|-F)\b.*": "step",  # The test run has the default features.
         r"cargo clippy( .*)?": "lint",
         r"cargo fmt .*--check( .*)?": "format",
     }
