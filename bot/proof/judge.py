@@ -90,7 +90,8 @@ def _verdicts(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdict, str]]
         if finding.rule == "stale_environment":
             yield Verdict.INCONCLUSIVE, finding.message
     yield from ((Verdict.FAILED, reason) for reason in _failures(evidence, proof))
-    for finding in proof.findings:
+    # Another finding may explain a lost canary, as a stray `only` does.
+    for finding in sorted(proof.findings, key=lambda finding: finding.rule == "forged_report"):
         if finding.rule in REVIEW_RULES:
             yield Verdict.NEEDS_REVIEW, f"The patch changes what counts as passing: {finding.message}"
     yield from _by_what_is_tested(evidence, proof)

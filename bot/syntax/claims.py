@@ -68,6 +68,8 @@ def matched(name: str, operands: Sequence[str], negated: bool = False) -> Claim:
         return near(operands[:2], "digits" if counts_digits else "", "".join(operands[2:3]) or "2" * counts_digits)
     is_bare = parts[-1:] in (["be"], ["is"])
     strictness = next((found for words, found in _MATCHERS if has(words)), Strictness.EXACT if is_bare else None)
+    if has("property") and len(operands) == 3:  # With the property's value.
+        strictness = Strictness.EXACT
     if strictness is Strictness.EXACT and negated:
         strictness = Strictness.VAGUE
     if strictness is Strictness.EXACT and has("equals") and len(operands) == 3 and number_in(operands[2]):

@@ -1,5 +1,6 @@
 """Tells whether a rewritten check may stand for an old one, or can be shown to demand less."""
 
+import builtins
 import math
 import re
 from collections.abc import Collection
@@ -91,7 +92,11 @@ def stands_for(old: CheckTerms, new: CheckTerms, changed: Collection[str] = ()) 
     wanted = (old.expected if follows else old.own_values).difference(changed)
     if old.asks_if_empty or _is_tighter(old, new):
         wanted -= values(old.claim.limit) | ({"0"} if old.asks_if_empty else set())
-    return wanted <= values(new.reach) and (follows or _has_same_subject(old, new, is_anchored=bool(wanted)))
+    # An expected value does not count as kept just because the input has it too.
+    beside_subject = new.reach.replace(old.subjects[0], "") if old.subjects else new.reach
+    expected = values(old.text.replace(old.subjects[0], "") if old.subjects else "") & wanted
+    has_values = wanted <= values(new.reach) and expected <= values(beside_subject)
+    return has_values and (follows or _has_same_subject(old, new, is_anchored=bool(wanted)))
 
 
 def pins(old: CheckTerms, new: CheckTerms) -> bool:
@@ -129,11 +134,17 @@ def _missing(wanted: Collection[str], text: str) -> list[str]:
 def _has_same_subject(old: CheckTerms, new: CheckTerms, is_anchored: bool) -> bool:
     if (file := _file_read(old)) and file == _file_read(new):
         return True
+    if _is_builtin_error(old) and not _is_builtin_error(new) and new.step.text.startswith("raises "):
+        return bool(code_names(new.claim.operands[0]))  # The project's own class cannot be a base of a built-in one.
     tested = code_names(old.reach)
     is_written_alike = not code_names(new.text).isdisjoint(re.findall(r"(\w+)\(", old.code))
     if tested and not is_written_alike and len(_missing(tested, new.reach)) == len(tested):
         return False
     return is_anchored or mostly_in(old.own_names, new.reach)
+
+
+def _is_builtin_error(check: CheckTerms) -> bool:
+    return check.step.text.startswith("raises ") and hasattr(builtins, "".join(check.claim.operands[:1]))
 
 
 def _file_read(check: CheckTerms) -> list[str]:
@@ -157,7 +168,7 @@ def _is_looser(old: CheckTerms, new: CheckTerms) -> bool:
         is_on_owner = bool(old.subjects and new.subjects) and old.subjects[0].startswith(f"{new.subjects[0]} .")
         if not (is_on_owner and now.strictness is Strictness.PARTIAL):  # As in `toMatchObject`.
             return True
-    if _is_wider(old, new) or _has_more_slack(old, new):
+    if _is_wider(old, new) or _has_more_slack(old, new) or _has_another_alternative(old, new):
         return True
     is_awaited = bool(_AWAIT.search(old.step.text)) and not re.search(r"(?i)await|return|then", new.reach + new.code)
     return is_awaited and was.strictness is not Strictness.EXACT and tokens(new.code) == tokens(old.code) - {"await"}
@@ -171,6 +182,13 @@ def _is_wider(old: CheckTerms, new: CheckTerms) -> bool:
         return not now.limit and now.leeway > 1 and now.strictness is not Strictness.PARTIAL
     has_moved = now.leeway == math.inf and bool(was.limit) and values(was.limit) <= values(new.reach)
     return now.leeway > was.leeway and not has_moved
+
+
+def _has_another_alternative(old: CheckTerms, new: CheckTerms) -> bool:
+    """Whether an old pattern is now one of several, as `a` is in `a|b`."""
+    before, after = set(strings(old.text)), set(strings(new.text))
+    widened = (set(now.split("|")) for now in after - before)
+    return any(set(was.split("|")) < now for now in widened for was in before - after)
 
 
 def _is_tighter(old: CheckTerms, new: CheckTerms) -> bool:
