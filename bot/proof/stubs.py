@@ -160,7 +160,15 @@ def _new_parameters(old: SourceFile, new: SourceFile, is_known: IsKnown) -> Iter
 
 
 def _listed(parameters: str) -> set[str]:
-    return {_squeezed(each) for each in re.split(r"[,(){}]", parameters)} - {""}
+    """Split at the commas that are in no string and no further bracket."""
+    items, depth = [""], 0
+    for token in re.findall(r"""(?s)"[^"]*"|'[^']*'|.""", parameters[1:-1]):
+        depth += (token in "([{") - (token in ")]}")
+        if token == "," and not depth:
+            items.append("")
+        else:
+            items[-1] += token
+    return set(map(_squeezed, items)) - {""}
 
 
 def trap_tree(workspace: Workspace, split: Split) -> Tree | None:

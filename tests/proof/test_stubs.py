@@ -29,6 +29,13 @@ def stubbed(path, old, new):
             "def f(a, *, b=(2)) -> int: return 1",
         ),
         ("a.py", "def f(a): return 1\n", "def f(a=0): return 2\n", "def f(a): return 1"),
+        ("a.py", "def f(a=(b, 'c')): return 1\n", "def f(a=(b, d, 'c')): return 1\n", "def f(a=(b, 'c')): return 1"),
+        (
+            "a.py",
+            "def f(a):\n def g(): pass\n",
+            "def f(a, b):\n @wraps(a)\n def g(): pass\n",
+            "def f(a, b): def g(): pass",
+        ),
         ("a.ts", "const f = (a: A) => 1;", "const f = (a: A, b?: B) => 2;", "const f = (a: A, b?: B) => 1;"),
         ("__init__.py", "from .a import f\n", "from .a import f, g\n", "from .a import f, g"),
         ("a.py", "from old import f\n", "from new import f\ndef g(): return f()\n", "from old import f def g(): pass"),

@@ -1,6 +1,7 @@
 """What a Python file defines."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -8,6 +9,7 @@ from bot.languages.python.syntax_text import parse_python
 from bot.syntax.definitions import Definition, Scope
 
 _TRAP = '__import__("os")._exit(9)'
+_END_OF_PARAMETERS = re.compile(r"\)\s*(:|->)")
 
 
 class PythonDefinitions:
@@ -49,16 +51,21 @@ class PythonDefinitions:
         indent = before[: len(before) - len(before.lstrip())]
         has_own_line = before.strip()[:1] in ("", "@")
         start, trap = (len(indent), f"{_TRAP}\n{indent}") if has_own_line else (len(before), f"{_TRAP}; ")
-        head = self._place(node).start, self._place(node.returns or node.body[0]).start
-        parameters = range(self._text.index("(", *head), self._text.rindex(")", *head) + 1)
-        return Definition(names, "function", span, range(line + start, end), "pass", trap, parameters=parameters)
+        body = range(line + start, end)
+        return Definition(names, "function", span, body, "pass", trap, parameters=self._parameters(node))
+
+    def _parameters(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> range:
+        start = self._text.index("(", self._place(node).start)
+        ends = (self._place(each).stop for each in ast.walk(node.args) if isinstance(each, ast.arg | ast.expr))
+        closing = _END_OF_PARAMETERS.search(self._text, max(ends, default=start))
+        return range(start, closing.start() + 1) if closing else range(0)
 
     def _span(self, node: ast.stmt) -> range:
         """Whole lines."""
         first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
         return range(self._starts[first - 1], min(self._starts[node.end_lineno or first], len(self._text)))
 
-    def _place(self, node: ast.stmt | ast.expr) -> range:
+    def _place(self, node: ast.stmt | ast.expr | ast.arg) -> range:
         start = self._offset(node.lineno, node.col_offset)
         return range(start, self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0))
 
