@@ -133,7 +133,7 @@ def name_findings(workspace: Workspace, is_test_side: IsTestSide, base: Tree, tr
     changes = workspace.changes(base, tree)
     changed = [change.path for change in changes]
     links = {change.path for change in changes if change.new_mode in (LINK, SUBMODULE)}
-    old, new = _sources(workspace, base, ()), _sources(workspace, tree, links)
+    old, new = sources_of(workspace, base), sources_of(workspace, tree, links)
     users: dict[tuple[str, str, str], list[StaleUse]] = defaultdict(list)
     for use in uses_of_removed_names(old, new, changed):
         is_linked = any(use.home.startswith(f"{link}/") for link in links)
@@ -210,7 +210,7 @@ def _is_ignored(sources: Sources, path: str) -> bool:
     return True
 
 
-def _sources(workspace: Workspace, tree: Tree, links: Collection[str]) -> Sources:
+def sources_of(workspace: Workspace, tree: Tree, links: Collection[str] = ()) -> Sources:
     def read(path: str) -> str:
         content = workspace.read(tree, path) or b""
         if path in links or len(content) > _LARGEST_SOURCE:

@@ -24,6 +24,7 @@ class _Defined(NamedTuple):
     path: str
     names: tuple[str, ...]
     head: str
+    parameters: str
     code: str
 
     @property
@@ -35,20 +36,6 @@ class _Defined(NamedTuple):
     @property
     def is_async(self) -> bool:
         return bool(re.search(r"\basync\b", self.head))
-
-    @property
-    def parameters(self) -> str:
-        """The text between the first parentheses after its name."""
-        name = re.findall(r"\w+", self.names[-1].partition("(")[0])[-1:] or [""]
-        found = re.search(
-            rf"\b{name[0]}\b[^(\n]*\(", re.sub(r"(?m)^\s*@.*", lambda line: " " * len(line[0]), self.head)
-        )
-        depth = 1
-        for index, character in enumerate(self.head[found.end() :] if found else ""):
-            depth += (character == "(") - (character == ")")
-            if found and not depth:
-                return " ".join(self.head[found.end() : found.end() + index].split()).rstrip(",")
-        return ""
 
 
 def find_interface_changes(sources: Sequence[FileEdit], tests: Sequence[FileEdit]) -> list[InterfaceChange]:
@@ -80,7 +67,8 @@ def _defined(edit: FileEdit, side: int) -> Iterator[_Defined]:
     for each in definitions:
         if each.kind != "import":
             head = each.head(text) if each.kind == "function" else ""
-            yield _Defined(edit.path, each.names, head, text[each.span.start : each.span.stop])
+            parameters = " ".join(each.parameter_list(text).split()).rstrip(",")
+            yield _Defined(edit.path, each.names, head, parameters, text[each.span.start : each.span.stop])
 
 
 def _successor(old: _Defined, added: Sequence[_Defined]) -> _Defined | None:

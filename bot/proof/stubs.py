@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from bot.languages import is_code, language_of
+from bot.proof.integrity import sources_of
 from bot.proof.split import Split, as_text
 from bot.syntax.base import UNREADABLE
 from bot.syntax.definitions import Definition, Scope, spliced
@@ -54,13 +55,10 @@ def stub_tree(workspace: Workspace, split: Split) -> Tree | None:
     edits = [edit for edit in split.sources if is_code(edit.path)]
     old_code, new_code = (_squeezed("".join(edit.texts[side] for edit in edits)) for side in (0, 1))
     files: dict[str, bytes | None] = {}
-
-    def naming(*words: str) -> set[str]:
-        pattern = rf"\b({'|'.join(map(re.escape, words))})\b"
-        return {path for path, _, _ in workspace.search(split.trees["base"], pattern, regex=True) if is_code(path)}
+    base = sources_of(workspace, split.trees["base"])
 
     def is_known(function: Scope, word: str) -> bool:
-        return bool(naming(*function) & naming(word))
+        return any(map(is_code, base.mentioning(function) & base.mentioning([word])))
 
     for path in (edit.path for edit in edits if edit.new is not None):
         content = workspace.read(before, path)
@@ -150,11 +148,10 @@ def _made_visible(old: SourceFile, new: SourceFile) -> Iterator[Edit]:
 def _new_parameters(old: SourceFile, new: SourceFile, is_known: IsKnown) -> Iterator[Edit]:
     """A parameter is a new name too. If old code already passes or reads it, accepting it is the fix."""
     for was in (each for each in old.definitions if each.parameters):
-        now = new.by_name.get(was.names, was)
-        if now is was or not now.parameters:
+        if not (now := new.by_name.get(was.names)):
             continue
-        before, after = _listed(old.part(was.parameters)), _listed(new.part(now.parameters))
-        added = [name for each in after - before for name in re.findall(r"\w+", each)[:1]]
+        before, after = _listed(was.parameter_list(old.text)), _listed(now.parameter_list(new.text))
+        added = [name for each in after - before for name in re.findall(r"[\w$]+", each)[:1]]
         if added and before < after and not any(is_known(was.names, name) for name in added):
             yield was.parameters, new.part(now.parameters)
 
@@ -162,7 +159,7 @@ def _new_parameters(old: SourceFile, new: SourceFile, is_known: IsKnown) -> Iter
 def _listed(parameters: str) -> set[str]:
     """Split at the commas that are in no string and no further bracket."""
     items, depth = [""], 0
-    for token in re.findall(r"""(?s)"[^"]*"|'[^']*'|.""", parameters[1:-1]):
+    for token in re.findall(r"""(?s)"[^"]*"|'[^']*'|.""", parameters):
         depth += (token in "([{") - (token in ")]}")
         if token == "," and not depth:
             items.append("")

@@ -21,11 +21,15 @@ class Definition:
     empty: str = ""  # A body that does nothing.
     trap: str = ""  # Code for the start of a function's body that ends the process.
     separator: str = "\n"  # What follows it in its container.
-    parameters: range = range(0)  # With their brackets.
+    parameters: range = range(0)  # With their parentheses.
 
     def head(self, text: str) -> str:
         """The text before the body, such as a function's signature."""
         return text[self.span.start : max(self.body.start, self.span.start)]
+
+    def parameter_list(self, text: str) -> str:
+        """The text between a function's parentheses."""
+        return text[self.parameters.start : self.parameters.stop][1:-1]
 
 
 def spliced(text: str, edits: Iterable[tuple[range, str]]) -> str:
@@ -78,7 +82,7 @@ class DefinitionReader(Grammar):
         has_braces = body.type in self.blocks + self.other_definitions and body.text.startswith("{")
         inside = range(body.start + has_braces, body.end - has_braces)
         listed = node.child("parameters")
-        parameters = range(listed.start, listed.end) if listed else range(0)
+        parameters = range(listed.start, listed.end) if listed and listed.text.startswith("(") else range(0)
         return Definition(names, "function", span, inside, self.empty_body(node), self.trap, parameters=parameters)
 
     def value_definition(self, value: list[Node], names: Scope, span: range) -> Definition:

@@ -93,9 +93,9 @@ def stands_for(old: CheckTerms, new: CheckTerms, changed: Collection[str] = ()) 
     if old.asks_if_empty or _is_tighter(old, new):
         wanted -= values(old.claim.limit) | ({"0"} if old.asks_if_empty else set())
     # An expected value does not count as kept just because the input has it too.
-    beside_subject = new.reach.replace(old.subjects[0], "") if old.subjects else new.reach
-    expected = values(old.text.replace(old.subjects[0], "") if old.subjects else "") & wanted
-    has_values = wanted <= values(new.reach) and expected <= values(beside_subject)
+    subject = old.subjects[0] if old.subjects else ""
+    expected, kept = (values(text.replace(subject, "")) for text in (old.text, new.reach))
+    has_values = wanted <= values(new.reach) and wanted & expected <= kept
     return has_values and (follows or _has_same_subject(old, new, is_anchored=bool(wanted)))
 
 
