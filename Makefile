@@ -51,7 +51,7 @@ schema: .venv/.dev
 
 # What tests use besides programs. Without npm, the tests that need its packages skip and say so.
 NODE_TOOLS := .tools/node/.done .tools/node-oldest/.done .tools/node-newest/.done
-tools: .tools/python/.done .tools/wheels/.done $(if $(shell command -v npm),$(NODE_TOOLS) .tools/github-openapi.json)
+tools: .tools/python/.done .tools/django/.done .tools/wheels/.done $(if $(shell command -v npm),$(NODE_TOOLS) .tools/github-openapi.json)
 
 # The sample projects' environment. With no plugin to load, its pytest starts in under half the time.
 # The distribution's Python is often the better optimised build, so it is taken if it has the same version.
@@ -63,6 +63,12 @@ SAMPLE_PYTHON = $(shell [ "$$(/usr/bin/python3 $(RELEASE))" = "$$($(BIN)/python 
 	cp tests/support/quick_start.py $(@D)/lib/python3*/site-packages
 	cd $(@D)/lib/python3*/site-packages && echo 'import quick_start' > quick_start.pth
 	$(@D)/bin/python -c pass
+	touch $@
+
+# An environment with Django, and without pytest.
+.tools/django/.done: | .venv/.runtime
+	$(BIN)/python -m venv --clear --without-pip $(@D)
+	$(BIN)/pip --python $(@D)/bin/python install --quiet 'django==5.2.*'
 	touch $@
 
 # For each Python that installs from them: the test image's, and the two that the action may pick.
