@@ -1,4 +1,4 @@
-"""Runs pytest, or unittest if the project's interpreter has no pytest."""
+"""Runs Django's runner if the project uses it; else pytest, or unittest if its interpreter has no pytest."""
 
 import json
 import re
@@ -10,15 +10,19 @@ from typing import Any
 
 from bot.core.globs import matches_ending
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.languages.python import django
 from bot.languages.python.ecosystem import PythonEcosystem
+from bot.languages.python.tasks import pytest_options
+from bot.sandbox.protocol import Sandbox
 from bot.suites.cases import CannotStart, Case, NoEvidence, load_errors
 from bot.suites.execution import Execution, read_text, walk
 from bot.suites.junit import merge_attempts, read_report
-from bot.suites.project import Reader, table
+from bot.suites.project import Project, Reader
 from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 
 _KEEP_GOING = "--continue-on-collection-errors --maxfail=0"
 NO_TESTS = 5
+_STARTUP = Path(__file__).with_name("helpers") / "miracle_startup.py"
 _HELPERS = list(Path(__file__).with_name("helpers").glob("*.py"))
 _MODULE = r"\S*python[\d.]*(?: -[BbOu]+| -[WX] ?\S+)* -m "
 # A command that sets PYTHONPATH would not find the helpers.
@@ -26,11 +30,7 @@ _PLAIN_COMMAND = re.compile(
     r"(?:(?!PYTHONPATH=)\w+=\S* )*(?:(?:uv|poetry|pdm|pipenv) run )?"
     rf"(?:(?:{_MODULE}|\S*/)?py\.?test|{_MODULE}unittest)(?: .*)?"
 )
-_CONFIGURATIONS = (
-    *(("pytest.toml", "pytest"), (".pytest.toml", "pytest"), ("pytest.ini", "pytest"), (".pytest.ini", "pytest")),
-    *(("pyproject.toml", "tool.pytest.ini_options"), ("pyproject.toml", "tool.pytest")),
-    *(("tox.ini", "pytest"), ("setup.cfg", "tool:pytest")),
-)
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "conftest.py")
 _UNITTEST_FILES = ("test.py", "tests.py", "tests_*.py", "test[A-Z0-9]*.py", "*_tests.py")
 _DATA_FOLDER = re.compile(r"(^|/)(tests?|docs?|examples?)/")
 _TEST_REQUIREMENTS = re.compile(r"(^|/)tests?/[^/]*requirements[^/]*(/[^/]*)?$")
@@ -43,25 +43,43 @@ _NO_PYTEST = (
 
 class PythonRunner(SuiteRunner):
     name = "pytest"
-    project_files = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini", "conftest.py")
+    project_files = (*_PROJECT_FILES, "manage.py")
     needs_project_file = False
     source_suffixes = module_suffixes = (".py",)
-    programs = r"py\.?test|unittest|xmlrunner|tox|nox|manage\.py"
+    programs = r"py\.?test|unittest|xmlrunner|tox|nox|manage\.py|django-admin"
     config_files = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc")
     setup_files = PythonEcosystem.setup_files
     default_command = "python -m pytest"
     start_error = r"python[\d.]*: (No module named|can't open file)"
 
+    def __init__(self, project: Project, sandbox: Sandbox, user_command: str | None = None) -> None:
+        super().__init__(project, sandbox, user_command)
+        self._django = django.parse_call(user_command, project.read) if user_command else django.find_call(project)
+        if self._django:
+            self.name, self.default_command = "django", self._django.command()
+
     @classmethod
     def can_run(cls, command: str, read: Reader) -> bool:
         """Also with `{report}`, since the ids in pytest's report are the ones that this runner gives."""
-        return bool(_PLAIN_COMMAND.fullmatch(command))
+        is_django = "{report}" not in command and django.parse_call(command, read)
+        return bool(is_django or _PLAIN_COMMAND.fullmatch(command))
 
     def describe(self) -> str:
-        return super().describe() + ("" if self.user_command else " (unittest, if pytest is not installed)")
+        is_settled = self.user_command or self._django
+        return super().describe() + ("" if is_settled else " (unittest, if pytest is not installed)")
+
+    def runs_nested(self, nested: Project) -> bool:
+        """A folder with only a manage.py is a suite of its own if it needs Django's runner, unlike this one."""
+        if nested.has(*_PROJECT_FILES):
+            return False
+        return bool(self._django or not django.find_call(nested) or django.uses_pytest_django(self.project))
+
+    def configures(self, path: str) -> bool:
+        return super().configures(path) or path in self._django_configuration
 
     def collects(self, path: str) -> bool:
-        return path.endswith(".py") and self.project.local(path) is not None and matches_ending(path, self._patterns)
+        is_own = path.endswith(".py") and self.project.local(path) is not None
+        return is_own and path not in self._django_configuration and matches_ending(path, self._patterns)
 
     def needs_setup(self, path: str) -> bool:
         is_data = _DATA_FOLDER.search(path) and not _TEST_REQUIREMENTS.search(path)
@@ -70,7 +88,7 @@ class PythonRunner(SuiteRunner):
     def write_canary(self, values: CanaryValues, dirs: SandboxDirs, sibling: str | None) -> Canary | None:
         paths = values.paths_beside(sibling or self.project.rooted("tests/test_.py"))
         model = read_text(dirs.tree, sibling) if sibling else ""
-        if re.search(r"^(async )?def test|^import pytest", model, re.MULTILINE):
+        if not self._django and re.search(r"^(async )?def test|^import pytest", model, re.MULTILINE):
             body = f"def test_{values.snake}():\n    assert {values.left} + {values.right} == {values.wrong}\n"
         else:
             body = (
@@ -93,7 +111,9 @@ class PythonRunner(SuiteRunner):
             test_timeout=execution.test_timeout,
             cover=[path for path in execution.cover if path.endswith(".py")],
         )
-        return (
+        settings = None if self._django else self._settings_for_pytest
+        default = f'export {django.SETTINGS}="${{{django.SETTINGS}:-{settings}}}"\n' if settings else ""
+        return default + (
             "miracle_python=$(command -v python || command -v python3 || echo python)\n"
             f'eval "$("$miracle_python" {quote(execution.scratch("miracle_imports.py"))})"\n'
         )
@@ -116,11 +136,17 @@ class PythonRunner(SuiteRunner):
             raise NoEvidence(f"The run ended before {len(unfinished)} of its tests had run, such as {unfinished[0]}.")
         if execution.exit_code in (2, 3, 4) and notes["runner"] == "pytest":
             raise NoEvidence(f"pytest stopped early, with exit code {execution.exit_code}.")
+        if self._django:  # A script may not pass on the runner's exit code.
+            execution.record_failures(cases)
         measured = {path: frozenset(map(int, lines)) for path, lines in notes.get("uncovered", {}).items()}
         exit_code = 0 if execution.exit_code == NO_TESTS else None
         return Results(cases, measured if "uncovered" in notes else None, exit_code)
 
     def _script(self, execution: Execution) -> str:
+        if self._django:
+            execution.write_scratch("startup/sitecustomize.py", _STARTUP.read_bytes())
+            hook = f'MIRACLE_DJANGO="$(pwd -P)" PYTHONPATH={quote(execution.scratch("startup"))}:"$PYTHONPATH"'
+            return f"export {hook}\n" + self._django.command('"$miracle_python"')
         report = quote(execution.scratch("report.xml"))
         flags = f"-p miracle_pytest --junitxml={report} --junit-prefix= -o junit_logging=no --color=no {_KEEP_GOING}"
         helper = quote(execution.scratch("miracle_unittest.py"))
@@ -136,7 +162,14 @@ class PythonRunner(SuiteRunner):
         output = execution.output
         if re.search(r"No module named '?pytest'?$", output, re.MULTILINE):
             raise CannotStart(_NO_PYTEST)
-        if "while loading conftest" in output and (files := execution.selected_files(self.collects)):
+        if self._django and (missing := re.findall(r"No module named \S+", output)):
+            raise CannotStart(
+                f"Django's tests cannot start: {missing[-1]}. "
+                "Install the project's dependencies before Miracle runs or in `setup`, or correct `test.command`."
+            )
+        # The tests' own models and URLs load before any test, as a conftest.py does.
+        sign = "Traceback (most recent call last)" if self._django else "while loading conftest"
+        if sign in output and (files := execution.selected_files(self.collects)):
             return load_errors(files, output)
         if unknown := re.search(r"error: (unrecognized arguments: .*)", output):
             raise CannotStart(f"pytest cannot start: {unknown[1]}. Install the plugin that they need in `setup`.")
@@ -161,15 +194,23 @@ class PythonRunner(SuiteRunner):
         return tests
 
     @cached_property
-    def _options(self) -> dict[str, Any]:
-        tables = (table(self.project.read, name, section) for name, section in _CONFIGURATIONS)
-        return next(filter(None, tables), {})
+    def _django_configuration(self) -> frozenset[str]:
+        return self._django.configuration(self.project) if self._django else frozenset()
+
+    @cached_property
+    def _settings_for_pytest(self) -> str | None:
+        return django.settings_for_pytest(self.project.read)
+
+    @cached_property
+    def _options(self) -> dict[str, object]:
+        return pytest_options(self.project.read)
 
     @cached_property
     def _patterns(self) -> tuple[str, ...]:
-        if chosen := self._options.get("python_files"):
-            return tuple(map(str, chosen if isinstance(chosen, list) else str(chosen).split()))
-        return ("test_*.py", "*_test.py", *self._unittest_names)
+        chosen = self._options.get("python_files")
+        names = chosen if isinstance(chosen, list) else str(chosen or "").split()
+        usual = ("test_*.py", "*_test.py", *self._unittest_names)
+        return (*map(str, names or usual), *(self._django.patterns if self._django else ()))
 
     @cached_property
     def _unittest_names(self) -> list[str]:
