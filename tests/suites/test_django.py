@@ -284,6 +284,18 @@ def test_a_missing_app_is_named(site_of):
     assert run.cannot_start and "No module named 'absent'" in run.problem
 
 
+def test_models_that_import_what_is_not_written_yet_are_a_load_error(site_of):
+    run = site_of(SITE).run({"shop/models.py": "import shop.money"}, files=["shop/tests.py"])
+
+    assert [case.file for case in run.cases.values() if case.load_error] == ["shop/tests.py"]
+
+
+def test_tests_that_reach_for_the_checkout_are_stale(with_django, tmp_path):
+    settings = f"{SETTINGS}import sys\nsys.path.insert(0, {str(tmp_path)!r})\nimport money"
+    with open_suite(make_repository(tmp_path, SITE | {"shop/settings.py": settings, "money.py": ""}), "none") as suite:
+        assert "imported `money` from another copy" in suite.run().stale
+
+
 def test_a_missing_django_is_named(tmp_path):
     checkout = make_repository(tmp_path, SITE | {".gitignore": ".venv"})
     venv.create(checkout / ".venv", symlinks=True)

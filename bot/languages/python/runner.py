@@ -127,7 +127,7 @@ class PythonRunner(SuiteRunner):
         if notes.get("runner") == "unittest" and not self.user_command:
             execution.record_command("python -m unittest")
         if (report := execution.scratch_bytes("report.xml")) is None or not notes:
-            return Results(self._without_report(execution))
+            return Results(self._without_django(execution) if self._django else self._without_report(execution))
         if notes.get("needs_pytest"):
             raise CannotStart(_NO_PYTEST)
         tests = merge_attempts(read_report(report), repeats_are_retries=True)
@@ -162,17 +162,24 @@ class PythonRunner(SuiteRunner):
         output = execution.output
         if re.search(r"No module named '?pytest'?$", output, re.MULTILINE):
             raise CannotStart(_NO_PYTEST)
-        if self._django and (missing := re.findall(r"No module named \S+", output)):
-            raise CannotStart(
-                f"Django's tests cannot start: {missing[-1]}. "
-                "Install the project's dependencies before Miracle runs or in `setup`, or correct `test.command`."
-            )
-        # The tests' own models and URLs load before any test, as a conftest.py does.
-        sign = "Traceback (most recent call last)" if self._django else "while loading conftest"
-        if sign in output and (files := execution.selected_files(self.collects)):
+        if "while loading conftest" in output and (files := execution.selected_files(self.collects)):
             return load_errors(files, output)
         if unknown := re.search(r"error: (unrecognized arguments: .*)", output):
             raise CannotStart(f"pytest cannot start: {unknown[1]}. Install the plugin that they need in `setup`.")
+        raise execution.no_report()
+
+    def _without_django(self, execution: Execution) -> list[Case]:
+        """Django did not start. It loads the tests' own models first, and those may import what a patch adds."""
+        output, files = execution.output, execution.selected_files(self.collects)
+        missing = re.search(r"No module named '?(\w+)\S*", output)
+        is_own = not missing or any(f"/{missing[1]}/__init__.py" in f"/{path}" for path in self.project.paths)
+        if files and is_own and "Traceback (most recent call last)" in output:
+            return load_errors(files, output)
+        if missing:
+            raise CannotStart(
+                f"Django's tests cannot start: {missing[0]}. "
+                "Install the project's dependencies before Miracle runs or in `setup`, or correct `test.command`."
+            )
         raise execution.no_report()
 
     def _for_each_file(self, execution: Execution, case: Case) -> list[Case]:
