@@ -16,6 +16,7 @@ from bot.workspace import read_inside
 WORKFLOWS = ".github/workflows"
 WORKFLOW_PATH = f"{WORKFLOWS}/miracle.yml"
 
+Entry = dict[str, Any]  # A step or a service, as a workflow holds it.
 # A whole table may be one expression, which only a run can work out.
 Table = Annotated[dict[str, str], BeforeValidator(lambda value: {} if isinstance(value, str) else value)]
 
@@ -29,7 +30,6 @@ class WorkflowStep(BaseModel, frozen=True):
     shell: str = ""
     directory: str = Field("", alias="working-directory")
     env: Table = {}
-    may_fail: str = Field("false", alias="continue-on-error")
 
 
 class JobContainer(BaseModel, frozen=True):
@@ -91,7 +91,7 @@ class CiJob:
 Shape = TypeVar("Shape", Workflow, Action)
 
 
-def read_jobs(checkout: Path) -> tuple[list[CiJob], list[str]]:
+def read_jobs(checkout: Path, *, with_ours: bool = False) -> tuple[list[CiJob], list[str]]:
     """The jobs, and a note on each file that cannot be read."""
     workflows, notes = {}, []
     for path in sorted((checkout / WORKFLOWS).glob("*.y*ml")):
@@ -99,7 +99,8 @@ def read_jobs(checkout: Path) -> tuple[list[CiJob], list[str]]:
             workflows[path.name] = _read(checkout, f"{WORKFLOWS}/{path.name}", Workflow)
         except MiracleError as error:
             notes.append(f"Passed over a workflow. {error}")
-    workflows.pop(Path(WORKFLOW_PATH).name, None)
+    if not with_ours:
+        workflows.pop(Path(WORKFLOW_PATH).name, None)
     return list(_jobs(workflows)), notes
 
 

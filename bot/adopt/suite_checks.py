@@ -1,110 +1,81 @@
-"""The checks of `miracle doctor` that run the project's tests.
-
-`--compare` also runs them without the sandbox, and finds the cause of each difference by trying one thing at a time.
-"""
+"""The checks of `miracle doctor` that run the project's tests: as its workflow would, or else as it is installed."""
 
 import os
-import re
-import socket
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
-from typing import Any
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
 
 from bot.adopt.checks import NOTE, OK, WRONG, Check
-from bot.adopt.variables import MIRACLES_OWN
+from bot.adopt.ci import WORKFLOWS, CiJob, WorkflowStep, read_jobs
+from bot.adopt.comparison import TestSetup, compare, error_line
+from bot.adopt.context import context_of
+from bot.adopt.steps import copied_steps, title_of
+from bot.adopt.trial import SetupTrial, Trials, can_be_tried, silent_ports
 from bot.config.settings import SandboxSettings, Settings
 from bot.core.errors import MiracleError
-from bot.core.sandbox_dirs import SandboxDirs
-from bot.core.secrets import Secrets
-from bot.core.text import counted, one_line
-from bot.git import ask_git
-from bot.languages.discovery import project_runner
-from bot.languages.ecosystem import Folder
-from bot.languages.manifests import ECOSYSTEMS, installers_for
-from bot.proof.builds import Builds
-from bot.proof.judge import TOLERATED_FAILURES, TOLERATED_SHARE
-from bot.sandbox import Finished, Sandbox, open_sandbox
-from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun
-from bot.suites.execution import walk
-from bot.workspace import Environment, Tree, Workspace, open_workspace, read_inside, write_inside
-from bot.workspace.names import is_credential
+from bot.core.text import one_line
+from bot.proof.judge import TOLERATED_SHARE
+from bot.sandbox import open_sandbox
+from bot.suites import Status
+from bot.workspace import open_workspace
 
 _SHOWN_FAILURES = 3
-_SHOWN_TESTS = 50
-_MOST_SELECTED = 200
-_LARGEST_FILE = 10_000_000
-# The sandbox gives these values that fit its own folders.
-_PATH_VARIABLES = {"PATH", "HOME", "PWD", "OLDPWD", "TMPDIR", "_"}.union(*(each.path_variables for each in ECOSYSTEMS))
-_PATH = re.compile(r"(?<![\w:/.])/[\w.@+-]+(?:/[\w.@+-]+)+")
-
-Tests = dict[str, Case | None]  # Each test's result without the sandbox, or None if it is absent there.
 
 
-@dataclass(frozen=True)
-class TestSetup:
-    """One way to run the tests: a sandbox, and the variables, files and network that are let in."""
-
-    workspace: Workspace
-    tree: Tree
-    environment: Environment
-    settings: Settings
-    sandbox: Sandbox
-    env: Mapping[str, str] = field(default_factory=dict)
-    files: Sequence[str] = ()
-    network: bool = False
-
-    def run(self, selection: Selection = EVERYTHING) -> SuiteRun:
-        runner = project_runner(self.workspace, self.tree, self.settings, _WidenedSandbox(self))
-        with self.workspace.fresh(self.tree, self.environment) as dirs:
-            for path in self.files:
-                write_inside(dirs.tree, path, read_inside(self.workspace.checkout, path, _LARGEST_FILE) or b"")
-            return runner.run(dirs, selection)
-
-    def agreeing(self, tests: Tests) -> Tests:
-        """The tests whose result here is the same as without the sandbox."""
-        cases = [case for case in tests.values() if case]
-        run = self.run(Selection(cases=cases) if len(tests) == len(cases) <= _MOST_SELECTED else EVERYTHING)
-        return {name: case for name, case in tests.items() if _result(run.cases.get(name)) == _result(case)}
-
-
-class _WidenedSandbox:
-    """A sandbox that gives every command the setup's variables and network."""
-
-    def __init__(self, setup: TestSetup) -> None:
-        self._setup = setup
-        self.kind, self.fingerprint = setup.sandbox.kind, setup.sandbox.fingerprint
-        self.inside, self.enters, self.stop = setup.sandbox.inside, setup.sandbox.enters, setup.sandbox.stop
-
-    def run(self, command: str, dirs: SandboxDirs, **options: Any) -> Finished:
-        options["env"] = {**self._setup.env, **(options.get("env") or {})}
-        options["network"] = options.get("network") or self._setup.network
-        return self._setup.sandbox.run(command, dirs, **options)
-
-
-def check_tests(checkout: Path, settings: Settings, *, comparing: bool) -> Iterator[Check]:
-    with ExitStack() as stack:
-        subject = "sandbox"
-        try:
-            sandbox = stack.enter_context(open_sandbox(settings.sandbox, checkout))
+def check_tests(checkout: Path, settings: Settings, report: Callable[[str], None], comparing: bool) -> Iterator[Check]:
+    subject = "sandbox"
+    try:
+        with open_sandbox(settings.sandbox, checkout) as sandbox, open_workspace(checkout) as workspace:
             yield from _sandbox_checks(settings.sandbox)
             subject = "tests"
-            workspace = stack.enter_context(open_workspace(checkout))
-            tree = workspace.working_tree()
-            environment = Builds(workspace, sandbox, settings, tree, lambda message: None, ()).base_environment
-            setup = TestSetup(workspace, tree, environment, settings, sandbox)
-            run = setup.run()
-            yield _check_run(run, Folder(checkout, settings.test.directory), comparing)
-            yield from (Check("tests", NOTE, f"{suite} does not run. {why}") for suite, why in run.unusable.items())
-            if comparing:
+            is_settled = yield from _as_the_workflow(Trials.of_clone(workspace, report), settings)
+            if is_settled and not comparing:
+                return
+            trials = Trials(workspace, workspace.working_tree(), report)
+            trial = trials.as_installed(settings)
+            yield _check(trial, "Checked only the local install, not a fresh clone.", comparing)
+            if comparing and not trial.failure:
                 subject = "compare"
-                yield _compare(setup, run)
-        except MiracleError as error:
-            yield Check(subject, WRONG, str(error))
-            if subject == "sandbox":
-                yield Check("tests", NOTE, "They were not run, since there is no sandbox.")
+                yield compare(TestSetup(workspace, trials.tree, trial.environment, settings, sandbox), trial.run)
+    except MiracleError as error:
+        yield Check(subject, WRONG, str(error))
+        if subject == "sandbox":
+            yield Check("tests", NOTE, "They were not run, since there is no sandbox.")
+
+
+def _as_the_workflow(trials: Trials, settings: Settings) -> Generator[Check, None, bool]:
+    """Try the steps before Miracle's, and then its own set-up. Return whether that says if the workflow works."""
+    checkout = trials.workspace.checkout
+    if not (ci := _miracles_job(checkout)):
+        return False
+    left_out: list[str] = []
+    steps = copied_steps(ci, checkout, left_out)
+    env = {name: value for name, value in context_of(ci)["env"].items() if isinstance(value, str)}
+    trial = trials.from_clone(settings, steps, env)
+    untried = [*left_out, *(f"The step `{title_of(each)}` was not tried." for each in steps if not can_be_tried(each))]
+    untried += [f"The service on port {port} was not tried." for port in silent_ports(settings.sandbox.ports)]
+    untried += ["This machine lacks a program that runners may have."] * bool(trial.failure and trial.failure.lacks_program)
+    scope = " ".join([f"Tried {WORKFLOWS}/{ci.file} from a fresh clone, with this machine's toolchains.", *untried])
+    check = _check(trial, scope, comparing=False)
+    is_settled = check.status is not WRONG or not untried
+    yield check if is_settled else replace(check, status=NOTE)
+    return is_settled
+
+
+def _miracles_job(checkout: Path) -> CiJob | None:
+    """The job that runs the tests, with only the steps that come before Miracle's."""
+
+    def is_ours(step: WorkflowStep) -> bool:
+        is_named = "miracle@" in step.uses.lower() or "api-key" in step.inputs
+        return is_named and step.inputs.get("mode") != "publish"
+
+    jobs = [ci for ci in read_jobs(checkout, with_ours=True)[0] if any(map(is_ours, ci.job.steps))]
+    jobs = [ci for ci in jobs if ci.file.startswith("miracle") or "miracle@" in str(ci.job.steps).lower()]
+    if not (ci := max(jobs, key=lambda ci: (ci.file == "miracle.yml", "api-key" in str(ci.job.steps)), default=None)):
+        return None
+    before = tuple(takewhile(lambda step: not is_ours(step), ci.job.steps))
+    return replace(ci, job=ci.job.model_copy(update={"steps": before}))
 
 
 def _sandbox_checks(settings: SandboxSettings) -> Iterator[Check]:
@@ -114,129 +85,36 @@ def _sandbox_checks(settings: SandboxSettings) -> Iterator[Check]:
         yield Check("sandbox", OK, f"{settings.chosen_kind} starts.")
     if unset := [name for name in settings.env if "=" not in name and name not in os.environ]:
         yield Check("sandbox", NOTE, f"`sandbox.env` names {', '.join(unset)}, not set here. Export what is needed.")
-    for port in settings.ports:
-        with socket.socket() as probe:
-            probe.settimeout(2)
-            if probe.connect_ex(("127.0.0.1", port)):
-                yield Check("sandbox", NOTE, f"Nothing listens on port {port} here. Start it, if the tests need it.")
+    for port in silent_ports(settings.ports):
+        yield Check("sandbox", NOTE, f"Nothing listens on port {port} here. Start it, if the tests need it.")
 
 
-def _check_run(run: SuiteRun, folder: Folder, comparing: bool) -> Check:
-    counts = Counter(case.status for case in run.cases.values())
+def _check(trial: SetupTrial, scope: str, comparing: bool) -> Check:
+    lines = explain(trial).splitlines()
+    has_only_skips = not (trial.failure or trial.run.problem or trial.run.stale or trial.counts[Status.FAILED])
+    status = WRONG if not (trial.works or has_only_skips) else NOTE if lines[1:] else OK
+    lines += [f"Installed with `{command}`." for command in trial.commands]
+    if trial.counts[Status.FAILED] and not (comparing or trial.lacks_dependencies):
+        lines.append("If they pass on their own, `miracle doctor --compare` finds what the sandbox keeps from them.")
+    return Check("tests", status, "\n".join([*lines, scope]))
+
+
+def explain(trial: SetupTrial) -> str:
+    """How the trial ended. Any line after the first is something that the user should know."""
+    run, counts = trial.run, trial.counts
+    if trial.failure or run.problem or run.stale:
+        return str(trial.failure or run.problem or run.stale)
     failed = [case for case in run.cases.values() if case.status is Status.FAILED]
-    advice = _how_to_install(folder) if run.cannot_start or any(case.load_error for case in failed) else []
-    if run.problem or run.stale:
-        return Check("tests", WRONG, "\n".join([str(run.problem or run.stale), *advice]))
-    tally = ", ".join(f"{counts[status]:,} {status}" for status in Status if counts[status]) or "no tests"
-    lines = [f"`{run.command}`: {tally}, in {run.seconds:.1f} s."]
-    lines += [f"  {one_line(case.id, 100)}: {_error_line(case.message)}" for case in failed[:_SHOWN_FAILURES]]
-    if failed and not advice and not comparing:
-        advice = ["If they pass on their own, `miracle doctor --compare` finds what the sandbox keeps from them."]
-    tolerated = max(TOLERATED_FAILURES, TOLERATED_SHARE * len(run.cases)) if counts[Status.PASSED] else 0
-    if len(failed) > tolerated:
-        return Check("tests", WRONG, "\n".join([*lines, "Too few pass to prove a patch.", *advice]))
+    lines = [trial.tally if run.command else "There are no tests yet."]
+    lines += [f"  {one_line(case.id, 100)}: {error_line(case.message)}" for case in failed[:_SHOWN_FAILURES]]
     if failed:
-        lines.append("A test that already fails guards nothing, but proofs go on.")
+        lines.append("A test that already fails guards nothing, but proofs go on." if trial.works else "Too few pass to prove a patch.")
     elif not counts[Status.PASSED]:
         lines.append("Nothing guards a patch. If there are tests, set `test.directory` or `test.command`.")
     elif counts[Status.SKIPPED] > TOLERATED_SHARE * len(run.cases):
         lines.append("A skipped test guards nothing. If they lack a package or a service, add it to the set-up.")
     elif run.exit_code:
         lines.append(f"It exits with {run.exit_code} all the same, as for a coverage threshold. Run it to see why.")
-    return Check("tests", NOTE if lines[1:] else OK, "\n".join([*lines, *advice]))
-
-
-def _how_to_install(folder: Folder) -> list[str]:
-    commands = [line for installer in installers_for(folder) for line in installer.commands(folder, "")]
-    return [f"If the project is not installed here yet: {' && '.join(commands)}"] if commands else []
-
-
-def _compare(setup: TestSetup, confined: SuiteRun) -> Check:
-    checkout = setup.workspace.checkout
-    fixed = _PATH_VARIABLES | {entry.partition("=")[0] for entry in setup.settings.sandbox.env if "=" in entry}
-    variables = {name: os.environ[name] for name in os.environ if not (name in fixed or MIRACLES_OWN.fullmatch(name))}
-    tracked = set(setup.workspace.paths(setup.tree))
-    files = [p for p in walk(checkout) if p not in tracked and is_credential(PurePosixPath(p).name, folder=False)]
-    home = {} if setup.settings.setup else {"HOME": str(Path.home())}  # `setup` may have installed into the other.
-    with open_sandbox(setup.settings.sandbox.model_copy(update={"kind": "none"}), checkout) as unconfined:
-        plain_setup = replace(setup, sandbox=unconfined, env=variables | home, files=files)
-        plain = plain_setup.run()
-        if plain.problem:
-            return Check("compare", NOTE, f"Without the sandbox there is nothing to compare: {plain.problem}")
-        names = dict.fromkeys([*plain.cases, *confined.cases])
-        tests = {n: plain.cases.get(n) for n in names if _result(plain.cases.get(n)) != _result(confined.cases.get(n))}
-        if not tests:
-            return Check("compare", OK, f"{counted(len(names), 'test')}: each gives the same without the sandbox.")
-        steady = _without(plain_setup.agreeing(tests), setup.agreeing(tests))
-    causes = dict.fromkeys(tests, "It changes from run to run, or with the tests that run before it.")
-    lost = {name: case for name, case in steady.items() if _result(confined.cases.get(name)) != Status.PASSED}
-    is_root = os.geteuid() == 0
-    suspect = "your being root, which has no privileges in the sandbox" if is_root else "a variable or file of yours"
-    causes |= dict.fromkeys(_without(steady, lost), f"Miracle loses nothing by that. The likely cause is {suspect}.")
-    causes |= _causes(setup, lost, confined, variables, files)
-    lines = [f"{len(tests):,} of {counted(len(names), 'test')} {'differs' if len(tests) == 1 else 'differ'}."]
-    for name in list(tests)[:_SHOWN_TESTS]:
-        results = f"{_result(tests[name])} without the sandbox, {_result(confined.cases.get(name))} in it"
-        lines += [f"  {one_line(name)}: {results}.", f"    {causes[name]}"]
-    lines += [f"  and {len(tests) - _SHOWN_TESTS:,} more"] if len(tests) > _SHOWN_TESTS else []
-    return Check("compare", WRONG if lost else NOTE, "\n".join(lines))
-
-
-def _error_line(message: str) -> str:
-    """The line of a failure that names the error."""
-    message = Secrets.from_environment(os.environ).redact(message)  # Before it is cut, perhaps through a secret.
-    lines = [line.removeprefix("E ").strip() for line in message.splitlines() if line.strip()]
-    errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
-    return one_line((errors[-1:] or lines or ["no message"])[0], 160)
-
-
-def _causes(
-    setup: TestSetup, tests: Tests, run: SuiteRun, variables: Mapping[str, str], files: Sequence[str]
-) -> dict[str, str]:
-    causes: dict[str, str] = {}
-    patterns = [word for name in variables for word in ("-e", name)]
-    mentioned = set((ask_git(setup.workspace.checkout, "grep", "-IohwF", *patterns or ["-e", "_"]) or "").split())
-    for names in (sorted(mentioned & variables.keys()), sorted(variables)):
-        for name, needed in _narrow(setup, _without(tests, causes), names, variables).items():
-            causes[name] = f"It needs {_listed(needed)} from your environment. Add that to `sandbox.env`."
-    for name, needed in _narrow(setup, _without(tests, causes), files, {}).items():
-        causes[name] = f"It needs {_listed(needed)}, left out as it may hold credentials. Add that to `sandbox.mounts`."
-    if left := _without(tests, causes):
-        for name in replace(setup, network=True).agreeing(left):
-            causes[name] = "It needs the network. For a service on this machine, add its port to `sandbox.ports`."
-    return causes | {name: _guess(run.cases.get(name), setup.workspace.checkout) for name in _without(tests, causes)}
-
-
-def _narrow(
-    setup: TestSetup, tests: Tests, names: Sequence[str], variables: Mapping[str, str]
-) -> dict[str, Sequence[str]]:
-    """Find which of `names` each test needs, by bisection. They are files if `variables` is empty."""
-    if not tests or not names:
-        return {}
-    opened = replace(setup, env={name: variables[name] for name in names}) if variables else replace(setup, files=names)
-    agreeing = opened.agreeing(tests)
-    found: dict[str, Sequence[str]] = {}
-    for half in (names[: len(names) // 2], names[len(names) // 2 :]) if len(names) > 1 else ():
-        found |= _narrow(setup, _without(agreeing, found), half, variables)
-    return {name: found.get(name, names) for name in agreeing}
-
-
-def _guess(case: Case | None, checkout: Path) -> str:
-    message = case.message if case else ""
-    paths = (Path(path) for path in _PATH.findall(_error_line(message)))
-    if outside := [path for path in paths if os.path.lexists(path) and not path.is_relative_to(checkout)]:
-        return f"It may need {outside[0]}, which the sandbox hides or shows read-only. Try it in `sandbox.mounts`."
-    guess = "No variable, left-out file or network cures it. It may need a path in `sandbox.mounts`, or a privilege."
-    return f"{guess} It says: {_error_line(message)}" if message else guess
-
-
-def _listed(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"two or more of {one_line(', '.join(names))}"
-
-
-def _without(tests: Tests, others: Mapping[str, object]) -> Tests:
-    return {name: case for name, case in tests.items() if name not in others}
-
-
-def _result(case: Case | None) -> str:
-    return case.status if case else "absent"
+    lines += [str(failure).splitlines()[0].removesuffix(" Its output ends:") for failure in trial.partial_failures]
+    lines += [f"Not run: {suite}. {why}" for suite, why in run.unusable.items()]
+    return "\n".join(lines)

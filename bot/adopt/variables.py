@@ -3,14 +3,16 @@
 import re
 from collections.abc import Mapping
 
-from bot.adopt.ci import JobContainer
+from bot.adopt.ci import Entry, JobContainer
 from bot.adopt.expressions import Partial, Unknown, interpolate
-from bot.adopt.recipe import Entry
 
 # In a job's `env:` these would steer Miracle itself, or stand in for its key.
 MIRACLES_OWN = re.compile(r"OPENAI_\w+|MIRACLE_\w+|(GITHUB|GH)_TOKEN|INPUT_\w+|ACTIONS_\w+", re.IGNORECASE)
 STAND_IN = "testing"
-_OF_CI_ALONE = re.compile(r"CI|\w*COLORS?|TOX\w*|NOX\w*|(CODECOV|COVERALLS|SONAR|CC_TEST)_\w+|(GITHUB|GH)_TOKEN")
+_OF_CI_ALONE = re.compile(
+    r"CI|HOME|PATH|\w*COLORS?|TOX\w*|NOX\w*|UV_(?!\w*INDEX)\w+|(CODECOV|COVERAGE|COVERALLS|SONAR|CC_TEST)_\w+"
+    r"|(GITHUB|GH)_TOKEN|PIP_(DISABLE|NO_PYTHON)_\w+|PYTHON(DONTWRITEBYTECODE|UNBUFFERED)"
+)
 _CREDENTIAL = re.compile(
     r"\b(gh[pousr]_|github_pat_|glpat-|npm_(?!config)|pypi-Ag|sk-|[sr]k_live_|xox[a-z]-|AKIA|AIza)[\w-]{16,}"
     r"|PRIVATE KEY|://[^\s/@]+@(?!127\.0\.0\.1|0\.0\.0\.0)[\w-]+\.\w|hooks\.slack\.com"

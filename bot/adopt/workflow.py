@@ -10,15 +10,16 @@ from urllib.parse import unquote
 
 import yaml
 
-from bot.adopt.recipe import PINS, Entry, Recipe
+from bot.adopt.ci import Entry
+from bot.adopt.facts import CiFacts
 from bot.core.errors import SetupError
 from bot.core.rendering import render, template_path
 from bot.git import ask_git
-from bot.languages.manifests import ECOSYSTEMS
+from bot.languages.manifests import ECOSYSTEMS, INSTALLERS
 from bot.suites.project import dig
 
 PLACEHOLDER = "OWNER/miracle@v1"
-_SET_UP_HERE = re.compile(r"^ {6}# Set the project up here.*\n(?: {6}#.*\n)*", re.MULTILINE)
+_OWN_STEPS_HERE = re.compile(r"^ {6}# Miracle installs the project.*\n(?: {6}#.*\n)*", re.MULTILINE)
 _INSTALLER = "|".join(name for each in ECOSYSTEMS for name in each.unpinned_installers)
 # The audits of zizmor to silence, and a regex for the scripts that trigger each. These steps are safe: they run only
 # the default branch's code, and install what the project's own CI installs.
@@ -48,17 +49,17 @@ def _installed_from() -> str:
     return url
 
 
-def write_workflow(recipe: Recipe, *, one_job: bool, action: str, label: str) -> str:
+def write_workflow(facts: CiFacts, *, one_job: bool, action: str, label: str) -> str:
     text = template_path(f"workflows/miracle{'' if one_job else '-two-jobs'}.yml").read_text("utf-8")
     text = text[text.index("\nname:") :].replace(PLACEHOLDER, action)
     quoted_label = label.replace("'", "''")
     text = text.replace("label.name == 'miracle'", f"label.name == '{quoted_label}'")
-    if recipe.watched:
+    if facts.watched:
         # GitHub reads these names as patterns.
-        name = json.dumps(re.sub(r"[*?+\[\]!]", r"\\\g<0>", recipe.watched), ensure_ascii=False)
+        name = json.dumps(re.sub(r"[*?+\[\]!]", r"\\\g<0>", facts.watched), ensure_ascii=False)
         text = re.sub(r"(?m)^( +workflows: )\[.*", lambda line: f"{line[1]}[{name}]", text)
-    jobs = (_filled(part, recipe) if _SET_UP_HERE.search(part) else part for part in _JOB_START.split(text))
-    return render("init/heading.txt", source=recipe.source, one_job=one_job) + "".join(jobs)
+    jobs = (_filled(part, facts) if _OWN_STEPS_HERE.search(part) else part for part in _JOB_START.split(text))
+    return render("init/heading.txt", source=facts.source, one_job=one_job) + "".join(jobs)
 
 
 def write_settings(settings: dict[str, Any], action: str) -> str:
@@ -72,14 +73,14 @@ def as_yaml(value: object, indent: int = 0) -> str:
     return textwrap.indent(text, " " * indent)
 
 
-def _filled(job: str, recipe: Recipe) -> str:
-    around = {key: value for key, value in (("env", recipe.env), ("services", recipe.services)) if value}
-    steps = "\n".join(_step(step) for step in recipe.steps)
-    options = {key: yaml.safe_load(value) for key, value in recipe.checkout.items() if value.isalnum()}
-    job = job.replace("runs-on: ubuntu-latest", f"runs-on: {recipe.runner}")
+def _filled(job: str, facts: CiFacts) -> str:
+    around = {key: value for key, value in (("env", facts.job_env), ("services", facts.services)) if value}
+    steps = "\n".join(_step(step) for step in facts.steps)
+    options = {key: yaml.safe_load(value) for key, value in facts.checkout.items() if value.isalnum()}
+    job = job.replace("runs-on: ubuntu-latest", f"runs-on: {facts.runner}")
     job = re.sub(r"(?m)^ {10}persist-credentials:.*\n", lambda line: line[0] + as_yaml(options, 10), job, count=1)
     job = job.replace("\n    steps:\n", f"\n{_annotated(as_yaml(around, 4))}    steps:\n", 1)
-    return _SET_UP_HERE.sub(lambda comment: steps or comment[0], job, count=1)
+    return _OWN_STEPS_HERE.sub(lambda comment: steps or comment[0], job, count=1)
 
 
 def _step(step: Entry) -> str:
@@ -92,7 +93,7 @@ def _step(step: Entry) -> str:
 
 def _annotated(text: str) -> str:
     """Add comments: each pin's release, and exemptions for what CI left unpinned. Pinning that needs the network."""
-    for action in PINS.values():
+    for action in {each.action.name: each.action for each in INSTALLERS if each.action and each.action.release}.values():
         text = text.replace(f"@{action.ref}\n", f"@{action.ref} # {action.release}\n")
     text = re.sub(
         r"(?m)^ {6}[- ] uses: \S+@(?![\da-f]{40})\S+$", r"\g<0> # zizmor: ignore[unpinned-uses,unpinned-tools]", text

@@ -87,7 +87,7 @@ def tree_and_scratch(context: RunContext, work: Work) -> tuple[Tree, list[str]]:
 
 def _check_dependencies(context: RunContext, tree: Tree) -> None:
     """Check new dependencies before a test run, since `setup` would install them with the network."""
-    if not context.settings.setup:
+    if not context.settings.installs_patches:
         return
     patch = context.workspace.compare(context.start, tree)
     assessment = assess_patch(context.workspace, patch, context.settings.guardrails, context.secrets)

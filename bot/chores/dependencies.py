@@ -61,6 +61,8 @@ def find_upgrades(chore: Chore, context: ChoreContext, declined: Collection[str]
     pins = [pin for pin in _find_pins(context, context.tree) if not _is_ignored(pin, chore)]
     if not pins:
         raise NothingToDo("No version is pinned in a way that Miracle can upgrade.")
+    if context.job.settings.setup == "none":
+        raise SetupError("An upgrade must be installed to be tested, and `setup` is `none`. Set it to `auto`.")
     context.report(f"Looking up {counted(len({pin.name for pin in pins}), 'package')}")
     latest, unknown = _latest_versions(context, pins)
     if not latest:
@@ -76,7 +78,7 @@ def find_upgrades(chore: Chore, context: ChoreContext, declined: Collection[str]
     remarks = [f"`{name}` could not be looked up: {why}" for name, why in unknown.items()]
 
     def fix(job: Job) -> Result:
-        upgrade = _upgrade if job.settings.setup else _upgrade_with_guessed_setup
+        upgrade = _upgrade if job.settings.installs_patches else _upgrade_with_guessed_setup
         return with_remarks(upgrade(context, job, [upgrades[item] for item in items]), left_out=remarks)
 
     return ChoreFinding(items, fix, may_miss_some=bool(unknown))
@@ -216,7 +218,7 @@ def repinned(content: bytes, versions: Mapping[Pin, str]) -> bytes:
 
 def _latest_versions(context: ChoreContext, pins: Collection[Pin]) -> tuple[dict[Pin, str], dict[str, str]]:
     """Return the newest release for each pin, and the error for each package that could not be looked up."""
-    setup = context.job.settings.setup or ""
+    setup = context.job.settings.setup_command
     manifests = context.workspace.read_many(context.tree, {pin.path for pin in pins})
     texts = {path: content.decode("utf-8-sig", "replace") for path, content in manifests}
     lookups = {pin: pin.upgrader.lookup_command(pin, setup, texts[pin.path]) for pin in pins}
@@ -242,7 +244,7 @@ def _upgraded_tree(context: ChoreContext, upgrades: Sequence[Upgrade]) -> Tree:
         for path, content in workspace.read_many(context.tree, {pin.path for pin in versions})
     }
     tree = workspace.compose(context.tree, manifests)
-    setup = context.job.settings.setup or ""
+    setup = context.job.settings.setup_command
     commands = dict(filter(None, (pin.upgrader.lock_command(pin, setup, paths) for pin in versions)))
     if not commands:
         return tree

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+from bot import __version__
 from bot.core.errors import SetupError
 from bot.core.markdown import log_line
 
@@ -15,6 +16,7 @@ MAX_ISSUE_BYTES = 1_000_000
 
 def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     parser = ArgumentParser(prog="miracle", description="Fixes an issue, and proves it with the project's own tests.")
+    parser.add_argument("--version", action="version", version=f"miracle {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     shared = ArgumentParser(add_help=False)
     flags = shared.add_argument_group("shared options")
@@ -68,13 +70,14 @@ def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     mcp.add_argument("--apply", action="store_true", help="offer the `apply` tool, which changes the checkout")
     mcp.add_argument("--approve", action="append", default=[], metavar="ID", help="allow a request")
 
-    init = command("init", "write a workflow for this project, from its files and its CI")
+    init = command("init", "try this project in the sandbox, and write the workflow that works for it")
     init.add_argument("--action", metavar="OWNER/REPO@REF", help="the action (default: where Miracle came from)")
-    init.add_argument("--job", metavar="FILE[:JOB]", help="the CI job to take the set-up from (default: the tests')")
+    init.add_argument("--job", metavar="FILE[:JOB]", help="the CI job to take facts from (default: the tests')")
     form = init.add_mutually_exclusive_group()
     form.add_argument("--public", dest="private", action="store_false", default=None, help="write the two-job form")
     form.add_argument("--private", action="store_true", default=None, help="write the one-job form")
     init.add_argument("--dry-run", action="store_true", help="print the files, and write nothing")
+    init.add_argument("--no-run", action="store_true", help="write the files without trying them")
     init.add_argument("--force", action="store_true", help="replace a workflow that is there")
 
     doctor = command("doctor", "check the settings, key, model, token, sandbox and test command")

@@ -12,7 +12,7 @@ from bot.core.errors import MiracleError, SetupError
 from bot.core.secrets import Secrets
 
 # Each subcommand but `event` is a function of its name. It is in a module of that name, unless it is listed here.
-_MODULES = {"commands": ("fix", "verify", "demo", "mcp"), "adopt": ("init", "doctor"), "maintain": ("backlog",)}
+_MODULES = {"commands": ("fix", "verify", "demo", "mcp"), "maintain": ("backlog",)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -31,6 +31,11 @@ def _script(value: Any) -> Any:
     return " && ".join(map(str, value)) if isinstance(value, list) else value
 
 
+def _setup_word(value: str | None) -> str | None:
+    word = (value or "").strip().lower()
+    return word if word in ("auto", "none") else value if word else None
+
+
 def _one_word(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,39}", name, re.ASCII):
         raise ValueError("must be at most 40 letters, digits, `-` and `_`")
@@ -192,7 +197,10 @@ class McpServer(Section, frozen=True):
 
 class Settings(Section, frozen=True):
     model: ModelSettings = Field(ModelSettings(), description="The model. `model: NAME` is short for `model.name`.")
-    setup: Command = Field(None, description="Installs or builds the project, in the sandbox, with the network.")
+    setup: Annotated[Command, AfterValidator(_setup_word)] = Field(
+        None,
+        description="`auto`, `none`, or a command that installs the project. By default, what is missing is installed.",
+    )
     test: SuiteSettings = Field(SuiteSettings(), description="How the tests run.")
     suites: Annotated[tuple[SuiteSettings, ...], BeforeValidator(_listed)] = Field(
         (), description="The test suites, in place of those that are detected."
@@ -209,6 +217,16 @@ class Settings(Section, frozen=True):
     maintenance: MaintenanceSettings = Field(MaintenanceSettings(), description="Limits for all chores together.")
     memory: MemorySettings = Field(MemorySettings(), description="How lessons are stored and recalled.")
     mcp: dict[Word, McpServer] = Field({}, description="MCP servers for the model, each under a name of your choice.")
+
+    @property
+    def setup_command(self) -> str:
+        """`setup`, if it is a command."""
+        return "" if self.setup in (None, "auto", "none") else str(self.setup)
+
+    @property
+    def installs_patches(self) -> bool:
+        """Whether the dependencies that a patch names are installed, with the network."""
+        return self.setup not in (None, "none")
 
     @property
     def named_suites(self) -> list[SuiteSettings]:

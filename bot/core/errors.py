@@ -12,6 +12,7 @@ class SetupError(MiracleError):
 
 
 class DiskFull(MiracleError):
-    def __init__(self) -> None:
+    def __init__(self, output: str = "") -> None:
+        self.output = output  # Of the command that filled it.
         folder = tempfile.gettempdir()
         super().__init__(f"The disk that holds {folder} is full. Free some space, or point TMPDIR at a larger disk.")

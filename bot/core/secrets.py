@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 MASK = "***"
 SHORTEST_SECRET = 8  # Shorter values are placeholders, such as Ollama's key, and would match ordinary words.
 # Test databases get passwords such as `postgres`. Masking such a word would garble the code and the patch.
-_WORD = re.compile(r"[a-z_]{1,11}")
+WORD = re.compile(r"[a-z_]{1,11}")
 _ALWAYS_MASKED = ("TOKEN", "API_KEY")
 _SECRET_NAME = re.compile(
     r"(^|_)(TOKEN|SECRET|(PG)?PASSWORD|PASSWD|APIKEY|(API|PRIVATE|ACCESS|SECRET)_KEY)$", re.IGNORECASE
@@ -30,8 +30,11 @@ class Secrets:
         if found := _URL_PASSWORD.search(url):
             typed = found[1] or found[2]
             named |= {"url": url, "as typed": typed, "decoded": unquote(typed)}
-        words = {name for name, value in named.items() if not name.endswith(_ALWAYS_MASKED) and _WORD.fullmatch(value)}
+        words = {name for name, value in named.items() if not name.endswith(_ALWAYS_MASKED) and WORD.fullmatch(value)}
         return cls([*(value for name, value in named.items() if name not in words), *more])
+
+    def __bool__(self) -> bool:
+        return bool(self._forms)
 
     def redact(self, text: str) -> str:
         for form in self._forms:
@@ -47,6 +50,12 @@ class Secrets:
         if isinstance(value, list | tuple):
             return [self.redact_json(item) for item in value]
         return value
+
+    def overwrite(self, content: bytes) -> bytes:
+        """Mask each secret with as many bytes as it has, so that offsets in a binary file hold."""
+        for form in (form.encode(errors="surrogateescape") for form in self._forms):
+            content = content.replace(form, b"*" * len(form))
+        return content
 
     def occur_in(self, content: bytes) -> bool:
         return any(form.encode(errors="surrogateescape") in content for form in self._forms)

@@ -17,6 +17,7 @@ OFFLINE_VARIABLES = {
     "CARGO_NET_OFFLINE": "true",
     "npm_config_fetch_retries": "0",
     "npm_config_update_notifier": "false",
+    "pnpm_config_verify_deps_before_run": "false",
 }
 NPM_SETTINGS = "/etc/npmrc"
 # While `setup` runs. Tests look for the project's environment in the tree.
@@ -24,7 +25,14 @@ ONLINE_VARIABLES = {
     "POETRY_VIRTUALENVS_IN_PROJECT": "true",
     "PIPENV_VENV_IN_PROJECT": "1",
     "npm_config_globalconfig": NPM_SETTINGS,
+    "PDM_CHECK_UPDATE": "false",
+    "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
 }
+# Caches that no test needs. Miracle's own installs keep them out of the home folder, which each run copies.
+INSTALL_CACHE_VARIABLES = (
+    *("PIP_CACHE_DIR", "UV_CACHE_DIR", "POETRY_CACHE_DIR", "PDM_CACHE_DIR", "PIPENV_CACHE_DIR", "COMPOSER_CACHE_DIR"),
+    *("npm_config_cache", "npm_config_store_dir", "pnpm_config_store_dir", "BUN_INSTALL_CACHE_DIR"),
+)
 # A read-only system cannot be broken: pip then installs into the sandbox's home.
 READ_ONLY_SYSTEM_VARIABLES = {"PIP_BREAK_SYSTEM_PACKAGES": "1"}
 
@@ -37,13 +45,36 @@ TOOL_VARIABLES = (
 )
 INDEX_VARIABLES = (
     r"(HTTPS?|ALL|NO)_PROXY|PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST|NO_INDEX|DEFAULT_TIMEOUT)"
-    r"|UV_(INDEX|INDEX_URL|DEFAULT_INDEX|EXTRA_INDEX_URL|NATIVE_TLS)|(NPM_CONFIG|YARN|COREPACK_NPM)_REGISTRY"
-    r"|GO(PROXY|SUMDB|NOSUMDB|PRIVATE|NOPROXY)"
+    r"|UV_(INDEX|INDEX_URL|DEFAULT_INDEX|EXTRA_INDEX_URL|NATIVE_TLS|SYSTEM_CERTS|NO_INDEX|INSECURE_HOST)"
+    r"|(P?NPM_CONFIG|BUN_CONFIG|YARN|COREPACK_NPM)_REGISTRY|P?NPM_CONFIG_(STRICT_SSL|OFFLINE|@.*:REGISTRY)"
+    r"|YARN_(NPM_REGISTRY_SERVER|UNSAFE_HTTP_WHITELIST)|PDM_PYPI_URL|PIPENV_PYPI_MIRROR|POETRY_REPOSITORIES_\w+_URL"
+    r"|GO(PROXY|SUMDB|NOSUMDB|PRIVATE|NOPROXY|INSECURE)|CARGO_REGISTRIES_\w+_INDEX|BUNDLE_MIRROR__.*|MVNW_REPOURL"
 )
+# Logins for package registries. Only an install of the base gets them.
+LOGIN_VARIABLES = (
+    r"(NPM|NODE_AUTH|BUN_AUTH|COREPACK_NPM)_TOKEN|YARN_NPM_(AUTH_\w+|ALWAYS_AUTH)|NPM_CONFIG_.*_(AUTH\w*|PASSWORD)"
+    r"|(UV_INDEX|POETRY_HTTP_BASIC|PDM_PYPI|MVNW)_(\w+_)?(USERNAME|PASSWORD)|CARGO_REGISTRIES_\w+_TOKEN"
+    r"|COMPOSER_AUTH|BUNDLE_(?!MIRROR|BUILD)\w+__\w+|ORG_GRADLE_PROJECT_\w+"
+)
+# The user's registry settings, below the home folder. Each has the variable that may name another place for it.
+REGISTRY_FILES = {
+    ".config/pip/pip.conf": "PIP_CONFIG_FILE",
+    ".npmrc": "NPM_CONFIG_USERCONFIG",
+    ".config/uv/uv.toml": "UV_CONFIG_FILE",
+    **dict.fromkeys((".pip/pip.conf", ".config/pdm/config.toml", ".yarnrc", ".yarnrc.yml", ".bunfig.toml"), ""),
+    **dict.fromkeys((".cargo/config.toml", ".config/go/env", ".m2/settings.xml", ".bundle/config"), ""),
+}
+LOGIN_FILES = {
+    ".netrc": "NETRC",
+    **dict.fromkeys((".config/pypoetry/auth.toml", ".cargo/credentials.toml", ".gradle/gradle.properties"), ""),
+    **dict.fromkeys((".config/composer/auth.json", ".composer/auth.json"), ""),
+}
+PROJECT_REGISTRY_FILES = (".npmrc", ".yarnrc.yml")  # Workflows append their tokens to these.
 # These name files or folders of the host, which the sandbox shows too.
 NETWORK_FILE_VARIABLES = (
     r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|CARGO_HTTP_CAINFO"
-    r"|PIP_CERT|(PIP|UV)_FIND_LINKS|NPM_CONFIG_CAFILE"
+    r"|PIP_CERT|(PIP|UV)_FIND_LINKS|NPM_CONFIG_CAFILE|YARN_HTTPS_CA_FILE_PATH|COMPOSER_CAFILE"
+    r"|BUNDLE_SSL_CA_CERT|POETRY_CERTIFICATES_\w+_CERT"
 )
 
 # Installations on the host, which the sandbox shows read-only.
@@ -82,6 +113,8 @@ DOWNLOAD_CACHES = (
     DownloadCache("GOMODCACHE", "go/pkg/mod", base_variable="GOPATH"),
     DownloadCache("MAVEN_OPTS", ".m2/repository", prefix="-Dmaven.repo.local="),
     DownloadCache("GRADLE_RO_DEP_CACHE", ".gradle/caches", ("modules-2",)),
+    DownloadCache("MAVEN_WRAPPER_DOWNLOADS", ".m2/wrapper/dists"),
+    DownloadCache("GRADLE_WRAPPER_DOWNLOADS", ".gradle/wrapper/dists"),
     DownloadCache("COREPACK_HOME", ".cache/node/corepack", base_variable="XDG_CACHE_HOME"),
     DownloadCache("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright", base_variable="XDG_CACHE_HOME"),
     POETRY_CACHE,

@@ -3,20 +3,19 @@
 A language subclasses `Ecosystem` and fills in what it has. Every part is optional.
 """
 
-import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any, ClassVar, Literal
 
 from bot.config.settings import GuardrailSettings
 from bot.core.risk import Concern
-from bot.suites.execution import read_text
-from bot.suites.project import Project, table
+from bot.languages.installer import Installer
+from bot.suites.project import Project
 
 MAX_BYTES = 1_000_000
 INDEX = "packages"  # Takes the place of a dependency's name where a manifest adds a whole registry.
@@ -25,28 +24,6 @@ SHELL_WORD = r"""(?:"[^"]*"|'[^']*'|[^\s;&|()"'])+"""
 Declared = Iterator[tuple[str, str]]  # Each dependency's name and source. The source is "" for the usual registry.
 DependencyReaders = Mapping[str, Callable[[str], Declared]]
 BuildReaders = Mapping[str, Callable[[str], object]]
-
-
-@dataclass(frozen=True)
-class Folder:
-    """A project's folder in a checkout on disk."""
-
-    checkout: Path
-    directory: str = "."
-
-    def rooted(self, name: str) -> str:
-        """The file's path from the root of the repository."""
-        return posixpath.normpath(posixpath.join(self.directory, name))
-
-    def first(self, *names: str) -> str | None:
-        """The first of these files that exists."""
-        return next((name for name in names if (self.checkout / self.rooted(name)).is_file()), None)
-
-    def read(self, name: str) -> str:
-        return read_text(self.checkout, self.rooted(name), MAX_BYTES)
-
-    def table(self, name: str, section: str) -> dict[str, Any]:
-        return table(self.read, name, section)
 
 
 CheckKind = Literal["build", "types", "step", "lint", "format"]  # A step is a part of the `test` script.
@@ -67,41 +44,6 @@ class ProjectCheck:
     def must_pass(self) -> bool:
         """Whether a patch that breaks it has failed. Other complaints are only reported."""
         return self.kind not in ("lint", "format")
-
-
-@dataclass(frozen=True)
-class SetupAction:
-    """The GitHub Action that puts a toolchain on the runner."""
-
-    name: str
-    ref: str  # A commit, if one is known. Otherwise a tag.
-    release: str  # The commit's tag, or "" if `ref` is a tag.
-    alternatives: str  # A regex for the steps that bring this toolchain, so that `init` need not add one.
-
-    @property
-    def uses(self) -> str:
-        return f"{self.name}@{self.ref}"
-
-
-class Installer(ABC):
-    """One way to install a project. `init` writes it into the workflow, and `doctor` suggests it."""
-
-    name: str
-    files: tuple[str, ...]  # A folder with one of these files is such a project.
-    loose_files: tuple[str, ...] = ()  # Globs that mark such a project if no installer finds its `files`.
-    action: SetupAction | None = None  # None if hosted runners have the toolchain.
-
-    @abstractmethod
-    def commands(self, folder: Folder, test_command: str) -> list[str]:
-        """Shell commands that download all that the tests need, since tests run without the network."""
-
-    def action_inputs(self, folder: Folder) -> dict[str, str]:
-        """The `with:` of the action's step, such as the toolchain's version."""
-        return {}
-
-    def variables(self, folder: Folder, ci_command: str) -> dict[str, str]:
-        """The variables that this test command would set, and that Miracle must set when it calls the runner."""
-        return {}
 
 
 @dataclass(frozen=True)

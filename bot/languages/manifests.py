@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from bot.config.settings import SuiteSettings
 from bot.languages import ALL
-from bot.languages.ecosystem import Folder, Installer, Upgrader
+from bot.languages.ecosystem import Upgrader
 from bot.suites.project import Project
 from bot.workspace import Tree, Workspace
 
 ECOSYSTEMS = tuple(language.ecosystem for language in ALL)
-INSTALLERS = {installer.name: installer for each in ECOSYSTEMS for installer in each.installers}
+INSTALLERS = tuple(installer for each in ECOSYSTEMS for installer in each.installers)
 DOWNLOAD_COMMANDS = {name: verbs for each in reversed(ECOSYSTEMS) for name, verbs in each.download_commands.items()}
 BARE_INSTALLERS = frozenset(name for each in ECOSYSTEMS for name in each.bare_installers)
 SCAFFOLDS = sorted((each.scaffold for each in ECOSYSTEMS if each.scaffold), key=lambda scaffold: scaffold.rank)
@@ -88,13 +88,6 @@ def upgrader_for(path: str) -> Upgrader | None:
     """The package manager that can upgrade the pins in this file. Vendored code and samples have none."""
     upgraders = (each.upgrader for each in ECOSYSTEMS if each.upgrader and not _VENDORED_OR_SAMPLE.search(path))
     return next((upgrader for upgrader in upgraders if re.search(f"(^|/)({upgrader.manifests})$", path)), None)
-
-
-def installers_for(folder: Folder) -> list[Installer]:
-    """The installers of the projects in this folder."""
-    here = folder.checkout / folder.directory
-    found = [installer for installer in INSTALLERS.values() if folder.first(*installer.files)]
-    return found or [each for each in INSTALLERS.values() if any(any(here.glob(glob)) for glob in each.loose_files)]
 
 
 def fixers(workspace: Workspace, tree: Tree) -> list[str]:

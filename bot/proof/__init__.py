@@ -4,6 +4,7 @@ A proof compares four trees: `base`; `after`, with the whole patch; `before`, wi
 `original`, with only its source. It starts at `Prover.prove`:
 
 1. `suite` holds the runners and the base run. `executor` makes every run, in an environment from `builds`.
+   Before that, `installing` chooses how to install what is missing, and `setup` runs the commands.
 2. `split` divides the patch into tests and source by their `roles`, and builds the trees.
 3. `runs` makes the runs that `impact` calls for, and gathers them as `evidence`. `reach` names suites that did not run.
 4. `static_checks`, `integrity` and `added_tests` add what only the patch's text shows.

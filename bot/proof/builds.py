@@ -1,37 +1,56 @@
 """Gives each tree its environment. `setup` runs again for a tree whose dependencies or compiled code differ."""
 
+import re
 import threading
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from shlex import join
 
 from bot.config.settings import Settings
 from bot.core.errors import SetupError
 from bot.core.evidence import Finding
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.languages import LAYOUTS
+from bot.languages.installer import InstallMethod, in_folder
+from bot.languages.installs import Install, find_installs
 from bot.languages.layout import any_of
-from bot.languages.manifests import STARTER_TOOLS, changes_build, dependencies
+from bot.languages.manifests import STARTER_TOOLS, changes_build, dependencies, is_lock, is_manifest
 from bot.proof.evidence import ObservedRun
 from bot.proof.roles import is_empty
+from bot.proof.setup import SetupFailed, SetupShell
 from bot.proof.split import FileEdit, Split
 from bot.sandbox.protocol import Sandbox
 from bot.suites import SuiteRunner
 from bot.workspace import Environment, Tree, Workspace
 
-SETUP_SECONDS = 1800
-_OUTPUT_TAIL = 2000
 _USUAL_REMEDY = "Make it work in a fresh checkout, or remove the setting."
 _READ_ONLY_REMEDY = " ".join(
     ["It can write only to the checkout and to HOME.", *filter(None, (layout.setup_advice for layout in LAYOUTS))]
 )
+_OWN_COMMAND = "Put the command that installs the project in `setup`, in .github/miracle.yml."
 _NEEDS_SETUP = (
     "The change to `{}` takes effect only when the project is installed or built again. "
-    "Put the command that does so in the `setup` setting."
+    "Set `setup` to `auto`, or to the command that does so."
 )
+_NO_TOOLCHAIN = 97
 # A `setup` with one of these words does more than install dependencies, so it may read any file.
 _USUAL_BUILD_WORDS = r"build\w*|c?make|compile\w*|gen\w*|protoc|g?cc|cp|sed|run|[\w./-]+\.sh"
 _BUILD_WORDS = (_USUAL_BUILD_WORDS, *(layout.build_words for layout in LAYOUTS))
 _BUILDS = any_of(*(rf"(?<![\w./-])({words})(?![\w./-])" for words in _BUILD_WORDS))
+
+
+class BuildFailed(SetupFailed):
+    """The project's own code does not build. Unlike a failed install, that is a fact about the tree."""
+
+
+@dataclass(frozen=True)
+class Installed:
+    """The base, as far as it has been set up."""
+
+    unbuilt: Environment  # Before the builds, which run again for each tree.
+    built: Environment
+    methods: Mapping[Install, InstallMethod] = field(default_factory=dict)
 
 
 @dataclass
@@ -41,37 +60,73 @@ class Builds:
     settings: Settings
     base: Tree
     report: Callable[[str], None]
-    without: Collection[str]
+    found: Environment  # What is there before any set-up.
+    without: Collection[str] = ()
+    gives_logins: bool = True
 
     def __post_init__(self) -> None:
+        self.shell = SetupShell(self.sandbox, self.settings, self.workspace.checkout, self.without)
+        self.failed: dict[Install, SetupFailed] = {}  # Installs that the proof goes on without.
         self._lock = threading.Lock()
-        self._builds_source = bool(_BUILDS.search(self.settings.setup or ""))
-        self.base_environment = self._build_base()
+        self._builds_source = bool(_BUILDS.search(self.settings.setup_command))
         self._built: dict[Tree, Environment] = {}
+        environment = self._set_up_base()
+        self.installed = Installed(environment, environment)
+
+    @property
+    def base_environment(self) -> Environment:
+        return self.installed.built
+
+    @property
+    def notes(self) -> Iterator[str]:
+        for install, method in self.installed.methods.items():
+            yield f"Miracle installed the project in the sandbox: `{in_folder(install.directory, str(method))}`."
+        for failure in self.failed.values():
+            yield f"{failure.what} {failure.ending}, so tests that need what it installs cannot pass."
+
+    def install(self, install: Install, method: InstallMethod) -> None:
+        """Add a project to the base's environment. Raises `SetupFailed`, and then nothing is changed."""
+        environment, earlier = self.installed.unbuilt, self.installed.methods.get(install)
+        if not earlier or earlier.command != method.command:
+            run = partial(self._install, install, method, trusted=self.gives_logins)
+            environment = self.workspace.set_up(self.base, environment, run)
+        methods = {**self.installed.methods, install: method}
+        self.installed = Installed(environment, self._with_builds(self.base, environment, methods), methods)
 
     def inputs_changed(self, tree: Tree, runner: SuiteRunner) -> list[str]:
         """The changed files that take effect only through `setup`."""
-        read = self.workspace.read
+        read, is_auto = self.workspace.read, self.settings.setup == "auto"
         return [
             path
-            for path in (change.path for change in self.workspace.changes(self.base, tree))
-            if (runner.needs_setup(path) and changes_build(path, read(self.base, path), read(tree, path)))
+            for path in self._changed(tree)
+            if (
+                (runner.needs_setup(path) or (is_auto and (is_manifest(path) or is_lock(path))))
+                and not self._is_rebuilt(path)
+                and changes_build(path, read(self.base, path), read(tree, path))
+            )
             or (self._builds_source and not runner.collects(path))
         ]
 
     def environment(self, tree: Tree, runner: SuiteRunner) -> Environment:
         """Trees with the same inputs share one. Raises `SetupError` if `setup` fails on this tree."""
-        if tree == self.base or not self.settings.setup or not (inputs := self.inputs_changed(tree, runner)):
+        if tree == self.base:
             return self.base_environment
-        key = tree if self._builds_source else self.workspace.graft(self.base, tree, inputs)
+        inputs = self.inputs_changed(tree, runner) if self.settings.installs_patches else []
+        has_builds = any(method.build for method in self.installed.methods.values())
+        sources = [path for path in self._changed(tree) if has_builds and not runner.collects(path)]
+        if not (inputs or sources):
+            return self.base_environment
+        key = tree if self._builds_source else self.workspace.graft(self.base, tree, {*inputs, *sources})
         with self._lock:
             if key not in self._built:
-                self._built[key] = self._build(tree)
+                installed = self.installed
+                unbuilt = self._set_up_patch(tree, runner) if inputs else installed.unbuilt
+                self._built[key] = self._with_builds(tree, unbuilt, installed.methods)
             return self._built[key]
 
     def build_every_tree(self) -> bool:
         """Run `setup` for every tree from here on, since it installs a copy of the source. False if there is none."""
-        self._builds_source = bool(self.settings.setup)
+        self._builds_source = self.settings.installs_patches
         return self._builds_source
 
     def stale_findings(self, split: Split, runner: SuiteRunner, base: ObservedRun, after: ObservedRun) -> list[Finding]:
@@ -80,33 +135,80 @@ class Builds:
             path = next((edit.path for edit in split.sources), "")
             message = f"The tests would not run the patched code: {after.run.stale}"
             return [Finding(rule="stale_environment", path=path, message=message)]
-        if self.settings.setup:
+        if self.settings.installs_patches:
             return []
         harmless = [] if base.cases else [edit.path for edit in split.sources if _installs_nothing(edit)]
         changed = (path for path in self.inputs_changed(split.trees["after"], runner) if path not in harmless)
         return [Finding(rule="stale_environment", path=path, message=_NEEDS_SETUP.format(path)) for path in changed]
 
-    def _build_base(self) -> Environment:
+    def _changed(self, tree: Tree) -> list[str]:
+        return [change.path for change in self.workspace.changes(self.base, tree)]
+
+    def _is_rebuilt(self, path: str) -> bool:
+        """Whether this is source code that an install's build compiles for each tree."""
+        building = (install for install, method in self.installed.methods.items() if method.build)
+        return any(each.project.local(path) and path.endswith(each.suites[0].source_suffixes) for each in building)
+
+    def _set_up_base(self) -> Environment:
+        if not self.settings.setup_command:
+            return self.found
         try:
-            return self._build(self.base)
+            return self.workspace.set_up(self.base, self.found, partial(self._run_command, trusted=self.gives_logins))
         except SetupError:
             if not is_empty(self.workspace.paths(self.base)):
                 raise
         self.build_every_tree()  # There is nothing to install yet.
-        return self.workspace.environment(self.base, without=self.without)
+        return self.found
 
-    def _build(self, tree: Tree) -> Environment:
-        return self.workspace.environment(tree, self._setup if self.settings.setup else None, without=self.without)
+    def _set_up_patch(self, tree: Tree, runner: SuiteRunner) -> Environment:
+        """From nothing, so that a dependency which the patch drops is gone. A patch's scripts get no logins."""
+        found = replace(self.found, origin=tree)
+        if self.settings.setup_command:
+            return self.workspace.set_up(tree, found, partial(self._run_command, trusted=False))
+        chosen = {each.key: each.methods.index(m) for each, m in self.installed.methods.items() if m in each.methods}
+        failed = [each.key for each in self.failed]
 
-    def _setup(self, dirs: SandboxDirs) -> None:
-        command = self.settings.setup or ""
+        def install_all(dirs: SandboxDirs) -> None:
+            for known in (each for each in find_installs(runner) if each.key not in failed):
+                install = replace(known, project=replace(known.project, tree=tree))
+                if (dirs.tree / install.directory).is_dir():
+                    method = install.methods[: chosen.get(install.key, 0) + 1][-1]
+                    self._install(install, replace(method, command=method.relocking or method.command), dirs, trusted=False)
+
+        return self.workspace.set_up(tree, found, install_all)
+
+    def _with_builds(self, tree: Tree, unbuilt: Environment, methods: Mapping[Install, InstallMethod]) -> Environment:
+        command = " && ".join(in_folder(each.directory, method.build) for each, method in methods.items() if method.build)
+
+        def build(dirs: SandboxDirs) -> None:
+            self.report(f"Building: {command}")
+            if (finished := self.sandbox.run(command, dirs, timeout=self.shell.seconds)).exit_code:
+                raise BuildFailed(f"The build `{command}`", f"exited {finished.exit_code}", finished.output, _OWN_COMMAND)
+
+        return self.workspace.set_up(tree, unbuilt, build) if command else unbuilt
+
+    def _run_command(self, dirs: SandboxDirs, *, trusted: bool) -> None:
+        command = self.settings.setup_command
         self.report(f"Running setup: {command}")
-        finished = self.sandbox.run(command, dirs, timeout=SETUP_SECONDS, network=True)
-        if finished.timed_out or finished.exit_code:
-            ending = f"took over {SETUP_SECONDS} s" if finished.timed_out else f"exited {finished.exit_code}"
-            tail = finished.output[-_OUTPUT_TAIL:]
-            remedy = _READ_ONLY_REMEDY if "Read-only file system" in tail else _USUAL_REMEDY
-            raise SetupError(f"The `setup` command `{command}` {ending}. {remedy} Its output ends:\n{tail}")
+        if (finished := self.shell.run(command, dirs, trusted=trusted)).exit_code:
+            remedy = _READ_ONLY_REMEDY if "Read-only file system" in finished.output else _USUAL_REMEDY
+            raise self.shell.failure(f"The `setup` command `{command}`", finished, remedy)
+
+    def _install(self, install: Install, method: InstallMethod, dirs: SandboxDirs, *, trusted: bool) -> None:
+        installer, shown = install.installer, in_folder(install.directory, method.command)
+        self.report(f"Installing in the sandbox: {shown}")
+        has_toolchain = f'for each in {join(installer.programs)}; do command -v "$each" >/dev/null || exit {_NO_TOOLCHAIN}; done'
+        script = f"{has_toolchain}\n{{\n{method.preamble or ':'}\n}} && {method.command}"
+        finished = self.shell.run(script, dirs, trusted=trusted, directory=install.directory, keeps_caches=False)
+        if not finished.exit_code:
+            return
+        step = f"Install it here, or add a workflow step before Miracle's: `{installer.workflow_step(install.project)}`"
+        if finished.exit_code == _NO_TOOLCHAIN and not finished.output.strip():
+            raise SetupFailed(f"The install `{shown}`", f"needs {installer.toolchain}, which is missing", "", step, is_final=True)
+        if re.search(installer.wrong_toolchain, finished.output):
+            ending = f"needs another release of {installer.toolchain}"
+            raise SetupFailed(f"The install `{shown}`", ending, finished.output, step)
+        raise self.shell.failure(f"The install `{shown}`", finished, _OWN_COMMAND)
 
 
 def _installs_nothing(edit: FileEdit) -> bool:

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 
 from bot.core.errors import SetupError
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.proof.builds import Builds
+from bot.proof.builds import BuildFailed, Builds
 from bot.proof.evidence import Files, ObservedRun
 from bot.suites import EVERYTHING, Canary, Case, Selection, Status, SuiteRun, SuiteRunner
 from bot.workspace import Tree, write_inside
@@ -60,6 +60,10 @@ class TestExecutor:
         for key in [key for key in self._started if key[0] == tree != self.base]:
             del self._started[key]
 
+    def forget_base(self) -> None:
+        """For a base whose environment has changed."""
+        self._started.clear()
+
     def wait(self) -> None:
         """Wait until nothing is running."""
         wait(self._started.values())
@@ -90,6 +94,8 @@ class TestExecutor:
         """
         try:
             environment = self.builds.environment(tree, self.runner)
+        except BuildFailed as error:
+            return SuiteRun({}, 1, str(error), "", 0, problem="The build that the tests need fails.")
         except SetupError as error:
             return SuiteRun({}, 1, str(error), "", 0, problem="`setup` failed.", stale="`setup` fails with the patch.")
         longest = self.settings.test.timeout

@@ -118,7 +118,7 @@ def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdi
     tests, failing = evidence.after.cases, len(proof.already_failing)
     if not any(test.status is Status.PASSED for test in tests.values()):
         yield Verdict.INCONCLUSIVE, f"No test {'passes' if failing else 'ran'}, so nothing checks the patch."
-    if failing > TOLERATED_FAILURES and failing > TOLERATED_SHARE * len(tests):
+    if too_many_failures(failing, len(tests)):
         yield Verdict.INCONCLUSIVE, f"Too little is tested: {failing} of {len(tests)} tests fail without the patch too."
     for suite in evidence.untested:
         yield (
@@ -165,3 +165,7 @@ def _comparisons(evidence: Evidence, steady: Sequence[ListedTest], flaky: set[st
             message = told_by.message(listed.test)[:_MESSAGE_LIMIT]
             rows[listed.test.id] = Comparison(before=listed.was, after=now, message=message)
     return rows
+
+
+def too_many_failures(failing: int, tests: int) -> bool:
+    return failing > TOLERATED_FAILURES and failing > TOLERATED_SHARE * tests

@@ -13,6 +13,7 @@ from bot.proof.checks import CheckReport
 from bot.proof.evidence import FAILING, NOT_RUN, Files, ObservedRun, aligned
 from bot.proof.executor import TestExecutor
 from bot.proof.impact import affected_tests, files_to_run_before
+from bot.proof.installing import install_dependencies
 from bot.proof.roles import FileRoles, Role
 from bot.proof.runs import ProofRun
 from bot.proof.split import FileEdit, Split, split_patch
@@ -55,8 +56,13 @@ class Prover:
         runner = project_runner(workspace, base, settings, sandbox)
         settings = settings.model_copy(update={"test": settings.for_all_suites})
         self._runs_all = settings.test.scope == "all"
-        builds = Builds(workspace, sandbox, settings, base, report, without)
+        builds = Builds(workspace, sandbox, settings, base, report, workspace.environment(base, without=without), without)
         self._suite = Suite.of_base(TestExecutor(builds, runner, cache))
+        try:
+            install_dependencies(self.executor)
+        except BaseException:
+            self.close()
+            raise
         self._seen: dict[str, Case] = {}  # The tests of earlier trials, so that the model can select them by id.
         self.environment = builds.base_environment
         self.base_is_empty = self._suite.base_is_empty

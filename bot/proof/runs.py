@@ -224,8 +224,10 @@ class ProofRun:
                 f"`test.scope` is `affected`: only the {counted(len(scope), 'test file')} that can reach the change "
                 "ran. A test elsewhere could still break."
             )
-        changed = self._executor.builds.inputs_changed(self._trees["after"], self._executor.runner)
-        if changed and self._executor.settings.setup:
+        builds = self._executor.builds
+        yield from builds.notes
+        changed = builds.inputs_changed(self._trees["after"], self._executor.runner)
+        if changed and self._executor.settings.installs_patches:
             yield f"`setup` ran again for the patched code, because of {some(changed)}."
 
     def _start(self, name: RunName, files: Files) -> Future[ObservedRun] | None:

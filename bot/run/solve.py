@@ -149,7 +149,7 @@ class _Solver:
     def _environment(self, prover: Prover) -> Environment:
         """Return the environment to work in. It has a draft's dependencies, if the guardrails allow them."""
         job, draft = self.job, self.checkpoint.draft
-        if draft and job.settings.setup:
+        if draft and job.settings.installs_patches:
             patch = self.workspace.compare(self.checkpoint.start, draft)
             assessment = assess_patch(self.workspace, patch, job.settings.guardrails, job.secrets)
             if not (assessment.refusals or assessment.approvals):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from bot.config.settings import SandboxSettings
 from bot.core import toolchains
-from bot.core.errors import MiracleError
+from bot.core.errors import DiskFull, MiracleError
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import SANDBOX_FOLDER, Finished
 from bot.sandbox.variables import FIXED, named_variables
@@ -142,8 +142,8 @@ class BaseSandbox(ABC):
         except Killed as killed:
             exit_code, note = killed.exit_code, f"\n[Stopped: {killed.reason}.]\n"
         seconds = time.monotonic() - started
-        if shutil.disk_usage(dirs.tree).free < 100_000:  # The command's failure would be blamed on the code.
-            raise MiracleError(f"The disk that holds {dirs.tree} is full. Free some space, or set TMPDIR to another.")
+        if _is_full(dirs.tree):  # The command's failure would be blamed on the code.
+            raise DiskFull(request.output.text())
         data = {"command": command[:2000], "exit_code": exit_code, "seconds": round(seconds, 3)}
         log.debug("Ran a command", extra={"data": {**data, "sandbox": self.kind, "network": network}})
         return Finished(
@@ -181,6 +181,8 @@ class BaseSandbox(ABC):
                 raise Killed(f"it ran for more than {request.timeout:g} s", TIMED_OUT)
             if request.output.size > MOST_OUTPUT:
                 raise Killed(f"it printed more than {MOST_OUTPUT:,} bytes")
+            if request.network and _is_full(request.dirs.tree):  # An installer may try again and again.
+                raise DiskFull(request.output.text())
 
     def _variables(self, request: CommandRequest, defaults: Mapping[str, str]) -> dict[str, str]:
         return {**FIXED, **defaults, **self.user_variables, "HOME": str(self.inside(request.dirs).home), **request.env}
@@ -196,6 +198,10 @@ class BaseSandbox(ABC):
         return dirs
 
 
+def _is_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < 100_000
+
+
 def too_much_memory(settings: SandboxSettings) -> Killed:
     return Killed(f"it used more than {settings.memory_mb} MB of memory; `sandbox.memory_mb` sets the limit")
 
@@ -203,7 +209,8 @@ def too_much_memory(settings: SandboxSettings) -> Killed:
 def launcher(command: str, tree: Path, directory: str, preparation: Iterable[str] = ()) -> list[str]:
     """Return the command line that prepares the shell, and then runs `command`."""
     start = tree / directory
-    environments = [str(top / name) for top in dict.fromkeys((start, tree)) for name in toolchains.VIRTUAL_ENVIRONMENTS]
+    tops = [start, *(tree / above for above in Path(directory).parents)]
+    environments = [str(top / name) for top in tops for name in toolchains.VIRTUAL_ENVIRONMENTS]
     script = _SCRIPT.format(
         preparation="\n".join(preparation), environments=shlex.join(environments), directory=shlex.quote(str(start))
     )

@@ -153,7 +153,8 @@ class _InstallationFinder:
         if folder.is_relative_to(self._checkout):
             self.add_interpreter_of(folder.parent)
             return
-        self.add(folder)
+        # A package manager's programs may be shell scripts, which start a package beside their folder.
+        self.add(folder, *(above for above in folder.parents if above.name == "node_modules"))
         self._add_installation(folder)
         if _is_system(folder) and not folder.is_relative_to("/usr/local"):
             folder = Path("/etc/alternatives")  # The only way in which a distribution's links lead elsewhere.

@@ -18,11 +18,11 @@ FIXED = {
 }
 _INDEXES = re.compile(toolchains.INDEX_VARIABLES, re.IGNORECASE)
 _NETWORK_FILES = re.compile(toolchains.NETWORK_FILE_VARIABLES, re.IGNORECASE)
-_MIRACLES_OWN = re.compile(
+MIRACLES_SECRETS = re.compile(
     r"OPENAI_API_KEY|(GITHUB|GH)_TOKEN|MIRACLE_(.*_)?(KEY|TOKEN|URL)|INPUT_.*|ACTIONS_.*(TOKEN|URL)", re.IGNORECASE
 )
 # The `user:password@` in a URL. A proxy may be written without a scheme.
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@|(?<![^\s=])[^/\s=:@]+:[^/\s]*@")
+URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@|(?<![^\s=])[^/\s=:@]+:[^/\s]*@")
 
 
 def online_variables(environ: Mapping[str, str]) -> dict[str, str]:
@@ -37,7 +37,7 @@ def network_file_variables(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def without_logins(text: str) -> str:
-    return _LOGIN.sub("", text)
+    return URL_LOGIN.sub("", text)
 
 
 def named_variables(entries: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
@@ -49,7 +49,7 @@ def named_variables(entries: Iterable[str], environ: Mapping[str, str]) -> dict[
             raise SetupError(f"`sandbox.env` has {name!r}, which is no variable. Write NAME or NAME=value.")
         if has_value:
             variables[name] = value
-        elif _MIRACLES_OWN.fullmatch(name):
+        elif MIRACLES_SECRETS.fullmatch(name):
             raise SetupError(
                 f"`sandbox.env` names {name}, which the repository's code must never see. "
                 f"If the tests only need it to be set, write {name}=placeholder."

@@ -175,7 +175,7 @@ class ServerTools:
     def _patch_to_prove(self, call: calls.Verify) -> bytes | None:
         """Return the patch on HEAD to prove, or None for the checkout as it is."""
         if call.patch is not None:
-            if self.job.settings.setup:  # It would install what the patch names, with the network.
+            if self.job.settings.installs_patches:  # It would install what the patch names, with the network.
                 with open_workspace(self.job.checkout) as workspace:
                     head = workspace.commit_tree("HEAD")
                     self._guard(workspace, workspace.compare(head, workspace.apply(head, call.patch.encode())))

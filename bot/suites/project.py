@@ -4,7 +4,7 @@ import configparser
 import posixpath
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,10 @@ class Project:
     def local_paths(self) -> frozenset[str]:
         return frozenset(local for path in self.paths if (local := self.local(path)))
 
+    def at(self, directory: str) -> "Project":
+        """The same tree, seen from another folder."""
+        return replace(self, settings=self.settings.model_copy(update={"directory": directory}))
+
     def rooted(self, local: str) -> str:
         """Turn a path from the test directory into a path from the repository's root."""
         return posixpath.normpath(posixpath.join(self.settings.directory, local))
@@ -41,8 +45,13 @@ class Project:
         return any(self.rooted(name) in self.paths for name in names)
 
     def read(self, local: str) -> str:
-        content = self.workspace.read(self.tree, self.rooted(local)) if self.has(local) else None
-        return (content or b"").decode("utf-8-sig", "replace")
+        if (path := self.rooted(local)) not in self._texts and path in self.paths:
+            self._texts[path] = (self.workspace.read(self.tree, path) or b"").decode("utf-8-sig", "replace")
+        return self._texts.get(path, "")
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return {}
 
 
 def table(read: Reader, name: str, section: str) -> dict[str, Any]:

@@ -79,6 +79,7 @@ class ProjectCopy:
     def capture_environment(self, tree: Tree, before: Environment) -> Environment:
         """Return the environment that `setup` has made here. After that, nothing may write to this copy."""
         dirs = self.dirs
+        remove(dirs.exchange)
         tracked = frozenset(self._store.paths(tree))
         entries = list_project_files(dirs.tree, tracked | before.files.entries.keys(), credentials=True)
         made = {path for path, recorded in entries.items() if recorded != self.initial_signature(path)}
@@ -91,6 +92,9 @@ class ProjectCopy:
         parts = _hash_content(files, (made - tracked) & entries.keys()), _hash_content(home, home.entries)
         fingerprint = hashlib.sha256(repr((before.fingerprint, parts, removed)).encode()).hexdigest()
         return Environment(fingerprint, tree, tracked, files, home, tree)
+
+    def discard(self) -> None:
+        remove(self._folder)
 
     def initial_signature(self, path: str) -> Signature | None:
         """Return the signature that a file had when `reset_to` returned."""

@@ -105,7 +105,7 @@ class UserWorktree:
             self._new_files.update(new)
             return write_tree(git)
 
-    def environment(self, origin: Tree, without: Collection[str]) -> Environment:
+    def environment(self, origin: Tree, without: Collection[str], fresh_clone: bool) -> Environment:
         with self._users_index() as git, ThreadPoolExecutor(1) as pool:
             rows = [row.partition("\t") for row in git.fields("ls-files", "-z", "--stage", "-v")]
             listed = {path for _, _, path in rows}
@@ -114,6 +114,9 @@ class UserWorktree:
             known = listed.union(self._submodule_files(submodules))
             # Scanning first means that a file which changes before it is hashed no longer matches its signature.
             entries = list_project_files(self.root, known, credentials=False, skip=self.scratch)
+        if fresh_clone:
+            cloned = known | folders_of(known)
+            entries = {path: recorded for path, recorded in entries.items() if path in cloned}
         filtered, tree = filtering.result(), self.tracked_tree()
         tracked = frozenset(self.store.paths(tree))
         downloaded = {path for path, name in filtered.items() if name == "lfs" and path in entries}

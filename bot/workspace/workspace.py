@@ -80,18 +80,21 @@ class Workspace(Store):
         remedy = "Run `git fetch --unshallow`, or check out with `fetch-depth: 0`." if shallow else "Name another base."
         raise SetupError(f"`{ref}` and HEAD have no commit in common here. {remedy}")
 
-    def environment(
-        self, tree: Tree, setup: Callable[[SandboxDirs], None] | None = None, *, without: Collection[str] = ()
-    ) -> Environment:
-        """Return the checkout's untracked files, except `without`, as they are after `setup` has run on `tree`."""
+    def environment(self, tree: Tree, *, without: Collection[str] = (), fresh_clone: bool = False) -> Environment:
+        """Return the checkout's untracked files, except `without`. A fresh clone has only its submodules' files."""
         with self._lock, disk_errors():
-            found = self._worktree.environment(tree, without)
-        if setup is None:
-            return found
-        copy = self._reset(self._take_copy(found), tree, found)
-        setup(copy.dirs)
+            return self._worktree.environment(tree, without, fresh_clone)
+
+    def set_up(self, tree: Tree, environment: Environment, setup: Callable[[SandboxDirs], None]) -> Environment:
+        """Return the environment as it is after `setup` has run on `tree`."""
+        copy = self._reset(self._take_copy(environment), tree, environment)
+        try:
+            setup(copy.dirs)
+        except MiracleError:
+            copy.discard()  # It may be what fills the disk.
+            raise
         with disk_errors():
-            return copy.capture_environment(tree, found)
+            return copy.capture_environment(tree, environment)
 
     @contextmanager
     def fresh(self, tree: Tree, environment: Environment) -> Iterator[SandboxDirs]:

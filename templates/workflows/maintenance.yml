@@ -31,7 +31,7 @@ jobs:
         with:
           persist-credentials: false
 
-      # Set the project up here, as your CI does, or leave it to `setup` in the settings.
+      # Miracle installs the project itself. Steps for a toolchain's version or a system package go here.
 
       - uses: OWNER/miracle@v1 # zizmor: ignore[unpinned-uses]
         id: miracle
@@ -64,7 +64,7 @@ jobs:
         with:
           persist-credentials: false
 
-      # Set the project up here too.
+      # The same steps go here.
 
       - uses: OWNER/miracle@v1 # zizmor: ignore[unpinned-uses]
         with:

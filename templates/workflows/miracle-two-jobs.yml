@@ -64,7 +64,7 @@ jobs:
           persist-credentials: false
           ref: ${{ github.event.repository.default_branch }} # For a review, GitHub would take the pull request's code.
 
-      # Set the project up here, as your CI does: actions/setup-python, `pip install -e .`, `npm ci` and so on.
+      # Miracle installs the project itself. Steps for a toolchain's version or a system package go here.
 
       - uses: OWNER/miracle@v1 # zizmor: ignore[unpinned-uses]
         with:
@@ -101,7 +101,7 @@ jobs:
           persist-credentials: false
           ref: ${{ github.event.repository.default_branch }} # For a review, GitHub would take the pull request's code.
 
-      # Set the project up here, as your CI does: actions/setup-python, `pip install -e .`, `npm ci` and so on.
+      # Miracle installs the project itself. Steps for a toolchain's version or a system package go here.
 
       - id: miracle
         uses: OWNER/miracle@v1 # zizmor: ignore[unpinned-uses]

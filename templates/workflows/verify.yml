@@ -23,7 +23,7 @@ jobs:
           persist-credentials: false
           ref: ${{ github.event.repository.default_branch }}
 
-      # Set the project up here, as your CI does: actions/setup-python, `pip install -e .`, `npm ci` and so on.
+      # Miracle installs the project itself. Steps for a toolchain's version or a system package go here.
 
       - uses: OWNER/miracle@v1 # zizmor: ignore[unpinned-uses]
         with:

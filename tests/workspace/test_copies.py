@@ -208,7 +208,8 @@ def test_what_setup_makes_is_kept_but_not_its_edits_to_tracked_files(project):
 def test_the_fingerprint_follows_the_environment_and_not_the_process(calc, opened):
     def fingerprint(setup=None):
         workspace = opened(calc)
-        return workspace.environment(workspace.tracked_tree(), setup).fingerprint
+        tree = workspace.tracked_tree()
+        return workspace.set_up(tree, workspace.environment(tree), setup).fingerprint
 
     write_files(calc, INSTALLED)
     first = fingerprint()

@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar
 
-from bot.languages.ecosystem import Declared, Ecosystem, Folder, Installer, Scaffold, SetupAction
+from bot.languages.ecosystem import Declared, Ecosystem, Scaffold
+from bot.languages.installer import Installer, InstallMethod, SetupAction
+from bot.suites.project import Project
 
 _IMPORT = re.compile(r'^(?:import|\t)[\w. ]*"(\w[\w./-]*)"$', re.MULTILINE | re.ASCII)
 
@@ -35,13 +37,21 @@ def _init_command(name: str, code: Mapping[str, str]) -> str:
 class GoInstaller(Installer):
     name = "go"
     files = ("go.mod", "go.work")
-    action = SetupAction("actions/setup-go", "44694675825211faa026b3c33043df3e48a5fa00", "v6.0.0", "setup-go")
+    toolchain, programs = "Go", ("go",)
+    action = SetupAction("actions/setup-go", "44694675825211faa026b3c33043df3e48a5fa00", "v6.0.0", "go-version")
+    missing_dependency = r"GOPROXY=off|missing go\.sum entry"
+    wrong_toolchain = r"requires go >=|toolchain not available|download go1"
+    test_commands = r"\bgo test\b|gotestsum"
 
-    def commands(self, folder: Folder, test_command: str) -> list[str]:
-        return ["go mod download"]
+    def methods(self, project: Project) -> list[InstallMethod]:
+        return [InstallMethod("go mod download", "go mod download all")]
 
-    def action_inputs(self, folder: Folder) -> dict[str, str]:
-        return {"go-version-file": folder.rooted(folder.first("go.work") or "go.mod")}
+    def probe(self, project: Project) -> str:
+        needs_more = project.has("go.work") or any(_go_mod(project.read("go.mod")))
+        return "go list -deps -test ./... >/dev/null" if needs_more else "go list -m >/dev/null"
+
+    def action_inputs(self, project: Project) -> dict[str, str]:
+        return {"go-version-file": project.rooted("go.work" if project.has("go.work") else "go.mod")}
 
 
 class GoEcosystem(Ecosystem):

@@ -24,6 +24,7 @@ from bot.languages.ecosystem import (
     pick,
 )
 from bot.languages.javascript.checks import CHECKERS, script_checks
+from bot.languages.javascript.installer import NodeInstaller
 from bot.languages.javascript.scripts import manifest
 from bot.suites.project import Project, dig
 
@@ -78,30 +79,6 @@ def _first_manifest(name: str, code: Mapping[str, str]) -> str:
     scripts = (text for path, text in code.items() if path.endswith((".js", ".ts")))
     is_es_module = any(re.search(r"(?m)^(import|export)\s", text) for text in scripts)
     return render("scaffolds/package.json.jinja", name=name, is_es_module=is_es_module) + "\n"
-
-
-class NodeInstaller(Installer):
-    name = "javascript"
-    files = ("package.json",)
-    action = SetupAction(
-        "actions/setup-node", "2028fbc5c25fe9cf00d9f06a71cc4710d4507903", "v6.0.0", "setup-(node|bun)|nvm install"
-    )
-
-    def commands(self, folder: Folder, test_command: str) -> list[str]:
-        package, top = manifest(folder.read), Folder(folder.checkout)
-        named = str(package.get("packageManager") or manifest(top.read).get("packageManager") or "")
-        locks = ("pnpm-lock.yaml", "yarn.lock", *_NPM_LOCKS)
-        lock = folder.first(*locks) or top.first(*locks) or ""
-        manager = next((name for name in ("pnpm", "yarn") if (named or lock).startswith(name)), "npm")
-        if manager == "npm":
-            commands = ["npm ci" if lock in _NPM_LOCKS else "npm install"]
-        else:
-            commands = [f"npm install --global --force {'corepack' if named else manager}", f"{manager} install"]
-        return commands + ([f"{manager} run build"] if dig(package, "scripts", "build") else [])
-
-    def action_inputs(self, folder: Folder) -> dict[str, str]:
-        file = folder.first(".nvmrc", ".node-version")
-        return {"node-version-file": folder.rooted(file)} if file else {"node-version": "lts/*"}
 
 
 class NpmUpgrader(Upgrader):

@@ -4,7 +4,8 @@ import re
 from typing import ClassVar
 from xml.etree import ElementTree
 
-from bot.languages.ecosystem import INDEX, Declared, Ecosystem, Folder, Installer, SetupAction
+from bot.languages.ecosystem import INDEX, Declared, Ecosystem
+from bot.languages.jvm.installer import GradleInstaller, MavenInstaller
 
 
 def _pom(text: str) -> Declared:
@@ -25,33 +26,6 @@ def _gradle(text: str) -> Declared:
         r"""group\s*[:=]\s*["']([\w.-]+)["']\s*,\s*name\s*[:=]\s*["']([\w.-]+)["']""",
     ):
         yield from ((f"{group}:{name}", "") for group, name in re.findall(pattern, code))
-
-
-class JvmInstaller(Installer):
-    """Installs by running the tests, because both tools download some of what tests need only then."""
-
-    action = SetupAction(
-        "actions/setup-java", "dded0888837ed1f317902acf8a20df0ad188d165", "v5.0.0", "setup-(java|graalvm)"
-    )
-
-    def action_inputs(self, folder: Folder) -> dict[str, str]:
-        return {"distribution": "temurin", "java-version": "21"}
-
-
-class MavenInstaller(JvmInstaller):
-    name = "maven"
-    files = ("pom.xml",)
-
-    def commands(self, folder: Folder, test_command: str) -> list[str]:
-        return [f"{'./mvnw' if folder.first('mvnw') else 'mvn'} --batch-mode --fail-never test"]
-
-
-class GradleInstaller(JvmInstaller):
-    name = "gradle"
-    files = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
-
-    def commands(self, folder: Folder, test_command: str) -> list[str]:
-        return [f"{'./gradlew' if folder.first('gradlew') else 'gradle'} --no-daemon --continue test || true"]
 
 
 class JvmEcosystem(Ecosystem):

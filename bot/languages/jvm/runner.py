@@ -16,6 +16,14 @@ from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 _TEST_SOURCE = re.compile(r"(^|/)src/test/.*/(Test\w*|\w*(Tests?|TestCase|Spec))\.(java|kt|groovy|scala)$")
 _INIT_SCRIPT = Path(__file__).with_name("helpers") / "keep_going.gradle"
 _FRAMEWORKS = ("org.junit.jupiter.api.Test", "org.testng.annotations.Test", "kotlin.test.Test", "org.junit.Test")
+# The project's wrapper beats the tool on PATH, if it can start offline. It locks its downloads, so the host's are linked.
+_WRAPPER = """\
+if [ -f {tool}w ]; then
+  own="$HOME/{home}/wrapper/dists"
+  [ -z "${downloads}" ] || {{ mkdir -p "$own" && cp -rsn "${downloads}/." "$own" && find "$own" -name '*.lck' -delete; }}
+  if ! command -v {tool} > /dev/null || sh ./{tool}w --version > /dev/null 2>&1; then {tool}() {{ sh ./{tool}w "$@"; }}; fi
+fi
+"""
 
 
 class _JvmRunner(SuiteRunner):
@@ -88,8 +96,7 @@ class MavenRunner(_JvmRunner):
         modules = [posixpath.dirname(file) for file in execution.files if posixpath.basename(file) == "pom.xml"]
         targets = [execution.inside.tree / module / "target" for module in modules]
         stale = [str(target / name) for target in targets for name in ("classes", "test-classes")]
-        wrapper = 'command -v mvn > /dev/null || [ ! -f mvnw ] || mvn() { sh ./mvnw "$@"; }\n'
-        return f"rm -rf {join(stale)}\n{wrapper}"
+        return f"rm -rf {join(stale)}\n" + _WRAPPER.format(tool="mvn", home=".m2", downloads="MAVEN_WRAPPER_DOWNLOADS")
 
     def arguments(self, execution: Execution, classes: list[str]) -> str:
         options = ["maven.test.failure.ignore=true", "surefire.skipAfterFailureCount=0"]
@@ -112,9 +119,7 @@ class GradleRunner(_JvmRunner):
     cut_short = re.compile(r"Gradle Test Executor \d+' finished with non-zero|Could not complete execution for")
 
     def prepare(self, execution: Execution) -> str:
-        """Use the wrapper if `setup` has downloaded its Gradle, or if no other Gradle is installed."""
-        ready = '[ -d "$HOME/.gradle/wrapper/dists" ] || ! command -v gradle > /dev/null'
-        return f'if [ -f gradlew ] && {{ {ready}; }}; then gradle() {{ sh ./gradlew "$@"; }}; fi\n'
+        return _WRAPPER.format(tool="gradle", home=".gradle", downloads="GRADLE_WRAPPER_DOWNLOADS")
 
     def arguments(self, execution: Execution, classes: list[str]) -> str:
         execution.add_helpers(_INIT_SCRIPT)

@@ -67,6 +67,10 @@ def _requirements(lines: Iterable[Any]) -> Declared:
             yield name, ""
 
 
+def requirement_names(lines: Iterable[str]) -> set[str]:
+    return {canonicalize_name(name) for name, _ in _requirements(lines) if name != INDEX}
+
+
 def _requirement_name(line: str) -> str | None:
     """Ignore pip's options, versions and markers. Some tools install forms of them that `packaging` refuses."""
     try:

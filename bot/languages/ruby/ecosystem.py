@@ -3,7 +3,9 @@
 import re
 from typing import ClassVar
 
-from bot.languages.ecosystem import INDEX, Declared, Ecosystem, Folder, Installer, SetupAction
+from bot.languages.ecosystem import INDEX, Declared, Ecosystem
+from bot.languages.installer import Installer, InstallMethod, SetupAction
+from bot.suites.project import Project
 
 _GEM = re.compile(r"""(?m)^[^#\n]*?\b(?:gem|add_(?:\w+_)?dependency)[ (]+["']([\w.-]+)["'](.*)""")
 _SOURCE = re.compile(r"""\b(?:git|github|source)(?::| *=>) *["'](.+?)["']""")
@@ -21,13 +23,21 @@ def _gems(text: str) -> Declared:
 class BundlerInstaller(Installer):
     name = "bundler"
     files = ("Gemfile",)
-    action = SetupAction("ruby/setup-ruby", "0dafeac902942906541bc140009cdbf32665b601", "v1.315.0", "setup-ruby")
+    toolchain, programs = "Ruby", ("ruby",)
+    action = SetupAction("ruby/setup-ruby", "0dafeac902942906541bc140009cdbf32665b601", "v1.315.0", "ruby-version")
+    missing_dependency = r"cannot load such file|GemNotFound"
+    wrong_toolchain = r"Your Ruby version is|requires [rR]uby version|depends on Ruby"
+    test_commands = r"\b(rspec|rake|rails test)\b"
 
-    def commands(self, folder: Folder, test_command: str) -> list[str]:
-        return ["bundle install"]
+    def methods(self, project: Project) -> list[InstallMethod]:
+        obtain = 'command -v bundle >/dev/null || gem install --user-install --bindir "$HOME/.local/bin" bundler'
+        return [InstallMethod("bundle config set --local path vendor/bundle && bundle install", preamble=obtain)]
 
-    def action_inputs(self, folder: Folder) -> dict[str, str]:
-        return {"ruby-version": folder.read(".ruby-version").strip() or "ruby"}  # "ruby" is the newest release.
+    def probe(self, project: Project) -> str:
+        return "bundle check"
+
+    def action_inputs(self, project: Project) -> dict[str, str]:
+        return {"ruby-version": project.read(".ruby-version").strip() or "ruby"}  # "ruby" is the newest release.
 
 
 class RubyEcosystem(Ecosystem):

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from shlex import quote
 from typing import ClassVar
 
-from bot.languages.ecosystem import Declared, Ecosystem, Folder, Installer, Scaffold, declared_in_tables, values_at
+from bot.languages.ecosystem import Declared, Ecosystem, Scaffold, declared_in_tables, values_at
+from bot.languages.installer import Installer, InstallMethod, SetupAction, upwards
+from bot.suites.project import Project, table
 
 _USED_CRATE = re.compile(r"^use ([a-z]\w*)::", re.MULTILINE | re.ASCII)
 
@@ -36,9 +38,27 @@ def _init_command(name: str, code: Mapping[str, str]) -> str:
 class CargoInstaller(Installer):
     name = "cargo"
     files = ("Cargo.toml",)
+    toolchain, programs = "Rust", ("cargo",)
+    action = SetupAction("dtolnay/rust-toolchain", "master", "", "toolchain")
+    missing_dependency = r"offline|no matching package named"
+    wrong_toolchain = r"requires rustc|is not installed|not stabilized in this version"
+    test_commands = r"\bcargo (\+\S+ )?(test|nextest|llvm-cov|tarpaulin)"
 
-    def commands(self, folder: Folder, test_command: str) -> list[str]:
-        return ["cargo fetch", f"{test_command or 'cargo test'} --no-run || true"]
+    def root(self, suite: Project) -> Project | None:
+        return next((above for above in upwards(suite) if above.has("Cargo.lock")), None) or super().root(suite)
+
+    def methods(self, project: Project) -> list[InstallMethod]:
+        """The dependencies are compiled once, here. Whether the project's own code compiles is for the tests to say."""
+        fetch, compile_them = "cargo fetch", "{ cargo test --no-run || true; }"
+        locked = f"{fetch} --locked" if project.has("Cargo.lock") else fetch
+        return [InstallMethod(f"{locked} && {compile_them}", f"{fetch} && {compile_them}")]
+
+    def probe(self, project: Project) -> str:
+        return "cargo tree >/dev/null"
+
+    def action_inputs(self, project: Project) -> dict[str, str]:
+        channel = table(project.read, "rust-toolchain.toml", "toolchain").get("channel")
+        return {"toolchain": str(channel or "stable")}
 
 
 class RustEcosystem(Ecosystem):
