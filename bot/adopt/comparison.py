@@ -2,30 +2,24 @@
 
 import os
 import re
-import socket
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from bot.adopt.checks import NOTE, OK, WRONG, Check
 from bot.adopt.variables import MIRACLES_OWN
-from bot.config.settings import SandboxSettings, Settings
-from bot.core.errors import MiracleError
+from bot.config.settings import Settings
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.secrets import Secrets
 from bot.core.text import counted, one_line
 from bot.git import ask_git
 from bot.languages.discovery import project_runner
 from bot.languages.manifests import ECOSYSTEMS
-from bot.proof.builds import Builds
-from bot.proof.judge import TOLERATED_FAILURES, TOLERATED_SHARE
 from bot.sandbox import Finished, Sandbox, open_sandbox
 from bot.suites import EVERYTHING, Case, Selection, Status, SuiteRun
 from bot.suites.execution import walk
-from bot.workspace import Environment, Tree, Workspace, open_workspace, read_inside, write_inside
+from bot.workspace import Environment, Tree, Workspace, read_inside, write_inside
 from bot.workspace.names import is_credential
 
 _SHOWN_TESTS = 50
@@ -85,7 +79,9 @@ def compare(setup: TestSetup, confined: SuiteRun) -> Check:
     variables = {name: os.environ[name] for name in os.environ if not (name in fixed or MIRACLES_OWN.fullmatch(name))}
     tracked = set(setup.workspace.paths(setup.tree))
     files = [p for p in walk(checkout) if p not in tracked and is_credential(PurePosixPath(p).name, folder=False)]
-    home = {} if setup.environment.home.entries else {"HOME": str(Path.home())}  # `setup` may have installed into the other.
+    home = (
+        {} if setup.environment.home.entries else {"HOME": str(Path.home())}
+    )  # `setup` may have installed into the other.
     with open_sandbox(setup.settings.sandbox.model_copy(update={"kind": "none"}), checkout) as unconfined:
         plain_setup = replace(setup, sandbox=unconfined, env=variables | home, files=files)
         plain = plain_setup.run()

@@ -13,7 +13,12 @@ from bot.suites.execution import read_text
 from bot.suites.project import dig
 from bot.workspace import read_committed
 
-_USUAL_FILES = [f"{stem}{part}.{end}" for part in ("", ".override") for stem in ("docker-compose", "compose") for end in ("yml", "yaml")]
+_USUAL_FILES = [
+    f"{stem}{part}.{end}"
+    for part in ("", ".override")
+    for stem in ("docker-compose", "compose")
+    for end in ("yml", "yaml")
+]
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*)|:?\?[^}]*)?\}")
 
 

@@ -60,17 +60,24 @@ class CiFacts:
     @property
     def settings(self) -> dict[str, Any]:
         entries = (name if "${{" in value else f"{name}={value}" for name, value in self.env.items())
-        sandbox = {"env": [entry for entry in entries if not MIRACLES_OWN.fullmatch(entry)], "ports": sorted(self.ports)}
+        sandbox = {
+            "env": [entry for entry in entries if not MIRACLES_OWN.fullmatch(entry)],
+            "ports": sorted(self.ports),
+        }
         return {"sandbox": given} if (given := {key: value for key, value in sandbox.items() if value}) else {}
 
 
 def read_facts(checkout: Path, installs: Sequence[Install], wanted_job: str | None) -> CiFacts:
     jobs, notes = read_jobs(checkout)
     twins = (ci.file for ci in jobs if "issue_comment" in str(ci.workflow.on) and "/miracle@" in str(ci.job.steps))
-    facts = CiFacts(notes=[*notes, *(f"{file} runs Miracle on comments too. Keep only one of the two." for file in twins)])
+    facts = CiFacts(
+        notes=[*notes, *(f"{file} runs Miracle on comments too. Keep only one of the two." for file in twins)]
+    )
     installer = installs[0].installer if installs else None
     for install in installs:
-        facts.env |= {k: v for k, v in install.installer.variables(install.project).items() if variables.matters_to_tests(k)}
+        facts.env |= {
+            k: v for k, v in install.installer.variables(install.project).items() if variables.matters_to_tests(k)
+        }
     if ci := named_job(jobs, wanted_job, installer) if wanted_job else main_job(jobs, installer):
         facts.watched = ci.title
         _add_job(facts, ci, checkout, installer)

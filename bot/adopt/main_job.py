@@ -43,7 +43,9 @@ def main_job(jobs: Sequence[CiJob], installer: Installer | None) -> CiJob | None
     testing = [ci for ci in jobs if _is_on_linux(ci) and not ci.job.environment and scripts(ci)]
     best = max(testing, key=suitability, default=None)
     # Jobs that differ only in their database run the same tests, so take the one that needs least.
-    twins = [ci for ci in testing if best and (scripts(ci), suitability(ci)[:-1]) == (scripts(best), suitability(best)[:-1])]
+    twins = [
+        ci for ci in testing if best and (scripts(ci), suitability(ci)[:-1]) == (scripts(best), suitability(best)[:-1])
+    ]
     return min(twins, key=lambda ci: len(ci.job.services), default=None)
 
 
@@ -59,7 +61,9 @@ def named_job(jobs: Sequence[CiJob], wanted: str, installer: Installer | None) -
 def test_steps(steps: Sequence[WorkflowStep], installer: Installer | None) -> list[WorkflowStep]:
     """Those that name the test runner, or else those that speak of tests."""
     scripts = [step for step in steps if step.run]
-    running = [step for step in scripts if installer and re.search(installer.test_commands, _without_installs(step.run))]
+    running = [
+        step for step in scripts if installer and re.search(installer.test_commands, _without_installs(step.run))
+    ]
     return running or [step for step in scripts if _ANY_TESTS.search(f"{step.name}\n{_without_installs(step.run)}")]
 
 

@@ -27,7 +27,9 @@ MOST_REQUESTS = 12
 MOST_DOLLARS = 0.5
 _SHOWN_OUTPUT = 6000
 _SHOWN_PATHS = 300
-_GUIDES = re.compile(r"(?i)(README|CONTRIBUTING|HACKING|DEVELOP\w*)(\.\w+)?|(GNU)?Makefile|\.github/workflows/.*(ci|test).*")
+_GUIDES = re.compile(
+    r"(?i)(README|CONTRIBUTING|HACKING|DEVELOP\w*)(\.\w+)?|(GNU)?Makefile|\.github/workflows/.*(ci|test).*"
+)
 
 Values = dict[str, Any]  # Settings, as a file holds them.
 
@@ -43,7 +45,7 @@ class SubmitSettings(Call, frozen=True):
     @property
     def values(self) -> Values:
         test = {"command": self.test_command, "directory": "" if self.test_directory == "." else self.test_directory}
-        sections = {"test": test, "sandbox": {"env": self.env}}
+        sections: Values = {"test": test, "sandbox": {"env": self.env}}
         given = {name: {key: value for key, value in keys.items() if value} for name, keys in sections.items()}
         return {name: value for name, value in ({"setup": self.setup} | given).items() if value}
 
@@ -140,7 +142,9 @@ class Proposer:
         if not trial.works or not trial.reports:
             return f"That did not work on a fresh clone.\n{self._problem(trial)}"
         if self._passes_without_the_code(settings, trial):
-            return "Those tests pass with the project's files deleted. The test command must build and test those files."
+            return (
+                "Those tests pass with the project's files deleted. The test command must build and test those files."
+            )
         proposal.values, proposal.trial = submitted.values, trial
         return "Kept."
 

@@ -33,7 +33,7 @@ def check_tests(checkout: Path, settings: Settings, report: Callable[[str], None
             if is_settled and not comparing:
                 return
             trials = Trials(workspace, workspace.working_tree(), report)
-            trial = trials.as_installed(settings)
+            trial = trials.attempt(settings, workspace.environment(trials.tree))
             yield _check(trial, "Checked only the local install, not a fresh clone.", comparing)
             if comparing and not trial.failure:
                 subject = "compare"
@@ -55,7 +55,9 @@ def _as_the_workflow(trials: Trials, settings: Settings) -> Generator[Check, Non
     trial = trials.from_clone(settings, steps, env)
     untried = [*left_out, *(f"The step `{title_of(each)}` was not tried." for each in steps if not can_be_tried(each))]
     untried += [f"The service on port {port} was not tried." for port in silent_ports(settings.sandbox.ports)]
-    untried += ["This machine lacks a program that runners may have."] * bool(trial.failure and trial.failure.lacks_program)
+    untried += ["This machine lacks a program that runners may have."] * bool(
+        trial.failure and trial.failure.lacks_program
+    )
     scope = " ".join([f"Tried {WORKFLOWS}/{ci.file} from a fresh clone, with this machine's toolchains.", *untried])
     check = _check(trial, scope, comparing=False)
     is_settled = check.status is not WRONG or not untried
@@ -108,7 +110,11 @@ def explain(trial: SetupTrial) -> str:
     lines = [trial.tally if run.command else "There are no tests yet."]
     lines += [f"  {one_line(case.id, 100)}: {error_line(case.message)}" for case in failed[:_SHOWN_FAILURES]]
     if failed:
-        lines.append("A test that already fails guards nothing, but proofs go on." if trial.works else "Too few pass to prove a patch.")
+        lines.append(
+            "A test that already fails guards nothing, but proofs go on."
+            if trial.works
+            else "Too few pass to prove a patch."
+        )
     elif not counts[Status.PASSED]:
         lines.append("Nothing guards a patch. If there are tests, set `test.directory` or `test.command`.")
     elif counts[Status.SKIPPED] > TOLERATED_SHARE * len(run.cases):

@@ -84,13 +84,15 @@ class Trials:
         entries = tuple(f"{name}={values[name]}" if name in values else name for name in settings.sandbox.env)
         scripts = [{**step, "env": values | step.get("env", {})} for step in steps if can_be_tried(step)]
         changes = {"setup": settings.setup or (None if scripts else "auto")}
-        settings = settings.model_copy(update={**changes, "sandbox": settings.sandbox.model_copy(update={"env": entries})})
-        return self._try(settings, self.workspace.environment(self.tree, fresh_clone=True), scripts, trusted)
+        settings = settings.model_copy(
+            update={**changes, "sandbox": settings.sandbox.model_copy(update={"env": entries})}
+        )
+        return self.attempt(settings, self.workspace.environment(self.tree, fresh_clone=True), scripts, trusted)
 
-    def as_installed(self, settings: Settings) -> SetupTrial:
-        return self._try(settings, self.workspace.environment(self.tree), (), True)
-
-    def _try(self, settings: Settings, found: Environment, scripts: Sequence[Entry], trusted: bool) -> SetupTrial:
+    def attempt(
+        self, settings: Settings, found: Environment, scripts: Sequence[Entry] = (), trusted: bool = True
+    ) -> SetupTrial:
+        """Run the scripts on what is found, then Miracle's own set-up, and then the suites."""
         workspace, tree = self.workspace, self.tree
         with open_sandbox(settings.sandbox, workspace.checkout) as sandbox:
             runner = project_runner(workspace, tree, settings, sandbox)
@@ -118,7 +120,9 @@ class Trials:
             return replace(trial, has_tests=False)
         run = executor.start(self.tree).result().run
         lacks = any(lacks_something(install, run) for install in find_installs(executor.runner))
-        return replace(trial, run=run, has_tests=bool(suite.roles.tests or run.cases or run.problem), lacks_dependencies=lacks)
+        return replace(
+            trial, run=run, has_tests=bool(suite.roles.tests or run.cases or run.problem), lacks_dependencies=lacks
+        )
 
     def _run_steps(self, shell: SetupShell, steps: Sequence[Entry], dirs: SandboxDirs) -> None:
         inside = str(shell.sandbox.inside(dirs).tree)

@@ -93,7 +93,9 @@ def _step(step: Entry) -> str:
 
 def _annotated(text: str) -> str:
     """Add comments: each pin's release, and exemptions for what CI left unpinned. Pinning that needs the network."""
-    for action in {each.action.name: each.action for each in INSTALLERS if each.action and each.action.release}.values():
+    for action in {
+        each.action.name: each.action for each in INSTALLERS if each.action and each.action.release
+    }.values():
         text = text.replace(f"@{action.ref}\n", f"@{action.ref} # {action.release}\n")
     text = re.sub(
         r"(?m)^ {6}[- ] uses: \S+@(?![\da-f]{40})\S+$", r"\g<0> # zizmor: ignore[unpinned-uses,unpinned-tools]", text

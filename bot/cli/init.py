@@ -40,7 +40,9 @@ def init(options: Namespace) -> int:
         return write_workflow(facts, one_job=bool(private), action=action, label=current.triggers.label)
 
     with open_workspace(checkout) as workspace:
-        trials = Trials.of_clone(workspace, lambda message: terminal.progress(Progress("init", secrets.redact(message))))
+        trials = Trials.of_clone(
+            workspace, lambda message: terminal.progress(Progress("init", secrets.redact(message)))
+        )
         settings = parse_settings(content, SETTINGS_PATH, overrides(options))
         facts = read_facts(checkout, trials.installs(settings), options.job)
         if not (options.dry_run or options.force):
@@ -100,7 +102,9 @@ class Adoption:
         self.tried += [f"Installed with `{command}`." for command in trial.commands]
         self.tried += explain(trial).splitlines() if trial.has_tests else ["There are no tests yet."]
         self.untried += [self._silent_service(port) for port in silent]
-        self.untried += [f"The step `{title_of(step)}` runs only on a runner." for step in self.facts.steps if not can_be_tried(step)]
+        self.untried += [
+            f"The step `{title_of(step)}` runs only on a runner." for step in self.facts.steps if not can_be_tried(step)
+        ]
 
     def _why_not_run(self) -> str:
         try:
@@ -137,7 +141,9 @@ class Adoption:
                     self.values = _merged(self.values, proposal.values)
                     self.tried.append(f"{asked} Its settings worked from a fresh clone. Read them before you commit.")
                     return proposal.trial
-        if failed.reports and not failed.lacks_dependencies:  # It is set up, and its tests fail for reasons of their own.
+        if (
+            failed.reports and not failed.lacks_dependencies
+        ):  # It is set up, and its tests fail for reasons of their own.
             return failed
         raise SetupError(render("init/failed.txt", trial=failed, problem=explain(failed), ending=ending))
 
@@ -162,7 +168,9 @@ def _merged(first: Values, second: Values) -> Values:
         old = merged.get(key)
         if isinstance(old, dict) and isinstance(value, dict):
             value = _merged(old, value)
-        merged[key] = list(dict.fromkeys([*old, *value])) if isinstance(old, list) and isinstance(value, list) else value
+        merged[key] = (
+            list(dict.fromkeys([*old, *value])) if isinstance(old, list) and isinstance(value, list) else value
+        )
     return merged
 
 
@@ -197,7 +205,7 @@ def _write(checkout: Path, files: dict[str, str]) -> dict[str, str]:
 
 
 def _lacking(values: Values, current: Settings) -> Values:
-    """The settings that the user's file leaves at their default or out of a list, and commands that it has otherwise."""
+    """The settings that the user's file does not have, or has otherwise. Its own variables stand."""
     lacking: Values = {"setup": values["setup"]} if values.get("setup", current.setup) != current.setup else {}
     for name, keys in ((name, keys) for name, keys in values.items() if name != "setup"):
         section = getattr(current, name)

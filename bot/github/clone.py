@@ -35,7 +35,7 @@ class Clone:
         """With a `checkout`, only the objects that it lacks are downloaded."""
         path.mkdir()
         self.path, self.git, self._url = path, Git.online(path), url
-        self.git.run("init", "--quiet", "--template=")
+        self._create((checkout and ask_git(checkout, "rev-parse", "--show-object-format")) or "sha1")
         credentials = base64.b64encode(f"x-access-token:{token}".encode()).decode()
         access = {f"http.{url}.extraHeader": f"Authorization: Basic {credentials}"} if token else {}
         self._git_with_token = self.git.with_config(access)
@@ -174,6 +174,20 @@ class Clone:
                 raise RefMoved(f"`{ref}` changed while Miracle was pushing to it.") from error
         self._tips[ref] = commit
 
+    def _create(self, object_format: str) -> None:
+        """The format is always named, since git's default depends on its release and on the user's settings."""
+        shutil.rmtree(self.path / ".git", ignore_errors=True)
+        self.git.run("init", "--quiet", "--template=", f"--object-format={object_format}")
+        self._object_format = object_format
+
+    def _follow_format(self, listing: str) -> str:
+        """Start again if the remote's ids are of another kind. Nothing of it can have been fetched yet."""
+        if found := re.search(r"(?m)^[0-9a-f]{40,}", listing):
+            theirs = "sha1" if len(found[0]) == 40 else "sha256"
+            if theirs != self._object_format:
+                self._create(theirs)
+        return listing
+
     def _share_objects_of(self, checkout: Path) -> None:
         found = ask_git(checkout, "rev-parse", "--git-common-dir")
         theirs = checkout / (found or "")
@@ -187,7 +201,7 @@ class Clone:
         """If the first contact fails, use the checkout's local origin: a test server may have no git."""
         origin, self._local_origin = self._local_origin, ""
         try:
-            return self._remote("ls-remote", "--symref", self._url, *refs)
+            return self._follow_format(self._remote("ls-remote", "--symref", self._url, *refs))
         except MiracleError as error:
             if not origin:
                 raise

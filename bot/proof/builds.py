@@ -173,17 +173,23 @@ class Builds:
                 install = replace(known, project=replace(known.project, tree=tree))
                 if (dirs.tree / install.directory).is_dir():
                     method = install.methods[: chosen.get(install.key, 0) + 1][-1]
-                    self._install(install, replace(method, command=method.relocking or method.command), dirs, trusted=False)
+                    self._install(
+                        install, replace(method, command=method.relocking or method.command), dirs, trusted=False
+                    )
 
         return self.workspace.set_up(tree, found, install_all)
 
     def _with_builds(self, tree: Tree, unbuilt: Environment, methods: Mapping[Install, InstallMethod]) -> Environment:
-        command = " && ".join(in_folder(each.directory, method.build) for each, method in methods.items() if method.build)
+        command = " && ".join(
+            in_folder(each.directory, method.build) for each, method in methods.items() if method.build
+        )
 
         def build(dirs: SandboxDirs) -> None:
             self.report(f"Building: {command}")
             if (finished := self.sandbox.run(command, dirs, timeout=self.shell.seconds)).exit_code:
-                raise BuildFailed(f"The build `{command}`", f"exited {finished.exit_code}", finished.output, _OWN_COMMAND)
+                raise BuildFailed(
+                    f"The build `{command}`", f"exited {finished.exit_code}", finished.output, _OWN_COMMAND
+                )
 
         return self.workspace.set_up(tree, unbuilt, build) if command else unbuilt
 
@@ -197,14 +203,18 @@ class Builds:
     def _install(self, install: Install, method: InstallMethod, dirs: SandboxDirs, *, trusted: bool) -> None:
         installer, shown = install.installer, in_folder(install.directory, method.command)
         self.report(f"Installing in the sandbox: {shown}")
-        has_toolchain = f'for each in {join(installer.programs)}; do command -v "$each" >/dev/null || exit {_NO_TOOLCHAIN}; done'
+        has_toolchain = (
+            f'for each in {join(installer.programs)}; do command -v "$each" >/dev/null || exit {_NO_TOOLCHAIN}; done'
+        )
         script = f"{has_toolchain}\n{{\n{method.preamble or ':'}\n}} && {method.command}"
         finished = self.shell.run(script, dirs, trusted=trusted, directory=install.directory, keeps_caches=False)
         if not finished.exit_code:
             return
         step = f"Install it here, or add a workflow step before Miracle's: `{installer.workflow_step(install.project)}`"
         if finished.exit_code == _NO_TOOLCHAIN and not finished.output.strip():
-            raise SetupFailed(f"The install `{shown}`", f"needs {installer.toolchain}, which is missing", "", step, is_final=True)
+            raise SetupFailed(
+                f"The install `{shown}`", f"needs {installer.toolchain}, which is missing", "", step, is_final=True
+            )
         if re.search(installer.wrong_toolchain, finished.output):
             ending = f"needs another release of {installer.toolchain}"
             raise SetupFailed(f"The install `{shown}`", ending, finished.output, step)

@@ -96,7 +96,9 @@ def _with_relocking(methods: Iterator[InstallMethod], failures: Sequence[SetupFa
     """Follow a method that failed for a stale lock file by its form that updates the lock, in the copy."""
     for method in methods:
         yield method
-        if method.relocking not in ("", method.command) and re.search(r"(?i)lock[ .-]?file|\.lock|-lock\.", failures[-1].output):
+        if method.relocking not in ("", method.command) and re.search(
+            r"(?i)lock[ .-]?file|\.lock|-lock\.", failures[-1].output
+        ):
             yield replace(method, command=method.relocking)
 
 

@@ -56,7 +56,9 @@ class Prover:
         runner = project_runner(workspace, base, settings, sandbox)
         settings = settings.model_copy(update={"test": settings.for_all_suites})
         self._runs_all = settings.test.scope == "all"
-        builds = Builds(workspace, sandbox, settings, base, report, workspace.environment(base, without=without), without)
+        builds = Builds(
+            workspace, sandbox, settings, base, report, workspace.environment(base, without=without), without
+        )
         self._suite = Suite.of_base(TestExecutor(builds, runner, cache))
         try:
             install_dependencies(self.executor)

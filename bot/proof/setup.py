@@ -11,9 +11,9 @@ from pathlib import Path
 from bot.config.settings import Settings
 from bot.core import toolchains
 from bot.core.errors import DiskFull, SetupError
+from bot.core.markdown import printable
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.secrets import Secrets
-from bot.core.markdown import printable
 from bot.sandbox import Finished, Sandbox
 from bot.sandbox.registries import RegistryAccess, full_access, public_access
 from bot.suites.execution import read_text
@@ -94,7 +94,9 @@ class SetupShell:
             output = access.secrets.redact(full.output)
             raise SetupFailed("The install", "filled the disk", output, str(full), is_final=True) from None
         _withdraw(access, public, dirs)
-        return Finished(finished.exit_code, access.secrets.redact(finished.output), finished.seconds, finished.timed_out)
+        return Finished(
+            finished.exit_code, access.secrets.redact(finished.output), finished.seconds, finished.timed_out
+        )
 
     def failure(self, what: str, finished: Finished, remedy: str) -> SetupFailed:
         """The error for a command that failed. `remedy` is for a cause that its output does not show."""

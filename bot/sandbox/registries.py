@@ -49,7 +49,9 @@ def full_access(environ: Mapping[str, str], project_files: Mapping[str, str]) ->
     texts.setdefault(".pip/pip.conf", _text(Path("/etc/pip.conf")))
     referred = set(_REFERENCE.findall("\n".join([*texts.values(), *project_files.values()])))
     texts[".npmrc"] = f"{texts.get('.npmrc', '')}\n{project_files.get('.npmrc', '')}"
-    files = {path: _settings(text, logins=True) for path, text in texts.items()} | _read(toolchains.LOGIN_FILES, environ)
+    files = {path: _settings(text, logins=True) for path, text in texts.items()} | _read(
+        toolchains.LOGIN_FILES, environ
+    )
     logins = {
         name: value
         for name, value in environ.items()
@@ -60,7 +62,9 @@ def full_access(environ: Mapping[str, str], project_files: Mapping[str, str]) ->
     own = Secrets(value for name, value in environ.items() if MIRACLES_SECRETS.fullmatch(name))
     variables = {name: own.redact(value) for name, value in (indexes | logins).items() if name not in ("HOME", "PATH")}
     files = {path: own.redact(text) for path, text in files.items() if text}
-    found = [value for name, value in logins.items() if not re.search(r"USER(NAME)?$|HOME|PATH|^CI$", name, re.IGNORECASE)]
+    found = [
+        value for name, value in logins.items() if not re.search(r"USER(NAME)?$|HOME|PATH|^CI$", name, re.IGNORECASE)
+    ]
     found += [secret for text in (*files.values(), *variables.values()) for secret in _secrets_in(text)]
     return RegistryAccess(variables, files, Secrets(each for each in found if not WORD.fullmatch(each)))
 

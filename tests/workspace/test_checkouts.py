@@ -20,7 +20,9 @@ def use_fully(checkout):
         base = workspace.tracked_tree()
         workspace.working_tree()
         workspace.commit_tree(workspace.merge_base("HEAD"))
-        environment = workspace.set_up(base, workspace.environment(base), lambda dirs: write_files(dirs.tree, {"built": "x"}))
+        environment = workspace.set_up(
+            base, workspace.environment(base), lambda dirs: write_files(dirs.tree, {"built": "x"})
+        )
         working_copy = workspace.working_copy(base, environment)
         working_copy.write("calc.py", FIXED.encode())
         working_copy.write("copy.py", BUGGY.encode())

@@ -37,7 +37,9 @@ class PackageManager:
 
     @property
     def obtain(self) -> str:
-        fetch = f'npm install --global --force --loglevel error --prefix "$HOME/.local" {quote(self.package)} && hash -r'
+        fetch = (
+            f'npm install --global --force --loglevel error --prefix "$HOME/.local" {quote(self.package)} && hash -r'
+        )
         return f'case "$({self.name} --version 2>/dev/null)" in {self.releases}) ;; *) {fetch} ;; esac'
 
 
@@ -114,7 +116,8 @@ def _members(project: Project) -> list[str]:
     members = [
         folder
         for folder in folders
-        if any(_matches(folder, each) for each in patterns) and not any(_matches(f"!{folder}", each) for each in patterns if each[0] == "!")
+        if any(_matches(folder, each) for each in patterns)
+        and not any(_matches(f"!{folder}", each) for each in patterns if each[0] == "!")
     ]
     by_name = {str(_package(project, folder).get("name")): folder for folder in members}
     needs = {folder: [by_name[n] for n in _dependencies(project, folder) if n in by_name] for folder in members}

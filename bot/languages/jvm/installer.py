@@ -1,6 +1,6 @@
 """Installs Maven and Gradle projects, through their wrapper if they have one.
 
-Both tools download some of what tests need only when they start them, so they are asked to run a test that is not there.
+Both download some of what tests need only as they start them, so they are asked to run a test that is not there.
 """
 
 from bot.languages.installer import Installer, InstallMethod, SetupAction, upwards, version_file
@@ -15,7 +15,13 @@ END"""
 
 class JvmInstaller(Installer):
     toolchain, programs = "Java", ("java",)
-    action = SetupAction("actions/setup-java", "dded0888837ed1f317902acf8a20df0ad188d165", "v5.0.0", "java-version", required_inputs=_DISTRIBUTION)
+    action = SetupAction(
+        "actions/setup-java",
+        "dded0888837ed1f317902acf8a20df0ad188d165",
+        "v5.0.0",
+        "java-version",
+        required_inputs=_DISTRIBUTION,
+    )
     missing_dependency = r"offline mode|No cached version"
     wrong_toolchain = (
         r"invalid (target|source) release|release version \d+ not supported|Unsupported class file major version"

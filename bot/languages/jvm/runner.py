@@ -16,12 +16,17 @@ from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
 _TEST_SOURCE = re.compile(r"(^|/)src/test/.*/(Test\w*|\w*(Tests?|TestCase|Spec))\.(java|kt|groovy|scala)$")
 _INIT_SCRIPT = Path(__file__).with_name("helpers") / "keep_going.gradle"
 _FRAMEWORKS = ("org.junit.jupiter.api.Test", "org.testng.annotations.Test", "kotlin.test.Test", "org.junit.Test")
-# The project's wrapper beats the tool on PATH, if it can start offline. It locks its downloads, so the host's are linked.
+# The project's wrapper beats the tool on PATH, if it can start offline.
+# It locks its downloads, so those of the host, which are read-only, are linked into HOME.
 _WRAPPER = """\
 if [ -f {tool}w ]; then
   own="$HOME/{home}/wrapper/dists"
-  [ -z "${downloads}" ] || {{ mkdir -p "$own" && cp -rsn "${downloads}/." "$own" && find "$own" -name '*.lck' -delete; }}
-  if ! command -v {tool} > /dev/null || sh ./{tool}w --version > /dev/null 2>&1; then {tool}() {{ sh ./{tool}w "$@"; }}; fi
+  if [ -n "${downloads}" ]; then
+    mkdir -p "$own" && cp -rsn "${downloads}/." "$own" && find "$own" -name '*.lck' -delete
+  fi
+  if ! command -v {tool} > /dev/null || sh ./{tool}w --version > /dev/null 2>&1; then
+    {tool}() {{ sh ./{tool}w "$@"; }}
+  fi
 fi
 """
 

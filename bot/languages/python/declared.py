@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from bot.languages.python.django import find_call
 from bot.languages.python.manifests import requirement_names
 from bot.languages.python.syntax_text import parse_python
 from bot.suites.project import Project, dig, table
@@ -34,7 +35,8 @@ class Bundle:
     @property
     def purpose(self) -> str:
         """Its name, without the words that every requirements file has."""
-        words = re.split(r"[-_./ ]+", self.name.lower())
+        found = re.search(rf"(^|/){_REQUIREMENTS_FILE.pattern}$", self.name)
+        words = re.findall(r"[a-z0-9]+", (found[0] if found else self.name).lower())
         return "-".join(word for word in words if word not in ("requirements", "txt"))
 
     @property
@@ -47,6 +49,9 @@ def bundles(project: Project) -> list[Bundle]:
     groups = table(project.read, PYPROJECT, "tool.pdm.dev-dependencies") | groups
     poetry = table(project.read, PYPROJECT, "tool.poetry.group")
     files = sorted(filter(_REQUIREMENTS_FILE.fullmatch, project.local_paths))
+    if not files and (call := find_call(project)):  # A site in a subfolder keeps them beside its manage.py.
+        beside = filter(_REQUIREMENTS_FILE.fullmatch, project.at(project.rooted(call.folder)).local_paths)
+        files = sorted(f"{call.folder}/{name}" for name in beside)
     return [
         *(Bundle("group", name, tuple(_group(groups, name))) for name in groups),
         *(Bundle("extra", name, tuple(lines(items))) for name, items in _extras(project).items()),

@@ -2,9 +2,8 @@
 
 import configparser
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from shlex import quote
 from typing import ClassVar
 
 from packaging.utils import canonicalize_name

@@ -12,7 +12,8 @@ from bot.languages.python import declared
 from bot.languages.python.declared import PYPROJECT, Bundle, Kind, lines
 from bot.languages.python.django import django_command
 from bot.languages.python.manifests import requirement_names
-from bot.languages.python.task_runners import TaskEnvironment, task_environments, tox_variables
+from bot.languages.python.task_environments import TaskEnvironment, task_environments
+from bot.languages.python.tasks import tox_variables
 from bot.suites.project import Project, table
 
 MANIFESTS = (PYPROJECT, "setup.py", "setup.cfg")
@@ -93,7 +94,7 @@ class PythonInstaller(Installer):
         return {"python-version": "3.12"}
 
     def variables(self, project: Project) -> dict[str, str]:
-        return tox_variables(project)
+        return {name: value for name, value in tox_variables(project.read).items() if name != "PYTHONPATH"}
 
 
 def _own_name(project: Project) -> str:
@@ -131,7 +132,11 @@ def _wanted(project: Project, bundles: Sequence[Bundle], task: TaskEnvironment) 
     files = [re.sub(r"^-r *", "", line) for line in task.requirements if line.startswith("-r")]
     chosen = [
         *declared.for_running(bundles),
-        *(Bundle("file", name, tuple(declared.file_requirements(project, name))) for name in files if project.has(name)),
+        *(
+            Bundle("file", name, tuple(declared.file_requirements(project, name)))
+            for name in files
+            if project.has(name)
+        ),
         *(each for each in bundles if each.name in names.get(each.kind, ())),
         *declared.for_tests(bundles, guess=not task),
     ]
@@ -186,7 +191,9 @@ def _with_poetry(project: Project, wanted: Wanted) -> Iterator[InstallMethod]:
     more = _beside_lock(project, "poetry.lock", wanted, "pip install")
     for root in ("", " --no-root"):  # Applications often have no package to install.
         install = f"poetry install --no-interaction{root}{options}{more}"
-        yield InstallMethod(f"{_NEW_ENVIRONMENT} && {install}", f"{_NEW_ENVIRONMENT} && poetry lock && {install}", preamble)
+        yield InstallMethod(
+            f"{_NEW_ENVIRONMENT} && {install}", f"{_NEW_ENVIRONMENT} && poetry lock && {install}", preamble
+        )
 
 
 def _with_pdm(project: Project, wanted: Wanted) -> Iterator[InstallMethod]:

@@ -28,7 +28,7 @@ def pytest_options(read: Reader) -> dict[str, Any]:
 
 def tox_commands(read: Reader) -> list[str]:
     """Return the commands of tox's base environment as shell lines, as a call with no arguments would run them."""
-    tox = _tox(read)
+    tox = tox_settings(read)
     commands = tox.get("commands")
     lines = map(_joined, commands) if isinstance(commands, list) else str(commands).replace("\\\n", " ").splitlines()
     folder = _filled(str(tox.get("changedir") or tox.get("change_dir") or "."))
@@ -38,7 +38,7 @@ def tox_commands(read: Reader) -> list[str]:
 
 def tox_variables(read: Reader) -> dict[str, str]:
     """Return the variables that have one value in all of tox's environments."""
-    tox = _tox(read)
+    tox = tox_settings(read)
     given = tox.get("setenv") or tox.get("set_env")
     pairs = given.items() if isinstance(given, dict) else re.findall(r"(?m)^(\w+) *= *(.*)", str(given))
     values = {name: _filled(value) for name, value in pairs if isinstance(value, str)}
@@ -58,7 +58,7 @@ def make_commands(read: Reader) -> list[str]:
     return [re.sub(r"\$\$\{\w+(?::?-([^{}]*))?\}", r"\1", line) for line in lines]
 
 
-def _tox(read: Reader) -> dict[str, Any]:
+def tox_settings(read: Reader) -> dict[str, Any]:
     with suppress(configparser.Error):
         if embedded := table(read, "pyproject.toml", "tool.tox").get("legacy_tox_ini"):
             return ini(str(embedded)).get("testenv", {})

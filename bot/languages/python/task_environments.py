@@ -9,6 +9,7 @@ from itertools import islice, pairwise
 
 from bot.languages.python.declared import PYPROJECT, lines
 from bot.languages.python.syntax_text import parse_python
+from bot.languages.python.tasks import tox_settings
 from bot.suites.project import Project, table
 
 _MOST_ENVIRONMENTS = 500
@@ -33,15 +34,6 @@ def task_environments(project: Project) -> list[TaskEnvironment]:
     return list(dict.fromkeys(filter(None, found)))
 
 
-def tox_variables(project: Project) -> dict[str, str]:
-    """Those that every environment sets to a plain value."""
-    given = _tox_settings(project)
-    value = given.get("setenv") or given.get("set_env")
-    pairs = value.items() if isinstance(value, dict) else (line.partition("=")[::2] for line in lines(value))
-    plain = ((name.strip(), text.strip()) for name, text in pairs if isinstance(text, str))
-    return {name: text for name, text in plain if name.isidentifier() and re.fullmatch(r"[^{\\]+", text)}
-
-
 def _environment(requirements: list[str], extras: list[str], groups: list[str]) -> TaskEnvironment:
     itself = [found[1] or "" for line in requirements if (found := _ITSELF.fullmatch(line))]
     names = (name for line in [*extras, *itself] for name in re.findall(r"[\w.-]+", line))
@@ -49,14 +41,8 @@ def _environment(requirements: list[str], extras: list[str], groups: list[str]) 
     return TaskEnvironment(tuple(dict.fromkeys(others)), tuple(dict.fromkeys(names)), tuple(groups))
 
 
-def _tox_settings(project: Project) -> dict[str, object]:
-    places = (("tox.ini", "testenv"), ("setup.cfg", "testenv"), ("tox.toml", "env_run_base"))
-    tables = (table(project.read, *place) for place in (*places, (PYPROJECT, "tool.tox.env_run_base")))
-    return next(filter(None, tables), {})
-
-
 def _tox(project: Project) -> Iterator[TaskEnvironment]:
-    settings = _tox_settings(project)
+    settings = tox_settings(project.read)
     keys = ("deps", "extras", "dependency_groups")
     for name in _tox_names(project):
         yield _environment(*(list(_applying(project, settings.get(key), name.split("-"))) for key in keys))
@@ -114,7 +100,9 @@ def _hatch(project: Project) -> TaskEnvironment:
 def _nox(project: Project) -> TaskEnvironment:
     """A noxfile is a program, so only what its test session spells out is read."""
     with suppress(SyntaxError, ValueError, RecursionError):
-        functions = (node for node in parse_python(project.read("noxfile.py")).body if isinstance(node, ast.FunctionDef))
+        functions = (
+            node for node in parse_python(project.read("noxfile.py")).body if isinstance(node, ast.FunctionDef)
+        )
         for session in sorted((f for f in functions if re.search("test|unit", f.name)), key=lambda f: len(f.name))[:1]:
             words = _arguments(session, "install")
             options = {"-r": "-r ", "-c": "-c ", "--group": None}
