@@ -15,7 +15,9 @@ from bot.core.globs import in_test_paths
 from bot.languages import LAYOUTS, is_code, language_of, layout_of
 from bot.languages.layout import any_of
 from bot.languages.manifests import is_manifest
+from bot.languages.unparsed import UnparsedRunner
 from bot.suites import SuiteRunner
+from bot.syntax.mixed import Splitter
 
 
 class Role(StrEnum):
@@ -74,6 +76,12 @@ class FileRoles:
     def local(self, path: str) -> str:
         return self._runner.local(path)
 
+    def splitter(self, path: str) -> Splitter | None:
+        return next(filter(None, (suite.splitter(path) for suite in self._suites_of(path))), None)
+
+    def disarmed(self, path: str, old: str, new: str) -> str | None:
+        return next(filter(None, (suite.disarmed(path, old, new) for suite in self._suites_of(path))), None)
+
     def in_test_folder(self, path: str) -> bool:
         folder = path.rpartition("/")[0]
         if folder not in self._folders:
@@ -101,6 +109,11 @@ class FileRoles:
     def _folders(self) -> dict[str, bool]:
         """Whether each folder belongs to the tests. `in_test_folder` adds its answers."""
         return {str(folder): True for folder in map(self._test_folder_of, self.tests) if folder}
+
+    def _suites_of(self, path: str) -> list[UnparsedRunner]:
+        return [
+            suite for suite in self._runner.suites if isinstance(suite, UnparsedRunner) and suite.project.local(path)
+        ]
 
     def _is_test_code(self, path: str) -> bool:
         return path in self.tests or holds_shared_fixtures(path) or self.in_test_folder(path)

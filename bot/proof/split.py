@@ -11,7 +11,7 @@ from bot.languages.layout import any_of
 from bot.proof.evidence import RunName, TouchedFiles
 from bot.proof.roles import FileRoles, Role
 from bot.syntax.base import UNREADABLE
-from bot.syntax.mixed import split_by_places
+from bot.syntax.mixed import Splitter, split_by_places
 from bot.workspace import Tree, Workspace
 
 _MANIFESTS = {name: splitter for language in LANGUAGES for name, splitter in language.syntax.mixed_manifests.items()}
@@ -84,6 +84,7 @@ def split_patch(
     whole, tests_only, source_only = [], {}, {}
     for path in paths:
         edit = FileEdit(path, roles.role(path), old.get(path), new.get(path))
+        doctests = runs_doctests or path in files_with_tests
         if edit.role is Role.SOURCE:
             home = base if edit.old else tree
             edit = replace(edit, role=_role_by_use(workspace, roles, home, edit, files_with_tests))
@@ -93,7 +94,7 @@ def split_patch(
         elif edit.role is not Role.SOURCE:
             tests.append(edit)
             whole.append(path)
-        elif not (halves := split_mixed(path, edit.old, edit.new, doctests=runs_doctests or path in files_with_tests)):
+        elif not (halves := split_mixed(path, edit.old, edit.new, doctests=doctests, splitter=roles.splitter(path))):
             sources.append(edit)
         elif not halves.separable:
             sources.append(edit)
@@ -112,11 +113,13 @@ def split_patch(
     return Split(trees, tuple(tests), tuple(sources), tuple(inseparable))
 
 
-def split_mixed(path: str, old: bytes | None, new: bytes | None, *, doctests: bool) -> Halves | None:
+def split_mixed(
+    path: str, old: bytes | None, new: bytes | None, *, doctests: bool, splitter: Splitter | None = None
+) -> Halves | None:
     """Return None if the change has no test side. `doctests` says that the project runs optional inline tests."""
     before, after = ((content or b"").decode("utf-8-sig", "surrogateescape") for content in (old, new))
     syntax = language_of(path).syntax
-    if splitter := _MANIFESTS.get(PurePosixPath(path).name):
+    if splitter := splitter or _MANIFESTS.get(PurePosixPath(path).name):
         role = Role.CONFIG
     elif doctests or not syntax.inline_tests_are_optional:
         role, splitter = Role.INLINE, split_by_places(syntax.find_inline_tests)

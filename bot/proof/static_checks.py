@@ -53,7 +53,7 @@ class StaticChecks:
             edit = revision.edit
             may_never_run = edit.role is Role.INLINE and language_of(edit.path).syntax.inline_tests_are_optional
             if not revision.is_code:
-                found += self._lost_data(edit)
+                found += list(self._lost_data(edit)) or self._disarmed(edit)
             elif not may_never_run or edit.path in base.files_with_tests:
                 found += self._weakened(revision, after, original)
         return [*found, *self._inseparable_tests(after)]
@@ -157,6 +157,12 @@ class StaticChecks:
         if told:
             message = f"`{edit.path}` is part of the tests, and {told}."
             yield Finding(rule="expectation_changed", path=edit.path, message=message)
+
+    def _disarmed(self, edit: FileEdit) -> Iterator[Finding]:
+        """Code that is compared as data can be switched off by an addition, such as an early `return`."""
+        if edit.old and edit.new and (told := self._roles.disarmed(edit.path, *edit.texts)):
+            rule = "test_config_changed" if edit.role is Role.CONFIG else "test_weakened"
+            yield Finding(rule=rule, path=edit.path, message=f"`{edit.path}` {told}.")
 
     def _tampering(self) -> Iterator[Finding]:
         """Find source that detects tests, and test code that disables other tests."""
