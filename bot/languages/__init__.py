@@ -2,18 +2,20 @@
 
 import re
 
+from bot.languages.cpp import Cpp
 from bot.languages.generic import Generic
 from bot.languages.go import Go
 from bot.languages.javascript import JavaScript
 from bot.languages.jvm import Jvm
 from bot.languages.layout import Layout
+from bot.languages.php import Php
 from bot.languages.protocol import Language
 from bot.languages.python import Python
 from bot.languages.ruby import Ruby
 from bot.languages.rust import Rust
 from bot.syntax import Syntax
 
-LANGUAGES: tuple[Language, ...] = (Python(), Go(), Rust(), Jvm(), JavaScript(), Ruby())
+LANGUAGES: tuple[Language, ...] = (Python(), Go(), Rust(), Jvm(), JavaScript(), Ruby(), Php(), Cpp())
 GENERIC: Language = Generic()
 ALL = (*LANGUAGES, GENERIC)
 LAYOUTS = tuple(language.layout for language in ALL)

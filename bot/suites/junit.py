@@ -38,6 +38,7 @@ class JUnitEntry:
     suite: str
     load_error: bool
     passed_on_rerun: bool
+    output: str = ""  # What it printed, unless it passed.
 
     @property
     def id(self) -> str:
@@ -117,6 +118,7 @@ def _entry(element: ElementTree.Element, suite: ElementTree.Element) -> JUnitEnt
         suite.get("name", ""),
         load_error=outcome != "passed" and _is_load_error(classname, name, results),
         passed_on_rerun=outcome == "passed" and any(child.tag.startswith("flaky") for child in element),
+        output="" if outcome == "passed" else clip(element.findtext("system-out") or ""),
     )
 
 

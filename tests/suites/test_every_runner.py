@@ -16,6 +16,7 @@ BROKEN = {
     "cargo": {"tests/broken.rs": NOT_CODE},
     "rspec": {"spec/broken_spec.rb": NOT_CODE},
     "minitest": {"test/broken_test.rb": NOT_CODE},
+    "phpunit": {"tests/BrokenTest.php": f"<?php{NOT_CODE}"},
     "gradle": {
         "broken/src/test/java/BrokenTest.java": NOT_CODE,
         "broken/build.gradle": "apply plugin: 'java'\n",

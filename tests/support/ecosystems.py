@@ -32,7 +32,7 @@ class Ecosystem:
 
     @property
     def fix(self):
-        return {self.source: self.files[self.source].replace("a - b", "a + b")}
+        return {self.source: self.files[self.source].replace("a - ", "a + ")}
 
     def create(self, path, extra_files=None, directory="."):
         """A repository with the project in `directory`. Skips the test if a tool is missing."""
@@ -229,6 +229,32 @@ def _minitest(name, actual, expected):
     return f'require "minitest/autorun"\nrequire "calc"\n\nclass {name.title()}Test < Minitest::Test\n{method}end\n'
 
 
+_PHP = """\
+<?php
+
+namespace App;
+
+class Calc
+{
+    public static function add($a, $b) { return $a - $b; }
+
+    public static function double($a) { return $a * 2; }
+}
+"""
+_PHPUNIT = """\
+<phpunit bootstrap="vendor/autoload.php" stopOnFailure="true">
+  <testsuites><testsuite name="all"><directory>./tests</directory></testsuite></testsuites>
+</phpunit>
+"""
+
+
+def _phpunit(name, actual, expected):
+    check = f"        $this->assertSame({expected}, Calc::{actual});\n"
+    method = f"    public function test{name}(): void\n    {{\n{check}    }}\n"
+    header = "<?php\n\nnamespace App\\Tests;\n\nuse App\\Calc;\nuse PHPUnit\\Framework\\TestCase;\n\n"
+    return f"{header}class {name}Test extends TestCase\n{{\n{method}}}\n"
+
+
 ECOSYSTEMS = {
     "pytest": Ecosystem(
         CALC,
@@ -267,6 +293,21 @@ ECOSYSTEMS = {
         "DoubleTest::test_double",
         "AddTest::test_add",
         programs=("ruby", "bundle"),
+    ),
+    "phpunit": Ecosystem(
+        {
+            "composer.json": json.dumps({"autoload": {"psr-4": {"App\\": "src/"}}}),
+            "phpunit.xml.dist": _PHPUNIT,
+            ".gitignore": "vendor\n",
+            "src/Calc.php": _PHP,
+            "tests/DoubleTest.php": _phpunit("Double", "double(4)", 8),
+        },
+        "src/Calc.php",
+        "tests/DoubleTest.php",
+        {"tests/AddTest.php": _phpunit("Add", "add(2, 3)", 5)},
+        "App.Tests.DoubleTest::testDouble",
+        "App.Tests.AddTest::testAdd",
+        programs=("phpunit", "composer"),
     ),
     "go": Ecosystem(
         {
