@@ -15,7 +15,7 @@ from bot.syntax import Syntax
 
 # Code in these files is found and shown, although Miracle has no parser or runner for it.
 _OTHER_CODE = """
-    c h cc cpp hpp cxx cs fs swift m mm php pl pm lua ex exs erl hs ml clj dart r jl zig nim sh bash ps1 sql tf
+    cs fs swift m mm pl pm lua ex exs erl hs ml clj dart r jl zig nim sh bash ps1 sql tf
 """
 _TEST_FILES = ("*_test.*", "test_*.*", "*.test.*", "*.spec.*", "*Test.*", "*Tests.*", "*.bats")
 _REMEDY = (
@@ -34,7 +34,6 @@ class GenericEcosystem(Ecosystem):
     setup_files = ("composer.json", "composer.lock", "mix.lock", "package*.json")
     interpreter = "bash|sh|perl"
     download_commands: ClassVar = {
-        "composer": ("install", "require", "update"),
         "dotnet": ("restore", "add package"),
     }
 
@@ -60,7 +59,7 @@ class UnknownRunner(SuiteRunner):
     project_file_is_weak = True
     source_suffixes = (".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".ex", ".hs", ".dart", ".lua", ".zig")
     module_suffixes = (".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".exs")
-    config_files = ("phpunit.xml", "phpunit.xml.dist", "*.runsettings", "ava.config.*", ".taprc")
+    config_files = ("*.runsettings", "ava.config.*", ".taprc")
     setup_files = GenericEcosystem.setup_files
 
     def describe(self) -> str:
