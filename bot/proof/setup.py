@@ -27,6 +27,7 @@ _LARGEST_FILE = 2**31
 # A regex for how a build says that it lacks a program, a header or a library.
 _LACKS = re.compile(
     r"fatal error: ([\w./+-]+): No such file|(\w+_config)(?: executable)?:? not found|cannot find -l([\w+-]+)"
+    r"|Could NOT find (\w+) \(missing"
     r"|Package '?([\w.+-]+)'?(?:, required by .*,| was) not found|(?:command|execute|linker) [`']([\w+-]+)[`'].*"
     r"(?:No such file|not found)|(lib[\w.+-]+): cannot open shared object|\b([\w.+-]+): (?:command )?not found"
 )
@@ -36,6 +37,7 @@ _UBUNTU_PACKAGES = {
     r"Python\.h": "python3-dev",
     r"(lib)?xml.*|(lib)?xslt.*": "libxml2-dev libxslt1-dev",
     r"openssl.*|ssl": "libssl-dev",
+    r"zlib.*|z": "zlib1g-dev",
     r"ffi.*|libffi.*": "libffi-dev",
     r".*(gcc|g\+\+)|cc|c\+\+|make": "build-essential",
     r"pkg-config|cmake|ninja|protoc": "",
@@ -121,7 +123,9 @@ def _lacking_package(output: str) -> str | None:
     if not (found := _LACKS.findall(output)):
         return None
     name = "".join(found[0])
-    known = (package or name for pattern, package in _UBUNTU_PACKAGES.items() if re.fullmatch(pattern, name))
+    known = (
+        package or name for pattern, package in _UBUNTU_PACKAGES.items() if re.fullmatch(pattern, name, re.IGNORECASE)
+    )
     step = f"`- run: sudo apt-get install --yes {next(known, 'PACKAGE')}`"
     return f"It needs `{name}`, which is not on this machine. Add a workflow step before Miracle's: {step}."
 

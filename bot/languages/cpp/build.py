@@ -2,13 +2,16 @@
 
 import json
 import posixpath
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from shlex import join, quote
 
-from bot.languages.cpp.cmake import options_for_tests
+from bot.core.text import short_digest
+from bot.languages.cpp.cmake import cmake_commands, options_for_tests
 from bot.suites.cases import CannotStart
 from bot.suites.execution import NOT_FOUND, Execution, walk
+from bot.suites.project import Reader
 
 BUILD_FOLDER = ".miracle-build"  # Inside the project, since tests often look for their data in `..`.
 DOWNLOADS = "$HOME/.miracle-cmake/deps"  # Where `setup` leaves what FetchContent downloads.
@@ -31,8 +34,20 @@ class CMakeProgram:
     sources: tuple[str, ...]
 
 
+def download_digest(paths: Iterable[str], read: Reader) -> str:
+    """Stands for all that the project's CMake files declare to download. Empty if that is nothing."""
+    texts = (read(path) for path in sorted(paths) if path.endswith(("CMakeLists.txt", ".cmake")) and path[0] != ".")
+    commands = (command for text in texts for command in cmake_commands(text))
+    declared = [each.arguments for each in commands if re.match("fetchcontent_declare|cpm(add|find)package", each.name)]
+    return short_digest(repr(declared)) if declared else ""
+
+
 def configure(execution: Execution) -> list[CMakeProgram]:
     """A failure is `CannotStart`, so that it never counts as a test that fails without the patch."""
+    downloads = execution.dirs.home / DOWNLOADS.removeprefix("$HOME/")
+    files = filter(None, map(execution.project.local, execution.files))
+    if downloads.is_dir() and not (downloads / download_digest(files, execution.read)).is_dir():
+        execution.stale = "What CMake downloads has changed since it was installed. Set `setup` to `auto`."
     finished = execution.run(_CONFIGURE + join(options_for_tests(execution.read("CMakeLists.txt"))))
     if finished.exit_code in NOT_FOUND:
         raise execution.no_report()

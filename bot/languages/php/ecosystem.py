@@ -1,9 +1,13 @@
 """Projects that use Composer."""
 
 import json
+from shlex import quote
 from typing import ClassVar
 
 from bot.languages.ecosystem import INDEX, Declared, Ecosystem, values_at
+from bot.languages.installer import Installer, InstallMethod, SetupAction
+from bot.languages.php.config import composer_folders
+from bot.suites.project import Project
 
 
 def _packages(text: str) -> Declared:
@@ -18,6 +22,23 @@ def _packages(text: str) -> Declared:
             yield from ((INDEX, str(url)) for url in urls)
 
 
+class ComposerInstaller(Installer):
+    name = "composer"
+    files = ("composer.json",)
+    toolchain, programs = "PHP and Composer", ("php", "composer")
+    action = SetupAction("shivammathur/setup-php", "v2", "", "php-version")
+    missing_dependency = r"(Class|Interface|Trait) \S+ not found|autoload\.php"
+    wrong_toolchain = r"your php version|PHP extension \S+ .*is missing|requires ext-"
+    test_commands = r"phpunit|\bcomposer (run\S* )?test"
+
+    def methods(self, project: Project) -> list[InstallMethod]:
+        options = "--no-interaction --no-progress"
+        return [InstallMethod(f"composer install {options}", f"composer update {options}")]
+
+    def probe(self, project: Project) -> str:
+        return f"[ -f {quote(composer_folders(project.read)[0])}/autoload.php ]"
+
+
 class PhpEcosystem(Ecosystem):
     name = "Composer"
     project_files = ("composer.json",)
@@ -27,3 +48,4 @@ class PhpEcosystem(Ecosystem):
     download_commands: ClassVar = {"composer": ("install", "require", "update")}
     interpreter = "php"
     dependency_readers: ClassVar = {r"composer\.json": _packages}
+    installers = (ComposerInstaller(),)

@@ -140,7 +140,7 @@ def _wanted(project: Project, bundles: Sequence[Bundle], task: TaskEnvironment) 
         *(each for each in bundles if each.name in names.get(each.kind, ())),
         *declared.for_tests(bundles, guess=not task),
     ]
-    requirements = [line for line in task.requirements if not line.startswith("-")]
+    requirements = [line for line in task.requirements if requirement_names([line]) - _MANAGERS.keys()]
     known = requirement_names([*requirements, *(line for each in chosen for line in each.requirements)])
     if "pytest" not in known and _uses_pytest(project):
         requirements.append("pytest")

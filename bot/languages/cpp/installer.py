@@ -1,0 +1,27 @@
+"""Installs a CMake project: it is configured once with the network, which fetches what it downloads."""
+
+from shlex import join
+
+from bot.languages.cpp.build import DOWNLOADS, download_digest
+from bot.languages.cpp.cmake import options_for_tests
+from bot.languages.installer import Installer, InstallMethod
+from bot.suites.project import Project
+
+
+class CMakeInstaller(Installer):
+    name = "cmake"
+    files = ()
+    toolchain, programs = "CMake and a compiler", ("cmake", "make", "cc")
+    system_packages = "cmake build-essential"
+    wrong_toolchain = r"CMake [\d.]+ or higher is required|Compatibility with CMake < [\d.]+ has been removed"
+    test_commands = r"\bctest\b|\bcmake\b"
+
+    def root(self, suite: Project) -> Project:
+        return suite
+
+    def methods(self, project: Project) -> list[InstallMethod]:
+        options = join(options_for_tests(project.read("CMakeLists.txt")))
+        configure = f'cmake -S . -B "$(mktemp -d)" -Wno-dev {options}'
+        if digest := download_digest(project.local_paths, project.read):
+            configure += f' "-DFETCHCONTENT_BASE_DIR={DOWNLOADS}" && mkdir -p "{DOWNLOADS}/{digest}"'
+        return [InstallMethod(configure)]
