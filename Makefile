@@ -51,7 +51,9 @@ schema: .venv/.dev
 
 # What tests use besides programs. Without npm, the tests that need its packages skip and say so.
 NODE_TOOLS := .tools/node/.done .tools/node-oldest/.done .tools/node-newest/.done
-tools: .tools/python/.done .tools/django/.done .tools/wheels/.done $(if $(shell command -v npm),$(NODE_TOOLS) .tools/github-openapi.json)
+MANAGERS := $(patsubst %,.tools/managers/%/.done,poetry pdm pipenv)
+tools: .tools/python/.done .tools/django/.done .tools/wheels/.done .tools/index/.done $(MANAGERS)
+tools: $(if $(shell command -v npm),$(NODE_TOOLS) .tools/tarballs/.done .tools/github-openapi.json)
 
 # The sample projects' environment. With no plugin to load, its pytest starts in under half the time.
 # The distribution's Python is often the better optimised build, so it is taken if it has the same version.
@@ -69,6 +71,22 @@ SAMPLE_PYTHON = $(shell [ "$$(/usr/bin/python3 $(RELEASE))" = "$$($(BIN)/python 
 .tools/django/.done: | .venv/.runtime
 	$(BIN)/python -m venv --clear --without-pip $(@D)
 	$(BIN)/pip --python $(@D)/bin/python install --quiet 'django==5.2.*'
+	touch $@
+
+# What the tests' own registry offers, beside its made-up package.
+.tools/index/.done: | .venv/.runtime
+	$(BIN)/pip download --quiet --only-binary :all: --dest $(@D) 'uv==0.11.*' pytest setuptools pg8000
+	touch $@
+
+.tools/tarballs/.done:
+	mkdir -p $(@D)
+	npm pack --silent --pack-destination $(@D) pnpm@10.12.1 yarn@1.22.22 @yarnpkg/cli-dist@4.19.0
+	touch $@
+
+$(MANAGERS): .tools/managers/%/.done: | .venv/.runtime
+	$(BIN)/python -m venv --clear --without-pip $(@D)
+	$(BIN)/pip --python $(@D)/bin/python install --quiet $*
+	mkdir $(@D)/only && ln -s ../bin/$* $(@D)/only
 	touch $@
 
 # For each Python that installs from them: the test image's, and the two that the action may pick.

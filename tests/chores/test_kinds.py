@@ -7,11 +7,12 @@ from itertools import count
 
 import pytest
 
-from tests.support.chores import mend, npm_registry, wheel
+from tests.support.chores import mend
 from tests.support.github_project import BUGGY, FIX_FILES, FIXED, NEW_TEST, SETTINGS, chore, give_up, write
 from tests.support.model import call
 from tests.support.programs import require
 from tests.support.projects import commit, git
+from tests.support.registry import open_registry, wheel
 
 pytestmark = [pytest.mark.slow, pytest.mark.shell]
 NO_KEY = {"OPENAI_API_KEY": "", "OPENAI_BASE_URL": ""}
@@ -179,12 +180,13 @@ def test_an_upgrade_that_breaks_the_tests_is_left_out_and_named(github, schedule
 
 def test_an_npm_version_is_upgraded_with_its_lock_file_with_no_key_and_no_setup(maintain, calc):
     require("npm")
-    with npm_registry("pad", {"1.0.0": "module.exports = 1", "1.2.0": "module.exports = 1"}) as (url, versions):
-        manifest, old = {"name": "app", "dependencies": {"pad": "^1.0.0"}}, versions["1.0.0"]["dist"]
+    with open_registry() as registry:
+        old, _ = (registry.add_npm("pad", version, "module.exports = 1") for version in ("1.0.0", "1.2.0"))
+        manifest = {"name": "app", "dependencies": {"pad": "^1.0.0"}}
         pad = {"version": "1.0.0", "resolved": old["tarball"], "integrity": old["integrity"]}
         lock = {"lockfileVersion": 3, "packages": {"": manifest, "node_modules/pad": pad}}
         files = {
-            ".npmrc": f"registry={url}\nnoproxy=127.0.0.1\nupdate-notifier=false\n",
+            ".npmrc": f"registry={registry.url}\nnoproxy=127.0.0.1\nupdate-notifier=false\n",
             "package.json": json.dumps(manifest),
             "package-lock.json": json.dumps(lock),
             "tests/test_pad.sh": "grep -q 'exports = 1' node_modules/pad/index.js\n",

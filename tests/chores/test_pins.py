@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from bot.chores.dependencies import pins_in, repinned
 from bot.languages.manifests import upgrader_for
-from tests.support.chores import wheel
 from tests.support.projects import write_files
+from tests.support.registry import wheel
 
 PIP, NPM = upgrader_for("requirements.txt"), upgrader_for("package.json")
 
