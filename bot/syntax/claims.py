@@ -32,7 +32,7 @@ _MATCHERS = (
         f"{_UPPER}|{_LOWER}|{_CLOSE}|contains?|includes?|match|matches|regexp?|subset|between|property",
         Strictness.PARTIAL,
     ),
-    ("search|fullmatch|starts?|ends?|prefix|suffix", Strictness.PARTIAL),
+    ("like|search|fullmatch|starts?|ends?|prefix|suffix", Strictness.PARTIAL),
     (
         "defined|truthy|falsy|falsey|exists?|instance|isinstance|instanceof|type|kind|positive|negative",
         Strictness.VAGUE,

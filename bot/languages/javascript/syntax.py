@@ -15,7 +15,7 @@ from bot.syntax.walker import TreeSyntax
 _ASSERTION_TAMPERING = (
     Tampering(
         CHANGES_ASSERTIONS,
-        r"\b(assert|chai\.\w+|Assertion\.prototype|require\(.(node:)?assert[^)]*\))(\.strict)?\.(\w*[eE]qual|ok|throws|match|assert)=(?![=>])",
+        r"\b(assert|chai\.\w+|(Assertion|Test)\.prototype|require\(.(node:)?assert[^)]*\))(\.strict)?\.(\w*[eE]qual|ok|throws|match|assert)=(?![=>])",
     ),
     Tampering(
         CHANGES_ASSERTIONS,
@@ -49,17 +49,20 @@ _SOURCE_TAMPERING = (
 _JAVASCRIPT = "tree_sitter_javascript:language"
 _TYPESCRIPT = "tree_sitter_typescript:language_typescript"
 _TSX = "tree_sitter_typescript:language_tsx"
-# Those of node:assert imported by name, of AVA and tap, and Testing Library's queries, which throw.
+_T = r"[a-z]?\d?t\d?\."  # What ava, tape and tap pass to a test: `t`, or in a subtest `st`, `t2` and the like.
+# Those of node:assert imported by name, of ava, tape and tap, and Testing Library's queries, which throw.
 _OTHER_CHECKS = (
-    r"(t\.)?((not)?(deep)?(strict)?equal|(not)?ok|throws(Async)?|rejects|doesNot\w+)"
-    r"|t\.(is|not|true|false|truthy|falsy|same|strictSame|match|like|regex|snapshot)|(\w+\.)?(get|find)(All)?By(Text|Role|TestId)"
+    rf"({_T})?((not)?(deep)?(strict|loose)?equal|(not)?ok|throws(Async)?|rejects|doesNot\w+)"
+    rf"|{_T}(is|not|true|false|truthy|falsy|like|snapshot|(if)?err(or)?|\w*(equals?|equivalent|deeply)"
+    r"|(is)?(not)?(strict)?(same|match|regex|throws(Async)?)|isNot)"
+    r"|(\w+\.)?(get|find)(All)?By(Text|Role|TestId)"
 )
 _IMPORTS = re.compile(r".*\b(require|import)\(|.use strict")
 _IMPORTS_MODULE = re.compile(r"""\b(\w+)(?: = require\(| from )["']\.""")
 _PROMISE = re.compile(r"\.(then|catch)\(")
 _PASSES_ERROR_ON = re.compile(r"\b(throw|done|fail|reject|expect|assert)")
-_IMPORTS_RUNNER = re.compile(r"(from |require\().(@jest/|jest-|vitest|mocha)")
-_RUNNER_KEYS = ("jest", "mocha", "vitest", "c8", "nyc")
+_IMPORTS_RUNNER = re.compile(r"(from |require\().(@jest/|jest-|vitest|mocha|(ava|tape)[\"'/])")
+_RUNNER_KEYS = ("jest", "mocha", "vitest", "ava", "tap", "c8", "nyc")
 _RUNNER_SCRIPT = re.compile(r"(pre|post)?test(:.*)?")
 
 
@@ -110,35 +113,42 @@ class JavaScriptSyntax(JavaScriptDefinitions, TreeSyntax):
     )
     spelling = ("function", "=>")
 
-    test_calls = re.compile(r"([xf]?it|x?test|specify)\b")
+    test_calls = re.compile(r"([xf]?it|x?test|specify|tape)\b(?!\.(macro|onFinish|onFailure|createStream))")
     suite_calls = re.compile(r"([xf]?describe|suite|x?context|test\.describe)\b")
-    hook_calls = re.compile(r"(test\.)?(before|after)(Each|All)?")
-    skip_calls = re.compile(r"^x\w+|\.(skip|todo|failing|fails|skipIf|runIf)\b")
+    hook_calls = re.compile(r"(test\.(serial\.)?)?(before|after)(Each|All)?(\.always)?")
+    skip_calls = re.compile(r"^x\w+|\.(skip|todo|failing|fails|(skip|run|todo|failing)If|if)\b")
     skip_options = re.compile(r"\b(skip|todo|fails|retry|retries):(?!false)")
 
     checks = re.compile(
         rf"{TreeSyntax.checks.pattern}|[^{{]*\.(should\.|expect\()|(await |return )*({_OTHER_CHECKS})\(", re.IGNORECASE
     )
-    failures = re.compile(r"(assert\.)?fail\(|throw\b")
-    idle = re.compile(r"console\.")
+    failures = re.compile(rf"(assert\.|{_T})?fail\(|throw\b")
+    idle = re.compile(rf"console\.|{_T}(log|comment)\(")
     check_counts = re.compile(r"\w+\.(plan|assertions|hasAssertions)\(")
-    subtests = re.compile(r"(await )?t\.test\(")
+    subtests = re.compile(rf"(await )?{_T}test\(")
     guards: ClassVar = {
         Guard("mock", ""): re.compile(
             r"(jest|vi)\.(mock|doMock)\(.\.|(jest|vi)\.spyOn\(.*\)\.mock|(t\.)?mock\.method\(|sinon\.stub\("
         ),
-        SKIP: re.compile(r"(return )?\w+\.(skip|todo)\("),
+        SKIP: re.compile(
+            rf"(return )?\w+\.(skip|todo)\(|{_T}\w+\(.*[\"'`],\{{[^{{}}]*\b(skip|todo):(?!false)[^{{}}]*\}}\)$"
+        ),
         Guard("wrapper", "retries"): re.compile(r"jest\.retryTimes\(|this\.retries\("),
         Guard("condition", "an assumption"): re.compile(r"fc\.pre\("),
     }
-    late_checks = re.compile(r"expect\(.*\)\.(resolves|rejects)\.|assert\.rejects\(", re.DOTALL)
+    late_checks = re.compile(r"expect\(.*\)\.(resolves|rejects)\.|assert\.rejects\(|t\.\w*[tT]hrowsAsync\(", re.DOTALL)
     has_truthiness = True
     identities = ("toBe", "toStrictEqual")
-    message_after: ClassVar = {1: re.compile(r"assert|ok"), 2: re.compile(r"(?i)(deep)?(strict)?equal")}
-    error_after: ClassVar = {"toThrow": 0, "toThrowError": 0, "throw": 0, "throws": 1, "rejects": 1}
+    message_after: ClassVar = {
+        1: re.compile(r"assert|ok|notOk|true|false|truthy|falsy"),
+        2: re.compile(r"(?i)(deep)?(strict|loose)?equal|is|same"),
+    }
+    error_after: ClassVar = {"toThrow": 0, "toThrowError": 0, "throw": 0, "throws": 1, "throwsAsync": 1, "rejects": 1}
     looser: ClassVar = {
         "strictEqual": "equal",
         "deepStrictEqual": "deepEqual",
+        "equal": "looseEqual",
+        "deepEqual": "deepLooseEqual",
         "toStrictEqual": "toEqual",
         "toBe": "toEqual",
         "toBeTruthy": "toBeDefined",
