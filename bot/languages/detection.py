@@ -13,18 +13,23 @@ from bot.config.settings import SuiteSettings
 from bot.core import shell
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.languages import LANGUAGES
+from bot.languages.bats import BatsRunner
 from bot.languages.generic import UnknownRunner
 from bot.languages.python.runner import NO_TESTS
 from bot.sandbox.protocol import Sandbox
-from bot.suites.cases import NoEvidence
 from bot.suites.coverage import coverage_files, read_coverage
 from bot.suites.execution import Execution
 from bot.suites.project import Project, Reader
-from bot.suites.reports import cases_from, remove_reports, scratch_reports, tree_reports
+from bot.suites.reports import cases_from, remove_reports, scratch_reports, tap_cases, tree_reports
 from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
+from bot.suites.tap import capturing
 from bot.workspace import Tree, Workspace
 
-RUNNERS = tuple(runner for language in LANGUAGES for runner in language.runners)  # In a tie, the first wins.
+# In a tie, the first wins.
+RUNNERS: tuple[type[SuiteRunner], ...] = (
+    *(runner for language in LANGUAGES for runner in language.runners),
+    BatsRunner,
+)
 _PLACEHOLDER = re.compile(r"""(["']?)\{report\}\1""")
 _INTERPRETER = re.compile(r"(ba|da|z)?sh|\.|source|python[\d.]*|node|tsx|ruby|perl|php|lua|Rscript|pwsh")
 _TASK_FILES = {
@@ -90,7 +95,9 @@ def marked_runners(project: Project) -> list[type[SuiteRunner]]:
     """Return the runners whose project file is there. `UnknownRunner` stands for a language in which none fits."""
     marked: list[type[SuiteRunner]] = []
     for language in LANGUAGES:
-        if found := [runner for runner in language.runners if project.has(*runner.project_files)]:
+        if found := [
+            each for each in language.runners if project.has(*each.project_files) and not each.delegates(project)
+        ]:
             marked += [runner for runner in found if runner.supports(project)] or [UnknownRunner]
     return marked
 
@@ -123,18 +130,19 @@ class CommandRunner(SuiteRunner):
         patterns = [self.project.rooted(pattern), posixpath.normpath(pattern)] if pattern else []
         old_coverage = coverage_files(execution)
         lines = remove_reports(execution, patterns) + self.known.prepare_user_command(execution)
-        execution.run(lines + _PLACEHOLDER.sub(lambda _: quote(execution.scratch("report.xml")), self.command))
-        cases = cases_from(execution, self._reports(execution, patterns), [*RUNNERS, UnknownRunner])
+        if patterns or "{report}" in self.command:
+            execution.run(lines + _PLACEHOLDER.sub(lambda _: quote(execution.scratch("report.xml")), self.command))
+            cases = cases_from(execution, self._reports(execution, patterns), [*RUNNERS, UnknownRunner])
+        else:
+            execution.run(lines + capturing(self.command, execution.scratch("report.tap")))
+            cases = tap_cases(execution, "report.tap", RUNNERS)
         found_no_tests = not cases and execution.exit_code == NO_TESTS  # Any script may pass on pytest's exit code.
         return Results(cases, read_coverage(execution, old_coverage), exit_code=0 if found_no_tests else None)
 
     def _reports(self, execution: Execution, patterns: Sequence[str]) -> list[bytes]:
         if reports := scratch_reports(execution, "report.xml") or tree_reports(execution, patterns):
             return reports
-        problem = execution.no_report()
-        if type(problem) is NoEvidence and not patterns and "{report}" not in self.command:
-            raise NoEvidence(f"{problem} Have it write JUnit XML to `{{report}}`, or name its files in `test.report`.")
-        raise problem
+        raise execution.no_report()
 
     @cached_property
     def _scripts(self) -> frozenset[str]:

@@ -41,7 +41,10 @@ def find_suites(project: Project, sandbox: Sandbox) -> list[SuiteRunner]:
         if _is_another_suite(candidate, suites):
             suites.append(candidate)
     others = suites[1:]
-    has_own_tests = any(not any(suite.collects(path) for suite in others) for path in test_files(main))
+    own = test_files(main)
+    if main.name == "none" and any(runner.delegates(project) for runner in RUNNERS):
+        own = [path for path in own if path.endswith(main.source_suffixes)]
+    has_own_tests = any(not any(suite.collects(path) for suite in others) for path in own)
     return others if others and not (has_own_tests or project.has(*main.project_files)) else suites
 
 

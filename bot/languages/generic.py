@@ -17,15 +17,15 @@ from bot.syntax import Syntax
 _OTHER_CODE = """
     cs fs swift m mm pl pm lua ex exs erl hs ml clj dart r jl zig nim sh bash ps1 sql tf
 """
-_TEST_FILES = ("*_test.*", "test_*.*", "*.test.*", "*.spec.*", "*Test.*", "*Tests.*", "*.bats")
+_TEST_FILES = ("*_test.*", "test_*.*", "*.test.*", "*.spec.*", "*Test.*", "*Tests.*")
 _REMEDY = (
-    "No test runner was recognised. Set `test.command` to a command that writes JUnit XML to `{report}`, "
+    "No test runner was recognised. Set `test.command` to a command that prints TAP or writes JUnit XML to `{report}`, "
     "or `test.directory` to the folder that holds the project."
 )
 
 
 class GenericLayout(Layout):
-    test_names = r"[a-z]Tests?\.\w+$"
+    test_names = r"[a-z]Tests?\.\w+$|\.bats$"
 
 
 class GenericEcosystem(Ecosystem):
@@ -59,7 +59,7 @@ class UnknownRunner(SuiteRunner):
     project_file_is_weak = True
     source_suffixes = (".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".ex", ".hs", ".dart", ".lua", ".zig")
     module_suffixes = (".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".exs")
-    config_files = ("*.runsettings", "ava.config.*", ".taprc")
+    config_files = ("*.runsettings",)
     setup_files = GenericEcosystem.setup_files
 
     def describe(self) -> str:

@@ -1,4 +1,4 @@
-"""Finds the JUnit files that a command wrote, and the source file of each test in them."""
+"""Finds the JUnit files or the TAP that a command wrote, and the source file of each test in them."""
 
 import posixpath
 import re
@@ -8,10 +8,11 @@ from functools import cache, cached_property
 from shlex import quote
 
 from bot.core import globs
-from bot.suites.cases import REPORT_LIMIT, Case, ReportTooLarge
+from bot.suites.cases import REPORT_LIMIT, Case, NoEvidence, ReportTooLarge
 from bot.suites.execution import Execution, read_report_file, walk
 from bot.suites.junit import merge_attempts, read_report
 from bot.suites.runner import SuiteRunner
+from bot.suites.tap import is_tap, read_tap
 
 _MOST_PARTS = 20  # Of a class's or a test's name, which the code under test can make as long as it likes.
 
@@ -47,6 +48,19 @@ def cases_from(execution: Execution, reports: Sequence[bytes], runners: Sequence
     return [replace(case, file=finder.file_of(case)) for case in cases]
 
 
+def tap_cases(execution: Execution, name: str, runners: Sequence[type[SuiteRunner]]) -> list[Case]:
+    """Return the tests in the output that `tap.capturing` kept in the scratch folder, each with its file."""
+    text = execution.cleaned(execution.scratch_text(name))
+    if not is_tap(text):
+        problem = execution.no_report()
+        remedy = "Have it print TAP or write JUnit XML to `{report}`, or name its files in `test.report`."
+        raise NoEvidence(f"{problem} {remedy}") if type(problem) is NoEvidence else problem
+    finder = _FileFinder(execution, runners)
+    cases = [test.case(finder.file_of_titles(test.titles)) for test in read_tap(text)]
+    execution.record_failures(cases)
+    return cases
+
+
 def _matching(execution: Execution, patterns: Sequence[str]) -> list[str]:
     """Return the files of the first pattern that matches any."""
     files = walk(execution.dirs.tree) if patterns else []
@@ -68,6 +82,13 @@ class _FileFinder:
         classname, _, name = case.id.partition("::")
         hints = filter(None, (classname, case.file, name if case.load_error else None))
         return next(filter(None, map(self._find, hints)), None) or self._declaring(classname, name)
+
+    def file_of_titles(self, titles: Sequence[str]) -> str | None:
+        """In TAP, the outermost test may be a file. Otherwise a title must be declared in only one."""
+        if (path := self._execution.tree_path(titles[0])) in self._files:
+            return path
+        declaring = (set(self._declared.get(title.rpartition(" \u203a ")[2], ())) for title in titles)
+        return next((files.pop() for files in declaring if len(files) == 1), None)
 
     def _search(self, hint: str) -> str | None:
         for path in (self._execution.tree_path(hint), posixpath.normpath(hint)):

@@ -120,6 +120,11 @@ class SuiteRunner(ABC):
         return True
 
     @classmethod
+    def delegates(cls, project: Project) -> bool:
+        """Whether this project only has its members run their tests. Those are then found as suites of their own."""
+        return False
+
+    @classmethod
     def can_run(cls, command: str, read: Reader) -> bool:
         """Whether it can run this simple command in the user's place, and so select tests and write its own report.
 

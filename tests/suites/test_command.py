@@ -39,7 +39,7 @@ def test_a_report_is_found_from_the_test_directory_or_the_root(pattern, suite_of
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"command": "true"}, "Have it write JUnit XML to `{report}`"),
+        ({"command": "true"}, "Have it print TAP or write JUnit XML to `{report}`"),
         ({"command": "true {report}"}, "wrote no report"),
         ({"command": "true", "report": "*.xml"}, "wrote no report"),
         ({"command": "touch old.xml", "report": "old.xml"}, "cut short"),

@@ -32,7 +32,7 @@ def detect(suite_of):
         (empty("index.js") | {"package.json": "{"}, "node"),
         (empty("index.js", "index.test.js"), "node"),
         (empty("settings.gradle.kts"), "gradle"),
-        (empty("index.js", "test.js") | package("ava"), "none"),
+        (empty("index.js", "test.js") | package("karma start"), "none"),
         (empty("composer.json", "src/a.php", "tools/release.py"), "none"),
         (empty("server/go.mod", "server/a.go"), "none"),
     ],

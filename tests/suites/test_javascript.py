@@ -146,7 +146,7 @@ def test_a_runner_that_is_not_installed_cannot_start(tmp_path):
             "node --no-warnings node_modules/jest/bin/jest.js",
         ),
         ({"test": "(tsc && mocha $(find test -name '*.js'))"}, "tsc && mocha $(find test -name '*.js')"),
-        ({"test": "echo jest && ava"}, "None"),
+        ({"test": "echo jest && karma start"}, "None"),
         ({"test": "npm test"}, "None"),
     ],
 )

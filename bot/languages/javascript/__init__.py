@@ -12,7 +12,7 @@ class JavaScriptLayout(Layout):
     test_paths = r"(^|/)test/"  # Each package of a monorepo has its own.
 
     config_files = (
-        r"\.mocharc\.\w+|(jest|vitest)\.(config|workspace)\.\w+"
+        r"\.mocharc\.\w+|(jest|vitest|ava)\.(config|workspace)\.\w+"
         r"|(?i:(jest|vitest|mocha|tests?)[-_.]?setup|setup[-_.]?(jest|vitest|mocha|tests?))\.[cm]?[jt]sx?"
     )
 

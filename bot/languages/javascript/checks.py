@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bot.core import shell
 from bot.languages.ecosystem import CheckKind, ProjectCheck
-from bot.languages.javascript.scripts import call_in, is_build, manifest, script_steps
+from bot.languages.javascript.scripts import call_in, is_build, manifest, only_delegates, script_steps
 from bot.suites.project import Project, dig
 
 CHECKERS: dict[str, CheckKind] = {
@@ -41,12 +41,12 @@ def script_checks(project: Project, ci: str) -> Iterator[ProjectCheck]:
 
 def _manager_in(script: str) -> str:
     """The package manager that a script calls, or else npm. They differ in which `pre` and `post` scripts they add."""
-    return next((words[0] for words in shell.steps(script) if words[0] in ("pnpm", "yarn")), "npm")
+    return next((words[0] for words in shell.steps(script) if words[0] in ("pnpm", "yarn", "bun")), "npm")
 
 
 def _other_steps(package: dict[str, object]) -> Iterator[str]:
     """The steps of the `test` script besides its runners, each after the builds that come before it."""
-    if not any(map(call_in, script_steps(package, "npm test"))):
+    if not (any(map(call_in, script_steps(package, "npm test"))) or only_delegates(package)):
         return
     builds: list[str] = []
     for command in _commands(

@@ -1,4 +1,4 @@
-"""Runs jest, vitest, mocha or `node --test`, in the way that the package's test script does."""
+"""Runs the tool that the package's test script calls, in the way that the script does."""
 
 import posixpath
 import re
@@ -19,25 +19,37 @@ from bot.languages.javascript.scripts import (
     configured_runner,
     find_calls,
     manifest,
+    only_delegates,
     runner_calls,
 )
 from bot.languages.javascript.tools import COMMANDS, read_cases
+from bot.languages.javascript.yarn import THROUGH_YARN
 from bot.sandbox.protocol import Sandbox
 from bot.suites.cases import EVERYTHING, Case, NoEvidence
 from bot.suites.coverage import lcov, uncovered
 from bot.suites.execution import Execution, read_text
 from bot.suites.project import Project, Reader, dig
+from bot.suites.reports import tap_cases
 from bot.suites.runner import Canary, CanaryValues, Results, SuiteRunner
+from bot.suites.tap import capturing
 
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 _TEST_NAME = re.compile(r"(^|[./])(test|spec)\.[cm]?[jt]sx?$|(^|/)__tests__/")
-_TEST_PLACE = re.compile(r"(^|/)(test/|test-[^/]*$)|[-_]test\.[cm]?[jt]s$")
+_TEST_PLACE = r"(^|/)(test/|test-[^/]*$)|[-_]test\.[cm]?[jt]s$"
+_MORE_TESTS = {  # Where a runner looks besides.
+    **dict.fromkeys(("mocha", "node"), _TEST_PLACE),
+    **dict.fromkeys(("tape", "tap"), rf"{_TEST_PLACE}|(^|/)tests(/|\.\w+$)"),
+    "ava": r"(^|/)(tests?(/[^_/][^/]*)+|test-[^/]*)$",
+    "bun": r"_(test|spec)\.\w+$",
+}
 _TITLED_TESTS = re.compile(r"(test|spec).*\.[cm]?[jt]sx?$")
 _TITLE = re.compile(r"""\b(?:it|test)(?:\.\w+)?\(\s*(["'`])(.+?)\1""")
 _SUPPORT = frozenset({"node_modules", "fixtures", "__fixtures__", "helpers", "support", "__mocks__"})
 _IMPORTED = re.compile(r"""(?:from|require\(|import\()\s*["'](\.[^"']*)""")
+_TAP_LIBRARY = re.compile(r"""(?:from |require\()["'](ava|tape?|blue-tape|zora)["']""")
 _BUILD_FOLDER = re.compile(r"(^|/)(dist|build|lib|out)(/|$)")
 _COVERAGE_TOOLS = ("c8", "nyc")
+_EQUALS = {"ava": "is", "tape": "equal", "tap": "equal"}  # For the runners that pass their assertions to each test.
 
 
 class JavaScriptRunner(SuiteRunner):
@@ -46,10 +58,11 @@ class JavaScriptRunner(SuiteRunner):
     project_file_is_weak = True
     source_suffixes = (".js", ".cjs", ".mjs", ".jsx", ".ts", ".tsx")
     module_suffixes = (*source_suffixes, ".mts", ".cts")
-    programs = r"jest|vitest|mocha|node|npm|npx|yarn|pnpm"
+    programs = r"jest|vitest|mocha|ava|tape?|node|npm|npx|yarn|pnpm|bunx?"
     config_files = (
         *("jest.config.*", "vitest.config.*", "vitest.workspace.*"),
         *(".mocharc", ".mocharc.*", "mocha.opts", ".nycrc*", ".c8rc*", "node.config.json"),
+        *("ava.config.*", ".taprc", "bunfig.toml"),
     )
     setup_files = JavaScriptEcosystem.setup_files
 
@@ -61,12 +74,16 @@ class JavaScriptRunner(SuiteRunner):
         return not any(path.endswith("/package.json") for path in project.local_paths)
 
     @classmethod
+    def delegates(cls, project: Project) -> bool:
+        return only_delegates(manifest(project.read))
+
+    @classmethod
     def can_run(cls, command: str, read: Reader) -> bool:
         return "{report}" not in command and bool(runner_calls(read, command))
 
     @classmethod
     def behind_command(cls, project: Project, sandbox: Sandbox, command: str) -> Self:
-        """The command may show which of the four runners it is, and which files it loads."""
+        """The command may show which of the runners it is, and which files it loads."""
         return cls(project, sandbox, command if runner_calls(project.read, command) else None)
 
     @classmethod
@@ -82,6 +99,10 @@ class JavaScriptRunner(SuiteRunner):
         return self._base_calls[0].runner
 
     @property
+    def selects(self) -> bool:  # type: ignore[override]
+        return self.name != "tap"
+
+    @property
     def command(self) -> str:
         return " && ".join(map(str, self._base_calls))
 
@@ -93,8 +114,8 @@ class JavaScriptRunner(SuiteRunner):
         local = self.project.local(path)
         if not local or not _SCRIPT.search(local) or not _SUPPORT.isdisjoint(local.split("/")):
             return False
-        goes_by_place = any(call.runner in ("mocha", "node") for call in self._base_calls)
-        return bool(_TEST_NAME.search(local) or (goes_by_place and _TEST_PLACE.search(local)))
+        places = (_MORE_TESTS[call.runner] for call in self._base_calls if call.runner in _MORE_TESTS)
+        return bool(_TEST_NAME.search(local)) or any(re.search(place, local) for place in places)
 
     def configures(self, path: str) -> bool:
         words = (shell.unquoted(word).rpartition("=")[2] for call in self._base_calls for word in call.arguments)
@@ -115,22 +136,30 @@ class JavaScriptRunner(SuiteRunner):
         imports = bool(re.search(r"^import\b", model, re.MULTILINE)) or (is_module and "require(" not in model)
         function = "test" if re.search(r"^\s*test\(", model, re.MULTILINE) else "it"
         load = 'import {} from "{}";\n' if imports else 'const {} = require("{}");\n'
-        if self.name in ("jest", "vitest"):
-            header = f'import {{ expect, {function} }} from "vitest";\n' if self.name == "vitest" else ""
+        parameter = ""
+        if self.name in _EQUALS:
+            library = next(iter(_TAP_LIBRARY.findall(model)), self.name)
+            function, parameter = "test", "t"
+            header = load.format("test" if library.endswith(("ava", "tape")) else "{ test }", library)
+            check = f"t.{_EQUALS[self.name]}({values.left} + {values.right}, {values.wrong})"
+            check += ";\n  t.end()" if "tap" in library else ""
+        elif self.name in ("jest", "vitest", "bun"):
+            library = {"vitest": "vitest", "bun": "bun:test"}.get(self.name, "")
+            header = f'import {{ expect, {function} }} from "{library}";\n' if library else ""
             check = f"expect({values.left} + {values.right}).toBe({values.wrong})"
         else:
             header = load.format("assert", "assert")
             header += load.format(f"{{ {function} }}", "node:test") if self.name == "node" else ""
             check = f"assert.strictEqual({values.left} + {values.right}, {values.wrong})"
         title = " ".join(values.words)
-        body = f'{header}\n{function}("{title}", () => {{\n  {check};\n}});\n'.lstrip()
+        body = f'{header}\n{function}("{title}", ({parameter}) => {{\n  {check};\n}});\n'.lstrip()
         paths = values.paths_beside(sibling or self.project.rooted("test/index.test.js"))
         return next((Canary(title, {path: body.encode()}) for path in paths if self.collects(path)), None)
 
     def prepare(self, execution: Execution) -> str:
         directory = PurePosixPath(self.project.settings.directory)
         folders = (execution.inside.tree / folder / "node_modules/.bin" for folder in (directory, *directory.parents))
-        return f'export PATH={quote(":".join(map(str, folders)))}:"$PATH"\n'
+        return f'export PATH={quote(":".join(map(str, folders)))}:"$PATH"\n{THROUGH_YARN}'
 
     def execute(self, execution: Execution) -> Results:
         # The tree's own script, as its CI would run it.
@@ -149,8 +178,12 @@ class JavaScriptRunner(SuiteRunner):
     def _run_call(self, execution: Execution, call: RunnerCall) -> list[Case] | None:
         for build in call.builds:
             execution.run(self.prepare(execution) + build)
+        if call.runner == "tap":
+            command = " ".join([*call.program, *call.arguments])
+            execution.run(self.prepare(execution) + capturing(command, execution.scratch("report.tap")))
+            return tap_cases(execution, "report.tap", [type(self)])
         words = COMMANDS[call.runner](execution, _with_coverage_options(execution, call), self.collects)
-        execution.run(f"rm -f {quote(execution.scratch('report.json'))}\n{self.prepare(execution)}{' '.join(words)}")
+        execution.run(f"rm -f {quote(execution.scratch('report'))}.*\n{self.prepare(execution)}{' '.join(words)}")
         return read_cases(execution, call.runner)
 
     @cached_property

@@ -12,14 +12,23 @@ _PROGRAMS = {
     **dict.fromkeys(("jest", "jest.js"), "jest"),
     **dict.fromkeys(("vitest", "vitest.mjs"), "vitest"),
     **dict.fromkeys(("mocha", "_mocha", "mocha.js", "ts-mocha"), "mocha"),
+    "ava": "ava",
+    "tape": "tape",
+    **dict.fromkeys(("tap", "pta", "zora", "qunit", "brittle", "babel-tape-runner", "blue-tape", "tape-run"), "tap"),
 }
 _JEST_WRAPPERS = ("react-scripts", "craco", "react-app-rewired")
-_MANAGERS = ("npm", "yarn", "pnpm")
+_MANAGERS = ("npm", "yarn", "pnpm", "bun")
 _SEQUENCERS = ("run-s", "run-p", "npm-run-all")
 _BUILDERS = ("tsc", "babel", "rollup", "esbuild", "tsup", "swc", "webpack", "unbuild", "tshy", "coffee")
-_CONFIG_STEMS = {"vitest": "vitest.config", "jest": "jest.config", "mocha": ".mocharc"}
+_CONFIG_STEMS = {"vitest": "vitest.config", "jest": "jest.config", "mocha": ".mocharc", "ava": "ava.config"}
 _CONFIG_ENDINGS = (".js", ".mjs", ".cjs", ".ts", ".mts", ".json", ".yml")
 _DEPTH = 5
+_INTERPRETERS = ("node", "tsx", "ts-node", "babel-node")
+# A step that runs a script in other packages of the workspace.
+_IN_MEMBERS = re.compile(
+    r"(\S+ )*?((turbo|lerna|nx|wsrun)( |$)|yarn workspaces? "
+    r"|(npm|pnpm|bun) ((?!-- )\S+ )*(-r|--recursive|recursive|-F|--filter|-ws?|--workspaces?)([ =]|$))"
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class RunnerCall:
 
 
 NODE_TEST = RunnerCall("node", ("node",), ("--test",))
+_BUN_TEST = RunnerCall("bun", ("bun", "test"))
 
 
 def manifest(read: Reader, path: str = "package.json") -> dict[str, object]:
@@ -73,6 +83,15 @@ def find_calls(package: dict[str, object], command: str = "npm test") -> list[Ru
     return list(dict.fromkeys(calls))
 
 
+def only_delegates(package: dict[str, object]) -> bool:
+    """Whether the test script leaves the tests to the members of its workspace."""
+    return any(map(_runs_in_members, script_steps(package, "npm test"))) and not find_calls(package)
+
+
+def _runs_in_members(words: Sequence[str]) -> bool:
+    return bool(_IN_MEMBERS.match(" ".join(words)))
+
+
 def is_build(words: Sequence[str]) -> bool:
     return any(shell.program(word) in _BUILDERS for word in words) and "--noEmit" not in words
 
@@ -87,19 +106,36 @@ def configured_runner(read: Reader) -> str | None:
 def runner_calls(read: Reader, command: str | None = None) -> list[RunnerCall]:
     """The calls in the command, or else in the test script. If that script has none, the dependencies decide."""
     package = manifest(read)
-    if (found := find_calls(package, command or "npm test")) or command:
+    if (found := find_calls(package, command or "npm test")) or command or only_delegates(package):
         return found
-    for runner in ("vitest", "jest", "mocha"):
-        if runner in package or dig(package, "devDependencies", runner) or dig(package, "dependencies", runner):
+    for runner in ("vitest", "jest", "mocha", "ava"):
+        if _uses(package, runner):
             return [RunnerCall(runner, (runner,))]
     if configured := configured_runner(read):
         return [RunnerCall(configured, (configured,))]
     script = dig(package, "scripts", "test")
-    return [NODE_TEST] if not script or "no test specified" in str(script) else []
+    if not script or "no test specified" in str(script):
+        return [_BUN_TEST if read("bun.lock") or read("bun.lockb") else NODE_TEST]
+    return _own_programs(package)
+
+
+def _uses(package: dict[str, object], runner: str) -> bool:
+    return bool(runner in package or dig(package, "devDependencies", runner) or dig(package, "dependencies", runner))
+
+
+def _own_programs(package: dict[str, object]) -> list[RunnerCall]:
+    """A script with no known runner may print TAP. With tape, it may be as plain as `node test.js`."""
+    steps = list(script_steps(package, "npm test"))
+    started = [index for index, word in enumerate(steps[0]) if word in _INTERPRETERS] if len(steps) == 1 else []
+    if started and _uses(package, "tape"):
+        return [RunnerCall("tape", tuple(steps[0][: started[0] + 1]), tuple(steps[0][started[0] + 1 :]))]
+    if any(word in _INTERPRETERS or re.search(r"(?i)\btap\b", word) for words in steps for word in words):
+        return [RunnerCall("tap", ("npm", "test"))]
+    return []
 
 
 def call_in(words: Sequence[str]) -> RunnerCall | None:
-    names = [shell.program(word) for word in words]
+    names = [] if _runs_in_members(words) else [shell.program(word) for word in words]
     for index, name in enumerate(names):
         if name in ("echo", "eslint", "install"):
             return None
@@ -108,9 +144,17 @@ def call_in(words: Sequence[str]) -> RunnerCall | None:
             return RunnerCall(_PROGRAMS[name], tuple(words[: index + 1]), tuple(words[index + 1 :]))
         if name in _JEST_WRAPPERS and rest[:1] == ["test"]:
             return RunnerCall("jest", tuple(words[: index + 2]), tuple(words[index + 2 :]))
+        if name == "bun" and (end := _end_of_bun_test(words[index:])):
+            return RunnerCall("bun", tuple(words[: index + end]), tuple(words[index + end :]))
         if name in ("node", "tsx") and "--test" in rest:
             return RunnerCall("node", tuple(words[: index + 1]), tuple(words[index + 1 :]))
     return None
+
+
+def _end_of_bun_test(words: Sequence[str]) -> int:
+    """How many words make up `bun test`, or 0. Unlike `npm test`, it does not run the script of that name."""
+    command = next((index for index, word in enumerate(words) if index and not word.startswith("-")), 0)
+    return command + 1 if words[0] == "bun" and words[command] == "test" else 0
 
 
 def script_steps(package: dict[str, object], command: str, depth: int = _DEPTH) -> Iterator[list[str]]:
@@ -142,8 +186,9 @@ def _scripts_called(words: list[str]) -> tuple[list[str], list[str]]:
     """Return the names of the scripts that this step runs, and the arguments that it passes to them."""
     if words[0] in _SEQUENCERS:
         return [shell.unquoted(word) for word in words[1:]], []
-    if words[0] not in _MANAGERS and words[:2] != ["node", "--run"]:
+    is_manager = words[0] in _MANAGERS or words[:2] == ["node", "--run"]
+    if not is_manager or _runs_in_members(words) or _end_of_bun_test(words):
         return [], []
-    rest = [word for word in words[1:] if not re.fullmatch(r"run|run-script|--run|-s|--silent", word)]
+    rest = [word for word in words[1:] if not re.fullmatch(r"run|run-script|--run|-s|--silent|--bun", word)]
     extra = rest[rest.index("--") + 1 :] if "--" in rest else [] if words[0] == "npm" else rest[1:]
     return [shell.unquoted(word) for word in rest[:1]], extra

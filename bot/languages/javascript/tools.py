@@ -12,13 +12,18 @@ from typing import Any
 from bot.languages.javascript.scripts import RunnerCall, manifest
 from bot.suites.cases import Case, NoEvidence, Status, clip
 from bot.suites.execution import Execution
+from bot.suites.junit import read_report
 from bot.suites.project import dig
 
 Collects = Callable[[str], bool]
 
 _HELPERS = Path(__file__).with_name("helpers")
 _STATUS = {"passed": Status.PASSED, "failed": Status.FAILED}
-_NO_FILES = "No test files found"
+_NO_FILES = {"mocha": "No test files found", "ava": "t find any files to test", "bun": "No tests found"}
+_BUN_OUTSIDE_TESTS = "(unhandled error)"
+_BUN_LOAD_ERROR = re.compile(
+    r"(?m)^(?:::group::)?(.+):\n\n# Unhandled error between tests\n-+\n((?:(?!-+$).*\n){0,40})"
+)
 _BAIL = ("--bail", "-b")
 _WATCHING = ("--watch", "--watchAll", "--ui")
 _NODE_VALUED = (
@@ -129,14 +134,53 @@ def _node_words(execution: Execution, call: RunnerCall, collects: Collects) -> l
     return [*own.program, *flags, *words]
 
 
-COMMANDS = {"jest": _jest_words, "vitest": _vitest_words, "mocha": _mocha_words, "node": _node_words}
+def _ava_words(execution: Execution, call: RunnerCall, _: Collects) -> list[str]:
+    own = call.without("--watch", "-w", "--fail-fast", "--tap", "-t")
+    execution.add_helpers(_HELPERS / "ava_reporter.cjs")
+    *wrappers, ava = own.program
+    # After the script's own variables, which may set it too.
+    start = next((i for i, word in enumerate(wrappers) if word != "cross-env" and "=" not in word), len(wrappers))
+    preload = 'NODE_OPTIONS="$NODE_OPTIONS"' + quote(f' --require "{execution.scratch("ava_reporter.cjs")}"')
+    program = [*(word for word in wrappers[:start] if word != "cross-env"), preload, *wrappers[start:], ava]
+    return [*program, *map(quote, _local_files(execution)), "--no-fail-fast", *own.arguments]
+
+
+def _tape_words(execution: Execution, call: RunnerCall, collects: Collects) -> list[str]:
+    files, collected = execution.selected_files(), list(filter(collects, execution.files))
+    execution.add_helpers(
+        _HELPERS / "tape_reporter.cjs", tree=str(execution.inside.tree), files=files, collected=collected
+    )
+    return [*call.program, "-r", quote(execution.scratch("tape_reporter.cjs")), *call.arguments]
+
+
+def _bun_words(execution: Execution, call: RunnerCall, _: Collects) -> list[str]:
+    own = _without_bail(call).without("--watch", valued=["--reporter", "--reporter-outfile"])
+    flags = ["--reporter=junit", f"--reporter-outfile={quote(execution.scratch('report.xml'))}"]
+    if execution.cover:
+        own = own.without(valued=["--coverage-reporter", "--coverage-dir"])
+        flags += ["--coverage", "--coverage-reporter=lcov", f"--coverage-dir={quote(execution.scratch('coverage'))}"]
+    return [*own.program, *(quote(f"./{file}") for file in _local_files(execution)), *own.arguments, *flags]
+
+
+COMMANDS = {
+    "jest": _jest_words,
+    "vitest": _vitest_words,
+    "mocha": _mocha_words,
+    "node": _node_words,
+    "ava": _ava_words,
+    "tape": _tape_words,
+    "bun": _bun_words,
+}
 
 
 def read_cases(execution: Execution, runner: str) -> list[Case] | None:
-    """Read jest's JSON format, which vitest and our two reporters write as well. None if mocha found no tests."""
-    if runner == "mocha" and execution.scratch_bytes("report.json") is None and _NO_FILES in execution.output:
+    """Read jest's JSON format, which vitest and our reporters write as well. None if the tool found no tests."""
+    content = execution.scratch_bytes("report.xml" if runner == "bun" else "report.json")
+    if content is None and runner in _NO_FILES and _NO_FILES[runner] in execution.output:
         return None
-    report = execution.scratch_json("report.json")
+    report = (
+        _from_bun(content, execution.output) if content and runner == "bun" else execution.scratch_json("report.json")
+    )
     if report.get("wasInterrupted"):
         raise NoEvidence("The run was cut short, so its report is partial.")
     results = sorted(report["testResults"], key=lambda result: result["name"])
@@ -146,11 +190,32 @@ def read_cases(execution: Execution, runner: str) -> list[Case] | None:
         raise NoEvidence("The run ended before all of its tests had run, so its report is partial.")
     separator = " > " if runner == "vitest" else "::"
     cases = [case for result in results for case in _file_cases(execution, result, separator)]
-    if runner in ("mocha", "node"):  # Our reporters see failures that the runner's exit code leaves out.
+    if runner in ("mocha", "node", "ava", "tape"):  # Our reporters see failures that the runner's exit code leaves out.
         execution.record_failures(cases)
     if wanted:  # The others are reported as skipped.
         return [case for case in cases if case.status != Status.SKIPPED or case.selector in wanted]
     return cases
+
+
+def _from_bun(content: bytes, output: str) -> dict[str, Any]:
+    """Turn Bun's JUnit into jest's format. A class name lists the suites from the inside out."""
+    results: dict[str, dict[str, Any]] = {}
+    for entry in read_report(content):
+        result = results.setdefault(entry.file, {"name": entry.file, "status": "passed", "assertionResults": []})
+        if entry.name == _BUN_OUTSIDE_TESTS and entry.outcome == "failed":
+            result.update(status="failed", message=entry.message)
+            continue
+        test = {
+            "title": entry.name,
+            "ancestorTitles": re.split(" > | &gt; ", entry.classname)[::-1],
+            "status": "failed" if entry.outcome == "errored" else entry.outcome,
+            "failureMessages": [entry.message],
+            "invocations": 1 + entry.passed_on_rerun,
+        }
+        result["assertionResults"].append(test)
+    for file, message in _BUN_LOAD_ERROR.findall(output):  # Its report leaves some out.
+        results.setdefault(file, {"name": file, "status": "failed", "message": message, "assertionResults": []})
+    return {"testResults": results.values()}
 
 
 def _selector(test: dict[str, Any]) -> str:
