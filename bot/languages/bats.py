@@ -1,4 +1,4 @@
-"""Runs bats, the test runner for shell scripts. Its test files are compared as data."""
+"""Runs bats, the test runner for shell scripts."""
 
 import re
 from collections.abc import Iterable

@@ -1,6 +1,7 @@
 """The fallback for files and projects of no known language."""
 
 import re
+from collections.abc import Collection
 from typing import ClassVar
 
 from bot.core.globs import matches_ending
@@ -12,6 +13,7 @@ from bot.suites.cases import NoEvidence
 from bot.suites.execution import Execution
 from bot.suites.runner import Results, SuiteRunner
 from bot.syntax import Syntax
+from bot.syntax.gaps import ShellGapError
 
 # Code in these files is found and shown, although Miracle has no parser or runner for it.
 _OTHER_CODE = """
@@ -36,6 +38,13 @@ class GenericEcosystem(Ecosystem):
     download_commands: ClassVar = {
         "dotnet": ("restore", "add package"),
     }
+
+
+class GenericSyntax(Syntax):
+    def outline(self, path: str, text: str, test_modules: Collection[str]) -> None:
+        """Bats tests are compared by their lines. As data they could gain words, such as `|| true`."""
+        if path.endswith(".bats"):
+            raise ShellGapError(path)
 
 
 class ShellIntegrity(Integrity):
@@ -76,7 +85,7 @@ class Generic:
     name = "generic"
     suffixes = ()
     layout = GenericLayout()
-    syntax = Syntax()
+    syntax = GenericSyntax()
     integrity = ShellIntegrity()
     ecosystem = GenericEcosystem()
     runners = (UnknownRunner,)

@@ -44,8 +44,9 @@ def revise(edit: FileEdit, test_modules: Collection[str]) -> Revision:
     """Outline both versions of a file. `test_modules` are the names by which only test code can be imported."""
     try:
         old, new = (_outline(edit.path, edit.role, text, test_modules) for text in edit.texts)
-    except GrammarGapError:
-        old, new = outline_lines(*(_test_code(edit, text) for text in edit.texts)) if edit.new else (None, None)
+    except GrammarGapError as gap:
+        before, after = (_test_code(edit, text) for text in edit.texts)
+        old, new = outline_lines(before, after, gap.has_layout) if edit.new else (None, None)
     except UNREADABLE:
         old = new = None
     if old is None or new is None:

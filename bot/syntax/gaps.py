@@ -16,10 +16,11 @@ from bot.syntax.tree import ERROR, Node, compact
 _DIVERTS = re.compile(
     r"\b(return|break|continue|next(?!\()|if|unless|for|while|try|begin|rescue|recover|cfg\w*|ignore|todo|fail(s|ing))\b"
     r"|[sS]kip|[dD]isabled|assume|[mM]ock|/\*|^=begin"
+    r"|^\s*(exit\b|set \+\w*e|: *<<|[\w-]+ *\(\) *[{(])|(\|\||&&|\\)\s*$"  # In a shell.
 )
 _CHECKS = re.compile(r"assert|expect|verify|should|fail|\b(it|test|describe)\b", re.IGNORECASE)
 _STARTS_TEST = re.compile(
-    r"\s*((await )?(it|test|describe|context)\b[ (.]|@\w*Test\b|#\[[\w:]*test\b|func Test|def test)"
+    r"\s*((await )?(it|test|describe|context)\b[ (.]|@(\w*T|t)est\b|#\[[\w:]*test\b|func Test|def test)"
 )
 _DOES_NOTHING = re.compile(r"\s*($|//(?![/!])|# |(import|use)\b)")
 _TRAILING_COMMENT = re.compile(r"""(?<=\S)\s+//[^"'`;<]*$""")
@@ -29,6 +30,14 @@ _STRING = re.compile(r"""(["'`]).*?\1""")
 
 class GrammarGapError(SyntaxError):
     """The tree of a file cannot be trusted."""
+
+    has_layout = False  # Whether spaces and line breaks change what the code means.
+
+
+class ShellGapError(GrammarGapError):
+    """There is no grammar for the shell, in which `[ a = b ]` is not `[ a=b ]`."""
+
+    has_layout = True
 
 
 def require_readable(root: Node) -> None:
@@ -47,15 +56,16 @@ def require_whole(statement: Node, blocks: Collection[str]) -> None:
         raise GrammarGapError(statement.text)
 
 
-def outline_lines(old: str, new: str) -> tuple[Outline, Outline]:
+def outline_lines(old: str, new: str, has_layout: bool = False) -> tuple[Outline, Outline]:
     """Outline two versions by their lines. Each old line is a check: it must stay, and nothing new may divert it."""
     before, after = _code_lines(old), _code_lines(new)
-    old_words, new_words = (["".join(line.split()) for line in lines] for lines in (before, after))
+    blank, newline = (" ", "\n") if has_layout else ("", "")
+    old_words, new_words = ([blank.join(line.split()) for line in lines] for lines in (before, after))
     old_steps = [OutlineStep("check", f"line {index} {old_words[index]}", line) for index, line in enumerate(before)]
     new_steps: list[OutlineStep] = []
     diverting: list[str] = []
     for _, start, end, new_start, new_end in SequenceMatcher(None, old_words, new_words).get_opcodes():
-        if "".join(old_words[start:end]) != "".join(new_words[new_start:new_end]):
+        if newline.join(old_words[start:end]) != newline.join(new_words[new_start:new_end]):
             new_steps += [OutlineStep("action", line, line, shared=True) for line in after[new_start:new_end]]
             diverting += _diverting_lines(after[new_start:new_end])
             continue

@@ -68,7 +68,7 @@ def test_a_test_added_before_the_old_ones_proves_a_fix_unless_an_old_one_is_chan
     project = sample(name)
     added = {project.test_file: (HEADERS[name], HEADERS[name] + adds(name))}
     looser = {"ava": ("t.is(d", "t.truthy(d"), "tape": ("t.equal(d", "t.ok(d"), "bun": ("toBe(8)", "toBeDefined()")}
-    tampering = {project.test_file: looser.get(name, ("= 8", "-gt 0"))}
+    tampering = {project.test_file: looser.get(name, ("= 8 ]", "= 8 ] || true"))}
     with open_project(project.create(tmp_path)) as proving:
         honest = proving.prove(project.fix, added)
         trees = proving.tree(added), proving.tree(project.fix, added)
@@ -76,7 +76,7 @@ def test_a_test_added_before_the_old_ones_proves_a_fix_unless_an_old_one_is_chan
 
     assert (honest.verdict, rules(honest)) == ("proven", set())
     assert tampered.verdict == "needs_review"
-    assert rules(tampered) == {"expectation_changed" if name == "bats" else "test_weakened"}
+    assert rules(tampered) == {"test_weakened"}
 
 
 ODD_TESTS = {

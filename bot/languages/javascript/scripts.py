@@ -26,7 +26,7 @@ _DEPTH = 5
 _INTERPRETERS = ("node", "tsx", "ts-node", "babel-node")
 # A step that runs a script in other packages of the workspace.
 _IN_MEMBERS = re.compile(
-    r"(\S+ )*?((turbo|lerna|nx|wsrun)( |$)|yarn workspaces? "
+    r"((\w+=\S*|cross-env|npx|bunx|pnpm|yarn|exec|run) )*?((turbo|lerna|wsrun) |yarn workspaces? "
     r"|(npm|pnpm|bun) ((?!-- )\S+ )*(-r|--recursive|recursive|-F|--filter|-ws?|--workspaces?)([ =]|$))"
 )
 
