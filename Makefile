@@ -83,9 +83,12 @@ SAMPLE_PYTHON = $(shell [ "$$(/usr/bin/python3 $(RELEASE))" = "$$($(BIN)/python 
 	npm pack --silent --pack-destination $(@D) pnpm@10.12.1 yarn@1.22.22 @yarnpkg/cli-dist@4.19.0
 	touch $@
 
+poetry := poetry==2.5.4
+pdm := pdm[locked]==2.29.4
+pipenv := pipenv==2026.14.2
 $(MANAGERS): .tools/managers/%/.done: | .venv/.runtime
 	$(BIN)/python -m venv --clear --without-pip $(@D)
-	$(BIN)/pip --python $(@D)/bin/python install --quiet $*
+	$(BIN)/pip --python $(@D)/bin/python install --quiet '$($*)'
 	mkdir $(@D)/only && ln -s ../bin/$* $(@D)/only
 	touch $@
 

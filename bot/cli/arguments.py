@@ -25,7 +25,7 @@ def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     flags.add_argument("--config", metavar="F", help="settings (default: .github/miracle.yml, as committed)")
     flags.add_argument("--model", metavar="NAME", help="the model's name")
     flags.add_argument("--sandbox", type=str.lower, choices=["bubblewrap", "docker", "none"], help="where code runs")
-    flags.add_argument("--test-command", metavar="CMD", help="a command that writes JUnit to {report}")
+    flags.add_argument("--test-command", metavar="CMD", help="a command that writes JUnit to {report}, or prints TAP")
     flags.add_argument("--max-requests", type=_number, metavar="N", help="the most model requests")
 
     def command(name: str, purpose: str) -> ArgumentParser:

@@ -78,7 +78,9 @@ class ModelSettings(Section, frozen=True):
 
 
 class SuiteSettings(Section, frozen=True):
-    command: Command = Field(None, description="A command that writes JUnit XML to `{report}`. Detected by default.")
+    command: Command = Field(
+        None, description="A command that writes JUnit XML to `{report}`, or prints TAP. Detected by default."
+    )
     report: str | None = Field(None, description="A glob for the JUnit files, if the command chooses their place.")
     directory: RelativePath = Field(".", description="The folder in which the tests run.")
     paths: Names = Field((), description="More paths to count as the test side of a patch.")

@@ -11,6 +11,14 @@ class SetupError(MiracleError):
     """A wrong call, setting or machine: trying again will not help until someone changes it."""
 
 
+class Stopped(MiracleError):
+    """The run was cancelled, or its time is up."""
+
+    def __init__(self, output: str = "") -> None:
+        self.output = output  # Of the command that was running.
+        super().__init__("The sandbox was stopped.")
+
+
 class DiskFull(MiracleError):
     def __init__(self, output: str = "") -> None:
         self.output = output  # Of the command that filled it.

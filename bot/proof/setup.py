@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bot.config.settings import Settings
 from bot.core import toolchains
-from bot.core.errors import DiskFull, SetupError
+from bot.core.errors import DiskFull, SetupError, Stopped
 from bot.core.markdown import printable
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.secrets import Secrets
@@ -21,7 +21,7 @@ from bot.workspace import PathError, read_inside, write_inside
 from bot.workspace.mirror import mode_of, scan
 
 LONGEST_SETUP = 1800
-_SHARE_OF_BUDGET = 0.9  # So that a hang ends with its own output, and not as a run that is out of time.
+_ONLY_SLOW = "If it is only slow, raise `budget.minutes`, or install in a workflow step before Miracle's."
 _OUTPUT_TAIL = 2000
 _LARGEST_FILE = 2**31
 # A regex for how a build says that it lacks a program, a header or a library.
@@ -76,7 +76,7 @@ class SetupShell:
 
     @property
     def seconds(self) -> float:
-        return min(LONGEST_SETUP, self.settings.budget.minutes * 60 * _SHARE_OF_BUDGET)
+        return min(LONGEST_SETUP, self.settings.budget.minutes * 60)
 
     def run(
         self, command: str, dirs: SandboxDirs, *, trusted: bool, directory: str = ".", keeps_caches: bool = True
@@ -95,6 +95,11 @@ class SetupShell:
         except DiskFull as full:
             output = access.secrets.redact(full.output)
             raise SetupFailed("The install", "filled the disk", output, str(full), is_final=True) from None
+        except Stopped as stopped:
+            if not trusted:
+                raise
+            output = access.secrets.redact(stopped.output)
+            raise SetupFailed("The install", "used up the run's time", output, _ONLY_SLOW, is_final=True) from None
         _withdraw(access, public, dirs)
         return Finished(
             finished.exit_code, access.secrets.redact(finished.output), finished.seconds, finished.timed_out
@@ -103,8 +108,7 @@ class SetupShell:
     def failure(self, what: str, finished: Finished, remedy: str) -> SetupFailed:
         """The error for a command that failed. `remedy` is for a cause that its output does not show."""
         if finished.timed_out:
-            remedy = "If it is only slow, raise `budget.minutes`, or install in a workflow step before Miracle's."
-            return SetupFailed(what, f"took over {self.seconds:g} s", finished.output, remedy, is_final=True)
+            return SetupFailed(what, f"took over {self.seconds:g} s", finished.output, _ONLY_SLOW, is_final=True)
         tail = finished.output[-10 * _OUTPUT_TAIL :]
         faults = (advice for pattern, advice in _REGISTRY_FAULTS.items() if re.search(pattern, tail))
         remedy = _lacking_package(tail) or next(faults, remedy)

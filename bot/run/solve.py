@@ -20,6 +20,7 @@ from bot.llm.protocol import Model
 from bot.llm.transcript import Replay, write_transcript
 from bot.mcp import open_toolbox
 from bot.proof import Prover
+from bot.proof.setup import SetupFailed
 from bot.run.budget import Budget, out_of_time
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, starting_point, store
 from bot.run.job import Job
@@ -95,7 +96,8 @@ class _Solver:
                     run.context.prover.check_command(COMMAND_START_SECONDS)
                 run_states(run)
             except (Exception, KeyboardInterrupt) as error:
-                timed_out = isinstance(error, MiracleError) and time.monotonic() >= deadline
+                was_stopped = isinstance(error, MiracleError) and not isinstance(error, SetupFailed)
+                timed_out = was_stopped and time.monotonic() >= deadline
                 ending = out_of_time(limits) if timed_out else error
             if not isinstance(ending, Stop | None):
                 log_error(ending)

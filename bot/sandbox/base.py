@@ -15,7 +15,7 @@ from pathlib import Path
 
 from bot.config.settings import SandboxSettings
 from bot.core import toolchains
-from bot.core.errors import DiskFull, MiracleError
+from bot.core.errors import DiskFull, MiracleError, Stopped
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import SANDBOX_FOLDER, Finished
 from bot.sandbox.variables import FIXED, named_variables
@@ -159,7 +159,7 @@ class BaseSandbox(ABC):
         with self._idle:
             self._running += 1
         try:
-            self._refuse_if_stopped()
+            self._refuse_if_stopped(request)
             request.dirs.tree.chmod(0o755)  # An earlier command may have removed its permissions.
             return self._execute(request)
         except OSError as error:
@@ -176,7 +176,7 @@ class BaseSandbox(ABC):
         deadline = time.monotonic() + request.timeout
         while True:
             yield bool(poller.poll(POLL_SECONDS * 1000))
-            self._refuse_if_stopped()
+            self._refuse_if_stopped(request)
             if time.monotonic() > deadline:
                 raise Killed(f"it ran for more than {request.timeout:g} s", TIMED_OUT)
             if request.output.size > MOST_OUTPUT:
@@ -187,9 +187,9 @@ class BaseSandbox(ABC):
     def _variables(self, request: CommandRequest, defaults: Mapping[str, str]) -> dict[str, str]:
         return {**FIXED, **defaults, **self.user_variables, "HOME": str(self.inside(request.dirs).home), **request.env}
 
-    def _refuse_if_stopped(self) -> None:
+    def _refuse_if_stopped(self, request: CommandRequest) -> None:
         if self._stopped.is_set():
-            raise MiracleError("The sandbox was stopped.")
+            raise Stopped(request.output.text())
 
     def _probe_dirs(self) -> SandboxDirs:
         dirs = SandboxDirs(self.scratch / "tree", self.scratch / "home", self.scratch / "exchange")

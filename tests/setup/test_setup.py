@@ -10,6 +10,7 @@ from tests.support.installable import PYTHON_FIX, UNITTEST, WITH_PIP, WORKSPACE_
 from tests.support.model import call, plan, submit
 from tests.support.programs import require
 from tests.support.projects import CALC, FIXED, NEW_TEST, git, write_files
+from tests.support.proofs import open_project
 from tests.support.registry import PASSWORD, USER
 
 pytestmark = pytest.mark.slow
@@ -89,19 +90,18 @@ def test_auto_installs_again_for_a_patch_that_changes_dependencies(clone, miracl
 
 
 @pytest.mark.parametrize("script", ["build", "prepare"])
-def test_what_the_tests_need_built_is_built_again_for_each_tree(clone, miracle, script):
+def test_what_the_tests_need_built_is_built_again_for_each_tree(clone, script):
     member = {"name": "calc", "version": "1.0.0", "main": "dist/index.js", "scripts": {script: "sh compile.sh"}}
     files = workspace() | {"packages/calc/package.json": json.dumps(member)}
-    files["packages/calc/compile.sh"] = "node --check index.js && mkdir -p dist && cp index.js dist\n"
+    source, fixed = "packages/calc/source.js", WORKSPACE_FIX["packages/calc/index.js"]
+    files[source] = files.pop("packages/calc/index.js")
+    files["packages/calc/compile.sh"] = "! grep wrong source.js && mkdir -p dist && cp source.js dist/index.js\n"
     files["packages/app/test/loads.test.js"] = 'require("node:test")("loads", () => { require("calc"); });\n'
-    checkout = clone(files, "npm install")
+    test = "packages/app/test/add.test.js"
 
-    write_files(checkout, WORKSPACE_FIX)
-    assert miracle("verify").ending == ("verified", "proven", 0)
-    write_files(
-        checkout, {"packages/calc/index.js": "exports.add = (a, b) => a + b;\n", "packages/calc/compile.sh": "false\n"}
-    )
-    assert miracle("verify")["verdict"] == "failed"
+    with open_project(clone(files, "npm install")) as project:
+        assert project.prove({source: fixed, test: WORKSPACE_FIX[test]}).verdict == "proven"
+        assert project.prove({source: fixed + "// wrong\n", test: WORKSPACE_FIX[test]}).verdict == "failed"
 
 
 def test_more_is_installed_while_the_tests_lack_something(clone, miracle):
@@ -120,7 +120,7 @@ def test_more_is_installed_while_the_tests_lack_something(clone, miracle):
     ("script", "settings", "words"),
     [
         ("echo last words; exit 3", {}, ["exited 3", "last words", "Put the command that installs"]),
-        ("echo last words; sleep 600", {"budget": {"minutes": 0.15}}, ["took over", "raise `budget.minutes`"]),
+        ("echo last words; sleep 600", {"budget": {"minutes": 0.2}}, ["last words", "raise `budget.minutes`"]),
         ("echo '#include <libpq-made-up.h>' | cc -xc -", {}, ["needs `libpq-made-up.h`", "install --yes libpq-dev"]),
     ],
     ids=["fails", "hangs", "lacks a library"],

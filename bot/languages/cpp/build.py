@@ -20,7 +20,7 @@ _FILE_API = f"{BUILD_FOLDER}/.cmake/api/v1"
 _CONFIGURE = f"""\
 rm -rf {BUILD_FOLDER} && mkdir -p {_FILE_API}/query && touch {_FILE_API}/query/codemodel-v2 || exit
 set --
-[ ! -d "{DOWNLOADS}" ] || set -- "-DFETCHCONTENT_BASE_DIR={DOWNLOADS}" -DFETCHCONTENT_FULLY_DISCONNECTED=ON
+[ ! -d "{DOWNLOADS}" ] || set -- "-DFETCHCONTENT_BASE_DIR={DOWNLOADS}"
 cmake -S . -B {BUILD_FOLDER} -G 'Unix Makefiles' -DCMAKE_BUILD_TYPE=Debug -Wno-dev --log-level=WARNING "$@" """
 _MAKE = f'make -C {BUILD_FOLDER} --keep-going --silent --jobs "$(getconf _NPROCESSORS_ONLN)"'
 
@@ -39,16 +39,18 @@ def download_digest(paths: Iterable[str], read: Reader) -> str:
     texts = (read(path) for path in sorted(paths) if path.endswith(("CMakeLists.txt", ".cmake")) and path[0] != ".")
     commands = (command for text in texts for command in cmake_commands(text))
     declared = [each.arguments for each in commands if re.match("fetchcontent_declare|cpm(add|find)package", each.name)]
-    return short_digest(repr(declared)) if declared else ""
+    return short_digest(repr(declared)) if re.search(r"://|gh:|GIT\w*_REPOSITORY", repr(declared)) else ""
 
 
 def configure(execution: Execution) -> list[CMakeProgram]:
     """A failure is `CannotStart`, so that it never counts as a test that fails without the patch."""
     downloads = execution.dirs.home / DOWNLOADS.removeprefix("$HOME/")
     files = filter(None, map(execution.project.local, execution.files))
-    if downloads.is_dir() and not (downloads / download_digest(files, execution.read)).is_dir():
+    digest = download_digest(files, execution.read)
+    if downloads.is_dir() and not (downloads / digest).is_dir():
         execution.stale = "What CMake downloads has changed since it was installed. Set `setup` to `auto`."
-    finished = execution.run(_CONFIGURE + join(options_for_tests(execution.read("CMakeLists.txt"))))
+    offline = ["-DFETCHCONTENT_FULLY_DISCONNECTED=ON"] if digest else []  # Or it tries to download for minutes.
+    finished = execution.run(_CONFIGURE + join([*offline, *options_for_tests(execution.read("CMakeLists.txt"))]))
     if finished.exit_code in NOT_FOUND:
         raise execution.no_report()
     if finished.exit_code:

@@ -13,6 +13,7 @@ class CMakeInstaller(Installer):
     files = ()
     toolchain, programs = "CMake and a compiler", ("cmake", "make", "cc")
     system_packages = "cmake build-essential"
+    missing_dependency = "No such file or directory"
     wrong_toolchain = r"CMake [\d.]+ or higher is required|Compatibility with CMake < [\d.]+ has been removed"
     test_commands = r"\bctest\b|\bcmake\b"
 

@@ -23,6 +23,7 @@ from bot.languages.ecosystem import (
 from bot.languages.javascript.checks import CHECKERS, script_checks
 from bot.languages.javascript.installer import NodeInstaller
 from bot.languages.javascript.scripts import manifest
+from bot.languages.javascript.yarn import THROUGH_YARN
 from bot.suites.project import Project, dig
 
 _DEPENDENCY_KEYS = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
@@ -175,7 +176,7 @@ class JavaScriptEcosystem(Ecosystem):
 
     def prepare_check(self, command: str) -> str:
         """As npm does for a script."""
-        return 'for up in ../../.. ../.. .. .; do PATH="$PWD/$up/node_modules/.bin:$PATH"; done\n'
+        return 'for up in ../../.. ../.. .. .; do PATH="$PWD/$up/node_modules/.bin:$PATH"; done\n' + THROUGH_YARN
 
     def fixers(self, project: Project) -> list[str]:
         """The project's own scripts, or else the fixers that have a configuration file."""

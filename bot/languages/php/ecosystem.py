@@ -27,7 +27,7 @@ class ComposerInstaller(Installer):
     files = ("composer.json",)
     toolchain, programs = "PHP and Composer", ("php", "composer")
     action = SetupAction("shivammathur/setup-php", "v2", "", "php-version")
-    missing_dependency = r"(Class|Interface|Trait) \S+ not found|autoload\.php"
+    missing_dependency = r"(Class|Interface|Trait) \S+ not found|[Uu]ndefined (function|constant)|autoload\.php"
     wrong_toolchain = r"your php version|PHP extension \S+ .*is missing|requires ext-"
     test_commands = r"phpunit|\bcomposer (run\S* )?test"
 

@@ -29,7 +29,8 @@ import os, re, sys
 found = (re.split("-[0-9]|[.]egg|[.]dist-", name)[0] for path in sys.path[1:] if os.path.isdir(path) \
 for name in os.listdir(path) if name.endswith(("-info", ".egg-link")))
 sys.exit(not {re.sub("[-_.]+", "-", name).lower() for name in found}.issuperset(sys.argv[1:]))"""
-_PYTEST_STYLE = r"^(import pytest|from pytest |(async )?def test_)"
+_ALWAYS_INSTALLED = (("Pipfile", "packages"), ("Pipfile", "dev-packages"), (PYPROJECT, "tool.poetry.dev-dependencies"))
+_PYTEST_STYLE = r"^[^\w\s]*(import pytest|from pytest |(async )?def test_)"
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ class PythonInstaller(Installer):
         wanted = _choices(project)[0]
         listed = [line for each in wanted.bundles for line in each.requirements]
         listed += [*wanted.requirements, *declared.runtime_requirements(project)]
-        listed += [*lines(table(project.read, "Pipfile", "packages")), *lines(_own_name(project))]
+        listed += [line for place in _ALWAYS_INSTALLED for line in lines(table(project.read, *place))]
+        listed += [*lines(table(project.read, PYPROJECT, "tool.uv").get("dev-dependencies")), _own_name(project)]
         names = sorted(requirement_names(line for line in listed if ";" not in line))
         return f'"$(command -v python || command -v python3)" -c {join([_HAS_ALL, *names])}' if names else INSTALLED
 
@@ -157,10 +159,10 @@ def _uses_pytest(project: Project) -> bool:
     return any(path.endswith(".py") and project.local(path) for path, _, _ in hits)
 
 
-def _obtain(name: str, pin: object = None) -> str:
+def _obtain(name: str, pin: object = None, extra: str = "") -> str:
     """A pinned release is fetched even if the manager is there, since asking it for its version settles no range."""
     specifier = re.sub(r"^(?=\d)", "==", pin) if isinstance(pin, str) else ""
-    fetch = _OBTAIN.format(name=name, requirement=quote(name + specifier))
+    fetch = _OBTAIN.format(name=name, requirement=quote(name + extra + specifier))
     is_there = f"{name} --version >/dev/null 2>&1"
     return _ANY_PYTHON + (f"{fetch} || {is_there}" if specifier else f"{is_there} || {fetch}")
 
@@ -199,7 +201,7 @@ def _with_poetry(project: Project, wanted: Wanted) -> Iterator[InstallMethod]:
 def _with_pdm(project: Project, wanted: Wanted) -> Iterator[InstallMethod]:
     rest = wanted.options("--group", "extra", "group") + _beside_lock(project, "pdm.lock", wanted, "pip install")
     sync, install = (f"{_NEW_ENVIRONMENT} && pdm {verb}{rest}" for verb in ("sync", "install"))
-    yield InstallMethod(sync, install, _obtain("pdm"))
+    yield InstallMethod(sync, install, _obtain("pdm", extra="[locked]"))  # With the libraries that it was tested with.
 
 
 def _with_pipenv(project: Project, wanted: Wanted) -> Iterator[InstallMethod]:
