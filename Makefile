@@ -84,7 +84,7 @@ SAMPLE_PYTHON = $(shell [ "$$(/usr/bin/python3 $(RELEASE))" = "$$($(BIN)/python 
 	touch $@
 
 poetry := poetry==2.5.4
-pdm := pdm[locked]==2.29.4
+pdm := pdm[locked]==2.29.3
 pipenv := pipenv==2026.14.2
 $(MANAGERS): .tools/managers/%/.done: | .venv/.runtime
 	$(BIN)/python -m venv --clear --without-pip $(@D)

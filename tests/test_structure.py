@@ -11,8 +11,7 @@ from tests.support.programs import ROOT
 
 SOURCES = {path.relative_to(ROOT).as_posix(): path for path in ROOT.glob("bot/**/*.py") if "helpers" not in path.parts}
 ASK_THE_REGISTRY = ("adopt", "agent", "chores", "cli", "github", "guard", "locate", "proof", "run", "syntax")
-# These read other people's CI files, which name tools of every kind.
-READ_CI = [f"bot/adopt/{name}.py" for name in ("ci_command", "following", "matrix", "scripts")]
+READ_CI = ["bot/adopt/matrix.py"]  # Other people's matrices name tools of every kind.
 
 
 def words_of(language):

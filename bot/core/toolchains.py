@@ -77,6 +77,19 @@ NETWORK_FILE_VARIABLES = (
     r"|BUNDLE_SSL_CA_CERT|POETRY_CERTIFICATES_\w+_CERT"
 )
 
+# From a regex for a missing header, library or program to the package that has it. Empty if that has the same name.
+UBUNTU_PACKAGES = {
+    r"pg_config|libpq.*|pq": "libpq-dev",
+    r"(mysql|mariadb).*": "default-libmysqlclient-dev pkg-config",
+    r"Python\.h": "python3-dev",
+    r"(lib)?xml.*|(lib)?xslt.*": "libxml2-dev libxslt1-dev",
+    r"openssl.*|ssl": "libssl-dev",
+    r"zlib.*|z": "zlib1g-dev",
+    r"ffi.*|libffi.*": "libffi-dev",
+    r".*(gcc|g\+\+)|cc|c\+\+|make": "build-essential",
+    r"pkg-config|cmake|ninja|protoc": "",
+}
+
 # Installations on the host, which the sandbox shows read-only.
 
 HOME_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "MAVEN_HOME", "M2_HOME", "GRADLE_HOME")

@@ -31,17 +31,6 @@ _LACKS = re.compile(
     r"|Package '?([\w.+-]+)'?(?:, required by .*,| was) not found|(?:command|execute|linker) [`']([\w+-]+)[`'].*"
     r"(?:No such file|not found)|(lib[\w.+-]+): cannot open shared object|\b([\w.+-]+): (?:command )?not found"
 )
-_UBUNTU_PACKAGES = {
-    r"pg_config|libpq.*|pq": "libpq-dev",
-    r"(mysql|mariadb).*": "default-libmysqlclient-dev pkg-config",
-    r"Python\.h": "python3-dev",
-    r"(lib)?xml.*|(lib)?xslt.*": "libxml2-dev libxslt1-dev",
-    r"openssl.*|ssl": "libssl-dev",
-    r"zlib.*|z": "zlib1g-dev",
-    r"ffi.*|libffi.*": "libffi-dev",
-    r".*(gcc|g\+\+)|cc|c\+\+|make": "build-essential",
-    r"pkg-config|cmake|ninja|protoc": "",
-}
 _REGISTRY_FAULTS = {
     r"\bE?40[13]\b|Unauthorized|User for \S+:": "The registry refused the login. Check the token in its settings.",
     r"ENOTFOUND|EAI_AGAIN|ECONNREFUSED|(?i:resolve host|name resolution|name or service not known|dns error)"
@@ -128,7 +117,9 @@ def _lacking_package(output: str) -> str | None:
         return None
     name = "".join(found[0])
     known = (
-        package or name for pattern, package in _UBUNTU_PACKAGES.items() if re.fullmatch(pattern, name, re.IGNORECASE)
+        package or name
+        for pattern, package in toolchains.UBUNTU_PACKAGES.items()
+        if re.fullmatch(pattern, name, re.IGNORECASE)
     )
     step = f"`- run: sudo apt-get install --yes {next(known, 'PACKAGE')}`"
     return f"It needs `{name}`, which is not on this machine. Add a workflow step before Miracle's: {step}."

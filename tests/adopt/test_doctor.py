@@ -70,6 +70,7 @@ def test_a_sound_set_up_passes_with_one_request_to_the_model(doctor, model, gith
     for subject in ("settings", "key", "model", "token", "sandbox", "tests", "compare"):
         assert f"ok {subject} " in printed
     assert "1 passed" in printed
+    assert "Checked only the local install" in printed
     assert github.token not in printed
 
 

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.adopt import scripts
 from bot.adopt.expressions import Partial, Unknown, interpolate
 from bot.adopt.matrix import choose_row
 
@@ -33,16 +32,6 @@ def test_expressions_give_what_github_gives(expression, value):
 def test_any_expression_is_worked_out_or_unknown(tokens):
     with suppress(Unknown):
         assert isinstance(interpolate("${{" + " ".join(tokens) + "}}", CONTEXT), str)
-
-
-@given(st.lists(st.sampled_from([*"'\"\\\n(){}#|;", "if ", "fi", "&&", "<<E", "A=", "export ", "npm test ", "make "])))
-def test_no_script_is_given_a_line_that_it_did_not_have(pieces):
-    script = "".join(pieces)
-    scripts.ships(script)
-    if test := scripts.find_test(script):
-        scripts.split_variables(test)
-
-    assert all(line in script for line in scripts.without_checks(script).splitlines())
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""What `init` takes from a project's CI. test_trying.py has what it runs."""
+
 import json
 import re
 import subprocess
@@ -12,8 +14,6 @@ from bot.adopt.workflow import action_ref
 from bot.cli.main import main
 from bot.config.settings_file import parse_settings
 from bot.core.rendering import template_path
-from bot.languages.ecosystem import Installer, SetupAction
-from bot.languages.manifests import INSTALLERS
 from tests.support.github import GitHub
 from tests.support.github_shapes import REPOSITORY
 from tests.support.programs import require
@@ -57,7 +57,8 @@ jobs:
           pip install -r requirements.txt
           flake8 .
       - {if: runner.os == 'Windows', run: choco install make}
-      - run: python manage.py migrate
+      - run: python manage.py migrate && rm -rf src
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends libpq-dev "$EXTRA" gettext
       - run: npm install -g sass && echo "$PWD/bin" >> "$GITHUB_PATH"
       - run: pytest -v --cov shop -m "not slow" --junitxml=out.xml
         env:
@@ -105,7 +106,7 @@ def init(tmp_path, capsys):
 
     def run(files, *flags):
         write_files(folder, files)
-        exit_code = main(["init", "--repo", str(folder), "--action", "acme/miracle@v1", *flags])
+        exit_code = main(["init", "--repo", str(folder), "--action", "acme/miracle@v1", "--no-run", *flags])
         return Written(exit_code, "".join(capsys.readouterr()), folder)
 
     return run
@@ -116,28 +117,23 @@ def ci(*steps, **job):
     return {CI: json.dumps({"on": "push", "jobs": {"test": {"runs-on": "ubuntu-latest", "steps": steps, **job}}})}
 
 
-def test_the_workflow_sets_up_what_the_test_job_does_with_its_matrix_resolved(init):
+def test_only_what_the_test_job_declares_is_taken_with_its_matrix_resolved(init):
     written = init(PYTHON | {CI: WEB_APP})
 
     url = "postgres://postgres:testing@localhost:5432/shop"
     assert written.exit_code == 0
-    assert written.scripts[:-1] == ["pip install -r requirements.txt", "python manage.py migrate"]
+    assert written.scripts == ["sudo apt-get update && sudo apt-get install --yes libpq-dev gettext"]
+    assert "setup-just" not in written.text
     assert written.inputs("setup-python") == {"python-version": "3.10"}
     assert written.inputs("checkout")["submodules"] is True
-    assert written.job["env"] == {"DJANGO_SETTINGS_MODULE": "shop.settings", "DATABASE_URL": url}
     assert written.job["services"] == {
         "db": {"image": "postgres:16", "env": {"POSTGRES_PASSWORD": "testing"}, "ports": ["5432:5432"]},
         "cache": {"image": "redis", "ports": ["6380:6379"]},
     }
     assert written.settings.sandbox.env == ("DJANGO_SETTINGS_MODULE=shop.settings", f"DATABASE_URL={url}")
     assert written.settings.sandbox.ports == (5432, 6380)
-    assert written.settings.test.command == 'python -m pytest -m "not slow"'
-    assert "workflows: [CI]" not in written.text
-    for words in (
-        "variable STRIPE_KEY: it needs a secret",
-        "secret OPENAI_API_KEY",
-        "create and approve pull requests",
-    ):
+    assert 'workflows: ["Checks"]' in written.text
+    for words in ("variable STRIPE_KEY: it needs a secret", "secret OPENAI_API_KEY", "nothing was run"):
         assert words in written.printed
 
 
@@ -173,23 +169,16 @@ def test_what_is_written_has_the_shipped_triggers_and_permissions_and_passes_the
         {"run": "./leak ghp_" + "a1" * 18},
         {"run": "pip install leak --index-url https://me:pass@index.example.invalid"},
         {"run": "./leak '${{ github.event.issue.title }}'"},
-        {"run": "./leak", "if": "github.ref == 'refs/heads/main'"},
-        {"run": "./leak", "name": "Deploy to staging"},
-        {"run": "./leak && npm publish"},
-        {"run": "if true; then\n  ./leak | kubectl apply -f -\nfi"},
-        {"run": "curl -X POST https://leak.example.invalid"},
-        {"run": "./scripts/deploy_leak.sh"},
-        {"uses": "leak/pages@v3"},
-        {"uses": "leak/setup-deploy@v3"},
         {"uses": "leak/setup-tool@v3", "with": {"licence": "${{ secrets.A }}"}},
         {"uses": "./.github/actions/own", "with": {"key": "${{ secrets.A }}"}},
     ],
     ids=str,
 )
-def test_no_secret_and_no_deploy_is_carried_over(init, step):
+def test_the_steps_for_coding_agents_are_kept_but_for_one_with_a_secret(init, step):
     matrix = {"login": [{"key": "${{ secrets.A }}"}]}
     own = {"runs": {"steps": [{"run": "./leak ${{ inputs.key }}", "shell": "bash"}]}}
-    job = ci(step, "npm ci", "npm test", env={"OF_THE_JOB": "${{ secrets.A }}"}, strategy={"matrix": matrix})
+    job = ci(step, "npm ci", env={"OF_THE_JOB": "${{ secrets.A }}"}, strategy={"matrix": matrix})
+    job = {".github/workflows/copilot-setup-steps.yml": job[CI].replace('"test"', '"copilot-setup-steps"')}
 
     written = init(NODE | job | {".github/actions/own/action.yml": json.dumps(own)})
 
@@ -203,93 +192,54 @@ def test_no_secret_and_no_deploy_is_carried_over(init, step):
 def test_a_variable_that_would_steer_miracle_reaches_only_the_sandbox(init):
     env = {"OPENAI_BASE_URL": "http://mock.invalid", "OPENAI_API_KEY": "dummy", "SRC": "${{ github.workspace }}/src"}
 
-    written = init(NODE | ci('echo "MODE=ci" >> "$GITHUB_ENV"', "npm ci", "TZ=UTC npm test", env=env))
+    written = init(NODE | ci("npm ci", "npm test", env=env))
 
-    assert written.job["env"] == {"SRC": "${{ github.workspace }}/src", "TZ": "UTC"}
-    expected = {"OPENAI_BASE_URL=http://mock.invalid", "OPENAI_API_KEY=dummy", "SRC", "TZ=UTC", "MODE"}
-    assert set(written.settings.sandbox.env) == expected
+    assert written.job["env"] == {"SRC": "${{ github.workspace }}/src"}
+    assert set(written.settings.sandbox.env) == {"OPENAI_BASE_URL=http://mock.invalid", "OPENAI_API_KEY=dummy", "SRC"}
 
 
 @pytest.mark.parametrize(
-    ("files", "scripts", "command"),
+    ("files", "actions"),
     [
-        (PYTHON, ["python -m pip install -e '.[test]' pytest"], None),
-        (PYTHON | {"uv.lock": ""}, ["pipx install uv\nuv sync --frozen --extra test"], None),
-        (PYTHON | {"poetry.lock": ""}, ["pipx install poetry\npoetry env use python\npoetry install -E test"], None),
-        ({"tests/test_a.py": ""}, ["python -m pip install pytest"], None),
-        (NODE, ["npm ci"], None),
-        ({"package.json": "{}", "pnpm-lock.yaml": ""}, ["npm install --global --force pnpm\npnpm install\n"], None),
-        ({"go.mod": ""} | ci("go vet ./...", "go test -v -race ./..."), ["go mod download"], "go test -race ./..."),
-        (PYTHON | ci("pip install .", "pytest a", "FAST=1 pytest -v a"), ["pip install ."], "python -m pytest a"),
-        ({"Cargo.toml": ""}, ["cargo fetch\ncargo test --no-run || true"], None),
-        ({"pom.xml": ""} | ci("mvn -B verify"), ["mvn --batch-mode --fail-never test"], None),
-        ({"build.gradle": "", "gradlew": ""}, ["./gradlew --no-daemon --continue test || true"], None),
-        (NODE | ci("npm ci && npm run lint && npm run test:unit -- --coverage"), ["npm ci"], "npm run test:unit"),
-        (NODE | ci("npm i", "npx prisma migrate deploy", "npm t"), ["npm i", "npx prisma migrate deploy"], None),
-        (NODE | PYTHON | ci("pip install .", "coverage run -m pytest"), ["pip install ."], "python -m pytest"),
-        (PYTHON | ci("uv run --all-extras pytest -q"), ["uv sync --inexact --all-extras"], None),
+        (PYTHON | {".python-version": "3.13"}, {"setup-python": {"python-version-file": ".python-version"}}),
+        ({"api/package.json": "{}", "api/a.test.js": ""}, {"setup-node": {"node-version": "lts/*"}}),
+        ({"go.mod": ""}, {"setup-go": {"go-version-file": "go.mod"}}),
+        ({"Cargo.toml": ""}, {}),
         (
-            PYTHON | ci("tox -e lint", "tox") | {"tox.ini": "[testenv]\ndeps=\n -rdev.txt\n six>1\n py27: mock\n"},
-            ["python -m pip install -r dev.txt\npython -m pip install -e '.[test]' 'six>1' pytest"],
-            None,
+            {"pom.xml": ""} | ci({"uses": "actions/setup-java@v1", "with": {"java-version": 17, "cache": "x"}}, "mvn"),
+            {"setup-java": {"distribution": "temurin", "java-version": "17"}},
         ),
         (
-            NODE | ci("n=0\nif [ -f x ]; then\n  make lint\n  npm ci\nfi\nif true; then\n  npm test\nfi"),
-            ["n=0\nif [ -f x ]; then\n  make lint\n  npm ci\nfi"],
-            None,
+            PYTHON
+            | ci({"uses": "astral-sh/setup-uv@v5", "with": {"python-version": 3.13, "version": 1}}, "uv run tox"),
+            {"setup-python": {"python-version": "3.13"}},
         ),
     ],
 )
-def test_each_kind_of_project_gets_its_dependencies(init, files, scripts, command):
+def test_an_ordinary_project_gets_one_file_with_only_its_toolchain_added(init, files, actions):
     written = init(files)
 
-    assert (written.scripts, written.settings.test.command) == (scripts, command)
+    added = {re.split("[/@]", step["uses"])[1]: step["with"] for step in written.job["steps"] if "/setup-" in str(step)}
+    assert (added, written.scripts) == (actions, [])
+    assert not (written.folder / SETTINGS).exists()
 
 
-class MadeUpInstaller(Installer):
-    name = "made-up"
-    files = ("made-up.toml",)
-    action = SetupAction("acme/setup-made-up", "v1", "", "setup-made-up")
+def test_the_job_is_the_one_that_runs_the_main_suite_and_needs_least(init):
+    def job(script, **more):
+        return {"runs-on": "ubuntu-latest", "steps": [{"run": script}], **more}
 
-    def commands(self, folder, test_command):
-        return ["made-up fetch"]
+    jobs = {
+        "test-js": job("npm test", env={"A": "js"}),
+        "test-old-versions": job("sed -i s/a/b/ tests/* && tox", env={"A": "old"}),
+        "mysql": job("tox", env={"A": "mysql"}, services={"db": {"image": "mysql"}}),
+        "sqlite": job("tox", env={"A": "sqlite"}),
+    }
+    tests = {"tests/test_a.py": "", "tests/test_b.py": "", "web/a.test.js": ""}
 
-    def action_inputs(self, folder):
-        return {"version": "1"}
+    written = init(PYTHON | NODE | tests | {CI: json.dumps({"on": "push", "jobs": jobs})})
 
-
-@pytest.mark.parametrize(
-    ("files", "version"),
-    [
-        ({}, "1"),
-        (ci("make test"), "1"),
-        (ci({"uses": "acme/setup-made-up@v2", "with": {"version": 2}}, "make test"), "2"),
-    ],
-)
-def test_a_new_language_needs_only_its_installer(init, monkeypatch, files, version):
-    monkeypatch.setitem(INSTALLERS, "made-up", MadeUpInstaller())
-
-    written = init({"made-up.toml": ""} | files)
-
-    assert (written.scripts, written.inputs("setup-made-up")) == (["made-up fetch"], {"version": version})
-    assert "No known kind of project" not in written.printed
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {},
-        ci("cd api && npm ci && npm test"),
-        ci("(cd api && npm ci && npm test)"),
-        ci("npm test", defaults={"run": {"working-directory": "./api/"}}),
-    ],
-)
-def test_a_project_in_a_subfolder_is_found(init, files):
-    written = init({f"api/{name}": text for name, text in NODE.items()} | files)
-
-    [step] = [step for step in written.job["steps"] if "run" in step]
-    assert written.settings.test.directory == "api"
-    assert (step.get("working-directory"), step["run"]) in (("api", "npm ci"), (None, "cd api\nnpm ci"))
+    assert written.settings.sandbox.env == ("A=sqlite",)
+    assert ["setup-python" in written.text, "setup-node" in written.text] == [True, True]
 
 
 def test_the_variables_that_tox_sets_are_set_without_it(init):
@@ -298,45 +248,19 @@ def test_the_variables_that_tox_sets_are_set_without_it(init):
     assert init(PYTHON | ci("tox") | {"tox.ini": tox}).settings.sandbox.env == ("MODE=test",)
 
 
-def test_a_test_step_is_known_by_its_name_where_its_command_says_nothing(init):
-    written = init(NODE | ci("npm ci", {"name": "Run the tests", "run": "./go", "env": {"A": "b"}}, "./later"))
+def test_services_that_ci_starts_from_a_compose_file_get_their_ports(init):
+    database = {"image": "postgres:18", "environment": ["POSTGRES_DB=${NAME:-app}", "POSTGRES_PASSWORD=${LOCAL}"]}
+    files = {
+        "compose.yml": json.dumps({"services": {"db": database, "proxy": {"image": "traefik"}, "app": {"build": "."}}}),
+        "compose.override.yml": json.dumps({"services": {"db": {"ports": ["5433:5432"]}}}),
+        ".env": "LOCAL=never-committed\n",
+    }
 
-    assert (written.scripts, written.job["env"]) == (["npm ci"], {"A": "b"})
+    written = init(PYTHON | files | ci("docker compose up -d db app", "pytest"))
 
-
-def test_a_job_named_for_its_tests_is_followed_up_to_its_last_script(init):
-    job = ci("npm ci", {"run": "./go", "env": {"A": "b"}}, "codecov", services={"cache": {"image": "redis"}})
-
-    written = init(NODE | job)
-
-    assert (written.scripts, written.job["env"], written.settings.sandbox.ports) == (["npm ci"], {"A": "b"}, (6379,))
-
-
-def test_no_linter_can_keep_miracle_from_starting(init):
-    unknown = {"name": "Lint the templates", "run": "./look"}
-
-    written = init(PYTHON | ci("pip install .\npycodestyle .", unknown, ". venv/bin/activate\npytest"))
-
-    steps = {step["run"]: step.get("continue-on-error") for step in written.job["steps"] if "run" in step}
-    assert steps == {"pip install .": None, "./look": True}
-
-
-@pytest.mark.parametrize(
-    "steps", [["pytest unit", "pytest api"], ["pytest unit\npytest api"], ["pytest unit && pytest api"]]
-)
-def test_a_suite_that_ci_runs_in_parts_is_not_cut_down_to_the_first(init, steps):
-    written = init(PYTHON | ci(*steps))
-
-    assert written.settings.test.command is None
-    assert "several commands" in written.printed
-
-
-def test_the_packages_of_toxs_variants_are_installed(init):
-    tox = "[testenv]\ndeps =\n pytz: pytz\n dj42: Django~=4.2\n dj52: Django~=5.2\n py27: pytest<5\n min: six==1\n"
-
-    [script] = init(PYTHON | ci("tox") | {"tox.ini": tox}).scripts
-
-    assert script == "python -m pip install -e '.[test]' pytz 'Django~=5.2' pytest"
+    env = {"POSTGRES_DB": "app", "POSTGRES_PASSWORD": ""}
+    assert written.job["services"] == {"db": {"image": "postgres:18", "env": env, "ports": ["5433:5432"]}}
+    assert written.settings.sandbox.ports == (5433,)
 
 
 def test_a_container_job_finds_its_services_on_localhost(init):
@@ -345,8 +269,9 @@ def test_a_container_job_finds_its_services_on_localhost(init):
 
     written = init(NODE | ci("apt-get install -y jq", "npm ci", "npm test", **job))
 
-    assert written.job["env"] == env | {"DB_HOST": "localhost", "URL": "postgres://postgres@localhost:5432/postgres"}
-    assert written.scripts[0] == "sudo apt-get install -y jq"
+    url = "URL=postgres://postgres@localhost:5432/postgres"
+    assert written.settings.sandbox.env == ("DB_HOST=localhost", "DB_USER=postgres", url)
+    assert written.scripts[0].endswith("sudo apt-get install --yes jq")
     assert written.settings.sandbox.ports == (5432,)
 
 
@@ -361,7 +286,7 @@ def test_a_reusable_workflow_is_followed_with_its_callers_inputs(init):
 
 
 def test_another_job_can_be_named(init):
-    assert init(PYTHON | {CI: WEB_APP}, "--job", "ci.yml:lint").scripts[0] == "pip install ruff"
+    assert "services" not in init(PYTHON | {CI: WEB_APP}, "--job", "ci.yml:lint").job
 
     wrong = init({}, "--job", "tset")
 
@@ -375,7 +300,7 @@ def test_another_job_can_be_named(init):
 def test_a_workflow_that_cannot_be_read_is_passed_over(init, broken):
     written = init(NODE | {CI: broken})
 
-    assert (written.exit_code, written.scripts) == (0, ["npm ci"])
+    assert (written.exit_code, written.scripts) == (0, [])
     assert "Passed over a workflow. .github/workflows/ci.yml" in written.printed
 
 

@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -13,7 +14,7 @@ from bot.cli.terminal import Terminal
 from tests.support.command import EXECUTABLE
 from tests.support.github_project import FIX_FILES, FIXED, fix
 from tests.support.model import call, honest_fix
-from tests.support.programs import require
+from tests.support.programs import ROOT, require
 from tests.support.projects import ISSUE, commit, git, write_files
 
 
@@ -181,3 +182,13 @@ def test_only_the_bundled_replay_may_do_without_a_sandbox(tmp_path, monkeypatch,
 def test_starting_the_command_imports_no_heavy_library():
     probe = "import sys, bot.cli.main; print({'openai', 'github', 'docker', 'rich', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
+
+
+def test_the_version_is_the_packages(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+
+    assert (
+        capsys.readouterr().out
+        == f"miracle {tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['version']}\n"
+    )

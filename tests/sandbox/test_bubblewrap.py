@@ -55,6 +55,7 @@ def add_to_path(monkeypatch):
         (".nvm/versions/node/v20/bin", ".nvm/versions/node/v20/bin/tool", ".nvm/versions/node/v20/lib/node_modules/a"),
         ("toolcache/Python/x64/bin", "toolcache/Python/x64/bin/tool", "toolcache/Python/x64/lib/python3.12/os.py"),
         ("sdk/go/bin", "sdk/go/bin/tool", "sdk/go/pkg/tool/compile"),
+        ("setup-pnpm/node_modules/.bin", "setup-pnpm/node_modules/.bin/tool", "setup-pnpm/node_modules/.pnpm/pnpm.cjs"),
         (".cargo/bin", ".cargo/bin/tool", ".rustup/toolchains/stable/lib/std"),
         (".local/bin", ".local/share/uv/tools/tool/bin/tool", ".local/share/uv/tools/tool/pyvenv.cfg"),
     ],

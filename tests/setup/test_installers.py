@@ -11,7 +11,7 @@ from tests.support.programs import TOOLS, path_with, require
 from tests.support.projects import git, write_files
 from tests.support.proofs import open_project
 from tests.support.registry import PASSWORD, USER
-from tests.support.suites import statuses
+from tests.support.suites import open_suite, statuses
 
 pytestmark = pytest.mark.slow
 PROJECT = '[project]\nname = "calc"\nversion = "1"\nrequires-python = ">=3.9"\n'
@@ -211,3 +211,13 @@ add_test(NAME tiny COMMAND grep -q RELEASE ${{tiny_SOURCE_DIR}}/tiny.php)
 
     assert judgement.verdict == "inconclusive"
     assert "Set `setup` to `auto`" in judgement.reason
+
+
+def test_a_wrapper_that_a_workflow_step_has_run_beats_the_maven_on_path(tmp_path, home):
+    """As real wrappers do, this one takes a lock beside its download."""
+    write_files(home, {".m2/wrapper/dists/maven-9/start": wrapper("mvn"), ".m2/wrapper/dists/maven-9/zip.lck": ""})
+    script = 'cd ~/.m2/wrapper/dists/maven-9 && : > zip.lck && cd - >/dev/null && . "$OLDPWD/start"\n'
+    maven = ECOSYSTEMS["maven"]
+
+    with open_suite(maven.create(tmp_path / "calc", needing_the_wrapper(maven.files) | {"mvnw": script})) as suite:
+        assert set(statuses(suite.run()).values()) == {"passed"}

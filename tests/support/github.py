@@ -38,7 +38,7 @@ def _data(content):
 class GitHub:
     token = WRITE_TOKEN
 
-    def __init__(self, folder, files, branch="main"):
+    def __init__(self, folder, files, branch="main", object_format="sha1"):
         self.folder, self.default_branch = folder / "github", branch
         self.bare = self.folder / f"{REPOSITORY}.git"
         self.roles = {"maria": "write", "adam": "admin", "mona": "maintain", "tom": "triage", "rita": "read"}
@@ -56,7 +56,7 @@ class GitHub:
         self._ids = itertools.count(1001)
         self._clock = datetime.now(UTC) - timedelta(hours=1)
         self.bare.mkdir(parents=True)
-        self.git("init", "--bare", "--template=", f"--initial-branch={branch}")
+        self.git("init", "--bare", "--template=", f"--initial-branch={branch}", f"--object-format={object_format}")
         with (self.bare / "config").open("a") as config:
             config.write(_CONFIG)
         self.push(branch, files, "Start")

@@ -16,6 +16,7 @@ from tests.support.github_events import API_KEY, check_out
 from tests.support.github_http import COMMENT_TOKEN, READ_TOKEN, WRITE_TOKEN
 from tests.support.github_shapes import REPOSITORY
 from tests.support.programs import require
+from tests.support.projects import write_files
 
 ROOT = Path(__file__).parents[2]
 WHEELS = ROOT / ".tools/wheels"
@@ -31,6 +32,11 @@ runs:
         FOLDER: ${{{{ inputs.path }}}}
         STORED: {store}/${{{{ inputs.name }}}}
       run: {script}
+"""
+_TOOLCHAIN_ACTION = """name: Stand-in
+description: Does nothing.
+inputs: {python-version: {}, python-version-file: {}, node-version: {}}
+runs: {using: composite, steps: [{shell: bash, run: "true"}]}
 """
 
 
@@ -66,6 +72,7 @@ class Act:
         (_copy_action if install else _write_installed_action)(self.action)
         # Given a `ref`, act would download the real checkout action. Its own copies the default branch from here.
         self.workflow = re.sub(r"(?m)^ +ref: .*\n", "", (ROOT / "templates/workflows" / workflow).read_text())
+        self.variables = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELS}
 
     def __call__(self, event):
         """act's exit code and log."""
@@ -81,8 +88,7 @@ class Act:
             "GITHUB_RUN_ID": event.run_id,
             "OPENAI_BASE_URL": self._model.url,
             "RUNNER_ENVIRONMENT": "self-hosted",
-            "PIP_NO_INDEX": "1",
-            "PIP_FIND_LINKS": WHEELS,
+            **self.variables,
         }
         command = ["act", event.name, "-W", folder / "workflow.yml", "-e", folder / "event.json"]
         command += ["-P", "ubuntu-latest=-self-hosted", "--no-cache-server", "--action-offline-mode"]
@@ -108,6 +114,11 @@ class Act:
             "download": 'rm -rf "$FOLDER" && cp -R "$STORED" "$FOLDER"',
         }
         actions = {"OWNER/miracle@v1": self.action}
+        for name in re.findall(
+            r"actions/setup-\w+@\w+", self.workflow
+        ):  # They would download; the machine has the tool.
+            actions[name] = folder / "toolchain"
+            write_files(actions[name], {"action.yml": _TOOLCHAIN_ACTION})
         for name, kind in re.findall(r"(actions/(\w+)-artifact@\w+)", self.workflow):
             actions[name] = folder / kind
             actions[name].mkdir()

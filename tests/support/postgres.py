@@ -46,7 +46,7 @@ def _programs():
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(addresses=""):
     programs = _programs()
     # Not in pytest's folder, which is closed to other users and too deep for a socket's path.
     with tempfile.TemporaryDirectory(prefix="miracle-postgres-") as folder:
@@ -62,7 +62,7 @@ def running_postgres():
         Path(folder, "password").write_text(PASSWORD)
         Path(folder, "password").chmod(0o644)
         run("initdb", "-Umiracle", "--pwfile=password", "--auth=scram-sha-256", "--no-sync", "--no-locale", "-EUTF8")
-        run("pg_ctl", "--log=log", "-o", f"-c listen_addresses= -c fsync=off -k {folder}", "start")
+        run("pg_ctl", "--log=log", "-o", f"-c listen_addresses={addresses} -c fsync=off -k {folder}", "start")
         try:
             yield Postgres(folder)
         finally:

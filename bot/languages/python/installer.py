@@ -66,7 +66,9 @@ class PythonInstaller(Installer):
         r"requires a different Python|No interpreter found for Python|not supported by the project"
         r"|ensurepip is not\s+available|incompatible with the project's Python|python-build-standalone"
     )
-    test_commands = r"py\.?test|unittest|\b(tox|nox|hatch|coverage run)\b|(manage|runtests)\.py|django(-admin)? test"
+    test_commands = (
+        r"py\.?test|unittest|\b(tox|nox|hatch|coverage run)\b|runtests\.py|(manage\.py|django(-admin)?) test"
+    )
 
     def root(self, suite: Project) -> Project:
         """Loose files need no manifest."""
