@@ -11,7 +11,7 @@ MIRACLES_OWN = re.compile(r"OPENAI_\w+|MIRACLE_\w+|(GITHUB|GH)_TOKEN|INPUT_\w+|A
 STAND_IN = "testing"
 _OF_CI_ALONE = re.compile(
     r"CI|HOME|PATH|\w*COLORS?|TOX\w*|NOX\w*|UV_(?!\w*INDEX)\w+|(CODECOV|COVERAGE|COVERALLS|SONAR|CC_TEST)_\w+"
-    r"|(GITHUB|GH)_TOKEN|PIP_(DISABLE|NO_PYTHON)_\w+"
+    r"|(GITHUB|GH)_TOKEN|PIP_\w+_(CHECK|WARNING)"
 )
 _CREDENTIAL = re.compile(
     r"\b(gh[pousr]_|github_pat_|glpat-|npm_(?!config)|pypi-Ag|sk-|[sr]k_live_|xox[a-z]-|AKIA|AIza)[\w-]{16,}"

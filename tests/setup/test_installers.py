@@ -1,4 +1,4 @@
-"""Each package manager, for real, on a fresh clone. A newer `tiny` is out, so only the lock file makes the test pass."""
+"""Each package manager, for real, on a fresh clone. A newer `tiny` is out, so only the lock makes the test pass."""
 
 import json
 import shutil

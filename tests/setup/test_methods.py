@@ -54,21 +54,25 @@ PYTHON_ROWS = [
     (
         {
             "pyproject.toml": NAMED
-            + '[tool.hatch.envs.default]\nfeatures = ["x"]\n[tool.hatch.envs.test]\ndependencies = ["a"]\n[project.optional-dependencies]\nx = ["b"]\n'
+            + '[tool.hatch.envs.default]\nfeatures = ["x"]\n[tool.hatch.envs.test]\ndependencies = ["a"]\n'
+            + '[project.optional-dependencies]\nx = ["b"]\n'
         },
         "-e '.[x]' a",
     ),
     (
         {
             "pyproject.toml": NAMED,
-            "noxfile.py": "def lint(s):\n    s.install('b')\ndef tests(s):\n    s.install('-e', '.', '-r', 'r.txt', 'a>1')\n",
+            "noxfile.py": "def lint(s):\n    s.install('b')\n"
+            "def tests(s):\n    s.install('-e', '.', '-r', 'r.txt', 'a>1')\n",
             "r.txt": "",
         },
         "-r r.txt && pip install -e . 'a>1'",
     ),
     (
         {
-            "tox.ini": "[tox]\nenvlist = lint,\n  py{39,312}-dj{42,52,main}-{sqlite, mysql}\n[base]\ndeps = a\n[testenv]\ndeps =\n {[base]deps}\n dj42: django<5\n dj{52,60}: django<6\n mysql: b\n py39,py38: c\n poetry\n"
+            "tox.ini": "[tox]\nenvlist = lint,\n  py{39,312}-dj{42,52,main}-{sqlite, mysql}\n[base]\ndeps = a\n"
+            "[testenv]\ndeps =\n {[base]deps}\n"
+            " dj42: django<5\n dj{52,60}: django<6\n mysql: b\n py39,py38: c\n poetry\n"
         },
         "a 'django<6'",
     ),

@@ -171,7 +171,8 @@ def test_tests_that_mostly_pass_go_on_without_an_install_that_fails(clone, mirac
 
 
 # Looks for the password wherever a test could find it. It is spelt apart, so that this file does not hold it.
-SEARCH = f'! {{ env; cat /proc/*/environ; grep -rs "" "$HOME" /run/miracle /etc/npmrc /etc/pip.conf .; }} | grep -qa "{PASSWORD[:9]}""{PASSWORD[9:]}"'
+EVERYTHING = '{ env; cat /proc/*/environ; grep -ras "" "$HOME" /run/miracle /etc/npmrc /etc/pip.conf .; }'
+SEARCH = f'! {EVERYTHING} | grep -qa "{PASSWORD[:9]}""{PASSWORD[9:]}"'
 
 
 @pytest.mark.parametrize("place", ["the user's file", "a variable", "an edit of the checkout's file"])

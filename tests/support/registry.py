@@ -128,7 +128,8 @@ class Registry:
 
     def _gem(self, version, minor):
         spec = (
-            f"--- !ruby/object:Gem::Specification\nname: tiny\nversion: !ruby/object:Gem::Version\n  version: {version}\n"
+            f"--- !ruby/object:Gem::Specification\nname: tiny\n"
+            f"version: !ruby/object:Gem::Version\n  version: {version}\n"
             "platform: ruby\nauthors: [nobody]\nsummary: Tiny\nfiles: [lib/tiny.rb]\nrequire_paths: [lib]\n"
             "dependencies: []\nspecification_version: 4\n"
         )

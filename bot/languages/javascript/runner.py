@@ -172,6 +172,8 @@ class JavaScriptRunner(SuiteRunner):
             execution.selection, execution.cover = EVERYTHING, ()
         reports = [self._run_call(execution, call) for call in calls]
         cases = [case for report in reports for case in report or ()]
+        if execution.exit_code and not cases and reports != [None] and not execution.selection:
+            raise NoEvidence(f"The runner exited with {execution.exit_code} before it had run a test.")
         missed = uncovered(execution, lcov(execution.scratch_text("coverage/lcov.info"))) if execution.cover else None
         return Results(cases, missed, exit_code=0 if reports == [None] else None)
 
