@@ -13,7 +13,7 @@ from bot.languages.installer import Installer
 
 _SIDE_JOB = re.compile(
     r"release|pypi|deploy|publish|\bcd\b|e2e|end.to.end|integration|downstream|nightly|cron|bench|fuzz|lint|docs|typ(e|ing)"
-    r"|msrv|\bmin|legacy|\bold|multiple|codeql|example|browser|smoke|coverage|copilot",
+    r"|msrv|\bmin|legacy|\bold|multiple|codeql|example|browser|playwright|cypress|smoke|coverage|copilot",
     re.IGNORECASE,
 )
 _ANY_TESTS = re.compile(r"(?<![a-z])tests?(?![a-z])|make check", re.IGNORECASE)

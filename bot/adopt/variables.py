@@ -5,14 +5,11 @@ from collections.abc import Mapping
 
 from bot.adopt.ci import Entry, JobContainer
 from bot.adopt.expressions import Partial, Unknown, interpolate
+from bot.core.toolchains import CI_ONLY_VARIABLES
 
 # In a job's `env:` these would steer Miracle itself, or stand in for its key.
 MIRACLES_OWN = re.compile(r"OPENAI_\w+|MIRACLE_\w+|(GITHUB|GH)_TOKEN|INPUT_\w+|ACTIONS_\w+", re.IGNORECASE)
 STAND_IN = "testing"
-_OF_CI_ALONE = re.compile(
-    r"CI|HOME|PATH|\w*COLORS?|TOX\w*|NOX\w*|UV_(?!\w*INDEX)\w+|(CODECOV|COVERAGE|COVERALLS|SONAR|CC_TEST)_\w+"
-    r"|(GITHUB|GH)_TOKEN|PIP_\w+_(CHECK|WARNING)"
-)
 _CREDENTIAL = re.compile(
     r"\b(gh[pousr]_|github_pat_|glpat-|npm_(?!config)|pypi-Ag|sk-|[sr]k_live_|xox[a-z]-|AKIA|AIza)[\w-]{16,}"
     r"|PRIVATE KEY|://[^\s/@]+@(?!127\.0\.0\.1|0\.0\.0\.0)[\w-]+\.\w|hooks\.slack\.com"
@@ -49,7 +46,7 @@ def resolved_table(table: Mapping[str, str], context: Partial) -> dict[str, str 
 
 
 def matters_to_tests(name: str) -> bool:
-    return bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)) and not _OF_CI_ALONE.fullmatch(name)
+    return bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)) and not re.fullmatch(CI_ONLY_VARIABLES, name)
 
 
 def stand_in_secrets(services: Mapping[str, JobContainer]) -> Partial:

@@ -77,6 +77,12 @@ NETWORK_FILE_VARIABLES = (
     r"|BUNDLE_SSL_CA_CERT|POETRY_CERTIFICATES_\w+_CERT"
 )
 
+# A regex for the variables of a project's CI that its tests do not need, or that would steer Miracle's own install.
+CI_ONLY_VARIABLES = (
+    r"CI|HOME|PATH|\w*COLORS?|TOX\w*|NOX\w*|UV_(?!\w*INDEX)\w+|(CODECOV|COVERAGE|COVERALLS|SONAR|CC_TEST)_\w+"
+    r"|(GITHUB|GH)_TOKEN|PIP_\w+_(CHECK|WARNING)|PYTHON(DONTWRITEBYTECODE|UNBUFFERED)?"
+)
+
 # From a regex for a missing header, library or program to the package that has it. Empty if that has the same name.
 UBUNTU_PACKAGES = {
     r"pg_config|libpq.*|pq": "libpq-dev",

@@ -92,7 +92,7 @@ class PythonInstaller(Installer):
         if file := version_file(project, ".python-version"):
             return {"python-version-file": file}
         if minors := re.findall(r"Python :: 3\.(\d\d)\b", "".join(map(project.read, MANIFESTS))):
-            return {"python-version": f"3.{max(minors)}"}
+            return {"python-version": f"3.{max(minors)}", "allow-prereleases": "true"}
         if "requires-python" in table(project.read, PYPROJECT, "project"):
             return {"python-version-file": project.rooted(PYPROJECT)}
         return {"python-version": "3.12"}
