@@ -17,6 +17,7 @@ from bot.core.secrets import Secrets
 from bot.core.text import excerpt, one_line
 from bot.guard.commands import assess_command
 from bot.languages.discovery import project_runner
+from bot.languages.manifests import is_manifest
 from bot.llm.protocol import Item, Message, Model, ToolCall, ToolResult
 from bot.proof.setup import SetupShell
 from bot.sandbox import open_sandbox
@@ -75,7 +76,7 @@ class Proposer:
         workspace, tree, budget = self.trials.workspace, self.trials.tree, self.settings.budget
         deadline, proposal = time.monotonic() + budget.minutes * 60, Proposal()
         conversation: list[Item] = [
-            Message(role="system", text=render("prompts/setup.md")),
+            Message(role="system", text=render("prompts/setup.md", requests=self._most_requests)),
             Message(text=self.secrets.redact(self._briefing(failed))),
         ]
         with (
@@ -87,7 +88,7 @@ class Proposer:
             while not (proposal.trial or proposal.ending):
                 usage, seconds = proposal.usage, deadline - time.monotonic()
                 is_spent = (usage.cost_usd or 0) >= min(MOST_DOLLARS, budget.cost_usd) or seconds <= 0
-                if is_spent or usage.requests >= min(MOST_REQUESTS, budget.requests):
+                if is_spent or usage.requests >= self._most_requests:
                     return replace(proposal, ending="It found no settings that work within its budget.")
                 reply = self.model.reply(self.settings.model.name, conversation, _TOOLS, seconds)
                 proposal.usage += reply.usage
@@ -100,11 +101,16 @@ class Proposer:
                     conversation.append(Message(text="Call a tool: run, submit_settings or give_up."))
         return proposal
 
+    @property
+    def _most_requests(self) -> int:
+        return min(MOST_REQUESTS, self.settings.budget.requests)
+
     def _briefing(self, failed: SetupTrial) -> str:
         project = Project(self.trials.workspace, self.trials.tree, self.settings.test).at(".")
         paths = sorted(project.paths, key=lambda path: (path.count("/"), path))
-        guides = {path: project.read(path) for path in filter(_GUIDES.fullmatch, paths)}
-        facts = {"paths": paths[:_SHOWN_PATHS], "total": len(paths), "guides": dict(list(guides.items())[:5])}
+        manifests = list(filter(is_manifest, paths))[:2]
+        guides = {path: project.read(path) for path in [*manifests, *filter(_GUIDES.fullmatch, paths)]}
+        facts = {"paths": paths[:_SHOWN_PATHS], "total": len(paths), "guides": dict(list(guides.items())[:6])}
         return render("prompts/setup_task.md", tried=failed.commands, problem=self._problem(failed), **facts)
 
     def _problem(self, trial: SetupTrial) -> str:

@@ -29,7 +29,9 @@ def copied_steps(ci: CiJob, checkout: Path, notes: list[str]) -> list[Entry]:
 
 
 def title_of(step: Entry) -> str:
-    return one_line(step.get("name") or step.get("uses") or step.get("run") or "without a name", 60)
+    return one_line(
+        step.get("name") or step.get("uses", "").partition("@")[0] or step.get("run") or "without a name", 60
+    )
 
 
 def _entry(step: WorkflowStep, context: Partial, directory: str) -> Entry:

@@ -14,6 +14,7 @@ from bot.adopt.context import WORKSPACE
 from bot.adopt.steps import title_of
 from bot.config.settings import Settings
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.languages import is_code
 from bot.languages.discovery import project_runner
 from bot.languages.installer import in_folder
 from bot.languages.installs import Install, find_installs
@@ -21,6 +22,7 @@ from bot.proof.builds import Builds
 from bot.proof.executor import TestExecutor
 from bot.proof.installing import install_dependencies, lacks_something
 from bot.proof.judge import too_many_failures
+from bot.proof.roles import may_hold_tests
 from bot.proof.setup import SetupFailed, SetupShell
 from bot.proof.suite import Suite
 from bot.sandbox import open_sandbox
@@ -120,9 +122,10 @@ class Trials:
             return replace(trial, has_tests=False)
         run = executor.start(self.tree).result().run
         lacks = any(lacks_something(install, run) for install in find_installs(executor.runner))
-        return replace(
-            trial, run=run, has_tests=bool(suite.roles.tests or run.cases or run.problem), lacks_dependencies=lacks
+        has_tests = (
+            suite.roles.tests or run.cases or run.problem or may_hold_tests(filter(_is_foreign, suite.roles.paths))
         )
+        return replace(trial, run=run, has_tests=bool(has_tests), lacks_dependencies=lacks)
 
     def _run_steps(self, shell: SetupShell, steps: Sequence[Entry], dirs: SandboxDirs) -> None:
         inside = str(shell.sandbox.inside(dirs).tree)
@@ -133,6 +136,11 @@ class Trials:
             script = f"set -e\n{exports}cd {quote(step.get('working-directory', '.'))}\n{step['run']}"
             if (finished := shell.run(script.replace(WORKSPACE, inside), dirs, trusted=True)).exit_code:
                 raise shell.failure(f"The step `{title_of(step)}`", finished, "Make it work in a fresh clone.")
+
+
+def _is_foreign(path: str) -> bool:
+    """Whether this file is in no language that Miracle knows, so that no detected runner would find tests in it."""
+    return not is_code(path)
 
 
 def can_be_tried(step: Entry) -> bool:

@@ -102,9 +102,8 @@ class Adoption:
         self.tried += [f"Installed with `{command}`." for command in trial.commands]
         self.tried += explain(trial).splitlines() if trial.has_tests else ["There are no tests yet."]
         self.untried += [self._silent_service(port) for port in silent]
-        self.untried += [
-            f"The step `{title_of(step)}` runs only on a runner." for step in self.facts.steps if not can_be_tried(step)
-        ]
+        if steps := [f"`{title_of(step)}`" for step in self.facts.steps if not can_be_tried(step)]:
+            self.untried.append(f"What only a runner can run: {', '.join(steps)}. This machine's tools stood in.")
 
     def _why_not_run(self) -> str:
         try:

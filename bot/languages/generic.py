@@ -66,7 +66,10 @@ class UnknownRunner(SuiteRunner):
     name = "none"
     selects = False
     project_file_is_weak = True
-    source_suffixes = (".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".ex", ".hs", ".dart", ".lua", ".zig")
+    source_suffixes = (
+        *(".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".ex", ".hs", ".dart", ".lua", ".zig"),
+        *(".pm", ".erl", ".ml", ".clj", ".R", ".jl", ".nim"),
+    )
     module_suffixes = (".php", ".cs", ".c", ".cc", ".cpp", ".swift", ".exs")
     config_files = ("*.runsettings",)
     setup_files = GenericEcosystem.setup_files

@@ -143,3 +143,10 @@ def test_doctor_tries_the_workflow_and_not_what_is_installed_here(run, project, 
     assert (exit_code, f"{status} tests" in printed) == (int(status == "WRONG"), True), printed
     assert words in printed
     assert ("Checked only the local install" in printed) == ("sudo" in words)
+
+
+def test_tests_in_a_language_with_no_runner_are_not_taken_for_no_tests(run, project):
+    exit_code, printed = run("init", dict.fromkeys(PACKAGE) | {"lib/calc.tcl": "", "t/calc.test": ""})
+
+    assert (exit_code, written(project)) == (2, [])
+    assert "command: COMMAND" in printed

@@ -70,9 +70,9 @@ class PythonInstaller(Installer):
         r"py\.?test|unittest|\b(tox|nox|hatch|coverage run)\b|runtests\.py|(manage\.py|django(-admin)?) test"
     )
 
-    def root(self, suite: Project) -> Project:
+    def root(self, suite: Project) -> Project | None:
         """Loose files need no manifest."""
-        return super().root(suite) or suite
+        return super().root(suite) or (suite if any(path.endswith(".py") for path in suite.local_paths) else None)
 
     def methods(self, project: Project) -> list[InstallMethod]:
         manager = _manager(project)
