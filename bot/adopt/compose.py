@@ -1,5 +1,6 @@
 """The services that a CI job starts from the project's Compose file."""
 
+import posixpath
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -31,14 +32,13 @@ def compose_services(checkout: Path, scripts: str) -> dict[str, JobContainer]:
             declared = _declared(checkout, files or _USUAL_FILES)
             for name in [word for word in words[words.index("up") :] if word in declared] or declared:
                 if "image" in declared[name] and "build" not in declared[name]:
-                    services[name] = _container(declared[name])
+                    services[name] = _container(checkout, declared[name])
     return services
 
 
 def _declared(checkout: Path, files: list[str]) -> dict[str, dict[str, object]]:
-    """Each service's keys, from all files. Variables come from `.env` as committed, since a local one holds secrets."""
-    committed = (read_committed(checkout, "HEAD", ".env") or b"").decode("utf-8-sig", "replace")
-    values = dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\r\n]*)""", committed))
+    """Each service's keys, from all files."""
+    values = _variables(checkout, ".env")
     services: dict[str, dict[str, object]] = {}
     for file in files:
         text = _VARIABLE.sub(lambda found: values.get(found[1]) or found[2] or "", read_text(checkout, file, MAX_BYTES))
@@ -49,9 +49,22 @@ def _declared(checkout: Path, files: list[str]) -> dict[str, dict[str, object]]:
     return services
 
 
-def _container(keys: dict[str, object]) -> JobContainer:
-    given, ports = keys.get("environment"), keys.get("ports")
-    pairs = [str(entry).partition("=")[::2] for entry in given] if isinstance(given, list) else []
-    env = {name: str(value) for name, value in (given.items() if isinstance(given, dict) else pairs)}
-    published = tuple(port for port in ports if isinstance(port, str)) if isinstance(ports, list) else ()
-    return JobContainer(image=str(keys["image"]), env=env, ports=published)
+def _variables(checkout: Path, file: str) -> dict[str, str]:
+    """From the file as it is committed, since a local one holds secrets."""
+    text = (read_committed(checkout, "HEAD", posixpath.normpath(file)) or b"").decode("utf-8-sig", "replace")
+    return dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\r\n]*)""", text))
+
+
+def _container(checkout: Path, keys: dict[str, object]) -> JobContainer:
+    given = keys.get("environment")
+    pairs = [pair for file in _items(keys.get("env_file")) for pair in _variables(checkout, str(file)).items()]
+    pairs += given.items() if isinstance(given, dict) else (str(entry).partition("=")[::2] for entry in _items(given))
+    ports = (
+        f"{port.get('published', 0)}:{port.get('target')}" if isinstance(port, dict) else str(port)
+        for port in _items(keys.get("ports"))
+    )
+    return JobContainer(image=str(keys["image"]), env={name: str(value) for name, value in pairs}, ports=tuple(ports))
+
+
+def _items(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value] if value else []

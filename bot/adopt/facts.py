@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ from bot.languages.manifests import INSTALLERS
 COPILOT_JOB = "copilot-setup-steps"
 _TOOLCHAIN_INPUTS = re.compile(r"\w+-version(-file)?|distribution|allow-prereleases|toolchain|components|extensions")
 _CHECKOUT_INPUTS = ("submodules", "fetch-depth", "fetch-tags", "lfs")
-_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]+")
+_PACKAGE = re.compile(r"[a-z0-9][a-z0-9+.-]+(=[\w.+:~-]+)?")
+_APT_OPTION = re.compile(r"-[tco]|--target-release|--option")  # These take a value.
 
 Steps = Sequence[tuple[WorkflowStep, Partial]]
 
@@ -109,6 +111,7 @@ def _add_job(facts: CiFacts, ci: CiJob, checkout: Path, installer: Installer | N
         else:
             facts.env[name] = variables.on_localhost(name, value, facts.services) if ci.job.container else value
     if ci.job.container:
+        _add_image(facts, resolved_or("", ci.job.container.image, context))
         facts.notes.append("CI runs in a container. Miracle's job runs on the runner, with its services on localhost.")
 
 
@@ -127,13 +130,21 @@ def _add_action(facts: CiFacts, step: WorkflowStep, context: Partial) -> None:
             facts.toolchains[action.name] = {"uses": action.uses, "with": {**action.required_inputs, **given}}
 
 
+def _add_image(facts: CiFacts, image: str) -> None:
+    """An official image, such as `node:20`, says which toolchain the job has."""
+    for action in (each.action for each in INSTALLERS if each.action and each.action.release):
+        if found := re.match(rf"{action.version_input.removesuffix('-version')}(?:lang)?:([\d.]+)", image):
+            facts.toolchains.setdefault(action.name, {"uses": action.uses, "with": {action.version_input: found[1]}})
+
+
 def _system_packages(steps: Steps) -> Iterator[str]:
     for step, context in steps:
         listed = step.inputs.get("packages", "") if "apt" in step.uses else ""
         words = resolved_or("", listed, context).split()
         for command in shell.steps("\n".join(resolved_or("", line, context) for line in step.run.splitlines())):
             if "install" in command and not {"apt", "apt-get"}.isdisjoint(command[: command.index("install")]):
-                words += map(shell.unquoted, command[command.index("install") + 1 :])
+                pairs = pairwise(map(shell.unquoted, command[command.index("install") :]))
+                words += (word for last, word in pairs if not _APT_OPTION.fullmatch(last))
         yield from filter(_PACKAGE.fullmatch, words)
 
 

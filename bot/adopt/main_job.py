@@ -68,7 +68,7 @@ def test_steps(steps: Sequence[WorkflowStep], installer: Installer | None) -> li
 
 
 def _without_installs(script: str) -> str:
-    return re.sub(r"\binstall\b[^&;\n]*", "", script)
+    return re.sub(r"\binstall\b[^&;\n]*|[^&;\n]*--version", "", script)
 
 
 def _is_on_linux(ci: CiJob) -> bool:

@@ -69,7 +69,7 @@ LOGIN_FILES = {
     **dict.fromkeys((".config/pypoetry/auth.toml", ".cargo/credentials.toml", ".gradle/gradle.properties"), ""),
     **dict.fromkeys((".config/composer/auth.json", ".composer/auth.json"), ""),
 }
-PROJECT_REGISTRY_FILES = (".npmrc", ".yarnrc.yml")  # Workflows append their tokens to these.
+PROJECT_REGISTRY_FILES = (".npmrc", ".yarnrc.yml", "requirements.txt")  # These may hold a login, or name its variable.
 # These name files or folders of the host, which the sandbox shows too.
 NETWORK_FILE_VARIABLES = (
     r"SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|CARGO_HTTP_CAINFO"

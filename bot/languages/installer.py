@@ -5,13 +5,21 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import PurePosixPath
 from shlex import quote
 
 from bot.languages.layout import NOTHING
 from bot.suites.project import Project
 
-INSTALLED, UNKNOWN = "true", "false"  # Probes that need no run.
+
+class Missing(IntEnum):
+    """What a probe finds, as its exit code."""
+
+    NOTHING = 0
+    UNKNOWN = 1  # Only the tests' messages can tell.
+    FOR_TESTS = 3
+    RUNTIME = 4
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,11 @@ class InstallMethod:
     relocking: str = ""  # Takes its place if the lock file is behind the manifest.
     preamble: str = ""  # Shell lines that obtain the package manager. People are not shown them.
     build: str = ""  # Runs offline for each tree, since the tests use what it makes.
+    rerun: str = ""  # The project's own install scripts, which may make files from its sources. Likewise, if they can.
+
+    @property
+    def for_each_tree(self) -> str:
+        return " && ".join(filter(None, (self.rerun, self.build)))
 
     def __str__(self) -> str:
         return " && ".join(filter(None, (self.command, self.build)))
@@ -56,6 +69,8 @@ class Installer(ABC):
     action: SetupAction | None = None
     system_packages = ""  # The Ubuntu packages that bring the toolchain, if no action does.
 
+    clear = ""  # A shell line that removes installed packages, if the manager keeps those that nothing names.
+
     # Regexes, which are searched for.
     missing_dependency = NOTHING  # In a test's message.
     wrong_toolchain = NOTHING  # In the output of an install that needs another release of the toolchain.
@@ -69,9 +84,9 @@ class Installer(ABC):
     def methods(self, project: Project) -> list[InstallMethod]:
         """The ways to install it, in the order to try them. Later ones install more, or ask for less."""
 
-    def probe(self, project: Project) -> str:
-        """A quick offline command that succeeds only if the dependencies are there."""
-        return UNKNOWN
+    def probe(self, project: Project) -> str | Missing:
+        """A quick offline command that says which dependencies are missing, or the answer if that needs no run."""
+        return Missing.UNKNOWN
 
     def action_inputs(self, project: Project) -> dict[str, str]:
         """The `with:` of the action's step, such as the toolchain's version."""

@@ -30,6 +30,12 @@ class Install:
     def methods(self) -> list[InstallMethod]:
         return self.installer.methods(self.project)
 
+    def index_of(self, method: InstallMethod) -> int:
+        """The place of the first method that installs in this way."""
+        return next(
+            index for index, each in enumerate(self.methods) if method.command in (each.command, each.relocking)
+        )
+
 
 def find_installs(runner: SuiteRunner) -> list[Install]:
     """In the order of the suites, so the main one's comes first."""

@@ -65,7 +65,8 @@ class Builds:
     gives_logins: bool = True
 
     def __post_init__(self) -> None:
-        self.shell = SetupShell(self.sandbox, self.settings, self.workspace.checkout, self.without)
+        of_a_patch = {*self.without, *self._changed(self.found.tree)}  # The checkout may be on a patch's branch.
+        self.shell = SetupShell(self.sandbox, self.settings, self.workspace.checkout, of_a_patch)
         self.failed: dict[Install, SetupFailed] = {}  # Installs that the proof goes on without.
         self._lock = threading.Lock()
         self._builds_source = bool(_BUILDS.search(self.settings.setup_command))
@@ -91,7 +92,14 @@ class Builds:
             run = partial(self._install, install, method, trusted=self.gives_logins)
             environment = self.workspace.set_up(self.base, environment, run)
         methods = {**self.installed.methods, install: method}
-        self.installed = Installed(environment, self._with_builds(self.base, environment, methods), methods)
+        try:
+            built = self._with_builds(self.base, environment, methods)
+        except BuildFailed:
+            if not method.rerun:
+                raise
+            methods[install] = replace(method, rerun="")  # A script that needs the network only downloads.
+            built = self._with_builds(self.base, environment, methods)
+        self.installed = Installed(environment, built, methods)
 
     def inputs_changed(self, tree: Tree, runner: SuiteRunner) -> list[str]:
         """The changed files that take effect only through `setup`."""
@@ -112,7 +120,7 @@ class Builds:
         if tree == self.base:
             return self.base_environment
         inputs = self.inputs_changed(tree, runner) if self.settings.installs_patches else []
-        has_builds = any(method.build for method in self.installed.methods.values())
+        has_builds = any(method.for_each_tree for method in self.installed.methods.values())
         sources = [path for path in self._changed(tree) if has_builds and not runner.collects(path)]
         if not (inputs or sources):
             return self.base_environment
@@ -136,9 +144,14 @@ class Builds:
             message = f"The tests would not run the patched code: {after.run.stale}"
             return [Finding(rule="stale_environment", path=path, message=message)]
         if self.settings.installs_patches:
-            return []
+            changed = self.inputs_changed(split.trees["after"], runner)
+            return [
+                Finding(rule="stale_environment", path=path, message=f"`{path}` changes, but its install fails.")
+                for path in changed
+                if any(_is_manifest_of(install, path) for install in self.failed)
+            ]
         harmless = [] if base.cases else [edit.path for edit in split.sources if _installs_nothing(edit)]
-        changed = (path for path in self.inputs_changed(split.trees["after"], runner) if path not in harmless)
+        changed = [path for path in self.inputs_changed(split.trees["after"], runner) if path not in harmless]
         return [Finding(rule="stale_environment", path=path, message=_NEEDS_SETUP.format(path)) for path in changed]
 
     def _changed(self, tree: Tree) -> list[str]:
@@ -161,11 +174,11 @@ class Builds:
         return self.found
 
     def _set_up_patch(self, tree: Tree, runner: SuiteRunner) -> Environment:
-        """From nothing, so that a dependency which the patch drops is gone. A patch's scripts get no logins."""
+        """As on the base, so that a dependency which the patch drops is gone. A patch's scripts get no logins."""
         found = replace(self.found, origin=tree)
         if self.settings.setup_command:
             return self.workspace.set_up(tree, found, partial(self._run_command, trusted=False))
-        chosen = {each.key: each.methods.index(m) for each, m in self.installed.methods.items() if m in each.methods}
+        chosen = {each.key: each.index_of(method) for each, method in self.installed.methods.items()}
         failed = [each.key for each in self.failed]
 
         def install_all(dirs: SandboxDirs) -> None:
@@ -181,7 +194,7 @@ class Builds:
 
     def _with_builds(self, tree: Tree, unbuilt: Environment, methods: Mapping[Install, InstallMethod]) -> Environment:
         command = " && ".join(
-            in_folder(each.directory, method.build) for each, method in methods.items() if method.build
+            in_folder(each.directory, method.for_each_tree) for each, method in methods.items() if method.for_each_tree
         )
 
         def build(dirs: SandboxDirs) -> None:
@@ -206,7 +219,8 @@ class Builds:
         has_toolchain = (
             f'for each in {join(installer.programs)}; do command -v "$each" >/dev/null || exit {_NO_TOOLCHAIN}; done'
         )
-        script = f"{has_toolchain}\n{{\n{method.preamble or ':'}\n}} && {method.command}"
+        clear = installer.clear if self.settings.setup == "auto" else ""
+        script = f"{has_toolchain}\n{clear}\n{{\n{method.preamble or ':'}\n}} && {method.command}"
         finished = self.shell.run(script, dirs, trusted=trusted, directory=install.directory, keeps_caches=False)
         if not finished.exit_code:
             return
@@ -218,7 +232,12 @@ class Builds:
         if re.search(installer.wrong_toolchain, finished.output):
             ending = f"needs another release of {installer.toolchain}"
             raise SetupFailed(f"The install `{shown}`", ending, finished.output, step)
-        raise self.shell.failure(f"The install `{shown}`", finished, _OWN_COMMAND)
+        remedy = f"{_OWN_COMMAND} Or it may need another release of {installer.toolchain}. {step}"
+        raise self.shell.failure(f"The install `{shown}`", finished, remedy)
+
+
+def _is_manifest_of(install: Install, path: str) -> bool:
+    return bool(install.project.local(path)) and any(suite.needs_setup(path) for suite in install.suites)
 
 
 def _installs_nothing(edit: FileEdit) -> bool:

@@ -8,32 +8,27 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from bot.languages.installer import INSTALLED, UNKNOWN, InstallMethod
+from bot.languages.installer import InstallMethod, Missing
 from bot.languages.installs import Install, find_installs
 from bot.proof.builds import Builds
 from bot.proof.executor import TestExecutor
 from bot.proof.judge import too_many_failures
 from bot.proof.roles import is_empty
 from bot.proof.setup import SetupFailed
-from bot.suites import EVERYTHING, Status, SuiteRun
+from bot.suites import EVERYTHING, Case, Status, SuiteRun
 
 # Tests that lack their dependencies fail at once. A suite that is still running after this long has them.
 PATIENCE_SECONDS = 60
 _MOST_FAILURES = 3  # For one project. With the registry out of reach, every method fails.
+_STALE_LOCK = re.compile(r"lock[ .-]?file|\.lock|-lock\.", re.IGNORECASE)
 
 
 def install_dependencies(executor: TestExecutor, patience: float | None = PATIENCE_SECONDS) -> None:
     """Do what `setup` asks for, unless that is a command. Raises `SetupFailed` if the tests cannot do without it."""
-    builds, setup = executor.builds, executor.settings.setup
-    if setup not in (None, "auto") or is_empty(executor.workspace.paths(executor.base)):
+    builds, is_asked = executor.builds, executor.settings.setup == "auto"
+    if not (is_asked or executor.settings.setup is None) or is_empty(executor.workspace.paths(executor.base)):
         return
-    wanted, run = find_installs(executor.runner), None
-    if setup is None:
-        wanted = [each for each in wanted if not _passes_probe(executor, each)]
-        run = _base_run(executor, patience) if wanted else None
-        wanted = [each for each in wanted if run and lacks_something(each, run, (Status.FAILED, Status.SKIPPED))]
-        if wanted:
-            builds.report("The project's dependencies are missing")
+    wanted, run = (find_installs(executor.runner), None) if is_asked else _lacking(executor, patience)
     untried = {each: iter(each.methods) for each in wanted}
     while wanted:
         before = builds.installed
@@ -41,28 +36,50 @@ def install_dependencies(executor: TestExecutor, patience: float | None = PATIEN
             break
         executor.forget_base()
         builds.report("Running the tests")
-        if not (builds.failed or any(len(each.methods) > 1 for each in wanted)):
+        if not (builds.failed or (run and _passing(run)) or any(len(each.methods) > 1 for each in wanted)):
             return  # There is no choice left to make, so the base run need not be waited for.
         earlier, run = run, _base_run(executor, patience)
-        if before.methods and earlier and run and _passed(run) <= _passed(earlier):
+        if earlier and run and _is_no_better(run, earlier, must_gain=bool(before.methods)):
+            builds.report("That helped no test, so it is not used")
             builds.installed, run = before, earlier
             executor.forget_base()
             break
         wanted = [each for each in wanted if run and lacks_something(each, run)]
-    if builds.failed and not (_mostly_passes(run) if run else builds.installed.methods):
-        raise next(iter(builds.failed.values()))
+    for install, failure in builds.failed.items():
+        is_needed = (is_asked or lacks_something(install, run)) and not _mostly_passes(run) if run else False
+        if is_needed or not (run or builds.installed.methods):
+            raise failure
 
 
-def _passes_probe(executor: TestExecutor, install: Install) -> bool:
+def _lacking(executor: TestExecutor, patience: float | None) -> tuple[list[Install], SuiteRun | None]:
+    """The projects that are not installed, and the run that shows it. Most need only a quick probe."""
+    probed = {each: _probe(executor, each) for each in find_installs(executor.runner)}
+    suspect = {each: missing for each, missing in probed.items() if missing is not Missing.NOTHING}
+    if not (suspect and (run := _base_run(executor, patience))):
+        return [], None
+    lacking = [
+        each
+        for each, missing in suspect.items()
+        if missing is Missing.RUNTIME
+        or (missing is Missing.FOR_TESTS and any(_cases(each, run, (Status.FAILED,))))
+        or lacks_something(each, run, (Status.FAILED, Status.SKIPPED))
+    ]
+    if lacking:
+        executor.builds.report("The project's dependencies are missing")
+    return lacking, run
+
+
+def _probe(executor: TestExecutor, install: Install) -> Missing:
     probe, sandbox = install.installer.probe(install.project), executor.sandbox
-    if probe in (INSTALLED, UNKNOWN):
-        return probe == INSTALLED
-    return not executor.workspace.on_fresh(
+    if isinstance(probe, Missing):
+        return probe
+    code = executor.workspace.on_fresh(
         executor.base,
         executor.builds.base_environment,
         lambda dirs: sandbox.run(probe, dirs, timeout=PATIENCE_SECONDS, directory=install.directory).exit_code,
         sandbox.enters,
     )
+    return next((each for each in Missing if each == code), Missing.UNKNOWN)
 
 
 def _base_run(executor: TestExecutor, patience: float | None) -> SuiteRun | None:
@@ -96,23 +113,33 @@ def _with_relocking(methods: Iterator[InstallMethod], failures: Sequence[SetupFa
     """Follow a method that failed for a stale lock file by its form that updates the lock, in the copy."""
     for method in methods:
         yield method
-        if method.relocking not in ("", method.command) and re.search(
-            r"(?i)lock[ .-]?file|\.lock|-lock\.", failures[-1].output
-        ):
+        if method.relocking not in ("", method.command) and _STALE_LOCK.search(failures[-1].output):
             yield replace(method, command=method.relocking)
 
 
+def _is_no_better(run: SuiteRun, earlier: SuiteRun, *, must_gain: bool) -> bool:
+    """A test that no longer passes would guard nothing, so a set-up that worked is not traded for one that loses it."""
+    was, now = _passing(earlier), _passing(run)
+    if was - now and _mostly_passes(earlier):
+        return True
+    return len(now) <= len(was) if must_gain else len(now) < len(was)
+
+
 def lacks_something(install: Install, run: SuiteRun, statuses: Collection[Status] = (Status.FAILED,)) -> bool:
+    is_silent = bool(run.problem) or any(suite.title in run.unusable for suite in install.suites)
+    pattern = install.installer.missing_dependency
+    return is_silent or any(re.search(pattern, case.message) for case in _cases(install, run, statuses))
+
+
+def _cases(install: Install, run: SuiteRun, statuses: Collection[Status]) -> Iterator[Case]:
     titles = {"", *(suite.title for suite in install.suites)}
-    messages = (case.message for case in run.cases.values() if case.suite in titles and case.status in statuses)
-    is_silent = bool(run.problem) or not titles.isdisjoint(run.unusable)
-    return is_silent or any(re.search(install.installer.missing_dependency, message) for message in messages)
+    return (case for case in run.cases.values() if case.suite in titles and case.status in statuses)
 
 
-def _passed(run: SuiteRun) -> int:
-    return 0 if run.problem else sum(case.status is Status.PASSED for case in run.cases.values())
+def _passing(run: SuiteRun) -> set[str]:
+    return set() if run.problem else {name for name, case in run.cases.items() if case.status is Status.PASSED}
 
 
 def _mostly_passes(run: SuiteRun) -> bool:
     failed = sum(case.status is Status.FAILED for case in run.cases.values())
-    return _passed(run) > failed and not too_many_failures(failed, len(run.cases))
+    return len(_passing(run)) > failed and not too_many_failures(failed, len(run.cases))

@@ -51,7 +51,7 @@ class Prover:
         report: Callable[[str], None],
         without: Collection[str] = (),
     ) -> None:
-        """`without` are untracked files of the checkout to keep out of the environment: those that a patch adds."""
+        """`without` are the files of a patch that the checkout holds. They are kept out of the environment."""
         self._workspace, self._base, self._report = workspace, base, report
         runner = project_runner(workspace, base, settings, sandbox)
         settings = settings.model_copy(update={"test": settings.for_all_suites})

@@ -34,10 +34,11 @@ def _prove(job: Job, run_log: RunLog, workspace: Workspace, commit: str, change:
         reason = "There is nothing to prove: nothing differs from the base."
         return Result(outcome=Outcome.NO_CHANGE, reason=reason, base_commit=commit)
     run_log.report(f"Proving the change against {commit[:7]}")
-    added = [each.path for each in change.changes if each.status == "added"]
     with (
         open_sandbox(job.settings.sandbox, job.checkout) as sandbox,
-        closing(Prover(workspace, sandbox, job.settings, change.base, job.cache, run_log.report, added)) as prover,
+        closing(
+            Prover(workspace, sandbox, job.settings, change.base, job.cache, run_log.report, change.paths)
+        ) as prover,
     ):
         run_log.enter(State.PROVE)
         try:

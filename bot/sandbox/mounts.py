@@ -111,11 +111,13 @@ def network_arguments(scratch: Path, checkout: Path, environ: Mapping[str, str])
 def network_files(scratch: Path, checkout: Path, environ: Mapping[str, str]) -> dict[Path, Path]:
     """Return the index settings of pip and npm without credentials, and the files they name, as target: source."""
     home = home_of(environ)
-    users_pip = home / ".config/pip/pip.conf"
+    named_files = {name.upper(): Path(value) for name, value in environ.items() if value}
+    users_pip = named_files.get("PIP_CONFIG_FILE") or home / ".config/pip/pip.conf"
+    users_npm = named_files.get("NPM_CONFIG_USERCONFIG") or home / ".npmrc"
     settings = {
         "/etc/pip.conf": _index_settings(Path("/etc/pip.conf")),
         "/etc/xdg/pip/pip.conf": _index_settings(users_pip) or _index_settings(home / ".pip/pip.conf"),
-        toolchains.NPM_SETTINGS: _index_settings(Path("/etc/npmrc")) + _index_settings(home / ".npmrc"),
+        toolchains.NPM_SETTINGS: _index_settings(Path("/etc/npmrc")) + _index_settings(users_npm),
     }
     mentions = " ".join([*settings.values(), *network_file_variables(environ).values()])
     named = {Path(os.path.normpath(path)) for path in re.findall(r"(?:(?<=file://)|(?<![^\s=]))/\S+", mentions)}

@@ -18,7 +18,7 @@ _ADDRESS_KEYS = (
     r"|GO(PROXY|PRIVATE|NOSUMDB|SUMDB)|BUNDLE_MIRROR__\S+"
 )
 _ADDRESS = re.compile(
-    rf"""\s*(\[+[^\]=]+\]+|[\w"'@./:-]+:|["']?({_ADDRESS_KEYS})["']?\s*[=: ]\s*\[?[^\s{{#]*|https?://\S+)\s*"""
+    rf"""\s*(\[+[^\]=]+\]+|[\w"'@./:-]+:|["']?({_ADDRESS_KEYS})["']?\s*[=: ]\s*\[?[^\s{{#]*( +https?://\S+)*|https?://\S+)\s*"""
 )
 _LOGIN = re.compile(
     r"""(?:pass(?:word|phrase)?|token|_auth|authIdent|secret|key|^BUNDLE_(?!MIRROR|BUILD)\w+__\w+)["']?\s*[=:> ]\s*"""

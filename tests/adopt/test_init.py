@@ -58,7 +58,8 @@ jobs:
           flake8 .
       - {if: runner.os == 'Windows', run: choco install make}
       - run: python manage.py migrate && rm -rf src
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends libpq-dev "$EXTRA" gettext
+      - run: sudo apt-get update && sudo apt-get install -y -t backports libpq-dev "$EXTRA" gettext
+      - run: pytest --version
       - run: npm install -g sass && echo "$PWD/bin" >> "$GITHUB_PATH"
       - run: pytest -v --cov shop -m "not slow" --junitxml=out.xml
         env:
@@ -252,7 +253,7 @@ def test_services_that_ci_starts_from_a_compose_file_get_their_ports(init):
     database = {"image": "postgres:18", "environment": ["POSTGRES_DB=${NAME:-app}", "POSTGRES_PASSWORD=${LOCAL}"]}
     files = {
         "compose.yml": json.dumps({"services": {"db": database, "proxy": {"image": "traefik"}, "app": {"build": "."}}}),
-        "compose.override.yml": json.dumps({"services": {"db": {"ports": ["5433:5432"]}}}),
+        "compose.override.yml": json.dumps({"services": {"db": {"ports": [{"published": 5433, "target": 5432}]}}}),
         ".env": "LOCAL=never-committed\n",
     }
 
@@ -272,6 +273,7 @@ def test_a_container_job_finds_its_services_on_localhost(init):
     url = "URL=postgres://postgres@localhost:5432/postgres"
     assert written.settings.sandbox.env == ("DB_HOST=localhost", "DB_USER=postgres", url)
     assert written.scripts[0].endswith("sudo apt-get install --yes jq")
+    assert written.inputs("setup-node") == {"node-version": "20"}
     assert written.settings.sandbox.ports == (5432,)
 
 

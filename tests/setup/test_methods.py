@@ -92,7 +92,7 @@ def test_only_a_member_of_a_uv_workspace_is_installed_from_the_lock_above_it(pro
     files = {"uv.lock": '[[package]]\nname = "calc"\nversion = "1"\n', "a/pyproject.toml": NAMED}
     files["b/pyproject.toml"] = NAMED.replace("calc", "other")
 
-    assert first_command(PYTHON, project_of(files, "a")) == "uv sync --inexact --frozen"
+    assert first_command(PYTHON, project_of(files, "a")) == "uv sync --inexact --locked"
     assert first_command(PYTHON, project_of(files, "b")) == "pip install -e ."
 
 

@@ -2,16 +2,18 @@
 
 import json
 import subprocess
+import sys
 
 import pytest
 
 from tests.support.command import EXECUTABLE, FIVE_FILES
 from tests.support.installable import PYTHON_FIX, UNITTEST, WITH_PIP, WORKSPACE_FIX, workspace
 from tests.support.model import call, plan, submit
-from tests.support.programs import require
-from tests.support.projects import CALC, FIXED, NEW_TEST, git, write_files
+from tests.support.programs import SAMPLE_PYTHON, require
+from tests.support.projects import CALC, FIXED, NEW_TEST, commit, git, write_files
 from tests.support.proofs import open_project
 from tests.support.registry import PASSWORD, USER
+from tests.support.suites import statuses
 
 pytestmark = pytest.mark.slow
 # npm is the quickest installer, so most rules are shown with it.
@@ -57,6 +59,43 @@ def test_a_project_whose_tests_have_what_they_need_is_not_installed(clone, mirac
     assert registry.requests == []
 
 
+def test_an_install_that_would_lose_a_passing_test_is_not_used(clone):
+    optional = "import pytest\n\n\ndef test_optional():\n    pytest.importorskip('tiny')\n"
+    undeclared = f"import sys\n\n\ndef test_here():\n    assert sys.prefix == {str(SAMPLE_PYTHON)!r}\n"
+    files = {"requirements-test.txt": "tiny\n", "tests/test_optional.py": optional, "tests/test_here.py": undeclared}
+
+    with open_project(clone(CALC | files)) as project:
+        run = project.prover.executor.start(project.base).result().run
+
+    assert statuses(run)["tests.test_here::test_here"] == "passed"
+
+
+def test_a_dependency_that_no_test_uses_yet_is_installed_for_the_new_one(clone, miracle):
+    files = workspace()
+    files["packages/app/test/tiny.test.js"] = 'require("node:test")("needs nothing", () => {});\n'
+    write_files(clone(files), WORKSPACE_FIX)
+
+    assert miracle("verify").ending == ("verified", "proven", 0)
+
+
+def test_a_branchs_registry_settings_do_not_steer_the_install_of_its_base(clone, miracle, registry):
+    checkout = clone(workspace() | {".npmrc": "fund=false\n"}, "npm install")
+    commit(checkout, WORKSPACE_FIX | {".npmrc": f"@from-the-branch:registry={registry.url}\n"})
+
+    ran = miracle("verify", "--base", "HEAD~1", settings={"setup": "! grep -s from-the-branch ~/.npmrc && npm ci"})
+
+    assert ran["verdict"] == "proven", ran.printed
+
+
+def test_auto_does_not_keep_a_package_that_the_patch_drops(clone):
+    checkout = clone(WITH_PIP | {".gitignore": ".venv\n"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], cwd=checkout, check=True)
+    write_files(next(checkout.glob(".venv/lib/*/site-packages")), {"tiny.py": "RELEASE = 0\n"})
+
+    with open_project(checkout, setup="auto") as project:
+        assert project.prove({"requirements.txt": ""}).verdict == "failed"
+
+
 def test_none_installs_nothing(clone, miracle, registry):
     write_files(clone(WITH_PIP), PYTHON_FIX)
 
@@ -89,13 +128,13 @@ def test_auto_installs_again_for_a_patch_that_changes_dependencies(clone, miracl
     assert "ran again" in ran.read("report.md")
 
 
-@pytest.mark.parametrize("script", ["build", "prepare"])
+@pytest.mark.parametrize("script", ["build", "postinstall"])
 def test_what_the_tests_need_built_is_built_again_for_each_tree(clone, script):
-    member = {"name": "calc", "version": "1.0.0", "main": "dist/index.js", "scripts": {script: "sh compile.sh"}}
+    member = {"name": "calc", "version": "1.0.0", "main": "dist/index.js", "scripts": {script: "sh make.sh"}}
     files = workspace() | {"packages/calc/package.json": json.dumps(member)}
     source, fixed = "packages/calc/source.js", WORKSPACE_FIX["packages/calc/index.js"]
     files[source] = files.pop("packages/calc/index.js")
-    files["packages/calc/compile.sh"] = "! grep wrong source.js && mkdir -p dist && cp source.js dist/index.js\n"
+    files["packages/calc/make.sh"] = "! grep wrong source.js && mkdir -p dist && cp source.js dist/index.js\n"
     files["packages/app/test/loads.test.js"] = 'require("node:test")("loads", () => { require("calc"); });\n'
     test = "packages/app/test/add.test.js"
 

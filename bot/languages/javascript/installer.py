@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -11,7 +11,7 @@ from shlex import quote
 
 import yaml
 
-from bot.languages.installer import INSTALLED, Installer, InstallMethod, SetupAction, in_folder, upwards, version_file
+from bot.languages.installer import Installer, InstallMethod, Missing, SetupAction, in_folder, upwards, version_file
 from bot.languages.javascript.scripts import is_build, manifest, script_steps
 from bot.suites.project import Project, dig
 
@@ -24,6 +24,7 @@ _LOCKS = {
 _PIN = re.compile(r"\^?(npm|pnpm|yarn|bun)@(\d[\w.-]*)")
 _PNPM_FOR_LOCK = {"5": "7", "6": "8"}  # Later releases cannot read these versions of the lock file.
 _ON_INSTALL = ("postinstall", "prepare")
+_MAKES_NOTHING = re.compile(r"husky|git-hooks|lefthook|patch-package|playwright|^(git|echo|is-ci|true|exit)\b")
 _DEPENDENCIES = ("dependencies", "devDependencies")
 
 
@@ -48,6 +49,7 @@ class NodeInstaller(Installer):
     files = ("package.json",)
     toolchain, programs = "Node.js", ("node",)
     action = SetupAction("actions/setup-node", "2028fbc5c25fe9cf00d9f06a71cc4710d4507903", "v6.0.0", "node-version")
+    clear = "rm -rf node_modules"
     missing_dependency = r"Cannot find (module|package)|Could not resolve|Failed to (resolve|load)|MODULE_NOT_FOUND"
     wrong_toolchain = r'error code EBADENGINE|UNSUPPORTED_ENGINE|engine "node" is incompatible|requires at least Node'
     test_commands = r"\b(npm|pnpm|yarn|bun)\b.* (t|test\S*|coverage|unit\S*)(?!\S)|\b(jest|vitest|mocha|ava)\b"
@@ -65,20 +67,26 @@ class NodeInstaller(Installer):
         is_locked = project.has(*(name for name in _LOCKS[manager.name] if "workspace" not in name))
         command = f"{manager.name} {manager.frozen}" if is_locked else relocking
         packages = [*_members(project), "."]
-        # What the install compiles must be compiled again for each tree, or the tests would run old code.
-        again = [(folder, name) for folder in packages for name in _ON_INSTALL if _compiles(project, folder, name)]
+        again = [(folder, name) for folder in packages for name in _ON_INSTALL if _may_generate(project, folder, name)]
         with_build = [folder for folder in packages if dig(_package(project, folder), "scripts", "build")]
         builds = [(folder, "build") for folder in (["."] if "." in with_build else with_build)]
-        plain = InstallMethod(command, relocking, manager.obtain, _scripts(manager, again))
-        return list(dict.fromkeys([plain, replace(plain, build=_scripts(manager, again + builds))]))
+        compiling = [(folder, name) for folder, name in again if any(map(is_build, _steps(project, folder, name)))]
+        others = [script for script in again if script not in compiling]
+        plain = InstallMethod(
+            command, relocking, manager.obtain, _scripts(manager, compiling), _scripts(manager, others)
+        )
+        return list(dict.fromkeys([plain, replace(plain, build=_scripts(manager, compiling + builds))]))
 
-    def probe(self, project: Project) -> str:
-        places = [
-            " || ".join(f"[ -e {quote(f'{top}/node_modules/{name}')} ]" for top in dict.fromkeys([folder, "."]))
+    def probe(self, project: Project) -> str | Missing:
+        tests = [
+            "".join(f"[ -e {quote(f'{top}/node_modules/{name}')} ] || " for top in (folder, ".")) + f"exit {level:d}"
+            for key, level in zip(_DEPENDENCIES, (Missing.RUNTIME, Missing.FOR_TESTS), strict=True)
             for folder in [".", *_members(project)]
-            for name in _dependencies(project, folder)
+            for name in _dependencies(project, folder, [key])
         ]
-        return f"[ -f .pnp.cjs ] || {{ {' && '.join(f'{{ {p}; }}' for p in places[:500])}; }}" if places else INSTALLED
+        # A workflow may install only the members that its tests need.
+        is_installed = "[ -f .pnp.cjs ] && exit\n[ -d node_modules ] && trap '[ $? = 0 ] || exit 3' EXIT"
+        return "\n".join([is_installed, *tests[:500]]) if tests else Missing.NOTHING
 
     def action_inputs(self, project: Project) -> dict[str, str]:
         file = version_file(project, ".nvmrc", ".node-version")
@@ -134,17 +142,19 @@ def _package(project: Project, folder: str) -> dict[str, object]:
     return manifest(project.read, f"{folder}/package.json")
 
 
-def _dependencies(project: Project, folder: str) -> Iterator[str]:
+def _dependencies(project: Project, folder: str, keys: Sequence[str] = _DEPENDENCIES) -> Iterator[str]:
     package = _package(project, folder)
-    for key in _DEPENDENCIES:
+    for key in keys:
         yield from names if isinstance(names := package.get(key), dict) else ()
 
 
-def _compiles(project: Project, folder: str, script: str) -> bool:
+def _steps(project: Project, folder: str, script: str) -> Iterator[list[str]]:
     package = _package(project, folder)
-    if not (text := dig(package, "scripts", script)):
-        return False
-    return bool(re.search("build|compile", str(text))) or any(map(is_build, script_steps(package, str(text))))
+    return script_steps(package, str(dig(package, "scripts", script) or ""))
+
+
+def _may_generate(project: Project, folder: str, script: str) -> bool:
+    return not all(_MAKES_NOTHING.search(" ".join(words)) for words in _steps(project, folder, script))
 
 
 def _scripts(manager: PackageManager, scripts: list[tuple[str, str]]) -> str:

@@ -5,7 +5,7 @@ from shlex import quote
 from typing import ClassVar
 
 from bot.languages.ecosystem import INDEX, Declared, Ecosystem, values_at
-from bot.languages.installer import Installer, InstallMethod, SetupAction
+from bot.languages.installer import Installer, InstallMethod, Missing, SetupAction
 from bot.languages.php.config import composer_folders
 from bot.suites.project import Project
 
@@ -35,8 +35,10 @@ class ComposerInstaller(Installer):
         options = "--no-interaction --no-progress"
         return [InstallMethod(f"composer install {options}", f"composer update {options}")]
 
-    def probe(self, project: Project) -> str:
-        return f"[ -f {quote(composer_folders(project.read)[0])}/autoload.php ]"
+    def probe(self, project: Project) -> str | Missing:
+        if '"require' not in project.read("composer.json"):
+            return Missing.NOTHING
+        return f"[ -f {quote(composer_folders(project.read)[0])}/autoload.php ] || exit {Missing.FOR_TESTS:d}"
 
 
 class PhpEcosystem(Ecosystem):

@@ -91,6 +91,7 @@ def runtime_requirements(project: Project) -> list[str]:
         *lines(table(project.read, PYPROJECT, "project").get("dependencies")),
         *lines(table(project.read, "setup.cfg", "options").get("install_requires")),
         *lines(_setup_argument(project, "install_requires")),
+        *lines(table(project.read, "Pipfile", "packages")),
         *(name for name in poetry if name != "python"),
     ]
 

@@ -7,7 +7,7 @@ from shlex import join, quote
 
 from packaging.utils import canonicalize_name
 
-from bot.languages.installer import INSTALLED, Installer, InstallMethod, SetupAction, upwards, version_file
+from bot.languages.installer import Installer, InstallMethod, Missing, SetupAction, upwards, version_file
 from bot.languages.python import declared
 from bot.languages.python.declared import PYPROJECT, Bundle, Kind, lines
 from bot.languages.python.django import django_command
@@ -24,12 +24,13 @@ _OBTAIN = """\
 {{ tool="$HOME/.local/share/miracle/{name}"; python3 -m venv "$tool" && "$tool/bin/pip" install --quiet {requirement} &&
   mkdir -p "$HOME/.local/bin" && ln -sf "$tool/bin/{name}" "$HOME/.local/bin" && hash -r; }}"""
 # Quicker than `importlib.metadata`, and this delays every run.
-_HAS_ALL = """\
+_FIRST_MISSING = """\
 import os, re, sys
 found = (re.split("-[0-9]|[.]egg|[.]dist-", name)[0] for path in sys.path[1:] if os.path.isdir(path) \
 for name in os.listdir(path) if name.endswith(("-info", ".egg-link")))
-sys.exit(not {re.sub("[-_.]+", "-", name).lower() for name in found}.issuperset(sys.argv[1:]))"""
-_ALWAYS_INSTALLED = (("Pipfile", "packages"), ("Pipfile", "dev-packages"), (PYPROJECT, "tool.poetry.dev-dependencies"))
+names = {re.sub("[-_.]+", "-", name).lower() for name in found}
+sys.exit(next((int(each[0]) for each in sys.argv[1:] if each[1:] not in names), 0))"""
+_FOR_DEVELOPERS = (("Pipfile", "dev-packages"), (PYPROJECT, "tool.poetry.dev-dependencies"))
 _PYTEST_STYLE = r"^[^\w\s]*(import pytest|from pytest |(async )?def test_)"
 
 
@@ -58,6 +59,7 @@ class PythonInstaller(Installer):
         "python-version",
         r".*/setup-(uv|pdm|\w*conda)",
     )
+    clear = "[ ! -x .venv/bin/python ] || .venv/bin/python -m venv --clear --without-pip .venv"
     missing_dependency = (
         r"No module named|PackageNotFound|DistributionNotFound|need pytest|fixture '\w+' not found"
         r"|not natively supported|not found in `markers`"
@@ -79,14 +81,23 @@ class PythonInstaller(Installer):
         by_choice = [list(_MANAGERS[manager](project, wanted)) for wanted in _choices(project)]
         return list(dict.fromkeys(method for methods in by_choice for method in methods))
 
-    def probe(self, project: Project) -> str:
+    def probe(self, project: Project) -> str | Missing:
         wanted = _choices(project)[0]
-        listed = [line for each in wanted.bundles for line in each.requirements]
-        listed += [*wanted.requirements, *declared.runtime_requirements(project)]
-        listed += [line for place in _ALWAYS_INSTALLED for line in lines(table(project.read, *place))]
-        listed += [*lines(table(project.read, PYPROJECT, "tool.uv").get("dev-dependencies")), _own_name(project)]
-        names = sorted(requirement_names(line for line in listed if ";" not in line))
-        return f'"$(command -v python || command -v python3)" -c {join([_HAS_ALL, *names])}' if names else INSTALLED
+        listed = [*(line for each in wanted.bundles for line in each.requirements), *wanted.requirements]
+        listed += [line for place in _FOR_DEVELOPERS for line in lines(table(project.read, *place))]
+        listed += lines(table(project.read, PYPROJECT, "tool.uv").get("dev-dependencies"))
+        runtime = declared.runtime_requirements(project)
+        # A requirement for some platforms only, or one given as a path, may be absent with good reason.
+        doubtful = [line for line in [*runtime, *listed] if ";" in line or "/" in line]
+        levels = {
+            Missing.RUNTIME: requirement_names(set(runtime).difference(doubtful)),
+            Missing.FOR_TESTS: requirement_names(set(listed).difference(doubtful)),
+            Missing.UNKNOWN: requirement_names([*doubtful, _own_name(project)])
+            | {"-" for line in doubtful if "/" in line},
+        }
+        names = [f"{level:d}{name}" for level, names in levels.items() for name in sorted(names)]
+        python = '"$(command -v python || command -v python3)"'
+        return f"{python} -c {join([_FIRST_MISSING, *names])}" if names else Missing.NOTHING
 
     def action_inputs(self, project: Project) -> dict[str, str]:
         if file := version_file(project, ".python-version"):
@@ -181,12 +192,12 @@ def _with_uv(project: Project, wanted: Wanted) -> Iterator[InstallMethod]:
     options = " --all-packages" * ("workspace" in settings) + wanted.options("--extra", "extra")
     options += wanted.options("--group", "group")
     more = _beside_lock(project, "uv.lock", wanted, 'uv pip install --python "$(uv python find)"')
-    frozen = " --frozen" if version_file(project, "uv.lock") else ""
+    locked = " --locked" if version_file(project, "uv.lock") else ""
     preamble = _obtain("uv", settings.get("required-version"))
     # uv downloads the Python that `.python-version` names. Where it cannot, the one that is here may do.
     for python in ("", " --python python3") if version_file(project, ".python-version") else ("",):
         sync = f"uv sync --inexact{python}{options}"
-        yield InstallMethod(f"{sync}{frozen}{more}", f"{sync}{more}", preamble)
+        yield InstallMethod(f"{sync}{locked}{more}", f"{sync}{more}", preamble)
 
 
 def _with_poetry(project: Project, wanted: Wanted) -> Iterator[InstallMethod]:
