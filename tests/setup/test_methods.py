@@ -82,6 +82,7 @@ PYTHON_ROWS = [
 
 @pytest.mark.parametrize(("files", "arguments"), PYTHON_ROWS, ids=[row[1] for row in PYTHON_ROWS])
 def test_pip_is_given_what_the_tests_are_declared_to_need_however_the_files_were_saved(project_of, files, arguments):
+    files = files | {"calc.py": ""}
     from_windows = {path: "\ufeff" + text.replace("\n", "\r\n") + "\r\n\r\n" for path, text in files.items()}
 
     assert first_command(PYTHON, project_of(files)) == f"pip install {arguments}"
@@ -163,7 +164,7 @@ def test_a_malformed_manifest_is_left_for_its_own_tool_to_refuse(project_of, nam
 
     for installer in (PYTHON, NODE):
         assert installer.methods(project)
-        assert installer.probe(project)
+        assert installer.probe(project) != ""
 
 
 @pytest.mark.parametrize(
