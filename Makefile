@@ -75,7 +75,7 @@ SAMPLE_PYTHON = $(shell [ "$$(/usr/bin/python3 $(RELEASE))" = "$$($(BIN)/python 
 
 # What the tests' own registry offers, beside its made-up package.
 .tools/index/.done: | .venv/.runtime
-	$(BIN)/pip download --quiet --only-binary :all: --dest $(@D) 'uv==0.11.*' pytest setuptools pg8000
+	$(BIN)/pip download --quiet --only-binary :all: --dest $(@D) 'uv==0.11.*' pytest setuptools pg8000 'django==5.2.*'
 	touch $@
 
 .tools/tarballs/.done:

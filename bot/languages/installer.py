@@ -30,14 +30,14 @@ class InstallMethod:
     relocking: str = ""  # Takes its place if the lock file is behind the manifest.
     preamble: str = ""  # Shell lines that obtain the package manager. People are not shown them.
     build: str = ""  # Runs offline for each tree, since the tests use what it makes.
-    rerun: str = ""  # The project's own install scripts, which may make files from its sources. Likewise, if they can.
+    rerun: str = ""  # Scripts that may make files from the sources. Likewise, unless they fail on the base.
 
     @property
     def for_each_tree(self) -> str:
         return " && ".join(filter(None, (self.rerun, self.build)))
 
     def __str__(self) -> str:
-        return " && ".join(filter(None, (self.command, self.build)))
+        return " && ".join(filter(None, (self.command, self.for_each_tree)))
 
 
 @dataclass(frozen=True)

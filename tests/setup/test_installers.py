@@ -221,3 +221,22 @@ def test_a_wrapper_that_a_workflow_step_has_run_beats_the_maven_on_path(tmp_path
 
     with open_suite(maven.create(tmp_path / "calc", needing_the_wrapper(maven.files) | {"mvnw": script})) as suite:
         assert set(statuses(suite.run()).values()) == {"passed"}
+
+
+def test_a_django_site_gets_its_static_files_collected_if_its_tests_need_them(clone):
+    storage = "django.contrib.staticfiles.storage.ManifestStaticFilesStorage"
+    files = {
+        "site/requirements.txt": "django\n",
+        "site/manage.py": "import os\nfrom django.core import management\n\n"
+        "os.environ['DJANGO_SETTINGS_MODULE'] = 'settings'\nmanagement.execute_from_command_line()\n",
+        "site/settings.py": "SECRET_KEY = 'x'\nINSTALLED_APPS = ['django.contrib.staticfiles']\nSTATIC_URL = '/s/'\n"
+        f"STATIC_ROOT = 'out'\nSTATICFILES_DIRS = ['css']\nSTORAGES = {{'staticfiles': {{'BACKEND': '{storage}'}}}}\n",
+        "site/css/a.css": "",
+        "site/tests.py": "from django.templatetags.static import static\nfrom django.test import SimpleTestCase\n\n\n"
+        "class Test(SimpleTestCase):\n    def test_style(self):\n        self.assertIn('/s/a.', static('a.css'))\n",
+    }
+
+    results, said = installed_run(clone(files))
+
+    assert results == {"passed"}
+    assert "collectstatic" in said

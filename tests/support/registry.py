@@ -84,7 +84,7 @@ class Registry:
         return self.add_tarball(gzip.compress(_tar(files, "package/")))
 
     def add_tools(self):
-        """The real packages that `make tools` has downloaded: uv, pytest, setuptools, pg8000, pnpm and Yarn."""
+        """The real packages that `make tools` has downloaded: uv, pytest, setuptools, pg8000, Django, pnpm and Yarn."""
         if not ((TOOLS / "index/.done").exists() and (TOOLS / "tarballs/.done").exists()):
             pytest.skip("needs .tools/index and .tools/tarballs, which `make tools` downloads")
         for file in (TOOLS / "index").glob("*.whl"):

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from shlex import join, quote
 
 from packaging.utils import canonicalize_name
 
-from bot.languages.installer import Installer, InstallMethod, Missing, SetupAction, upwards, version_file
+from bot.languages.installer import Installer, InstallMethod, Missing, SetupAction, in_folder, upwards, version_file
 from bot.languages.python import declared
 from bot.languages.python.declared import PYPROJECT, Bundle, Kind, lines
-from bot.languages.python.django import django_command
+from bot.languages.python.django import django_command, find_call
 from bot.languages.python.manifests import requirement_names
 from bot.languages.python.task_environments import TaskEnvironment, task_environments
 from bot.languages.python.tasks import tox_variables
@@ -30,6 +31,7 @@ found = (re.split("-[0-9]|[.]egg|[.]dist-", name)[0] for path in sys.path[1:] if
 for name in os.listdir(path) if name.endswith(("-info", ".egg-link")))
 names = {re.sub("[-_.]+", "-", name).lower() for name in found}
 sys.exit(next((int(each[0]) for each in sys.argv[1:] if each[1:] not in names), 0))"""
+_COLLECT_STATIC = ".venv/bin/python manage.py collectstatic --noinput"
 _FOR_DEVELOPERS = (("Pipfile", "dev-packages"), (PYPROJECT, "tool.poetry.dev-dependencies"))
 _PYTEST_STYLE = r"^[^\w\s]*(import pytest|from pytest |(async )?def test_)"
 
@@ -62,7 +64,7 @@ class PythonInstaller(Installer):
     clear = "[ ! -x .venv/bin/python ] || .venv/bin/python -m venv --clear --without-pip .venv"
     missing_dependency = (
         r"No module named|PackageNotFound|DistributionNotFound|need pytest|fixture '\w+' not found"
-        r"|not natively supported|not found in `markers`"
+        r"|not natively supported|not found in `markers`|Missing staticfiles manifest"
     )
     wrong_toolchain = (
         r"requires a different Python|No interpreter found for Python|not supported by the project"
@@ -79,7 +81,11 @@ class PythonInstaller(Installer):
     def methods(self, project: Project) -> list[InstallMethod]:
         manager = _manager(project)
         by_choice = [list(_MANAGERS[manager](project, wanted)) for wanted in _choices(project)]
-        return list(dict.fromkeys(method for methods in by_choice for method in methods))
+        methods = list(dict.fromkeys(method for methods in by_choice for method in methods))
+        if (call := find_call(project)) and call.script == "manage.py":  # A site's pages may need its static files.
+            collect = in_folder(call.folder, "../" * len(PurePosixPath(call.folder).parts) + _COLLECT_STATIC)
+            methods.insert(1, replace(methods[0], rerun=collect))
+        return methods
 
     def probe(self, project: Project) -> str | Missing:
         wanted = _choices(project)[0]
