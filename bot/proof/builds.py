@@ -1,11 +1,9 @@
 """Gives each tree its environment. `setup` runs again for a tree whose dependencies or compiled code differ."""
 
-import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from shlex import join
 
 from bot.config.settings import Settings
 from bot.core.errors import SetupError
@@ -18,30 +16,20 @@ from bot.languages.layout import any_of
 from bot.languages.manifests import STARTER_TOOLS, changes_build, dependencies, is_lock, is_manifest
 from bot.proof.evidence import ObservedRun
 from bot.proof.roles import is_empty
-from bot.proof.setup import SetupFailed, SetupShell
+from bot.proof.setup import BuildFailed, SetupFailed, SetupShell
 from bot.proof.split import FileEdit, Split
 from bot.sandbox.protocol import Sandbox
 from bot.suites import SuiteRunner
 from bot.workspace import Environment, Tree, Workspace
 
-_USUAL_REMEDY = "Make it work in a fresh checkout, or remove the setting."
-_READ_ONLY_REMEDY = " ".join(
-    ["It can write only to the checkout and to HOME.", *filter(None, (layout.setup_advice for layout in LAYOUTS))]
-)
-_OWN_COMMAND = "Put the command that installs the project in `setup`, in .github/miracle.yml."
 _NEEDS_SETUP = (
     "The change to `{}` takes effect only when the project is installed or built again. "
     "Set `setup` to `auto`, or to the command that does so."
 )
-_NO_TOOLCHAIN = 97
 # A `setup` with one of these words does more than install dependencies, so it may read any file.
 _USUAL_BUILD_WORDS = r"build\w*|c?make|compile\w*|gen\w*|protoc|g?cc|cp|sed|run|[\w./-]+\.sh"
 _BUILD_WORDS = (_USUAL_BUILD_WORDS, *(layout.build_words for layout in LAYOUTS))
 _BUILDS = any_of(*(rf"(?<![\w./-])({words})(?![\w./-])" for words in _BUILD_WORDS))
-
-
-class BuildFailed(SetupFailed):
-    """The project's own code does not build. Unlike a failed install, that is a fact about the tree."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +54,7 @@ class Builds:
 
     def __post_init__(self) -> None:
         of_a_patch = {*self.without, *self._changed(self.found.tree)}  # The checkout may be on a patch's branch.
-        self.shell = SetupShell(self.sandbox, self.settings, self.workspace.checkout, of_a_patch)
+        self.shell = SetupShell(self.sandbox, self.settings, self.workspace.checkout, self.report, of_a_patch)
         self.failed: dict[Install, SetupFailed] = {}  # Installs that the proof goes on without.
         self._lock = threading.Lock()
         self._builds_source = bool(_BUILDS.search(self.settings.setup_command))
@@ -89,7 +77,7 @@ class Builds:
         """Add a project to the base's environment. Raises `SetupFailed`, and then nothing is changed."""
         environment, earlier = self.installed.unbuilt, self.installed.methods.get(install)
         if not earlier or earlier.command != method.command:
-            run = partial(self._install, install, method, trusted=self.gives_logins)
+            run = partial(self.shell.install, install, method, trusted=self.gives_logins)
             environment = self.workspace.set_up(self.base, environment, run)
         methods = {**self.installed.methods, install: method}
         try:
@@ -124,7 +112,7 @@ class Builds:
         sources = [path for path in self._changed(tree) if has_builds and not runner.collects(path)]
         if not (inputs or sources):
             return self.base_environment
-        key = tree if self._builds_source else self.workspace.graft(self.base, tree, {*inputs, *sources})
+        key = tree if self._builds_source or sources else self.workspace.graft(self.base, tree, inputs)
         with self._lock:
             if key not in self._built:
                 installed = self.installed
@@ -166,7 +154,9 @@ class Builds:
         if not self.settings.setup_command:
             return self.found
         try:
-            return self.workspace.set_up(self.base, self.found, partial(self._run_command, trusted=self.gives_logins))
+            return self.workspace.set_up(
+                self.base, self.found, partial(self.shell.run_setting, trusted=self.gives_logins)
+            )
         except SetupError:
             if not is_empty(self.workspace.paths(self.base)):
                 raise
@@ -177,7 +167,7 @@ class Builds:
         """As on the base, so that a dependency which the patch drops is gone. A patch's scripts get no logins."""
         found = replace(self.found, origin=tree)
         if self.settings.setup_command:
-            return self.workspace.set_up(tree, found, partial(self._run_command, trusted=False))
+            return self.workspace.set_up(tree, found, partial(self.shell.run_setting, trusted=False))
         chosen = {each.key: each.index_of(method) for each, method in self.installed.methods.items()}
         failed = [each.key for each in self.failed]
 
@@ -186,54 +176,15 @@ class Builds:
                 install = replace(known, project=replace(known.project, tree=tree))
                 if (dirs.tree / install.directory).is_dir():
                     method = install.methods[: chosen.get(install.key, 0) + 1][-1]
-                    self._install(
-                        install, replace(method, command=method.relocking or method.command), dirs, trusted=False
-                    )
+                    relocking = replace(method, command=method.relocking or method.command)
+                    self.shell.install(install, relocking, dirs, trusted=False)
 
         return self.workspace.set_up(tree, found, install_all)
 
     def _with_builds(self, tree: Tree, unbuilt: Environment, methods: Mapping[Install, InstallMethod]) -> Environment:
-        command = " && ".join(
-            in_folder(each.directory, method.for_each_tree) for each, method in methods.items() if method.for_each_tree
-        )
-
-        def build(dirs: SandboxDirs) -> None:
-            self.report(f"Building: {command}")
-            if (finished := self.sandbox.run(command, dirs, timeout=self.shell.seconds)).exit_code:
-                raise BuildFailed(
-                    f"The build `{command}`", f"exited {finished.exit_code}", finished.output, _OWN_COMMAND
-                )
-
-        return self.workspace.set_up(tree, unbuilt, build) if command else unbuilt
-
-    def _run_command(self, dirs: SandboxDirs, *, trusted: bool) -> None:
-        command = self.settings.setup_command
-        self.report(f"Running setup: {command}")
-        if (finished := self.shell.run(command, dirs, trusted=trusted)).exit_code:
-            remedy = _READ_ONLY_REMEDY if "Read-only file system" in finished.output else _USUAL_REMEDY
-            raise self.shell.failure(f"The `setup` command `{command}`", finished, remedy)
-
-    def _install(self, install: Install, method: InstallMethod, dirs: SandboxDirs, *, trusted: bool) -> None:
-        installer, shown = install.installer, in_folder(install.directory, method.command)
-        self.report(f"Installing in the sandbox: {shown}")
-        has_toolchain = (
-            f'for each in {join(installer.programs)}; do command -v "$each" >/dev/null || exit {_NO_TOOLCHAIN}; done'
-        )
-        clear = installer.clear if self.settings.setup == "auto" else ""
-        script = f"{has_toolchain}\n{clear}\n{{\n{method.preamble or ':'}\n}} && {method.command}"
-        finished = self.shell.run(script, dirs, trusted=trusted, directory=install.directory, keeps_caches=False)
-        if not finished.exit_code:
-            return
-        step = f"Install it here, or add a workflow step before Miracle's: `{installer.workflow_step(install.project)}`"
-        if finished.exit_code == _NO_TOOLCHAIN and not finished.output.strip():
-            raise SetupFailed(
-                f"The install `{shown}`", f"needs {installer.toolchain}, which is missing", "", step, is_final=True
-            )
-        if re.search(installer.wrong_toolchain, finished.output):
-            ending = f"needs another release of {installer.toolchain}"
-            raise SetupFailed(f"The install `{shown}`", ending, finished.output, step)
-        remedy = f"{_OWN_COMMAND} Or it may need another release of {installer.toolchain}. {step}"
-        raise self.shell.failure(f"The install `{shown}`", finished, remedy)
+        builds = (in_folder(each.directory, how.for_each_tree) for each, how in methods.items() if how.for_each_tree)
+        command = " && ".join(builds)
+        return self.workspace.set_up(tree, unbuilt, partial(self.shell.build, command)) if command else unbuilt
 
 
 def _is_manifest_of(install: Install, path: str) -> bool:

@@ -14,8 +14,9 @@ from pydantic import TypeAdapter
 
 from bot.core.errors import SetupError
 from bot.core.sandbox_dirs import SandboxDirs
-from bot.proof.builds import BuildFailed, Builds
+from bot.proof.builds import Builds
 from bot.proof.evidence import Files, ObservedRun
+from bot.proof.setup import BuildFailed
 from bot.suites import EVERYTHING, Canary, Case, Selection, Status, SuiteRun, SuiteRunner
 from bot.workspace import Tree, write_inside
 

@@ -1,9 +1,9 @@
-"""Runs one set-up command in the sandbox. It keeps the registries' logins from all that runs later."""
+"""Runs one set-up command in the sandbox, and says why it failed. No later command sees the registries' logins."""
 
 import os
 import re
 import stat
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,9 @@ from bot.core.errors import DiskFull, SetupError, Stopped
 from bot.core.markdown import printable
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.secrets import Secrets
+from bot.languages import LAYOUTS
+from bot.languages.installer import InstallMethod, in_folder
+from bot.languages.installs import Install
 from bot.sandbox import Finished, Sandbox
 from bot.sandbox.registries import RegistryAccess, full_access, public_access
 from bot.suites.execution import read_text
@@ -22,6 +25,12 @@ from bot.workspace.mirror import mode_of, scan
 
 LONGEST_SETUP = 1800
 _ONLY_SLOW = "If it is only slow, raise `budget.minutes`, or install in a workflow step before Miracle's."
+_USUAL_REMEDY = "Make it work in a fresh checkout, or remove the setting."
+_READ_ONLY_REMEDY = " ".join(
+    ["It can write only to the checkout and to HOME.", *filter(None, (layout.setup_advice for layout in LAYOUTS))]
+)
+_OWN_COMMAND = "Put the command that installs the project in `setup`, in .github/miracle.yml."
+_NO_TOOLCHAIN = 97
 _OUTPUT_TAIL = 2000
 _LARGEST_FILE = 2**31
 # A regex for how a build says that it lacks a program, a header or a library.
@@ -40,6 +49,9 @@ _REGISTRY_FAULTS = {
     r"(?i)certificate.{1,20}(fail|invalid)|self.signed cert|UnknownIssuer": (
         "A registry's certificate is not trusted. Name your authority in SSL_CERT_FILE and NODE_EXTRA_CA_CERTS."
     ),
+    r"\bE404\b| - 404\b|404 Not Found|from versions: none": (
+        "The registry lacks a package. Check its name, and that your own registry is set."
+    ),
 }
 
 
@@ -56,16 +68,51 @@ class SetupFailed(SetupError):
         return self.ending.startswith("needs") or self.ending == "exited 127"
 
 
+class BuildFailed(SetupFailed):
+    """The project's own code does not build. Unlike a failed install, that is a fact about the tree."""
+
+
 @dataclass(frozen=True)
 class SetupShell:
     sandbox: Sandbox
     settings: Settings
     checkout: Path
+    report: Callable[[str], None] = lambda message: None
     patch_files: Collection[str] = ()  # Files of the checkout that are not the user's settings.
 
     @property
     def seconds(self) -> float:
         return min(LONGEST_SETUP, self.settings.budget.minutes * 60)
+
+    def run_setting(self, dirs: SandboxDirs, *, trusted: bool) -> None:
+        command = self.settings.setup_command
+        self.report(f"Running setup: {command}")
+        if (finished := self.run(command, dirs, trusted=trusted)).exit_code:
+            remedy = _READ_ONLY_REMEDY if "Read-only file system" in finished.output else _USUAL_REMEDY
+            raise self.failure(f"The `setup` command `{command}`", finished, remedy)
+
+    def install(self, install: Install, method: InstallMethod, dirs: SandboxDirs, *, trusted: bool) -> None:
+        installer, shown = install.installer, in_folder(install.directory, method.command)
+        self.report(f"Installing in the sandbox: {shown}")
+        lines = [f"command -v {program} >/dev/null || exit {_NO_TOOLCHAIN}" for program in installer.programs]
+        lines += [installer.clear] if self.settings.setup == "auto" else []
+        script = "\n".join([*lines, "{", method.preamble or ":", f"}} && {method.command}"])
+        finished = self.run(script, dirs, trusted=trusted, directory=install.directory, keeps_caches=False)
+        if not finished.exit_code:
+            return
+        what, toolchain = f"The install `{shown}`", installer.toolchain
+        step = f"Install it here, or add a workflow step before Miracle's: `{installer.workflow_step(install.project)}`"
+        if finished.exit_code == _NO_TOOLCHAIN and not finished.output.strip():
+            raise SetupFailed(what, f"needs {toolchain}, which is missing", "", step, is_final=True)
+        if re.search(installer.wrong_toolchain, finished.output):
+            raise SetupFailed(what, f"needs another release of {toolchain}", finished.output, step)
+        raise self.failure(what, finished, f"{_OWN_COMMAND} Or it may need another release of {toolchain}. {step}")
+
+    def build(self, command: str, dirs: SandboxDirs) -> None:
+        """Offline, so a patch's build is trusted no further than its tests."""
+        self.report(f"Building: {command}")
+        if (finished := self.sandbox.run(command, dirs, timeout=self.seconds)).exit_code:
+            raise BuildFailed(f"The build `{command}`", f"exited {finished.exit_code}", finished.output, _OWN_COMMAND)
 
     def run(
         self, command: str, dirs: SandboxDirs, *, trusted: bool, directory: str = ".", keeps_caches: bool = True

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.command import EXECUTABLE, FIVE_FILES
+from tests.support.docker import require_image
 from tests.support.installable import PYTHON_FIX, UNITTEST, WITH_PIP, WORKSPACE_FIX, workspace
 from tests.support.model import call, plan, submit
 from tests.support.programs import SAMPLE_PYTHON, require
@@ -94,6 +95,17 @@ def test_auto_does_not_keep_a_package_that_the_patch_drops(clone):
 
     with open_project(checkout, setup="auto") as project:
         assert project.prove({"requirements.txt": ""}).verdict == "failed"
+
+
+@pytest.mark.parametrize("kind", ["none", "docker"])
+def test_the_other_sandboxes_install_too(clone, miracle, kind):
+    write_files(clone(WITH_PIP), PYTHON_FIX)
+
+    ran = miracle(
+        "verify", settings={"sandbox": {"kind": kind} | ({"image": require_image()} if kind == "docker" else {})}
+    )
+
+    assert (ran["verdict"], ran["tests_passed"]) == ("proven", True), ran.printed
 
 
 def test_none_installs_nothing(clone, miracle, registry):

@@ -4,7 +4,7 @@ from shlex import join
 
 from bot.languages.cpp.build import DOWNLOADS, download_digest
 from bot.languages.cpp.cmake import options_for_tests
-from bot.languages.installer import Installer, InstallMethod
+from bot.languages.installer import Installer, InstallMethod, Missing
 from bot.suites.project import Project
 
 
@@ -26,3 +26,7 @@ class CMakeInstaller(Installer):
         if digest := download_digest(project.local_paths, project.read):
             configure += f' "-DFETCHCONTENT_BASE_DIR={DOWNLOADS}" && mkdir -p "{DOWNLOADS}/{digest}"'
         return [InstallMethod(configure)]
+
+    def probe(self, project: Project) -> str | Missing:
+        needs_more = "REQUIRED" in project.read("CMakeLists.txt") or download_digest(project.local_paths, project.read)
+        return Missing.UNKNOWN if needs_more else "command -v cmake && command -v make && command -v cc"

@@ -33,6 +33,7 @@ names = {re.sub("[-_.]+", "-", name).lower() for name in found}
 sys.exit(next((int(each[0]) for each in sys.argv[1:] if each[1:] not in names), 0))"""
 _COLLECT_STATIC = ".venv/bin/python manage.py collectstatic --noinput"
 _FOR_DEVELOPERS = (("Pipfile", "dev-packages"), (PYPROJECT, "tool.poetry.dev-dependencies"))
+_MADE_BY_INSTALLING = r"dynamic|scripts|entry.points|ext_modules|cmdclass|maturin|scikit|meson|package.dir|where *="
 _PYTEST_STYLE = r"^[^\w\s]*(import pytest|from pytest |(async )?def test_)"
 
 
@@ -98,7 +99,7 @@ class PythonInstaller(Installer):
         levels = {
             Missing.RUNTIME: requirement_names(set(runtime).difference(doubtful)),
             Missing.FOR_TESTS: requirement_names(set(listed).difference(doubtful)),
-            Missing.UNKNOWN: requirement_names([*doubtful, _own_name(project)])
+            Missing.UNKNOWN: requirement_names([*doubtful, _own_name(project) if _is_more_than_source(project) else ""])
             | {"-" for line in doubtful if "/" in line},
         }
         names = [f"{level:d}{name}" for level, names in levels.items() for name in sorted(names)]
@@ -123,6 +124,13 @@ def _own_name(project: Project) -> str:
     names = [table(project.read, *place).get("name") for place in tables]
     names += re.findall(r"""\bname *= *["']([\w.-]+)""", project.read("setup.py"))
     return next((name for name in names if isinstance(name, str)), "")
+
+
+def _is_more_than_source(project: Project) -> bool:
+    """Whether installing it makes something that tests may need. Otherwise they import it from the tree."""
+    if not _own_name(project) or re.search(_MADE_BY_INSTALLING, "".join(map(project.read, MANIFESTS))):
+        return True
+    return any(project.workspace.search(project.tree, r"importlib[._ ]+(import )?metadata|pkg_resources", regex=True))
 
 
 def _manager(project: Project) -> str:
