@@ -38,7 +38,7 @@ def test_paths_are_sorted_to_their_sides(tmp_path):
 
 def read(tmp_path, files, changes):
     """The source side of a patch, and what its text alone shows."""
-    with open_project(make_repository(tmp_path, files)) as project:
+    with open_project(make_repository(tmp_path, files), setup="none") as project:
         split, findings = project.read([changes], NOT_RUN, NOT_RUN)
         return [edit.path for edit in split.sources], [(finding.rule, finding.path) for finding in findings]
 

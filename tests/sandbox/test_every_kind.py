@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from bot.config.settings import SandboxSettings
-from bot.core.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError, Stopped
 from bot.sandbox import base, open_sandbox
 from tests.support.clients import call_on
 from tests.support.docker import require_image
@@ -127,7 +127,7 @@ def test_stop_ends_every_command_and_refuses_new_ones(enter, kind):
 
         shell.sandbox.stop()
 
-    assert [type(run.exception()) for run in runs] == [MiracleError] * 2
+    assert [type(run.exception()) for run in runs] == [Stopped] * 2
     wait_until(lambda: not running(sleep))
     with pytest.raises(MiracleError, match="stopped"):
         shell.run("true")

@@ -95,23 +95,31 @@ def test_pip_installs_what_is_declared_for_the_tests(clone, files):
         (None, "*", {}, "npm install"),
         ("pnpm@10.12.1", "workspace:*", {"pnpm-workspace.yaml": "packages: ['packages/*']\n"}, "npx -y pnpm install"),
         ("yarn@1.22.22", "*", {}, 'npx -y yarn install --registry "$npm_config_registry"'),
-        ("yarn@4.19.0", "workspace:*", {}, "touch yarn.lock && npx -y -p @yarnpkg/cli-dist yarn install"),
         (None, "workspace:*", {}, "bun install"),
     ],
-    ids=["npm", "pnpm", "yarn 1", "yarn 4 with Plug'n'Play", "bun"],
+    ids=["npm", "pnpm", "yarn 1", "bun"],
 )
-def test_a_workspace_is_installed_by_its_own_manager_and_proven(clone, miracle, monkeypatch, pin, link, files, lock):
+def test_a_workspace_is_installed_by_its_own_manager(clone, monkeypatch, pin, link, files, lock):
     require("npm")
     if "bun" in lock:
         put_on_path(monkeypatch, NODE_MODULES / ".bin")
     checkout = clone(workspace(link, **({"packageManager": pin} if pin else {})) | files, lock)
-    write_files(checkout, WORKSPACE_FIX)
 
-    ran = miracle("verify")
+    results, said = installed_run(checkout)
 
-    assert ran.ending == ("verified", "proven", 0), ran.printed
-    assert (ran["tests_passed"], ran["proof"]["not_run"]) == (True, [])
-    assert f"Installing in the sandbox: {(pin or lock)[:3]}" in ran.printed
+    assert results == {"passed"}
+    assert f"`{(pin or lock)[:3]}" in said
+
+
+def test_a_fix_is_proven_under_yarns_plug_and_play(clone):
+    require("npm")
+    files = workspace("workspace:*", packageManager="yarn@4.19.0")
+
+    with open_project(clone(files, "touch yarn.lock && npx -y -p @yarnpkg/cli-dist yarn install")) as project:
+        judgement = project.prove(WORKSPACE_FIX)
+
+        assert project.prover.environment.provides(".pnp.cjs")
+    assert (judgement.verdict, judgement.tests_passed, judgement.proof.not_run) == ("proven", True, ())
 
 
 def test_go_downloads_its_modules(clone):

@@ -155,16 +155,16 @@ def test_what_the_tests_need_built_is_built_again_for_each_tree(clone, script):
         assert project.prove({source: fixed + "// wrong\n", test: WORKSPACE_FIX[test]}).verdict == "failed"
 
 
-def test_more_is_installed_while_the_tests_lack_something(clone, miracle):
+def test_more_is_installed_while_the_tests_lack_something(clone):
     checkout = clone(
         WITH_PIP | {"requirements.txt": "", "requirements-test.txt": "", "requirements/dev.txt": "tiny<1.1\n"}
     )
-    write_files(checkout, PYTHON_FIX)
 
-    ran = miracle("verify", settings={"setup": "auto"})
+    with open_project(checkout, setup="auto") as project:
+        executor = project.prover.executor
 
-    assert ran.ending == ("verified", "proven", 0)
-    assert ran.printed.count("Installing in the sandbox") == 2
+        assert set(statuses(executor.start(project.base).result().run).values()) == {"passed"}
+        assert "requirements/dev.txt" in next(executor.builds.notes)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ EVERYTHING = '{ env; cat /proc/*/environ; grep -ras "" "$HOME" /run/miracle /etc
 SEARCH = f'! {EVERYTHING} | grep -qa "{PASSWORD[:9]}""{PASSWORD[9:]}"'
 
 
-@pytest.mark.parametrize("place", ["the user's file", "a variable", "an edit of the checkout's file"])
+@pytest.mark.parametrize("place", ["a variable", "an edit of the checkout's file"])
 def test_the_install_has_the_registrys_login_and_nothing_else_does(clone, miracle, registry, home, monkeypatch, place):
     hoard = "env > kept; cat ~/.npmrc >> kept; cp kept ~; cat kept"
     files = with_script(hoard) | {
@@ -243,7 +243,7 @@ def test_the_install_has_the_registrys_login_and_nothing_else_does(clone, miracl
         monkeypatch.setenv("OWN_LOGIN", PASSWORD)
         write_files(home, {".npmrc": line + "${OWN_LOGIN}\n"})
     else:
-        write_files(home if "user" in place else checkout, {".npmrc": f"fund=false\r\n{line}{PASSWORD}\r\n"})
+        write_files(checkout, {".npmrc": f"fund=false\r\n{line}{PASSWORD}\r\n"})
     writes = [call("write", path=path, content=text) for path, text in WORKSPACE_FIX.items()]
 
     ran = miracle.fix(

@@ -193,7 +193,7 @@ def install(dirs, version="1"):
 
 def test_what_setup_makes_is_kept_but_not_its_edits_to_tracked_files(project):
     workspace, base, plain = project
-    environment = workspace.environment(base, install)
+    environment = workspace.set_up(base, workspace.environment(base), install)
 
     for _ in range(2):
         with workspace.fresh(base, environment) as dirs:
@@ -209,7 +209,8 @@ def test_the_fingerprint_follows_the_environment_and_not_the_process(calc, opene
     def fingerprint(setup=None):
         workspace = opened(calc)
         tree = workspace.tracked_tree()
-        return workspace.set_up(tree, workspace.environment(tree), setup).fingerprint
+        found = workspace.environment(tree)
+        return (workspace.set_up(tree, found, setup) if setup else found).fingerprint
 
     write_files(calc, INSTALLED)
     first = fingerprint()

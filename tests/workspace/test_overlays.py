@@ -78,7 +78,8 @@ def install(dirs):
 )
 def test_an_overlay_holds_exactly_what_a_copy_does(project, files, setup):
     workspace, base, _ = project
-    tree, environment = workspace.compose(base, files), workspace.set_up(base, workspace.environment(base), setup)
+    tree, environment = workspace.compose(base, files), workspace.environment(base)
+    environment = workspace.set_up(base, environment, setup) if setup else environment
 
     seen = workspace.on_fresh(tree, environment, seen_in_overlay, always)
 

@@ -49,7 +49,9 @@ def configure(execution: Execution) -> list[CMakeProgram]:
     digest = download_digest(files, execution.read)
     if downloads.is_dir() and not (downloads / digest).is_dir():
         execution.stale = "What CMake downloads has changed since it was installed. Set `setup` to `auto`."
-    offline = ["-DFETCHCONTENT_FULLY_DISCONNECTED=ON"] if digest else []  # Or it tries to download for minutes.
+    offline = ["-DFETCHCONTENT_FULLY_DISCONNECTED=ON"] * (
+        bool(digest) or downloads.is_dir()
+    )  # Or it tries for minutes.
     finished = execution.run(_CONFIGURE + join([*offline, *options_for_tests(execution.read("CMakeLists.txt"))]))
     if finished.exit_code in NOT_FOUND:
         raise execution.no_report()
