@@ -55,7 +55,7 @@ def measure(checkout: Path, own: dict[str, str] | None) -> bool:
         own_seconds = time.monotonic() - started
     ours = trial.counts[Status.PASSED], trial.counts[Status.FAILED]
     works = trial.works and trial.reports
-    match = "yes" if theirs == ours else "no" if isinstance(theirs, tuple) else "unknown"
+    match = "unknown" if isinstance(theirs, str) or not any(theirs) else "yes" if theirs == ours else "no"
     print(
         "",
         checkout.name,

@@ -70,8 +70,8 @@ PYTHON_ROWS = [
     ),
     (
         {
-            "tox.ini": "[tox]\nenvlist = lint,\n  py{39,312}-dj{42,52,main}-{sqlite, mysql}\n[base]\ndeps = a\n"
-            "[testenv]\ndeps =\n {[base]deps}\n"
+            "tox.ini": "[tox]\nenvlist = flake8,\n  py{39,312}-dj{42,52,main}-{sqlite, mysql}\n[base]\ndeps = a\n"
+            "[testenv:flake8]\ncommands = flake8\n[testenv]\ndeps =\n {[base]deps}\n"
             " dj42: django<5\n dj{52,60}: django<6\n mysql: b\n py39,py38: c\n poetry\n"
         },
         "a 'django<6'",

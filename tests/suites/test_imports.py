@@ -98,3 +98,8 @@ def test_tests_that_reach_for_the_checkout_are_stale(tmp_path):
     project(tmp_path, "calc.py", {"tests/test_add.py": test})
     with open_suite(tmp_path, "none") as suite:
         assert "imported `calc` from another copy" in suite.run({"calc.py": FIXED}).stale
+
+
+def test_a_main_module_in_the_root_is_not_taken_for_the_runners(tmp_path):
+    with open_suite(ECOSYSTEMS["pytest"].create(tmp_path, {"__main__.py": ""})) as suite:
+        assert suite.run().stale is None

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.ecosystems import ECOSYSTEMS, Ecosystem
+from tests.support.projects import make_repository
 from tests.support.proofs import open_project, rules
 from tests.support.suites import open_suite, statuses
 
@@ -168,3 +169,11 @@ def test_a_test_script_with_another_runner_that_prints_tap_proves_a_fix(tmp_path
     with open_project(project.create(tmp_path)) as proving:
         judgement = proving.prove(project.fix, project.new_test)
     assert (judgement.verdict, rules(judgement)) == ("proven", set())
+
+
+def test_a_reporter_that_would_replace_tap_is_turned_off(tmp_path):
+    files = {"package.json": '{"scripts": {"test": "sh bin/tap --reporter=terse"}}', "test/a.test.js": ""}
+    files["bin/tap"] = '[ -z "$1" ] && printf "1..1\\nok 1 - adds\\n"\n'
+
+    with open_suite(make_repository(tmp_path, files)) as suite:
+        assert statuses(suite.run()) == {"adds": "passed"}

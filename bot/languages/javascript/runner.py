@@ -181,6 +181,7 @@ class JavaScriptRunner(SuiteRunner):
         for build in call.builds:
             execution.run(self.prepare(execution) + build)
         if call.runner == "tap":
+            call = call.without(valued=["--reporter", "-R"])  # With none, such a runner prints TAP into a pipe.
             command = " ".join([*call.program, *call.arguments])
             execution.run(self.prepare(execution) + capturing(command, execution.scratch("report.tap")))
             return tap_cases(execution, "report.tap", [type(self)])

@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 from bot.languages.python.declared import PYPROJECT, lines
 from bot.languages.python.syntax_text import parse_python
 from bot.languages.python.tasks import tox_settings
-from bot.suites.project import Project, table
+from bot.suites.project import Project, ini, table
 
 _MOST_ENVIRONMENTS = 500
 _CONDITION = re.compile(r"([\w{},.!-]+(?:, *[\w.!-]+)*):(?:\s+|(?=[A-Za-z-]))(.*)")
@@ -55,6 +55,8 @@ def _tox_names(project: Project) -> list[str]:
     patterns = re.findall(r"(?:[^,{}]|\{[^{}]*\})+", text)
     names = islice((name for pattern in patterns for name in _expanded(pattern)), _MOST_ENVIRONMENTS)
     released = [name for name in names if re.search(r"\d", name) and not _UNRELEASED.search(name)]
+    sections = ini(project.read("tox.ini")) if listed else {}
+    released = [name for name in released if "commands" not in sections.get(f"testenv:{name}", ())]  # Such as flake8.
     return sorted(released, key=_versions, reverse=True) or [""]
 
 

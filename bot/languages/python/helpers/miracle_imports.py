@@ -18,7 +18,8 @@ OPTIONS = json.loads((HERE / "options.json").read_text())
 TREE = Path(OPTIONS["tree"]).resolve()
 CHECKOUT = Path(OPTIONS["checkout"]).resolve()
 MANIFESTS = {"pyproject.toml", "setup.py", "setup.cfg"}
-NOT_SOURCE = {"tests", "test", "docs", "examples", "build", "dist", "node_modules", "setup", "conftest", "__init__"}
+NOT_SOURCE = {"tests", "test", "docs", "examples", "build", "dist", "node_modules", "setup", "conftest"}
+NOT_SOURCE |= {"__init__", "__main__"}
 COMPILED = (".so", ".pyd", ".dylib")
 
 
