@@ -82,10 +82,8 @@ class Adoption:
                     self.values = merged(self.values, proposal.values)
                     self.tried.append(f"{asked} Its settings worked from a fresh clone. Read them before you commit.")
                     return proposal.trial
-        if (
-            failed.reports and not failed.lacks_dependencies
-        ):  # It is set up, and its tests fail for reasons of their own.
-            return failed
+        if failed.reports and not failed.lacks_dependencies:
+            return failed  # It is set up, and its tests fail for reasons of their own.
         raise SetupError(render("init/failed.txt", trial=failed, problem=explain(failed), ending=ending))
 
     def _try(self, proposed: Values) -> tuple[Settings, SetupTrial]:

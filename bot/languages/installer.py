@@ -69,6 +69,7 @@ class Installer(ABC):
     action: SetupAction | None = None
     system_packages = ""  # The Ubuntu packages that bring the toolchain, if no action does.
 
+    folder = ""  # Where in the project the packages go.
     clear = ""  # A shell line that removes installed packages, if the manager keeps those that nothing names.
 
     # Regexes, which are searched for.

@@ -95,6 +95,8 @@ class SetupShell:
         installer, shown = install.installer, in_folder(install.directory, method.command)
         self.report(f"Installing in the sandbox: {shown}")
         lines = [f"command -v {program} >/dev/null || exit {_NO_TOOLCHAIN}" for program in installer.programs]
+        if folder := installer.folder:  # A link leads to packages of the user's, which are not Miracle's to change.
+            lines.append(f"[ ! -L {folder} ] || {{ rm {folder} && hash -r; }}")
         lines += [installer.clear] if self.settings.setup == "auto" else []
         script = "\n".join([*lines, "{", method.preamble or ":", f"}} && {method.command}"])
         finished = self.run(script, dirs, trusted=trusted, directory=install.directory, keeps_caches=False)

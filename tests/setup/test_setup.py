@@ -108,6 +108,17 @@ def test_the_other_sandboxes_install_too(clone, miracle, kind):
     assert (ran["verdict"], ran["tests_passed"]) == ("proven", True), ran.printed
 
 
+def test_packages_that_the_checkout_links_to_are_left_alone_even_without_a_sandbox(clone, tmp_path):
+    write_files(tmp_path, {"shared/mine/index.js": ""})
+    checkout = clone(workspace(), "npm install")
+    (checkout / "node_modules").symlink_to(tmp_path / "shared")
+
+    with open_project(checkout, sandbox={"kind": "none"}) as project:
+        assert project.prover.try_tests(project.base).passed == 1
+
+    assert [path.name for path in (tmp_path / "shared").iterdir()] == ["mine"]
+
+
 def test_none_installs_nothing(clone, miracle, registry):
     write_files(clone(WITH_PIP), PYTHON_FIX)
 

@@ -49,6 +49,7 @@ class NodeInstaller(Installer):
     files = ("package.json",)
     toolchain, programs = "Node.js", ("node",)
     action = SetupAction("actions/setup-node", "2028fbc5c25fe9cf00d9f06a71cc4710d4507903", "v6.0.0", "node-version")
+    folder = "node_modules"
     clear = "rm -rf node_modules"
     missing_dependency = r"Cannot find (module|package)|Could not resolve|Failed to (resolve|load)|MODULE_NOT_FOUND"
     wrong_toolchain = r'error code EBADENGINE|UNSUPPORTED_ENGINE|engine "node" is incompatible|requires at least Node'

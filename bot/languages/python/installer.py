@@ -62,6 +62,7 @@ class PythonInstaller(Installer):
         "python-version",
         r".*/setup-(uv|pdm|\w*conda)",
     )
+    folder = ".venv"
     clear = "[ ! -x .venv/bin/python ] || .venv/bin/python -m venv --clear --without-pip .venv"
     missing_dependency = (
         r"No module named|PackageNotFound|DistributionNotFound|need pytest|fixture '\w+' not found"
