@@ -15,6 +15,7 @@ from bot.core.errors import MiracleError, SetupError
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.github.clone import origin_repository
+from bot.languages.ecosystem import MAX_BYTES
 from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Message, Tool
 from bot.suites.execution import read_text
@@ -45,7 +46,7 @@ class Check:
 
 def check_workflow(checkout: Path) -> Check:
     names = sorted(path.name for path in (checkout / WORKFLOWS).glob("*.y*ml"))
-    texts = {name: read_text(checkout, f"{WORKFLOWS}/{name}") for name in names}
+    texts = {name: read_text(checkout, f"{WORKFLOWS}/{name}", MAX_BYTES) for name in names}
     if unfinished := [name for name, text in texts.items() if f"uses: {PLACEHOLDER}" in text]:
         remedy = "Replace it with the account that hosts Miracle."
         return Check("workflow", NOTE, f"{WORKFLOWS}/{unfinished[0]} still names OWNER. {remedy}")

@@ -79,9 +79,8 @@ def compare(setup: TestSetup, confined: SuiteRun) -> Check:
     variables = {name: os.environ[name] for name in os.environ if not (name in fixed or MIRACLES_OWN.fullmatch(name))}
     tracked = set(setup.workspace.paths(setup.tree))
     files = [p for p in walk(checkout) if p not in tracked and is_credential(PurePosixPath(p).name, folder=False)]
-    home = (
-        {} if setup.environment.home.entries else {"HOME": str(Path.home())}
-    )  # `setup` may have installed into the other.
+    # Use the person's own home, unless `setup` installed into the sandbox's.
+    home = {} if setup.environment.home.entries else {"HOME": str(Path.home())}
     with open_sandbox(setup.settings.sandbox.model_copy(update={"kind": "none"}), checkout) as unconfined:
         plain_setup = replace(setup, sandbox=unconfined, env=variables | home, files=files)
         plain = plain_setup.run()

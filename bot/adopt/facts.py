@@ -18,7 +18,7 @@ from bot.adopt.variables import MIRACLES_OWN, resolved_or, resolved_table
 from bot.core import shell
 from bot.languages.installer import Installer
 from bot.languages.installs import Install
-from bot.languages.manifests import INSTALLERS
+from bot.languages.manifests import SETUP_ACTIONS
 
 COPILOT_JOB = "copilot-setup-steps"
 _TOOLCHAIN_INPUTS = re.compile(r"\w+-version(-file)?|distribution|allow-prereleases|toolchain|components|extensions")
@@ -120,7 +120,7 @@ def _add_action(facts: CiFacts, step: WorkflowStep, context: Partial) -> None:
     inputs = {k: value for k, value in resolved_table(step.inputs, context).items() if isinstance(value, str) and value}
     if name == "actions/checkout" and "repository" not in step.inputs:
         facts.checkout |= {key: inputs[key] for key in _CHECKOUT_INPUTS if key in inputs}
-    for action in (each.action for each in INSTALLERS if each.action and each.action.stands_for(name)):
+    for action in (each for each in SETUP_ACTIONS.values() if each.stands_for(name)):
         wanted = _TOOLCHAIN_INPUTS.pattern if name == action.name else action.version_input
         given = {key: value for key, value in inputs.items() if re.fullmatch(wanted, key)}
         if not action.release:
@@ -132,7 +132,7 @@ def _add_action(facts: CiFacts, step: WorkflowStep, context: Partial) -> None:
 
 def _add_image(facts: CiFacts, image: str) -> None:
     """An official image, such as `node:20`, says which toolchain the job has."""
-    for action in (each.action for each in INSTALLERS if each.action and each.action.release):
+    for action in (each for each in SETUP_ACTIONS.values() if each.release):
         if found := re.match(rf"{action.version_input.removesuffix('-version')}(?:lang)?:([\d.]+)", image):
             facts.toolchains.setdefault(action.name, {"uses": action.uses, "with": {action.version_input: found[1]}})
 

@@ -8,20 +8,19 @@ from bot.adopt.context import context_of, steps_that_run
 from bot.adopt.expressions import Partial, Unknown
 from bot.adopt.variables import resolved
 from bot.core.text import one_line
-from bot.languages.manifests import INSTALLERS
+from bot.languages.manifests import SETUP_ACTIONS
 
 _NEEDLESS = re.compile(r"actions/(checkout|cache(/\w+)?)")
 
 
 def copied_steps(ci: CiJob, checkout: Path, notes: list[str]) -> list[Entry]:
     """All but the checkout, caches and toolchains. One that needs a secret is left out, with a note."""
-    known = {each.action.name for each in INSTALLERS if each.action}
     defaults = ci.workflow.defaults.get("run", {}) | ci.job.defaults.get("run", {})
     entries = []
     for step, context in steps_that_run(ci.job.steps, context_of(ci), checkout):
         action = step.uses.partition("@")[0].lower()
         try:
-            if not (action in known or _NEEDLESS.fullmatch(action)):
+            if not (action in SETUP_ACTIONS or _NEEDLESS.fullmatch(action)):
                 entries.append(_entry(step, context, defaults.get("working-directory", "")))
         except Unknown as unknown:
             notes.append(f"Left out the step `{title_of(step.model_dump(include={'name', 'uses'}))}`: {unknown}.")

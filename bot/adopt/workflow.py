@@ -15,7 +15,7 @@ from bot.adopt.facts import CiFacts
 from bot.core.errors import SetupError
 from bot.core.rendering import render, template_path
 from bot.git import ask_git
-from bot.languages.manifests import ECOSYSTEMS, INSTALLERS
+from bot.languages.manifests import ECOSYSTEMS, SETUP_ACTIONS
 from bot.suites.project import dig
 
 PLACEHOLDER = "OWNER/miracle@v1"
@@ -93,9 +93,7 @@ def _step(step: Entry) -> str:
 
 def _annotated(text: str) -> str:
     """Add comments: each pin's release, and exemptions for what CI left unpinned. Pinning that needs the network."""
-    for action in {
-        each.action.name: each.action for each in INSTALLERS if each.action and each.action.release
-    }.values():
+    for action in (each for each in SETUP_ACTIONS.values() if each.release):
         text = text.replace(f"@{action.ref}\n", f"@{action.ref} # {action.release}\n")
     text = re.sub(
         r"(?m)^ {6}[- ] uses: \S+@(?![\da-f]{40})\S+$", r"\g<0> # zizmor: ignore[unpinned-uses,unpinned-tools]", text

@@ -39,9 +39,7 @@ def find_checks(root: Project, folders: Iterable[str], settings: Settings) -> li
     if settings.checks is not None:
         return [*(ProjectCheck(command, _kind_of_given(command)) for command in settings.checks), *linter]
     ci = [step for path in sorted(filter(_CI_FILES.fullmatch, root.paths)) for step in _ci_steps(_load(root, path))]
-    projects = [
-        replace(root, settings=root.settings.model_copy(update={"directory": name})) for name in sorted({".", *folders})
-    ]
+    projects = [root.at(name) for name in sorted({".", *folders})]
     ci_text = "\n".join(script for script, _ in ci)
     scripted = [check for project in projects for each in ECOSYSTEMS for check in each.script_checks(project, ci_text)]
     tasks = [(script, p.settings.directory) for p in projects for script in _task_scripts(p)]

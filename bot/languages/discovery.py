@@ -3,9 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from bot.config.settings import Settings, SuiteSettings
+from bot.config.settings import Settings
 from bot.languages import LAYOUTS, has_test_name, layout_of
 from bot.languages.detection import RUNNERS, detect_runner, marked_runners
 from bot.sandbox.protocol import Sandbox
@@ -64,7 +63,7 @@ def _candidates(root: Project, sandbox: Sandbox) -> Iterator[SuiteRunner]:
     markers = (path for path in root.paths if posixpath.basename(path) in _PROJECT_FILES)
     own = (path for path in markers if not (NOT_THE_PROJECT.search(path) or _INSIDE_TESTS.search(path)))
     for folder in sorted({posixpath.dirname(path) or "." for path in own}, key=lambda name: (len(name), name)):
-        project = replace(root, settings=_in(root.settings, folder))
+        project = root.at(folder)
         yield from (runner(project, sandbox) for runner in marked_runners(project))
     for runner in RUNNERS:
         if not (runner.needs_project_file or root.has(*runner.project_files)) and runner.supports(root):
@@ -84,7 +83,3 @@ def _is_another_suite(candidate: SuiteRunner, suites: Sequence[SuiteRunner]) -> 
     if not candidate.project.has(*candidate.project_files):  # With no project file, only a test's name is a sign.
         return any(has_test_name(path) and not any(suite.collects(path) for suite in known) for path in files)
     return any(not any(suite.collects(path) for suite in beside) for path in files)
-
-
-def _in(settings: SuiteSettings, folder: str) -> SuiteSettings:
-    return settings.model_copy(update={"directory": folder})

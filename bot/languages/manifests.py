@@ -12,6 +12,7 @@ from bot.workspace import Tree, Workspace
 
 ECOSYSTEMS = tuple(language.ecosystem for language in ALL)
 INSTALLERS = tuple(installer for each in ECOSYSTEMS for installer in each.installers)
+SETUP_ACTIONS = {each.action.name: each.action for each in INSTALLERS if each.action}
 DOWNLOAD_COMMANDS = {name: verbs for each in reversed(ECOSYSTEMS) for name, verbs in each.download_commands.items()}
 BARE_INSTALLERS = frozenset(name for each in ECOSYSTEMS for name in each.bare_installers)
 SCAFFOLDS = sorted((each.scaffold for each in ECOSYSTEMS if each.scaffold), key=lambda scaffold: scaffold.rank)

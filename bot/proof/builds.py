@@ -109,10 +109,10 @@ class Builds:
             return self.base_environment
         inputs = self.inputs_changed(tree, runner) if self.settings.installs_patches else []
         has_builds = any(method.for_each_tree for method in self.installed.methods.values())
-        sources = [path for path in self._changed(tree) if has_builds and not runner.collects(path)]
-        if not (inputs or sources):
+        needs_build = has_builds and not all(map(runner.collects, self._changed(tree)))
+        if not (inputs or needs_build):
             return self.base_environment
-        key = tree if self._builds_source or sources else self.workspace.graft(self.base, tree, inputs)
+        key = tree if self._builds_source or needs_build else self.workspace.graft(self.base, tree, inputs)
         with self._lock:
             if key not in self._built:
                 installed = self.installed
@@ -132,7 +132,7 @@ class Builds:
             message = f"The tests would not run the patched code: {after.run.stale}"
             return [Finding(rule="stale_environment", path=path, message=message)]
         if self.settings.installs_patches:
-            changed = self.inputs_changed(split.trees["after"], runner)
+            changed = self.inputs_changed(split.trees["after"], runner) if self.failed else []
             return [
                 Finding(rule="stale_environment", path=path, message=f"`{path}` changes, but its install fails.")
                 for path in changed

@@ -226,8 +226,9 @@ class ProofRun:
             )
         builds = self._executor.builds
         yield from builds.notes
-        changed = builds.inputs_changed(self._trees["after"], self._executor.runner)
-        if changed and self._executor.settings.installs_patches:
+        if not self._executor.settings.installs_patches:
+            return
+        if changed := builds.inputs_changed(self._trees["after"], self._executor.runner):
             yield f"`setup` ran again for the patched code, because of {some(changed)}."
 
     def _start(self, name: RunName, files: Files) -> Future[ObservedRun] | None:

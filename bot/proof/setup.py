@@ -5,7 +5,7 @@ import re
 import stat
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.config.settings import Settings
@@ -139,9 +139,7 @@ class SetupShell:
             output = access.secrets.redact(stopped.output)
             raise SetupFailed("The install", "used up the run's time", output, _ONLY_SLOW, is_final=True) from None
         _withdraw(access, public, dirs)
-        return Finished(
-            finished.exit_code, access.secrets.redact(finished.output), finished.seconds, finished.timed_out
-        )
+        return replace(finished, output=access.secrets.redact(finished.output))
 
     def failure(self, what: str, finished: Finished, remedy: str) -> SetupFailed:
         """The error for a command that failed. `remedy` is for a cause that its output does not show."""

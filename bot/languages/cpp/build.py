@@ -49,9 +49,8 @@ def configure(execution: Execution) -> list[CMakeProgram]:
     digest = download_digest(files, execution.read)
     if downloads.is_dir() and not (downloads / digest).is_dir():
         execution.stale = "What CMake downloads has changed since it was installed. Set `setup` to `auto`."
-    offline = ["-DFETCHCONTENT_FULLY_DISCONNECTED=ON"] * (
-        bool(digest) or downloads.is_dir()
-    )  # Or it tries for minutes.
+    # Forbid downloads, or CMake tries them for minutes.
+    offline = ["-DFETCHCONTENT_FULLY_DISCONNECTED=ON"] if digest or downloads.is_dir() else []
     finished = execution.run(_CONFIGURE + join([*offline, *options_for_tests(execution.read("CMakeLists.txt"))]))
     if finished.exit_code in NOT_FOUND:
         raise execution.no_report()
