@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from bot.core.text import counted
+
 
 class Verdict(StrEnum):
     """Best first."""
@@ -83,6 +85,18 @@ class NotRun(BaseModel, frozen=True):
     why: str
 
 
+class Share(BaseModel, frozen=True):
+    """How much of the suite ran with the patch."""
+
+    ran: int
+    total: int
+    unit: Literal["test", "test file"]  # Files, if the suite's tests could not be counted.
+
+    def __str__(self) -> str:
+        percent = f" ({100 * self.ran // self.total}%)" if self.total else ""
+        return f"{self.ran:,} of {counted(self.total, self.unit)}{percent}"
+
+
 class Proof(BaseModel, frozen=True):
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
@@ -92,7 +106,9 @@ class Proof(BaseModel, frozen=True):
     findings: tuple[Finding, ...] = ()
     comparisons: dict[str, Comparison] = {}  # For every test in the lists above.
     runs: tuple[RunSummary, ...] = ()
-    scope: Literal["all", "affected"] = "all"
+    scope: Literal["all", "affected", "partial"] = "all"  # `partial`: time ran out before all of either had run.
+    share: Share | None = None  # Unless the scope is `all`.
+    lacks_only_time: bool = False  # It would be `proven` if the tests that did not run passed.
     checks: tuple[CheckResult, ...] = ()
     not_run: tuple[NotRun, ...] = ()
     suites: tuple[str, ...] = ()  # Those that ran.
