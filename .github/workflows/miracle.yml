@@ -12,7 +12,8 @@ on: # zizmor: ignore[dangerous-triggers]
     types: [submitted]
   pull_request_review_comment:
     types: [created]
-  # Miracle repairs its own branches when one of these fails. Give the `name:` of each of your CI workflows.
+  # Give the `name:` of each of your CI workflows. On its own branches, Miracle repairs a red run,
+  # and a green one finishes a proof that ran out of time.
   workflow_run:
     workflows: [CI]
     types: [completed]
@@ -26,6 +27,7 @@ on: # zizmor: ignore[dangerous-triggers]
 permissions: {}
 
 # One queue for each issue or pull request holds all the jobs. An event that is not for Miracle gets a queue of its own.
+# So do the green CI runs of each commit, which then displace no command.
 concurrency:
   group: >-
     miracle-${{ (
@@ -42,7 +44,8 @@ concurrency:
     ) && (
       github.event.issue.number || github.event.pull_request.number || inputs.issue ||
       github.event.workflow_run.pull_requests[0].number || github.event.workflow_run.head_branch
-    ) || format('other-{0}', github.run_id) }}
+    ) || (github.event.workflow_run.conclusion == 'success' && github.event.workflow_run.head_sha) ||
+    format('other-{0}', github.run_id) }}
   cancel-in-progress: false
 
 jobs:
@@ -122,10 +125,17 @@ jobs:
     name: Publish
     needs: work
     # After a failure or a cancel too: it stores the checkpoint and corrects the status comment.
-    if: always() && needs.work.result != 'skipped' && needs.work.outputs.outcome != 'skipped'
+    # A green CI run needs only this job.
+    if: >-
+      always() && (
+      (needs.work.result != 'skipped' && needs.work.outputs.outcome != 'skipped') ||
+      (github.event.workflow_run.conclusion == 'success' &&
+        startsWith(github.event.workflow_run.head_branch, 'miracle/') &&
+        github.event.workflow_run.head_repository.full_name == github.repository))
     runs-on: ubuntu-latest
     timeout-minutes: 15
     permissions:
+      actions: read # See whether CI ran the tests.
       contents: write # Push the branch.
       issues: write # Comment.
       pull-requests: write # Open the pull request, and reply in its threads.
@@ -135,7 +145,8 @@ jobs:
           persist-credentials: false
           ref: ${{ github.event.repository.default_branch }} # For a review, GitHub would take the pull request's code.
 
-      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      - if: needs.work.result != 'skipped'
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         continue-on-error: true
         with:
           name: miracle

@@ -9,14 +9,12 @@ from bot.adopt.expressions import text
 from bot.adopt.matrix import OTHER_SYSTEM
 from bot.adopt.variables import resolved_or
 from bot.core.errors import SetupError
+from bot.github.ci_names import ANY_TESTS, NO_TESTS, OTHER_TESTS, without_installs
 from bot.languages.installer import Installer
 
 _SIDE_JOB = re.compile(
-    r"release|pypi|deploy|publish|\bcd\b|e2e|end.to.end|integration|downstream|nightly|cron|bench|fuzz|lint|docs|typ(e|ing)"
-    r"|msrv|\bmin|legacy|\bold|multiple|codeql|example|browser|playwright|cypress|smoke|coverage|copilot",
-    re.IGNORECASE,
+    rf"{NO_TESTS}|{OTHER_TESTS}|\bcd\b|nightly|cron|msrv|\bmin|legacy|\bold|multiple|coverage", re.IGNORECASE
 )
-_ANY_TESTS = re.compile(r"(?<![a-z])tests?(?![a-z])|make check", re.IGNORECASE)
 
 
 def main_job(jobs: Sequence[CiJob], installer: Installer | None) -> CiJob | None:
@@ -61,14 +59,8 @@ def named_job(jobs: Sequence[CiJob], wanted: str, installer: Installer | None) -
 def test_steps(steps: Sequence[WorkflowStep], installer: Installer | None) -> list[WorkflowStep]:
     """Those that name the test runner, or else those that speak of tests."""
     scripts = [step for step in steps if step.run]
-    running = [
-        step for step in scripts if installer and re.search(installer.test_commands, _without_installs(step.run))
-    ]
-    return running or [step for step in scripts if _ANY_TESTS.search(f"{step.name}\n{_without_installs(step.run)}")]
-
-
-def _without_installs(script: str) -> str:
-    return re.sub(r"\binstall\b[^&;\n]*|[^&;\n]*--version", "", script)
+    running = [step for step in scripts if installer and re.search(installer.test_commands, without_installs(step.run))]
+    return running or [step for step in scripts if ANY_TESTS.search(f"{step.name}\n{without_installs(step.run)}")]
 
 
 def _is_on_linux(ci: CiJob) -> bool:

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import quote
 
 from bot.config.settings import GuardrailSettings
@@ -15,9 +16,10 @@ from bot.core.result import Result
 from bot.core.secrets import Secrets
 from bot.core.text import one_line
 from bot.git import GitError
+from bot.github.awaiting import awaiting_notice, lacks_only_time, notice_in, record_awaited
 from bot.github.branch import BranchPlan, paths_with_markers, reason_not_to_push, target_of
 from bot.github.client.api import Api
-from bot.github.client.records import BRANCH_PREFIX, MARKER, Pull
+from bot.github.client.records import BRANCH_PREFIX, REPORT_END, REPORT_START, Pull
 from bot.github.client.transport import GitHubError
 from bot.github.clone import Clone, RefMoved
 from bot.github.status import Ending, failure
@@ -26,7 +28,6 @@ from bot.run.report import render_report
 from bot.workspace import open_workspace
 
 REPORT_BYTES = 60_000  # Less what people have added to the description.
-_REPORT_START, _REPORT_END = f"{MARKER}report -->", f"{MARKER}end -->"
 _TRAILER = "Miracle-Request"
 _JOINER = "\u2060"  # Invisible. GitHub reads no mention, reference, trailer or `[skip ci]` across it.
 _ACTED_ON_BY_GITHUB = re.compile(
@@ -77,11 +78,13 @@ class Publisher:
         draft = result.verdict is not Verdict.PROVEN
         title = self.secrets.redact(_title(result, branch.issue))
         try:
-            pull, is_new = (branch.pull, False) if branch.pull else self._open(branch, result, commit, title, draft)
+            notice = self._leave_to_ci(branch, result, commit)
+            describe = partial(self._description, branch, result, commit, notice=notice)
+            pull, is_new = (branch.pull, False) if branch.pull else self._open(branch, title, describe(""), draft)
             is_own = is_new or self._is_miracles(pull)
             if is_own and not is_new:
                 replaces_all = branch.pull and branch.head not in branch.parents
-                body = self._description(branch, result, commit, pull.body)
+                body = describe(pull.body)
                 self.api.edit_pull(pull.number, body=body, **({"title": title} if replaces_all else {}))
         except MiracleError as error:
             return self._pushed_only(branch, result, error)
@@ -97,6 +100,7 @@ class Publisher:
             is_new=is_new,
             is_own=is_own,
             draft=draft,
+            awaits_ci=bool(notice),
             as_wanted=is_own and (pull.is_draft == draft or is_new or self.api.set_draft(pull, draft)),
         )
         delivered = result.model_copy(update={"pull_request": url})
@@ -105,7 +109,8 @@ class Publisher:
     def renew_report(self, pull: Pull, proven: Result) -> str:
         """Show a new proof of the pull request's head in its description. Return a note if anything was changed."""
         head, base, draft = pull.head_commit, proven.base_commit, proven.verdict is not Verdict.PROVEN
-        is_current = head in pull.body and (pull.is_draft or not draft)
+        has_notice = notice_in(pull.body, head) is not None
+        is_current = lacks_only_time(proven) if has_notice else head in pull.body and (pull.is_draft or not draft)
         if is_current or not (proven.verdict and base and self.may_edit(pull)):
             return ""
         with self.api.best_effort("renew the report"):
@@ -113,6 +118,8 @@ class Publisher:
             if now.head_commit == head:
                 branch = BranchPlan(now.head_branch, base, head, head, now)
                 self.api.edit_pull(now.number, body=self._description(branch, proven, head, now.body))
+                if has_notice:
+                    record_awaited(self.clone, now.head_branch, None)
                 as_wanted = now.is_draft == draft or self.api.set_draft(now, draft)
                 return render("github/renewed.md", pull=now, verdict=proven.verdict, draft=draft, as_wanted=as_wanted)
         return ""
@@ -124,7 +131,16 @@ class Publisher:
         """A personal token opens pull requests in that person's name, and then only the report tells."""
         if not pull.head_branch.startswith(BRANCH_PREFIX):
             return False
-        return _REPORT_START in pull.body or (pull.author.is_bot and self.api.is_miracle(pull.author))
+        return REPORT_START in pull.body or (pull.author.is_bot and self.api.is_miracle(pull.author))
+
+    def _leave_to_ci(self, branch: BranchPlan, result: Result, commit: str) -> str:
+        """Record whether the commit waits for the project's CI. If it does, return the notice that says so."""
+        clone, pull = self.clone, branch.pull
+        if lacks_only_time(result) and (not pull or self._is_miracles(pull)) and clone.only_miracle_wrote("-1", commit):
+            return awaiting_notice(commit) if record_awaited(clone, branch.name, commit) else ""
+        if pull and branch.head and notice_in(pull.body, branch.head):
+            record_awaited(clone, branch.name, None)
+        return ""
 
     def _objections(self, start: str, commit: str, guardrails: GuardrailSettings, approved: Sequence[str]) -> list[str]:
         repository = self.clone.path
@@ -157,9 +173,8 @@ class Publisher:
             raise MiracleError(f"The patch could not be pushed. {remedy} Git said: {error.detail}") from None
         return commit
 
-    def _open(self, branch: BranchPlan, result: Result, commit: str, title: str, draft: bool) -> tuple[Pull, bool]:
+    def _open(self, branch: BranchPlan, title: str, body: str, draft: bool) -> tuple[Pull, bool]:
         """Return the branch's pull request, and whether it is new."""
-        body = self._description(branch, result, commit, "")
         try:
             return self.api.open_pull(branch.name, self.clone.default_branch, title, body, draft=draft), True
         except GitHubError as error:
@@ -167,7 +182,7 @@ class Publisher:
                 return pulls[0], False
             raise
 
-    def _description(self, branch: BranchPlan, result: Result, commit: str, present: str) -> str:
+    def _description(self, branch: BranchPlan, result: Result, commit: str, present: str, notice: str = "") -> str:
         """Return the `present` description with a new report. Like the verdict, that covers all of the commits."""
         earlier = filter(None, map(read_commit_message, self.clone.messages(f"{branch.base}..{branch.start}")))
         summary = "\n\n".join(filter(None, dict.fromkeys([*(words for _, words in earlier), result.summary])))
@@ -177,7 +192,7 @@ class Publisher:
         footer = render("github/pull_footer.md", commit=commit, base=branch.base)
         report = self.secrets.redact(f"{render_report(whole, issue=branch.issue, limit=room)}\n\n{footer}")
         before, after = _around_the_report(present)
-        return "\n\n".join(filter(None, [before, _REPORT_START, report, _REPORT_END, after]))
+        return "\n\n".join(filter(None, [before, REPORT_START, notice, report, REPORT_END, after]))
 
     def _pushed_only(self, branch: BranchPlan, result: Result, error: MiracleError) -> Ending:
         """Return the ending for a commit that is pushed, but whose pull request could not be opened or updated."""
@@ -211,8 +226,8 @@ def read_commit_message(message: str, request: str = "[0-9a-f]+") -> tuple[str, 
 
 
 def _around_the_report(description: str) -> tuple[str, str]:
-    before, _, rest = description.partition(_REPORT_START)
-    return before.rstrip(), rest.partition(_REPORT_END)[2].strip()
+    before, _, rest = description.partition(REPORT_START)
+    return before.rstrip(), rest.partition(REPORT_END)[2].strip()
 
 
 def _title(result: Result, issue: int | None) -> str:

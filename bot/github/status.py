@@ -36,7 +36,7 @@ class Ending:
     is_pushed: bool = False
     report_is_on_pull: bool = False
     commit: str = ""  # The commit that reached the pull request.
-    summary: str = ""  # Of a maintenance run. It takes the place of the report.
+    summary: str = ""  # Of a maintenance run or a green CI run. It takes the place of the report.
 
     def job_summary(self) -> str:
         return self.summary or _with_advice(render_report(self.result), self.note)

@@ -15,7 +15,7 @@ _COMMENT_EVENTS = {
     "pull_request_review_comment": ("created", "comment", "pull_request", "line"),
 }
 # GitHub lists Miracle's own runs for these events under the pull request's branch, but they are not CI.
-_NOT_CI = (*_COMMENT_EVENTS, "issues", "workflow_run", "pull_request_target")
+NOT_CI = (*_COMMENT_EVENTS, "issues", "workflow_run", "pull_request_target")
 
 
 class Skip(Exception):
@@ -31,6 +31,7 @@ class Trigger:
     label: str | None = None
     pull: Pull | None = None  # Set only for `mode: verify` on a pull request's own event.
     failed_run: CiRun | None = None
+    green_run: CiRun | None = None
     refresh: bool = False  # Only bring the pull request up to date with its base.
 
     @property
@@ -91,12 +92,15 @@ def _from_comment(event: str, payload: Any) -> Trigger:
 def _from_ci(payload: Any) -> Trigger:
     _expect_action(payload, "completed")
     run = CiRun.read(required(payload, "workflow_run", dict))
-    if text(payload, "workflow_run.conclusion") not in ("failure", "timed_out"):
-        raise Skip("The workflow run did not fail.")
+    conclusion = text(payload, "workflow_run.conclusion")
+    if conclusion not in ("success", "failure", "timed_out"):
+        raise Skip("The workflow run neither passed nor failed.")
     if not run.branch.startswith(BRANCH_PREFIX):
         raise Skip(f"`{run.branch}` is not one of Miracle's branches.")
-    if run.event in _NOT_CI:
+    if run.event in NOT_CI:
         raise Skip(f"A run for a `{run.event}` event is not a CI run.")
+    if conclusion == "success":
+        return Trigger(0, sender=None, green_run=run)
     return Trigger(0, sender=None, failed_run=run)
 
 

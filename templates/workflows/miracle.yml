@@ -12,7 +12,8 @@ on: # zizmor: ignore[dangerous-triggers]
     types: [submitted]
   pull_request_review_comment:
     types: [created]
-  # Miracle repairs its own branches when one of these fails. Give the `name:` of each of your CI workflows.
+  # Give the `name:` of each of your CI workflows. On its own branches, Miracle repairs a red run,
+  # and a green one finishes a proof that ran out of time.
   workflow_run:
     workflows: [CI]
     types: [completed]
@@ -31,7 +32,8 @@ jobs:
     # No runner starts for any other event. Miracle itself checks that the sender has write access.
     if: >-
       github.event_name == 'workflow_dispatch' ||
-      ((github.event.workflow_run.conclusion == 'failure' || github.event.workflow_run.conclusion == 'timed_out') &&
+      ((github.event.workflow_run.conclusion == 'failure' || github.event.workflow_run.conclusion == 'timed_out' ||
+        github.event.workflow_run.conclusion == 'success') &&
         startsWith(github.event.workflow_run.head_branch, 'miracle/') &&
         github.event.workflow_run.head_repository.full_name == github.repository) ||
       (github.event.sender.type != 'Bot' &&
@@ -41,9 +43,11 @@ jobs:
           !startsWith(github.event.comment.body, '<!-- miracle:'))
       ))
     # On the job, so that an event which fails the `if` never enters the queue.
+    # A green CI run gets a queue of its own, so that it displaces no command.
     concurrency:
       group: >-
         miracle-${{
+        (github.event.workflow_run.conclusion == 'success' && github.event.workflow_run.head_sha) ||
         github.event.issue.number || github.event.pull_request.number || inputs.issue ||
         github.event.workflow_run.pull_requests[0].number || github.event.workflow_run.head_branch }}
       cancel-in-progress: false

@@ -2,7 +2,15 @@ import pytest
 
 from tests.support.github import GitHub
 from tests.support.github_act import Act, offline
-from tests.support.github_events import ci_ended, commented, commented_on_line, labelled, pull_opened, reviewed
+from tests.support.github_events import (
+    ci_ended,
+    ci_passed,
+    commented,
+    commented_on_line,
+    labelled,
+    pull_opened,
+    reviewed,
+)
 from tests.support.github_project import FIX_FILES, SHELL_CALC, fix
 from tests.support.model import honest_fix
 from tests.support.programs import SAMPLE_PYTHON
@@ -55,13 +63,14 @@ def test_a_job_starts_only_for_an_event_that_is_for_miracle(github, model, tmp_p
         commented(github, "<!-- miracle:status {} --> comment /miracle fix"),
         reviewed(github, own, None),
         reviewed(github, fork, "/miracle fix"),
-        ci_ended(github, own.branch, conclusion="success"),
-        ci_ended(github, own.branch, fork="stranger/calc"),
-        ci_ended(github, "main"),
+        ci_passed(github, "main"),
+        ci_passed(github, own.branch, fork="stranger/calc"),
+        ci_ended(github, own.branch, conclusion="cancelled"),
     ):
         assert one.jobs_started_by(event) == []
-    for event in (reviewed(github, own, "/Miracle fix"), ci_ended(github, own.branch)):
+    for event in (reviewed(github, own, "/Miracle fix"), ci_ended(github, own.branch), ci_passed(github, own.branch)):
         assert one.jobs_started_by(event) == ["miracle"]
+    assert two.jobs_started_by(ci_passed(github, "main")) == []
     assert two.jobs_started_by(commented(github, "thanks", own.number)) == []
     assert two.jobs_started_by(commented(github, "/miracle  verify", fork.number))[:2] == ["verify", "work"]
 
@@ -78,6 +87,31 @@ def test_the_two_job_workflow_answers_a_line_comment_with_a_proven_commit(github
     assert github.parents(pull.branch) == [head]
     assert "Proven" in github.status(pull.number)
     assert len(github.replies(github.line_comments[0])) == 1
+
+
+@offline
+def test_a_proof_that_runs_out_of_time_is_a_draft_until_ci_is_green_on_its_commit(github, model, tmp_path):
+    slow = {f"tests/test_slow_{n}.py": "import time\n\n\ndef test_slow():\n    time.sleep(5)\n" for n in range(60)}
+    settings = {".github/miracle.yml": "test: {timeout: 6, strength_seconds: 0}\n"}
+    base = github.push("main", dict.fromkeys(SHELL_CALC) | CALC | slow | settings)
+    act = Act(github, model, tmp_path, "miracle-two-jobs.yml")
+    model.script(honest_fix())
+
+    code, log = act(labelled(github))
+
+    [pull] = github.pulls
+    assert (code, pull.draft) == (0, True)
+    assert "verdict=inconclusive" in log
+    assert "Waiting for the project's CI" in pull.body
+
+    assert act(ci_passed(github, pull.branch, commit=base))[0] == 0
+    assert pull.draft
+
+    code, log = act(ci_passed(github, pull.branch))
+
+    assert (code, pull.draft) == (0, False)
+    assert "The project's CI ran the rest" in pull.body
+    assert "Miracle/Work" not in log
 
 
 @offline

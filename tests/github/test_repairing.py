@@ -99,8 +99,8 @@ def test_a_failure_of_its_own_is_not_hidden_by_one_of_the_bases(github, model, r
 @pytest.mark.parametrize(
     ("branch", "fields", "reason"),
     [
-        ("miracle/issue-1", {"conclusion": "success"}, "did not fail"),
-        ("miracle/issue-1", {"conclusion": "cancelled"}, "did not fail"),
+        ("miracle/issue-1", {"conclusion": "success"}, "No proof waits"),
+        ("miracle/issue-1", {"conclusion": "cancelled"}, "neither passed nor failed"),
         ("miracle/issue-1", {"fork": "stranger/calc"}, "fork"),
         ("miracle/issue-1", {"event": "pull_request_review"}, "not a CI run"),
         ("miracle/issue-1", {"commit": "0" * 40}, "moved on"),

@@ -10,6 +10,7 @@ import yaml
 from tests.support.programs import require
 
 ROOT = Path(__file__).parents[2]
+IS_GREEN = "github.event.workflow_run.conclusion=='success'"
 
 
 def load(path):
@@ -26,9 +27,12 @@ def test_an_event_that_starts_no_job_can_neither_cancel_a_run_nor_displace_one()
 
     assert "concurrency" not in one
     assert job["concurrency"]["cancel-in-progress"] is two["concurrency"]["cancel-in-progress"] is False
-    assert squeezed(job["if"]) in squeezed(two["jobs"]["work"]["if"])
-    assert f"({squeezed(job['if'])})&&" in squeezed(two["concurrency"]["group"])
+    starts_work = squeezed(job["if"]).replace(f"||{IS_GREEN}", "")
+    assert starts_work in squeezed(two["jobs"]["work"]["if"])
+    assert f"({starts_work})&&" in squeezed(two["concurrency"]["group"])
     assert "github.run_id" in two["concurrency"]["group"]
+    for group in (job["concurrency"]["group"], two["concurrency"]["group"]):
+        assert f"({IS_GREEN}&&github.event.workflow_run.head_sha)||" in squeezed(group)
 
 
 @pytest.mark.parametrize("workflow", ["miracle.yml", "miracle-two-jobs.yml", "verify.yml"])

@@ -64,6 +64,11 @@ def ci_ended(github, branch, **fields):
     return event(github, "workflow_run", github.login, action="completed", workflow_run=run)
 
 
+def ci_passed(github, branch, **fields):
+    jobs = {"test": {"Run actions/checkout@v7": "success", "Run make check": "success"}}
+    return ci_ended(github, branch, **{"conclusion": "success", "jobs": jobs} | fields)
+
+
 def dispatched(github, issue, by="maria"):
     return event(github, "workflow_dispatch", by, inputs={"issue": issue}, ref=f"refs/heads/{github.default_branch}")
 

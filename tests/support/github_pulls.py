@@ -6,7 +6,7 @@ import zipfile
 from tests.support import github_shapes as shapes
 from tests.support.github_rest import NOT_FOUND, route
 
-_EACH = 100  # A job's or an artifact's id is its run's, times this, plus its place in the run.
+_EACH = 1000  # A job's or an artifact's id is its run's, times this, plus its place in the run.
 
 
 def zipped(files):
@@ -33,8 +33,9 @@ def _run(github, number):
     return next((run for run in github.runs if run.id == number), None)
 
 
-def _listing(field, items):
-    return 200, {"total_count": len(items), field: items}
+def _listing(field, items, query):
+    size, page = int(query.get("per_page", 30)), int(query.get("page", 1))
+    return 200, {"total_count": len(items), field: items[(page - 1) * size : page * size]}
 
 
 @route("GET", "/pulls/{pull_number}/reviews")
@@ -69,19 +70,27 @@ def _one_run(github, query, number):
 
 @route("GET", "/actions/workflows/{workflow_id}/runs")
 def _runs(github, query, workflow):
-    return _listing("workflow_runs", [shapes.run(run) for run in github.runs[::-1] if run.branch == query["branch"]])
+    runs = [shapes.run(run) for run in github.runs[::-1] if run.branch == query["branch"]]
+    return _listing("workflow_runs", runs, query)
+
+
+@route("GET", "/actions/runs")
+def _runs_on_commit(github, query):
+    runs = [shapes.run(run) for run in github.runs[::-1] if run.commit == query["head_sha"]]
+    return _listing("workflow_runs", runs, query)
 
 
 @route("GET", "/actions/runs/{run_id}/jobs")
 def _jobs(github, query, number):
     run = _run(github, number)
-    return _listing("jobs", [shapes.job(each, name, run) for each, name in enumerate(run.logs, number * _EACH)])
+    numbered = enumerate(run.jobs or run.logs, number * _EACH)
+    return _listing("jobs", [shapes.job(each, name, run) for each, name in numbered], query)
 
 
 @route("GET", "/actions/runs/{run_id}/artifacts")
 def _artifacts(github, query, number):
     numbered = enumerate(_run(github, number).artifacts.items(), number * _EACH)
-    return _listing("artifacts", [shapes.artifact(each, *artifact) for each, artifact in numbered])
+    return _listing("artifacts", [shapes.artifact(each, *artifact) for each, artifact in numbered], query)
 
 
 @route("GET", "/actions/jobs/{job_id}/logs")

@@ -91,7 +91,9 @@ def _issue(github, query, number):
 
 @route("GET", "/issues/{issue_number}/events")
 def _events(github, query, number):
-    return 200, [shapes.labelling(index, *each) for index, each in enumerate(github.issues[number].labellings)]
+    issue = github.issues[number]
+    labellings = [shapes.labelling(index, *each) for index, each in enumerate(issue.labellings)]
+    return 200, labellings + [shapes.drafting(*each) for each in enumerate(getattr(issue, "drafters", ()))]
 
 
 @route("GET", "/issues/{issue_number}/comments")
@@ -181,5 +183,7 @@ def _graphql(github, rights, query, variables):
     [mutation] = re.findall(r"\b(convertPullRequestToDraft|markPullRequestReadyForReview)\(", query)
     if "push" not in rights:
         return {"data": {mutation: None}, "errors": [{"type": "FORBIDDEN", "message": _FORBIDDEN[1]["message"]}]}
-    github.issues[int(variables["input"]["pullRequestId"].removeprefix("PR_"))].draft = mutation.startswith("convert")
+    pull = github.issues[int(variables["input"]["pullRequestId"].removeprefix("PR_"))]
+    pull.draft = mutation.startswith("convert")
+    pull.drafters += [github.login] if pull.draft else []
     return {"data": {mutation: {"clientMutationId": None}}}

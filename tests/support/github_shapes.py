@@ -41,6 +41,7 @@ class Pull(Issue):
     draft: bool = False
     state: str = "open"
     merged: bool = False
+    drafters: list = field(default_factory=list)  # Who converted it to a draft.
 
 
 @dataclass
@@ -71,7 +72,10 @@ class LineComment(Comment):
 
 @dataclass
 class Run:
-    """Of a workflow. `logs` are those of its failed jobs, by name, and `artifacts` are zip files, by name."""
+    """Of a workflow. `logs` are those of its jobs, by name, and `artifacts` are zip files, by name.
+
+    `jobs` gives each job's conclusion, or its steps' conclusions by name. Without it, each job that has a log failed.
+    """
 
     id: int
     branch: str
@@ -81,6 +85,8 @@ class Run:
     fork: str | None = None
     logs: dict = field(default_factory=dict)
     artifacts: dict = field(default_factory=dict)
+    jobs: dict = field(default_factory=dict)
+    name: str = "CI"
 
 
 def _urls(names):
@@ -187,8 +193,10 @@ def run(item):
         **_identity("WR", item.id),
         **_urls("html jobs logs check_suite artifacts cancel rerun workflow"),
         **dict.fromkeys(("created_at", "updated_at"), _LONG_AGO),
-        **dict.fromkeys(("name", "display_title", "path"), "CI"),
-        **dict.fromkeys(("workflow_id", "run_number"), 1),
+        **dict.fromkeys(("name", "display_title"), item.name),
+        "path": f".github/workflows/{item.name.lower()}.yml",
+        "workflow_id": zlib.crc32(item.name.encode()),
+        "run_number": 1,
         "head_branch": item.branch,
         "head_sha": item.commit,
         "head_commit": None,
@@ -202,6 +210,8 @@ def run(item):
 
 
 def job(number, name, item):
+    ended = item.jobs.get(name, "failure")
+    steps = {"Set up job": "success", **ended, "Complete job": "success"} if isinstance(ended, dict) else {}
     return {
         **_identity("CR", number),
         **_urls("run html check_run"),
@@ -213,7 +223,11 @@ def job(number, name, item):
         "labels": [],
         "name": name,
         "status": "completed",
-        "conclusion": "failure",
+        "conclusion": ("failure" if "failure" in steps.values() else "success") if steps else ended,
+        "steps": [
+            {"number": place, "name": step, "status": "completed", "conclusion": conclusion}
+            for place, (step, conclusion) in enumerate(steps.items(), 1)
+        ],
     }
 
 
@@ -227,6 +241,12 @@ def labelling(number, who, label, when):
     nothing = dict.fromkeys(("commit_id", "commit_url", "performed_via_github_app"))
     fields = {"event": "labeled", "actor": user(who), "label": {"name": label, "color": "ededed"}, "created_at": when}
     return _identity("LE", number) | {"url": URL} | nothing | fields
+
+
+def drafting(number, who):
+    fields = {"event": "convert_to_draft", "actor": user(who), "created_at": _LONG_AGO}
+    nothing = dict.fromkeys(("commit_id", "commit_url", "performed_via_github_app"))
+    return _identity("CDE", number) | {"url": URL} | nothing | fields
 
 
 def reaction(content, when):

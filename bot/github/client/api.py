@@ -8,12 +8,12 @@ from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
 from bot.github.client.records import Account, Comment, Issue, Pull, optional, text
-from bot.github.client.transport import GitHubError, NotFound, Transport
+from bot.github.client.transport import PAGE_SIZE, GitHubError, NotFound, Transport
 
 log = logging.getLogger(__name__)
 
 ACTIONS_BOT = "github-actions[bot]"
-MAX_THREAD_PAGES = 10
+MAX_THREAD_PAGES = MAX_CI_PAGES = 10
 _LATEST_FIRST = {"sort": "updated", "direction": "desc"}
 _LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) {
@@ -154,6 +154,11 @@ class Api:
             return True
         return False
 
+    def last_drafter(self, number: int) -> Account | None:
+        """Return who last converted the pull request to a draft. Opening it as one does not count."""
+        events = [each for each in self._list(f"issues/{number}/events") if text(each, "event") == "convert_to_draft"]
+        return Account.read(events[-1].get("actor")) if events else None
+
     # Reviews
 
     def review_comments(self, number: int, *, pages: int = 100) -> list[Comment]:
@@ -185,7 +190,15 @@ class Api:
         path = f"pulls/{number}/comments"
         self._post_once(f"{path}/{thread}/replies", body, path, lambda item: text(item, "body").strip() == body)
 
-    # Workflow runs. Each of these gives an empty answer if the request fails.
+    # Workflow runs
+
+    def runs_on(self, commit: str) -> list[Any]:
+        return self._all_from_ci("runs", "workflow_runs", head_sha=commit)
+
+    def jobs_of_run(self, run_id: int) -> list[Any]:
+        return self._all_from_ci(f"runs/{run_id}/jobs", "jobs")
+
+    # Each of these gives an empty answer if the request fails.
 
     def is_running(self, run_id: str) -> bool:
         with self.best_effort("learn whether another run is still going"):
@@ -222,6 +235,16 @@ class Api:
         with suppress(NotFound):
             return list(self._list(path, pages=pages))
         return []
+
+    def _all_from_ci(self, path: str, field: str, **query: str) -> list[Any]:
+        """Raise rather than return a part of the list, since the rest could hold a failure."""
+        items: list[Any] = []
+        for page in range(1, MAX_CI_PAGES + 1):
+            reply = self._send("GET", f"actions/{path}?{urlencode({**query, 'per_page': PAGE_SIZE, 'page': page})}")
+            items += optional(reply, field) or ()
+            if len(items) >= (optional(reply, "total_count") or 0):
+                return items
+        raise GitHubError(f"GET actions/{path}", None, "the list is not complete")
 
     def _list_from_ci(self, path: str, field: str) -> list[Any]:
         with self.best_effort(f"list CI's {field}"):

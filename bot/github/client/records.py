@@ -7,6 +7,7 @@ from typing import Any, Self
 from bot.core.errors import SetupError
 
 MARKER = "<!-- miracle:"  # Starts every comment that Miracle posts.
+REPORT_START, REPORT_END = f"{MARKER}report -->", f"{MARKER}end -->"  # In a pull request's description.
 BRANCH_PREFIX = "miracle/"  # Starts the name of every branch that Miracle makes.
 _TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"  # As GitHub writes times. They are in UTC, so they sort as text.
 
@@ -141,3 +142,6 @@ class CiRun:
             commit=text(data, "head_sha"),
             repository=text(data, "head_repository.full_name"),
         )
+
+    def is_from_fork_of(self, repository: str) -> bool:
+        return self.repository.casefold() != repository.casefold()

@@ -15,6 +15,7 @@ from bot.github.client.transport import GitHubError
 from bot.github.commands import VERBS
 from bot.github.handlers.artifact import handle_publish_job
 from bot.github.handlers.fix import handle_fix
+from bot.github.handlers.ready import handle_green_run
 from bot.github.handlers.verify import handle_pull_event, handle_verify, reason_not_to_verify
 from bot.github.pending import PendingCommand, automatic_command, keys_of, pending_commands, reached_cap
 from bot.github.session import Session
@@ -28,6 +29,10 @@ def dispatch(session: Session, trigger: Trigger) -> Ending:
     """Call the handler that the event asks for. Raise `Skip` if it needs none."""
     if trigger.pull:
         return handle_pull_event(session, trigger.pull)
+    if (run := trigger.green_run or trigger.failed_run) and run.is_from_fork_of(session.api.repository):
+        raise Skip("The CI run is for a fork's branch.")  # A fork can name its branch as it likes.
+    if trigger.green_run:
+        return handle_green_run(session, trigger.green_run)
     if trigger.failed_run:
         pull = _pull_of_ci_run(session.api, trigger.failed_run)
         trigger = replace(trigger, number=pull.number, issue=pull.as_of(timestamp()))
@@ -51,8 +56,6 @@ def dispatch(session: Session, trigger: Trigger) -> Ending:
 
 
 def _pull_of_ci_run(api: Api, run: CiRun) -> Pull:
-    if run.repository.casefold() != api.repository.casefold():  # A fork can name its branch as it likes.
-        raise Skip("The CI run is for a fork's branch.")
     # A closed one counts too: if it was closed between the two jobs, its status must be corrected.
     if pulls := api.pulls_from(run.branch, "all"):
         return next((pull for pull in pulls if pull.is_open), pulls[0])
