@@ -1,7 +1,7 @@
 """Where a language keeps its tests, and how its files find each other."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import PurePosixPath
 
 NOTHING = "(?!)"  # A regex that never matches.
@@ -53,6 +53,7 @@ class Layout:
     inline_test_marker = ""  # Marks a test inside a source file. With such tests, any change may affect any test.
     doctest_marker = ""  # Marks an example in a comment. It runs only if the project asks for that,
     doctest_switches = ""  # by naming one of these (a POSIX regex) in its tests or its settings.
+    coverage_file = ""  # Where a coverage tool records which test ran which file.
     standard_modules: frozenset[str] | None = None  # Set this if tests import their helpers by a bare name.
 
     def module_name(self, path: str) -> str:
@@ -65,6 +66,10 @@ class Layout:
         stem = file.name.partition(".")[0]
         return (stem, file.parent.name) if self.folder_is_package or stem == self.package_file else (stem,)
 
+    def package_of(self, path: str) -> str:
+        """With `folder_is_package`, what the files that see each other have in common."""
+        return path.rpartition("/")[0]
+
     def import_pattern(self, path: str) -> str | None:
         """A regex for a line that imports this file."""
         file = PurePosixPath(path)
@@ -74,6 +79,10 @@ class Layout:
     def mention_pattern(self, path: str) -> str:
         """A regex for how a test names this file in order to read it."""
         return rf"{re.escape(PurePosixPath(path).name)}[\"'`]"
+
+    def covering_tests(self, record: bytes, paths: Collection[str], tests: Collection[str]) -> dict[str, set[str]]:
+        """The test files that ran each of these paths. `record` is the content of `coverage_file`, and untrusted."""
+        return {}
 
     def is_mock(self, path: str) -> bool:
         """Whether the runner loads this file in place of a real module."""

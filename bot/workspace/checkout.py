@@ -45,6 +45,23 @@ class Repository:
             raise SetupError("The repository has no commit yet. Commit the project, then try again.")
         raise SetupError(f"The repository has no commit named `{ref}`. Check the spelling, or fetch it first.")
 
+    def past_changes(self, reader: Git, commit: str, count: int) -> list[list[str]]:
+        """Return the paths that each commit changed, newest first. Merges and first commits are left out.
+
+        The history ends where a shallow or partial clone's does. `reader` compares the trees, with its own settings.
+        """
+        one_parent = ("--parents", "--min-parents=1", "--max-parents=1")
+        pairs = self.git.run("rev-list", *one_parent, f"-{count}", commit, accept=(0, 128))
+        compare = ("diff-tree", "--stdin", "-r", "-z", "--no-renames")
+        fields = iter(self.with_objects(reader).fields(*compare, stdin=pairs, accept=(0, 128)))
+        commits: list[list[str]] = []
+        for field in fields:
+            if field.startswith(":"):
+                commits[-1].append(next(fields))
+            else:
+                commits.append([])
+        return commits
+
     def with_objects(self, git: Git) -> Git:
         """Let `git` read this repository's objects. It must write no loose object, which would touch files here."""
         quoted = str(self.common / "objects").replace("\\", "\\\\").replace('"', '\\"')

@@ -80,6 +80,11 @@ class Workspace(Store):
         remedy = "Run `git fetch --unshallow`, or check out with `fetch-depth: 0`." if shallow else "Name another base."
         raise SetupError(f"`{ref}` and HEAD have no commit in common here. {remedy}")
 
+    def past_changes(self, tree: Tree, count: int) -> list[list[str]]:
+        """Return the paths that each commit changed, newest first, up to this tree's commit or else HEAD."""
+        source, commit = self._origin(tree)
+        return source.past_changes(self.git, commit, count) if commit else []
+
     def environment(self, tree: Tree, *, without: Collection[str] = (), fresh_clone: bool = False) -> Environment:
         """Return the checkout's untracked files, except `without`. A fresh clone has only its submodules' files."""
         with self._lock, disk_errors():
@@ -177,12 +182,14 @@ class Workspace(Store):
                 dirs = stack.enter_context(copy.overlay(tree, environment, history.result(), left_out))
             yield dirs
 
+    def _origin(self, tree: Tree) -> tuple[Repository, str | None]:
+        source, commit = self._commits.get(tree, (self._repository, self.head))
+        return (source, commit) if source.common.is_dir() else (self._repository, self.head)
+
     def _history(self, tree: Tree) -> Layer:
         with self._history_lock:
             if tree not in self._histories:
-                source, commit = self._commits.get(tree, (self._repository, self.head))
-                if not source.common.is_dir():
-                    source, commit = self._repository, self.head
+                source, commit = self._origin(tree)
                 folder = self._folder / f"history-{next(self._copy_numbers)}"
                 self._histories[tree] = write_history(folder / ".git", self, source, commit, tree)
             return self._histories[tree]

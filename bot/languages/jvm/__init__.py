@@ -21,6 +21,9 @@ class JvmLayout(Layout):
 
     folder_is_package = True
 
+    def package_of(self, path: str) -> str:
+        return super().package_of(path).replace("src/test/", "src/main/")
+
 
 class JvmIntegrity(TreeIntegrity):
     """It asks no tool: the build may choose another JDK than the one on PATH, and the test run compiles the code."""

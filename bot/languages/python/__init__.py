@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import PurePosixPath
 
 from bot.languages.hints import SearchHints
@@ -47,6 +47,7 @@ class PythonLayout(Layout):
     package_file = "__init__"
     doctest_marker = ">>>"
     doctest_switches = "doctest-modules|DocTestSuite|testmod"
+    coverage_file = ".coverage"
     standard_modules = sys.stdlib_module_names
 
     def module_name(self, path: str) -> str:
@@ -58,6 +59,11 @@ class PythonLayout(Layout):
 
     def mention_pattern(self, path: str) -> str:
         return rf"{super().mention_pattern(path)}|\b{re.escape(PurePosixPath(path).stem)}\.__file__"
+
+    def covering_tests(self, record: bytes, paths: Collection[str], tests: Collection[str]) -> dict[str, set[str]]:
+        from bot.languages.python.contexts import covering_tests  # Few projects need SQLite.
+
+        return covering_tests(record, paths, tests)
 
     def is_runner_plugin(self, read: Callable[[str], str]) -> bool:
         return any("pytest11" in read(name) for name in ("pyproject.toml", "setup.cfg", "setup.py"))
