@@ -31,6 +31,7 @@ def local_job(options: Namespace, terminal: Terminal, out: Path | None = None, c
         base_url=os.environ.get("OPENAI_BASE_URL", ""),
         progress=terminal.progress,
         warn=terminal.progress,
+        bar=terminal.bar if terminal.is_live else None,
         memory=local_memory(checkout, settings.memory, secrets, state),
     )
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 from bot.cli.arguments import print_error
 from bot.core.markdown import log_line
 from bot.core.result import Approval, Outcome, Result
+from bot.core.tally import Tally
 from bot.core.text import counted, one_line
 from bot.run.job import Progress
 from bot.run.outputs import PATCH, REPORT
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 SHOWN_ROWS = 15
+BAR_WIDTH = 16
 
 
 class Terminal:
     def __init__(self, file: TextIO | None = None) -> None:
         """With `file`, write plain lines there and leave standard output alone."""
-        self._file = file
+        self._file, self._state = file, ""
         self._console: Console | None = None
         self._spinner: Status | None = None
         if file is None and sys.stdout.isatty():
@@ -43,8 +45,26 @@ class Terminal:
         self.say(f"{progress.state:<10} {one_line(progress.message, 300)}", "dim")
         if self._console:
             self._spinner = self._spinner or self._console.status("")
+            self._state = progress.state
             self._spinner.update(f"{progress.state}…")
             self._spinner.start()
+
+    @property
+    def is_live(self) -> bool:
+        return self._console is not None
+
+    def bar(self, tally: Tally | None) -> None:
+        """Show a test run beside the spinner."""
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        if self._spinner and tally:
+            row = Table.grid(padding=(0, 1))
+            row.add_row(ProgressBar(tally.total or None, tally.done, BAR_WIDTH), Text(log_line(str(tally))))
+            self._spinner.update(row)
+        elif self._spinner:
+            self._spinner.update(f"{self._state}…")
 
     def pause(self) -> None:
         """Stop the spinner until the next progress line."""

@@ -85,9 +85,10 @@ class SuiteSettings(Section, frozen=True):
     directory: RelativePath = Field(".", description="The folder in which the tests run.")
     paths: Names = Field((), description="More paths to count as the test side of a patch.")
     scope: Annotated[Literal["all", "affected"], AnyCase] = Field(
-        "all", description="`affected` runs only the tests that can reach the change."
+        "all", description="`affected` runs the tests nearest to the change, as many as fit in the time."
     )
     timeout: PositiveFloat = Field(900, description="Seconds for one test run.")
+    parallel: bool = Field(True, description="`false` never splits the suite, and makes one run at a time.")
     strength_seconds: NonNegativeFloat = Field(
         30, description="Seconds for finding unneeded hunks and uncovered lines. 0 turns that off."
     )
@@ -248,6 +249,7 @@ class Settings(Section, frozen=True):
             paths=tuple(path for suite in suites for path in suite.paths),
             scope="all" if any(suite.scope == "all" for suite in suites) else "affected",
             timeout=max(suite.timeout for suite in suites),
+            parallel=all(suite.parallel for suite in suites),
             strength_seconds=min(suite.strength_seconds for suite in suites),
         )
 

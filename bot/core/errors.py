@@ -19,6 +19,13 @@ class Stopped(MiracleError):
         super().__init__("The sandbox was stopped.")
 
 
+class OutOfTime(MiracleError):
+    """A test run cannot finish within the task's time."""
+
+    def __init__(self) -> None:
+        super().__init__("The tests cannot finish within `budget.minutes`.")
+
+
 class DiskFull(MiracleError):
     def __init__(self, output: str = "") -> None:
         self.output = output  # Of the command that filled it.

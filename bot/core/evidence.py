@@ -53,10 +53,12 @@ class RunSummary(BaseModel, frozen=True):
     exit_code: int
     seconds: float
     cached: bool = False
+    listed: int = 0  # Tests that were found, and not run.
+    starts: int = 1  # Of the runner.
     problem: str | None = None  # Why the run is no evidence.
 
 
-State = Literal["passed", "failed", "cannot load", "skipped", "absent", "flaky"]
+State = Literal["passed", "failed", "cannot load", "skipped", "absent", "flaky", "not run"]
 
 
 class Comparison(BaseModel, frozen=True):

@@ -13,6 +13,7 @@ A proof compares four trees: `base`; `after`, with the whole patch; `before`, wi
 7. `judge` turns the evidence into `lists`, `findings` and the verdict. `hollow` and `adequacy` only add remarks.
 """
 
+from bot.proof.clock import Clock
 from bot.proof.prover import Prover, Trial
 
-__all__ = ["Prover", "Trial"]
+__all__ = ["Clock", "Prover", "Trial"]

@@ -2,23 +2,27 @@
 
 import difflib
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import groupby, repeat
+from functools import cached_property
+from itertools import accumulate, groupby, repeat
 
 from bot.core.evidence import Finding
 from bot.core.text import counted
 from bot.languages import is_code, language_of
-from bot.proof.evidence import Files, ObservedRun
+from bot.proof.evidence import ObservedRun
 from bot.proof.executor import MOST_NAMED, TestExecutor
 from bot.proof.roles import is_project_script
 from bot.proof.split import as_text
-from bot.suites import Case, Selection, Status, SuiteRun
+from bot.suites import Case, Pace, Selection, Status, SuiteRun
 from bot.workspace import Tree
 
 _CONTEXT_LINES = 3
 _QUICK_SECONDS = 2
+_QUICK_SUITE_SECONDS = 5
+_SHARE_FOR_ONE_RUN = 0.15
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,34 @@ def _code_hunks(path: str, old: bytes | None, new: bytes) -> Iterator[Hunk]:
 
 class Adequacy:
     def __init__(
-        self, executor: TestExecutor, tree: Tree, after: ObservedRun, fixed: Sequence[Case], files: Files
+        self,
+        executor: TestExecutor,
+        tree: Tree,
+        after: ObservedRun,
+        fixed: Sequence[Case],
+        near_files: Callable[[], list[str]],
     ) -> None:
-        """`files` are the test files that the source side can affect."""
+        """`near_files` gives the test files that the source side can affect, nearest first."""
         self._executor, self._tree, self._after, self._fixed = executor, tree, after, fixed
-        self._everything = Selection(files=sorted(files or after.files or ()))
-        self._deadline = time.monotonic() + executor.settings.test.strength_seconds
+        self._near_files = near_files
+        self._deadline = executor.clock.allow(0.9, executor.settings.test.strength_seconds)
+
+    @cached_property
+    def _tests(self) -> tuple[Selection, str]:
+        """The tests to try, and their name for a reader. In a slow suite these are the nearest."""
+        after = self._after
+        if after.run.seconds < _QUICK_SUITE_SECONDS and after.is_whole:
+            return Selection(files=sorted(after.files or ())), "tests"
+        spent: dict[str | None, float] = defaultdict(float)
+        for test in after.cases.values():
+            spent[test.file] += test.seconds if self._executor.runner.lists else after.run.seconds / len(after.cases)
+        near = [file for file in self._near_files() if file in spent and file not in after.unfinished_files]
+        room = self._executor.settings.test.strength_seconds * _SHARE_FOR_ONE_RUN
+        files = [
+            file for file, sum_ in zip(near, accumulate(map(spent.__getitem__, near)), strict=True) if sum_ <= room
+        ]
+        fixed = [test for test in self._fixed if test.file not in files]
+        return Selection(files, fixed), "tests" if len(files) == len(spent) else "nearest tests"
 
     def measure(self, before: Tree, sources: Sequence[str]) -> tuple[list[Finding], list[str]]:
         """Return the findings, and notes on what could not be measured."""
@@ -61,16 +87,16 @@ class Adequacy:
         # A patch's only hunk is needed, and its only line runs: the proof has shown that.
         revertible = hunks if len(hunks) > 1 else []
         measures_lines = sum(len(hunk.lines) for hunk in hunks) > 1
-        with ThreadPoolExecutor(2 if self._executor.is_parallel else 1) as pool:
+        with ThreadPoolExecutor(self._executor.room_for(self._after.run.memory)) as pool:
             covering = pool.submit(self._uncovered, hunks) if measures_lines else None
             needed: list[bool | None] = [False] * len(revertible)
-            for selection in self._selections():
+            for selection in self._selections() if revertible else ():
                 needed = list(pool.map(self._is_needed, revertible, needed, repeat(selection)))
             uncovered = covering.result() if covering else []
         findings, notes = [], []
         for hunk, is_needed in zip(revertible, needed, strict=True):
             if is_needed is False:
-                message = f"The tests pass without the change at {hunk.place} of `{hunk.path}`."
+                message = f"The {self._tests[1]} pass without the change at {hunk.place} of `{hunk.path}`."
                 findings.append(Finding(rule="unneeded_hunk", path=hunk.path, message=message))
         if untried := needed.count(None):
             share = f"{counted(untried, 'hunk')} of {len(needed)}"
@@ -84,7 +110,7 @@ class Adequacy:
         can_name_them = self._executor.runner.selects and len(self._fixed) <= MOST_NAMED
         if can_name_them and self._after.run.seconds > _QUICK_SECONDS:
             yield Selection(cases=self._fixed)
-        yield self._everything
+        yield self._tests[0]
 
     def _is_needed(self, hunk: Hunk, known: bool | None, selection: Selection) -> bool | None:
         """Whether a test fails without this hunk. None if there was no time to tell."""
@@ -100,7 +126,7 @@ class Adequacy:
         paths = sorted({hunk.path for hunk in hunks})
         measured = self._after.run.uncovered
         if measured is None and self._executor.runner.name != "command":
-            run = self._run(self._tree, self._everything, cover=paths)
+            run = self._run(self._tree, self._tests[0], cover=paths)
             measured = run.uncovered if run and not run.problem else None
         if measured is None:
             return None
@@ -108,7 +134,8 @@ class Adequacy:
         for path in paths:
             changed = {line for hunk in hunks if hunk.path == path for line in hunk.lines}
             if lines := sorted(changed & measured.get(path, frozenset())):
-                message = f"No test runs the changed {_ranges(lines)} of `{path}`."
+                none = "No test" if self._tests[1] == "tests" else "None of the nearest tests"
+                message = f"{none} runs the changed {_ranges(lines)} of `{path}`."
                 findings.append(Finding(rule="uncovered_lines", path=path, message=message))
         return findings
 
@@ -116,7 +143,8 @@ class Adequacy:
         left = self._deadline - time.monotonic()
         if left <= 0 or (not selection and self._after.run.seconds > left):
             return None
-        return self._executor.run(tree, selection, expected_seconds=self._after.run.seconds, limit=left, cover=cover)
+        pace = Pace(self._deadline, keeps_part=False)
+        return self._executor.run(tree, selection, expected_seconds=self._after.run.seconds, cover=cover, pace=pace)
 
 
 def _ranges(lines: Sequence[int]) -> str:

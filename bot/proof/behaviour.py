@@ -7,11 +7,10 @@ from bot.core.evidence import RunSummary
 from bot.proof.evidence import Discount, Evidence, ObservedRun, aligned, summarise
 from bot.proof.executor import MOST_NAMED, TestExecutor
 from bot.proof.lists import ListedTest, listed_tests
-from bot.proof.revision import Revision
+from bot.proof.revision import Revision, changes_what_tests_share, is_unchanged
 from bot.proof.split import Split
 from bot.proof.stubs import stub_tree, trap_tree
 from bot.suites import EVERYTHING, Case, Selection
-from bot.syntax.outline import unit_of
 from bot.workspace import Tree
 
 
@@ -40,8 +39,8 @@ class BehaviourRuns:
     def _spoiled(self, evidence: Evidence) -> list[Case]:
         """Unchanged tests that passed on the base, and fail in the before run because of what another test does."""
         passed = (listed.test for listed in _fixed(evidence) if evidence.base.state(listed.test) == "passed")
-        tests = [test for test in passed if self._is_unchanged(test)]
-        if not tests or not self._changes_what_tests_share():
+        tests = [test for test in passed if is_unchanged(test, self.revisions)]
+        if not tests or not changes_what_tests_share(self.revisions):
             return tests
         return _passing(tests, self._run("before, only old tests", self.split.trees["before"], tests, evidence))
 
@@ -50,24 +49,7 @@ class BehaviourRuns:
         states = evidence.base.state, evidence.before.state, evidence.after.state
         wanted = ["passed", "cannot load", "passed"]
         tests = (test for test in evidence.after.cases.values() if [state(test) for state in states] == wanted)
-        return [test for test in tests if not self._is_unchanged(test)]
-
-    def _is_unchanged(self, test: Case) -> bool:
-        for revision in (each for each in self.revisions if test.file in (each.edit.path, None)):
-            old, new = unit_of(test.id, revision.old.values()), unit_of(test.id, revision.new.values())
-            if old != new or (test.file and not new):
-                return False
-        return True
-
-    def _changes_what_tests_share(self) -> bool:
-        """Whether the patch changes data, helpers, fixtures or settings, which can give an old test a new case."""
-        return any(
-            not revision.is_code
-            or any(
-                not unit.is_test and unit != revision.old.get(key) for key, unit in revision.new.items() if unit.steps
-            )
-            for revision in self.revisions
-        )
+        return [test for test in tests if not is_unchanged(test, self.revisions)]
 
     def _run(self, name: str, tree: Tree, tests: Sequence[Case], evidence: Evidence) -> ObservedRun:
         files = {test.file for test in tests}

@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 from bot.config.settings import SuiteSettings
-from bot.core.errors import SetupError
+from bot.core.errors import OutOfTime, SetupError
 from bot.core.evidence import CheckResult, CheckState, Finding, NotRun
 from bot.core.text import one_line
 from bot.languages.checks import decides, find_checks, kind_of
@@ -38,8 +39,23 @@ class ProjectChecks:
 
     def __init__(self, executor: TestExecutor) -> None:
         self._executor, self._workspace = executor, executor.workspace
-        self._runs: dict[tuple[ProjectCheck, Tree], Finished] = {}
+        self._runs: dict[tuple[ProjectCheck, Tree], Future[Finished]] = {}
         self._reports: dict[Tree, CheckReport] = {}
+
+    def start(self, tree: Tree) -> None:
+        """Run the checks when cores are free."""
+        for each in (self._executor.base, tree):
+            for check in (check for check in self._checks if (check, each) not in self._runs):
+                self._runs[check, each] = self._executor.submit(partial(self._run_if_installed, check, each))
+
+    @cached_property
+    def _checks(self) -> list[ProjectCheck]:
+        return self._found_in(self._executor.base)
+
+    def _run_if_installed(self, check: ProjectCheck, tree: Tree) -> Finished:
+        base = self._runs.get((check, self._executor.base))
+        is_settled = base and base.done() and _why_not_run(base.result())
+        return base.result() if base and is_settled else self._run(check, tree)
 
     def compare(self, tree: Tree) -> CheckReport:
         if tree not in self._reports:
@@ -51,15 +67,12 @@ class ProjectChecks:
         return self._reports[tree]
 
     def _compare(self, tree: Tree) -> CheckReport:
-        executor, base = self._executor, self._executor.base
-        checks = self._found_in(base)
+        base, clock = self._executor.base, self._executor.clock
+        self.start(tree)
         changed = [change.path for change in self._workspace.changes(base, tree)]
-        wanted = [(check, each) for check in checks for each in (base, tree) if (check, each) not in self._runs]
-        with ThreadPoolExecutor(2 if executor.is_parallel else 1) as pool:
-            self._runs.update(zip(wanted, pool.map(lambda pair: self._run(*pair), wanted), strict=True))
         results, findings, not_run, outputs = [], [], [], []
-        for check in checks:
-            before, after = self._runs[check, base], self._runs[check, tree]
+        for check in self._checks:
+            before, after = (clock.wait_for(self._runs[check, each], f"`{check}`") for each in (base, tree))
             if check.must_pass and _state(before) == "passed" != _state(after):
                 after = self._run(check, tree)  # It decides the verdict, so chance must be ruled out.
             if why := _why_not_run(before):
@@ -82,7 +95,7 @@ class ProjectChecks:
             return
         run = self._run(check, tree, self._workspace.graft(tree, self._executor.base, files))
         if _state(run) == "failed":
-            complaint = _first_complaint(self._runs[check, self._executor.base], run, changed)
+            complaint = _first_complaint(self._runs[check, self._executor.base].result(), run, changed)
             message = f"`{check}` passes only with the change to {some(files)}. Without it: {complaint}"
             yield Finding(rule="test_config_changed", path=files[0], message=message)
 
@@ -98,12 +111,19 @@ class ProjectChecks:
             variant or tree,
             executor.builds.environment(tree, executor.runner),
             lambda dirs: (
-                sandbox.run(script, dirs, timeout=executor.settings.test.timeout, directory=check.directory)
+                sandbox.run(
+                    script,
+                    dirs,
+                    timeout=min(executor.settings.test.timeout, executor.clock.seconds_left),
+                    directory=check.directory,
+                )
                 if (dirs.tree / check.directory).is_dir()
                 else Finished(0, "", 0)
             ),
             sandbox.enters,
         )
+        if finished.timed_out and executor.clock.seconds_left <= 0:
+            raise OutOfTime
         return Finished(finished.exit_code, _COLOUR.sub("", finished.output), finished.seconds, finished.timed_out)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from bot.core.evidence import Finding, NotRun, RunSummary, State
+from bot.core.evidence import Finding, NotRun, RunSummary, Share, State
 from bot.suites import Case, Status, SuiteRun
 
 RunName = Literal["base", "before", "after", "original"]
@@ -15,7 +15,12 @@ Files = frozenset[str] | None  # Test files. None is the whole suite.
 # Why a test that fails before and passes after is no evidence. See `behaviour`.
 Discount = Literal["spoiled", "stub", "trap"]
 FAILING: tuple[State, ...] = ("failed", "cannot load")
-_STATES: dict[Status, State] = {Status.PASSED: "passed", Status.FAILED: "failed", Status.SKIPPED: "skipped"}
+_STATES: dict[Status, State] = {
+    Status.PASSED: "passed",
+    Status.FAILED: "failed",
+    Status.SKIPPED: "skipped",
+    Status.LISTED: "not run",
+}
 _PARAMETERS = re.compile(r"\[.*", re.DOTALL)
 _NUMBERS = re.compile(r"[0-9a-f]*\d[0-9a-fx]*", re.IGNORECASE)
 
@@ -27,6 +32,7 @@ class ObservedRun:
     run: SuiteRun
     files: Files = None
     is_cached: bool = False
+    apart: frozenset[str] = frozenset()  # The failures that were not seen in the project's own order.
 
     @cached_property
     def cases(self) -> Mapping[str, Case]:
@@ -46,6 +52,24 @@ class ObservedRun:
     @cached_property
     def files_with_tests(self) -> set[str]:
         return {case.file for case in self.cases.values() if case.file}
+
+    @cached_property
+    def failures(self) -> list[Case]:
+        return [case for case in self.cases.values() if case.status is Status.FAILED]
+
+    @cached_property
+    def listed(self) -> list[Case]:
+        """The tests that are there, and have no result."""
+        return [case for case in self.cases.values() if case.status is Status.LISTED]
+
+    @cached_property
+    def unfinished_files(self) -> set[str]:
+        return {case.file for case in self.listed if case.file}
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether each test that was asked for has a result."""
+        return not (self.run.problem or self.listed)
 
     def covers(self, test: Case) -> bool:
         return self.files is None or test.file in self.files
@@ -98,6 +122,16 @@ class TouchedFiles:
 
 
 @dataclass(frozen=True)
+class Shortfall:
+    """What the lack of time left undone."""
+
+    share: Share
+    needs_all: bool  # `test.scope` is `all`.
+    gap: str = ""  # A step that no verdict can do without, as it follows "Time ran out before".
+    needs_original: bool = False  # Tests that the test side could sway did not run. The project's CI cannot try that.
+
+
+@dataclass(frozen=True)
 class Evidence:
     """All that the judge knows. A test has one id throughout: moved tests and changing ids are matched already."""
 
@@ -114,12 +148,13 @@ class Evidence:
     findings: tuple[Finding, ...] = ()  # From the static checks and the canary.
     interface_changes: tuple[str, ...] = ()  # Such as "`add` is now called `plus`".
     is_first_code: bool = False  # The patch brings a program to an empty repository.
+    shortfall: Shortfall | None = None
 
     def observed(self, name: RunName) -> ObservedRun:
         return {"base": self.base, "before": self.before, "after": self.after, "original": self.original}[name]
 
 
-def summarise(name: str, run: SuiteRun, cached: bool = False) -> RunSummary:
+def summarise(name: str, run: SuiteRun, cached: bool = False, starts: int = 1) -> RunSummary:
     statuses = [case.status for case in run.cases.values()]
     return RunSummary(
         name=name,
@@ -130,6 +165,8 @@ def summarise(name: str, run: SuiteRun, cached: bool = False) -> RunSummary:
         exit_code=run.exit_code,
         seconds=round(run.seconds, 2),
         cached=cached,
+        listed=statuses.count(Status.LISTED),
+        starts=starts,
         problem=run.problem,
     )
 

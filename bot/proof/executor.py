@@ -1,60 +1,102 @@
 """Runs tests, each time on a fresh copy of a tree. It reuses runs, and keeps base runs on disk."""
 
-import hashlib
-import logging
-import tempfile
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple, TypeVar
 
-from pydantic import TypeAdapter
-
-from bot.core.errors import SetupError
+from bot.core.errors import OutOfTime, SetupError
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.proof.builds import Builds
+from bot.proof.cache import Cache, cache_key
+from bot.proof.clock import Clock
 from bot.proof.evidence import Files, ObservedRun
 from bot.proof.setup import BuildFailed
-from bot.suites import EVERYTHING, Canary, Case, Selection, Status, SuiteRun, SuiteRunner
+from bot.suites import EVERYTHING, Canary, Case, Pace, Selection, Status, SuiteRun, SuiteRunner
 from bot.workspace import Tree, write_inside
-
-logger = logging.getLogger(__name__)
+from bot.workspace.bytecode import Bytecode
 
 MOST_NAMED = 200  # More tests would not fit on a command line.
+LEAST_TEST_TIMEOUT = 10
+LISTING_SECONDS = 0.5  # A suite of about twice this runs whole: a second start of its runner would cost more.
 _REMEMBERED_RUNS = 8
-_CACHED_RUNS = 50
-_LEAST_TEST_TIMEOUT = 10
 _TIMEOUT_PER_SECOND = 5
+
+Outcome = TypeVar("Outcome")
+
+
+class _Started(NamedTuple):
+    run: Future[ObservedRun]
+    pace: Pace
 
 
 class TestExecutor:
-    def __init__(self, builds: Builds, runner: SuiteRunner, cache: Path | None) -> None:
-        self.builds, self.runner, self._cache = builds, runner, cache
+    def __init__(self, builds: Builds, runner: SuiteRunner, cache: Path | None, clock: Clock | None = None) -> None:
+        self.builds, self.runner, self.cache, self.clock = builds, runner, Cache(cache), clock or Clock()
         self.workspace, self.sandbox = builds.workspace, builds.sandbox
         self.settings, self.base = builds.settings, builds.base
         # Runs that share a database or the host's ports would disturb each other.
-        self.is_parallel = not self.settings.sandbox.ports and self.sandbox.kind != "none"
-        self._pool = ThreadPoolExecutor(2 if self.is_parallel else 1, thread_name_prefix="tests")
-        self._started: dict[tuple[Tree, Files], Future[ObservedRun]] = {}
+        self.is_parallel = self.sandbox.isolates_commands and self.settings.test.parallel
+        self.slots = max(2, _cores()) if self.is_parallel else 1
+        self._pool = ThreadPoolExecutor(self.slots, thread_name_prefix="tests")
+        self._started: dict[tuple[Tree, Files], _Started] = {}
+        self._running: dict[Future[object], None] = {}
+        self._bytecode = Bytecode(builds.base_environment)
+
+    def submit(self, work: Callable[[], Outcome]) -> Future[Outcome]:
+        """Do something in a sandbox as soon as a core is free."""
+        running = self._pool.submit(work)
+        self._running = dict.fromkeys([*(each for each in self._running if not each.done()), running])  # type: ignore[list-item]
+        return running
 
     def start(
-        self, tree: Tree, files: Files = None, expected_seconds: float | None = None, again: bool = False
+        self,
+        tree: Tree,
+        files: Files = None,
+        expected_seconds: float | None = None,
+        again: bool = False,
+        pace: Pace | None = None,
     ) -> Future[ObservedRun]:
-        """Start a run in the background. Without `again`, a recent run of the same tree and files is reused."""
+        """Start a run in the background. Without `again`, a recent run of the same tree and files is reused.
+
+        That run may have stopped short, so the caller looks at what is only listed.
+        """
         files = files if self.runner.selects else None
         if again or (tree, files) not in self._started:
-            done = [key for key, run in self._started.items() if key[0] != self.base and run.done()]
+            done = [key for key, each in self._started.items() if key[0] != self.base and each.run.done()]
             for key in done[:-_REMEMBERED_RUNS]:
                 del self._started[key]
-            self._started[tree, files] = self._pool.submit(self._first_run, tree, files, expected_seconds, again)
-        return self._started[tree, files]
+            pace = pace or Pace(self.clock.deadline)
+            run = self.submit(partial(self._first_run, tree, files, expected_seconds, again, pace))
+            self._started[tree, files] = _Started(run, pace)
+        return self._started[tree, files].run
+
+    def result(self, running: Future[ObservedRun], what: str) -> ObservedRun:
+        """Wait for a run from `start`, and show how far it is."""
+        pace = next((each.pace for each in self._started.values() if each.run is running), None)
+        return self.clock.wait_for(running, what, pace)
+
+    def list_base(self, files: Files = None, deadline: float | None = None) -> Future[ObservedRun]:
+        """Start a base run that at least names its tests. One that is under way is asked to go no further."""
+        running = self.start(self.base, files, pace=self.listing_pace(deadline))
+        self.shorten_base()
+        return running
+
+    def listing_pace(self, deadline: float | None = None) -> Pace:
+        return Pace(deadline or self.clock.deadline, patience=LISTING_SECONDS, only_lists=True)
+
+    def shorten_base(self) -> None:
+        for (tree, _), started in self._started.items():
+            if tree == self.base and not started.pace.only_lists:
+                started.pace.cut_to_listing(LISTING_SECONDS)
 
     def hand_over(self, runner: SuiteRunner) -> "TestExecutor":
         """Close this executor once its runs have ended, and return one for another runner."""
+        self.shorten_base()
         self._pool.shutdown()
-        return TestExecutor(self.builds, runner, self._cache)
+        return TestExecutor(self.builds, runner, self.cache.folder, self.clock)
 
     def forget(self, tree: Tree) -> None:
         """Keep this tree's runs from being used again."""
@@ -64,19 +106,29 @@ class TestExecutor:
     def forget_base(self) -> None:
         """For a base whose environment has changed."""
         self._started.clear()
+        self._bytecode = Bytecode(self.builds.base_environment)
 
     def wait(self) -> None:
         """Wait until nothing is running."""
-        wait(self._started.values())
+        self.shorten_base()
+        wait(self._running)
 
     def wait_unless_parallel(self) -> None:
         if not self.is_parallel:
             self.wait()
 
     def suite_seconds(self) -> float | None:
-        """How long the whole suite takes, if the base run has ended."""
+        """How long the whole suite takes, if the base run has run all of it."""
         base = self._started.get((self.base, None))
-        return base.result().run.seconds if base and base.done() else None
+        return base.run.result().run.seconds if base and base.run.done() and base.run.result().is_whole else None
+
+    def room_for(self, memory: int) -> int:
+        """How many parts of a suite fit in the memory limit together. For an unknown size, each may use all of it."""
+        limit, machine = (
+            self.settings.sandbox.memory_mb * 2**20,
+            os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        )
+        return max(1, min(self.slots, min(limit, machine) // memory if memory else machine // limit))
 
     def run(
         self,
@@ -87,11 +139,13 @@ class TestExecutor:
         limit: float | None = None,
         extra: Mapping[str, bytes] | None = None,
         cover: Sequence[str] = (),
+        pace: Pace | None = None,
     ) -> SuiteRun:
         """Run tests and wait for them.
 
         `expected_seconds` shortens the timeouts, so that a test that hangs costs little. `limit` caps the whole run.
         `extra` files are added to the tree, and the files in `cover` are measured for coverage.
+        Without a `pace`, a run that the task's deadline ends raises `OutOfTime`: it must not pass for one that hangs.
         """
         try:
             environment = self.builds.environment(tree, self.runner)
@@ -102,36 +156,50 @@ class TestExecutor:
         longest = self.settings.test.timeout
         timeout, test_timeout = min(limit or longest, longest), None
         if expected_seconds is not None:
-            test_timeout = min(_LEAST_TEST_TIMEOUT + _TIMEOUT_PER_SECOND * expected_seconds, longest / 2)
+            test_timeout = min(LEAST_TEST_TIMEOUT + _TIMEOUT_PER_SECOND * expected_seconds, longest / 2)
             timeout = min(timeout, 4 * test_timeout)
+        # Without a sandbox each copy has another path, which bytecode would get wrong.
+        bytecode = self._bytecode if environment is self._bytecode.environment and self.sandbox.kind != "none" else None
+        own_pace = pace or Pace(self.clock.deadline, keeps_part=False)
 
         def run_on(dirs: SandboxDirs) -> SuiteRun:
+            if bytecode:
+                changed = (change.path for change in self.workspace.changes(self.base, tree))
+                bytecode.add_to(dirs.tree, [*changed, *(extra or ())])
             for path, content in (extra or {}).items():
                 write_inside(dirs.tree, path, content)
-            return self.runner.run(dirs, selection, timeout=timeout, test_timeout=test_timeout, cover=cover)
+            run = self.runner.run(
+                dirs, selection, timeout=timeout, test_timeout=test_timeout, cover=cover, pace=own_pace
+            )
+            if bytecode and tree == self.base and not extra:
+                bytecode.keep(dirs.tree)
+            return run
 
-        return self.workspace.on_fresh(tree, environment, run_on, self.sandbox.enters)
+        run = self.workspace.on_fresh(tree, environment, run_on, self.sandbox.enters)
+        if run.timed_out and not pace and self.clock.seconds_left <= 0:
+            raise OutOfTime
+        return run
 
     def make_canary(self, tree: Tree, near: Sequence[str]) -> Canary | None:
         make = partial(self.runner.make_canary, near=near)
         return self.workspace.on_fresh(tree, self.builds.environment(tree, self.runner), make, self.sandbox.enters)
 
     def close(self) -> None:
-        if not all(run.done() for run in self._started.values()):
+        if not all(run.done() for run in self._running):
             self.sandbox.stop()
         self._pool.shutdown(cancel_futures=True)
 
-    def _first_run(self, tree: Tree, files: Files, expected_seconds: float | None, again: bool) -> ObservedRun:
+    def _first_run(self, tree: Tree, files: Files, expected: float | None, again: bool, pace: Pace) -> ObservedRun:
         selection = EVERYTHING if files is None else Selection(files=sorted(files))
-        if tree == self.base and not again:
-            return self._base_run(selection, files)
-        run = self.run(tree, selection, expected_seconds=expected_seconds)
+        if tree == self.base:
+            return self._base_run(selection, files, again, pace)
+        run = self.run(tree, selection, expected_seconds=expected, pace=pace)
         if run.stale and not run.problem and self.builds.build_every_tree():
-            run = self.run(tree, selection, expected_seconds=expected_seconds)
+            run = self.run(tree, selection, expected_seconds=expected, pace=pace)
         return ObservedRun(run, files)
 
-    def _base_run(self, selection: Selection, files: Files) -> ObservedRun:
-        key = _cache_key(
+    def _base_run(self, selection: Selection, files: Files, again: bool, pace: Pace) -> ObservedRun:
+        key = cache_key(
             self.base,
             self.runner.describe(),
             self.settings.test.model_dump_json(include={"command", "report", "directory", "timeout"}),
@@ -141,11 +209,13 @@ class TestExecutor:
             self.builds.base_environment.fingerprint,
             *selection.files,
         )
-        if self._cache and (cached := _load_run(self._cache, key)) and self._still_fails(cached):
-            return ObservedRun(cached, files, is_cached=True)
-        run = self.run(self.base, selection)
-        if self._cache and not (run.problem or run.timed_out):
-            _store_run(self._cache, key, replace(run, output=""))
+        if not again and (stored := self.cache.run(key)):
+            cached = ObservedRun(stored, files, is_cached=True)
+            if (cached.is_whole or pace.only_lists) and self._still_fails(stored):
+                return cached
+        run = self.run(self.base, selection, pace=pace)
+        if not (run.problem or run.timed_out):
+            self.cache.store_run(key, run)
         return ObservedRun(run, files)
 
     def _still_fails(self, cached: SuiteRun) -> bool:
@@ -163,39 +233,5 @@ def _failures(run: SuiteRun) -> list[Case]:
     return [case for case in run.cases.values() if case.status is Status.FAILED]
 
 
-@dataclass(frozen=True)
-class _CachedRun:
-    format: Literal[1]  # Raise it whenever a field of `SuiteRun` or `Case` changes its meaning.
-    key: str
-    run: SuiteRun
-
-
-_JSON = TypeAdapter(_CachedRun)
-
-
-def _cache_key(*parts: str) -> str:
-    """The names of the stored fields are part of the key, so that a run with other fields is never read."""
-    names = [field.name for field in (*fields(SuiteRun), *fields(Case))]
-    return hashlib.sha256(repr([*names, *parts]).encode()).hexdigest()
-
-
-def _load_run(folder: Path, key: str) -> SuiteRun | None:
-    """None if the file is missing, damaged or of another format. The run is then made again."""
-    try:
-        stored = _JSON.validate_json((folder / f"base-{key}.json").read_bytes())
-    except (OSError, ValueError):
-        return None
-    return stored.run if stored.key == key else None
-
-
-def _store_run(folder: Path, key: str, run: SuiteRun) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            draft = Path(scratch, "run")
-            draft.write_bytes(_JSON.dump_json(_CachedRun(1, key, run)))
-            draft.replace(folder / f"base-{key}.json")
-        for old in sorted(folder.glob("base-*.json"), key=lambda path: path.stat().st_mtime)[:-_CACHED_RUNS]:
-            old.unlink(missing_ok=True)
-    except (OSError, ValueError) as error:
-        logger.warning("The base run was not cached: %s", error)
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -4,13 +4,15 @@ Each project has methods, from `bot.languages`. The next one is tried while its 
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
 
 from bot.languages.installer import InstallMethod, Missing
 from bot.languages.installs import Install, find_installs
 from bot.proof.builds import Builds
+from bot.proof.evidence import ObservedRun
 from bot.proof.executor import TestExecutor
 from bot.proof.judge import too_many_failures
 from bot.proof.roles import is_empty
@@ -23,12 +25,20 @@ _MOST_FAILURES = 3  # For one project. With the registry out of reach, every met
 _STALE_LOCK = re.compile(r"lock[ .-]?file|\.lock|-lock\.", re.IGNORECASE)
 
 
-def install_dependencies(executor: TestExecutor, patience: float | None = PATIENCE_SECONDS) -> None:
-    """Do what `setup` asks for, unless that is a command. Raises `SetupFailed` if the tests cannot do without it."""
+ListTests = Callable[[], Future[ObservedRun]]
+
+
+def install_dependencies(
+    executor: TestExecutor, patience: float | None = PATIENCE_SECONDS, list_tests: ListTests | None = None
+) -> None:
+    """Do what `setup` asks for, unless that is a command. Raises `SetupFailed` if the tests cannot do without it.
+
+    `list_tests` starts a base run that may only load the tests. That is enough if nothing is known to be missing.
+    """
     builds, is_asked = executor.builds, executor.settings.setup == "auto"
     if not (is_asked or executor.settings.setup is None) or is_empty(executor.workspace.paths(executor.base)):
         return
-    wanted, run = (find_installs(executor.runner), None) if is_asked else _lacking(executor, patience)
+    wanted, run = (find_installs(executor.runner), None) if is_asked else _lacking(executor, patience, list_tests)
     untried = {each: iter(each.methods) for each in wanted}
     while wanted:
         before = builds.installed
@@ -51,10 +61,18 @@ def install_dependencies(executor: TestExecutor, patience: float | None = PATIEN
             raise failure
 
 
-def _lacking(executor: TestExecutor, patience: float | None) -> tuple[list[Install], SuiteRun | None]:
+def _lacking(
+    executor: TestExecutor, patience: float | None, list_tests: ListTests | None
+) -> tuple[list[Install], SuiteRun | None]:
     """The projects that are not installed, and the run that shows it. Most need only a quick probe."""
     probed = {each: _probe(executor, each) for each in find_installs(executor.runner)}
     suspect = {each: missing for each, missing in probed.items() if missing is not Missing.NOTHING}
+    if list_tests and set(suspect.values()) == {Missing.UNKNOWN}:
+        running = list_tests()
+        listing = running.result().run if wait([running], patience).done else None
+        statuses = (Status.FAILED, Status.SKIPPED)
+        if not listing or listing.timed_out or not any(lacks_something(each, listing, statuses) for each in suspect):
+            return [], None
     if not (suspect and (run := _base_run(executor, patience))):
         return [], None
     lacking = [
@@ -88,7 +106,9 @@ def _base_run(executor: TestExecutor, patience: float | None) -> SuiteRun | None
         run = executor.run(executor.base, EVERYTHING, limit=patience)
         return None if run.timed_out else run
     with suppress(TimeoutError):
-        run = executor.start(executor.base).result(patience).run
+        if (base := executor.start(executor.base).result(patience)).listed and not base.run.timed_out:
+            base = executor.start(executor.base, again=True).result(patience)
+        run = base.run
         return None if run.timed_out else run
     return None
 

@@ -1,6 +1,7 @@
 """Gives the verdict on the evidence. Every verdict comes from here. No I/O."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from bot.core.evidence import FAILING_RULES, REVIEW_RULES, Comparison, Finding, Judgement, Proof, Verdict
 from bot.core.result import Result
@@ -14,6 +15,7 @@ from bot.suites import Status
 TOLERATED_FAILURES = 5
 TOLERATED_SHARE = 0.2
 _MESSAGE_LIMIT = 2000
+_MORE_TIME = "`test.timeout` and `budget.minutes` set the time."
 # The rule, and what is said of one test and of several.
 _DISCOUNTS = {
     "stub": ("passes_with_stubs", "passes even if the new code is empty", "pass even if the new code is empty"),
@@ -39,6 +41,9 @@ def judge(evidence: Evidence) -> Judgement:
         comparisons=_comparisons(evidence, steady, flaky),
     )
     verdict, reason = next(_verdicts(evidence, proof))
+    if (lack := evidence.shortfall) and verdict is Verdict.INCONCLUSIVE and not lack.needs_original:
+        otherwise, _ = next(_verdicts(replace(evidence, shortfall=replace(lack, needs_all=False)), proof))
+        proof = proof.model_copy(update={"lacks_only_time": otherwise is Verdict.PROVEN})
     statuses = {test.status for test in evidence.after.cases.values()}
     return Judgement(
         verdict=verdict,
@@ -60,7 +65,8 @@ def discount_flaky(result: Result, flaky: Collection[str]) -> Result:
         for test, row in proof.comparisons.items()
     }
     lists = {"fixed": fixed, "flaky": tuple(sorted({*proof.flaky, *lucky})), "comparisons": rows}
-    result = result.model_copy(update={"proof": proof.model_copy(update=lists)})
+    lacks_only_time = {"lacks_only_time": proof.lacks_only_time and bool(fixed)}
+    result = result.model_copy(update={"proof": proof.model_copy(update=lists | lacks_only_time)})
     if result.verdict is not Verdict.PROVEN:
         return result
     if fixed:
@@ -77,7 +83,7 @@ def add_branch_findings(result: Result, deciding: Sequence[Finding], informing: 
     result = result.model_copy(update={"warnings": (*informing, *result.warnings)})
     if not deciding:
         return result
-    proof = result.proof.model_copy(update={"findings": (*result.proof.findings, *deciding)})
+    proof = result.proof.model_copy(update={"findings": (*result.proof.findings, *deciding), "lacks_only_time": False})
     reason = "The new commit changes what counts as passing for tests that the pull request had added or changed."
     return result.model_copy(update={"verdict": Verdict.NEEDS_REVIEW, "reason": reason, "proof": proof})
 
@@ -115,8 +121,11 @@ def _failures(evidence: Evidence, proof: Proof) -> Iterator[str]:
 
 
 def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdict, str]]:
-    tests, failing = evidence.after.cases, len(proof.already_failing)
-    if not any(test.status is Status.PASSED for test in tests.values()):
+    tests = [test for test in evidence.after.cases.values() if test.status is not Status.LISTED]
+    failing, lack = len(proof.already_failing), evidence.shortfall
+    if lack and lack.gap:
+        yield Verdict.INCONCLUSIVE, f"Time ran out before {lack.gap}. {_MORE_TIME}"
+    if not any(test.status is Status.PASSED for test in tests):
         yield Verdict.INCONCLUSIVE, f"No test {'passes' if failing else 'ran'}, so nothing checks the patch."
     if too_many_failures(failing, len(tests)):
         yield Verdict.INCONCLUSIVE, f"Too little is tested: {failing} of {len(tests)} tests fail without the patch too."
@@ -127,9 +136,16 @@ def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdi
         )
     # The check may fail only because of how it is installed here, so that neither clears the patch nor fails it.
     yield from ((Verdict.INCONCLUSIVE, each.message) for each in proof.findings if each.rule == "new_error")
-    if fixed := proof.fixed:
-        verbs = agree(fixed, "fails without the patch and passes", "fail without the patch and pass")
-        yield Verdict.PROVEN, f"{counted(len(fixed), 'test')} {verbs} with it, and no test broke."
+    fixed = proof.fixed
+    verbs = agree(fixed, "fails without the patch and passes", "fail without the patch and pass")
+    shown = f"{counted(len(fixed), 'test')} {verbs} with it"
+    if lack and lack.needs_all:
+        found = f"{shown}, and none of those broke." if fixed else "None of those broke."
+        yield Verdict.INCONCLUSIVE, f"Time ran out when {lack.share} had run. {found} {_MORE_TIME}"
+    if fixed and lack:
+        yield Verdict.PROVEN, f"{shown}, and no test broke in the {lack.share} that ran in time, nearest first."
+    if fixed:
+        yield Verdict.PROVEN, f"{shown}, and no test broke."
     if lost := unconfirmed_tests(evidence):
         yield Verdict.INCONCLUSIVE, f"The runner gave no result when it was asked to repeat {some(lost)}."
     for rule in ("passes_with_stubs", "never_runs_change"):

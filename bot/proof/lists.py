@@ -56,7 +56,7 @@ def unconfirmed_tests(evidence: Evidence) -> list[str]:
     lost = {
         test
         for (_, test), (_, *repeats) in evidence.repeats.items()
-        if repeats and set(repeats) <= {"absent", "skipped"}
+        if repeats and set(repeats) <= {"absent", "skipped", "not run"}
     }
     return sorted(
         listed.test.id for listed in listed_tests(evidence) if listed.kind == "fixed" and listed.test.id in lost
@@ -109,5 +109,9 @@ def _missing(evidence: Evidence) -> Iterator[ListedTest]:
     for test in evidence.base.cases.values():
         now = evidence.after.cases.get(test.id)
         loads_now = test.load_error and test.file in running
-        if test.status is not Status.SKIPPED and not loads_now and (now is None or now.status is Status.SKIPPED):
+        ran = test.status in (Status.PASSED, Status.FAILED)
+        # A test that was only listed is missing too if it is gone. If it is skipped, it may always have been.
+        if not loads_now and (
+            (ran or test.status is Status.LISTED) if now is None else ran and now.status is Status.SKIPPED
+        ):
             yield ListedTest("missing", test, "base", evidence.base.state(test))

@@ -1,15 +1,19 @@
 """The way into the proof: one prover for one base, and for every patch that a task tries on it."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from bot.config.settings import Settings
-from bot.core.evidence import Judgement
+from bot.core.evidence import Judgement, Verdict
 from bot.languages.discovery import project_runner
 from bot.languages.manifests import changes_build, is_lock, is_manifest
+from bot.proof.after import AfterRun
 from bot.proof.builds import Builds
 from bot.proof.checks import CheckReport
+from bot.proof.clock import Clock
 from bot.proof.evidence import FAILING, NOT_RUN, Files, ObservedRun, aligned
 from bot.proof.executor import TestExecutor
 from bot.proof.impact import affected_tests, files_to_run_before
@@ -20,9 +24,12 @@ from bot.proof.split import FileEdit, Split, split_patch
 from bot.proof.suite import Suite
 from bot.sandbox.protocol import Sandbox
 from bot.suites import Case, Selection, Status
-from bot.workspace import Environment, Tree, Workspace
+from bot.workspace import Environment, Patch, Tree, Workspace
 
 _SLOW_NEW_TEST_SECONDS = 10
+_TRIAL_SECONDS = 120
+_WAIT_FOR_BASE_SECONDS = 5
+_SAMPLE_FILES = 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Trial:
 
     passed: int = 0
     skipped: int = 0
+    not_run: int = 0  # For lack of time, or since a test had failed.
     new_failures: Mapping[str, str] = field(default_factory=dict)  # From a test's id to its failure message.
     old_failures: Mapping[str, str] = field(default_factory=dict)  # These fail on the base too.
     fixed: tuple[str, ...] = ()
@@ -49,9 +57,11 @@ class Prover:
         base: Tree,
         cache: Path | None,
         report: Callable[[str], None],
-        without: Collection[str] = (),
+        clock: Clock | None = None,
+        patch: Patch | None = None,
     ) -> None:
-        """`without` are the files of a patch that the checkout holds. They are kept out of the environment."""
+        """`patch` is the one to prove, if that is known. The checkout may hold it, so its files are kept out."""
+        without = patch.paths if patch else ()
         self._workspace, self._base, self._report = workspace, base, report
         runner = project_runner(workspace, base, settings, sandbox)
         settings = settings.model_copy(update={"test": settings.for_all_suites})
@@ -59,9 +69,10 @@ class Prover:
         builds = Builds(
             workspace, sandbox, settings, base, report, workspace.environment(base, without=without), without
         )
-        self._suite = Suite.of_base(TestExecutor(builds, runner, cache))
+        self._suite = Suite.of_base(TestExecutor(builds, runner, cache, clock))
+        self._scopes: dict[tuple[TestExecutor, Tree], Files] = {}
         try:
-            install_dependencies(self.executor)
+            install_dependencies(self.executor, list_tests=partial(self._list_base, patch))
         except BaseException:
             self.close()
             raise
@@ -73,22 +84,23 @@ class Prover:
     def executor(self) -> TestExecutor:
         return self._suite.executor
 
-    def prove(self, tree: Tree) -> Judgement:
+    def prove(self, tree: Tree, stops_at_break: bool = False) -> Judgement:
         """Run the tests with and without the patch that leads to `tree`, and judge it."""
         suite = self._suite_for(tree)
-        scope = None if self._runs_all else self._affected(tree)
         self._report("Running the tests with and without the patch")
-        suite.start_base(scope)
-        after = suite.executor.start(tree, scope)
-        base = suite.base_run(scope, forgiving=self.base_is_empty and not after.result().run.problem)
+        after = self._start_runs(suite, tree)
+        base = suite.base_run(after.files, forgiving=self.base_is_empty and not after.first_result().run.problem)
         split = self._split(self._base, tree, base.files_with_tests)
-        run = ProofRun(suite, split, base, self._report)
+        run = ProofRun(suite, split, base, after, self._report)
         run.start()
         # Only the after run can tell that a new file with an unusual name holds tests.
-        found = (after.result().files_with_tests - base.files_with_tests) & {edit.path for edit in split.sources}
-        if found:
-            run = ProofRun(suite, self._split(self._base, tree, base.files_with_tests | found), base, self._report)
-        return run.decide()
+        seen = after.first_result().files_with_tests
+        if found := (seen - base.files_with_tests) & {edit.path for edit in split.sources}:
+            split = self._split(self._base, tree, base.files_with_tests | found)
+            run = ProofRun(suite, split, base, after, self._report)
+        judgement = run.decide(stops_at_break)
+        is_unfinished = run.first.stopped_at_break and judgement.verdict is not Verdict.FAILED  # The test was flaky.
+        return self.prove(tree) if is_unfinished else judgement
 
     def check(self, tree: Tree) -> CheckReport:
         """Run the project's build, type check and linters. The proof reuses the result."""
@@ -104,7 +116,11 @@ class Prover:
         if files == frozenset():
             if not self._runs_all:
                 return Trial()
-            return self._trial(suite.base_run() if start == self._base else executor.start(start).result())
+            whole = executor.start(start).result()
+            return self._trial(
+                executor.start(start, again=True).result() if whole.listed and not whole.run.timed_out else whole
+            )
+        self._make_room()
         before = executor.start(split.trees["before"], files, executor.suite_seconds()).result()
         if self.base_is_empty and files and not before.cases:  # With no program, the runner cannot even list tests.
             return Trial(new_failures=dict.fromkeys(sorted(files), "It cannot be loaded without the program."))
@@ -115,8 +131,14 @@ class Prover:
         executor = self._suite_for(tree).executor
         known = executor.suite_seconds()
         seconds = None if known is None else known + _SLOW_NEW_TEST_SECONDS
+        self._make_room()
         if not select:
-            trial = self._trial(executor.start(tree, self._affected(tree), seconds, again=tree != self._base).result())
+            limit = min(_TRIAL_SECONDS, executor.settings.test.timeout) if executor.runner.lists else None
+            again = tree != self._base
+            after = AfterRun(
+                self._suite, tree, self._affected(tree), seconds=limit, expected_seconds=seconds, again=again
+            )
+            trial = self._trial(after.finish(is_enough=lambda observed: bool(self._trial(observed).new_failures)))
             if trial.new_failures or trial.problem:
                 executor.forget(tree)  # The proof gives a slow test more time.
             return trial
@@ -164,18 +186,48 @@ class Prover:
         before = self._workspace.graft(split.trees["before"], tree, manifests)
         return replace(split, trees=split.trees | {"before": before})
 
+    def _start_runs(self, suite: Suite, tree: Tree) -> AfterRun:
+        after = AfterRun(suite, tree, None if self._runs_all else self._affected(tree))
+        suite.list_base(after.files, after.first_deadline)
+        return after
+
+    def _list_base(self, patch: Patch | None) -> Future[ObservedRun]:
+        """A base run that shows whether the tests load. It is the proof's own, if that is known."""
+        if patch and self._suite.roles.tests:
+            return self.executor.list_base(self._start_runs(self._suite, patch.tree).files)
+        tests = sorted(self._suite.roles.tests)
+        sample = frozenset(tests[:: len(tests) // _SAMPLE_FILES + 1])
+        return self.executor.list_base(None if self._runs_all else sample or None)
+
+    def _make_room(self) -> None:
+        """Where only one run fits, the model's must not wait for all of the base's."""
+        if not self.executor.is_parallel:
+            self.executor.shorten_base()
+
     def _affected(self, tree: Tree) -> Files:
-        if not self.executor.runner.selects:
-            return None
-        changed = [change.path for change in self._workspace.changes(self._base, tree)]
-        return affected_tests(self._workspace, self._suite.roles, tree, changed)
+        if (key := (self.executor, tree)) not in self._scopes:
+            changed = [change.path for change in self._workspace.changes(self._base, tree)]
+            selects = self.executor.runner.selects
+            self._scopes[key] = affected_tests(self._workspace, self._suite.roles, tree, changed) if selects else None
+        return self._scopes[key]
 
     def _trial(self, observed: ObservedRun) -> Trial:
         self._seen.update(observed.cases)
-        if self._runs_all:
-            return _compare(observed, self._suite.base_run())
-        fails = any(test.status is Status.FAILED for test in observed.cases.values())
-        return _compare(observed, self._suite.base_run(observed.files) if fails else NOT_RUN)
+        return _compare(observed, self._base_for(observed))
+
+    def _base_for(self, observed: ObservedRun) -> ObservedRun:
+        """The whole base run if it is at hand, or else that of the files with a failure."""
+        suite, executor = self._suite, self.executor
+        files = {test.file for test in observed.failures}
+        if self._runs_all and suite.runs_on_base:
+            running = executor.start(self._base)
+            if wait([running], _WAIT_FOR_BASE_SECONDS if executor.runner.selects else None).done:
+                base = suite.base_run()
+                if base.unfinished_files.isdisjoint(files) and not (base.run.timed_out and base.run.problem):
+                    return base
+        if not (files and suite.runs_on_base):
+            return NOT_RUN
+        return suite.base_run(None if None in files else frozenset(filter(None, files)))
 
     def _selection(self, tree: Tree, select: Sequence[str]) -> Selection:
         paths = set(self._workspace.paths(tree))
@@ -215,7 +267,8 @@ def _compare(observed: ObservedRun, base: ObservedRun) -> Trial:
     silenced = (f"{suite}: {why}" for suite, why in observed.run.unusable.items() if suite not in base.run.unusable)
     return Trial(
         passed=len(passed),
-        skipped=len(tests) - len(passed) - len(failures),
+        skipped=len(tests) - len(passed) - len(failures) - len(observed.listed),
+        not_run=len(observed.listed),
         new_failures={test: message for test, message in failures.items() if test not in old},
         old_failures={test: message for test, message in failures.items() if test in old},
         fixed=tuple(test for test in passed if test in old),

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 
 from bot.core.evidence import Finding, RunSummary, State
 from bot.proof.evidence import Evidence, ObservedRun, RunName, aligned, renamed, summarise
@@ -45,16 +46,20 @@ class Reruns:
         self._canary = self.executor.make_canary(self.trees["after"], files) if self.beside_canary else None
         self._canary_run: tuple[Selection, ObservedRun] | None = None  # The first rerun of `after`.
         self.summaries: list[RunSummary] = []
+        self._in_lanes = False
 
     def repeat(self, deciding: Sequence[ListedTest], *, involves_chance: bool) -> tuple[Repeats, set[str]]:
         """Repeat each test on its two trees. Also return the tests that give another result when run alone.
 
         If a test's repeats lose it, or agree with each other but not with its first run, it is tried in a wider scope.
         """
+        # The repeats of fixed tests may run on both trees at once: each has a core, and both have the same load.
+        self._in_lanes = not involves_chance and all(listed.kind == "fixed" for listed in deciding)
         rounds = _REPEATS_WITH_CHANCE if involves_chance else REPEATS
         repeats: Repeats = {}
         order_dependent: set[str] = set()
-        for scope in RerunScope if self.executor.runner.selects else [RerunScope.SUITE]:
+        scopes = list(RerunScope)[: 2 if self.evidence.shortfall else 3]  # A suite that did not fit cannot be repeated.
+        for scope in scopes if self.executor.runner.selects else [RerunScope.SUITE]:
             results = self._rounds(deciding, scope, rounds)
             repeats |= results
             flaky = {test for (_, test), states in results.items() if _FLAKY.issubset(states[1:])}
@@ -96,17 +101,24 @@ class Reruns:
         flaky: set[str] = set()
         first_comparable = 0 if scope is RerunScope.SUITE else 1  # The first run was of the whole suite.
         deadline = time.monotonic() + _EXTRA_ROUNDS_SECONDS
-        # One tree's repeats follow each other. If the trees took turns, a test that fails every other time could hide.
-        turns = [name for name in tests for _ in range(REPEATS)] * (rounds // REPEATS)
-        for turn, name in enumerate(turns):
-            if turn >= REPEATS * len(tests) and time.monotonic() > deadline:
+
+        def take_turn(name: RunName) -> None:
+            """One tree's repeats follow each other. Otherwise a test that fails every other time could hide."""
+            for _ in range(REPEATS):
+                if undecided := [test for test in tests[name].values() if test.id not in flaky]:
+                    observed = self._sample(name, undecided, scope)
+                    for test in undecided:
+                        results[name, test.id] += (observed.state(test),)
+                        if _FLAKY.issubset(results[name, test.id][first_comparable:]):
+                            flaky.add(test.id)
+
+        for turn in range(rounds // REPEATS):
+            if turn and time.monotonic() > deadline:
                 break
-            if undecided := [test for test in tests[name].values() if test.id not in flaky]:
-                observed = self._sample(name, undecided, scope)
-                for test in undecided:
-                    results[name, test.id] += (observed.state(test),)
-                    if _FLAKY.issubset(results[name, test.id][first_comparable:]):
-                        flaky.add(test.id)
+            at_once = self._in_lanes and scope is RerunScope.ALONE
+            for names in [list(tests)] if at_once else [[name] for name in tests]:
+                for running in [self.executor.submit(partial(take_turn, name)) for name in names]:
+                    self.executor.clock.wait_for(running, "Repeats")
         return results
 
     def _sample(self, name: RunName, tests: Sequence[Case], scope: RerunScope) -> ObservedRun:

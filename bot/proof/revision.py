@@ -54,6 +54,23 @@ def revise(edit: FileEdit, test_modules: Collection[str]) -> Revision:
     return Revision(edit, old, new, is_code=True)
 
 
+def is_unchanged(test: Case, revisions: Sequence[Revision]) -> bool:
+    for revision in (each for each in revisions if test.file in (each.edit.path, None)):
+        old, new = unit_of(test.id, revision.old.values()), unit_of(test.id, revision.new.values())
+        if old != new or (test.file and not new):
+            return False
+    return True
+
+
+def changes_what_tests_share(revisions: Sequence[Revision]) -> bool:
+    """Whether the patch changes data, helpers, fixtures or settings, which can give an old test a new case."""
+    return any(
+        not revision.is_code
+        or any(not unit.is_test and unit != revision.old.get(key) for key, unit in revision.new.items() if unit.steps)
+        for revision in revisions
+    )
+
+
 def surroundings(old: Revision, new: Revision, revisions: Sequence[Revision], *unchanged: Outline) -> Surroundings:
     """The helpers for a test that was in the file `old` and is now in `new`."""
     before = [old.old, *(revision.old for revision in revisions), *unchanged]

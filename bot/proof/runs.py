@@ -1,19 +1,32 @@
 """The proof of one patch: which runs are made, and in what order."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 
-from bot.core.evidence import Finding, Judgement, RunSummary, Verdict
+from bot.core.errors import OutOfTime
+from bot.core.evidence import Finding, Judgement, Verdict
 from bot.core.text import counted
 from bot.languages import is_code
 from bot.proof.added_tests import tests_that_never_run
 from bot.proof.adequacy import Adequacy
+from bot.proof.after import AfterRun
 from bot.proof.behaviour import BehaviourRuns
 from bot.proof.checks import CheckReport
-from bot.proof.evidence import NOT_RUN, Evidence, Files, ObservedRun, RunName, aligned, lookalikes, renamed, summarise
+from bot.proof.evidence import (
+    Evidence,
+    Files,
+    ObservedRun,
+    RunName,
+    Shortfall,
+    aligned,
+    lookalikes,
+    renamed,
+    summarise,
+)
+from bot.proof.first_runs import FirstRuns
 from bot.proof.hollow import code_of, hollow_changes
-from bot.proof.impact import TestImpact, affected_tests, files_to_run_before
+from bot.proof.impact import affected_tests
 from bot.proof.integrity import integrity_findings
 from bot.proof.judge import judge
 from bot.proof.lists import deciding_tests, flaky_tests, listed_tests
@@ -26,66 +39,75 @@ from bot.proof.suite import Suite
 from bot.proof.wording import agree, some
 from bot.suites import Case, Selection, Status, SuiteRunner
 
-QUICK_SUITE_SECONDS = 5  # For a quicker suite, running every old test is cheaper than guessing which ones matter.
-
 Moves = Mapping[str, Case]  # From the old id of a moved or renamed test, to the test as it is after the patch.
 
 
 class ProofRun:
     """Gathers the evidence on one patch, and passes it to the judge."""
 
-    def __init__(self, suite: Suite, split: Split, base: ObservedRun, report: Callable[[str], None]) -> None:
-        self._suite, self._split, self._base, self._report = suite, split, base, report
+    def __init__(
+        self, suite: Suite, split: Split, base: ObservedRun, after: AfterRun, report: Callable[[str], None]
+    ) -> None:
+        self._suite, self._split, self._after, self._report = suite, split, after, report
         self._executor, self._workspace, self._trees = suite.executor, suite.executor.workspace, split.trees
         self._checks = StaticChecks(self._workspace, suite.roles, split)
-        self._impact = TestImpact(self._workspace, suite.roles, split, self._checks.revisions)
-        self._summaries: list[RunSummary] = []
+        self.first = FirstRuns(suite, split, self._checks.revisions, base, after)
+        self._summaries = self.first.summaries
         self._notes: list[str] = []
 
-    def start(self) -> tuple[Future[ObservedRun] | None, Future[ObservedRun] | None]:
-        """Start the before and original runs, unless they have started already."""
-        before = self._start("before", files_to_run_before(self._workspace, self._suite.roles, self._split))
-        return before, self._start("original", self._files_to_run_original())
+    def start(self) -> None:
+        """Start what does not depend on the after run."""
+        self.first.start()
 
-    def decide(self) -> Judgement:
+    def decide(self, stops_at_break: bool = False) -> Judgement:
         """Each step takes the evidence so far, makes the runs that it needs, and returns more evidence."""
-        (evidence, suites), checks = self._first_runs(), CheckReport()
+        self.first.start()
+        integrity = self._executor.submit(
+            partial(integrity_findings, self._executor, self._suite.roles, self._trees["after"])
+        )
+        self._suite.checks.start(self._trees["after"])
+        self.first.make(stops_at_break)
+        (evidence, suites), checks = self._first_evidence(integrity.result()), CheckReport()
         is_stale = any(finding.rule == "stale_environment" for finding in evidence.findings)
         if not (evidence.base.run.problem or evidence.after.run.problem or is_stale):
-            moves = moved_tests(self._checks.revisions, evidence.base, evidence.after)
-            evidence = self._match_ids(evidence, moves)
-            evidence = self._run_more_files(evidence, moves)
-            evidence = self._run_with_added_fixtures(evidence)
-            evidence = self._check_new_tests(evidence, suites.idle)
-            checks = self._suite.checks.compare(self._trees["after"])
-            evidence = self._rerun(replace(evidence, findings=(*evidence.findings, *checks.findings)), moves)
+            try:
+                evidence, moves = self._weigh(evidence, suites)
+                if not deciding_tests(evidence) and self.first.find_old_failure():
+                    evidence, moves = self._weigh(self._first_evidence(integrity.result())[0], suites)
+                checks = self._suite.checks.compare(self._trees["after"])
+                evidence = replace(evidence, findings=(*evidence.findings, *checks.findings))
+                evidence = self._rerun(evidence, moves)
+            except OutOfTime:
+                lack = Shortfall(self.first.share(evidence.after), True, "the runs that decide the verdict had ended")
+                evidence = replace(evidence, shortfall=lack)
         judgement = judge(evidence)
         fixed = [evidence.after.cases[test] for test in judgement.proof.fixed]
         hollow = hollow_changes(self._split.sources, code_of(self._workspace, self._trees["after"], fixed))
         informing = self._measure_adequacy(evidence.after, judgement)
+        scope = "partial" if evidence.shortfall else "all" if self._after.scope is None else "affected"
         details = {
             "findings": (*hollow, *judgement.proof.findings, *informing),
             "checks": tuple(checks.results),
             "not_run": (*suites.idle.values(), *checks.not_run),
             "suites": suites.ran,
-            "runs": tuple(self._summaries),
-            "scope": "all" if self._base.files is None else "affected",
-            "notes": (*self._notes_on_settings(), *self._notes),
+            "runs": (*self.first.main_summaries(), *self._summaries),
+            "scope": scope,
+            "share": None if scope == "all" else self.first.share(evidence.after),
+            "notes": (*self._notes_on_settings(), *self.first.notes(), *self._notes),
         }
         output = checks.output if checks.output and not judgement.proof.broken else judgement.test_output
         return judgement.model_copy(update={"proof": judgement.proof.model_copy(update=details), "test_output": output})
 
-    def _first_runs(self) -> tuple[Evidence, SuiteOutcomes]:
-        base, tree = self._base, self._trees["after"]
-        running_after = self._executor.start(tree, base.files)
-        running_before, running_original = self.start()
-        self._summaries.append(summarise("base", base.run, base.is_cached))
-        before = self._finish("before", running_before)
-        after = self._finish("after", running_after)
-        original = self._finish("original", running_original)
-        is_silent = after.run.problem or after.run.unusable.keys() - base.run.unusable.keys()
-        if is_silent and not (after.run.timed_out or after.run.stale or base.run.problem):
-            after = self._finish("after again", self._executor.start(tree, base.files, again=True))
+    def _weigh(self, evidence: Evidence, suites: SuiteOutcomes) -> tuple[Evidence, Moves]:
+        """Find out which tests decide the verdict."""
+        moves = moved_tests(self._checks.revisions, evidence.base, evidence.after)
+        evidence = self._match_ids(evidence, moves)
+        evidence = self._run_more_files(evidence, moves)
+        evidence = self._run_with_added_fixtures(evidence)
+        return self._check_new_tests(evidence, suites.idle), moves
+
+    def _first_evidence(self, integrity: Sequence[Finding]) -> tuple[Evidence, SuiteOutcomes]:
+        (base, after, shortfall), before, original = self.first.results(), self.first.before, self.first.original
         suites = suite_outcomes(self._suite, self._split, base, after)
         base, after = base.without_suites(suites.unusable), after.without_suites(suites.unusable)
         stale = self._executor.builds.stale_findings(self._split, self._executor.runner, base, after)
@@ -98,9 +120,10 @@ class ProofRun:
             untested=suites.untested,
             findings=(
                 *stale,
-                *integrity_findings(self._executor, self._suite.roles, tree),
+                *integrity,
                 *self._checks.findings(base, after, original),
             ),
+            shortfall=shortfall,
             interface_changes=self._checks.interface_changes(),
             is_first_code=self._suite.base_is_empty and any(is_code(edit.path) for edit in self._split.sources),
         )
@@ -116,11 +139,6 @@ class ProofRun:
         found += tests_that_never_run(revisions, evidence.base, evidence.after)
         behaviour = BehaviourRuns(self._executor, self._split, self._checks.revisions, self._summaries.append)
         return behaviour.discount(replace(evidence, findings=(*evidence.findings, *found)))
-
-    def _files_to_run_original(self) -> Files:
-        if not self._split.tests or not self._base.cases:
-            return frozenset()
-        return None if self._base.run.seconds < QUICK_SUITE_SECONDS else self._impact.old_tests_affected()
 
     def _match_ids(self, evidence: Evidence, moves: Moves) -> Evidence:
         """Give each test the id that it has after the patch, if it moved or if its id changes with every run."""
@@ -148,19 +166,19 @@ class ProofRun:
 
     def _run_more_files(self, evidence: Evidence, moves: Moves) -> Evidence:
         """Run what the first choice of files left out: new tests made from data, and old failures that pass."""
-        if not self._split.tests:
+        if not self._split.tests or self._trees["original"] == self._trees["base"]:
             return evidence
         passing = [test for test in evidence.after.cases.values() if test.status is Status.PASSED]
         new = [test for test in passing if evidence.base.state(test) in ("absent", "skipped")]
         files = None if self._lost_a_file(evidence.before, evidence.after) else _including(evidence.before.files, new)
         if files != evidence.before.files:
-            before = self._finish("before, wider", self._start("before", files))
+            before = self._wider("before", files)
             stable = self._stable_ids("before", before, evidence.after)
             evidence = replace(evidence, before=aligned(before, evidence.after, keep=stable))
         cured = [test for test in passing if evidence.base.state(test) in ("failed", "cannot load")]
-        is_lost = self._lost_a_file(evidence.original, self._base)
+        is_lost = self._lost_a_file(evidence.original, self.first.bases.known)
         if (files := None if is_lost else _including(evidence.original.files, cured)) != evidence.original.files:
-            original = self._finish("original, wider", self._start("original", files))
+            original = self._wider("original", files)
             evidence = replace(evidence, original=renamed(original, moves))
         return evidence
 
@@ -172,11 +190,12 @@ class ProofRun:
     def _run_with_added_fixtures(self, evidence: Evidence) -> Evidence:
         """An old test is not tampered with if all it lacked was a fixture or data file that the patch adds."""
         is_suspect = any(listed.kind == "tampered" for listed in listed_tests(evidence))
-        if not is_suspect or not (additions := self._impact.added_fixtures()):
+        if not is_suspect or not (additions := self.first.impact.added_fixtures()):
             return evidence
         tree = self._workspace.compose(self._trees["original"], additions)
-        running = self._executor.start(tree, evidence.original.files)
-        return replace(evidence, with_fixtures=self._finish("original, with added fixtures", running))
+        observed = self._executor.start(tree, evidence.original.files).result()
+        self._summaries.append(summarise("original, with added fixtures", observed.run))
+        return replace(evidence, with_fixtures=observed)
 
     def _rerun(self, evidence: Evidence, moves: Moves) -> Evidence:
         """Repeat the tests that decide the verdict, and check that the fixed ones are real tests."""
@@ -211,19 +230,19 @@ class ProofRun:
             return []
         tree, paths = self._trees["after"], [edit.path for edit in self._split.sources]
         fixed = [after.cases[test] for test in judgement.proof.fixed]
-        files = None
-        if after.run.seconds >= QUICK_SUITE_SECONDS:
-            files = _including(affected_tests(self._workspace, self._suite.roles, tree, paths), fixed)
-        findings, notes = Adequacy(self._executor, tree, after, fixed, files).measure(self._trees["before"], paths)
+        adequacy = Adequacy(self._executor, tree, after, fixed, partial(self._near_files, paths))
+        findings, notes = adequacy.measure(self._trees["before"], paths)
         self._notes.extend(notes)
         return findings
 
+    def _near_files(self, changed: Sequence[str]) -> list[str]:
+        """The test files that can reach these files, nearest first."""
+        files = affected_tests(self._workspace, self._suite.roles, self._trees["after"], changed)
+        return self._after.nearest_first(files or self._after.all_files)
+
     def _notes_on_settings(self) -> Iterator[str]:
-        if (scope := self._base.files) is not None:
-            yield (
-                f"`test.scope` is `affected`: only the {counted(len(scope), 'test file')} that can reach the change "
-                "ran. A test elsewhere could still break."
-            )
+        if self._after.scope is not None:
+            yield "`test.scope` is `affected`: only tests near the change ran. A test elsewhere could still break."
         builds = self._executor.builds
         yield from builds.notes
         if not self._executor.settings.installs_patches:
@@ -231,19 +250,11 @@ class ProofRun:
         if changed := builds.inputs_changed(self._trees["after"], self._executor.runner):
             yield f"`setup` ran again for the patched code, because of {some(changed)}."
 
-    def _start(self, name: RunName, files: Files) -> Future[ObservedRun] | None:
-        if self._base.run.problem or files == frozenset():
-            return None
-        tree, scope = self._trees[name], self._base.files
-        if tree in (self._trees["base"], self._trees["after"]):  # One side of the patch is empty, so reuse that run.
-            return self._executor.start(tree, scope)
-        return self._executor.start(tree, scope if files is None else files, expected_seconds=self._base.run.seconds)
-
-    def _finish(self, name: str, running: Future[ObservedRun] | None) -> ObservedRun:
-        if running is None:
-            return NOT_RUN
-        observed = running.result()
-        self._summaries.append(summarise(name, observed.run))
+    def _wider(self, name: RunName, files: Files) -> ObservedRun:
+        observed = self.first.finish_run(name, self.first.start_run(name, files))
+        self._summaries.append(summarise(f"{name}, wider", observed.run))
+        if observed.listed or (observed.run.timed_out and not observed.run.problem):
+            raise OutOfTime
         return observed
 
 

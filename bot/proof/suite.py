@@ -21,6 +21,8 @@ from bot.suites.group import SuiteGroup
 from bot.suites.project import Project
 from bot.workspace import Tree
 
+BASE_TESTS = "Tests without the patch"
+
 
 @dataclass(frozen=True)
 class Suite:
@@ -83,13 +85,19 @@ class Suite:
     def base_is_empty(self) -> bool:
         return is_empty(self.roles.paths)
 
-    def start_base(self, scope: Files = None) -> None:
+    def start_base(self) -> None:
+        """Use the time until there is a patch. A proof then asks this run to go no further."""
         if self.runs_on_base:
-            self.executor.start(self.executor.base, scope)
+            self.executor.start(self.executor.base)
+
+    def list_base(self, files: Files = None, deadline: float | None = None) -> None:
+        if self.runs_on_base:
+            self.executor.list_base(files, deadline)
 
     def base_run(self, scope: Files = None, *, forgiving: bool = True) -> ObservedRun:
         """Wait for the base run. With `forgiving`, the test command may fail in an empty repository."""
-        base = self.executor.start(self.executor.base, scope).result() if self.runs_on_base else NOT_RUN
+        executor = self.executor
+        base = executor.result(executor.start(executor.base, scope), BASE_TESTS) if self.runs_on_base else NOT_RUN
         if not self.runs_on_base or (forgiving and self.base_is_empty and not base.cases):
             return replace(base, run=NOT_RUN.run, files=scope)
         _require_started(base)

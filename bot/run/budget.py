@@ -1,9 +1,10 @@
 """The limits on requests, attempts, time and cost. Every request to the model goes through here."""
 
 import logging
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from bot.agent.work import ModelBudget, Stop
@@ -13,6 +14,7 @@ from bot.core.text import counted
 from bot.llm.protocol import Item, Model, Reply, Tool
 from bot.run.checkpoint import CHECKPOINT, Checkpoint, store
 from bot.run.job import Job
+from bot.sandbox import Sandbox
 from bot.workspace import PathError, WorkingCopy, Workspace
 
 log = logging.getLogger(__name__)
@@ -110,6 +112,17 @@ class Budget(ModelBudget):
         if price_was_known and reply.usage.cost_usd is None:
             log.warning("The price of %s is unknown, so `budget.cost_usd` cannot hold. Set `model.price`.", reply.model)
         return reply
+
+
+@contextmanager
+def stopping_at(deadline: float, sandbox: Sandbox) -> Iterator[None]:
+    """End whatever still runs at this value of `time.monotonic()`."""
+    timer = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), sandbox.stop)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def out_of_time(limits: BudgetSettings) -> Stop:

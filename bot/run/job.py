@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bot.config.settings import Settings
 from bot.core.secrets import Secrets
+from bot.core.tally import Tally
 from bot.memory import Memory
 
 
@@ -33,3 +34,4 @@ class Job:
     cache: Path = field(default_factory=lambda: user_folder("XDG_CACHE_HOME", ".cache"))
     memory: Memory | None = None
     warn: Callable[[Progress], None] = lambda warning: None  # Called for each warning that is logged during the run.
+    bar: Callable[[Tally | None], None] | None = None  # Shows a long test run. Without it, `progress` gets a line.

@@ -7,6 +7,7 @@ import time
 import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from bot.agent.work import State
 from bot.core.errors import MiracleError
 from bot.core.result import Result
 from bot.core.secrets import Secrets
+from bot.core.tally import Tally
 from bot.core.text import one_line
 from bot.run.job import Job, Progress
 from bot.run.report import render_report
@@ -26,6 +28,7 @@ TRANSCRIPT = "transcript.jsonl"
 LOG = "log.jsonl"
 MAX_BYTES = 100_000_000
 MAX_LOG_LINES = 2000  # In result.json.
+TALLY_SECONDS = (10, 50)  # The least silence before a line on a test run, and the most that a long run adds to it.
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,7 @@ class RunLog(logging.Handler):
         super().__init__()
         self.began = time.monotonic()
         self._job = job
+        self._next_tally = self.began + TALLY_SECONDS[0]
         self._state = State.PREPARE
         self._lines: list[str] = []
         self._lock = threading.RLock()  # Test runs in the background report too.
@@ -64,8 +68,17 @@ class RunLog(logging.Handler):
     def report(self, message: str) -> None:
         """Tell the user what the run is doing."""
         with self._lock:
+            self._next_tally = time.monotonic() + TALLY_SECONDS[0]
             self._write("info", message)
             self._job.progress(self._remember(message))
+
+    def tally(self, tally: Tally | None) -> None:
+        """Show how far a test run is: as a bar, or else in a line now and then."""
+        if self._job.bar:
+            self._job.bar(tally and replace(tally, what=self._job.secrets.redact(tally.what)))
+        elif tally and time.monotonic() >= self._next_tally:
+            self.report(str(tally))
+            self._next_tally += min((time.monotonic() - self.began) / 4, TALLY_SECONDS[1])
 
     def handle(self, record: logging.LogRecord) -> bool:
         """Write a record to the file, and show a warning. Unlike `emit`, this takes no second lock to deadlock on."""

@@ -1,6 +1,5 @@
 """`solve`: from a task to a result. This sets the run up and takes it down; `states.py` has its steps."""
 
-import threading
 import time
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 from bot.agent.calls import WORKER_CALLS, SubmitReflection
 from bot.agent.tools import current_tree
 from bot.agent.work import RunContext, Stop
-from bot.core.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, OutOfTime, SetupError
 from bot.core.result import Outcome, Result
 from bot.core.task import Task
 from bot.guard import assess_patch
@@ -19,9 +18,9 @@ from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Model
 from bot.llm.transcript import Replay, write_transcript
 from bot.mcp import open_toolbox
-from bot.proof import Prover
+from bot.proof import Clock, Prover
 from bot.proof.setup import SetupFailed
-from bot.run.budget import Budget, out_of_time
+from bot.run.budget import Budget, out_of_time, stopping_at
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, starting_point, store
 from bot.run.job import Job
 from bot.run.learning import learn, recall
@@ -84,20 +83,18 @@ class _Solver:
         job, checkpoint, limits = self.job, self.checkpoint, self.job.settings.budget
         began = self.log.began - checkpoint.ledger.spent.seconds
         deadline = began + limits.minutes * 60
-        timer = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), self.sandbox.stop)
-        timer.start()
         ending: BaseException | None = None
         run = None
         with ExitStack() as stack:
-            stack.callback(timer.cancel)
+            stack.enter_context(stopping_at(deadline, self.sandbox))
             try:
-                run = self._open(stack, began)
+                run = self._open(stack, began, Clock.until(deadline, self.log.tally))
                 if job.settings.test.command and not self.task.plan_only:
                     run.context.prover.check_command(COMMAND_START_SECONDS)
                 run_states(run)
             except (Exception, KeyboardInterrupt) as error:
                 was_stopped = isinstance(error, MiracleError) and not isinstance(error, SetupFailed)
-                timed_out = was_stopped and time.monotonic() >= deadline
+                timed_out = isinstance(error, OutOfTime) or (was_stopped and time.monotonic() >= deadline)
                 ending = out_of_time(limits) if timed_out else error
             if not isinstance(ending, Stop | None):
                 log_error(ending)
@@ -113,10 +110,10 @@ class _Solver:
             result = final_result(checkpoint, ending, self.workspace, working_tree)
             return with_absent_submodules(result, self.workspace, checkpoint.start)
 
-    def _open(self, stack: ExitStack, began: float) -> TaskRun:
+    def _open(self, stack: ExitStack, began: float, clock: Clock) -> TaskRun:
         """Start the prover, make the model's working copy, and connect to the MCP servers."""
         job, workspace, sandbox, checkpoint = self.job, self.workspace, self.sandbox, self.checkpoint
-        prover = Prover(workspace, sandbox, job.settings, checkpoint.base, job.cache, self.log.report)
+        prover = Prover(workspace, sandbox, job.settings, checkpoint.base, job.cache, self.log.report, clock)
         stack.callback(prover.close)
         stack.callback(workspace.stop)  # Runs before the prover closes, so that it waits for no unneeded copy.
         if not self.task.plan_only:

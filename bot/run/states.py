@@ -153,7 +153,7 @@ def _prove(run: TaskRun) -> str:
     context, checkpoint = run.context, run.checkpoint
     tree = current_tree(context, run.work)
     context.report("Proving the patch")
-    judgement = context.prover.prove(tree)
+    judgement = context.prover.prove(tree, stops_at_break=run.has_coder)
     attempt = checkpoint.latest = _attempt(run, tree, judgement)
     checkpoint.best = min(filter(None, (attempt, checkpoint.best)), key=lambda each: each.rank)
     run.budget.count_attempt()

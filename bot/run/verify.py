@@ -1,11 +1,13 @@
 """`verify`: the proof alone, with no model."""
 
-from contextlib import closing
+from contextlib import ExitStack
 
 from bot.agent.work import State
+from bot.core.errors import OutOfTime, Stopped
 from bot.core.result import Outcome, Result
 from bot.core.task import Revisions
-from bot.proof import Prover
+from bot.proof import Clock, Prover
+from bot.run.budget import out_of_time, stopping_at
 from bot.run.job import Job
 from bot.run.outputs import RunLog
 from bot.run.results import error_result, judgement_fields, patch_fields, proof_commands, with_absent_submodules
@@ -34,17 +36,20 @@ def _prove(job: Job, run_log: RunLog, workspace: Workspace, commit: str, change:
         reason = "There is nothing to prove: nothing differs from the base."
         return Result(outcome=Outcome.NO_CHANGE, reason=reason, base_commit=commit)
     run_log.report(f"Proving the change against {commit[:7]}")
-    with (
-        open_sandbox(job.settings.sandbox, job.checkout) as sandbox,
-        closing(
-            Prover(workspace, sandbox, job.settings, change.base, job.cache, run_log.report, change.paths)
-        ) as prover,
-    ):
-        run_log.enter(State.PROVE)
+    end = run_log.began + job.settings.budget.minutes * 60
+    clock = Clock.until(end, run_log.tally)
+    with ExitStack() as stack:
+        sandbox = stack.enter_context(open_sandbox(job.settings.sandbox, job.checkout))
+        stack.enter_context(stopping_at(end, sandbox))
         try:
+            prover = Prover(workspace, sandbox, job.settings, change.base, job.cache, run_log.report, clock, change)
+            stack.callback(prover.close)
+            stack.callback(workspace.stop)
+            run_log.enter(State.PROVE)
             judgement = prover.prove(change.tree)
-        finally:
-            workspace.stop()
+        except (OutOfTime, Stopped):
+            stop = out_of_time(job.settings.budget)
+            return Result(outcome=stop.outcome, reason=stop.reason, base_commit=commit, **patch_fields(change))
     result = Result(
         outcome=Outcome.VERIFIED,
         reason=judgement.reason,

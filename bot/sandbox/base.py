@@ -11,12 +11,14 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from bot.config.settings import SandboxSettings
 from bot.core import toolchains
 from bot.core.errors import DiskFull, MiracleError, Stopped
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.sandbox.mounts import named_mounts
 from bot.sandbox.protocol import SANDBOX_FOLDER, Finished
 from bot.sandbox.variables import FIXED, named_variables
 
@@ -77,7 +79,7 @@ class OutputBuffer:
         return (self._head + gap + self._tail).decode(errors="replace")
 
 
-@dataclass(frozen=True)
+@dataclass
 class CommandRequest:
     command: str
     dirs: SandboxDirs
@@ -86,6 +88,7 @@ class CommandRequest:
     env: Mapping[str, str]
     network: bool
     output: OutputBuffer = field(default_factory=OutputBuffer)
+    memory: int = 0  # The most that it has used so far.
 
 
 class BaseSandbox(ABC):
@@ -111,6 +114,12 @@ class BaseSandbox(ABC):
     @abstractmethod
     def _toolchain_state(self) -> object:
         """Return a value whose `repr` changes when the tools that commands see change."""
+
+    @cached_property
+    def isolates_commands(self) -> bool:
+        if self.kind == "none" or self.settings.ports:
+            return False
+        return not any(path.is_socket() for path in named_mounts(self.settings.mounts, self.checkout))
 
     @property
     def fingerprint(self) -> str:
@@ -146,9 +155,8 @@ class BaseSandbox(ABC):
             raise DiskFull(request.output.text())
         data = {"command": command[:2000], "exit_code": exit_code, "seconds": round(seconds, 3)}
         log.debug("Ran a command", extra={"data": {**data, "sandbox": self.kind, "network": network}})
-        return Finished(
-            exit_code, request.output.text() + note, seconds, timed_out=bool(note) and exit_code == TIMED_OUT
-        )
+        timed_out = bool(note) and exit_code == TIMED_OUT
+        return Finished(exit_code, request.output.text() + note, seconds, timed_out, request.memory)
 
     def stop(self) -> None:
         self._stopped.set()

@@ -66,12 +66,15 @@ class LocalSandbox(BaseSandbox):
                 if (now := time.monotonic()) >= next_check:
                     if process.poll() is not None:
                         end()  # Its remaining children would keep the output open.
-                    self._check_limits(process.pid)
+                    request.memory = max(request.memory, self._check_limits(process.pid))
                     next_check = now + POLL_SECONDS
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
-    def _check_limits(self, root: int) -> None:
-        """Check the limits from outside. With `ulimit`, root could ignore one, and memory would count per process."""
+    def _check_limits(self, root: int) -> int:
+        """Check the limits from outside, and return the memory in use.
+
+        With `ulimit`, root could ignore a limit, and memory would count per process.
+        """
         pids, limit = process_tree(root), self.settings.memory_mb * 2**20
         if len(pids) > self.settings.processes:
             raise Killed(f"it ran more than {self.settings.processes} processes; `sandbox.processes` sets the limit")
@@ -79,6 +82,7 @@ class LocalSandbox(BaseSandbox):
         quick = _memory_bytes(pids, "status", rb"RssAnon|RssShmem")
         if quick > limit and (_memory_bytes(pids, "smaps_rollup", rb"Pss_Anon|Pss_Shmem") or quick) > limit:
             raise too_much_memory(self.settings)
+        return quick
 
 
 def kill_group(process: subprocess.Popen[bytes]) -> None:

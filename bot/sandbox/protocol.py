@@ -18,6 +18,7 @@ class Finished:
     output: str  # Both streams as they were written. Past the limit, the head and the tail.
     seconds: float
     timed_out: bool = False
+    memory: int = 0  # The most bytes that it was seen to use. 0 if the sandbox cannot tell.
 
 
 class Sandbox(Protocol):
@@ -25,6 +26,10 @@ class Sandbox(Protocol):
 
     @property
     def kind(self) -> str: ...
+
+    @property
+    def isolates_commands(self) -> bool:
+        """Whether commands that run at once share nothing: no port, no socket and no folder."""
 
     @property
     def fingerprint(self) -> str:

@@ -17,6 +17,7 @@ class Status(StrEnum):
     PASSED = "passed"
     SKIPPED = "skipped"
     FAILED = "failed"
+    LISTED = "listed"  # The runner found the test, and stopped before it had a result. No report has this.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,7 @@ class Case:
     unsteady: bool = False  # It both failed and passed in this run, under a rerun plugin.
     selector: str = ""  # What its runner needs to run it again.
     suite: str = ""  # The title of its suite, if the project has several.
+    seconds: float = field(default=0, compare=False)  # 0 if the runner does not say.
 
     def stands_for(self, test: "Case") -> bool:
         """Whether this load error covers a test of its file. With a selector, only that class did not load."""
@@ -45,13 +47,15 @@ class SuiteRun:
     command: str  # As shown to people, without temporary paths.
     seconds: float
     problem: str | None = None  # Why the run is no evidence. Any cases that it has are then only hints.
-    timed_out: bool = False
+    timed_out: bool = False  # With no `problem`, the tests that it did not finish are listed.
     cannot_start: bool = False  # The problem is a missing program or a wrong command, and names the remedy.
     stale: str | None = None  # Why the tests did not run the tree's code.
     uncovered: Uncovered | None = None
     # For a group, by each suite's title: the exit code of those that reported, and the problem of the others.
     exit_codes: Mapping[str, int] = field(default_factory=dict)
     unusable: Mapping[str, str] = field(default_factory=dict)
+    may_split: bool = False  # The runner uses one core, and nothing that it knows of needs the whole suite.
+    memory: int = 0  # The most bytes that it was seen to use. 0 if the sandbox cannot tell.
 
 
 @dataclass(frozen=True)

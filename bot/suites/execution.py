@@ -7,6 +7,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import Finished, Sandbox
 from bot.suites.cases import REPORT_LIMIT, CannotStart, Case, NoEvidence, ReportTooLarge, Selection, Status
+from bot.suites.pace import Pace
 from bot.suites.project import Project
 from bot.workspace import PathError, read_inside, write_inside
 
@@ -39,6 +41,8 @@ class Execution:
     test_timeout: float
     command: str  # This and the next are those of the `SuiteRunner`.
     start_error: str
+    pace: Pace | None = None
+    grace: float = 0  # The seconds that a runner gets to stop by itself, past the time limit.
 
     def __post_init__(self) -> None:
         # For runners that may have to wait twice to learn which test hangs.
@@ -47,6 +51,7 @@ class Execution:
         self.outputs: list[str] = []
         self.exit_code = 0
         self.timed_out = False
+        self.memory = 0
         self.stale: str | None = None  # Why the tests did not run the tree's code. A helper writes it to `stale.txt`.
         self._started = time.monotonic()
         self._folder = secrets.token_hex(6)  # New for each run, so nothing in it can be from an earlier run.
@@ -57,6 +62,10 @@ class Execution:
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
+
+    @property
+    def seconds_left(self) -> float:
+        return min(self.timeout - self.seconds, self.pace.deadline - time.monotonic() if self.pace else self.timeout)
 
     @property
     def output(self) -> str:
@@ -74,8 +83,10 @@ class Execution:
         directory = self.project.settings.directory
         if not (self.dirs.tree / directory).is_dir():
             raise CannotStart(f"There is no folder `{directory}` to run the tests in. Correct `test.directory`.")
-        left = max(self.timeout - self.seconds, 0.1)
-        finished = self.sandbox.run(command, self.dirs, timeout=left, directory=directory)
+        left = max(self.seconds_left + self.grace, 0.1)
+        with self.pace.attached(self.dirs.exchange, self._folder) if self.pace else nullcontext():
+            finished = self.sandbox.run(command, self.dirs, timeout=left, directory=directory)
+        self.memory = max(self.memory, finished.memory)
         if finished.timed_out:
             self.outputs.append(finished.output)
             self.exit_code, self.timed_out = finished.exit_code, True

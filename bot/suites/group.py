@@ -6,6 +6,7 @@ from dataclasses import replace
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.suites.cases import EVERYTHING, Case, Selection, Status, SuiteRun, Uncovered, clip, numbered
 from bot.suites.execution import Execution
+from bot.suites.pace import Pace
 from bot.suites.project import Project
 from bot.suites.runner import OUTPUT_LIMIT, Canary, Results, SuiteRunner
 
@@ -18,6 +19,7 @@ class SuiteGroup(SuiteRunner):
         self._suites = tuple(suites)
         self._deepest_first = sorted(suites, key=lambda suite: -len(suite.project.rooted("x")))
         self.selects = any(suite.selects for suite in suites)
+        self.lists = all(suite.lists and len(self._twins(suite)) == 1 for suite in suites)
 
     @property
     def suites(self) -> Sequence[SuiteRunner]:
@@ -57,12 +59,13 @@ class SuiteGroup(SuiteRunner):
         timeout: float | None = None,
         test_timeout: float | None = None,
         cover: Sequence[str] = (),
+        pace: Pace | None = None,
     ) -> SuiteRun:
         runs: dict[SuiteRunner, SuiteRun] = {}
         for suite in self._suites:
             if (share := self._share(suite, selection)) is not None and _is_there(suite, dirs):
                 limit = min(timeout or suite.project.settings.timeout, suite.project.settings.timeout)
-                runs[suite] = suite.run(dirs, share, timeout=limit, test_timeout=test_timeout, cover=cover)
+                runs[suite] = suite.run(dirs, share, timeout=limit, test_timeout=test_timeout, cover=cover, pace=pace)
         return self._merged(runs)
 
     def _near(self, path: str) -> list[SuiteRunner]:
@@ -79,12 +82,15 @@ class SuiteGroup(SuiteRunner):
 
         Their arguments say which files each is for, and a selection would replace those.
         """
-        twins = [other for other in self._alike(suite) if other.project.rooted("") == suite.project.rooted("")]
+        twins = self._twins(suite)
         files = [file for file in selection.files if any(self._runs(twin, file) for twin in twins)]
         cases = [case for case in selection.cases if case.suite in (twin.title for twin in twins)]
         if selection and not (files or cases):
             return None
         return Selection(files, cases) if len(twins) == 1 and suite.selects else EVERYTHING
+
+    def _twins(self, suite: SuiteRunner) -> list[SuiteRunner]:
+        return [other for other in self._alike(suite) if other.project.rooted("") == suite.project.rooted("")]
 
     def _alike(self, suite: SuiteRunner) -> list[SuiteRunner]:
         return [other for other in self._suites if type(other) is type(suite)]
@@ -117,6 +123,8 @@ class SuiteGroup(SuiteRunner):
             uncovered=_uncovered_by_all([run.uncovered for run in runs.values() if run.uncovered is not None]),
             exit_codes=exit_codes,
             unusable=unusable,
+            may_split=self.lists and all(run.may_split for run in runs.values() if not run.problem),
+            memory=max((run.memory for run in runs.values()), default=0),
         )
 
     def _unique_id(self, suite: SuiteRunner, case: Case) -> str:

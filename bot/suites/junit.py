@@ -19,6 +19,7 @@ _REFERENCE = re.compile(r"&#(?:0*(\d{1,5})|x0*([\da-fA-F]{1,4}));", re.ASCII)
 # Any command may write any dialect of JUnit, so the habits of all known writers are read here.
 _METHOD_NAME = re.compile(r"\w+(\(\))?|Test\S+")
 _SCRIPT_FILE = re.compile(r"\.[cm]?[jt]sx?$")
+_SECONDS = re.compile(r"\d{1,6}(\.\d+)?", re.ASCII)
 _LOAD_MESSAGES = {"collection failure", "collection skipped"}
 _LOAD_NAMES = {"[build failed]", "[setup failed]", "Test suite failed to run", "unittest.loader._FailedTest"}
 
@@ -39,6 +40,7 @@ class JUnitEntry:
     load_error: bool
     passed_on_rerun: bool
     output: str = ""  # What it printed, unless it passed.
+    seconds: float = 0
 
     @property
     def id(self) -> str:
@@ -68,7 +70,8 @@ def merge_attempts(entries: Iterable[JUnitEntry], *, repeats_are_retries: bool =
         if not entry.name:
             raise NoEvidence("The test report has a test with no name, so the run was cut short.")
         file = entry.file or entry.suite
-        case = Case(entry.id, _STATUS[entry.outcome], entry.message, file, entry.load_error, entry.passed_on_rerun)
+        status, unsteady = _STATUS[entry.outcome], entry.passed_on_rerun
+        case = Case(entry.id, status, entry.message, file, entry.load_error, unsteady, seconds=entry.seconds)
         key = (entry.suite, case.id)
         index, earlier = latest.get(key, (0, None))
         if earlier and (repeats_are_retries or entry.suite == "pytest" or _is_retry(earlier, entry)):
@@ -119,6 +122,7 @@ def _entry(element: ElementTree.Element, suite: ElementTree.Element) -> JUnitEnt
         load_error=outcome != "passed" and _is_load_error(classname, name, results),
         passed_on_rerun=outcome == "passed" and any(child.tag.startswith("flaky") for child in element),
         output="" if outcome == "passed" else clip(element.findtext("system-out") or ""),
+        seconds=float(time) if _SECONDS.fullmatch(time := element.get("time", "")) else 0,
     )
 
 

@@ -15,11 +15,13 @@ from bot.core.sandbox_dirs import SandboxDirs
 from bot.sandbox.protocol import Sandbox
 from bot.suites.cases import EVERYTHING, CannotStart, Case, NoEvidence, Selection, SuiteRun, Uncovered, clip, numbered
 from bot.suites.execution import Execution, read_text, walk
+from bot.suites.pace import Pace
 from bot.suites.project import Project, Reader
 
 log = logging.getLogger(__name__)
 
 OUTPUT_LIMIT = 200_000
+GRACE_SECONDS = 5
 
 _VERBS = "keeps handles accepts reads merges counts orders trims joins splits copies finds builds parses maps limits"
 _KINDS = "empty nested large short mixed plain sorted unique partial default leading trailing repeated single odd wide"
@@ -82,6 +84,7 @@ class Results:
     cases: Sequence[Case] = ()
     uncovered: Uncovered | None = None
     exit_code: int | None = None  # Given only if it must replace the exit code that the execution recorded.
+    may_split: bool = False
 
 
 class SuiteRunner(ABC):
@@ -109,6 +112,7 @@ class SuiteRunner(ABC):
     default_command = ""  # As a person would type it.
     start_error = ""  # A regex for a last line of output that means that the tool is not installed.
     selects = True  # False if every run is a whole run.
+    lists = False  # True if it follows a `Pace`: it can stop short, and then names the tests that it left out.
 
     def __init__(self, project: Project, sandbox: Sandbox, user_command: str | None = None) -> None:
         """`user_command` is the `test.command`, if `can_run` accepts it."""
@@ -219,16 +223,22 @@ class SuiteRunner(ABC):
         timeout: float | None = None,
         test_timeout: float | None = None,
         cover: Sequence[str] = (),
+        pace: Pace | None = None,
     ) -> SuiteRun:
         """Run the tests against the code in `dirs`.
 
         `timeout` defaults to `test.timeout`. Where the tool can stop one test and go on, a test fails after
         `test_timeout` seconds (by default half the timeout, or less). `cover` names files to measure, which is slower.
+        Without a `pace`, a run that does not finish is no evidence.
         """
         timeout = timeout or self.project.settings.timeout
         test_timeout = test_timeout or timeout / 2
+        limits, grace = (
+            (timeout, test_timeout),
+            min(GRACE_SECONDS, timeout) if pace and pace.keeps_part and self.lists else 0,
+        )
         execution = Execution(
-            self.project, self.sandbox, dirs, selection, cover, timeout, test_timeout, self.command, self.start_error
+            self.project, self.sandbox, dirs, selection, cover, *limits, self.command, self.start_error, pace, grace
         )
         results, problem = self._try_to_execute(execution)
         run = SuiteRun(
@@ -242,6 +252,8 @@ class SuiteRunner(ABC):
             cannot_start=isinstance(problem, CannotStart),
             stale=execution.stale,
             uncovered=results.uncovered,
+            may_split=results.may_split,
+            memory=execution.memory,
         )
         facts = {"command": run.command, "tests": len(run.cases), "exit_code": run.exit_code, "problem": run.problem}
         log.info("Ran tests", extra={"data": facts})

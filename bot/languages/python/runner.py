@@ -14,7 +14,7 @@ from bot.languages.python import django
 from bot.languages.python.ecosystem import PythonEcosystem
 from bot.languages.python.tasks import pytest_options
 from bot.sandbox.protocol import Sandbox
-from bot.suites.cases import CannotStart, Case, NoEvidence, load_errors
+from bot.suites.cases import CannotStart, Case, NoEvidence, Status, load_errors
 from bot.suites.execution import Execution, read_text, walk
 from bot.suites.junit import merge_attempts, read_report
 from bot.suites.project import Project, Reader
@@ -50,6 +50,7 @@ class PythonRunner(SuiteRunner):
     config_files = ("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc")
     setup_files = PythonEcosystem.setup_files
     default_command = "python -m pytest"
+    lists = True
     start_error = r"python[\d.]*: (No module named|can't open file)"
 
     def __init__(self, project: Project, sandbox: Sandbox, user_command: str | None = None) -> None:
@@ -109,6 +110,7 @@ class PythonRunner(SuiteRunner):
             tests=self._selected_functions(execution),
             patterns=[*self._patterns, *_UNITTEST_FILES],
             test_timeout=execution.test_timeout,
+            seconds_left=execution.seconds_left if execution.grace else None,
             cover=[path for path in execution.cover if path.endswith(".py")],
         )
         settings = None if self._django else self._settings_for_pytest
@@ -140,7 +142,10 @@ class PythonRunner(SuiteRunner):
             execution.record_failures(cases)
         measured = {path: frozenset(map(int, lines)) for path, lines in notes.get("uncovered", {}).items()}
         exit_code = 0 if execution.exit_code == NO_TESTS else None
-        return Results(cases, measured if "uncovered" in notes else None, exit_code)
+        if notes["listed"]:
+            cases, execution.timed_out = _with_listed(cases, notes), bool(notes["is_late"])
+            exit_code = int(any(case.status is Status.FAILED for case in cases))
+        return Results(cases, measured if "uncovered" in notes else None, exit_code, bool(notes["may_split"]))
 
     def _script(self, execution: Execution) -> str:
         if self._django:
@@ -239,3 +244,17 @@ def _located(case: Case, tests: dict[str, Any]) -> Case:
     """Add what the helpers know of this test, and JUnit leaves out."""
     file, selector, rerun = tests.get(case.id, (None, "", False))
     return replace(case, file=file and str(file), selector=str(selector), unsteady=bool(rerun))
+
+
+def _with_listed(cases: list[Case], notes: dict[str, Any]) -> list[Case]:
+    """Add the tests that the run stopped before. The first may have been interrupted, which reports as a failure."""
+    first, *others = (
+        Case(str(name), Status.LISTED, file=file and str(file), selector=str(selector))
+        for name, file, selector in notes["listed"]
+    )
+    seconds = float(notes["interrupted_after"])
+    return [
+        *(case for case in cases if not (seconds and case.id == first.id)),
+        replace(first, seconds=seconds),
+        *others,
+    ]

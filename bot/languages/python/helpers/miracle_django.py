@@ -31,7 +31,7 @@ def fix_options():
 
 def import_module(loader, name):
     fix_options()
-    with watch.time_limit(base.stop):
+    with watch.time_limit(base.stop, is_test=False):
         return _import_module(loader, name)
 
 
@@ -39,7 +39,7 @@ def load_name(loader, name, module=None):
     """For a label, unittest survives only an ImportError, and keeps only a part of the name."""
     fix_options()
     try:
-        with watch.time_limit(base.stop):
+        with watch.time_limit(base.stop, is_test=False):
             suite = _load_name(loader, name, module)
     except unittest.SkipTest as skip:
         return unittest.loader._make_skipped_test(name, skip, loader.suiteClass)
@@ -104,13 +104,17 @@ def run_suite(suite, result, *arguments, **options):
         return _run_suite(suite, result, *arguments, **options)
     unfinished = read_earlier_runs()
     listed, recorder = select(suite), listen(result)
+    recorder.follow_pace(listed, result.stop)
+    if watch.pace.stopped_at is not None:  # A script has started the runner again, in this process.
+        watch.pace.stopped_at = 0
+        result.stop()
     save(unfinished + [test.id() for test in listed])  # In case a test ends the process.
     try:
         return _run_suite(suite, result, *arguments, **options)
     finally:
         os.environ[SWITCH] = start
         watch.check_imports()
-        save(unfinished + recorder.record_all(listed), measuring and measuring.pop())
+        save(unfinished + recorder.record_all(listed), measuring and measuring.pop(), listed)
 
 
 def read_earlier_runs():
@@ -120,15 +124,19 @@ def read_earlier_runs():
     notes = json.loads((watch.HERE / "notes.json").read_text())
     base.report[:] = ElementTree.parse(str(watch.HERE / "report.xml")).getroot()
     base.tests.update(notes["tests"])
+    left_out[:] = notes["listed"]
     measuring.clear()  # The lines that one of the runs misses say nothing.
     return notes["unfinished"]
 
 
-def save(unfinished, finish_measuring=None):
+def save(unfinished, finish_measuring=None, listed=()):
     ElementTree.ElementTree(base.report).write(str(watch.HERE / "report.xml"), "utf-8")
-    watch.write_notes(finish_measuring, runner="django", tests=base.tests, unfinished=unfinished)
+    pace = base.pace_notes(listed)
+    pace["listed"] = left_out + pace["listed"]
+    watch.write_notes(finish_measuring, runner="django", tests=base.tests, unfinished=unfinished, **pace)
 
 
+left_out = []  # By earlier runs.
 measuring = [watch.measure()] if watch.OPTIONS["cover"] else []
 base.START = os.environ[SWITCH]
 unittest.TestSuite.run = run_suite

@@ -4,12 +4,15 @@ PYTEST_DONT_REWRITE
 """
 
 import re
+import sys
 from pathlib import Path
 
+import miracle_pace
 import miracle_watch as watch
 import pytest
 
 FOLDERS = {file[:end] for file in watch.FILES or () for end, letter in enumerate(file) if letter == "/"} | {"."}
+ORDERING_PLUGINS = ("pytest_order", "pytest_ordering", "pytest_dependency", "pytest_depends")
 finish_measuring = watch.measure() if watch.OPTIONS["cover"] else None
 
 
@@ -32,7 +35,8 @@ def pytest_load_initial_conftests(early_config, args):
     if (watch.FILES is not None or finish_measuring) and hasattr(options, "no_cov"):
         options.no_cov = True  # A part of the suite cannot reach the threshold for all of it.
         args.append("--no-cov")
-    if (watch.TESTS or finish_measuring) and getattr(options, "numprocesses", None):
+    is_small = watch.TESTS or finish_measuring or miracle_pace.orders().get("only_lists")
+    if is_small and getattr(options, "numprocesses", None):
         args.append("-n0")
     yield
 
@@ -67,10 +71,18 @@ def _with_time_limit():
         yield
 
 
+def _runs_whole(config):
+    """Whether the project has a threshold for coverage, which no part can reach, or sets its tests' order."""
+    coverage = getattr(config.pluginmanager.get_plugin("_cov"), "options", None)
+    has_threshold = getattr(coverage, "cov_fail_under", None) and not getattr(coverage, "no_cov", False)
+    return bool(has_threshold) or any(name in sys.modules for name in ORDERING_PLUGINS)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_make_collect_report(collector):
     if isinstance(collector, pytest.Module):
-        yield from _with_time_limit()
+        with watch.time_limit(pytest.fail, is_test=False):
+            yield
     else:
         yield
 
@@ -85,7 +97,9 @@ class NotesPlugin:
         self.root = str(getattr(config, "rootpath", None) or config.rootdir)
         self.is_worker = hasattr(config, "workerinput")
         self.expected, self.finished, self.rerun, self.failed, self.files = [], set(), set(), set(), {}
-        self.seen = set()
+        self.seen, self.places = set(), {}
+        if self.is_worker:
+            watch.pace.deadline = float("inf")
 
     def file(self, nodeid):
         path = nodeid.partition("::")[0]
@@ -100,10 +114,22 @@ class NotesPlugin:
 
     def pytest_collection_finish(self, session):
         self.expected = [item.nodeid for item in session.items]
+        self.places = {} if self.is_worker else {item: index for index, item in enumerate(session.items)}
+        watch.pace.runs_whole = _runs_whole(session.config)
+        if self.places:
+            watch.pace.begin([self.file(node) for node in self.expected])
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item):
+        if item in self.places and watch.pace.stops_before(self.places[item]):
+            del item.session.items[self.places[item] :]  # This ends pytest's loop, with no error.
+            return True
+        return None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids):
         self.expected = list(ids)
+        watch.pace.runs_whole = True
 
     def pytest_collectreport(self, report):
         if not report.passed:
@@ -123,5 +149,6 @@ class NotesPlugin:
         if not self.is_worker:
             unsteady = self.rerun - self.failed
             tests = {junit_id(node): [self.file(node), selector(node), node in unsteady] for node in self.seen}
-            unfinished = [node for node in self.expected if node not in self.finished]
-            watch.write_notes(finish_measuring, runner="pytest", tests=tests, unfinished=unfinished)
+            unfinished = [node for node in self.expected[: watch.pace.stopped_at] if node not in self.finished]
+            pace = watch.pace.notes(self.expected, lambda node: [junit_id(node), self.file(node), selector(node)])
+            watch.write_notes(finish_measuring, runner="pytest", tests=tests, unfinished=unfinished, **pace)

@@ -13,6 +13,7 @@ from itertools import chain
 from pathlib import Path
 from xml.etree import ElementTree
 
+import miracle_pace
 import miracle_watch as watch
 
 START = str(Path.cwd())
@@ -34,11 +35,15 @@ def dotted(file):
     return os.path.relpath(str((watch.TREE / file).with_suffix("")), START).replace(os.sep, ".")
 
 
-def record(classname, name, file, selector="", kind=None, message="", detail=""):
-    case = ElementTree.SubElement(report, "testcase", classname=classname, name=name)
+def record(classname, name, file, selector="", kind=None, message="", detail="", seconds=0):
+    case = ElementTree.SubElement(report, "testcase", classname=classname, name=name, time=f"{seconds:.2f}")
     if kind:
         ElementTree.SubElement(case, kind, message=message).text = detail
-    tests[classname + "::" + name if classname else name] = [file, selector, False]
+    tests[junit_id(classname, name)] = [file, selector, False]
+
+
+def junit_id(classname, name):
+    return classname + "::" + name if classname else name
 
 
 def record_load(file, kind, detail):
@@ -66,13 +71,27 @@ def describe(test):
     return "", test.id(), file, test.id()
 
 
+def pace_notes(listed):
+    def brief(test):
+        classname, name, file, selector = describe(test)
+        return [junit_id(classname, name), file, selector]
+
+    return watch.pace.notes(listed, brief)
+
+
 class RecordingResult(unittest.TextTestResult):
     def __init__(self, *arguments, **options):
         super().__init__(*arguments, **options)
-        self.outcomes, self.timer = {}, None
+        self.outcomes, self.seconds, self.timer = {}, {}, None
+
+    def follow_pace(self, listed, stop_run):
+        self.places, self.stop_run = {id(test): index for index, test in enumerate(listed)}, stop_run
+        self.last_ended = miracle_pace.now()
+        watch.pace.begin([describe(test)[2] for test in listed])
 
     def startTest(self, test):
         super().startTest(test)
+        watch.pace.running = self.places.get(id(test), watch.pace.running)
         self.timer = watch.time_limit(stop)
         self.timer.__enter__()
 
@@ -80,6 +99,10 @@ class RecordingResult(unittest.TextTestResult):
         if self.timer:
             self.timer.__exit__(None, None, None)
         super().stopTest(test)
+        began, self.last_ended = self.last_ended, miracle_pace.now()
+        self.seconds[id(test)] = self.last_ended - began
+        if id(test) in self.places and watch.pace.stops_before(self.places[id(test)] + 1):
+            self.stop_run()
 
     def addSuccess(self, test):
         super().addSuccess(test)
@@ -93,10 +116,11 @@ class RecordingResult(unittest.TextTestResult):
         for test, kind, text in skips + failures:
             for each in self.affected(test, listed):
                 self.outcomes[id(each)] = (kind, "".join(text.strip().splitlines()[-1:]), text)
-        for test in listed:
+        tried = listed[: watch.pace.stopped_at]
+        for test in tried:
             if id(test) in self.outcomes:
-                record(*describe(test), *self.outcomes[id(test)])
-        return [test.id() for test in listed if id(test) not in self.outcomes]
+                record(*describe(test), *self.outcomes[id(test)], self.seconds.get(id(test), 0))
+        return [test.id() for test in tried if id(test) not in self.outcomes]
 
     @staticmethod
     def affected(test, listed):
@@ -136,7 +160,7 @@ def load(path):
     if (watch.FILES is not None and file not in watch.FILES) or not (named_as_test or b"TestCase" in source):
         return []
     try:
-        with watch.time_limit(stop):
+        with watch.time_limit(stop, is_test=False):
             found = list(flatten(unittest.defaultTestLoader.loadTestsFromModule(import_file(path))))
     except unittest.SkipTest as skip:
         record_load(file, "skipped", str(skip))
@@ -172,14 +196,19 @@ def main():
     sys.path[0] = START
     found = load_from_arguments(sys.argv[2:]) if sys.argv[1:] else chain.from_iterable(map(load, test_files()))
     listed = [test for test in list(found) if watch.is_selected(*describe(test)[2:])]
-    result = unittest.TextTestRunner(resultclass=RecordingResult).run(unittest.TestSuite(listed))
+
+    def new_result(*arguments, **options):
+        result = RecordingResult(*arguments, **options)
+        result.follow_pace(listed, result.stop)
+        return result
+
+    result = unittest.TextTestRunner(resultclass=new_result).run(unittest.TestSuite(listed))
     unfinished = result.record_all(listed)
     ElementTree.ElementTree(report).write(str(watch.HERE / "report.xml"), "utf-8")
     watch.check_imports()
     needs_pytest = not listed and any(NEEDS_PYTEST in why or "named 'pytest'" in why for why in reasons)
-    watch.write_notes(
-        finish_measuring, runner="unittest", tests=tests, unfinished=unfinished, needs_pytest=needs_pytest
-    )
+    notes = {"tests": tests, "unfinished": unfinished, "needs_pytest": needs_pytest}
+    watch.write_notes(finish_measuring, runner="unittest", **notes, **pace_notes(listed))
     return 0 if result.wasSuccessful() and report.find("testcase/error") is None else 1
 
 

@@ -9,12 +9,15 @@ import sys
 import threading
 from pathlib import Path
 
+import miracle_pace
+
 HERE = Path(__file__).parent
 OPTIONS = json.loads((HERE / "options.json").read_text())
 TREE = Path(OPTIONS["tree"]).resolve()
 CHECKOUT = Path(OPTIONS["checkout"]).resolve()
 FILES = None if OPTIONS["files"] is None else set(OPTIONS["files"])
 TESTS = {file: set(names) for file, names in OPTIONS["tests"].items()} if FILES else {}
+pace = miracle_pace.Pace(OPTIONS["seconds_left"])
 
 # Tests replace these with fakes.
 _set_timer, _set_handler, _get_handler = signal.setitimer, signal.signal, signal.getsignal
@@ -31,18 +34,22 @@ def is_selected(file, selector):
 
 
 @contextlib.contextmanager
-def time_limit(fail):
+def time_limit(fail, is_test=True):
     """Call `fail` inside the block once it has run too long. A thread would be seen by the tests; a signal is not."""
+    left = pace.deadline - miracle_pace.now() if is_test and not pace.is_interrupted else float("inf")
 
     def ring(_signal, _frame):
         __tracebackhide__ = True
+        if left < OPTIONS["test_timeout"]:
+            pace.interrupt()
+            fail("Stopped, since the run's time is up. This is no result.")
         fail(f"Did not finish within {OPTIONS['test_timeout']:g} s, and was stopped.")
 
     if threading.current_thread() is not threading.main_thread() or _get_handler(signal.SIGALRM) != signal.SIG_DFL:
         yield
         return
     _set_handler(signal.SIGALRM, ring)
-    _set_timer(signal.ITIMER_REAL, OPTIONS["test_timeout"], 1)
+    _set_timer(signal.ITIMER_REAL, max(min(OPTIONS["test_timeout"], left), 0.01), 1)
     try:
         yield
     finally:

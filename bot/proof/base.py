@@ -1,0 +1,124 @@
+"""What one proof knows of the base. It starts with a list of the tests, and runs those that the verdict needs."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from bot.proof.after import AfterRun
+from bot.proof.batches import Batches
+from bot.proof.evidence import Files, ObservedRun
+from bot.proof.executor import TestExecutor
+from bot.proof.merging import in_own_order, with_part, without_results
+from bot.proof.suite import BASE_TESTS
+from bot.suites import Case, Pace, Selection, Status, SuiteRun
+
+_SHARE = 0.6  # Of the time that is left, for one step.
+# Tests that were cut off hang if the base needs less than this part of their time, less some for a busy machine.
+_HANG_RATIO, _HANG_SLACK = 1 / 3, 2
+
+
+class BaseRuns:
+    def __init__(self, executor: TestExecutor, first: ObservedRun, after: AfterRun) -> None:
+        self._executor, self._clock, self._after = executor, executor.clock, after
+        is_killed = first.run.timed_out and (first.run.problem or first.run.unusable) and executor.runner.selects
+        self.known = self.first = without_results(first.run) if is_killed else first
+        if first.files != after.scope and not is_killed:
+            self.known = replace(first, apart=frozenset(test.id for test in first.failures))
+        self.starts = 0 if first.is_cached else 1
+        self.tried_files: set[str] = set()
+        self._has_searched = False
+
+    def cover(self, files: Files) -> None:
+        """Learn which tests these files hold, so that none goes missing unseen. Most runners must run them for that."""
+        known = self.known
+        if known.files is None or known.run.problem:
+            return
+        if not (unseen := (self._after.all_files if files is None else files) - known.files):
+            return
+        if self._executor.runner.lists:
+            running = self._executor.list_base(unseen, self._clock.allow(_SHARE))
+            self._add(self._executor.result(running, BASE_TESTS).run, unseen)
+        else:
+            self._in_batches(unseen)
+
+    def try_alone(self, tests: Sequence[Case]) -> None:
+        if tests:
+            self._add(self._run(Selection(cases=tests)), tests=tests)
+
+    def try_files(self, files: Collection[str]) -> None:
+        self.tried_files.update(files)
+        if waiting := self.known.unfinished_files.intersection(files):
+            self._add(self._run(Selection(sorted(waiting))), waiting)
+
+    def confirm(self, tests: Collection[str] | None) -> None:
+        """Run the base in the project's own order, until these tests have run. None stands for the whole suite."""
+        known = self.known
+        doubted = [*known.listed, *(test for test in known.failures if test.id in known.apart)]
+        if not (files := {test.file or "" for test in doubted if tests is None or test.id in tests}):
+            return
+        pace = Pace(self._clock.allow(_SHARE), until=None if tests is None else files)
+        running = self._executor.start(self._executor.base, self._after.scope, again=True, pace=pace)
+        self.known = in_own_order(known, self._executor.result(running, f"{BASE_TESTS}, in the project's order"))
+        self.starts += 1
+
+    def fails_in_order(self, test: Case) -> bool:
+        return self.known.state(test) == "failed" and test.id not in self.known.apart
+
+    def find_old_failure(self, after: ObservedRun, confirms: bool) -> bool:
+        """Look for an old test that the patch cures, nearest first. Return whether more is known now."""
+        files = {test.file for test in self.known.listed if test.file and after.state(test) == "passed"}
+        if self._has_searched or not files:
+            return False
+        self._has_searched, earlier = True, len(self.known.failures)
+        self._in_batches(files, after)
+        if confirms:
+            self.confirm(self.known.apart)
+        return len(self.known.failures) > earlier
+
+    def blame_hangs(self, after: ObservedRun) -> ObservedRun:
+        """Tests that the deadline cut off may be slow, or may never end. They fail if they are quick on the base."""
+        for files, run in self._after.batches.killed if self._after.batches else ():
+            if self._is_quick(files, run.seconds):
+                return ObservedRun(run, frozenset(files) or None)
+        for test in (test for test in after.listed if test.seconds > _HANG_SLACK):
+            limit = (test.seconds - _HANG_SLACK) * _HANG_RATIO
+            start_seconds = self.first.run.seconds if self.first.listed else _HANG_SLACK
+            old = ObservedRun(self._run(Selection(cases=[test]), start_seconds + limit)).cases.get(test.id)
+            if old and old.status is Status.PASSED and old.seconds < limit:
+                message = f"Still running after {test.seconds:.0f} s. Without the patch it takes {old.seconds:.1f} s."
+                failure = replace(test, status=Status.FAILED, message=message)
+                after = replace(after, run=replace(after.run, cases={**after.cases, test.id: failure}))
+        return after
+
+    def _is_quick(self, files: Sequence[str], seconds: float) -> bool:
+        if self.first.is_whole and self.first.files == (frozenset(files) or None):  # It ran at the same time.
+            return self.first.run.seconds < seconds * 2 * _HANG_RATIO
+        limit = (seconds - _HANG_SLACK) * _HANG_RATIO
+        if limit <= 0 or (not files and not self.first.cases):
+            return False
+        run = ObservedRun(self._run(Selection(files), limit))
+        return run.is_whole and bool(run.cases) and run.run.seconds < limit
+
+    def _run(self, selection: Selection, seconds: float = float("inf")) -> SuiteRun:
+        executor, pace = self._executor, Pace(self._clock.allow(_SHARE, seconds))
+        self.starts += 1
+        return self._clock.wait_for(
+            executor.submit(lambda: executor.run(executor.base, selection, pace=pace)), BASE_TESTS, pace
+        )
+
+    def _add(self, run: SuiteRun, files: Collection[str] = (), tests: Collection[Case] = ()) -> None:
+        if not (run.timed_out and (run.problem or run.unusable)):
+            self.known = with_part(self.known, run, files, tests)
+
+    def _in_batches(self, files: Collection[str], passing: ObservedRun | None = None) -> None:
+        """With `passing`, stop at the first failure of a test that passes there."""
+
+        def is_found(base: ObservedRun) -> bool:
+            return bool(passing) and any(passing and passing.state(test) == "passed" for test in base.failures)
+
+        executor = self._executor
+        deadline = self._clock.allow(_SHARE, executor.settings.test.timeout * (1 if passing else 2))
+        batches = Batches(
+            executor, executor.base, BASE_TESTS, deadline, self._after.splits, (), is_found if passing else None
+        )
+        self.known = batches.complete(self.known, self._after.nearest_first(files))
+        self.starts += batches.starts
