@@ -1,7 +1,8 @@
 """What the proof costs.
 
-python benchmarks/proof.py runs      `miracle verify` against one plain run of a 20 s suite, interleaved
-python benchmarks/proof.py reports   reading and judging reports of 10,000 and 100,000 tests
+python benchmarks/proof.py runs               `miracle verify` against one plain run of a one-minute serial suite
+python benchmarks/proof.py runs CHECKOUT...   the same for installed projects, each with a fix in its working tree
+python benchmarks/proof.py reports            reading and judging reports of 10,000 and 100,000 tests
 """
 
 import argparse
@@ -14,10 +15,13 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from bot.core.result import Result
 from bot.proof.evidence import Evidence, ObservedRun
 from bot.proof.judge import judge
+from bot.run.outputs import read_outputs
 from bot.suites import SuiteRun
 from bot.suites.cases import numbered
 from bot.suites.junit import merge_attempts, read_report
@@ -28,6 +32,8 @@ WORK = {
     "wait": "time.sleep({0})",
 }
 BIN = Path(sys.executable).parent
+OFFLINE = ("unshare", "--map-root-user", "--net", "sh", "-c")
+WITHOUT_STRENGTH: dict[str, object] = {"test": {"strength_seconds": 0}}
 
 
 def make_project(folder: Path, work: str, seconds: float) -> None:
@@ -46,36 +52,49 @@ def make_project(folder: Path, work: str, seconds: float) -> None:
         file.write("\ndef test_add():\n    assert add(2, 3) == 5\n")
 
 
-def runs(work: str, seconds: float, rounds: int) -> None:
+def timed(command: Sequence[object], project: Path, env: Mapping[str, str]) -> float:
+    start = time.perf_counter()
+    subprocess.run(list(map(str, command)), cwd=project, env=env, capture_output=True)
+    return time.perf_counter() - start
+
+
+def measure(project: Path, env: dict[str, str], settings: dict[str, object], rounds: int) -> None:
+    """Print medians of interleaved runs. Miracle has nothing cached. The plain run has its bytecode, and no network."""
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
-        make_project(root / "project", work, seconds)
-        settings = {"test": {"strength_seconds": 0}, "sandbox": {"env": ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]}}
-        (root / "settings.yml").write_text(json.dumps(settings))
+        env = {name: value for name, value in env.items() if name != "PYTHONDONTWRITEBYTECODE"}
+        env |= {"XDG_CACHE_HOME": str(root / "cache"), "XDG_STATE_HOME": str(root / "state")}
+        own_tools = {"PATH": f"{project}/.venv/bin:{project}/node_modules/.bin:{env['PATH']}", "CI": "true"}
+
+        def verify(changes: dict[str, object]) -> tuple[float, Result]:
+            shutil.rmtree(root / "cache", ignore_errors=True)
+            (root / "settings.yml").write_text(json.dumps(settings | changes))
+            command = [BIN / "miracle", "verify", "--config", root / "settings.yml", "--out", root / "out"]
+            return timed(command, project, env), read_outputs(root / "out")
+
+        def plain(result: Result) -> float:
+            command = next(run.command for run in result.proof.runs if run.name == "after")
+            return timed([*OFFLINE, f"ip link set lo up; {command}"], project, env | own_tools)
+
+        plain(verify(WITHOUT_STRENGTH)[1])
+        samples, verdicts = [], set()
+        for _ in range(rounds):
+            (bare, result), (default, other) = verify(WITHOUT_STRENGTH), verify({})
+            seconds = plain(result)
+            samples.append((seconds, bare / seconds, default / seconds, sum(run.starts for run in result.proof.runs)))
+            verdicts |= {str(result.verdict), str(other.verdict)}
+    print(f"{project.name}: {', '.join(sorted(verdicts))}; {len(result.proof.already_failing)} already failing")
+    labels = ("plain run, seconds", "no strength checks / plain", "default settings / plain", "runner starts")
+    for label, values in zip(labels, zip(*samples, strict=True), strict=True):
+        print(f"  {label:28} median {statistics.median(values):6.2f}   range {min(values):.2f} to {max(values):.2f}")
+
+
+def runs(work: str, seconds: float, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        make_project(project := Path(name, "generated"), work, seconds)
         # Miracle's own environment has pytest plugins that the sample project would not have.
         env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PATH": f"{BIN}:{os.environ['PATH']}"}
-        env |= {"XDG_CACHE_HOME": str(root / "cache"), "XDG_STATE_HOME": str(root / "state")}
-
-        def timed(*command: object) -> float:
-            start = time.perf_counter()
-            subprocess.run(list(map(str, command)), cwd=root / "project", env=env, check=True, capture_output=True)
-            return time.perf_counter() - start
-
-        def verify(cached: bool) -> float:
-            taken = timed(BIN / "miracle", "verify", "--config", root / "settings.yml", "--out", root / "out")
-            result = json.loads((root / "out/result.json").read_text())
-            assert (result["verdict"], result["proof"]["runs"][0]["cached"]) == ("proven", cached), result["reason"]
-            return taken
-
-        samples = []
-        for _ in range(rounds):
-            shutil.rmtree(root / "cache", ignore_errors=True)
-            plain = timed(sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider")
-            samples.append((plain, verify(cached=False) / plain, verify(cached=True) / plain))
-    for label, values in zip(
-        ("plain run, seconds", "uncached / plain", "cached / plain"), zip(*samples, strict=True), strict=True
-    ):
-        print(f"{label:20} median {statistics.median(values):6.2f}   range {min(values):.2f} to {max(values):.2f}")
+        measure(project, env, {"sandbox": {"env": ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"]}}, rounds)
 
 
 def report(size: int, failing: range) -> bytes:
@@ -118,11 +137,15 @@ def reports(rounds: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("what", choices=["runs", "reports"])
+    parser.add_argument("checkouts", nargs="*", type=Path)
     parser.add_argument("--work", choices=sorted(WORK), default="compute", help="what the sample tests spend time on")
-    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    if arguments.what == "runs":
+    if arguments.what == "runs" and arguments.checkouts:
+        for checkout in arguments.checkouts:
+            measure(checkout.resolve(), dict(os.environ), {}, arguments.rounds)
+    elif arguments.what == "runs":
         runs(arguments.work, arguments.seconds, arguments.rounds)
     else:
         reports(arguments.rounds)

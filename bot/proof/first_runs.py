@@ -21,6 +21,7 @@ from bot.suites import Case, Pace, Selection, Status
 
 _WHAT = {"before": "The patch's tests on the old code", "original": "The old tests on the patched code"}
 _MOST_AT_ONCE = 20  # Files of an original run that starts before it is known which of them run after.
+_NEGLIGIBLE_SECONDS, _QUICK_SUITE_SECONDS = 1, 5
 _SHARE = 0.5  # Of the time that is left, for one step.
 
 
@@ -44,11 +45,12 @@ class FirstRuns:
     def start(self) -> tuple[Future[ObservedRun] | None, Future[ObservedRun] | None]:
         """Start the before and original runs, unless they have started already."""
         before = self.start_run("before", self._before_files)
-        base, files = self.bases.known, self._swayed_files
-        if before and base.is_whole and base.files == self._after.scope and self._has_old_tests:
-            # If all the tests cost little more than one file, running them is cheaper than guessing which matter.
-            files = self._swayed_files = None if base.run.seconds < 2 * before.result().run.seconds else files
-        is_due = base.is_whole and base.files == self._after.scope if files is None else len(files) <= _MOST_AT_ONCE
+        base = self.bases.known
+        is_known = base.is_whole and base.files == self._after.scope
+        if before and is_known and self._has_old_tests and _costs_about_as_much(base, before):
+            self._swayed_files = None  # Running every old test is then cheaper than guessing which ones matter.
+        files = self._swayed_files
+        is_due = is_known if files is None else len(files) <= _MOST_AT_ONCE
         return before, self.start_run("original", files) if is_due and self._has_old_tests else None
 
     def make(self, stops_at_break: bool) -> None:
@@ -262,3 +264,8 @@ class FirstRuns:
             return False
         is_swayed = self._split.tests and (swayed is None or test.file in swayed)
         return bool(is_swayed) and (original.state(test) == "not run" or not original.covers(test))
+
+
+def _costs_about_as_much(whole: ObservedRun, part: Future[ObservedRun]) -> bool:
+    extra = whole.run.seconds - _NEGLIGIBLE_SECONDS
+    return extra <= 0 or (whole.run.seconds < _QUICK_SUITE_SECONDS and extra < 1.5 * part.result().run.seconds)
