@@ -37,24 +37,24 @@ class FirstRuns:
         self.summaries: list[RunSummary] = []  # Of the runs that are not part of these four.
         self._unconfirmed: list[str] = []  # Tests that fail on both trees, but were only tried apart.
         self._original_starts = 1
+        self._running_original: Future[ObservedRun] | None = None
 
     @property
     def stopped_at_break(self) -> bool:
         return bool(self._after.batches and self._after.batches.has_stopped)
 
-    def start(self) -> tuple[Future[ObservedRun] | None, Future[ObservedRun] | None]:
-        """Start the before and original runs, unless they have started already."""
-        before = self.start_run("before", self._before_files)
-        base = self.bases.known
-        is_known = base.is_whole and base.files == self._after.scope
-        if before and is_known and self._has_old_tests and _costs_about_as_much(base, before):
+    def start(self) -> Future[ObservedRun] | None:
+        """Start the before and original runs, unless they have started already. Return the before run."""
+        before, base = self.start_run("before", self._before_files), self.bases.known
+        if before and self._knows_all_of_base and self._has_old_tests and _costs_about_as_much(base, before):
             self._swayed_files = None  # Running every old test is then cheaper than guessing which ones matter.
         files = self._swayed_files
-        is_due = is_known if files is None else len(files) <= _MOST_AT_ONCE
-        return before, self.start_run("original", files) if is_due and self._has_old_tests else None
+        if self._has_old_tests and (self._knows_all_of_base if files is None else len(files) <= _MOST_AT_ONCE):
+            self._running_original = self.start_run("original", files)
+        return before
 
     def make(self, stops_at_break: bool) -> None:
-        running_before, running_original = self.start()
+        running_before = self.start()
         needs_twice = self._swayed_files is None or len(self._swayed_files) > _MOST_AT_ONCE
         self.after = self._after.finish(self._own_tests, self._has_break if stops_at_break else None, needs_twice)
         self._repeat_if_silent()
@@ -68,7 +68,7 @@ class FirstRuns:
             if self._is_in_time:
                 self.bases.confirm(self.bases.known.apart)
             self._unconfirmed = [test.id for test in self.after.failures if test.id in self.bases.known.apart]
-        self.original = self._complete_original(self.finish_run("original", running_original))
+        self.original = self._complete_original(self.finish_run("original", self._running_original))
 
     def start_run(self, name: RunName, files: Files) -> Future[ObservedRun] | None:
         """Start the before or the original run. None stands for all the files of the scope."""
@@ -158,6 +158,10 @@ class FirstRuns:
         return not batches or not (batches.is_late or batches.has_stopped)
 
     @property
+    def _knows_all_of_base(self) -> bool:
+        return self.bases.known.is_whole and self.bases.known.files == self._after.scope
+
+    @property
     def _has_old_tests(self) -> bool:
         return bool(self._split.tests and self.bases.known.cases)
 
@@ -167,7 +171,15 @@ class FirstRuns:
 
     @cached_property
     def _swayed_files(self) -> Files:
-        return self.impact.old_tests_affected() if self._split.tests else frozenset()
+        """The files whose old tests the test side could sway."""
+        files, runner = self.impact.old_tests_affected() if self._split.tests else frozenset(), self._executor.runner
+        if files is None or not self.impact.leaves_state or runner.isolates_files:
+            return files
+        base, touched = self.bases.known, self._split.touched.tests
+        order = list(dict.fromkeys(test.file for test in base.cases.values() if test.file))
+        if not (base.run.may_split and base.files is None and touched.issubset(order)):
+            return None
+        return files.union(order[min(map(order.index, touched), default=0) :])  # What a test leaves meets later ones.
 
     def _own_tests(self, observed: ObservedRun) -> list[Case]:
         """The tests that the patch adds or edits."""
@@ -238,6 +250,8 @@ class FirstRuns:
         base, tree, swayed = self.bases.known, self._trees["original"], self._swayed_files
         if base.run.problem or self.after.run.problem or not self._has_old_tests or tree == self._trees["base"]:
             return original
+        if swayed is not None and self.impact.leaves_state and self._is_shuffled():
+            swayed, self._swayed_files, original = None, None, NOT_RUN
         if original is NOT_RUN and not self._after.batches:
             original = self.finish_run("original", self.start_run("original", swayed))
         if original.run.problem or not (self._after.batches or original.listed):
@@ -252,6 +266,15 @@ class FirstRuns:
         completed = batches.complete(original, self._after.nearest_first(files))
         self._original_starts = batches.starts + (original is not NOT_RUN)
         return completed
+
+    def _is_shuffled(self) -> bool:
+        """Whether the runner takes the files in another order each time, so that any may follow the patch's tests."""
+        runs = self.bases.first, self._after.first.result()
+        shared = runs[0].files_with_tests & runs[1].files_with_tests
+        old, new = (
+            list(dict.fromkeys(each.file for each in run.cases.values() if each.file in shared)) for run in runs
+        )
+        return old != new and not self._executor.runner.isolates_files
 
     def _lacks_a_run(self, test: Case) -> bool:
         """Whether time ran out before a run that this test's result must be compared with."""

@@ -55,7 +55,13 @@ class TestImpact:
         self._workspace, self._roles, self._split, self._revisions = workspace, roles, split, revisions
         self._base = split.trees["base"]
 
+    @property
+    def leaves_state(self) -> bool:
+        """Whether a test may leave something behind, for those that run after it in the same process."""
+        return any(step.shared for revision in self._revisions for step in revision.added_steps)
+
     def old_tests_affected(self) -> Files:
+        """Apart from what `leaves_state` means."""
         if self._may_affect_any_test():
             return None
         edited = {edit.path for edit in self._split.tests if edit.role in (Role.TEST, Role.INLINE) and edit.old}
@@ -68,7 +74,7 @@ class TestImpact:
         return any(
             (revision.edit.role is Role.CONFIG and not self._only_adds_fixtures(revision))
             or (revision.edit.role is Role.TEST and not revision.is_code)
-            or any(step.shared for step in revision.added_steps)
+            or _acts_outside_tests(revision)
             or self._shadows(revision)
             for revision in self._revisions
         )
@@ -143,3 +149,12 @@ def _with_importers(workspace: Workspace, roles: FileRoles, tree: Tree, changed:
 
 def _acts_on_import(unit: Unit) -> bool:
     return any(step.shared for step in unit.steps) and not _DEFINES_FUNCTION.match(unit.source)
+
+
+def _acts_outside_tests(revision: Revision) -> bool:
+    """Whether the new code changes shared state, other than from a function of a test file."""
+    changed = (unit for key, unit in revision.new.items() if unit != revision.old.get(key))
+    is_early = revision.edit.role is not Role.TEST or any(
+        not each.is_test and _acts_on_import(each) for each in changed
+    )
+    return is_early and any(step.shared for step in revision.added_steps)

@@ -1,6 +1,7 @@
 """The proof of one patch: which runs are made, and in what order."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
@@ -54,26 +55,30 @@ class ProofRun:
         self.first = FirstRuns(suite, split, self._checks.revisions, base, after)
         self._summaries = self.first.summaries
         self._notes: list[str] = []
+        self._behaviour = BehaviourRuns(self._executor, split, self._checks.revisions, self._summaries.append)
+        self._integrity: Future[list[Finding]] | None = None
 
     def start(self) -> None:
         """Start what does not depend on the after run."""
-        self.first.start()
+        before = self.first.start()
+        self._suite.checks.start(self._trees["after"])
+        if not self._integrity:
+            find = partial(integrity_findings, self._executor, self._suite.roles, self._trees["after"])
+            self._integrity = self._executor.submit(find)
+        if before and not self._after.first.done():
+            self._behaviour.start(before)
 
     def decide(self, stops_at_break: bool = False) -> Judgement:
         """Each step takes the evidence so far, makes the runs that it needs, and returns more evidence."""
-        self.first.start()
-        integrity = self._executor.submit(
-            partial(integrity_findings, self._executor, self._suite.roles, self._trees["after"])
-        )
-        self._suite.checks.start(self._trees["after"])
+        self.start()
         self.first.make(stops_at_break)
-        (evidence, suites), checks = self._first_evidence(integrity.result()), CheckReport()
+        (evidence, suites), checks = self._first_evidence(), CheckReport()
         is_stale = any(finding.rule == "stale_environment" for finding in evidence.findings)
         if not (evidence.base.run.problem or evidence.after.run.problem or is_stale):
             try:
                 evidence, moves = self._weigh(evidence, suites)
                 if not deciding_tests(evidence) and self.first.find_old_failure():
-                    evidence, moves = self._weigh(self._first_evidence(integrity.result())[0], suites)
+                    evidence, moves = self._weigh(self._first_evidence()[0], suites)
                 checks = self._suite.checks.compare(self._trees["after"])
                 evidence = replace(evidence, findings=(*evidence.findings, *checks.findings))
                 evidence = self._rerun(evidence, moves)
@@ -106,7 +111,8 @@ class ProofRun:
         evidence = self._run_with_added_fixtures(evidence)
         return self._check_new_tests(evidence, suites.idle), moves
 
-    def _first_evidence(self, integrity: Sequence[Finding]) -> tuple[Evidence, SuiteOutcomes]:
+    def _first_evidence(self) -> tuple[Evidence, SuiteOutcomes]:
+        assert self._integrity
         (base, after, shortfall), before, original = self.first.results(), self.first.before, self.first.original
         suites = suite_outcomes(self._suite, self._split, base, after)
         base, after = base.without_suites(suites.unusable), after.without_suites(suites.unusable)
@@ -120,7 +126,7 @@ class ProofRun:
             untested=suites.untested,
             findings=(
                 *stale,
-                *integrity,
+                *self._integrity.result(),
                 *self._checks.findings(base, after, original),
             ),
             shortfall=shortfall,
@@ -137,8 +143,7 @@ class ProofRun:
             found += self._checks.placeholders(fixed)
         revisions = [each for each in self._checks.revisions if not any(s.collects(each.edit.path) for s in idle)]
         found += tests_that_never_run(revisions, evidence.base, evidence.after)
-        behaviour = BehaviourRuns(self._executor, self._split, self._checks.revisions, self._summaries.append)
-        return behaviour.discount(replace(evidence, findings=(*evidence.findings, *found)))
+        return self._behaviour.discount(replace(evidence, findings=(*evidence.findings, *found)))
 
     def _match_ids(self, evidence: Evidence, moves: Moves) -> Evidence:
         """Give each test the id that it has after the patch, if it moved or if its id changes with every run."""

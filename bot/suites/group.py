@@ -19,6 +19,7 @@ class SuiteGroup(SuiteRunner):
         self._suites = tuple(suites)
         self._deepest_first = sorted(suites, key=lambda suite: -len(suite.project.rooted("x")))
         self.selects = any(suite.selects for suite in suites)
+        self.isolates_files = all(suite.isolates_files for suite in suites)
         self.lists = all(suite.lists and len(self._twins(suite)) == 1 for suite in suites)
 
     @property

@@ -112,6 +112,7 @@ class SuiteRunner(ABC):
     default_command = ""  # As a person would type it.
     start_error = ""  # A regex for a last line of output that means that the tool is not installed.
     selects = True  # False if every run is a whole run.
+    isolates_files = False  # True if each test file has a process, or modules, of its own.
     lists = False  # True if it follows a `Pace`: it can stop short, and then names the tests that it left out.
 
     def __init__(self, project: Project, sandbox: Sandbox, user_command: str | None = None) -> None:

@@ -1,6 +1,17 @@
+import os
+
 import pytest
 
 from tests.support.patches import NO_SHORTCUTS
+from tests.support.proofs import split_every_suite
+
+
+@pytest.fixture(scope="module", autouse=True)
+def split_if_asked():
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        if os.environ.get("MIRACLE_TEST_SPLIT"):
+            split_every_suite(monkeypatch)
+        yield
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """A row of the table of patches, and the verdict that it must get.
 
 Set MIRACLE_TEST_NO_SHORTCUTS=1 to put every row through the whole proof, with all its repeats.
+With MIRACLE_TEST_SPLIT=1 as well, every suite that can be split is split.
 """
 
 import os

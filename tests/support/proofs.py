@@ -65,3 +65,10 @@ def open_project(checkout, cache=None, **settings):
 
 def rules(judgement):
     return {finding.rule for finding in judgement.proof.findings}
+
+
+def split_every_suite(monkeypatch):
+    """Treat each suite as a slow one: stop after the first test, only list the base, and run one file a batch."""
+    monkeypatch.setattr("bot.proof.after.PATIENCE_SECONDS", -1)
+    monkeypatch.setattr("bot.proof.executor.LISTING_SECONDS", -1)
+    monkeypatch.setattr("bot.proof.batches.Batches._target", lambda *_: 0)

@@ -48,6 +48,7 @@ _SUPPORT = frozenset({"node_modules", "fixtures", "__fixtures__", "helpers", "su
 _IMPORTED = re.compile(r"""(?:from|require\(|import\()\s*["'](\.[^"']*)""")
 _TAP_LIBRARY = re.compile(r"""(?:from |require\()["'](ava|tape?|blue-tape|zora)["']""")
 _BUILD_FOLDER = re.compile(r"(^|/)(dist|build|lib|out)(/|$)")
+_SHARED_MODULES = re.compile(r"no-isolate|isolat(e|ion)\W+(false|none)")
 _COVERAGE_TOOLS = ("c8", "nyc")
 _EQUALS = {"ava": "is", "tape": "equal", "tap": "equal"}  # For the runners that pass their assertions to each test.
 
@@ -101,6 +102,13 @@ class JavaScriptRunner(SuiteRunner):
     @property
     def selects(self) -> bool:  # type: ignore[override]
         return self.name != "tap"
+
+    @property
+    def isolates_files(self) -> bool:  # type: ignore[override]
+        if not all(call.runner in ("jest", "vitest", "node", "ava") for call in self._base_calls):
+            return False
+        settings = (self.project.read(path) for path in self.project.local_paths if self.configures(path))
+        return not any(_SHARED_MODULES.search(text) for text in (self.command, *settings))
 
     @property
     def command(self) -> str:
