@@ -17,7 +17,7 @@ from bot.workspace import Tree
 
 PATIENCE_SECONDS = 3  # A suite of about twice this is not worth splitting: the other runs keep the cores busy.
 WHAT = "Tests with the patch"
-_FIRST_FILES = 20
+_FIRST_FILES = 10
 # Shares of the time that is left. The rest is for the runs that decide.
 _FOR_ONE_RUN, _WITH_LISTED_BASE, _WITH_WHOLE_BASE = 0.8, 0.65, 0.35
 

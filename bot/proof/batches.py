@@ -163,6 +163,7 @@ class Batches:
             )
             total, unit, earlier = len(known.cases), "test", self._done_before
         else:
-            done = self._files - pending - sum(len(each.files) for each in self._running.values())
             total, unit, earlier = self._files, "test file", 0
+            parts = ((len(each.files), *each.pace.progress()) for each in self._running.values())
+            done = total - pending - sum(files - files * ran // (tests or 1) for files, ran, tests in parts)
         clock.tell(self.what, min(done, total), total, self._began, self.deadline, unit, earlier)

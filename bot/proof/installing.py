@@ -4,15 +4,13 @@ Each project has methods, from `bot.languages`. The next one is tried while its 
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from bot.languages.installer import InstallMethod, Missing
 from bot.languages.installs import Install, find_installs
 from bot.proof.builds import Builds
-from bot.proof.evidence import ObservedRun
 from bot.proof.executor import TestExecutor
 from bot.proof.judge import too_many_failures
 from bot.proof.roles import is_empty
@@ -25,20 +23,17 @@ _MOST_FAILURES = 3  # For one project. With the registry out of reach, every met
 _STALE_LOCK = re.compile(r"lock[ .-]?file|\.lock|-lock\.", re.IGNORECASE)
 
 
-ListTests = Callable[[], Future[ObservedRun]]
+Suspects = Mapping[Install, Missing]  # The projects that may lack something, and what their probes say.
 
 
 def install_dependencies(
-    executor: TestExecutor, patience: float | None = PATIENCE_SECONDS, list_tests: ListTests | None = None
+    executor: TestExecutor, patience: float | None = PATIENCE_SECONDS, suspects: Suspects | None = None
 ) -> None:
-    """Do what `setup` asks for, unless that is a command. Raises `SetupFailed` if the tests cannot do without it.
-
-    `list_tests` starts a base run that may only load the tests. That is enough if nothing is known to be missing.
-    """
+    """Do what `setup` asks for, unless that is a command. Raises `SetupFailed` if the tests cannot do without it."""
     builds, is_asked = executor.builds, executor.settings.setup == "auto"
     if not (is_asked or executor.settings.setup is None) or is_empty(executor.workspace.paths(executor.base)):
         return
-    wanted, run = (find_installs(executor.runner), None) if is_asked else _lacking(executor, patience, list_tests)
+    wanted, run = (find_installs(executor.runner), None) if is_asked else _lacking(executor, patience, suspects)
     untried = {each: iter(each.methods) for each in wanted}
     while wanted:
         before = builds.installed
@@ -61,28 +56,33 @@ def install_dependencies(
             raise failure
 
 
-def _lacking(
-    executor: TestExecutor, patience: float | None, list_tests: ListTests | None
-) -> tuple[list[Install], SuiteRun | None]:
-    """The projects that are not installed, and the run that shows it. Most need only a quick probe."""
+def find_suspects(executor: TestExecutor) -> Suspects:
+    """Probe the projects, if it is left to Miracle whether to install them. Most need no more than that."""
+    if executor.settings.setup is not None or is_empty(executor.workspace.paths(executor.base)):
+        return {}
     probed = {each: _probe(executor, each) for each in find_installs(executor.runner)}
-    suspect = {each: missing for each, missing in probed.items() if missing is not Missing.NOTHING}
-    if list_tests and set(suspect.values()) == {Missing.UNKNOWN}:
-        running = list_tests()
-        listing = running.result().run if wait([running], patience).done else None
-        statuses = (Status.FAILED, Status.SKIPPED)
-        if not listing or listing.timed_out or not any(lacks_something(each, listing, statuses) for each in suspect):
-            return [], None
-    if not (suspect and (run := _base_run(executor, patience))):
-        return [], None
-    lacking = [
+    return {each: missing for each, missing in probed.items() if missing is not Missing.NOTHING}
+
+
+def shown_to_lack(suspects: Suspects, run: SuiteRun) -> list[Install]:
+    """The projects of which this base run shows that they are not installed."""
+    return [
         each
-        for each, missing in suspect.items()
+        for each, missing in suspects.items()
         if missing is Missing.RUNTIME
         or (missing is Missing.FOR_TESTS and any(_cases(each, run, (Status.FAILED,))))
         or lacks_something(each, run, (Status.FAILED, Status.SKIPPED))
     ]
-    if lacking:
+
+
+def _lacking(
+    executor: TestExecutor, patience: float | None, suspects: Suspects | None
+) -> tuple[list[Install], SuiteRun | None]:
+    """The projects that are not installed, and the run that shows it."""
+    suspects = find_suspects(executor) if suspects is None else suspects
+    if not (suspects and (run := _base_run(executor, patience))):
+        return [], None
+    if lacking := shown_to_lack(suspects, run):
         executor.builds.report("The project's dependencies are missing")
     return lacking, run
 

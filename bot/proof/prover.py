@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from bot.config.settings import Settings
 from bot.core.evidence import Judgement, Verdict
 from bot.languages.discovery import project_runner
+from bot.languages.installer import Missing
 from bot.languages.manifests import changes_build, is_lock, is_manifest
 from bot.proof.after import AfterRun
 from bot.proof.builds import Builds
@@ -17,7 +17,7 @@ from bot.proof.clock import Clock
 from bot.proof.evidence import FAILING, NOT_RUN, Files, ObservedRun, aligned
 from bot.proof.executor import TestExecutor
 from bot.proof.impact import affected_tests, files_to_run_before
-from bot.proof.installing import install_dependencies
+from bot.proof.installing import PATIENCE_SECONDS, Suspects, find_suspects, install_dependencies, shown_to_lack
 from bot.proof.roles import FileRoles, Role
 from bot.proof.runs import ProofRun
 from bot.proof.split import FileEdit, Split, split_patch
@@ -72,7 +72,7 @@ class Prover:
         self._suite = Suite.of_base(TestExecutor(builds, runner, cache, clock))
         self._scopes: dict[tuple[TestExecutor, Tree], Files] = {}
         try:
-            install_dependencies(self.executor, list_tests=partial(self._list_base, patch))
+            self._suspects = self._install(patch)
         except BaseException:
             self.close()
             raise
@@ -100,7 +100,7 @@ class Prover:
             run = ProofRun(suite, split, base, after, self._report)
         judgement = run.decide(stops_at_break)
         is_unfinished = run.first.stopped_at_break and judgement.verdict is not Verdict.FAILED  # The test was flaky.
-        return self.prove(tree) if is_unfinished else judgement
+        return self.prove(tree) if is_unfinished or self._installs_late(run.first.bases.known) else judgement
 
     def check(self, tree: Tree) -> CheckReport:
         """Run the project's build, type check and linters. The proof reuses the result."""
@@ -190,6 +190,27 @@ class Prover:
         after = AfterRun(suite, tree, None if self._runs_all else self._affected(tree))
         suite.list_base(after.files, after.first_deadline)
         return after
+
+    def _install(self, patch: Patch | None) -> Suspects:
+        """Install what is missing. Return the projects that only the rest of the base run could show to lack something.
+
+        A first look at the tests is enough, unless a model is to work in the environment and something is absent.
+        """
+        suspects, executor = find_suspects(self.executor), self.executor
+        is_absent = not patch and self._runs_all and any(each is not Missing.UNKNOWN for each in suspects.values())
+        if suspects and not is_absent and Missing.RUNTIME not in suspects.values():
+            running = self._list_base(patch)
+            run = running.result().run if wait([running], PATIENCE_SECONDS).done else None
+            if not run or run.timed_out or not shown_to_lack(suspects, run):
+                return suspects if patch else {}
+        install_dependencies(executor, suspects=suspects)
+        return {}
+
+    def _installs_late(self, base: ObservedRun) -> bool:
+        suspects, self._suspects, before = self._suspects, {}, self.executor.builds.installed
+        if not base.run.timed_out and shown_to_lack(suspects, base.run):
+            install_dependencies(self.executor, suspects=suspects)
+        return self.executor.builds.installed is not before
 
     def _list_base(self, patch: Patch | None) -> Future[ObservedRun]:
         """A base run that shows whether the tests load. It is the proof's own, if that is known."""

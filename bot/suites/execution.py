@@ -73,7 +73,9 @@ class Execution:
 
     def run(self, command: str) -> Finished:
         """Run a command in the test directory, and record its output and exit code."""
-        finished = self.run_unrecorded(command)
+        return self.record_run(self.run_unrecorded(command))
+
+    def record_run(self, finished: Finished) -> Finished:
         self.record(finished.output, finished.exit_code)
         self.stale = self.scratch_text("stale.txt")[:500] or self.stale
         return finished

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bot.core import shell
@@ -50,6 +50,17 @@ class DjangoCall:
     @property
     def patterns(self) -> tuple[str, ...]:
         return (*TEST_FILES, *map(shell.unquoted, re.findall(r"(?:^| )(?:-p|--pattern)[= ](\S+)", self.arguments)))
+
+    def with_labels(self, files: Sequence[str], read: Reader) -> "DjangoCall | None":
+        """The call for only these files, if the script takes labels and is given none. It may then load far less."""
+        top, script = posixpath.dirname(self.path), read(self.path) if self.script else ""
+        inside = [posixpath.relpath(file, top or ".") for file in files]
+        takes_labels = "test_labels" in script and re.search(r"""nargs=["']\*""", script)
+        has_labels = any(not word.startswith("-") for word in self.arguments.split())
+        if not (takes_labels and inside) or has_labels or any(path.startswith("../") for path in inside):
+            return None
+        labels = shlex.join(path.removesuffix(".py").replace("/", ".") for path in inside)
+        return replace(self, arguments=f"{self.arguments} {labels}".strip())
 
     def configuration(self, project: Project) -> frozenset[str]:
         """The script, and the settings that only tests use. The settings that the site runs on are source."""

@@ -124,7 +124,17 @@ class PythonRunner(SuiteRunner):
         return self.prepare(execution) + f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS {_KEEP_GOING}"\n'
 
     def execute(self, execution: Execution) -> Results:
+        files = [self.local(file) for file in execution.selected_files() or ()]
+        if self._django and (call := self._django.with_labels(files, self.project.read)):
+            finished = execution.run_unrecorded(self.prepare(execution) + _django_script(execution, call))
+            if b"<testcase" in (execution.scratch_bytes("report.xml") or b""):
+                execution.record_run(finished)
+                return self._results(execution)
+            execution.run_unrecorded(f"rm -f {quote(execution.scratch('notes.json'))}")  # It refused the labels.
         execution.run(self.prepare(execution) + self._script(execution))
+        return self._results(execution)
+
+    def _results(self, execution: Execution) -> Results:
         notes = dict(json.loads(execution.scratch_bytes("notes.json") or b"{}"))
         if notes.get("runner") == "unittest" and not self.user_command:
             execution.record_command("python -m unittest")
@@ -149,9 +159,7 @@ class PythonRunner(SuiteRunner):
 
     def _script(self, execution: Execution) -> str:
         if self._django:
-            execution.write_scratch("startup/sitecustomize.py", _STARTUP.read_bytes())
-            hook = f'MIRACLE_DJANGO="$(pwd -P)" PYTHONPATH={quote(execution.scratch("startup"))}:"$PYTHONPATH"'
-            return f"export {hook}\n" + self._django.command('"$miracle_python"')
+            return _django_script(execution, self._django)
         report = quote(execution.scratch("report.xml"))
         flags = f"-p miracle_pytest --junitxml={report} --junit-prefix= -o junit_logging=no --color=no {_KEEP_GOING}"
         helper = quote(execution.scratch("miracle_unittest.py"))
@@ -238,6 +246,12 @@ class PythonRunner(SuiteRunner):
     def _tracked(self) -> str:
         """The project's own files. Any other file in an installed copy of the project was made by its build."""
         return "\n".join(self.project.paths.union(walk(self.project.workspace.checkout)))
+
+
+def _django_script(execution: Execution, call: django.DjangoCall) -> str:
+    execution.write_scratch("startup/sitecustomize.py", _STARTUP.read_bytes())
+    hook = f'MIRACLE_DJANGO="$(pwd -P)" PYTHONPATH={quote(execution.scratch("startup"))}:"$PYTHONPATH"'
+    return f"export {hook}\n" + call.command('"$miracle_python"')
 
 
 def _located(case: Case, tests: dict[str, Any]) -> Case:
