@@ -1,11 +1,13 @@
 """The `miracle` command. Only the chosen subcommand is imported, so that a skipped event ends quickly."""
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from io import TextIOWrapper
+from types import ModuleType
 
 from bot.cli.arguments import overrides, parse_arguments, print_error
 from bot.core.errors import MiracleError, SetupError
@@ -23,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if options.command != "event":
             module = next((name for name in _MODULES if options.command in _MODULES[name]), options.command)
-            return int(getattr(import_module(f"bot.cli.{module}"), options.command)(options))
+            return int(getattr(_load(f"bot.cli.{module}"), options.command)(options))
         from bot.github.event import handle_event
 
         return handle_event(
@@ -43,6 +45,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+def _load(name: str) -> ModuleType:
+    """What is imported stays to the end, so the garbage collector need not go through it, now or at exit."""
+    if name in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _cancel(number: int, frame: object) -> None:

@@ -1,5 +1,6 @@
 """Renders prompts, reports and comments from the templates that ship with the package."""
 
+import threading
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -23,6 +24,11 @@ def template_path(name: str) -> Path:
 
 def render(template: str, /, **values: object) -> str:
     return _environment().get_template(template).render(values).strip()
+
+
+def compile_ahead(*templates: str) -> None:
+    """Compile templates in the background, while the caller waits for something else."""
+    threading.Thread(target=lambda: [_environment().get_template(name) for name in templates], name="templates").start()
 
 
 @cache

@@ -157,6 +157,6 @@ INSTALLED_FOLDERS = "node_modules site-packages __pypackages__ .tox .nox .eggs .
 INSTALLED_FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", ".rustc_info.json", "maven-status")
 PACKAGE_FOLDERS = r"node_modules|site-packages|vendor/bundle|lib/python\d\.\d+t?"  # A regex for the end of a path.
 CACHES_AMONG_PACKAGES = ("node_modules/.cache", "node_modules/.vite", "node_modules/.vite-temp")
-BYTECODE_FOLDER, BYTECODE_SUFFIX = "__pycache__", ".pyc"
+BYTECODE_FOLDER, BYTECODE_SUFFIX, BYTECODE_SOURCE = "__pycache__", ".pyc", ".py"
 # These differ after each `setup`, even when the same packages were installed.
 VOLATILE_FOLDERS = (".cache/", ".npm/", ".config/go/telemetry/")

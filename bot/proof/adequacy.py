@@ -143,7 +143,7 @@ class Adequacy:
         left = self._deadline - time.monotonic()
         if left <= 0 or (not selection and self._after.run.seconds > left):
             return None
-        pace = Pace(self._deadline, keeps_part=False)
+        pace = Pace(self._deadline, keeps_part=False, quick_exit=True)
         return self._executor.run(tree, selection, expected_seconds=self._after.run.seconds, cover=cover, pace=pace)
 
 

@@ -20,7 +20,7 @@ from bot.workspace.bytecode import Bytecode
 
 MOST_NAMED = 200  # More tests would not fit on a command line.
 LEAST_TEST_TIMEOUT = 10
-LISTING_SECONDS = 0.5  # A suite of about twice this runs whole: a second start of its runner would cost more.
+LISTING_SECONDS = 0.25
 _REMEMBERED_RUNS = 8
 _TIMEOUT_PER_SECOND = 5
 
@@ -43,7 +43,7 @@ class TestExecutor:
         self._pool = ThreadPoolExecutor(self.slots, thread_name_prefix="tests")
         self._started: dict[tuple[Tree, Files], _Started] = {}
         self._running: dict[Future[object], None] = {}
-        self._bytecode = Bytecode(builds.base_environment)
+        self._bytecode = self._checkouts_bytecode()
 
     def submit(self, work: Callable[[], Outcome]) -> Future[Outcome]:
         """Do something in a sandbox as soon as a core is free."""
@@ -106,7 +106,7 @@ class TestExecutor:
     def forget_base(self) -> None:
         """For a base whose environment has changed."""
         self._started.clear()
-        self._bytecode = Bytecode(self.builds.base_environment)
+        self._bytecode = self._checkouts_bytecode()
 
     def wait(self) -> None:
         """Wait until nothing is running."""
@@ -160,7 +160,7 @@ class TestExecutor:
             timeout = min(timeout, 4 * test_timeout)
         # Without a sandbox each copy has another path, which bytecode would get wrong.
         bytecode = self._bytecode if environment is self._bytecode.environment and self.sandbox.kind != "none" else None
-        own_pace = pace or Pace(self.clock.deadline, keeps_part=False)
+        own_pace = pace or Pace(self.clock.deadline, keeps_part=False, quick_exit=True)
 
         def run_on(dirs: SandboxDirs) -> SuiteRun:
             if bytecode:
@@ -188,6 +188,12 @@ class TestExecutor:
         if not all(run.done() for run in self._running):
             self.sandbox.stop()
         self._pool.shutdown(cancel_futures=True)
+
+    def _checkouts_bytecode(self) -> Bytecode:
+        bytecode = Bytecode(self.builds.base_environment)
+        if self.runner.lists and self.builds.base_environment is self.builds.found:
+            bytecode.keep(self.workspace.checkout, self.builds.without)
+        return bytecode
 
     def _first_run(self, tree: Tree, files: Files, expected: float | None, again: bool, pace: Pace) -> ObservedRun:
         selection = EVERYTHING if files is None else Selection(files=sorted(files))

@@ -75,7 +75,7 @@ class FirstRuns:
         base, tree = self.bases.known, self._trees[name]
         if base.run.problem or files == frozenset() or tree in (self._trees["base"], self._trees["after"]):
             return None
-        pace = Pace(self._clock.allow(_SHARE))
+        pace = Pace(self._clock.allow(_SHARE), quick_exit=True)
         return self._executor.start(tree, self._after.scope if files is None else files, base.run.seconds, pace=pace)
 
     def finish_run(self, name: RunName, running: Future[ObservedRun] | None) -> ObservedRun:

@@ -23,7 +23,7 @@ from bot.proof.runs import ProofRun
 from bot.proof.split import FileEdit, Split, split_patch
 from bot.proof.suite import Suite
 from bot.sandbox.protocol import Sandbox
-from bot.suites import Case, Selection, Status
+from bot.suites import Case, Pace, Selection, Status
 from bot.workspace import Environment, Patch, Tree, Workspace
 
 _SLOW_NEW_TEST_SECONDS = 10
@@ -121,7 +121,9 @@ class Prover:
                 executor.start(start, again=True).result() if whole.listed and not whole.run.timed_out else whole
             )
         self._make_room()
-        before = executor.start(split.trees["before"], files, executor.suite_seconds()).result()
+        before = executor.start(
+            split.trees["before"], files, executor.suite_seconds(), pace=Pace(executor.clock.deadline, quick_exit=True)
+        ).result()
         if self.base_is_empty and files and not before.cases:  # With no program, the runner cannot even list tests.
             return Trial(new_failures=dict.fromkeys(sorted(files), "It cannot be loaded without the program."))
         return self._trial(before)

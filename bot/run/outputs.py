@@ -18,7 +18,7 @@ from bot.core.secrets import Secrets
 from bot.core.tally import Tally
 from bot.core.text import one_line
 from bot.run.job import Job, Progress
-from bot.run.report import render_report
+from bot.run.report import prepare_report, render_report
 from bot.run.results import error_fields
 
 RESULT = "result.json"
@@ -64,6 +64,8 @@ class RunLog(logging.Handler):
     def enter(self, state: State) -> None:
         """Label the lines that follow with this state."""
         self._state = state
+        if state is State.PROVE:
+            prepare_report()
 
     def report(self, message: str) -> None:
         """Tell the user what the run is doing."""

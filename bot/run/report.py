@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from bot.core.evidence import FAILING_RULES, REVIEW_RULES, WARNING_RULES, Comparison, Finding, Proof, Verdict
-from bot.core.rendering import render
+from bot.core.rendering import compile_ahead, render
 from bot.core.result import Outcome, Result
 
 _HEADINGS = {
@@ -65,6 +65,10 @@ def table_rows(proof: Proof) -> list[ReportRow]:
     return [
         ReportRow(test, name, proof.comparisons.get(test, _UNKNOWN)) for name in _LISTS for test in getattr(proof, name)
     ]
+
+
+def prepare_report() -> None:
+    compile_ahead("reports/report.md", "reports/_parts.md")
 
 
 def render_report(result: Result, *, issue: int | None = None, limit: int = 60_000) -> str:

@@ -54,7 +54,7 @@ class LocalSandbox(BaseSandbox):
         """Collect a command's output and enforce the limits. `end` kills whatever it leaves running."""
         assert process.stdout
         source = process.stdout.fileno()
-        next_check = time.monotonic() + POLL_SECONDS
+        next_check, strangers = time.monotonic() + POLL_SECONDS, set[int]()
         with process, ExitStack() as stack:
             stack.callback(end)
             for has_data in self._follow(source, request):
@@ -66,16 +66,16 @@ class LocalSandbox(BaseSandbox):
                 if (now := time.monotonic()) >= next_check:
                     if process.poll() is not None:
                         end()  # Its remaining children would keep the output open.
-                    request.memory = max(request.memory, self._check_limits(process.pid))
+                    request.memory = max(request.memory, self._check_limits(process_tree(process.pid, strangers)))
                     next_check = now + POLL_SECONDS
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
-    def _check_limits(self, root: int) -> int:
+    def _check_limits(self, pids: list[int]) -> int:
         """Check the limits from outside, and return the memory in use.
 
         With `ulimit`, root could ignore a limit, and memory would count per process.
         """
-        pids, limit = process_tree(root), self.settings.memory_mb * 2**20
+        limit = self.settings.memory_mb * 2**20
         if len(pids) > self.settings.processes:
             raise Killed(f"it ran more than {self.settings.processes} processes; `sandbox.processes` sets the limit")
         # The quick figure counts shared pages once for each process, so the slow, exact one must confirm it.
@@ -155,15 +155,22 @@ def _files_with_paths(dirs: SandboxDirs, directory: str) -> Iterator[Path]:
                 yield file
 
 
-def process_tree(root: int) -> list[int]:
-    """Return a process and its descendants. These functions read /proc, and find nothing where there is none."""
-    children = defaultdict(list)
-    for pid in _all_pids():
-        if fields := _status_fields(pid):
-            children[int(fields[1])].append(pid)
+def process_tree(root: int, strangers: set[int] | None = None) -> list[int]:
+    """Return a process and its descendants. These functions read /proc, and find nothing where there is none.
+
+    `strangers` remembers the other processes from call to call, since they cannot become descendants.
+    """
+    children, pids = defaultdict(list), set(_all_pids())
+    strangers = set() if strangers is None else strangers
+    strangers &= pids
+    parents = {pid: int(fields[1]) for pid in pids - strangers if (fields := _status_fields(pid))}
+    for pid, parent in parents.items():
+        children[parent].append(pid)
     found = [root]
     for pid in found:
         found += children.pop(pid, ())
+    # A process whose parent has just ended is about to get another, which may be a descendant.
+    strangers |= {pid for pid, parent in parents.items() if pid != root and (parent in strangers or not parent)}
     return found
 
 

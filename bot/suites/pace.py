@@ -26,10 +26,12 @@ class Pace:
         until: Collection[str] | None = None,
         only_lists: bool = False,
         keeps_part: bool = True,
+        quick_exit: bool = False,
     ) -> None:
         self.deadline, self.patience, self.until = deadline, patience, until
         self.only_lists = only_lists  # Its purpose is to name the tests, so it need not finish a file.
         self.keeps_part = keeps_part  # If not, a run that does not finish is no evidence.
+        self.quick_exit = quick_exit  # Only its tests' results count, and not its exit code.
         self._scratch: tuple[Path, str] | None = None
         self._lock = threading.Lock()
 
@@ -66,5 +68,10 @@ class Pace:
             if self._scratch:
                 root, folder = self._scratch
                 until = None if self.until is None else sorted(self.until)
-                orders = {"patience": self.patience, "until": until, "only_lists": self.only_lists}
+                orders = {
+                    "patience": self.patience,
+                    "until": until,
+                    "only_lists": self.only_lists,
+                    "quick_exit": self.quick_exit,
+                }
                 write_inside(root, f"{folder}/pace.json", json.dumps(orders).encode())

@@ -1,6 +1,6 @@
-"""Carries the bytecode that runs of the base compile into later fresh trees, which would each compile it again.
+"""Carries bytecode into fresh trees, which would each compile it again.
 
-Only the base's runs add to it, so a patch cannot use it to change what another tree runs.
+It comes from the checkout and from runs of the base, so a patch cannot use it to change what another tree runs.
 """
 
 import os
@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from bot.core.toolchains import BYTECODE_FOLDER, BYTECODE_SUFFIX
+from bot.core.toolchains import BYTECODE_FOLDER, BYTECODE_SOURCE, BYTECODE_SUFFIX
 from bot.workspace.environment import Environment
 from bot.workspace.files import PathError, read_inside, write_inside
 
@@ -23,17 +23,17 @@ class Bytecode:
         self._room = _MOST_BYTES
         self._lock = threading.Lock()
 
-    def keep(self, tree: Path) -> None:
-        """Take what a run of the base has left in this folder."""
+    def keep(self, tree: Path, without: Collection[str] = ()) -> None:
+        """Take what is in this folder, if it is newer than its source. `without` are source files to leave out."""
+        unwanted = set(map(_module, without))
         for folder, folders, names in () if tree.is_symlink() else os.walk(tree):
             folders[:] = [name for name in folders if name not in (".git", "node_modules")]
             for name in names if folder.endswith(f"/{BYTECODE_FOLDER}") else ():
                 path = f"{folder}/{name}".removeprefix(f"{tree}/")
-                if name.endswith(BYTECODE_SUFFIX) and not (
-                    path in self._files or self.environment.files.has_file(path)
-                ):
-                    with self._lock, suppress(PathError):
-                        if content := read_inside(tree, path, self._room):
+                is_known = path in self._files or self.environment.files.has_file(path)
+                if not is_known and name.endswith(BYTECODE_SUFFIX) and _module(path) not in unwanted:
+                    with self._lock, suppress(PathError, OSError):
+                        if _is_newer_than_source(tree, path) and (content := read_inside(tree, path, self._room)):
                             self._files[path] = content
                             self._room -= len(content)
 
@@ -46,6 +46,12 @@ class Bytecode:
             if _module(path) not in stale and (tree / path).parent.parent.is_dir():
                 with suppress(PathError):
                     write_inside(tree, path, content)
+
+
+def _is_newer_than_source(tree: Path, path: str) -> bool:
+    """By the source's change time, which no program can set back."""
+    folder, name = _module(path)
+    return os.lstat(f"{tree}{folder}/{name}{BYTECODE_SOURCE}").st_ctime_ns < os.lstat(tree / path).st_mtime_ns
 
 
 def _module(path: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ import os
 
 HERE = os.path.dirname(__file__)  # noqa: PTH120 - Fake file systems replace `Path`.
 MOST_WASTED = 5  # Seconds. A file that is left half done must run again.
+LEAST_REST = 1
 TALK_SECONDS = 0.1
 
 # Tests replace these with fakes. Libraries that freeze the clock leave `os.times` alone.
@@ -67,10 +68,19 @@ class Pace:
         until, patience, spent = self.orders.get("until"), self.orders.get("patience"), self.test_began - self.began
         if until is not None and all(self.last.get(file, -1) < index for file in until):
             return True
-        if patience is None or spent <= patience or spent * (len(self.files) - index) <= patience * index:
+        if (
+            patience is None
+            or spent <= patience
+            or spent * (len(self.files) - index) <= self._least_rest(patience) * index
+        ):
             return False
         others_wait = self.last[self.files[index]] + 1 < len(self.files)
         return self.orders["only_lists"] or (others_wait and self.test_began - self.file_began < MOST_WASTED)
+
+    @staticmethod
+    def _least_rest(patience):
+        """A shorter rest costs less than starting the runner again."""
+        return max(patience, LEAST_REST) if patience > 0 else patience
 
     def _tell(self):
         text = f"{self.running:9} {len(self.files):9}".encode()

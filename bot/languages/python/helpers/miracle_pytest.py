@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE
 """
 
+import gc
 import re
 import sys
 from pathlib import Path
@@ -143,6 +144,13 @@ class NotesPlugin:
             self.failed.add(report.nodeid)
         if report.when == "call" or report.failed or report.skipped:
             self.finished.add(report.nodeid)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self):
+        """Collecting garbage at exit takes a quarter of a short run, and can change only the exit code."""
+        is_part = watch.FILES is not None and miracle_pace.orders().get("quick_exit")
+        if (is_part or watch.pace.stopped_at is not None) and hasattr(gc, "freeze"):
+            gc.freeze()
 
     def pytest_unconfigure(self):
         watch.check_imports()
