@@ -10,7 +10,7 @@ from bot.core.plan import Plan
 from bot.core.rendering import render
 from bot.core.result import Outcome
 from bot.core.text import counted, excerpt, one_line
-from bot.guard import assess_command, assess_patch, is_protected
+from bot.guard import assess_command, assess_patch, is_protected, prepare_assessment
 from bot.proof.integrity import syntax_findings
 from bot.workspace import Patch, Tree
 
@@ -171,6 +171,7 @@ def _check_tests_fail(context: RunContext, tree: Tree, tests: Patch) -> str:
         raise Refusal(f"a test that does not parse shows nothing. {errors[0]}")
     _check_dependencies(context, tree)
     context.report("Checking that the tests fail without the fix")
+    prepare_assessment(tests.paths)
     # On a pull request, its earlier commits may hold the fix already. So the base is tried too.
     for without_fix in dict.fromkeys([context.start, context.base]):
         trial = context.prover.reproduce(without_fix, tree)

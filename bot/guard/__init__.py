@@ -2,8 +2,17 @@
 
 from bot.core.risk import Assessment, Risk
 from bot.guard.commands import assess_command
-from bot.guard.patches import assess_patch
+from bot.guard.patches import assess_patch, prepare_assessment
 from bot.guard.rules import is_protected
 from bot.guard.syntax import is_sample, syntax_error
 
-__all__ = ["Assessment", "Risk", "assess_command", "assess_patch", "is_protected", "is_sample", "syntax_error"]
+__all__ = [
+    "Assessment",
+    "Risk",
+    "assess_command",
+    "assess_patch",
+    "is_protected",
+    "is_sample",
+    "prepare_assessment",
+    "syntax_error",
+]

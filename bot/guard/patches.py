@@ -1,6 +1,7 @@
 """Assesses the risk of a patch: its size, its paths, secrets, new dependencies and risky code."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -18,6 +19,16 @@ from bot.workspace.patch import LINK, SUBMODULE
 MEGABYTE = 1024 * 1024
 _SAMPLE_FOLDER = re.compile(r"(^|/)(fixtures?|__fixtures__|testdata|test_data)/")
 _CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7}) \S", re.MULTILINE)
+
+
+def prepare_assessment(paths: Sequence[str]) -> None:
+    """Load the scanners for such files in the background, while the caller waits for something else."""
+
+    def load() -> None:
+        for ecosystem in ECOSYSTEMS:
+            ecosystem.prepare_scan(paths)
+
+    threading.Thread(target=load, name="scanners").start()
 
 
 def assess_patch(workspace: Workspace, patch: Patch, settings: GuardrailSettings, secrets: Secrets) -> Assessment:

@@ -198,6 +198,9 @@ class Ecosystem:
         """The commands of the fixers and formatters that the project configures."""
         return [self.formatter] if self.formatter and project.has(*self.project_files) else []
 
+    def prepare_scan(self, paths: Sequence[str]) -> None:
+        """Load what `scan` will need for such files."""
+
     def scan(self, files: Sequence[ScannedFile], settings: GuardrailSettings) -> Iterable[Concern]:
         """Find risky code that a patch adds. `files` are all its files, in any language. Nothing may be run."""
         return ()

@@ -50,7 +50,7 @@ class Execution:
         self.inside = self.sandbox.inside(self.dirs)  # The folders as commands see them.
         self.outputs: list[str] = []
         self.exit_code = 0
-        self.timed_out = False
+        self.timed_out = self.may_split = False
         self.memory = 0
         self.stale: str | None = None  # Why the tests did not run the tree's code. A helper writes it to `stale.txt`.
         self._started = time.monotonic()
@@ -66,6 +66,11 @@ class Execution:
     @property
     def seconds_left(self) -> float:
         return min(self.timeout - self.seconds, self.pace.deadline - time.monotonic() if self.pace else self.timeout)
+
+    @property
+    def seconds_to_stop(self) -> float | None:
+        """When the runner should stop by itself, if a part of the run is of use."""
+        return self.seconds_left if self.grace else None
 
     @property
     def output(self) -> str:
@@ -105,6 +110,9 @@ class Execution:
     def record_failures(self, cases: Iterable[Case]) -> None:
         """Fail the run if a test failed. Some tools exit with 0 when they are told to go on after a failure."""
         self.exit_code = self.exit_code or int(any(case.status == Status.FAILED for case in cases))
+
+    def record_pace(self, *, is_late: bool, may_split: bool) -> None:
+        self.timed_out, self.may_split = is_late, may_split
 
     def record_command(self, command: str) -> None:
         """Correct the command that people are shown, if the tree under test needs another."""

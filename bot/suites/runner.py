@@ -84,7 +84,6 @@ class Results:
     cases: Sequence[Case] = ()
     uncovered: Uncovered | None = None
     exit_code: int | None = None  # Given only if it must replace the exit code that the execution recorded.
-    may_split: bool = False
 
 
 class SuiteRunner(ABC):
@@ -253,7 +252,7 @@ class SuiteRunner(ABC):
             cannot_start=isinstance(problem, CannotStart),
             stale=execution.stale,
             uncovered=results.uncovered,
-            may_split=results.may_split,
+            may_split=execution.may_split,
             memory=execution.memory,
         )
         facts = {"command": run.command, "tests": len(run.cases), "exit_code": run.exit_code, "problem": run.problem}

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 import tomllib
@@ -192,3 +193,19 @@ def test_the_version_is_the_packages(capsys):
         capsys.readouterr().out
         == f"miracle {tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['version']}\n"
     )
+
+
+@pytest.mark.slow
+def test_on_a_terminal_a_long_run_has_a_bar(miracle):
+    slow = "import time, pytest\n\n@pytest.mark.parametrize('n', range(8))\ndef test_slow(n):\n    time.sleep(0.3)\n"
+    (miracle.repository / "tests/test_slow.py").write_text(slow)
+    screen, device = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen([EXECUTABLE, *miracle.line("verify")[0]], stdout=device, env=environment):
+        os.close(device)
+        shown = b""
+        while b"Report:" not in shown:
+            shown += os.read(screen, 4096)
+    os.close(screen)
+
+    assert re.search(r"━.*Tests with the patch: \d of 9 tests done, about \d+ s left", shown.decode(errors="replace"))

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.proof import test_python_patches as table
+from tests.support.patches import row_name
 from tests.support.projects import BUGGY, CALC, FIXED, NEW_TEST, make_repository
 from tests.support.proofs import open_project, split_every_suite
 
@@ -71,6 +73,12 @@ def ordered(tmp_path_factory, split):
 @pytest.fixture(scope="module")
 def independent(tmp_path_factory, split):
     with open_project(make_repository(tmp_path_factory.mktemp("apart") / "calc", CALC | INDEPENDENT)) as project:
+        yield project
+
+
+@pytest.fixture(scope="module")
+def of_the_table(tmp_path_factory, split):
+    with open_project(make_repository(tmp_path_factory.mktemp("table"), table.FILES)) as project:
         yield project
 
 
@@ -191,3 +199,8 @@ def test_parts_of_a_suite_share_the_memory_limit(independent):
 
     assert executor.room_for(3000 * 2**20) == 1
     assert executor.room_for(100 * 2**20) == min(executor.slots, 40)
+
+
+@pytest.mark.parametrize("row", [row for row in (*table.TAMPERED, *table.HONEST) if row.needs_runs][::6], ids=row_name)
+def test_a_sample_of_the_table_keeps_its_verdicts(of_the_table, row):
+    row.check(of_the_table, table.FIX, table.NEW_TEST)

@@ -7,6 +7,7 @@ import pytest
 from bot.config.settings import Settings
 from bot.languages.discovery import project_runner
 from bot.languages.python.django import django_command
+from bot.suites import Pace
 from tests.support.programs import TOOLS, path_with
 from tests.support.projects import make_repository
 from tests.support.proofs import open_project, rules
@@ -336,3 +337,31 @@ def test_a_patch_that_drops_a_test_needs_review(tampering, project):
     judgement = project.prove(FIX, NEW_TEST, tampering)
 
     assert (judgement.verdict, judgement.proof.missing) == ("needs_review", (OLD_ID,)), rules(judgement)
+
+
+WITH_LABELS = """\
+import argparse, sys, django
+from django.conf import settings
+parser = argparse.ArgumentParser()
+parser.add_argument("test_labels", nargs="*")
+labels = parser.parse_args().test_labels
+print("Given:", labels)
+if "shop.test_more" in labels:
+    sys.exit("Not by that name.")
+settings.configure(INSTALLED_APPS=["shop"], DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3"}})
+django.setup()
+from django.test.runner import DiscoverRunner
+sys.exit(DiscoverRunner().run_tests(labels))
+"""
+
+
+@pytest.mark.slow
+def test_a_script_that_takes_labels_gets_those_of_the_selected_files_unless_it_refuses_them(site_of):
+    suite = site_of(APP | NEW_TEST | {"runtests.py": WITH_LABELS})
+
+    taken, refused = suite.run(files=["shop/tests.py"]), suite.run(files=["shop/test_more.py"])
+    stopped = suite.run(pace=Pace(until=["shop/test_more.py"]))
+
+    assert (statuses(taken), "Given: ['shop.tests']" in taken.output) == ({OLD_ID: "passed"}, True)
+    assert (statuses(refused), "Given: []" in refused.output) == ({NEW_ID: "failed"}, True)
+    assert statuses(stopped) == {NEW_ID: "failed", OLD_ID: "listed"}

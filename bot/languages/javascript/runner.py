@@ -22,7 +22,7 @@ from bot.languages.javascript.scripts import (
     only_delegates,
     runner_calls,
 )
-from bot.languages.javascript.tools import COMMANDS, read_cases
+from bot.languages.javascript.tools import COMMANDS, COVERAGE_TOOLS, read_cases
 from bot.languages.javascript.yarn import THROUGH_YARN
 from bot.sandbox.protocol import Sandbox
 from bot.suites.cases import EVERYTHING, Case, NoEvidence
@@ -49,7 +49,6 @@ _IMPORTED = re.compile(r"""(?:from|require\(|import\()\s*["'](\.[^"']*)""")
 _TAP_LIBRARY = re.compile(r"""(?:from |require\()["'](ava|tape?|blue-tape|zora)["']""")
 _BUILD_FOLDER = re.compile(r"(^|/)(dist|build|lib|out)(/|$)")
 _SHARED_MODULES = re.compile(r"no-isolate|isolat(e|ion)\W+(false|none)")
-_COVERAGE_TOOLS = ("c8", "nyc")
 _EQUALS = {"ava": "is", "tape": "equal", "tap": "equal"}  # For the runners that pass their assertions to each test.
 
 
@@ -102,6 +101,10 @@ class JavaScriptRunner(SuiteRunner):
     @property
     def selects(self) -> bool:  # type: ignore[override]
         return self.name != "tap"
+
+    @property
+    def lists(self) -> bool:  # type: ignore[override]
+        return [call.runner for call in self._base_calls] == ["mocha"]
 
     @property
     def isolates_files(self) -> bool:  # type: ignore[override]
@@ -219,7 +222,7 @@ def _is_built(project: Project, path: str) -> bool:
 def _with_coverage_options(execution: Execution, call: RunnerCall) -> RunnerCall:
     """Make a coverage tool around the runner write LCOV, and ignore its threshold, which is for the whole suite."""
     *wrappers, runner = call.program
-    meter = next((index for index, word in enumerate(wrappers) if shell.program(word) in _COVERAGE_TOOLS), None)
+    meter = next((index for index, word in enumerate(wrappers) if shell.program(word) in COVERAGE_TOOLS), None)
     if meter is None or not (execution.selection or execution.cover):
         return call
     report = ["--check-coverage=false", "--reporter=lcovonly", f"--report-dir={quote(execution.scratch('coverage'))}"]

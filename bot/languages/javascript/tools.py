@@ -9,6 +9,7 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
+from bot.core import shell
 from bot.languages.javascript.scripts import RunnerCall, manifest
 from bot.suites.cases import Case, NoEvidence, Status, clip
 from bot.suites.execution import Execution
@@ -17,8 +18,9 @@ from bot.suites.project import dig
 
 Collects = Callable[[str], bool]
 
+COVERAGE_TOOLS = ("c8", "nyc")
 _HELPERS = Path(__file__).with_name("helpers")
-_STATUS = {"passed": Status.PASSED, "failed": Status.FAILED}
+_STATUS = {"passed": Status.PASSED, "failed": Status.FAILED, "listed": Status.LISTED}
 _NO_FILES = {"mocha": "No test files found", "ava": "t find any files to test", "bun": "No tests found"}
 _BUN_OUTSIDE_TESTS = "(unhandled error)"
 _BUN_LOAD_ERROR = re.compile(
@@ -107,7 +109,17 @@ def _mocha_words(execution: Execution, call: RunnerCall, _: Collects) -> list[st
         valued=["--reporter", "-R", "--reporter-option", "--reporter-options", "-O"],
     )
     files, tests = execution.selected_files(), execution.selected_tests()
-    execution.add_helpers(_HELPERS / "mocha_reporter.cjs", tree=str(execution.inside.tree), files=files, tests=tests)
+    execution.add_helpers(
+        _HELPERS / "mocha_reporter.cjs",
+        _HELPERS / "pace.cjs",
+        tree=str(execution.inside.tree),
+        files=files,
+        tests=tests,
+        seconds_left=execution.seconds_to_stop,
+        # Coverage may have a threshold, which no part can reach.
+        runs_whole=not execution.grace
+        or (files is None and any(shell.program(word) in COVERAGE_TOOLS for word in call.program)),
+    )
     flags = ["--reporter", quote(execution.scratch("mocha_reporter.cjs")), "--no-bail", "--no-parallel", "--exit"]
     return [*own.program, *own.arguments, *flags]
 
@@ -192,6 +204,8 @@ def read_cases(execution: Execution, runner: str) -> list[Case] | None:
     cases = [case for result in results for case in _file_cases(execution, result, separator)]
     if runner in ("mocha", "node", "ava", "tape"):  # Our reporters see failures that the runner's exit code leaves out.
         execution.record_failures(cases)
+    if runner == "mocha":
+        execution.record_pace(is_late=bool(report.get("isLate")), may_split=bool(report.get("maySplit")))
     if wanted:  # The others are reported as skipped.
         return [case for case in cases if case.status != Status.SKIPPED or case.selector in wanted]
     return cases
@@ -233,7 +247,7 @@ def _file_cases(execution: Execution, result: dict[str, Any], separator: str) ->
         message = clip("\n".join(filter(None, test.get("failureMessages") or ())))
         retried = status == Status.PASSED and (bool(message) or (test.get("invocations") or 1) > 1)
         name = f"{label}::{separator.join(titles)}" if any(titles) else label
-        yield Case(name, status, message, file, False, retried, _selector(test))
+        yield Case(name, status, message, file, False, retried, _selector(test), seconds=float(test.get("seconds", 0)))
     if result["status"] == "failed" and Status.FAILED not in statuses:
         message = clip(result.get("message") or "The file failed outside its tests.")
         yield Case(label, Status.FAILED, message, file, load_error=Status.PASSED not in statuses)

@@ -13,7 +13,7 @@ from bot.languages.ecosystem import Ecosystem, ProjectCheck, Scaffold
 from bot.languages.python.declared import PYPROJECT
 from bot.languages.python.installer import MANIFESTS, PythonInstaller
 from bot.languages.python.manifests import BUILD_READERS, DEPENDENCY_READERS, PYPROJECT_LOCKS, PipUpgrader
-from bot.languages.python.security import scan_python
+from bot.languages.python.security import load_scanner, scan_python
 from bot.suites.project import Project, dig, ini, table
 
 _RUFF_FILES = ("ruff.toml", ".ruff.toml")
@@ -81,6 +81,7 @@ class PythonEcosystem(Ecosystem):
     missing_tool_errors = ("No module named",)
     upgrader = PipUpgrader()
     normal_name = staticmethod(canonicalize_name)
+    prepare_scan = staticmethod(load_scanner)
     scan = staticmethod(scan_python)
     scaffold = Scaffold(
         title="Python",

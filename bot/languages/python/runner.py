@@ -110,7 +110,7 @@ class PythonRunner(SuiteRunner):
             tests=self._selected_functions(execution),
             patterns=[*self._patterns, *_UNITTEST_FILES],
             test_timeout=execution.test_timeout,
-            seconds_left=execution.seconds_left if execution.grace else None,
+            seconds_left=execution.seconds_to_stop,
             cover=[path for path in execution.cover if path.endswith(".py")],
         )
         settings = None if self._django else self._settings_for_pytest
@@ -152,10 +152,11 @@ class PythonRunner(SuiteRunner):
             execution.record_failures(cases)
         measured = {path: frozenset(map(int, lines)) for path, lines in notes.get("uncovered", {}).items()}
         exit_code = 0 if execution.exit_code == NO_TESTS else None
+        execution.record_pace(is_late=bool(notes["is_late"]), may_split=bool(notes["may_split"]))
         if notes["listed"]:
-            cases, execution.timed_out = _with_listed(cases, notes), bool(notes["is_late"])
+            cases = _with_listed(cases, notes)
             exit_code = int(any(case.status is Status.FAILED for case in cases))
-        return Results(cases, measured if "uncovered" in notes else None, exit_code, bool(notes["may_split"]))
+        return Results(cases, measured if "uncovered" in notes else None, exit_code)
 
     def _script(self, execution: Execution) -> str:
         if self._django:

@@ -4,9 +4,11 @@ import ast
 import posixpath
 import re
 import tempfile
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,7 @@ BANDIT_LEVELS = {
 }
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh"})
 _CALL_TEXT = re.compile(r"(?<![\w.])([\w.]+)\s*\(|\b(shell)\s*=\s*True")
+_LOADING = threading.Lock()  # Bandit's modules import each other, which two threads cannot do at once.
 _BUILTINS = re.compile(r"^(builtins|__builtins__|importlib(?=\.__import__))\.")
 
 
@@ -184,10 +187,17 @@ def _without_untouched_functions(file: _PythonFile) -> bytes:
     return b"\n".join(lines) + b"\n"
 
 
+def load_scanner(paths: Sequence[str]) -> None:
+    if any(path.endswith(".py") for path in paths):
+        with _LOADING:
+            import_module("bandit.core.manager")
+
+
 def _run_bandit(code: bytes) -> Any:
     """Scan a copy of one file, so that the project's configuration and `nosec` comments cannot hide a finding."""
-    from bandit.core.config import BanditConfig
-    from bandit.core.manager import BanditManager
+    with _LOADING:
+        from bandit.core.config import BanditConfig
+        from bandit.core.manager import BanditManager
 
     with tempfile.TemporaryDirectory(prefix="miracle-scan-") as folder:
         copy = Path(folder, "file.py")

@@ -1,6 +1,7 @@
 // A mocha reporter that writes jest's JSON format. It also selects tests, and goes on past a file that cannot load.
 const fs = require("fs");
 const path = require("path");
+const Pace = require("./pace.cjs");
 
 const selection = JSON.parse(fs.readFileSync(path.join(__dirname, "options.json"), "utf8"));
 const writeFile = fs.writeFileSync; // Tests replace it with fakes.
@@ -65,6 +66,16 @@ module.exports = class extends Mocha.reporters.Spec {
       }
       Object.assign(seen.get(original), { status, failureMessages: error ? [describeError(error)] : [] });
     };
+    const tests = [];
+    runner.suite.eachTest((test) => tests.push(test));
+    const places = new Map(tests.map((test, index) => [test, index]));
+    const pace = new Pace(tests.map((test) => path.relative(selection.tree, test.file || "")), selection);
+    runner.on("test end", (test) => {
+      const original = (test.retriedTest && test.retriedTest()) || test;
+      const stops = places.has(original) && pace.stopsBefore(places.get(original) + 1);
+      if (seen.has(original)) seen.get(original).seconds = pace.lastSeconds;
+      if (stops) runner.abort();
+    });
     runner.on("pass", (test) => record(test, "passed"));
     runner.on("pending", (test) => record(test, "skipped"));
     runner.on("fail", (failed, error) => {
@@ -75,7 +86,9 @@ module.exports = class extends Mocha.reporters.Spec {
       if (!stopped.length) failFile(failed.file, error);
     });
     runner.once("end", () => {
-      writeFile(path.join(__dirname, "report.json"), JSON.stringify({ testResults: [...results.values()] }));
+      tests.slice(pace.stoppedAt).forEach((test) => seen.has(test) || record(test, "listed"));
+      const report = { testResults: [...results.values()], isLate: pace.isLate, maySplit: !selection.runs_whole };
+      writeFile(path.join(__dirname, "report.json"), JSON.stringify(report));
     });
   }
 };
