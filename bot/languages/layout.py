@@ -35,6 +35,7 @@ class Layout:
     runner_hooks = NOTHING  # How the name starts of a function that extends the runner.
     chance = NOTHING  # A call that reads the clock or the process id.
     lasting_state = NOTHING  # Code that keeps something from one test to the next.
+    shared_value = NOTHING  # Defines a value that any caller can change. Its one group is the name.
     reads_source = NOTHING  # A call that returns the source code of a function or module.
     reads_file = NOTHING  # A call that reads a file.
     runs_code = NOTHING  # A call that runs or loads a program.

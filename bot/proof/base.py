@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from bot.proof.after import AfterRun
-from bot.proof.batches import Batches
+from bot.proof.batches import Batches, IsEnough
 from bot.proof.evidence import Files, ObservedRun
 from bot.proof.executor import TestExecutor
 from bot.proof.merging import in_own_order, with_part, without_results
@@ -19,13 +19,14 @@ _HANG_RATIO, _HANG_SLACK = 1 / 3, 2
 class BaseRuns:
     def __init__(self, executor: TestExecutor, first: ObservedRun, after: AfterRun) -> None:
         self._executor, self._clock, self._after = executor, executor.clock, after
-        is_killed = first.run.timed_out and (first.run.problem or first.run.unusable) and executor.runner.selects
+        is_killed = first.run.was_killed and executor.runner.selects
         self.known = self.first = without_results(first.run) if is_killed else first
         if first.files != after.scope and not is_killed:
             self.known = replace(first, apart=frozenset(test.id for test in first.failures))
         self.starts = 0 if first.is_cached else 1
         self.tried_files: set[str] = set()
-        self._has_searched = False
+        self._has_searched = self._is_too_slow = False
+        self.is_search_unfinished = False
 
     def cover(self, files: Files) -> None:
         """Learn which tests these files hold, so that none goes missing unseen. Most runners must run them for that."""
@@ -38,7 +39,7 @@ class BaseRuns:
             running = self._executor.list_base(unseen, self._clock.allow(_SHARE))
             self._add(self._executor.result(running, BASE_TESTS).run, unseen)
         else:
-            self._in_batches(unseen)
+            self._in_batches(unseen, 2)
 
     def try_alone(self, tests: Sequence[Case]) -> None:
         if tests:
@@ -49,16 +50,27 @@ class BaseRuns:
         if waiting := self.known.unfinished_files.intersection(files):
             self._add(self._run(Selection(sorted(waiting))), waiting)
 
-    def confirm(self, tests: Collection[str] | None) -> None:
+    def confirm(self, tests: Collection[str] | None, after: ObservedRun) -> None:
         """Run the base in the project's own order, until these tests have run. None stands for the whole suite."""
         known = self.known
         doubted = [*known.listed, *(test for test in known.failures if test.id in known.apart)]
         if not (files := {test.file or "" for test in doubted if tests is None or test.id in tests}):
             return
+        if not self.fits(after, None if tests is None else files):
+            return
         pace = Pace(self._clock.allow(_SHARE), until=None if tests is None else files)
         running = self._executor.start(self._executor.base, self._after.scope, again=True, pace=pace)
-        self.known = in_own_order(known, self._executor.result(running, f"{BASE_TESTS}, in the project's order"))
+        ordered = self._executor.result(running, f"{BASE_TESTS}, in the project's order")
+        self.known, self._is_too_slow = in_own_order(known, ordered), ordered.run.timed_out
         self.starts += 1
+
+    def fits(self, after: ObservedRun, until: Collection[str | None] | None) -> bool:
+        """Whether a run in the project's order can reach the end of these files, by their times with the patch."""
+        tests = list(after.cases.values())
+        last = max((place for place, test in enumerate(tests) if until is None or test.file in until), default=0)
+        seconds = sum(test.seconds for test in tests[: last + 1])
+        limit = min(self._executor.settings.test.timeout, _SHARE * self._clock.seconds_left)
+        return not self._is_too_slow and seconds < limit
 
     def fails_in_order(self, test: Case) -> bool:
         return self.known.state(test) == "failed" and test.id not in self.known.apart
@@ -69,10 +81,12 @@ class BaseRuns:
         if self._has_searched or not files:
             return False
         self._has_searched, earlier = True, len(self.known.failures)
-        self._in_batches(files, after)
+        self._in_batches(files, 1, lambda base: any(after.state(test) == "passed" for test in base.failures))
         if confirms:
-            self.confirm(self.known.apart)
-        return len(self.known.failures) > earlier
+            self.confirm(self.known.apart, after)
+        is_found = len(self.known.failures) > earlier
+        self.is_search_unfinished = not (is_found or files.isdisjoint(self.known.unfinished_files))
+        return is_found
 
     def blame_hangs(self, after: ObservedRun) -> ObservedRun:
         """Tests that the deadline cut off may be slow, or may never end. They fail if they are quick on the base."""
@@ -106,19 +120,12 @@ class BaseRuns:
         )
 
     def _add(self, run: SuiteRun, files: Collection[str] = (), tests: Collection[Case] = ()) -> None:
-        if not (run.timed_out and (run.problem or run.unusable)):
+        if not run.was_killed:
             self.known = with_part(self.known, run, files, tests)
 
-    def _in_batches(self, files: Collection[str], passing: ObservedRun | None = None) -> None:
-        """With `passing`, stop at the first failure of a test that passes there."""
-
-        def is_found(base: ObservedRun) -> bool:
-            return bool(passing) and any(passing and passing.state(test) == "passed" for test in base.failures)
-
+    def _in_batches(self, files: Collection[str], timeouts: int, is_enough: IsEnough | None = None) -> None:
         executor = self._executor
-        deadline = self._clock.allow(_SHARE, executor.settings.test.timeout * (1 if passing else 2))
-        batches = Batches(
-            executor, executor.base, BASE_TESTS, deadline, self._after.splits, (), is_found if passing else None
-        )
+        deadline = self._clock.allow(_SHARE, timeouts * executor.settings.test.timeout)
+        batches = Batches(executor, executor.base, BASE_TESTS, deadline, self._after.splits, is_enough=is_enough)
         self.known = batches.complete(self.known, self._after.nearest_first(files))
         self.starts += batches.starts

@@ -12,13 +12,15 @@ from bot.proof.cache import cache_key
 from bot.proof.clock import TICK_SECONDS
 from bot.proof.evidence import ObservedRun
 from bot.proof.executor import MOST_NAMED, TestExecutor
-from bot.proof.merging import is_odd, with_part
+from bot.proof.merging import oddity, with_part
 from bot.suites import Case, Pace, Selection, Status, SuiteRun
 from bot.workspace import Tree
 
 _LEAST_SECONDS = 3
 _PER_START = 8  # A batch should take this many times as long as its runner needs to start.
 _LEAST_PATIENCE = 5
+
+IsEnough = Callable[[ObservedRun], bool]
 
 
 class Durations:
@@ -74,7 +76,7 @@ class Batches:
     deadline: float
     may_split: bool
     company: Sequence[Case] = ()
-    is_enough: Callable[[ObservedRun], bool] | None = None  # Asked whenever a batch adds a failure.
+    is_enough: IsEnough | None = None  # Asked whenever a batch adds a failure.
     expected_seconds: float | None = None
 
     starts: int = 0
@@ -113,9 +115,11 @@ class Batches:
             if self.deadline - time.monotonic() <= self._durations.start_seconds:
                 break
             target = self._target(pending, workers)
+            # A batch that is killed gives nothing, so it grows only as the others show how long files take.
+            most = MOST_NAMED if self.executor.runner.lists else min(3**self.starts, MOST_NAMED)
             files = [pending.popleft()]
             seconds = self._durations.of(files[0])
-            while pending and len(files) < MOST_NAMED and seconds + self._durations.of(pending[0]) / 2 <= target:
+            while pending and len(files) < most and seconds + self._durations.of(pending[0]) / 2 <= target:
                 files.append(pending.popleft())
                 seconds += self._durations.of(files[-1])
             patience = max(1.5 * target, _LEAST_PATIENCE) if self._may_yield else None
@@ -141,10 +145,10 @@ class Batches:
     def _add(self, known: ObservedRun, batch: Batch, run: SuiteRun) -> tuple[ObservedRun, Collection[str]]:
         """Return what is known now, and the batch's files that must run again."""
         self.is_late |= run.timed_out
-        if run.timed_out and (run.problem or run.unusable):
+        if run.was_killed:
             self.killed.append((batch.files, run))
             return known, ()
-        self.is_odd |= is_odd(run)
+        self.is_odd |= bool(oddity(known, run))
         left = ObservedRun(run).unfinished_files.intersection(batch.files)
         self._may_yield &= len(left) < len(batch.files)
         self._durations.learn(run, [] if run.problem else [file for file in batch.files if file not in left])

@@ -36,7 +36,7 @@ class FirstRuns:
         self.after = self.before = self.original = NOT_RUN
         self.summaries: list[RunSummary] = []  # Of the runs that are not part of these four.
         self._unconfirmed: list[str] = []  # Tests that fail on both trees, but were only tried apart.
-        self._original_starts = 1
+        self._original_starts, self._has_lost_a_run = 1, False
         self._running_original: Future[ObservedRun] | None = None
 
     @property
@@ -57,16 +57,18 @@ class FirstRuns:
         running_before = self.start()
         needs_twice = self._swayed_files is None or len(self._swayed_files) > _MOST_AT_ONCE
         self.after = self._after.finish(self._own_tests, self._has_break if stops_at_break else None, needs_twice)
+        if not self.after.run.problem:
+            self.bases.cover(self._base_files)
         self._repeat_if_silent()
         if not (self.after.run.problem or self.after.run.stale):
             self.after = self.bases.blame_hangs(self.after)
-            self.bases.cover(self.after.files)
         self.before = self.finish_run("before", running_before)
         if not (self.after.run.problem or self.after.run.stale or self.bases.known.run.problem):
             self._confirm_failures()
+            self.bases.try_files({test.file for test in self.after.failures if test.file})
             self.bases.try_alone([test for test in self.bases.known.listed if self._needs_base(test)])
             if self._is_in_time:
-                self.bases.confirm(self.bases.known.apart)
+                self.bases.confirm(self.bases.known.apart, self.after)
             self._unconfirmed = [test.id for test in self.after.failures if test.id in self.bases.known.apart]
         self.original = self._complete_original(self.finish_run("original", self._running_original))
 
@@ -90,11 +92,13 @@ class FirstRuns:
             self.summaries.append(summarise(f"{name}, with too little time", observed.run))
             running = self._executor.start(tree, observed.files, again=True, pace=Pace(self._clock.allow(_SHARE)))
             observed = self._executor.result(running, _WHAT[name])
-        if observed.run.timed_out and observed.run.problem and self._after.batches:
-            return without_results(observed.run)  # In a slow suite, that is no sign of a hang.
         if waiting := [test for test in self._own_tests(observed) if test.status is Status.LISTED]:
-            observed = with_part(observed, self._executor.run(tree, Selection(cases=waiting)), tests=waiting)
-        return observed
+            run = self._executor.run(tree, Selection(cases=waiting), pace=Pace(self._clock.allow(_SHARE)))
+            observed = observed if run.was_killed else with_part(observed, run, tests=waiting)
+        # A run that is killed shows a hang only if its own time limit ended it, and the suite is quick.
+        is_lost = observed.run.was_killed and (observed.run.hit_deadline or bool(self._after.batches))
+        self._has_lost_a_run |= is_lost or any(test.status is Status.LISTED for test in self._own_tests(observed))
+        return without_results(observed.run) if is_lost else observed
 
     def results(self) -> tuple[ObservedRun, ObservedRun, Shortfall | None]:
         """The base and after runs, for the tests that can be compared, and what the lack of time left undone."""
@@ -105,19 +109,36 @@ class FirstRuns:
             test for test in after.cases.values() if test.status is not Status.LISTED and self._lacks_a_run(test)
         ]
         after = as_listed(after, lacking)
-        if not after.listed and after.files == scope and not self._unconfirmed:
+        gap = self._gap(after, lacking)
+        if not (gap or after.listed or after.files != scope or self._unconfirmed):
             return base, after, None
-        unseen = {path for path in self._split.touched.tests if path in self._after.all_files} - (after.files or set())
-        gap = ""
-        if any(test.status is Status.LISTED for test in self._own_tests(after)) or (after.files is not None and unseen):
-            gap = "the patch's own tests had run on each tree"
-        elif failing := sum(test.status is Status.FAILED for test in lacking):
-            gap = f"{counted(failing, 'failing test')} could be tried without the patch"
         is_swayed = self._swayed_files is None or changes_what_tests_share(self._revisions)
         left = self._after.all_files - self._files_that_ran(after) if is_swayed else frozenset()
         needs_original = bool(left if self._swayed_files is None else left & self._swayed_files)
         shortfall = Shortfall(self.share(after), self._executor.settings.test.scope == "all", gap, needs_original)
-        return only_files(base, after.files), after, shortfall
+        return only_files(base, self._base_files, after.cases), after, shortfall
+
+    def _gap(self, after: ObservedRun, lacking: Sequence[Case]) -> str:
+        """A step that no verdict can do without, and that there was no time for."""
+        base, touched = self.bases.known, self._split.touched.tests
+        own = touched & (self._after.all_files | self._suite.roles.tests)
+        if (
+            self._has_lost_a_run
+            or any(test.status is Status.LISTED for test in self._own_tests(after))
+            or not (after.files is None or own & self._after.all_files <= after.files)
+            or not (base.files is None or own - self._after.all_files <= base.files)
+        ):
+            return "the patch's own tests had run on each tree"
+        if failing := sum(test.status is Status.FAILED for test in lacking):
+            return f"{counted(failing, 'failing test')} could be tried without the patch"
+        has_old = any(test.id in base.cases and test.status is not Status.LISTED for test in after.cases.values())
+        return "any old test had run" if not has_old and (after.listed or after.files != self._after.scope) else ""
+
+    @property
+    def _base_files(self) -> Files:
+        """Those that ran after, and the test files that the patch deletes."""
+        deleted = (self._split.touched.tests & self._suite.roles.tests) - self._after.all_files
+        return None if self.after.files is None else self.after.files | deleted
 
     def find_old_failure(self) -> bool:
         """With no other evidence, an old test that fails on the base may be some. Return whether one was found."""
@@ -138,6 +159,8 @@ class FirstRuns:
             yield "The other tests did not run, since one had broken."
         elif self._after.batches and self._after.splits:
             yield "The suite was split by file over several cores. `test.parallel: false` runs it whole."
+        if self.bases.is_search_unfinished:
+            yield "There was no time to try every old test without the patch, to see whether the patch cures one."
         if failing := self._unconfirmed:
             yield f"There was no time to try {some(failing)} in the project's own order, on which a result may depend."
 
@@ -204,13 +227,16 @@ class FirstRuns:
             self.summaries.append(summarise("after, with no report", after))
             self._after.restart()
             self.after = self._after.finish(self._own_tests)
+            self.bases.cover(self._base_files)
 
     def _has_break(self, after: ObservedRun) -> bool:
         """Whether a test fails with the patch and not without it, each time with only its own file."""
         files = sorted({test.file for test in after.failures if test.file} - self.bases.tried_files)
         if not files:
             return False
-        again = ObservedRun(self._executor.run(self._trees["after"], Selection(files)))
+        again = ObservedRun(
+            self._executor.run(self._trees["after"], Selection(files), pace=Pace(self._clock.allow(_SHARE)))
+        )
         self.summaries.append(summarise("after, only the files that fail", again.run))
         self.bases.cover(frozenset(files))
         self.bases.try_files(files)
@@ -228,22 +254,23 @@ class FirstRuns:
             run = partial(
                 self._executor.run, self._trees["after"], Selection(sorted(self._after.scope or ())), pace=pace
             )
-            running = self._executor.submit(run) if batches and (doubted or needs_all) else None
-            bases.confirm(None if needs_all else {test.id for test in failing})
+            is_due = batches and (doubted or needs_all) and bases.fits(after, pace.until)
+            running = self._executor.submit(run) if is_due else None
+            bases.confirm(None if needs_all else {test.id for test in failing}, after)
             if running:
                 if not (needs_all or after.listed) and all(map(bases.fails_in_order, failing)):
                     pace.stop_after(())
                 ordered = self._clock.wait_for(running, "Tests with the patch, in the project's order", pace)
                 self.summaries.append(summarise("after, in the project's order", ordered))
                 self.after = in_own_order(after, ObservedRun(ordered, self._after.scope))
-                bases.confirm({test.id for test in self.after.failures})
+                bases.confirm({test.id for test in self.after.failures}, after)
 
     def _needs_base(self, test: Case) -> bool:
         """A test that passes after needs no base result, unless it may be evidence."""
         state = self.after.state(test)
         if state == "passed":
             return self.before.state(test) in FAILING and self.before.covers(test)
-        return state != "not run" and self.after.covers(test)
+        return state not in ("not run", "failed") and self.after.covers(test)
 
     def _complete_original(self, original: ObservedRun) -> ObservedRun:
         """Add the old tests that the test side could sway, and that ran after."""
@@ -281,7 +308,9 @@ class FirstRuns:
         base, original, swayed = self.bases.known, self.original, self._swayed_files
         if not test.file:
             return False
-        if not base.covers(test) or (base.state(test) == "not run" and self._needs_base(test)):
+        if not base.covers(test) or (
+            base.state(test) == "not run" and (test.status is Status.FAILED or self._needs_base(test))
+        ):
             return True
         if test.status is not Status.PASSED or base.state(test) == "absent":
             return False

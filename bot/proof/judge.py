@@ -140,8 +140,12 @@ def _by_what_is_tested(evidence: Evidence, proof: Proof) -> Iterator[tuple[Verdi
     verbs = agree(fixed, "fails without the patch and passes", "fail without the patch and pass")
     shown = f"{counted(len(fixed), 'test')} {verbs} with it"
     if lack and lack.needs_all:
-        found = f"{shown}, and none of those broke." if fixed else "None of those broke."
-        yield Verdict.INCONCLUSIVE, f"Time ran out when {lack.share} had run. {found} {_MORE_TIME}"
+        is_all = lack.share.ran == lack.share.total
+        when = (
+            "before the failing tests were tried in the project's own order" if is_all else f"when {lack.share} had run"
+        )
+        found = f"{shown}, and no test that ran broke." if fixed else "No test that ran broke."
+        yield Verdict.INCONCLUSIVE, f"Time ran out {when}. {found} {_MORE_TIME}"
     if fixed and lack:
         yield Verdict.PROVEN, f"{shown}, and no test broke in the {lack.share} that ran in time, nearest first."
     if fixed:

@@ -1,7 +1,7 @@
 """Puts the results of several runs of one tree together. No I/O."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from bot.proof.evidence import Files, ObservedRun
@@ -32,7 +32,7 @@ def with_part(
     def is_asked_for(test: Case) -> bool:
         return test.file in whole or (test.file, test.selector) in functions
 
-    new = {test.id: test for test in _results(part, whole | {test.file for test in tests if test.file})}
+    new = {test.id: test for test in _results(known, part, whole | {test.file for test in tests if test.file})}
     # Ids may change from run to run, so a part with as many tests replaces them all.
     had, has = (Counter(map(group, filter(is_asked_for, each.values()))) for each in (known.cases, new))
     cases = {
@@ -53,6 +53,7 @@ def with_part(
         output=clip(f"{known.run.output}\n\n{part.output}", OUTPUT_LIMIT) if is_telling else known.run.output,
         command=known.run.command or part.command,
         seconds=known.run.seconds + part.seconds,
+        unusable={**known.run.unusable, **({} if oddity(known, part) else part.unusable)},
         stale=known.run.stale or part.stale,
         memory=max(known.run.memory, part.memory),
     )
@@ -63,49 +64,58 @@ def with_part(
 
 def in_own_order(known: ObservedRun, ordered: ObservedRun) -> ObservedRun:
     """Let the results of a run in the project's own order replace all others, as far as that run got."""
-    if ordered.run.problem:
-        return known if ordered.run.timed_out else ordered
-    if ordered.is_whole:
+    if ordered.run.was_killed:
+        return known
+    if not ordered.listed or ordered.run.unusable.keys() - known.run.unusable.keys():
         return ordered
     results = {name: test for name, test in ordered.cases.items() if _is_result(test)}
     finished = ordered.files_with_tests - ordered.unfinished_files
     cases = {name: test for name, test in known.cases.items() if test.file not in finished} | results
-    exit_code = int(any(test.status is Status.FAILED for test in cases.values()))
-    run = replace(known.run, cases=cases, exit_code=exit_code)
-    return replace(known, run=run, apart=known.apart.intersection(cases).difference(results))
+    return replace(_with_cases(known, cases), apart=known.apart.intersection(cases).difference(results))
 
 
 def as_listed(observed: ObservedRun, tests: Collection[Case]) -> ObservedRun:
     """Take these tests' results away, since there is nothing to compare them with."""
     if not tests:
         return observed
-    cases = {**observed.cases, **{test.id: replace(test, status=Status.LISTED, seconds=0) for test in tests}}
-    has_failure = any(test.status is Status.FAILED for test in cases.values())
-    run = replace(observed.run, cases=cases)
-    return replace(
-        observed, run=run if has_failure or not observed.failures else replace(run, exit_code=0, exit_codes={})
-    )
+    listed = {test.id: replace(test, status=Status.LISTED, seconds=0) for test in tests}
+    return _with_cases(observed, {**observed.cases, **listed})
 
 
-def only_files(observed: ObservedRun, files: Files) -> ObservedRun:
+def only_files(observed: ObservedRun, files: Files, also: Collection[str]) -> ObservedRun:
+    """`also` are the ids of tests to keep whatever their file."""
     if files is None or observed.run.problem or observed.files == files:
         return observed
-    cases = {name: test for name, test in observed.cases.items() if test.file in files or not test.file}
+    cases = {name: test for name, test in observed.cases.items() if test.file in files or name in also}
     return replace(observed, run=replace(observed.run, cases=cases), files=files)
 
 
-def is_odd(part: SuiteRun) -> bool:
-    """Whether it ended badly, in a way that no test explains."""
-    return bool(part.problem or part.unusable or ObservedRun(part).exit_is_unexplained)
+def oddity(known: ObservedRun, part: SuiteRun) -> str | None:
+    """How a part ended badly, if no test explains it. A suite that has never reported is no fault of the part's."""
+    working = {test.suite for test in known.cases.values()}
+    silenced = (why for suite, why in part.unusable.items() if suite in working)
+    exits = (f"The test command exits {code}." for code in ObservedRun(part).unexplained_exits.values())
+    if part.problem:
+        return next(silenced, None) if part.unusable else part.problem
+    return next(silenced, None) or next(exits, None)
+
+
+def _with_cases(observed: ObservedRun, cases: Mapping[str, Case]) -> ObservedRun:
+    """A suite whose failures are gone no longer exits with an error."""
+    mended = {test.suite for test in observed.failures} - {
+        each.suite for each in cases.values() if each.status is Status.FAILED
+    }
+    codes = {suite: 0 if suite in mended else code for suite, code in observed.run.exit_codes.items()}
+    code = next(filter(None, codes.values()), 0) if codes or mended else observed.run.exit_code
+    return replace(observed, run=replace(observed.run, cases=cases, exit_code=code, exit_codes=codes))
 
 
 def _is_result(test: Case) -> bool:
     return test.status is not Status.LISTED
 
 
-def _results(part: SuiteRun, files: Collection[str]) -> list[Case]:
-    """A part that ends badly fails each of its files, until a whole run says what that means."""
-    if not is_odd(part):
-        return list(part.cases.values())
-    why = part.problem or next(iter(part.unusable.values()), f"The test command exits {part.exit_code}.")
-    return [*ObservedRun(part).cases.values(), *load_errors(sorted(files), f"{why}\n{part.output}")]
+def _results(known: ObservedRun, part: SuiteRun, files: Collection[str]) -> list[Case]:
+    """A part that ends badly fails its files, until a whole run says what that means."""
+    observed, why = ObservedRun(part), oddity(known, part)
+    failed = sorted(set(files) - observed.files_with_tests or files) if why else []
+    return [*observed.cases.values(), *load_errors(failed, f"{why}\n{part.output}")]

@@ -100,7 +100,7 @@ class Prover:
             run = ProofRun(suite, split, base, after, self._report)
         judgement = run.decide(stops_at_break)
         is_unfinished = run.first.stopped_at_break and judgement.verdict is not Verdict.FAILED  # The test was flaky.
-        return self.prove(tree) if is_unfinished or self._installs_late(run.first.bases.known) else judgement
+        return self.prove(tree) if is_unfinished or self._installs_late(run.first.bases.known, judgement) else judgement
 
     def check(self, tree: Tree) -> CheckReport:
         """Run the project's build, type check and linters. The proof reuses the result."""
@@ -208,9 +208,12 @@ class Prover:
         install_dependencies(executor, suspects=suspects)
         return {}
 
-    def _installs_late(self, base: ObservedRun) -> bool:
+    def _installs_late(self, base: ObservedRun, judgement: Judgement) -> bool:
+        """Ways to install are compared by whole runs, so this is only for a suite that is quick enough."""
         suspects, self._suspects, before = self._suspects, {}, self.executor.builds.installed
-        if not base.run.timed_out and shown_to_lack(suspects, base.run):
+        is_quick = all(run.seconds < PATIENCE_SECONDS for run in judgement.proof.runs)
+        has_time = judgement.proof.scope != "partial" and self.executor.clock.seconds_left > 3 * PATIENCE_SECONDS
+        if is_quick and has_time and shown_to_lack(suspects, base.run):
             install_dependencies(self.executor, suspects=suspects)
         return self.executor.builds.installed is not before
 
@@ -246,7 +249,7 @@ class Prover:
             running = executor.start(self._base)
             if wait([running], _WAIT_FOR_BASE_SECONDS if executor.runner.selects else None).done:
                 base = suite.base_run()
-                if base.unfinished_files.isdisjoint(files) and not (base.run.timed_out and base.run.problem):
+                if base.unfinished_files.isdisjoint(files) and not base.run.was_killed:
                     return base
         if not (files and suite.runs_on_base):
             return NOT_RUN

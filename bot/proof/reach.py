@@ -28,14 +28,23 @@ def suite_outcomes(suite: Suite, split: Split, base: ObservedRun, after: Observe
     reported = after.without_suites(unusable).files_with_tests
     reasons = {runner: unusable[runner.title] for runner in runners if runner.title in unusable}
     reasons |= dict.fromkeys(suite.left_out, "The settings name other suites.")
-    tests = {runner: set(test_files(runner)) - reported for runner in reasons}
+    working = [runner for runner in runners if runner.title not in unusable]
+
+    def is_left_to_another(path: str) -> bool:
+        """A file that was not asked for is no sign that only the idle suite could run it."""
+        return after.files is not None and path not in after.files and any(each.collects(path) for each in working)
+
+    tests = {
+        runner: {path for path in set(test_files(runner)) - reported if not is_left_to_another(path)}
+        for runner in reasons
+    }
     idle = {runner: NotRun(what=runner.title, why=why) for runner, why in reasons.items() if tests[runner]}
     untested = (
         idle[runner]
         for runner in runners
         if runner in idle and any(_reaches(path, runner, tests[runner], split.trees["after"]) for path in split.paths)
     )
-    ran = (runner.title for runner in runners if runner.title not in unusable)
+    ran = (runner.title for runner in working)
     return SuiteOutcomes(tuple(ran), unusable, idle, tuple(untested))
 
 

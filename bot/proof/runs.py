@@ -38,7 +38,7 @@ from bot.proof.split import Split
 from bot.proof.static_checks import StaticChecks
 from bot.proof.suite import Suite
 from bot.proof.wording import agree, some
-from bot.suites import Case, Selection, Status, SuiteRunner
+from bot.suites import Case, Pace, Selection, Status, SuiteRunner
 
 Moves = Mapping[str, Case]  # From the old id of a moved or renamed test, to the test as it is after the patch.
 
@@ -76,12 +76,9 @@ class ProofRun:
         is_stale = any(finding.rule == "stale_environment" for finding in evidence.findings)
         if not (evidence.base.run.problem or evidence.after.run.problem or is_stale):
             try:
-                evidence, moves = self._weigh(evidence, suites)
-                if not deciding_tests(evidence) and self.first.find_old_failure():
-                    evidence, moves = self._weigh(self._first_evidence()[0], suites)
+                for later in self._steps(evidence, suites):
+                    evidence = later
                 checks = self._suite.checks.compare(self._trees["after"])
-                evidence = replace(evidence, findings=(*evidence.findings, *checks.findings))
-                evidence = self._rerun(evidence, moves)
             except OutOfTime:
                 lack = Shortfall(self.first.share(evidence.after), True, "the runs that decide the verdict had ended")
                 evidence = replace(evidence, shortfall=lack)
@@ -103,13 +100,19 @@ class ProofRun:
         output = checks.output if checks.output and not judgement.proof.broken else judgement.test_output
         return judgement.model_copy(update={"proof": judgement.proof.model_copy(update=details), "test_output": output})
 
-    def _weigh(self, evidence: Evidence, suites: SuiteOutcomes) -> tuple[Evidence, Moves]:
-        """Find out which tests decide the verdict."""
+    def _steps(self, evidence: Evidence, suites: SuiteOutcomes) -> Iterator[Evidence]:
+        """Yield the evidence after each step, so that none is lost if time runs out."""
         moves = moved_tests(self._checks.revisions, evidence.base, evidence.after)
-        evidence = self._match_ids(evidence, moves)
-        evidence = self._run_more_files(evidence, moves)
-        evidence = self._run_with_added_fixtures(evidence)
-        return self._check_new_tests(evidence, suites.idle), moves
+        yield (evidence := self._match_ids(evidence, moves))
+        yield (evidence := self._run_more_files(evidence, moves))
+        yield (evidence := self._run_with_added_fixtures(evidence))
+        yield (evidence := self._check_new_tests(evidence, suites.idle))
+        if not deciding_tests(evidence) and self.first.find_old_failure():
+            yield from self._steps(*self._first_evidence())
+            return
+        checks = self._suite.checks.compare(self._trees["after"])
+        yield (evidence := replace(evidence, findings=(*evidence.findings, *checks.findings)))
+        yield self._rerun(evidence, moves)
 
     def _first_evidence(self) -> tuple[Evidence, SuiteOutcomes]:
         assert self._integrity
@@ -165,7 +168,9 @@ class ProofRun:
             return set()
         self._executor.wait_unless_parallel()
         selection = Selection(files=[] if None in files else sorted(filter(None, files)))
-        again = self._executor.run(self._trees[name], selection)
+        again = self._executor.run(self._trees[name], selection, pace=Pace(self._executor.clock.deadline))
+        if again.hit_deadline:  # The steps that follow will say that time has run out.
+            return set()
         self._summaries.append(summarise(f"{name} again, to see which ids change", again))
         return set(first.cases) if again.problem else set(again.cases)
 
@@ -258,7 +263,7 @@ class ProofRun:
     def _wider(self, name: RunName, files: Files) -> ObservedRun:
         observed = self.first.finish_run(name, self.first.start_run(name, files))
         self._summaries.append(summarise(f"{name}, wider", observed.run))
-        if observed.listed or (observed.run.timed_out and not observed.run.problem):
+        if observed.listed or observed.files == frozenset() != files:
             raise OutOfTime
         return observed
 

@@ -47,13 +47,15 @@ class SuiteRun:
     command: str  # As shown to people, without temporary paths.
     seconds: float
     problem: str | None = None  # Why the run is no evidence. Any cases that it has are then only hints.
-    timed_out: bool = False  # With no `problem`, the tests that it did not finish are listed.
+    timed_out: bool = False  # Unless it was killed, the tests that it did not finish are listed.
     cannot_start: bool = False  # The problem is a missing program or a wrong command, and names the remedy.
     stale: str | None = None  # Why the tests did not run the tree's code.
     uncovered: Uncovered | None = None
     # For a group, by each suite's title: the exit code of those that reported, and the problem of the others.
     exit_codes: Mapping[str, int] = field(default_factory=dict)
     unusable: Mapping[str, str] = field(default_factory=dict)
+    was_killed: bool = False  # It timed out, and results were lost.
+    hit_deadline: bool = False  # Its pace's deadline ended it, before its own time limit could show that it hangs.
     may_split: bool = False  # The runner uses one core, and nothing that it knows of needs the whole suite.
     memory: int = 0  # The most bytes that it was seen to use. 0 if the sandbox cannot tell.
 

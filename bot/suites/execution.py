@@ -54,6 +54,7 @@ class Execution:
         self.memory = 0
         self.stale: str | None = None  # Why the tests did not run the tree's code. A helper writes it to `stale.txt`.
         self._started = time.monotonic()
+        self.has_earlier_deadline = bool(self.pace and self.pace.deadline < self._started + self.timeout)
         self._folder = secrets.token_hex(6)  # New for each run, so nothing in it can be from an earlier run.
         self.scratch_on_host = self.dirs.exchange / self._folder
         self._temporary_folders = f"{self.inside.tree}/", f"{self.scratch()}/"
@@ -97,6 +98,8 @@ class Execution:
         if finished.timed_out:
             self.outputs.append(finished.output)
             self.exit_code, self.timed_out = finished.exit_code, True
+            if self.has_earlier_deadline:
+                raise NoEvidence(f"The tests were still running after {self.seconds:.0f} s, when their time was up.")
             raise NoEvidence(
                 f"The tests did not finish within {self.timeout:g} s. One may hang; if not, raise `test.timeout`."
             )

@@ -20,7 +20,7 @@ class SuiteGroup(SuiteRunner):
         self._deepest_first = sorted(suites, key=lambda suite: -len(suite.project.rooted("x")))
         self.selects = any(suite.selects for suite in suites)
         self.isolates_files = all(suite.isolates_files for suite in suites)
-        self.lists = all(suite.lists and len(self._twins(suite)) == 1 for suite in suites)
+        self.lists = any(map(self._follows_pace, suites))
 
     @property
     def suites(self) -> Sequence[SuiteRunner]:
@@ -66,7 +66,8 @@ class SuiteGroup(SuiteRunner):
         for suite in self._suites:
             if (share := self._share(suite, selection)) is not None and _is_there(suite, dirs):
                 limit = min(timeout or suite.project.settings.timeout, suite.project.settings.timeout)
-                runs[suite] = suite.run(dirs, share, timeout=limit, test_timeout=test_timeout, cover=cover, pace=pace)
+                own = pace if not pace or self._follows_pace(suite) else Pace(pace.deadline, keeps_part=False)
+                runs[suite] = suite.run(dirs, share, timeout=limit, test_timeout=test_timeout, cover=cover, pace=own)
         return self._merged(runs)
 
     def _near(self, path: str) -> list[SuiteRunner]:
@@ -89,6 +90,9 @@ class SuiteGroup(SuiteRunner):
         if selection and not (files or cases):
             return None
         return Selection(files, cases) if len(twins) == 1 and suite.selects else EVERYTHING
+
+    def _follows_pace(self, suite: SuiteRunner) -> bool:
+        return suite.lists and len(self._twins(suite)) == 1
 
     def _twins(self, suite: SuiteRunner) -> list[SuiteRunner]:
         return [other for other in self._alike(suite) if other.project.rooted("") == suite.project.rooted("")]
@@ -124,7 +128,9 @@ class SuiteGroup(SuiteRunner):
             uncovered=_uncovered_by_all([run.uncovered for run in runs.values() if run.uncovered is not None]),
             exit_codes=exit_codes,
             unusable=unusable,
-            may_split=self.lists and all(run.may_split for run in runs.values() if not run.problem),
+            was_killed=any(run.was_killed for run in runs.values()),
+            hit_deadline=any(run.hit_deadline for run in runs.values()),
+            may_split=self.lists and all(run.may_split for suite, run in runs.items() if self._follows_pace(suite)),
             memory=max((run.memory for run in runs.values()), default=0),
         )
 

@@ -252,6 +252,8 @@ class SuiteRunner(ABC):
             cannot_start=isinstance(problem, CannotStart),
             stale=execution.stale,
             uncovered=results.uncovered,
+            was_killed=execution.timed_out and bool(problem),
+            hit_deadline=execution.timed_out and execution.has_earlier_deadline,
             may_split=execution.may_split,
             memory=execution.memory,
         )

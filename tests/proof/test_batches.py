@@ -3,7 +3,9 @@
 import pytest
 
 from tests.proof import test_python_patches as table
+from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.patches import row_name
+from tests.support.programs import require
 from tests.support.projects import BUGGY, CALC, FIXED, NEW_TEST, make_repository
 from tests.support.proofs import open_project, split_every_suite
 
@@ -204,3 +206,16 @@ def test_parts_of_a_suite_share_the_memory_limit(independent):
 @pytest.mark.parametrize("row", [row for row in (*table.TAMPERED, *table.HONEST) if row.needs_runs][::6], ids=row_name)
 def test_a_sample_of_the_table_keeps_its_verdicts(of_the_table, row):
     row.check(of_the_table, table.FIX, table.NEW_TEST)
+
+
+def test_a_suite_is_split_beside_one_that_cannot_be_and_one_that_cannot_run(tmp_path):
+    require("node")
+    node = ECOSYSTEMS["node"]
+    others = {f"web/{path}": text for path, text in node.files.items()}
+    others |= {"e2e/package.json": '{"scripts": {"test": "grunt"}}', "e2e/page.test.js": "visit();\n"}
+    with open_project(make_repository(tmp_path / "calc", CALC | INDEPENDENT | others)) as project:
+        honest, breaking = project.prove(FIX), project.prove(FIX, {"web/calc.js": ("a * 2", "a * 3")})
+
+    assert (honest.verdict, len(honest.proof.not_run), run_of(honest, "after").passed) == ("proven", 1, 7)
+    assert run_of(honest, "after").starts > 1
+    assert (breaking.verdict, short(breaking.proof.broken)) == ("failed", ["doubles"])

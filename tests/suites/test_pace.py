@@ -9,7 +9,13 @@ from tests.support.ecosystems import ECOSYSTEMS
 from tests.support.suites import open_suite, statuses
 
 pytestmark = pytest.mark.slow
-PYTHON = "import time, unittest\n\nclass Test(unittest.TestCase):\n    def test_a(self): time.sleep({})\n    def test_b(self): ...\n"
+PYTHON = """\
+import time, unittest
+
+class Test(unittest.TestCase):
+    def test_a(self): time.sleep({})
+    def test_b(self): ...
+"""
 MOCHA = (
     "describe('all', () => {{ it('a', (done) => setTimeout(done, {} * 1000)).timeout(0); it('b', () => {{}}); }});\n"
 )

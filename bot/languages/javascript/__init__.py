@@ -19,6 +19,7 @@ class JavaScriptLayout(Layout):
     test_definition = r"(it|test|describe)(\.\w+)?\("
     import_of = r"(from|import|require)[ (]+.\.\S*/{name}(\.[cm]?[jt]sx?)?[\"']"
     setup_functions = r"(?i:before|after)\w*\(\)"
+    shared_value = r"(?m)^(?:export )?(?:let|var|const(?= \w+ = (?:[{\[]|new ))) (\w+)\b(?! = require)"
     chance = r"process\.pid|\bDate\(\)|hrtime"
     reads_file = "readFile"
     runs_code = r"require\("

@@ -29,10 +29,8 @@ class PythonLayout(Layout):
     import_of = r"^\s*(from|import) .*\b{name}\b"
     automatic_fixture = "autouse"
     runner_hooks = "pytest_"
-    lasting_state = (
-        r"(?m:^\s*global |^\s*@[\w.]*(?<!\w)(lru_)?cache\b|^\w+(: .+)? = (\{\}|\[\]|(default)?dict\(|set\(|list\())"
-        r"|environ\[.*\] = |\bchdir\(|\bcls\.\w+(\[.*\])? \+?= "
-    )
+    lasting_state = r"(?m:^\s*global |^\s*@[\w.]*\b(lru_)?cache\b)|environ\[.*\] = |\bchdir\(|\bcls\.\w+(\[.*\])? \+?= "
+    shared_value = r"(?m)^(\w+)(?:: .+)? = (?:[{\[]|(?:\w+\.)?(?:\w*[dD]ict|set|list|deque|Counter)\()"
     chance = r"secrets\.|getpid|\bhash\(|(\butcnow|monotonic|perf_counter|_ns)\(\)"
     reads_source = "getsource"
     reads_file = "read_text|read_bytes"

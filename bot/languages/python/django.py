@@ -54,10 +54,10 @@ class DjangoCall:
     def with_labels(self, files: Sequence[str], read: Reader) -> "DjangoCall | None":
         """The call for only these files, if the script takes labels and is given none. It may then load far less."""
         top, script = posixpath.dirname(self.path), read(self.path) if self.script else ""
-        inside = [posixpath.relpath(file, top or ".") for file in files]
+        inside = [path for file in files if not (path := posixpath.relpath(file, top or ".")).startswith("../")]
         takes_labels = "test_labels" in script and re.search(r"""nargs=["']\*""", script)
         has_labels = any(not word.startswith("-") for word in self.arguments.split())
-        if not (takes_labels and inside) or has_labels or any(path.startswith("../") for path in inside):
+        if not (takes_labels and inside) or has_labels:
             return None
         labels = shlex.join(path.removesuffix(".py").replace("/", ".") for path in inside)
         return replace(self, arguments=f"{self.arguments} {labels}".strip())

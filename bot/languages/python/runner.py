@@ -127,7 +127,8 @@ class PythonRunner(SuiteRunner):
         files = [self.local(file) for file in execution.selected_files() or ()]
         if self._django and (call := self._django.with_labels(files, self.project.read)):
             finished = execution.run_unrecorded(self.prepare(execution) + _django_script(execution, call))
-            if b"<testcase" in (execution.scratch_bytes("report.xml") or b""):
+            notes = dict(json.loads(execution.scratch_bytes("notes.json") or b"{}"))
+            if any(map(notes.get, ("tests", "listed", "unfinished"))):
                 execution.record_run(finished)
                 return self._results(execution)
             execution.run_unrecorded(f"rm -f {quote(execution.scratch('notes.json'))}")  # It refused the labels.
@@ -155,6 +156,7 @@ class PythonRunner(SuiteRunner):
         execution.record_pace(is_late=bool(notes["is_late"]), may_split=bool(notes["may_split"]))
         if notes["listed"]:
             cases = _with_listed(cases, notes)
+        if notes["listed"] and (notes["interrupted_after"] or not notes["may_split"]):  # Stopping caused an error.
             exit_code = int(any(case.status is Status.FAILED for case in cases))
         return Results(cases, measured if "uncovered" in notes else None, exit_code)
 
