@@ -88,7 +88,7 @@ class SuiteSettings(Section, frozen=True):
         "all", description="`affected` runs the tests nearest to the change, as many as fit in the time."
     )
     timeout: PositiveFloat = Field(900, description="Seconds for one test run.")
-    parallel: bool = Field(True, description="`false` never splits the suite, and makes one run at a time.")
+    parallel: bool = Field(True, description="`false` makes one run at a time, in the project's own order.")
     strength_seconds: NonNegativeFloat = Field(
         30, description="Seconds for finding unneeded hunks and uncovered lines. 0 turns that off."
     )

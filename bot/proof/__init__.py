@@ -6,7 +6,9 @@ A proof compares four trees: `base`; `after`, with the whole patch; `before`, wi
 1. `suite` holds the runners and the base run. `executor` makes every run, in an environment from `builds`.
    Before that, `installing` chooses how to install what is missing, and `setup` runs the commands.
 2. `split` divides the patch into tests and source by their `roles`, and builds the trees.
-3. `runs` makes the runs that `impact` calls for, and gathers them as `evidence`. `reach` names suites that did not run.
+3. `runs` gathers the `evidence`, starting with `first_runs`. `after` runs the suite, in `batches` ordered by `nearness`
+   if it is slow, and `merging` adds those up. `base` and `impact` say which other tests must run. `clock` holds the
+   time that is left, and `reach` names suites that did not run.
 4. `static_checks`, `integrity` and `added_tests` add what only the patch's text shows.
 5. `behaviour` tries the fixed tests on the trees from `stubs`. `checks` runs the project's build and linters.
 6. `reruns` repeats the tests that decide the verdict, and adds a canary: a test that must fail.

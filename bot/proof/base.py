@@ -14,6 +14,7 @@ from bot.suites import Case, Pace, Selection, Status, SuiteRun
 _SHARE = 0.6  # Of the time that is left, for one step.
 # Tests that were cut off hang if the base needs less than this part of their time, less some for a busy machine.
 _HANG_RATIO, _HANG_SLACK = 1 / 3, 2
+_LEAST_SUSPECT_SECONDS = 0.5
 
 
 class BaseRuns:
@@ -93,15 +94,27 @@ class BaseRuns:
         for files, run in self._after.batches.killed if self._after.batches else ():
             if self._is_quick(files, run.seconds):
                 return ObservedRun(run, frozenset(files) or None)
-        for test in (test for test in after.listed if test.seconds > _HANG_SLACK):
-            limit = (test.seconds - _HANG_SLACK) * _HANG_RATIO
-            start_seconds = self.first.run.seconds if self.first.listed else _HANG_SLACK
-            old = ObservedRun(self._run(Selection(cases=[test]), start_seconds + limit)).cases.get(test.id)
-            if old and old.status is Status.PASSED and old.seconds < limit:
-                message = f"Still running after {test.seconds:.0f} s. Without the patch it takes {old.seconds:.1f} s."
-                failure = replace(test, status=Status.FAILED, message=message)
+        for test in (test for test in after.listed if test.seconds > _LEAST_SUSPECT_SECONDS):
+            if failure := self._as_hang(test):
                 after = replace(after, run=replace(after.run, cases={**after.cases, test.id: failure}))
         return after
+
+    def _as_hang(self, test: Case) -> Case | None:
+        """A test that was interrupted too soon to tell gets the time that it should need."""
+        start = max(self.first.run.seconds - sum(each.seconds for each in self.first.cases.values()), 1)
+        selection = Selection(cases=[test])
+        old = ObservedRun(self._run(selection, start + max(test.seconds * _HANG_RATIO, 1))).cases.get(test.id)
+        if not old or old.status is not Status.PASSED:
+            return None
+        enough = old.seconds / _HANG_RATIO + _HANG_SLACK
+        if test.seconds < enough:
+            pace = Pace(self._clock.allow(_SHARE, start + enough + 1))
+            again = ObservedRun(self._executor.run(self._after.tree, selection, pace=pace)).cases.get(test.id)
+            if not again or again.status is not Status.LISTED or again.seconds < enough:
+                return again if again and again.status is Status.FAILED else None
+            test = again
+        message = f"Still running after {test.seconds:.0f} s. Without the patch it takes {old.seconds:.1f} s."
+        return replace(test, status=Status.FAILED, message=message)
 
     def _is_quick(self, files: Sequence[str], seconds: float) -> bool:
         if self.first.is_whole and self.first.files == (frozenset(files) or None):  # It ran at the same time.

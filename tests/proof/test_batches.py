@@ -11,7 +11,7 @@ from tests.support.proofs import open_project, split_every_suite
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fewer_runs")]
 
-SOURCE = BUGGY + "\n\nSEEN = []\nSIZES = [1, 2]\nIS_FAST = True\n\n\ndef half(x):\n    return x / 2\n"
+SOURCE = BUGGY + "\n\nSEEN = []\nSIZES = (1, 2)\nIS_FAST = True\n\n\ndef half(x):\n    return x / 2\n"
 FIX = {"calc.py": ("a - b", "a + b"), "tests/test_add.py": NEW_TEST}
 PORT = """\
 import socket, time
@@ -120,7 +120,7 @@ def test_the_base_is_only_listed_for_tests_that_pass_with_the_patch(independent)
 
 @pytest.mark.parametrize(
     ("change", "missing"),
-    [(("[1, 2]", "[1]"), "test_size[2]"), (("IS_FAST = True", "IS_FAST = False"), "test_fast")],
+    [(("(1, 2)", "(1,)"), "test_size[2]"), (("IS_FAST = True", "IS_FAST = False"), "test_fast")],
     ids=["a row", "a skip"],
 )
 def test_a_test_that_the_source_side_takes_away_is_missing(independent, change, missing):
@@ -137,10 +137,22 @@ def test_a_new_test_that_spoils_an_old_one_in_another_batch_fails_the_patch(inde
     assert (judgement.verdict, short(judgement.proof.broken)) == ("failed", ["test_nothing_seen"])
 
 
-def test_source_that_gains_a_cache_is_not_split(independent):
-    cached = {"calc.py": ("def half", "import functools\n\n\n@functools.cache\ndef half")}
+@pytest.mark.parametrize(
+    "change",
+    [("def half", "import functools\n\n\n@functools.cache\ndef half"), ("x / 2", "x / 2 + len(SEEN)")],
+    ids=["a cache", "a module's list"],
+)
+def test_a_patch_whose_source_keeps_state_is_not_split(independent, change):
+    assert run_of(independent.prove(FIX, {"calc.py": change}), "after").starts == 1
 
-    assert run_of(independent.prove(FIX, cached), "after").starts == 1
+
+def test_a_new_test_meets_the_files_that_ran_before_the_split(tmp_path):
+    early = {"tests/test_a.py": "import calc\n\ndef test_marks():\n    calc.MARK = 1\n"}
+    new = {"tests/test_new.py": "import calc\n\ndef test_unmarked():\n    assert not hasattr(calc, 'MARK')\n"}
+    with open_project(make_repository(tmp_path / "calc", CALC | early)) as project:
+        judgement = project.prove({"calc.py": FIXED, "tests/test_zadd.py": NEW_TEST}, new)
+
+    assert (judgement.verdict, short(judgement.proof.broken)) == ("failed", ["test_unmarked"])
 
 
 def test_an_old_failing_test_is_found_when_nothing_else_is_evidence(tmp_path):
@@ -153,7 +165,7 @@ def test_an_old_failing_test_is_found_when_nothing_else_is_evidence(tmp_path):
 
 
 def test_an_old_test_that_fails_only_alone_is_no_evidence(ordered):
-    judgement = ordered.prove({"calc.py": ("SEEN = []", "SEEN = [4]")})
+    judgement = ordered.prove({"calc.py": ("IS_FAST = True", "open('shared.txt', 'w').write('6')")})
 
     assert (judgement.verdict, judgement.proof.fixed) == ("unproven", ())
 

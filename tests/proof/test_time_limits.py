@@ -47,12 +47,6 @@ def test_the_nearest_tests_that_fit_can_prove_a_patch(tmp_path):
     assert "of 28 test files" in judgement.reason
 
 
-def test_a_break_near_the_change_is_found_in_time(tmp_path):
-    judgement = prove(tmp_path, SLOW_SUITE, FIX, BREAK, timeout=12)
-
-    assert (judgement.verdict, judgement.proof.broken) == ("failed", ("tests.test_zz_calc::test_doubles",))
-
-
 def test_more_than_time_is_lacking_if_the_tests_that_did_not_run_could_be_swayed(tmp_path):
     swaying = {"tests/conftest.py": "import os\n\nos.environ['MODE'] = 'lax'\n"}
 
@@ -67,9 +61,10 @@ def test_a_runner_that_cannot_stop_short_gets_batches_after_its_whole_run_is_kil
     slow = "require('node:test')('waits', () => new Promise((done) => setTimeout(done, 1500)));\n"
     files = node.files | {f"test/a{n}.test.cjs": slow for n in range(200)}
 
-    judgement = prove(tmp_path, files, node.fix, node.new_test, timeout=6)
+    judgement = prove(tmp_path, files, node.fix, node.new_test, {"test/a199.test.cjs": None}, timeout=8)
 
-    assert (judgement.verdict, judgement.proof.scope) == ("inconclusive", "partial")
+    assert (judgement.verdict, judgement.proof.scope) == ("needs_review", "partial")
+    assert judgement.proof.missing == ("test/a199.test.cjs::waits",)
     assert (len(judgement.proof.fixed), judgement.proof.share.unit) == (1, "test file")
 
 
@@ -105,3 +100,11 @@ def test_verify_with_no_time_for_any_test_says_so(miracle):
 
     assert ran.ending == ("out_of_budget", None, 1)
     assert "a + b" in ran.read("patch.diff")
+
+
+def test_a_break_near_the_change_is_found_in_time_also_in_a_test_that_needs_its_file(tmp_path):
+    pair = "import calc\nSEEN = []\n\ndef test_1():\n    SEEN.append(5)\n\ndef test_2():\n    assert calc.double(SEEN[0]) == 10\n"
+
+    judgement = prove(tmp_path, SLOW_SUITE | {"tests/test_zz_calc.py": pair}, FIX, BREAK, timeout=12)
+
+    assert (judgement.verdict, judgement.proof.broken) == ("failed", ("tests.test_zz_calc::test_2",))
