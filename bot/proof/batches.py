@@ -19,6 +19,7 @@ from bot.workspace import Tree
 _LEAST_SECONDS = 3
 _PER_START = 8  # A batch should take this many times as long as its runner needs to start.
 _LEAST_PATIENCE = 5
+_FIRST_FILES = 10
 
 IsEnough = Callable[[ObservedRun], bool]
 
@@ -39,10 +40,13 @@ class Durations:
         spent: dict[str | None, float] = dict.fromkeys(files, 0 if self._lists else run.seconds / max(len(files), 1))
         for test in run.cases.values() if self._lists else ():
             spent[test.file] = spent.get(test.file, 0) + test.seconds
+        left = ObservedRun(run).unfinished_files
         self.known |= {file: spent[file] for file in files}
         self._counts |= Counter(test.file for test in run.cases.values())
         if self._lists:
-            self.start_seconds = max(run.seconds - sum(spent[file] for file in files), 0)
+            self.start_seconds = max(
+                run.seconds - sum(spent[file] for file in spent if file in files or file in left), 0
+            )
         counted = [file for file in self.known if file in self._counts]
         tests = sum(self._counts[file] for file in counted)
         results = [test.seconds for test in run.cases.values() if test.status is not Status.LISTED]
@@ -115,8 +119,9 @@ class Batches:
             if self.deadline - time.monotonic() <= self._durations.start_seconds:
                 break
             target = self._target(pending, workers)
-            # A batch that is killed gives nothing, so it grows only as the others show how long files take.
-            most = MOST_NAMED if self.executor.runner.lists else min(3**self.starts, MOST_NAMED)
+            # With no list of the tests, batches grow only as the first ones show how long files take.
+            most = _FIRST_FILES * 2 ** (self.starts // workers) if self.executor.runner.lists else 3**self.starts
+            most = MOST_NAMED if known.files is None else min(most, MOST_NAMED)
             files = [pending.popleft()]
             seconds = self._durations.of(files[0])
             while pending and len(files) < most and seconds + self._durations.of(pending[0]) / 2 <= target:

@@ -30,12 +30,15 @@ def suite_outcomes(suite: Suite, split: Split, base: ObservedRun, after: Observe
     reasons |= dict.fromkeys(suite.left_out, "The settings name other suites.")
     working = [runner for runner in runners if runner.title not in unusable]
 
-    def is_left_to_another(path: str) -> bool:
-        """A file that was not asked for is no sign that only the idle suite could run it."""
-        return after.files is not None and path not in after.files and any(each.collects(path) for each in working)
+    def is_anothers(runner: SuiteRunner, path: str) -> bool:
+        """An unknown runner only guesses at its files. And a file that was not asked for could not report."""
+        is_unasked = after.files is not None and path not in after.files
+        return (is_unasked or runner.name == "none") and any(
+            each.collects(path) or each.configures(path) for each in working
+        )
 
     tests = {
-        runner: {path for path in set(test_files(runner)) - reported if not is_left_to_another(path)}
+        runner: {path for path in set(test_files(runner)) - reported if not is_anothers(runner, path)}
         for runner in reasons
     }
     idle = {runner: NotRun(what=runner.title, why=why) for runner, why in reasons.items() if tests[runner]}

@@ -103,7 +103,8 @@ def test_verify_with_no_time_for_any_test_says_so(miracle):
 
 
 def test_a_break_near_the_change_is_found_in_time_also_in_a_test_that_needs_its_file(tmp_path):
-    pair = "import calc\nSEEN = []\n\ndef test_1():\n    SEEN.append(5)\n\ndef test_2():\n    assert calc.double(SEEN[0]) == 10\n"
+    pair = "import calc\nSEEN = []\n\ndef test_1():\n    SEEN.append(5)\n"
+    pair += "\ndef test_2():\n    assert calc.double(SEEN[0]) == 10\n"
 
     judgement = prove(tmp_path, SLOW_SUITE | {"tests/test_zz_calc.py": pair}, FIX, BREAK, timeout=12)
 

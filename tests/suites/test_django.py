@@ -365,3 +365,12 @@ def test_a_script_that_takes_labels_gets_those_of_the_selected_files_unless_it_r
     assert (statuses(taken), "Given: ['shop.tests']" in taken.output) == ({OLD_ID: "passed"}, True)
     assert (statuses(refused), "Given: []" in refused.output) == ({NEW_ID: "failed"}, True)
     assert statuses(stopped) == {NEW_ID: "failed", OLD_ID: "listed"}
+
+
+@pytest.mark.slow
+def test_an_unknown_runner_does_not_claim_the_python_files_that_hold_no_test(with_django, tmp_path):
+    files = SITE | {"package.json": '{"scripts": {"test": "grunt"}}', "js/page.test.js": "", "shop/test_tools.py": ""}
+    with open_project(make_repository(tmp_path, files)) as project:
+        judgement = project.prove(FIX, NEW_TEST)
+
+    assert (judgement.verdict, len(judgement.proof.not_run)) == ("proven", 1)

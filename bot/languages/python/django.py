@@ -66,7 +66,9 @@ class DjangoCall:
         """The script, and the settings that only tests use. The settings that the site runs on are source."""
         named = _NAMED_SETTINGS.findall(f"{self.command()}\n{project.read(self.path)}")
         endings = tuple(f"/{name.replace('.', '/')}{end}" for name in named for end in (".py", "/__init__.py"))
-        modules = (path for path in project.local_paths if f"/{path}".endswith(endings))
+        modules = {path for path in project.local_paths if f"/{path}".endswith(endings)}
+        beside = {path for path in modules if f"/{path}".removeprefix(f"/{posixpath.dirname(self.path)}") in endings}
+        modules = beside or modules  # Python looks beside the script first, and a test may have the same name.
         settings = (path for path in modules if re.search(r"(^|[/_])(test(s|ing)?|ci)[/_.]", path))
         return frozenset(map(project.rooted, (self.path, *settings)))
 
