@@ -121,6 +121,10 @@ class Trials:
         if not suite.runs_on_base or (executor.runner.name == "none" and suite.base_has_no_tests()):
             return replace(trial, has_tests=False)
         run = executor.start(self.tree).result().run
+        if run.timed_out and not run.problem:
+            run = replace(
+                run, problem="The tests did not finish within `test.timeout`. One may hang; if not, raise it."
+            )
         lacks = any(lacks_something(install, run) for install in find_installs(executor.runner))
         has_tests = (
             suite.roles.tests or run.cases or run.problem or may_hold_tests(filter(_is_foreign, suite.roles.paths))

@@ -7,8 +7,8 @@ A proof compares four trees: `base`; `after`, with the whole patch; `before`, wi
    Before that, `installing` chooses how to install what is missing, and `setup` runs the commands.
 2. `split` divides the patch into tests and source by their `roles`, and builds the trees.
 3. `runs` gathers the `evidence`, starting with `first_runs`. `after` runs the suite, in `batches` ordered by `nearness`
-   if it is slow, and `merging` adds those up. `base` and `impact` say which other tests must run. `clock` holds the
-   time that is left, and `reach` names suites that did not run.
+   if it is slow, and `merging` adds those up. `base`, `sway` and `impact` say which other tests must run. `clock` holds
+   the time that is left, and `reach` names suites that did not run.
 4. `static_checks`, `integrity` and `added_tests` add what only the patch's text shows.
 5. `behaviour` tries the fixed tests on the trees from `stubs`. `checks` runs the project's build and linters.
 6. `reruns` repeats the tests that decide the verdict, and adds a canary: a test that must fail.
@@ -16,6 +16,7 @@ A proof compares four trees: `base`; `after`, with the whole patch; `before`, wi
 """
 
 from bot.proof.clock import Clock
-from bot.proof.prover import Prover, Trial
+from bot.proof.prover import Prover
+from bot.proof.trial import Trial
 
 __all__ = ["Clock", "Prover", "Trial"]

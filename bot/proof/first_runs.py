@@ -16,12 +16,12 @@ from bot.proof.merging import as_listed, in_own_order, only_files, with_part, wi
 from bot.proof.revision import Revision, changes_what_tests_share, is_unchanged
 from bot.proof.split import Split
 from bot.proof.suite import Suite
+from bot.proof.sway import costs_about_as_much, is_shuffled, swayed_files
 from bot.proof.wording import some
 from bot.suites import Case, Pace, Selection, Status
 
 _WHAT = {"before": "The patch's tests on the old code", "original": "The old tests on the patched code"}
 _MOST_AT_ONCE = 20  # Files of an original run that starts before it is known which of them run after.
-_NEGLIGIBLE_SECONDS, _QUICK_SUITE_SECONDS = 1, 5
 _SHARE = 0.5  # Of the time that is left, for one step.
 
 
@@ -46,8 +46,8 @@ class FirstRuns:
     def start(self) -> Future[ObservedRun] | None:
         """Start the before and original runs, unless they have started already. Return the before run."""
         before, base = self.start_run("before", self._before_files), self.bases.known
-        if before and self._knows_all_of_base and self._has_old_tests and _costs_about_as_much(base, before):
-            self._swayed_files = None  # Running every old test is then cheaper than guessing which ones matter.
+        if before and self._knows_all_of_base and self._has_old_tests and costs_about_as_much(base, before):
+            self._swayed_files = None
         files = self._swayed_files
         if self._has_old_tests and (self._knows_all_of_base if files is None else len(files) <= _MOST_AT_ONCE):
             self._running_original = self.start_run("original", files)
@@ -195,15 +195,7 @@ class FirstRuns:
 
     @cached_property
     def _swayed_files(self) -> Files:
-        """The files whose old tests the test side could sway."""
-        files, runner = self.impact.old_tests_affected() if self._split.tests else frozenset(), self._executor.runner
-        if files is None or not self.impact.leaves_state or runner.isolates_files:
-            return files
-        base, touched = self.bases.known, self._split.touched.tests
-        order = list(dict.fromkeys(test.file for test in base.cases.values() if test.file))
-        if not (base.run.may_split and base.files is None and touched.issubset(order)):
-            return None
-        return files.union(order[min(map(order.index, touched), default=0) :])  # What a test leaves meets later ones.
+        return swayed_files(self.impact, self._split, self._executor.runner, self.bases.known)
 
     def _own_tests(self, observed: ObservedRun) -> list[Case]:
         """The tests that the patch adds or edits."""
@@ -278,7 +270,8 @@ class FirstRuns:
         base, tree, swayed = self.bases.known, self._trees["original"], self._swayed_files
         if base.run.problem or self.after.run.problem or not self._has_old_tests or tree == self._trees["base"]:
             return original
-        if swayed is not None and self.impact.leaves_state and self._is_shuffled():
+        goes_by_order = swayed is not None and self.impact.leaves_state and not self._executor.runner.isolates_files
+        if goes_by_order and is_shuffled(self.bases.first, self._after.first.result()):
             swayed, self._swayed_files, original = None, None, NOT_RUN
         if original is NOT_RUN and not self._after.batches:
             original = self.finish_run("original", self.start_run("original", swayed))
@@ -295,15 +288,6 @@ class FirstRuns:
         self._original_starts = batches.starts + (original is not NOT_RUN)
         return completed
 
-    def _is_shuffled(self) -> bool:
-        """Whether the runner takes the files in another order each time, so that any may follow the patch's tests."""
-        runs = self.bases.first, self._after.first.result()
-        shared = runs[0].files_with_tests & runs[1].files_with_tests
-        old, new = (
-            list(dict.fromkeys(each.file for each in run.cases.values() if each.file in shared)) for run in runs
-        )
-        return old != new and not self._executor.runner.isolates_files
-
     def _lacks_a_run(self, test: Case) -> bool:
         """Whether time ran out before a run that this test's result must be compared with."""
         base, original, swayed = self.bases.known, self.original, self._swayed_files
@@ -317,8 +301,3 @@ class FirstRuns:
             return False
         is_swayed = self._split.tests and (swayed is None or test.file in swayed)
         return bool(is_swayed) and (original.state(test) == "not run" or not original.covers(test))
-
-
-def _costs_about_as_much(whole: ObservedRun, part: Future[ObservedRun]) -> bool:
-    extra = whole.run.seconds - _NEGLIGIBLE_SECONDS
-    return extra <= 0 or (whole.run.seconds < _QUICK_SUITE_SECONDS and extra < 1.5 * part.result().run.seconds)

@@ -1,8 +1,8 @@
 """The way into the proof: one prover for one base, and for every patch that a task tries on it."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from bot.config.settings import Settings
@@ -14,36 +14,22 @@ from bot.proof.after import AfterRun
 from bot.proof.builds import Builds
 from bot.proof.checks import CheckReport
 from bot.proof.clock import Clock
-from bot.proof.evidence import FAILING, NOT_RUN, Files, ObservedRun, aligned
+from bot.proof.evidence import NOT_RUN, Files, ObservedRun
 from bot.proof.executor import TestExecutor
 from bot.proof.impact import affected_tests, files_to_run_before
 from bot.proof.installing import PATIENCE_SECONDS, Suspects, find_suspects, install_dependencies, shown_to_lack
-from bot.proof.roles import FileRoles, Role
 from bot.proof.runs import ProofRun
 from bot.proof.split import FileEdit, Split, split_patch
 from bot.proof.suite import Suite
+from bot.proof.trial import Trial, compare_with_base, files_called
 from bot.sandbox.protocol import Sandbox
-from bot.suites import Case, Pace, Selection, Status
+from bot.suites import Case, Pace, Selection
 from bot.workspace import Environment, Patch, Tree, Workspace
 
 _SLOW_NEW_TEST_SECONDS = 10
 _TRIAL_SECONDS = 120
 _WAIT_FOR_BASE_SECONDS = 5
 _SAMPLE_FILES = 20
-
-
-@dataclass(frozen=True)
-class Trial:
-    """The result of a quick run of some tests, for the model. It proves nothing."""
-
-    passed: int = 0
-    skipped: int = 0
-    not_run: int = 0  # For lack of time, or since a test had failed.
-    new_failures: Mapping[str, str] = field(default_factory=dict)  # From a test's id to its failure message.
-    old_failures: Mapping[str, str] = field(default_factory=dict)  # These fail on the base too.
-    fixed: tuple[str, ...] = ()
-    problem: str | None = None
-    output: str = ""
 
 
 class Prover:
@@ -239,7 +225,7 @@ class Prover:
 
     def _trial(self, observed: ObservedRun) -> Trial:
         self._seen.update(observed.cases)
-        return _compare(observed, self._base_for(observed))
+        return compare_with_base(observed, self._base_for(observed))
 
     def _base_for(self, observed: ObservedRun) -> ObservedRun:
         """The whole base run if it is at hand, or else that of the files with a failure."""
@@ -253,12 +239,15 @@ class Prover:
                     return base
         if not (files and suite.runs_on_base):
             return NOT_RUN
-        return suite.base_run(None if None in files else frozenset(filter(None, files)))
+        wanted = None if None in files else frozenset(filter(None, files))
+        if suite.base_run(wanted).listed:
+            executor.start(self._base, wanted, again=True)
+        return suite.base_run(wanted)
 
     def _selection(self, tree: Tree, select: Sequence[str]) -> Selection:
         paths = set(self._workspace.paths(tree))
         inside = (name.removeprefix(f"{self._workspace.checkout}/") for name in select)
-        found = {name: _files_called(name, paths, self._suite.roles) for name in inside}
+        found = {name: files_called(name, paths, self._suite.roles) for name in inside}
         cases = [case for name, files in found.items() if not files for case in self._tests_called(name)]
         return Selection(sorted({file for files in found.values() for file in files}), cases)
 
@@ -273,31 +262,3 @@ def _changed_manifests(edits: Iterable[FileEdit]) -> list[str]:
     """The manifests and lock files that are new, or that change what is installed."""
     manifests = (edit for edit in edits if is_manifest(edit.path) or is_lock(edit.path))
     return [edit.path for edit in manifests if edit.old is None or changes_build(edit.path, edit.old, edit.new)]
-
-
-def _files_called(name: str, paths: Collection[str], roles: FileRoles) -> list[str]:
-    """The file that a name points to, or the test files in that folder."""
-    given = name.partition("::")[0].removeprefix("./").rstrip("/")
-    places = (given, f"{roles.directory}/{given}")
-    folders = ("",) if given == "." else tuple(f"{place}/" for place in places)
-    found = [place for place in places if place in paths]
-    return found or [path for path in paths if path.startswith(folders) and roles.role(path) is Role.TEST]
-
-
-def _compare(observed: ObservedRun, base: ObservedRun) -> Trial:
-    base = aligned(base, observed)
-    tests = observed.run.cases.values()
-    old = {test.id for test in tests if not base.run.problem and base.state(test) in FAILING}
-    failures = {test.id: test.message for test in tests if test.status is Status.FAILED}
-    passed = [test.id for test in tests if test.status is Status.PASSED]
-    silenced = (f"{suite}: {why}" for suite, why in observed.run.unusable.items() if suite not in base.run.unusable)
-    return Trial(
-        passed=len(passed),
-        skipped=len(tests) - len(passed) - len(failures) - len(observed.listed),
-        not_run=len(observed.listed),
-        new_failures={test: message for test, message in failures.items() if test not in old},
-        old_failures={test: message for test, message in failures.items() if test in old},
-        fixed=tuple(test for test in passed if test in old),
-        problem=observed.run.problem or observed.run.stale or next(silenced, None),
-        output=observed.run.output,
-    )

@@ -148,11 +148,11 @@ def test_a_patch_whose_source_keeps_state_is_not_split(independent, change):
 
 def test_a_new_test_meets_the_files_that_ran_before_the_split(tmp_path):
     early = {"tests/test_a.py": "import calc\n\ndef test_marks():\n    calc.MARK = 1\n"}
-    new = {"tests/test_new.py": "import calc\n\ndef test_unmarked():\n    assert not hasattr(calc, 'MARK')\n"}
+    new = {"tests/test_new.py": "import calc\n" + NEW_TEST + "    assert not hasattr(calc, 'MARK')\n"}
     with open_project(make_repository(tmp_path / "calc", CALC | early)) as project:
-        judgement = project.prove({"calc.py": FIXED, "tests/test_zadd.py": NEW_TEST}, new)
+        judgement = project.prove({"calc.py": FIXED}, new)
 
-    assert (judgement.verdict, short(judgement.proof.broken)) == ("failed", ["test_unmarked"])
+    assert (judgement.verdict, short(judgement.proof.broken)) == ("failed", ["test_add"])
 
 
 def test_an_old_failing_test_is_found_when_nothing_else_is_evidence(tmp_path):

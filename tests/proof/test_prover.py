@@ -178,7 +178,7 @@ def test_scope_affected_runs_only_what_can_reach_the_change_and_says_so(tmp_path
     ids=["new file", "edited file", "added fixture", "configuration", "shared state"],
 )
 def test_a_slow_suite_repeats_only_the_old_tests_that_could_be_affected(tmp_path, monkeypatch, changes, old_tests_run):
-    monkeypatch.setattr("bot.proof.first_runs._costs_about_as_much", lambda *runs: False)
+    monkeypatch.setattr("bot.proof.first_runs.costs_about_as_much", lambda *runs: False)
     with project_with(tmp_path, CALC | UNRELATED) as project:
         judgement = project.prove({"calc.py": FIXED}, changes)
 
