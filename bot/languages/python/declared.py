@@ -86,13 +86,13 @@ def perhaps_for_tests(declared: Iterable[Bundle]) -> list[Bundle]:
 
 
 def runtime_requirements(project: Project) -> list[str]:
-    poetry = lines(table(project.read, PYPROJECT, "tool.poetry.dependencies"))
+    poetry = table(project.read, PYPROJECT, "tool.poetry.dependencies")
     return [
         *lines(table(project.read, PYPROJECT, "project").get("dependencies")),
         *lines(table(project.read, "setup.cfg", "options").get("install_requires")),
         *lines(_setup_argument(project, "install_requires")),
         *lines(table(project.read, "Pipfile", "packages")),
-        *(name for name in poetry if name != "python"),
+        *(name for name in poetry if name != "python" and not dig(poetry, name, "optional")),
     ]
 
 
