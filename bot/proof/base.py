@@ -46,6 +46,15 @@ class BaseRuns:
         if tests:
             self._add(self._run(Selection(cases=tests)), tests=tests)
 
+    def try_failures(self, tests: Sequence[Case]) -> None:
+        """For tests that fail with the patch. One that fails alone may need others of its file, which then runs."""
+        if waiting := [test for test in tests if self.known.state(test) == "not run"]:
+            alone = ObservedRun(self._run(Selection(cases=waiting)))
+            passing = {name: test for name, test in alone.cases.items() if test.status is Status.PASSED}
+            if not alone.run.problem:
+                self._add(replace(alone.run, cases=passing, exit_code=0, exit_codes={}), tests=waiting)
+            self.try_files({test.file for test in waiting if test.file and self.known.state(test) == "not run"})
+
     def try_files(self, files: Collection[str]) -> None:
         self.tried_files.update(files)
         if waiting := self.known.unfinished_files.intersection(files):

@@ -65,8 +65,7 @@ class FirstRuns:
         self.before = self.finish_run("before", running_before)
         if not (self.after.run.problem or self.after.run.stale or self.bases.known.run.problem):
             self._confirm_failures()
-            untried = (test.file for test in self.after.failures if self.bases.known.state(test) == "not run")
-            self.bases.try_files(set(filter(None, untried)))  # A test may need others of its file.
+            self.bases.try_failures(self.after.failures)
             self.bases.try_alone([test for test in self.bases.known.listed if self._needs_base(test)])
             if self._is_in_time:
                 self.bases.confirm(self.bases.known.apart, self.after)
