@@ -20,7 +20,7 @@ from benchmarks.peers.tasks import TASKS
 # For each field of a timing: its title, its decimals, and the most that Miracle may take of mini-swe-agent's.
 MEASURES = {
     "first_request": ("first request, s", 2, 0.45),
-    "whole_run": ("whole run, s", 2, 0.9),
+    "whole_run": ("whole run, s", 2, 0.75),
     "megabytes": ("peak memory, MB", 0, 0.4),
 }
 SIZE_GOAL = 0.35
