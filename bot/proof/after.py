@@ -114,7 +114,7 @@ class AfterRun:
         seconds = self._began + self._seconds - time.monotonic()
         if first.timed_out and self.files == self.scope:  # The nearest tests have not had their turn.
             seconds = self._seconds if first.was_killed else self._seconds / 2
-        start_seconds = 1 if first.was_killed else first.seconds - sum(test.seconds for test in first.cases.values())
+        start_seconds = 1 if first.was_killed else first.start_seconds
         unreserved = clock.seconds_left - _DECIDING_STARTS * min(start_seconds, _LONGEST_START)
         share = _WITH_LISTED_BASE if lists and not needs_twice else _WITH_WHOLE_BASE
         return clock.allow(share, min(seconds, unreserved))

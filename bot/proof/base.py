@@ -110,7 +110,7 @@ class BaseRuns:
 
     def _as_hang(self, test: Case) -> Case | None:
         """A test that was interrupted too soon to tell gets the time that it should need."""
-        start = max(self.first.run.seconds - sum(each.seconds for each in self.first.cases.values()), 1)
+        start = max(self.first.run.start_seconds, 1)
         selection = Selection(cases=[test])
         old = ObservedRun(self._run(selection, start + max(test.seconds * _HANG_RATIO, 1))).cases.get(test.id)
         if not old or old.status is not Status.PASSED:

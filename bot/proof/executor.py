@@ -14,7 +14,7 @@ from bot.proof.cache import Cache, cache_key
 from bot.proof.clock import Clock
 from bot.proof.evidence import Files, ObservedRun
 from bot.proof.setup import BuildFailed
-from bot.suites import EVERYTHING, Canary, Case, Pace, Selection, Status, SuiteRun, SuiteRunner
+from bot.suites import EVERYTHING, Canary, Pace, Selection, SuiteRun, SuiteRunner
 from bot.workspace import Tree, write_inside
 from bot.workspace.bytecode import Bytecode
 
@@ -80,12 +80,10 @@ class TestExecutor:
 
     def list_base(self, files: Files = None, deadline: float | None = None) -> Future[ObservedRun]:
         """Start a base run that at least names its tests. One that is under way is asked to go no further."""
-        running = self.start(self.base, files, pace=self.listing_pace(deadline))
+        pace = Pace(deadline or self.clock.deadline, patience=LISTING_SECONDS, only_lists=True)
+        running = self.start(self.base, files, pace=pace)
         self.shorten_base()
         return running
-
-    def listing_pace(self, deadline: float | None = None) -> Pace:
-        return Pace(deadline or self.clock.deadline, patience=LISTING_SECONDS, only_lists=True)
 
     def shorten_base(self) -> None:
         for (tree, _), started in self._started.items():
@@ -217,26 +215,22 @@ class TestExecutor:
         )
         if not again and (stored := self.cache.run(key)):
             cached = ObservedRun(stored, files, is_cached=True)
-            if (cached.is_whole or pace.only_lists) and self._still_fails(stored):
+            if (cached.is_whole or pace.only_lists) and self._still_fails(cached):
                 return cached
         run = self.run(self.base, selection, pace=pace)
         if not (run.problem or run.timed_out):
             self.cache.store_run(key, run)
         return ObservedRun(run, files)
 
-    def _still_fails(self, cached: SuiteRun) -> bool:
+    def _still_fails(self, cached: ObservedRun) -> bool:
         """Check a cached run's failures. If their cause is gone, they would excuse a patch that breaks these tests."""
-        failed = _failures(cached)
+        failed = cached.failures
         if not failed:
             return True
         if not self.runner.selects or len(failed) > MOST_NAMED:
             return not self.settings.sandbox.ports  # The likeliest such cause is a service that was down.
         again = self.run(self.base, Selection(cases=failed), expected_seconds=0)
-        return not again.problem and len(_failures(again)) >= len(failed)
-
-
-def _failures(run: SuiteRun) -> list[Case]:
-    return [case for case in run.cases.values() if case.status is Status.FAILED]
+        return not again.problem and len(ObservedRun(again).failures) >= len(failed)
 
 
 def _cores() -> int:

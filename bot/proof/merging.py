@@ -32,7 +32,8 @@ def with_part(
     def is_asked_for(test: Case) -> bool:
         return test.file in whole or (test.file, test.selector) in functions
 
-    new = {test.id: test for test in _results(known, part, whole | {test.file for test in tests if test.file})}
+    why = oddity(known, part)
+    new = {test.id: test for test in _results(part, why, whole | {test.file for test in tests if test.file})}
     # Ids may change from run to run, so a part with as many tests replaces them all.
     had, has = (Counter(map(group, filter(is_asked_for, each.values()))) for each in (known.cases, new))
     cases = {
@@ -53,7 +54,7 @@ def with_part(
         output=clip(f"{known.run.output}\n\n{part.output}", OUTPUT_LIMIT) if is_telling else known.run.output,
         command=known.run.command or part.command,
         seconds=known.run.seconds + part.seconds,
-        unusable={**known.run.unusable, **({} if oddity(known, part) else part.unusable)},
+        unusable={**known.run.unusable, **({} if why else part.unusable)},
         stale=known.run.stale or part.stale,
         memory=max(known.run.memory, part.memory),
     )
@@ -114,8 +115,8 @@ def _is_result(test: Case) -> bool:
     return test.status is not Status.LISTED
 
 
-def _results(known: ObservedRun, part: SuiteRun, files: Collection[str]) -> list[Case]:
+def _results(part: SuiteRun, why: str | None, files: Collection[str]) -> list[Case]:
     """A part that ends badly fails its files, until a whole run says what that means."""
-    observed, why = ObservedRun(part), oddity(known, part)
+    observed = ObservedRun(part)
     failed = sorted(set(files) - observed.files_with_tests or files) if why else []
     return [*observed.cases.values(), *load_errors(failed, f"{why}\n{part.output}")]

@@ -59,6 +59,11 @@ class SuiteRun:
     may_split: bool = False  # The runner uses one core, and nothing that it knows of needs the whole suite.
     memory: int = 0  # The most bytes that it was seen to use. 0 if the sandbox cannot tell.
 
+    @property
+    def start_seconds(self) -> float:
+        """What it cost besides its tests, as far as the runner gives their times."""
+        return self.seconds - sum(case.seconds for case in self.cases.values())
+
 
 @dataclass(frozen=True)
 class Selection:
