@@ -70,6 +70,7 @@ def begin(context: RunContext, work: Work, earlier: str, tests_exist: bool) -> N
         earlier=earlier,
         lessons=context.recall(None),
         tests_exist=tests_exist,
+        guidance=context.guidance(),
     )
     _add(context, work, Message(role="system", text=render("prompts/system.md")))
     _add(context, work, Message(text=text))

@@ -133,6 +133,7 @@ class RunContext:
     toolbox: Toolbox = field(default_factory=Toolbox)
     # Lessons for the planner or, given a failure, for the reflector.
     recall: Callable[[Judgement | None], str] = lambda failed: ""
+    guidance: Callable[[], str] = lambda: ""  # What the repository asks of a contribution.
 
     def diff_text(self, old: Tree, new: Tree) -> str:
         return self.workspace.compare(old, new).diff.decode(errors="replace")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 PREFIX = "/miracle"
 VERBS = ("fix", "plan", "verify", "approve", "help")
 _COMMAND = re.compile(rf"\s*{PREFIX}:?(?:\s+(?P<verb>\S+?)[.,:;!?]*)?(?:\s+|$)", re.IGNORECASE)
+_BASE_OPTION = re.compile(r"(?:--|—)base(?:[=\s]\s*|$)(?P<branch>\S*)", re.IGNORECASE)  # Phones make a dash of `--`.
 _QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code)\b", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"`[^`]*`")
 _FENCE = re.compile(r"(?P<indent>[ \t]*(?:(?:[-+*]|\d+[.)])[ \t]+)?)(?P<mark>`{3,}(?=[^`]*$)|~{3,})")
@@ -25,6 +26,7 @@ _BLANK_LETTERS = re.compile(
 class Command:
     verb: str  # As typed, so it may not be in VERBS.
     words: str = ""  # The rest of the comment.
+    base: str | None = None  # What follows `--base`. Empty if nothing does.
 
 
 def parse_command(comment: str) -> Command | None:
@@ -37,8 +39,10 @@ def parse_command(comment: str) -> Command | None:
             continue
         if not open_tags and (found := _COMMAND.match(line)):
             others = [other for other, _ in lines]
-            others[number] = line[found.end() :]
-            return Command((found["verb"] or "help").lower(), "\n".join(others).strip())
+            option = _BASE_OPTION.match(line, found.end())
+            others[number] = line[(option or found).end() :]
+            base = option["branch"].strip("`'\"“”.,:;") if option else None
+            return Command((found["verb"] or "help").lower(), "\n".join(others).strip(), base)
         for closing in _QUOTING_TAG.findall(_CODE_SPAN.sub("", line)):
             open_tags = max(0, open_tags + (-1 if closing else 1))
         in_paragraph = bool(line.strip()) and not line.lstrip().startswith(("#", ">"))

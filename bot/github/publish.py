@@ -1,7 +1,5 @@
 """Checks a patch, pushes it, and opens or updates its pull request. Nothing here runs the repository's code."""
 
-import re
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,30 +8,22 @@ from urllib.parse import quote
 from bot.config.settings import GuardrailSettings
 from bot.core.errors import MiracleError, SetupError
 from bot.core.evidence import Verdict
-from bot.core.markdown import printable
 from bot.core.rendering import render
 from bot.core.result import Result
 from bot.core.secrets import Secrets
-from bot.core.text import one_line
 from bot.git import GitError
 from bot.github.awaiting import awaiting_notice, lacks_only_time, notice_in, record_awaited
 from bot.github.branch import BranchPlan, paths_with_markers, reason_not_to_push, target_of
 from bot.github.client.api import Api
-from bot.github.client.records import BRANCH_PREFIX, REPORT_END, REPORT_START, Pull
+from bot.github.client.records import BRANCH_PREFIX, REPORT_START, Pull
 from bot.github.client.transport import GitHubError
-from bot.github.clone import Clone, RefMoved
+from bot.github.clone import EMAIL, NAME, Clone, RefMoved
+from bot.github.conventions import conventions_of
+from bot.github.description import describe
+from bot.github.message import commit_message, title_of
 from bot.github.status import Ending, failure
 from bot.guard import assess_patch
-from bot.run.report import render_report
 from bot.workspace import open_workspace
-
-REPORT_BYTES = 60_000  # Less what people have added to the description.
-_TRAILER = "Miracle-Request"
-_JOINER = "\u2060"  # Invisible. GitHub reads no mention, reference, trailer or `[skip ci]` across it.
-_ACTED_ON_BY_GITHUB = re.compile(
-    r"@|#(?=\d)|GH-(?=\d)|:(?=//)|(issues|pull)/(?=\d)|-(?=(by|checks):)|<(?=!--)|\[(?=(skip|no|ci|actions) )",
-    re.IGNORECASE,
-)
 
 
 class BranchMoved(RefMoved):
@@ -76,15 +66,17 @@ class Publisher:
     def announce(self, branch: BranchPlan, result: Result, commit: str) -> Ending:
         """Open or update the pull request for a commit that is on the branch."""
         draft = result.verdict is not Verdict.PROVEN
-        title = self.secrets.redact(_title(result, branch.issue))
+        title = self.secrets.redact(
+            title_of(result, branch.issue, conventions_of(self.clone, target_of(self.clone, branch.pull)))
+        )
         try:
             notice = self._leave_to_ci(branch, result, commit)
-            describe = partial(self._description, branch, result, commit, notice=notice)
-            pull, is_new = (branch.pull, False) if branch.pull else self._open(branch, title, describe(""), draft)
+            description = partial(self._description, branch, result, commit, notice=notice)
+            pull, is_new = (branch.pull, False) if branch.pull else self._open(branch, title, description(""), draft)
             is_own = is_new or self._is_miracles(pull)
             if is_own and not is_new:
                 replaces_all = branch.pull and branch.head not in branch.parents
-                body = describe(pull.body)
+                body = description(pull.body)
                 self.api.edit_pull(pull.number, body=body, **({"title": title} if replaces_all else {}))
         except MiracleError as error:
             return self._pushed_only(branch, result, error)
@@ -154,7 +146,16 @@ class Publisher:
         if branch.merged:
             title = f"Merge {target_of(self.clone, branch.pull)} into {branch.name}"
             result = result.model_copy(update={"title": title})
-        message = self.secrets.redact(commit_message(result, branch.issue, request))
+        message = self.secrets.redact(
+            commit_message(
+                result,
+                branch.issue,
+                request,
+                conventions_of(self.clone, target_of(self.clone, branch.pull)),
+                author=f"{NAME} <{EMAIL}>",
+                is_allowed=lambda message: True,
+            )
+        )
         commit = self.clone.commit_patch(branch.parents, result.patch, message, on=branch.start)
         try:
             self.clone.push(commit, f"refs/heads/{branch.name}", over=branch.head)
@@ -183,16 +184,8 @@ class Publisher:
             raise
 
     def _description(self, branch: BranchPlan, result: Result, commit: str, present: str, notice: str = "") -> str:
-        """Return the `present` description with a new report. Like the verdict, that covers all of the commits."""
-        earlier = filter(None, map(read_commit_message, self.clone.messages(f"{branch.base}..{branch.start}")))
-        summary = "\n\n".join(filter(None, dict.fromkeys([*(words for _, words in earlier), result.summary])))
-        changed = self.clone.changed_paths(branch.base, commit)
-        whole = result.model_copy(update={"summary": summary, "files_modified": changed})
-        room = REPORT_BYTES - len(without_report(present).encode(errors="replace"))
-        footer = render("github/pull_footer.md", commit=commit, base=branch.base)
-        report = self.secrets.redact(f"{render_report(whole, issue=branch.issue, limit=room)}\n\n{footer}")
-        before, after = _around_the_report(present)
-        return "\n\n".join(filter(None, [before, REPORT_START, notice, report, REPORT_END, after]))
+        conventions = conventions_of(self.clone, target_of(self.clone, branch.pull))
+        return describe(self.clone, self.secrets, conventions, branch, result, commit, present, notice=notice)
 
     def _pushed_only(self, branch: BranchPlan, result: Result, error: MiracleError) -> Ending:
         """Return the ending for a commit that is pushed, but whose pull request could not be opened or updated."""
@@ -204,36 +197,3 @@ class Publisher:
         url = f"{self.repository_url}/compare/{quote(self.clone.default_branch)}...{quote(branch.name)}?expand=1"
         note = render("github/pushed_only.md", branch=branch.name, forbidden=forbidden, url=url, pull=branch.pull)
         return Ending(failure(error, result), note, is_pushed=True)
-
-
-def without_report(description: str) -> str:
-    """Return what people wrote in a pull request's description."""
-    return "\n\n".join(filter(None, _around_the_report(description)))
-
-
-def commit_message(result: Result, issue: int | None, request: str) -> str:
-    summary = textwrap.fill(_inert_line(result.summary, 2000), 72, break_long_words=False, break_on_hyphens=False)
-    trailers = (f"Miracle-Issue: #{issue}\n" if issue else "") + f"{_TRAILER}: {request}"
-    return "\n\n".join(filter(None, [_title(result, issue), summary, trailers])) + "\n"
-
-
-def read_commit_message(message: str, request: str = "[0-9a-f]+") -> tuple[str, str] | None:
-    """Return the title and summary, if `commit_message` wrote the message for this request (by default, for any)."""
-    if not re.search(rf"\n\n(Miracle-Issue: #\d+\n)?{_TRAILER}: {request}$", message):
-        return None
-    title, *summary, _ = message.replace(_JOINER, "").split("\n\n")
-    return title, " ".join(" ".join(summary).split())
-
-
-def _around_the_report(description: str) -> tuple[str, str]:
-    before, _, rest = description.partition(REPORT_START)
-    return before.rstrip(), rest.partition(REPORT_END)[2].strip()
-
-
-def _title(result: Result, issue: int | None) -> str:
-    return _inert_line(result.title, 100) or (f"Address issue {issue}" if issue else "Make the requested change")
-
-
-def _inert_line(words: str, limit: int) -> str:
-    """Return the model's words as one line in which GitHub finds nothing to act on."""
-    return _ACTED_ON_BY_GITHUB.sub(rf"\g<0>{_JOINER}", one_line(printable(words), limit))

@@ -13,7 +13,7 @@ from bot.github.actions import ActionsJob
 from bot.github.branch import BranchPlan, plan_again
 from bot.github.client.api import Api
 from bot.github.clone import Clone
-from bot.github.publish import read_commit_message
+from bot.github.message import read_commit_message
 from bot.languages import is_test_path, language_of
 from bot.proof.judge import add_branch_findings
 from bot.run.job import Job

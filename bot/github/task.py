@@ -16,8 +16,8 @@ from bot.github.client.records import Account, CiRun, Comment, Issue, LineAnchor
 from bot.github.client.transport import Transport
 from bot.github.clone import Clone, origin_repository
 from bot.github.commands import parse_command, visible_text
+from bot.github.description import without_report
 from bot.github.pending import PendingCommand, keys_of, may_ask
-from bot.github.publish import without_report
 from bot.github.thread import Thread, ThreadState
 from bot.github.trigger import Trigger
 

@@ -22,6 +22,7 @@ from bot.proof import Clock, Prover
 from bot.proof.setup import SetupFailed
 from bot.run.budget import Budget, out_of_time, stopping_at
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, starting_point, store
+from bot.run.guidance import guidance
 from bot.run.job import Job
 from bot.run.learning import learn, recall
 from bot.run.outputs import LOG, TRANSCRIPT, RunLog, log_error
@@ -142,6 +143,7 @@ class _Solver:
             save_checkpoint=budget.save_checkpoint,
             toolbox=stack.enter_context(toolbox),
             recall=partial(recall, job, workspace, checkpoint),
+            guidance=partial(guidance, self.task, job, workspace, checkpoint.base),
         )
         return TaskRun(self.task, context, budget, checkpoint, self.log)
 

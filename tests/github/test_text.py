@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from bot.config.settings import Settings
 from bot.config.settings_file import SETTINGS_PATH
+from bot.conventions import Conventions
 from bot.core.errors import SetupError
 from bot.core.result import Outcome, Result
 from bot.github.actions import DEFAULT_CONFIG
-from bot.github.publish import commit_message, read_commit_message
+from bot.github.message import commit_message, read_commit_message
 from bot.github.task import fetch_issue_text
 from bot.github.trigger import DEFAULT_LABEL
 from tests.support.github_events import check_out, commented, labelled
@@ -57,7 +58,8 @@ def test_a_label_cannot_issue_a_workflow_command(github, run):
 
 @given(st.text(), st.text())
 def test_a_commit_message_names_its_request_whatever_the_model_wrote(title, summary):
-    message = commit_message(Result(outcome=Outcome.PATCHED, reason="", title=title, summary=summary), 1, "abc").strip()
+    result = Result(outcome=Outcome.PATCHED, reason="", title=title, summary=summary)
+    message = commit_message(result, 1, "abc", Conventions(), author="", is_allowed=bool).strip()
 
     assert read_commit_message(message, "abc")[0]
     assert read_commit_message(message, "abd") is None

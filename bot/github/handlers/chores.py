@@ -23,7 +23,8 @@ from bot.github.clone import Clone
 from bot.github.handlers import backlog
 from bot.github.handlers.dispatch import dispatch
 from bot.github.lessons import keep_lessons
-from bot.github.publish import Publisher, read_commit_message
+from bot.github.message import read_commit_message
+from bot.github.publish import Publisher
 from bot.github.session import Session, open_session
 from bot.github.status import Ending, failure
 from bot.github.trigger import Skip, Trigger

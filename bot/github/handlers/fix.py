@@ -15,6 +15,7 @@ from bot.github.client.records import Issue
 from bot.github.clone import RefMoved
 from bot.github.handlers.artifact import write_artifact
 from bot.github.handlers.verify import prove_later_commits
+from bot.github.images import with_images
 from bot.github.lessons import ReviewReader, keep_lessons
 from bot.github.pending import PendingCommand, keys_of
 from bot.github.rebase import BranchProver, pushed_earlier
@@ -153,6 +154,7 @@ def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job
         tests_exist=bool(ci_run or branch.merged),
         conflicts=branch.conflicts,
     )
+    task = with_images(task, request, prover.actions, prover.api)
     result = solve(task, job, resume=request.resume_at is not None, approved=request.approved)
     if branch.merged and result.outcome is Outcome.NO_CHANGE:  # The merge must still be proven and pushed.
         return prover.prove(branch, result)
