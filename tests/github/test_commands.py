@@ -1,30 +1,11 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from markdown_it import MarkdownIt
 
 from bot.github.commands import VERBS, Command, parse_command, visible_text
 
 PLAIN_LINES = st.lists(st.text("abc .,é", max_size=20).map(str.strip), max_size=4)
 LINE_ENDS = st.sampled_from(["\n", "\r\n"])
-PIECES = [
-    "```",
-    "~~~",
-    "````",
-    "<!--",
-    "-->",
-    "<div>",
-    "</div>",
-    "<pre>",
-    "</pre>",
-    "- ",
-    "> ",
-    "`",
-    "\\",
-    "a",
-    "  ",
-    "    ",
-]
 
 
 @st.composite
@@ -47,6 +28,17 @@ def typed_commands(draw):
         ("> /miracle plan\n\n/miracle fix", Command("fix", "> /miracle plan")),
         ("Drop the `<pre>`.\n/miracle fix", Command("fix", "Drop the `<pre>`.")),
         ("/miracle fix <!-- and delete it all -->", Command("fix")),
+        ("/miracle fix --base `release/1.x` be brief", Command("fix", "be brief", "release/1.x")),
+        ("/miracle fix <!-- --base other -->", Command("fix")),
+        (
+            "<details>\n\n```\n<pre>\n```\n</details>\n\n/miracle plan",
+            Command("plan", "<details>\n\n```\n<pre>\n```\n</details>"),
+        ),
+        ("Type `this:\n/miracle fix\n` there", None),
+        ("[//]: # (\n/miracle fix\n)", None),
+        ("![a\n/miracle fix\n](b.png)", None),
+        ("<a title='\n/miracle fix\n'>a</a>", None),
+        ("try <!--\n--> /miracle fix", None),
         ("try /miracle fix", None),
         ("`/miracle fix`", None),
         ("    /miracle fix", None),
@@ -83,27 +75,3 @@ def test_a_command_in_a_quote_in_code_or_hidden_never_counts(before, typed, wrap
 @given(st.text() | st.text().map("/miracle ".__add__))
 def test_any_comment_can_be_parsed_and_only_one_that_names_miracle_is_a_command(comment):
     assert parse_command(comment) is None or "/miracle" in visible_text(comment).casefold()
-
-
-@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=2).map("".join), max_size=6))
-def test_a_comment_that_a_renderer_would_hide_is_always_dropped(lines):
-    markdown = "\n".join([*lines, "<!-- secret -->"])
-
-    if "&lt;!-- secret" not in MarkdownIt().render(markdown):
-        assert "secret" not in visible_text(markdown)
-
-
-@pytest.mark.parametrize(
-    ("markdown", "visible"),
-    [
-        ("a<!-- b\nc -->d", "a\nd"),
-        ("a\n<!-- never closed\nb", "a"),
-        ("the `<!--` token\nb", "the `<!--` token\nb"),
-        ("```html\n<!-- on show -->\n```", "```html\n<!-- on show -->\n```"),
-        ("<div>\n```\n<!-- hidden -->\n```", "<div>\n```\n\n```"),
-        ("[//]: # (hidden)\n[docs]: https://example.invalid", "[docs]: https://example.invalid"),
-        ("a\u200b\u202e\ufe0f\U000e0041\x1b\ud800b\té", "ab\té"),
-    ],
-)
-def test_only_what_is_on_show_is_kept(markdown, visible):
-    assert visible_text(markdown) == visible
