@@ -120,7 +120,10 @@ def _one_log(files: Files, issue: int | None) -> str:
             advice = f"Add an entry to the unreleased section of {path}, like the others{number}."
             return f"{advice} From line {start + 1}:\n{shown}"
     said = (each for text in (pull_template(files), *map(files.text, guides(files))) for each in passages(text))
-    if paths and any(not is_refused and "releas" not in clause for clause, is_refused in mentions(said, _ASKED)):
+    of_patches = (
+        each for each in said if "releas" not in f"{each.heading} {each.text}".lower().replace("unreleas", "")
+    )
+    if paths and any(not is_refused for _, is_refused in mentions(of_patches, _ASKED)):
         return f"Start an unreleased section at the top of {paths[0]}. Add an entry like the others{number}."
     return ""
 

@@ -12,7 +12,7 @@ ABOUT_AI = re.compile(
 )
 _ASKS = re.compile(
     r"(?i)\b((un)?disclos\w+|declare|say so|tell us|let us know|be transparent|"
-    r"(mention|state|indicate|say|mark|label|identify|flag|credit|attribute)(s|e?d|led)?\b|"
+    r"(mention|state|indicate|say|mark|label|identify|credit|attribute)(s|e?d|led)?\b|"
     r"(note|acknowledge|name|include|add|explain|describe)\b(?=.*\b(pull request|PRs?|description|commit)\b))"
 )
 _TRAILER = re.compile(

@@ -20,7 +20,7 @@ _ABOUT_PROCESS = re.compile(
 )
 _RULE = re.compile(r"(?i)\b(must|should|always|never|don't|do not|avoid|prefer|required?|make sure|ensure|use|add)\b")
 _NOISE = re.compile(
-    r"(?s:<!--.*?-->)|^(\[[^\]\n]+\]|\.\. _[^:\n]+):.*|(?<=\])\(http[^)\s]*\)| <http[^>\s]*>", re.MULTILINE
+    r"(?s:<!--.*?(?:-->|\Z))|^(\[[^\]\n]+\]|\.\. _[^:\n]+):.*|(?<=\])\(http[^)\s]*\)| <http[^>\s]*>", re.MULTILINE
 )
 
 

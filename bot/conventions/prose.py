@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-_BLOCK = re.compile(r"(?ms)^[ \t]*```.*?^[ \t]*```[ \t]*$|(?-s:^.*\S.*(?:\n(?![ \t]*```|#|[-*] |\d+\. ).*\S.*)*)")
+_BLOCK = re.compile(
+    r"(?ms)^[ \t]*```.*?(?:^[ \t]*```[ \t]*$|\Z)|(?-s:^.*\S.*(?:\n(?![ \t]*```|#|[-*] |\d+\. ).*\S.*)*)"
+)
 _HEADING = re.compile(r"(?:#+|=+) +(.+)|(?:[-=~^*#]{3,}\n)?(.+)\n[-=~^*#\"]{3,}[ \t]*(?=\n|$)")
 _CLAUSE_END = re.compile(r"(?<=[.!?;])\s|\b(?:but|however|instead(?! of)|so|unless|otherwise)\b", re.IGNORECASE)
 _NOT = r"(?:\bnot|n['\u2019]t|\bnever|\bno longer)"

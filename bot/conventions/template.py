@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 MOST_BYTES = 20_000
 _MOST_ANSWERS = 25
-_COMMENT = re.compile(r"(`+)[^`\n]+\1|(<!--.*?(?:-->|\Z))", re.DOTALL)
+_COMMENT = re.compile(r"(?<!`)(`++)[^`\n]+\1|(<!--.*?(?:-->|\Z))", re.DOTALL)
 _TICKED = re.compile(r"(?m)^([ \t>]*(?:(?:[-*+]|\d+[.)])[ \t]+)+)\[[xX]\]")
 _BOX = re.compile(r"(?m)^[ \t>]*(?:[-*+]|\d+[.)])\s+\[ ?\]")
 _OTHER_MATTER = re.compile(r"(?m)^ *([-*_]{3,} *$|<details|\[.+\]: )")

@@ -39,6 +39,7 @@ def test_the_model_is_told_where_a_change_is_recorded(files_of, files, words):
     [
         {"CHANGELOG.md": "## 1.0\n- Mend pending jobs"},
         {"CHANGELOG.md": "## 1.0", "CONTRIBUTING.md": "Do not update the changelog."},
+        {"CHANGELOG.md": "## 1.0", "CONTRIBUTING.md": "## Releasing\n\nUpdate the changelog."},
         {"docs/changes/1.2.0.md": "Old", "news/views.py": "", "tests/changes/1.md": ""},
     ],
 )
