@@ -11,6 +11,8 @@ inputs:
     description: The model's name. It overrides `model.name` in the settings.
   base-url:
     description: The address of an OpenAI-compatible endpoint, if not OpenAI's own.
+  base:
+    description: The branch to build on and to target. It overrides `pull_request.base` in the settings.
   github-token:
     description: The token for comments, pushes and pull requests.
     default: ${{ github.token }}
@@ -127,8 +129,10 @@ runs:
         MIRACLE_MODE: ${{ inputs.mode }}
         MIRACLE_ISSUE: ${{ inputs.issue }}
         MIRACLE_CONFIG: ${{ inputs.config }}
+        MIRACLE_BASE: ${{ inputs.base }}
         MIRACLE_MATRIX: ${{ inputs.matrix }}
         MIRACLE_SHARE: ${{ inputs.share }}
       run: |
         exec "$MIRACLE_PYTHON" -I -c 'import sys; from bot.cli.main import main; sys.exit(main())' event \
-          --mode="${MIRACLE_MODE:-all}" ${MIRACLE_ISSUE:+--issue="${MIRACLE_ISSUE#\#}"} ${MIRACLE_CONFIG:+--config="$MIRACLE_CONFIG"}
+          --mode="${MIRACLE_MODE:-all}" ${MIRACLE_ISSUE:+--issue="${MIRACLE_ISSUE#\#}"} ${MIRACLE_CONFIG:+--config="$MIRACLE_CONFIG"} \
+          ${MIRACLE_BASE:+--base="$MIRACLE_BASE"}

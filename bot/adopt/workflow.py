@@ -12,6 +12,7 @@ import yaml
 
 from bot.adopt.ci import Entry
 from bot.adopt.facts import CiFacts
+from bot.config.settings import Settings
 from bot.core.errors import SetupError
 from bot.core.rendering import render, template_path
 from bot.git import ask_git
@@ -49,10 +50,11 @@ def _installed_from() -> str:
     return url
 
 
-def write_workflow(facts: CiFacts, *, one_job: bool, action: str, label: str) -> str:
+def write_workflow(facts: CiFacts, *, one_job: bool, action: str, settings: Settings) -> str:
     text = template_path(f"workflows/miracle{'' if one_job else '-two-jobs'}.yml").read_text("utf-8")
     text = text[text.index("\nname:") :].replace(PLACEHOLDER, action)
-    quoted_label = label.replace("'", "''")
+    quoted_label, prefix = settings.triggers.label.replace("'", "''"), settings.pull_request.branch_prefix
+    text = text.replace('"miracle/**"', f'"{prefix}**"').replace("'miracle/')", f"'{prefix}')")
     text = text.replace("label.name == 'miracle'", f"label.name == '{quoted_label}'")
     if facts.watched:
         # GitHub reads these names as patterns.

@@ -49,6 +49,7 @@ def parse_arguments(arguments: Sequence[str] | None) -> Namespace:
     event = command("event", "handle the GitHub event that the runner's variables describe")
     event.add_argument("--mode", type=str.lower, choices=["all", "work", "publish", "verify"], default="all")
     event.add_argument("--issue", type=_number, metavar="N", help="the issue to fix, for workflow_dispatch")
+    event.add_argument("--base", dest="target", metavar="BRANCH", help="the branch that new pull requests target")
 
     locate = command("locate", "list the files that an issue is likely to be about, with no model")
     _add_issue(locate)
@@ -98,6 +99,7 @@ def overrides(options: Namespace) -> dict[str, object]:
         "test.command": options.test_command,
         "sandbox.kind": options.sandbox,
         "budget.requests": options.max_requests,
+        "pull_request.base": vars(options).get("target"),
     }
 
 

@@ -33,7 +33,7 @@ def init(options: Namespace) -> int:
     private = is_private(checkout, os.environ) if options.private is None else options.private
 
     def workflow(facts: CiFacts) -> str:
-        return write_workflow(facts, one_job=bool(private), action=action, label=current.triggers.label)
+        return write_workflow(facts, one_job=bool(private), action=action, settings=current)
 
     with open_workspace(checkout) as workspace:
         trials = Trials.of_clone(

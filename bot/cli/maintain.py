@@ -64,8 +64,8 @@ def backlog(options: Namespace) -> int:
             settings = local_job(options, Terminal(), out=actions.out, checkout=actions.workspace).settings
         else:
             settings = session.settings
-        own = list_own_pulls(session.api)
-        waiting = waiting_issues(session.api, own, settings.triggers.label)
+        own = list_own_pulls(session.api, settings.pull_request.branch_prefix)
+        waiting = waiting_issues(session.api, own, settings)
         jobs = job_matrix(waiting, own.room(settings), SharedBudget.full(settings))
         print(f"{counted(len(waiting), 'issue')} waiting, and the limits leave {counted(len(jobs), 'job')}.")
     print(matrix_json(jobs))

@@ -46,7 +46,7 @@ def _forms(shape: Schema, name: str, at: str) -> list[Schema]:
         short = [{"$ref": f"{at}/properties/{_SHORT_FORMS[name]}"}] if name in _SHORT_FORMS else []
         return [_section(shape, name, at), *short]
     if "enum" in shape:
-        pattern = f"^({'|'.join(map(_any_spelling, shape['enum']))})$"
+        pattern = f"^({'|'.join(_any_spelling(str(each).lower()) for each in shape['enum'])})$"
         return [{"enum": shape["enum"]}, {"type": "string", "pattern": pattern}]
     if shape["type"] == "array":
         items = {"anyOf": _forms(shape["items"], name, f"{at}/items/anyOf/0")}

@@ -16,11 +16,17 @@ from pydantic import (
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
 
 DEFAULT_MODEL = "gpt-6.2-sol"
+_SWITCH_WORDS = {
+    "auto": None,
+    **dict.fromkeys(("true", "yes", "on", "always"), True),
+    **dict.fromkeys(("false", "no", "off", "never"), False),
+}
 
 
 def _listed(value: Any) -> Any:
@@ -48,12 +54,26 @@ def _inside_repository(path: str) -> str:
     return str(PurePosixPath(path))
 
 
+def _switch(value: Any) -> bool | None:
+    word = "auto" if value is None else str(value).strip().lower()
+    if word not in _SWITCH_WORDS:
+        raise ValueError("must be `auto`, `true` or `false`")
+    return _SWITCH_WORDS[word]
+
+
+def _branch_start(prefix: str) -> str:
+    if not re.fullmatch(r"\w[\w./-]*", prefix, re.ASCII) or re.search(r"\.\.|\.lock/|/[./]", prefix):
+        raise ValueError("must be the start of a branch's name, such as `bot/`")
+    return prefix
+
+
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Command = Annotated[str | None, BeforeValidator(_script)]
 RelativePath = Annotated[str, AfterValidator(_inside_repository)]
 Word = Annotated[str, AfterValidator(_one_word)]
 Ports = Annotated[tuple[Annotated[int, Field(ge=1, le=65535)], ...], BeforeValidator(_listed)]
+Switch = Annotated[bool | None, BeforeValidator(_switch), WithJsonSchema({"enum": ["auto", True, False]})]
 RiskLevel = Annotated[Literal["low", "medium", "high", "refused"], AnyCase]
 
 
@@ -97,6 +117,19 @@ class SuiteSettings(Section, frozen=True):
 class LintSettings(Section, frozen=True):
     command: Command = Field(None, description="The linter. New complaints go to the model once, then to the report.")
     fix: Command = Field(None, description="What the `lint` chore runs. By default, the project's own fixers.")
+
+
+class PullRequestSettings(Section, frozen=True):
+    base: str | None = Field(None, description="The branch to build on and to target. By default, the default branch.")
+    branch_prefix: Annotated[str, AfterValidator(_branch_start)] = Field(
+        "miracle/", description="Starts the names of Miracle's branches. Change it in the workflow too."
+    )
+    draft: Switch = Field(
+        None, description="`auto` makes a draft of what is not proven. `true`: always. `false`: never."
+    )
+    sign_off: Switch = Field(None, description="`auto` adds `Signed-off-by` where the repository asks for it.")
+    labels: Names = Field((), description="Labels for each new pull request.")
+    reviewers: Names = Field((), description="People, or teams as `ORG/TEAM`, to ask for review of each new one.")
 
 
 class SandboxSettings(Section, frozen=True):
@@ -212,6 +245,7 @@ class Settings(Section, frozen=True):
         None, description="Build, type, lint and format commands, in place of those that are detected. `[]` for none."
     )
     lint: LintSettings = Field(LintSettings(), description="The project's linter and fixers.")
+    pull_request: PullRequestSettings = Field(PullRequestSettings(), description="Branches and pull requests.")
     sandbox: SandboxSettings = Field(SandboxSettings(), description="Where code runs, and what it can reach.")
     budget: BudgetSettings = Field(BudgetSettings(), description="Limits for one run.")
     guardrails: GuardrailSettings = Field(GuardrailSettings(), description="Limits on commands and patches.")

@@ -11,6 +11,7 @@ from bot.git import GitError
 from bot.github.client.api import Api
 from bot.github.client.records import BRANCH_PREFIX, Pull
 from bot.github.clone import EMAIL, NAME, Clone
+from bot.github.naming import branch_names, topic_of
 from bot.guard import is_protected
 
 _MARKER_LINE = re.compile(rb"^(?:<{7,}|={7}|>{7,}|\|{7})(?: |\r?$)", re.MULTILINE)
@@ -19,10 +20,20 @@ _CHANGED_AND_DELETED = ({"1", "2"}, {"1", "3"})  # Git's stages: 1 is the ancest
 
 
 @dataclass(frozen=True)
+class Route:
+    """Where new work goes."""
+
+    target: str  # The branch to build on. An open pull request keeps its own, unless `is_asked`.
+    prefix: str = BRANCH_PREFIX
+    is_asked: bool = False  # A command named the target.
+
+
+@dataclass(frozen=True)
 class BranchPlan:
     """Where a patch is made, proven and pushed."""
 
     name: str
+    route: Route  # Its target is the branch that the work will be merged into.
     base: str  # The proof compares against this commit.
     start: str  # The patch is made on this commit's files.
     head: str | None = None  # The branch's tip when it was read. A push succeeds only while it is still there.
@@ -34,7 +45,15 @@ class BranchPlan:
 
     @property
     def issue(self) -> int | None:
-        return issue_of(self.name)
+        return issue_of(self.name, self.route.prefix)
+
+    @property
+    def target(self) -> str:
+        return self.route.target
+
+    @property
+    def replaces_head(self) -> bool:
+        return self.head is not None and self.head not in self.parents
 
     @property
     def parents(self) -> list[str]:
@@ -49,18 +68,19 @@ class BranchPlan:
         return self.start, self.base
 
 
-def branch_name(issue: int) -> str:
-    return f"{BRANCH_PREFIX}issue-{issue}"
+def own_branch(clone: Clone, topic: str, prefix: str) -> str:
+    """Return the name of the branch for `issue-N` or `chore-NAME`: one that is there, or else a new one."""
+    names = branch_names(topic, prefix)
+    return next((name for name in names if clone.tip(f"refs/heads/{name}")), names[0])
 
 
-def issue_of(branch: str) -> int | None:
-    found = re.fullmatch(rf"{BRANCH_PREFIX}issue-([0-9]+)", branch)
-    return int(found[1]) if found else None
+def issue_of(branch: str, prefix: str = BRANCH_PREFIX) -> int | None:
+    kind, _, number = (topic_of(branch, prefix) or "").partition("-")
+    return int(number) if kind == "issue" else None
 
 
-def target_of(clone: Clone, pull: Pull | None) -> str:
-    """Return the branch that the work will be merged into."""
-    return (pull and pull.base_branch) or clone.default_branch
+def target_of(clone: Clone, pull: Pull) -> str:
+    return pull.base_branch or clone.default_branch
 
 
 def reason_not_to_push(clone: Clone, api: Api, pull: Pull) -> str | None:
@@ -73,48 +93,73 @@ def reason_not_to_push(clone: Clone, api: Api, pull: Pull) -> str | None:
     return None
 
 
-def plan_for_thread(clone: Clone, api: Api, number: int, pull: Pull | None, preferred: str | None) -> BranchPlan:
-    return plan_for_pull(clone, api, pull) if pull else plan_for_own_branch(clone, api, branch_name(number), preferred)
+def plan_for_thread(
+    clone: Clone, api: Api, number: int, pull: Pull | None, route: Route, preferred: str | None
+) -> BranchPlan:
+    if pull:
+        return plan_for_pull(clone, api, pull, route.prefix)
+    return plan_for_own_branch(clone, api, own_branch(clone, f"issue-{number}", route.prefix), route, preferred)
 
 
-def plan_for_pull(clone: Clone, api: Api, pull: Pull) -> BranchPlan:
+def plan_for_pull(clone: Clone, api: Api, pull: Pull, prefix: str = BRANCH_PREFIX) -> BranchPlan:
     if reason := reason_not_to_push(clone, api, pull):
         raise MiracleError(reason)
-    head = clone.branch_tip(pull.head_branch)
-    fork = _fork_point(clone, pull.head_branch, head, pull)
-    return BranchPlan(pull.head_branch, fork, head, head, pull, is_bound=True)
+    head, route = clone.branch_tip(pull.head_branch), Route(target_of(clone, pull), prefix)
+    fork = _fork_point(clone, pull.head_branch, head, route.target)
+    return BranchPlan(pull.head_branch, route, fork, head, head, pull, is_bound=True)
 
 
-def plan_for_own_branch(clone: Clone, api: Api, name: str, preferred: str | None) -> BranchPlan:
-    """Fresh work starts at `preferred` if that commit is on the default branch, and else at that branch's tip."""
+def plan_for_own_branch(clone: Clone, api: Api, name: str, route: Route, preferred: str | None) -> BranchPlan:
+    """Fresh work starts at `preferred` if that commit is on the target, and else at the target's tip."""
     head = clone.fetch(f"refs/heads/{name}")
     pulls = api.pulls_from(name, "all") if head else []
     pull = next((pull for pull in pulls if pull.is_open), None)
+    if pull and not route.is_asked:
+        route = replace(route, target=target_of(clone, pull))
 
     def afresh(*, keeps_head: bool = False) -> BranchPlan:
-        tip = clone.branch_tip(clone.default_branch)
+        tip = clone.branch_tip(route.target)
         start = preferred if preferred and clone.is_recent_ancestor(preferred, tip) else tip
-        return BranchPlan(name, start, start, head, keeps_head=keeps_head)
+        return BranchPlan(name, route, start, start, head, pull, keeps_head=keeps_head)
 
     if head is None:
         return afresh()
-    fork = _fork_point(clone, name, head, pull)
+    former = target_of(clone, pull or pulls[0]) if pulls else clone.default_branch
+    if _must_start_over(clone, name, head, former, route.target, has_pull=pull is not None):
+        return afresh()
+    fork = _fork_point(clone, name, head, route.target)
     ended = [old for old in pulls if old.head_commit == head]
     if pull is None and (ended or fork == head):
         if clone.only_miracle_wrote(head, f"^{fork}"):
             return afresh()
         if any(old.is_merged for old in ended):
             return afresh(keeps_head=True)
-    return BranchPlan(name, fork, head, head, pull)
+    return BranchPlan(name, route, fork, head, head, pull)
+
+
+def _must_start_over(clone: Clone, name: str, head: str, former: str, target: str, *, has_pull: bool) -> bool:
+    """Whether the branch is for `former`: its open pull request says so, or it would bring that branch's commits."""
+    if former == target or not (former_tip := clone.fetch(f"refs/heads/{former}")):
+        return False
+    tip, left_at = clone.branch_tip(target), clone.merge_base(head, former_tip)
+    if left_at is None or (not has_pull and clone.merge_base(left_at, tip) == left_at):
+        return False
+    if clone.only_miracle_wrote(head, f"^{left_at}", f"^{clone.merge_base(head, tip) or left_at}"):
+        return True
+    remedy = "Change the base of its pull request by hand" if has_pull else "Rename or delete it"
+    raise SetupError(
+        f"`{name}` was made for `{former}` and holds people's commits, so Miracle does not start it again on "
+        f"`{target}`. {remedy}, then ask again."
+    )
 
 
 def plan_again(clone: Clone, api: Api, earlier: BranchPlan) -> BranchPlan:
     """Return the plan for the same work on the branch as it is now."""
-    clone.refresh_tips(f"refs/heads/{earlier.name}", f"refs/heads/{target_of(clone, earlier.pull)}")
+    clone.refresh_tips(f"refs/heads/{earlier.name}", f"refs/heads/{earlier.target}")
     if earlier.is_bound and earlier.pull:
-        now = plan_for_pull(clone, api, api.pull(earlier.pull.number))
+        now = plan_for_pull(clone, api, api.pull(earlier.pull.number), earlier.route.prefix)
     else:
-        now = plan_for_own_branch(clone, api, earlier.name, earlier.start)
+        now = plan_for_own_branch(clone, api, earlier.name, earlier.route, earlier.start)
     return with_base_merged(clone, now, earlier.merged)
 
 
@@ -124,10 +169,10 @@ def with_base_merged(clone: Clone, branch: BranchPlan, commit: str) -> BranchPla
     The same commits always give the same draft, so a later job can make it again.
     """
     head = branch.head
-    if not (commit and head and branch.pull):
+    if not (commit and head and branch.pull) or branch.replaces_head:
         return branch
     # What a merge brings in passes no guardrail, so it must come from the base.
-    if not clone.is_recent_ancestor(commit, clone.branch_tip(target_of(clone, branch.pull))):
+    if not clone.is_recent_ancestor(commit, clone.branch_tip(branch.target)):
         raise MiracleError(f"Nothing was pushed, since {commit[:7]} is no longer on the base branch.")
     if clone.merge_base(head, commit) == commit:
         return branch
@@ -171,8 +216,7 @@ def paths_with_markers(clone: Clone, branch: BranchPlan, commit: str, paths: Ite
     return list(filter(has_markers, paths))
 
 
-def _fork_point(clone: Clone, name: str, head: str, pull: Pull | None) -> str:
-    target = target_of(clone, pull)
+def _fork_point(clone: Clone, name: str, head: str, target: str) -> str:
     if fork := clone.merge_base(head, clone.branch_tip(target)):
         return fork
     raise MiracleError(f"`{name}` shares no history with `{target}`. Rename or delete it, then ask again.")

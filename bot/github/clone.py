@@ -4,8 +4,8 @@ import base64
 import logging
 import re
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from time import sleep
@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 NAME, EMAIL = "Miracle", "41898282+github-actions[bot]@users.noreply.github.com"
 PAUSES = (0.5, 2)  # Seconds before each retry.
 DEPTHS = (64, 1024, 2**31 - 1)  # Git reads the last as "everything".
+TRAILER = "Miracle-Request"  # In every commit that Miracle pushes to a branch.
 _IDENTITY = {"user.name": NAME, "user.email": EMAIL, "commit.gpgSign": "false"}
+_FETCH_OPTIONS = ("--quiet", "--no-tags", "--no-recurse-submodules")
 _NO_ACCESS = re.compile(r"error: 40[134]|Authentication failed|could not read Username|not found|denied to")
 
 
@@ -66,6 +68,9 @@ class Clone:
         found = {ref: commit for commit, ref in listed}
         self._tips |= {ref: found.get(ref) for ref in refs}
 
+    def branch_names(self) -> list[str]:
+        return re.findall(r"(?m)\trefs/heads/(.+)$", self._remote("ls-remote", "--heads", self._url))
+
     def tip(self, ref: str) -> str | None:
         """Return the ref's commit as the server last listed it, or None if there was no such ref."""
         if ref not in self._tips:
@@ -85,6 +90,10 @@ class Clone:
         if tip := self.fetch(f"refs/heads/{branch}"):
             return tip
         raise SetupError(f"The branch `{branch}` is not in the repository. Push it, then ask again.")
+
+    def fetch_commit(self, commit: str) -> None:
+        """Download a commit whose parents are here already."""
+        self._remote("fetch", *_FETCH_OPTIONS, self._url, f"{commit}:refs/fetched/{commit}")
 
     def has(self, commit: str) -> bool:
         is_hash = re.fullmatch("[0-9a-f]{40,64}", commit) is not None
@@ -140,9 +149,9 @@ class Clone:
         return tuple(filter(None, self._text("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")))
 
     def only_miracle_wrote(self, *revisions: str) -> bool:
-        """Whether Miracle is both author and committer. A person who amends or rebases becomes the committer."""
-        people = self._text("log", "--format=%an <%ae>%n%cn <%ce>", *revisions).splitlines()
-        return set(people) <= {f"{NAME} <{EMAIL}>"}
+        """Whether Miracle made each commit, itself or through GitHub. Whoever amends one becomes its committer."""
+        commits = self._text("log", "-z", "--format=%an <%ae>%n%cn <%ce>%n%B", *revisions).split("\0")
+        return all(_is_miracles(*f"{each}\n".split("\n", 2)) for each in commits if each)
 
     def diff(self, old: str, new: str, paths: Sequence[str] = ()) -> bytes:
         only = (f":(literal){path}" for path in paths)
@@ -170,15 +179,28 @@ class Clone:
 
     def push(self, commit: str | None, ref: str, *, over: str | None) -> None:
         """Move the ref to `commit`, if it is still at `over`. For both, None means that there is no ref."""
-        try:
+        with self.moving(ref, commit, over=over):
             self._remote("push", f"--force-with-lease={ref}:{over or ''}", self._url, f"{commit or ''}:{ref}")
-        except GitError as error:
+
+    @contextmanager
+    def moving(self, ref: str, commit: str | None, *, over: str | None) -> Iterator[None]:
+        """For a block that moves the ref. If that fails, the ref's place tells what happened."""
+        try:
+            yield
+        except SetupError:
+            raise
+        except MiracleError as error:
             self.refresh_tips(ref)
             if self._tips[ref] == over:
                 raise
             if self._tips[ref] != commit:  # If they are equal, the push worked and only its reply was lost.
                 raise RefMoved(f"`{ref}` changed while Miracle was pushing to it.") from error
         self._tips[ref] = commit
+
+    def check_write_access(self, commit: str) -> None:
+        """Raise `SetupError` if the token cannot push. Nothing is sent."""
+        with suppress(GitError):
+            self._remote("push", "--dry-run", self._url, f"{commit}:refs/miracle/dry-run")
 
     def _create(self, object_format: str) -> None:
         """The format is always named, since git's default depends on its release and on the user's settings."""
@@ -225,7 +247,7 @@ class Clone:
         self._download([ref for ref, tip in self._tips.items() if tip and not ref.startswith("refs/miracle/")], depth)
 
     def _download(self, refs: Sequence[str], depth: int) -> None:
-        options = ("--quiet", "--no-tags", "--no-recurse-submodules", f"--depth={depth}")
+        options = (*_FETCH_OPTIONS, f"--depth={depth}")
         self._remote("fetch", *options, self._url, *(f"+{ref}:refs/fetched/{ref}" for ref in refs))
 
     def _text(self, *arguments: str) -> str:
@@ -246,6 +268,14 @@ class Clone:
                     raise
                 log.info("Trying again in %.1f s: %s", pause, error)
                 sleep(pause)
+
+
+def _is_miracles(author: str, committer: str, message: str) -> bool:
+    """A commit that GitHub signed has the token's bot for its author, so only its trailer tells it from other bots'."""
+    if author == committer == f"{NAME} <{EMAIL}>":
+        return True
+    is_by_github = "[bot] <" in author and (committer == author or committer.startswith("GitHub"))
+    return is_by_github and f"\n{TRAILER}: " in message
 
 
 def clone_of_origin(checkout: Path, folder: Path, environ: Mapping[str, str]) -> Clone | None:

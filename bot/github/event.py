@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from bot.core.errors import SetupError
 from bot.git import ask_git
 from bot.github.actions import DEFAULT_CONFIG, MODES, ActionInputs, ActionsJob
+from bot.github.client.records import BRANCH_PREFIX
 from bot.github.trigger import DEFAULT_LABEL, Skip, Trigger, read_trigger
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def _skip_if_no_chores(checkout: Path, inputs: ActionInputs) -> None:
 
 
 def _skip_if_not_mentioned(trigger: Trigger, checkout: Path, inputs: ActionInputs) -> None:
-    """Skip a label or a bot that the settings' text does not mention. This is much quicker than parsing them."""
+    """Skip a label, bot or branch that the settings' text does not mention. This is much quicker than parsing it."""
     if inputs.mode == "publish" or Path(inputs.config or DEFAULT_CONFIG).is_absolute():
         return  # The publish job has no checkout, and such a file is not in it.
 
@@ -95,6 +96,10 @@ def _skip_if_not_mentioned(trigger: Trigger, checkout: Path, inputs: ActionInput
         raise Skip(f"The label `{label}` is not Miracle's.")
     if sender and sender.is_bot and not mentions("bots", sender.login.removesuffix("[bot]")):
         raise Skip(f"{sender.login} is a bot that `triggers.allowed_bots` does not list.")
+    if (run := trigger.green_run or trigger.failed_run) and not (
+        run.branch.startswith(BRANCH_PREFIX) or mentions("prefix")
+    ):
+        raise Skip(f"`{run.branch}` is not one of Miracle's branches.")
 
 
 def _settings_text(checkout: Path, inputs: ActionInputs) -> str:

@@ -30,6 +30,8 @@ class PendingCommand:
     is_this_event: bool = False
     key: str = ""  # Stored once the command is answered.
     is_automatic: bool = False  # A CI repair or a refresh.
+    asker: Account | None = None
+    base: str | None = None  # From `--base`.
 
 
 def keys_of(commands: Sequence[PendingCommand]) -> tuple[str, ...]:
@@ -67,7 +69,8 @@ def pending_commands(thread: Thread, trigger: Trigger, issue: Issue, triggers: T
     allowed = may_ask(thread.api, trigger.sender, triggers) if trigger.sender else not trigger.is_automatic
     commands = list(_commands_in_comments(thread, trigger, triggers))[::-1]
     if allowed and not trigger.comment:
-        commands.append(PendingCommand("fix", issue.updated_at if trigger.label else timestamp(), is_this_event=True))
+        asked_at = issue.updated_at if trigger.label else timestamp()
+        commands.append(PendingCommand("fix", asked_at, is_this_event=True, asker=trigger.sender))
     elif not any(command.verb == "fix" for command in commands):
         commands[:0] = _dropped_label(thread, issue, triggers)
     if not allowed:
@@ -108,7 +111,15 @@ def _commands_in_comments(thread: Thread, trigger: Trigger, triggers: TriggerSet
             continue
         askers.add(comment.author)
         if may_ask(thread.api, comment.author, triggers):
-            yield PendingCommand(command.verb, comment.created_at, comment, is_this_event=own, key=comment.key)
+            yield PendingCommand(
+                command.verb,
+                comment.created_at,
+                comment,
+                is_this_event=own,
+                key=comment.key,
+                asker=comment.author,
+                base=command.base,
+            )
 
 
 def _dropped_label(thread: Thread, issue: Issue, triggers: TriggerSettings) -> list[PendingCommand]:
@@ -121,7 +132,7 @@ def _dropped_label(thread: Thread, issue: Issue, triggers: TriggerSettings) -> l
     if labelling is None:
         return []
     labeller, time = labelling
-    command = PendingCommand("fix", time, key=f"label-{time}")
+    command = PendingCommand("fix", time, key=f"label-{time}", asker=labeller)
     is_new = time > max(thread.state.runs[-1], day_before(timestamp())) and command.key not in thread.answered()
     return [command] if is_new and may_ask(thread.api, labeller, triggers) else []
 

@@ -7,15 +7,17 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from bot.config.settings import Settings, TriggerSettings
+from bot.config.settings import PullRequestSettings, Settings, TriggerSettings
 from bot.config.settings_file import SETTINGS_PATH, parse_settings
 from bot.core.errors import MiracleError, SetupError
 from bot.github.actions import ActionInputs, ActionsJob
+from bot.github.branch import Route
 from bot.github.client.api import Api
-from bot.github.client.records import text
+from bot.github.client.records import optional, text
 from bot.github.client.transport import Transport
 from bot.github.clone import Clone
 from bot.github.lessons import ReviewReader
+from bot.github.preflight import reason_not_to_target
 from bot.github.publish import Publisher
 from bot.github.storage import RefStore
 from bot.memory import Memory, open_memory
@@ -43,9 +45,11 @@ class Session:
             raise SetupError(f"GITHUB_API_URL is `{actions.api_url}`. It must start with https://.")
         return Api(Transport(actions.api_url, actions.token), actions.repository)
 
-    @property
+    @cached_property
     def publisher(self) -> Publisher:
-        return Publisher(self.clone, self.api, self.actions.secrets, self.actions.repository_url)
+        actions = self.actions
+        details = optional(actions.payload, "repository")
+        return Publisher(self.clone, self.api, actions.secrets, self.pull_requests, actions.repository_url, details)
 
     @property
     def settings(self) -> Settings:
@@ -57,6 +61,20 @@ class Session:
     def triggers(self) -> TriggerSettings:
         """The defaults apply while the settings are broken, so that a maintainer can be told about the error."""
         return TriggerSettings() if isinstance(self._settings, MiracleError) else self._settings.triggers
+
+    @property
+    def pull_requests(self) -> PullRequestSettings:
+        """As with `triggers`, the defaults apply while the settings are broken."""
+        return PullRequestSettings() if isinstance(self._settings, MiracleError) else self._settings.pull_request
+
+    def route(self, asked: str = "") -> Route:
+        """Return where new work goes. `asked` is the base that a command named."""
+        settings = self.settings.pull_request
+        target = asked or (settings.base or "").strip().removeprefix("refs/heads/") or self.clone.default_branch
+        if reason := reason_not_to_target(self.clone, target, settings.branch_prefix):
+            where = "`--base`" if asked else "`pull_request.base`, or the action's `base` input"
+            raise SetupError(f"{reason} Correct {where}.")
+        return Route(target, settings.branch_prefix, is_asked=bool(asked))
 
     def open_memory(self, this_pull: int | None = None) -> Memory | None:
         """Open the lessons for a run, which leaves storing them to `keep_lessons`."""

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 ROOM_CHARACTERS = 65_000  # GitHub takes 65,536.
 SHOWN_PATCH_BYTES = 12_000
 SECONDS_BETWEEN_EDITS = 15
-MAX_EDITS, MAX_EDITS_ON_A_PULL = 5, 3  # A run on a pull request needs more of its requests for the review.
+MAX_EDITS = 3  # So that a first fix stays within 20 requests.
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class StatusReporter:
         self._thread, self._clone, self._actions, self._activity = thread, clone, actions, activity
         self._verb = "verify" if activity == "verify" else "fix"  # The command that asks again.
         self._step, self._edits, self._edited_at = "prepare", 0, monotonic()
+        self._max_edits = MAX_EDITS
 
     def show_working(self, step: str) -> None:
         self._step, self._edited_at = step, monotonic()
@@ -65,11 +66,14 @@ class StatusReporter:
     def show_progress(self, progress: Progress) -> None:
         """Show a new step now and then. The pause doubles, so that a few edits last through a long run."""
         is_due = monotonic() - self._edited_at >= SECONDS_BETWEEN_EDITS * 2**self._edits
-        limit = MAX_EDITS_ON_A_PULL if self._thread.pull else MAX_EDITS
-        if is_due and progress.state != self._step and self._edits < limit:
+        if is_due and progress.state != self._step and self._edits < self._max_edits:
             self._edits += 1
             with self._thread.api.best_effort("show progress"):
                 self.show_working(progress.state)
+
+    def spare_requests(self) -> None:
+        """Leave room for a signed commit, which can take a request for each of its files."""
+        self._max_edits = 1
 
     def finish(self, ending: Ending, state_files: Files | None = None) -> Ending:
         """Store the run's state folder, unless that is None, and show the ending."""

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from bot.core.errors import SetupError
 from bot.core.result import Outcome, Result
 from bot.core.secrets import Secrets
+from bot.github.branch import BranchPlan
 from bot.github.client.api import Api
 from bot.github.client.records import MARKER, CiRun, Comment, Pull, timestamp
 from bot.github.client.transport import NotFound
@@ -48,13 +49,16 @@ class ThreadState(BaseModel, validate_assignment=True):
     settled: tuple[str, ...] = ()  # Keys of the remarks on a pull request that have been dealt with.
     repairs: NonNegativeInt = 0  # How often the model was asked to repair CI.
     failed_run: CiRun | None = None  # The last failed CI run, for the next run that works on its commit.
+    asked_base: str = ""  # From `--base`. It holds until the work has reached a pull request.
 
     # The latest run.
     run_id: str = ""
     began: str = ""
     sender: str = ""  # Who sent the event that started it.
+    askers: tuple[str, ...] = ()  # The people whose commands it serves.
     phase: Literal["working", "unfinished", "waiting", "out_of_budget", "done"] = "done"
     request: Hex = ""  # A digest of the task's text.
+    target: str = ""  # The branch that the work is for.
     start: Hex = ""  # The commit that it worked on.
     base: Hex = ""  # The commit that the proof compares against.
     merged: Hex = ""  # The base's commit that it merged, if any.
@@ -107,21 +111,24 @@ class ThreadState(BaseModel, validate_assignment=True):
         self.runs, self.repairs = (*self.runs, timestamp())[-MAX_KEPT:], self.repairs + is_repair
         self.request, self.asked, self.approved, self.shown = request, tuple(asked[-MAX_KEPT:]), tuple(approved), ()
 
+    def record_commands(self, askers: Iterable[str], base: str) -> None:
+        self.askers, self.asked_base = tuple(dict.fromkeys(askers)), base or self.asked_base
+
     def record_no_model_call(self, *, is_repair: bool, is_bare: bool) -> None:
         """The run counts towards no cap. If it had no words to act on, it has also dealt with no remark."""
         self.runs, self.repairs = self.runs[:-1], self.repairs - is_repair
         if is_bare:
             self.asked = ()
 
-    def record_commits(self, *, start: str, base: str, merged: str) -> None:
-        self.start, self.base, self.merged = start, base, merged
+    def record_branch(self, branch: BranchPlan) -> None:
+        self.target, self.start, self.base, self.merged = branch.target, branch.start, branch.base, branch.merged
 
     def seal_artifact(self, *, result: str, state: str) -> None:
         self.result_seal, self.state_seal = result, state
 
     def settle_request(self, commit: str, *, called_model: bool) -> None:
         """Record that the request is dealt with, by this commit or by no change."""
-        self.delivered = commit or self.delivered
+        self.delivered, self.asked_base = commit or self.delivered, ""
         self.settled, self.asked = (*self.settled, *self.asked)[-MAX_KEPT:], ()
         if not called_model:  # The CI failure was the base's, or the branch has left that commit.
             self.failed_run = None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.core.errors import SetupError
-from bot.github.client.records import BRANCH_PREFIX, Account, CiRun, Comment, Issue, Pull, optional, required, text
+from bot.github.client.records import Account, CiRun, Comment, Issue, Pull, optional, required, text
 from bot.github.commands import PREFIX
 
 DEFAULT_LABEL = "miracle"
@@ -95,8 +95,6 @@ def _from_ci(payload: Any) -> Trigger:
     conclusion = text(payload, "workflow_run.conclusion")
     if conclusion not in ("success", "failure", "timed_out"):
         raise Skip("The workflow run neither passed nor failed.")
-    if not run.branch.startswith(BRANCH_PREFIX):
-        raise Skip(f"`{run.branch}` is not one of Miracle's branches.")
     if run.event in NOT_CI:
         raise Skip(f"A run for a `{run.event}` event is not a CI run.")
     if conclusion == "success":

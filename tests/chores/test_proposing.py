@@ -35,6 +35,20 @@ def test_with_nothing_to_do_nothing_is_said(github, schedule):
 
 
 @pytest.mark.slow
+def test_a_chore_is_signed_for_the_configured_base_and_replaces_its_own_commit(github, schedule):
+    schedule.configure(f"{LINT}chores: [lint]\npull_request: {{base: develop, branch_prefix: bot/}}")
+    github.add_rule("required_signatures")
+    for name in ("a.txt", "b.txt"):
+        tip = github.push("develop", {name: "a  \n"})
+        schedule()
+
+    [pull] = github.pulls
+    assert (pull.branch, pull.base) == ("bot/chore-lint", "develop")
+    assert (github.parents(pull.branch), github.is_signed(pull.branch)) == ([tip], True)
+    assert github.changed("develop", pull.branch) == ["a.txt", "b.txt"]
+
+
+@pytest.mark.slow
 def test_the_pull_request_is_updated_and_never_duplicated(github, schedule, untidy):
     schedule.run(dispatched(github, ""))
     github.push("trunk", {"NEWS": "Unrelated.\n"})

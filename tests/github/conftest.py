@@ -1,8 +1,13 @@
 import pytest
 
+from bot.config.settings import PullRequestSettings
+from bot.core.result import Result
+from bot.core.secrets import Secrets
+from bot.github.branch import Route, plan_for_own_branch
 from bot.github.client.api import Api
 from bot.github.client.transport import Transport
 from bot.github.clone import Clone
+from bot.github.publish import Publisher
 from tests.support.github import GitHub
 from tests.support.github_events import Runners, keep_runs_short
 from tests.support.github_project import FIX_FILES, SETTINGS, SHELL_CALC
@@ -35,6 +40,39 @@ def api(github):
 @pytest.fixture
 def clone(github, tmp_path):
     return Clone(tmp_path / "clone", f"{github.url}/{REPOSITORY}.git", github.token, default_branch="trunk")
+
+
+@pytest.fixture
+def publisher_with(github, api, clone):
+    url = f"{github.url}/{REPOSITORY}"
+    return lambda **settings: Publisher(clone, api, Secrets.from_environment({}), PullRequestSettings(**settings), url)
+
+
+@pytest.fixture
+def publisher(publisher_with):
+    return publisher_with()
+
+
+@pytest.fixture
+def branch_now(clone, api):
+    """Plan issue 1's branch, as it is now."""
+
+    def plan(name="miracle/issue-1"):
+        clone.refresh_tips(f"refs/heads/{name}", "refs/heads/trunk")
+        return plan_for_own_branch(clone, api, name, Route("trunk"), None)
+
+    return plan
+
+
+@pytest.fixture
+def deliver(publisher_with, branch_now):
+    """Publish a patch as a run would, at a fraction of the cost."""
+
+    def deliver(patch, verdict="proven", askers=(), branch=None, **settings):
+        result = Result(outcome="patched", reason="So.", verdict=verdict, title="Add notes", patch=patch)
+        return publisher_with(**settings).publish(branch or branch_now(), result, "0", askers)
+
+    return deliver
 
 
 @pytest.fixture(params=["one job", "two jobs"])

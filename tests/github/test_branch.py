@@ -1,6 +1,6 @@
 import pytest
 
-from bot.github.branch import plan_for_own_branch
+from bot.github.branch import Route, plan_for_own_branch
 from tests.support.github_events import check_out, commented, dispatched, labelled
 from tests.support.github_http import Fault
 from tests.support.github_project import FIXED, chore, fix, meanwhile, write
@@ -85,7 +85,7 @@ def test_a_closed_pull_request_with_a_persons_commit_is_built_on(github, clone, 
     theirs = github.push(BRANCH, {"THEIRS": "Mine.\n"})
     pull.state = "closed"
 
-    branch = plan_for_own_branch(clone, api, BRANCH, None)
+    branch = plan_for_own_branch(clone, api, BRANCH, Route("trunk"), None)
 
     assert (branch.parents, branch.base, branch.pull) == ([theirs], github.tip("trunk"), None)
 
@@ -93,7 +93,7 @@ def test_a_closed_pull_request_with_a_persons_commit_is_built_on(github, clone, 
 def test_after_a_merge_of_miracles_own_commits_work_starts_afresh(github, clone, api, pull):
     github.squash(pull)
 
-    branch = plan_for_own_branch(clone, api, BRANCH, None)
+    branch = plan_for_own_branch(clone, api, BRANCH, Route("trunk"), None)
 
     assert (branch.parents, branch.base, branch.pull) == ([github.tip("trunk")], github.tip("trunk"), None)
 

@@ -244,5 +244,5 @@ def test_progress_is_shown_in_a_few_edits(github, model, run, with_lessons, monk
 
     run(labelled(github))
 
-    assert any("running the tests" in version for version in github.comments[0].versions)
+    assert any("writing the fix" in version for version in github.comments[0].versions)
     assert len(github.api_calls) <= 20

@@ -40,7 +40,7 @@ def test_a_label_ends_in_a_ready_pull_request_against_the_default_branch(github,
     assert job.result["pull_request"] == url
     assert "test_add" in job.summary
     assert "::notice title=Miracle::proven:" in job.log
-    assert len(github.api_calls) <= 10
+    assert len(github.api_calls) <= 11
     assert pauses == []
     assert github.tip(STATE) is None
 

@@ -5,12 +5,11 @@ import pytest
 from bot.core.evidence import Finding, Proof, Share, Verdict
 from bot.core.plan import Plan, Step
 from bot.core.result import Outcome, Result
-from bot.core.secrets import Secrets
-from bot.github.branch import plan_for_own_branch
-from bot.github.publish import Publisher
+from bot.github.branch import Route, plan_for_own_branch
 from bot.proof.judge import add_branch_findings
 from tests.support.github_events import ci_passed, commented
 from tests.support.github_http import Fault
+from tests.support.github_project import adding
 from tests.support.github_shapes import REPOSITORY
 
 PROOF = Proof(fixed=("test_add",), scope="partial", share=Share(ran=3, total=9, unit="test"), lacks_only_time=True)
@@ -19,21 +18,11 @@ WAITING, FINISHED = "Waiting for the project's CI", "The project's CI ran the re
 FAILED_STEP = Step(id="a", type="cleanup", description="Tidy up", status="failed", problem="No such file.")
 
 
-def adding(name):
-    header = f"diff --git a/{name} b/{name}\nnew file mode 100644\n--- /dev/null\n+++ b/{name}\n"
-    return f"{header}@@ -0,0 +1 @@\n+a\n".encode()
-
-
-@pytest.fixture
-def publisher(github, api, clone):
-    return Publisher(clone, api, Secrets.from_environment({}), f"{github.url}/{REPOSITORY}")
-
-
 @pytest.fixture
 def publish(github, publisher):
     def push(result=OUT_OF_TIME, branch="miracle/issue-1", file="NOTES"):
         publisher.clone.refresh_tips(f"refs/{branch.replace('/', '/awaiting-ci/')}")  # As a new job would.
-        plan = plan_for_own_branch(publisher.clone, publisher.api, branch, None)
+        plan = plan_for_own_branch(publisher.clone, publisher.api, branch, Route("trunk"), None)
         publisher.publish(plan, result.model_copy(update={"patch": adding(file)}), "0")
         return github.pulls[-1]
 

@@ -48,7 +48,7 @@ def test_an_invalid_change_is_refused_and_leaves_the_caps():
     state = ThreadState(runs=RUNS, repairs=1)
 
     with pytest.raises(ValidationError):
-        state.record_commits(start="HEAD", base="", merged="")
+        state.settle_request("HEAD", called_model=True)
 
     assert ThreadState.read(state.marker()) == ThreadState(runs=RUNS, repairs=1)
 

@@ -12,19 +12,24 @@ from http.server import ThreadingHTTPServer
 
 from bot.github.clone import EMAIL, NAME
 from bot.github.thread import ThreadState
-from tests.support import github_pulls  # noqa: F401 - It adds its routes.
+from tests.support import github_git, github_pulls  # noqa: F401 - They add their routes.
 from tests.support.github_http import WRITE_TOKEN, Handler, Storage
 from tests.support.github_shapes import BOT, REPOSITORY, Comment, Issue, LineComment, Pull, Review, Run
 from tests.support.projects import git
 
 _PERSON = "Test <test@example.invalid>"
 _CONFIG = "[receive]\nautogc = false\n[fastimport]\nunpackLimit = 0\n"  # Each saves a process.
-_REFUSE_WORKFLOWS = """#!/bin/sh
+_PRE_RECEIVE = """#!/bin/sh
 [ -n "$REMOTE_USER" ] || exit 0
 while read -r old new ref; do
   case $new in *[!0]*) ;; *) continue ;; esac
   file=$(git log --format= --name-only "$new" --not --all -- .github/workflows | head -n 1)
   [ -z "$file" ] || { echo "refusing to allow a GitHub App to create or update workflow $file" >&2; exit 1; }
+  case $ref in refs/heads/*) [ -e demands-signatures ] || continue ;; *) continue ;; esac
+  for commit in $(git rev-list "$new" --not --branches); do
+    git cat-file commit "$commit" | grep -q ^gpgsig && continue
+    echo "GH013: Repository rule violations found for $ref. - Commits must have verified signatures." >&2; exit 1
+  done
 done
 """
 
@@ -43,7 +48,11 @@ class GitHub:
         self.bare = self.folder / f"{REPOSITORY}.git"
         self.roles = {"maria": "write", "adam": "admin", "mona": "maintain", "tom": "triage", "rita": "read"}
         self.login = BOT  # Whose token it is.
-        self.actions_may_open_pulls = True
+        self.actions_may_open_pulls = self.has_drafts = True
+        self.flags = {"web_commit_signoff_required": False}  # Of the repository.
+        self.rules, self.may_bypass = [], False  # Each rule comes with a pattern for its branches.
+        self.protected = []  # Refs whose classic protection demands signatures.
+        self.reviewers = []
         self.issues, self.comments, self.reactions = {}, [], []
         self.reviews, self.line_comments, self.runs = [], [], []
         self.private = False
@@ -62,7 +71,7 @@ class GitHub:
         self.push(branch, files, "Start")
         hook = self.bare / "hooks/pre-receive"
         hook.parent.mkdir()
-        hook.write_text(_REFUSE_WORKFLOWS)
+        hook.write_text(_PRE_RECEIVE)
         hook.chmod(0o755)
         self._servers = []
         self.url = self._serve(Handler)
@@ -92,6 +101,15 @@ class GitHub:
         self._clock = datetime.now(UTC) + timedelta(seconds=1)
 
     # What people do.
+
+    def add_rule(self, kind, branches="*", **parameters):
+        rule = {"type": kind, "ruleset_id": 7} | ({"parameters": parameters} if parameters else {})
+        self.rules.append((branches, rule))
+        if (kind, branches) == ("required_signatures", "*"):
+            self.refuse_unsigned_pushes()
+
+    def refuse_unsigned_pushes(self):
+        (self.bare / "demands-signatures").touch()
 
     def add_issue(self, title, body=None, author="stranger"):
         number = len(self.issues) + 1
@@ -231,6 +249,9 @@ class GitHub:
         """Read the ref's file, which is much quicker than asking git. Nothing here packs refs."""
         file = self.bare / (ref if ref.startswith("refs/") else f"refs/heads/{ref}")
         return file.read_text().strip() if file.is_file() else None
+
+    def is_signed(self, branch):
+        return "\ngpgsig " in self.git("cat-file", "commit", branch).partition("\n\n")[0]
 
     def changed(self, old, new):
         return self.git("diff", "--name-only", f"{old}...{new}").splitlines()

@@ -28,7 +28,7 @@ class Event:
 
 
 def event(github, name, by="maria", **fields):
-    repository = shapes.repository(REPOSITORY, github.default_branch)
+    repository = shapes.repository(REPOSITORY, github.default_branch) | github.flags
     return Event(name, {"repository": repository, "sender": shapes.user(by), **fields})
 
 

@@ -59,3 +59,9 @@ def meanwhile(action, reply):
         return reply
 
     return answer
+
+
+def adding(name):
+    """A patch that adds a file."""
+    header = f"diff --git a/{name} b/{name}\nnew file mode 100644\n--- /dev/null\n+++ b/{name}\n"
+    return f"{header}@@ -0,0 +1 @@\n+a\n".encode()

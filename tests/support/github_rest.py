@@ -22,18 +22,18 @@ def answer(github, rights, verb, path, query, request):
         return *(_FORBIDDEN if github.login.endswith("[bot]") else (200, shapes.user(github.login))), {}
     if path == f"/repos/{REPOSITORY}":
         permissions = {"admin": False, "push": "push" in rights, "pull": True}
-        fields = {"private": github.private, "permissions": permissions}
+        fields = {"private": github.private, "permissions": permissions, **github.flags}
         return 200, shapes.repository(REPOSITORY, github.default_branch) | fields, {}
     if path == "/graphql":
         return 200, _graphql(github, rights, request["query"], request["variables"]), {}
     for route_verb, template, right, handler in _ROUTES:
-        pattern = re.sub(r"\{\w+\}", r"(\\d+)", template.replace("{username}", "([^/]+)"))
+        pattern = re.sub(r"\{\w+\}", r"(\\d+)", re.sub(r"\{(username|branch|ref)\}", "(.+)", template))
         if route_verb == verb and (found := re.fullmatch(f"/repos/{REPOSITORY}{pattern}", path)):
             arguments = [int(part) if part.isdecimal() else unquote(part) for part in found.groups()]
             if right not in rights:
                 status, reply = _FORBIDDEN
             elif len((request or {}).get("body", "")) > LONGEST_BODY:
-                status, reply = _invalid("Body is too long (maximum is 65536 characters)")
+                status, reply = invalid("Body is too long (maximum is 65536 characters)")
             else:
                 status, reply = handler(github, query if verb == "GET" else request, *arguments)
             if status == 302:
@@ -51,7 +51,7 @@ def _page(items, query):
     return items[(page - 1) * size : page * size], more
 
 
-def _invalid(message):
+def invalid(message):
     return 422, {"message": "Validation Failed", "errors": [{"code": "custom", "message": message}], **_DOCS}
 
 
@@ -152,11 +152,13 @@ def _open_pull(github, request):
     if not github.actions_may_open_pulls:
         return 403, {"message": "GitHub Actions is not permitted to create or approve pull requests.", **_DOCS}
     if not (github.tip(head) and github.tip(base)):
-        return _invalid("head or base is invalid")
+        return invalid("head or base is invalid")
     if any(pull.branch == head and pull.state == "open" for pull in github.pulls):
-        return _invalid(f"A pull request already exists for {OWNER}:{head}.")
+        return invalid(f"A pull request already exists for {OWNER}:{head}.")
     if not github.git("rev-list", f"{base}..{head}"):
-        return _invalid(f"No commits between {base} and {head}")
+        return invalid(f"No commits between {base} and {head}")
+    if request["draft"] and not github.has_drafts:
+        return invalid("Draft pull requests are not supported in this repository.")
     fields = {name: request[name] for name in ("title", "body", "draft", "base")}
     return 201, pull_shape(github, github.add_pull({}, head, github.login, **fields))
 
@@ -167,7 +169,26 @@ def _edit_pull(github, request, number):
     return 200, pull_shape(github, github.issues[number])
 
 
+@route("POST", "/issues/{issue_number}/labels", "comment")
+def _add_labels(github, request, number):
+    github.issues[number].labels += request["labels"]
+    empty = dict.fromkeys(("description", "archived_at", "archived_by"))
+    label = {"id": 1, "node_id": "LA_1", "url": URL, "color": "ededed", "default": False, **empty}
+    return 200, [label | {"name": name} for name in github.issues[number].labels]
+
+
+@route("POST", "/pulls/{pull_number}/requested_reviewers", "comment")
+def _request_reviews(github, request, number):
+    if not set(request["reviewers"]) <= set(github.roles):
+        return invalid("Reviews may only be requested from collaborators.")
+    github.reviewers += [*request["reviewers"], *(f"{OWNER}/{team}" for team in request["team_reviewers"])]
+    return 201, pull_shape(github, github.issues[number])
+
+
 def _graphql(github, rights, query, variables):
+    if "refUpdateRule" in query:
+        rule = {"requiresSignatures": True} if variables["ref"] in github.protected else None
+        return {"data": {"repository": {"ref": {"refUpdateRule": rule}}}}
     if "viewer" in query:
         return {"data": {"viewer": {"login": github.login}}}
     if "lastEditedAt" in query and variables["number"] not in github.issues:
@@ -181,7 +202,7 @@ def _graphql(github, rights, query, variables):
         threads = {"nodes": nodes, "pageInfo": {"hasNextPage": False, "endCursor": None}}
         return {"data": {"repository": {"pullRequest": {"reviewThreads": threads}}}}
     [mutation] = re.findall(r"\b(convertPullRequestToDraft|markPullRequestReadyForReview)\(", query)
-    if "push" not in rights:
+    if "push" not in rights or not github.has_drafts:
         return {"data": {mutation: None}, "errors": [{"type": "FORBIDDEN", "message": _FORBIDDEN[1]["message"]}]}
     pull = github.issues[int(variables["input"]["pullRequestId"].removeprefix("PR_"))]
     pull.draft = mutation.startswith("convert")

@@ -16,7 +16,7 @@ from pathlib import Path
 PACKAGE = "@octokit/openapi@24.0.0"
 SHA512 = "KIpEIm6oND1tyTT3m/xyJZVJuduifs9BKLevaIjm+MBheg4ossTzLrx2leNgJoXccoIx5SjGGH/Esu/yecjirg=="
 FILE = Path(__file__).parents[2] / ".tools/github-openapi.json"
-_KEPT_PATHS = re.compile(r"/repos/\{owner\}/\{repo\}/(issues|pulls|collaborators|actions)\b")
+_KEPT_PATHS = re.compile(r"/repos/\{owner\}/\{repo\}/(issues|pulls|collaborators|actions|git|rules|rulesets)\b")
 
 
 def violations(verb, path, query, request, status, reply):
@@ -38,6 +38,8 @@ def violations(verb, path, query, request, status, reply):
 
 
 def _errors(part, value):
+    if "content" not in _resolved(part):
+        return []
     validator = _validator(json.dumps(_resolved(part)["content"]["application/json"]["schema"]))
     return [f"{error.json_path}: {error.message[:200]}" for error in validator.iter_errors(value)]
 

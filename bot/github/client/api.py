@@ -1,7 +1,8 @@
 """Every call that Miracle makes to GitHub's API. Paths are built here, and never taken from a payload or a reply."""
 
+import base64
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, Literal
@@ -28,6 +29,9 @@ _THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: Stri
       pageInfo { hasNextPage endCursor }
     }
   } }
+}"""
+_SIGNATURES = """query($owner: String!, $name: String!, $ref: String!) {
+  repository(owner: $owner, name: $name) { ref(qualifiedName: $ref) { refUpdateRule { requiresSignatures } } }
 }"""
 
 
@@ -61,6 +65,51 @@ class Api:
         with self.best_effort("learn whether this is a person's token"):  # No other token may call this.
             return text(self._transport.send("GET", "/user"), "login")
         return ""
+
+    # Rules. What cannot be read counts as no rule, and GitHub has the last word at the push.
+
+    def rules_for(self, branch: str) -> list[Any]:
+        """Return the rules of all active rulesets. The branch need not exist."""
+        try:
+            return list(self._list(f"rules/branches/{quote(branch)}"))
+        except GitHubError as error:
+            log.debug("Could not read the rules for `%s`: %s", branch, error)
+            return []
+
+    def may_bypass(self, ruleset: int) -> bool:
+        with self.best_effort("learn whether the token may bypass a ruleset"):
+            return text(self._send("GET", f"rulesets/{ruleset}"), "current_user_can_bypass") in ("always", "exempt")
+        return False
+
+    def protection_demands_signatures(self, branch: str) -> bool:
+        """For classic branch protection, which the REST API shows only to administrators."""
+        with self.best_effort("read the branch's protection"):
+            reply = self._transport.query(_SIGNATURES, owner=self._owner, name=self._name, ref=f"refs/heads/{branch}")
+            return optional(reply, "repository.ref.refUpdateRule.requiresSignatures") is True
+        return False
+
+    def details(self) -> Any:
+        with self.best_effort("read the repository's settings"):
+            return self._transport.send("GET", self._root)
+        return {}
+
+    # Git objects. Making one twice does no harm.
+
+    def create_blob(self, content: bytes) -> None:
+        self._send("POST", "git/blobs", {"content": base64.b64encode(content).decode(), "encoding": "base64"})
+
+    def create_tree(self, base_tree: str, entries: Sequence[Any]) -> str:
+        return text(self._send("POST", "git/trees", {"base_tree": base_tree, "tree": entries}), "sha")
+
+    def create_commit(self, tree: str, parents: Sequence[str], message: str) -> Any:
+        """GitHub signs a bot's commit only if the request names no author and no committer."""
+        return self._send("POST", "git/commits", {"message": message, "tree": tree, "parents": parents})
+
+    def create_branch(self, branch: str, commit: str) -> None:
+        self._send("POST", "git/refs", {"ref": f"refs/heads/{branch}", "sha": commit})
+
+    def fast_forward(self, branch: str, commit: str) -> None:
+        self._send("PATCH", f"git/refs/heads/{quote(branch)}", {"sha": commit, "force": False})
 
     # Issues
 
@@ -145,6 +194,15 @@ class Api:
 
     def edit_pull(self, number: int, **fields: str) -> None:
         self._send("PATCH", f"pulls/{number}", fields)
+
+    def add_labels(self, number: int, labels: Sequence[str]) -> None:
+        self._send("POST", f"issues/{number}/labels", {"labels": labels})
+
+    def request_reviews(self, number: int, names: Sequence[str]) -> None:
+        """A team's name is `ORG/TEAM`."""
+        people = [name for name in names if "/" not in name]
+        teams = [name.partition("/")[2] for name in names if "/" in name]
+        self._send("POST", f"pulls/{number}/requested_reviewers", {"reviewers": people, "team_reviewers": teams})
 
     def set_draft(self, pull: Pull, draft: bool) -> bool:
         """Return whether it worked. GitHub refuses this to some tokens that may do everything else."""

@@ -12,10 +12,10 @@ from pathlib import Path
 from bot.core.errors import MiracleError
 from bot.core.result import Outcome, Result
 from bot.github.actions import ActionsJob
-from bot.github.branch import BranchPlan, plan_for_thread, with_base_merged
+from bot.github.branch import BranchPlan, Route, plan_for_thread, with_base_merged
 from bot.github.clone import Clone
 from bot.github.lessons import keep_lessons
-from bot.github.publish import BranchMoved
+from bot.github.pushing import BranchMoved, Pushed
 from bot.github.session import Session
 from bot.github.status import Ending, StatusReporter, failure
 from bot.github.storage import Files, read_state, store_state
@@ -97,9 +97,11 @@ def _publish_artifact(session: Session, thread: Thread, sealed: Result | None) -
         claimed = sealed or read_outputs(session.actions.out)
     except MiracleError as error:
         raise MiracleError(f"The work job's artifact is missing or damaged, so nothing was pushed. {error}") from None
-    branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, state.start)
+    prefix = session.settings.pull_request.branch_prefix
+    route = Route(state.target or clone.default_branch, prefix, is_asked=bool(state.asked_base))
+    branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, route, state.start)
     if sealed and (before := _plan_before_push(clone, state, branch, sealed)):
-        return publisher.announce(before, sealed, branch.start)
+        return publisher.announce(before, sealed, Pushed(branch.start), state.askers)
     branch = with_base_merged(clone, branch, state.merged)
     is_as_proven = branch.proven_on == (state.start, state.base)
     if is_as_proven:  # Checked even without a seal, so that the refusal names the file at fault.
@@ -108,7 +110,7 @@ def _publish_artifact(session: Session, thread: Thread, sealed: Result | None) -
         raise MiracleError(_REFUSED)
     if not is_as_proven:
         raise BranchMoved(branch.name)
-    return publisher.publish(branch, sealed, state.request)
+    return publisher.publish(branch, sealed, state.request, state.askers)
 
 
 def _plan_before_push(clone: Clone, state: ThreadState, branch: BranchPlan, result: Result) -> BranchPlan | None:

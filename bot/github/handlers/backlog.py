@@ -1,7 +1,6 @@
 """The backlog: labelled issues that still wait for a run, and the job matrix that spreads them over runners."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -12,11 +11,11 @@ from bot.chores.maintenance import PullCounts, SharedBudget
 from bot.config.settings import Settings, TriggerSettings
 from bot.core.errors import SetupError
 from bot.github.actions import ActionInputs, ActionsJob
-from bot.github.branch import branch_name
 from bot.github.client.api import Api
-from bot.github.client.records import BRANCH_PREFIX, Comment, Issue, Pull
+from bot.github.client.records import Comment, Issue, Pull
 from bot.github.client.transport import PAGE_SIZE
 from bot.github.handlers.dispatch import dispatch
+from bot.github.naming import branch_names, topic_of
 from bot.github.pending import may_ask, reached_cap
 from bot.github.session import Session, open_session
 from bot.github.status import Ending
@@ -29,7 +28,6 @@ HISTORY_PAGES = 3  # Of pull requests.
 _ISSUE_PAGES = 30
 _REQUESTS = 18  # For the issues and their comments, so that a thousand issues take under 25 requests in all.
 _MIN_COMMENT_REQUESTS = 6
-_OWN_BRANCH = re.compile(rf"{BRANCH_PREFIX}(issue-\d+|chore-.+)")
 
 
 @dataclass(frozen=True)
@@ -61,20 +59,21 @@ class BudgetShare(BaseModel, frozen=True, allow_inf_nan=False):
     cost_usd: PositiveFloat
 
 
-def list_own_pulls(api: Api) -> OwnPulls:
+def list_own_pulls(api: Api, prefix: str) -> OwnPulls:
     listed = api.pulls("all", pages=HISTORY_PAGES)
     is_complete = len(listed) < HISTORY_PAGES * PAGE_SIZE
     if not is_complete:
         listed += api.pulls("open")
     pulls = {pull.number: pull for pull in listed if not pull.is_from_fork_of(api.repository)}.values()
-    return OwnPulls(tuple(pull for pull in pulls if _OWN_BRANCH.fullmatch(pull.head_branch)), is_complete)
+    return OwnPulls(tuple(pull for pull in pulls if topic_of(pull.head_branch, prefix)), is_complete)
 
 
-def waiting_issues(api: Api, own: OwnPulls, label: str) -> list[int]:
+def waiting_issues(api: Api, own: OwnPulls, settings: Settings) -> list[int]:
     """Return their numbers, oldest first. With too many comments to read, it may name one that its job then skips."""
-    proposed = {pull.head_branch for pull in own.pulls}
+    label = settings.triggers.label
+    proposed = {topic_of(pull.head_branch, settings.pull_request.branch_prefix) for pull in own.pulls}
     listed = api.open_issues(label, pages=_ISSUE_PAGES)
-    issues = [each for each in listed if _is_candidate(each, label) and branch_name(each.number) not in proposed]
+    issues = [each for each in listed if _is_candidate(each, label) and f"issue-{each.number}" not in proposed]
     requests = max(_MIN_COMMENT_REQUESTS, _REQUESTS - 1 - len(listed) // PAGE_SIZE)
     answered = _answered(api, sorted({each.number for each in issues if each.comment_count != 0}), requests)
     return sorted({each.number for each in issues} - answered)
@@ -119,7 +118,8 @@ def handle_waiting_issue(session: Session, number: int) -> Ending:
     if not _is_candidate(issue, triggers.label):
         raise Skip(f"It is no longer an open issue with the label `{triggers.label}`.")
     thread = Thread(api, number, session.actions.secrets)
-    if _has_answer(api, thread.comments) or api.pulls_from(branch_name(number), "all"):
+    names = branch_names(f"issue-{number}", session.pull_requests.branch_prefix)
+    if _has_answer(api, thread.comments) or any(api.pulls_from(name, "all") for name in names):
         raise Skip("Miracle has answered it already. `/miracle fix` asks again.")
     issue = _as_labelled(api, issue, triggers)
     if cap := reached_cap(thread, triggers):

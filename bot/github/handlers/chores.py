@@ -1,4 +1,4 @@
-"""The chores handler: a maintenance run on the default branch. Each chore has one branch and one pull request."""
+"""The chores handler: a maintenance run on the base branch. Each chore has one branch and one pull request."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,14 +16,23 @@ from bot.core.result import Outcome, Result
 from bot.core.task import Revisions
 from bot.core.text import counted
 from bot.github.actions import ActionInputs, ActionsJob
-from bot.github.branch import BranchPlan, plan_for_own_branch, plan_for_pull, target_of, with_base_merged
+from bot.github.branch import (
+    BranchPlan,
+    Route,
+    own_branch,
+    plan_for_own_branch,
+    plan_for_pull,
+    target_of,
+    with_base_merged,
+)
 from bot.github.client.api import Api
-from bot.github.client.records import BRANCH_PREFIX, Pull, timestamp
+from bot.github.client.records import Pull, timestamp
 from bot.github.clone import Clone
 from bot.github.handlers import backlog
 from bot.github.handlers.dispatch import dispatch
 from bot.github.lessons import keep_lessons
 from bot.github.message import read_commit_message
+from bot.github.naming import branch_names
 from bot.github.publish import Publisher
 from bot.github.session import Session, open_session
 from bot.github.status import Ending, failure
@@ -45,7 +54,7 @@ def on_schedule(actions: ActionsJob, inputs: ActionInputs, names: Sequence[str] 
             raise Skip(NO_CHORES)
         if inputs.mode != "all":
             raise SetupError("Chores run only with `mode: all`. Give them a workflow of their own: maintenance.yml.")
-        tip, job = session.clone.branch_tip(session.clone.default_branch), session.job(memory=session.open_memory())
+        tip, job = session.clone.branch_tip(session.route().target), session.job(memory=session.open_memory())
         with open_context(job, Revisions(session.clone.path, tip, tip)) as context:
             return _ScheduledRun(session, context).do(chores)
 
@@ -55,7 +64,7 @@ class _ScheduledRun:
 
     def __init__(self, session: Session, context: ChoreContext) -> None:
         self._session, self._context, self._run = session, context, MaintenanceRun(context.job)
-        self._own = backlog.list_own_pulls(session.api)  # As they were at the start.
+        self._own = backlog.list_own_pulls(session.api, session.route().prefix)  # As they were at the start.
 
     def do(self, chores: Sequence[Chore]) -> Ending:
         run, own = self._run, self._own
@@ -71,7 +80,7 @@ class _ScheduledRun:
                     run.attempt(chore.title, partial(_propose, self._session, self._context, chore, self._room > 0))
         if not run.is_cancelled and self._opened:
             with suppress(MiracleError):
-                own = backlog.list_own_pulls(self._session.api)
+                own = backlog.list_own_pulls(self._session.api, self._session.route().prefix)
         return Ending(overall(run.entries), summary=summarise(run, self._context, own.counts))
 
     @property
@@ -92,7 +101,7 @@ class _ScheduledRun:
 
     def _backlog(self, chore: Chore) -> None:
         session, run = self._session, self._run
-        waiting = backlog.waiting_issues(session.api, self._own, session.settings.triggers.label)
+        waiting = backlog.waiting_issues(session.api, self._own, session.settings)
         if not waiting:
             raise NothingToDo("No labelled issue is waiting.")
         has_matrix = session.actions.variable("MIRACLE_MATRIX").lower() == "true"
@@ -146,8 +155,11 @@ def _refresh_pull(session: Session, pull: Pull) -> Ending:
 
 def _propose(session: Session, context: ChoreContext, chore: Chore, has_room: bool, job: Job) -> Result:
     """Do one chore, and open or update its pull request. What maintainers have declined is not proposed again."""
-    clone, actions, name = session.clone, session.actions, f"{BRANCH_PREFIX}chore-{chore.title}"
-    record, pulls = _fetch_record(clone, chore, job.state), session.api.pulls_from(name, "all")
+    clone, actions, route = session.clone, session.actions, session.route()
+    name = own_branch(clone, f"chore-{chore.title}", route.prefix)
+    record = _fetch_record(clone, chore, job.state)
+    names = branch_names(f"chore-{chore.title}", route.prefix)
+    pulls = [pull for each in names for pull in session.api.pulls_from(each, "all")]
     pull = next((pull for pull in pulls if pull.is_open), None)
     closed = [str(pull.number) for pull in pulls if pull.is_declined]
     declined = {item for number in closed for item in record.proposals.get(number, ChoreAttempt()).items}
@@ -156,7 +168,9 @@ def _propose(session: Session, context: ChoreContext, chore: Chore, has_room: bo
         latest = max(pulls, key=lambda pull: pull.number, default=None)
         if latest and latest.is_declined and str(latest.number) not in record.proposals:
             raise NothingToDo(DECLINED)  # Its content is not recorded, so a maintainer may have declined anything.
-        branch, earlier_message, earlier_diff = _plan_chore_branch(clone, session.api, name, context.commit or "")
+        branch, earlier_message, earlier_diff = _plan_chore_branch(
+            clone, session.api, name, route, context.commit or ""
+        )
         due = find_work(chore, context, record.last, still_declined)
         words = read_commit_message(earlier_message, due.finding.subject)
         held = record.proposals.get(str(pull.number), ChoreAttempt()).items if pull and earlier_diff else ()
@@ -169,6 +183,7 @@ def _propose(session: Session, context: ChoreContext, chore: Chore, has_room: bo
     if not (pull or has_room):
         return Result(outcome=Outcome.SKIPPED, reason=_NO_ROOM)
 
+    session.publisher.prepare(branch, actions.token)
     if words and chore.kind not in ("lint", "dependencies"):  # It was pushed, but its pull request was not opened.
         result = prove_change(context, job, context.workspace.apply(context.tree, earlier_diff), words[0])
         result = result.model_copy(update={"summary": words[1]})
@@ -186,13 +201,13 @@ def _propose(session: Session, context: ChoreContext, chore: Chore, has_room: bo
     return result
 
 
-def _plan_chore_branch(clone: Clone, api: Api, name: str, tip: str) -> tuple[BranchPlan, str, bytes]:
+def _plan_chore_branch(clone: Clone, api: Api, name: str, route: Route, tip: str) -> tuple[BranchPlan, str, bytes]:
     """Return the plan, and the message and diff of an earlier run's commit if that still applies to the tip.
 
     A chore starts from the tip and replaces its own commit, so it leaves alone a branch that holds any other.
     """
-    found = plan_for_own_branch(clone, api, name, tip)
-    if found.pull and found.pull.base_branch not in ("", clone.default_branch):
+    found = plan_for_own_branch(clone, api, name, route, tip)
+    if found.pull and found.target != route.target:
         raise NothingToDo(f"Its pull request now targets `{found.pull.base_branch}`, so it is left alone.")
     branch = replace(found, base=tip, start=tip)
     if found.start == found.base:

@@ -7,17 +7,20 @@ from dataclasses import replace
 
 from bot.config.settings import TriggerSettings
 from bot.core.errors import MiracleError
+from bot.core.markdown import code
 from bot.core.rendering import render
-from bot.github.branch import branch_name, reason_not_to_push, target_of
+from bot.github.branch import reason_not_to_push, target_of
 from bot.github.client.api import Api
-from bot.github.client.records import CiRun, Issue, Pull, timestamp
+from bot.github.client.records import BRANCH_PREFIX, CiRun, Issue, Pull, timestamp
 from bot.github.client.transport import GitHubError
 from bot.github.commands import VERBS
 from bot.github.handlers.artifact import handle_publish_job
 from bot.github.handlers.fix import handle_fix
 from bot.github.handlers.ready import handle_green_run
 from bot.github.handlers.verify import handle_pull_event, handle_verify, reason_not_to_verify
+from bot.github.naming import is_own_branch
 from bot.github.pending import PendingCommand, automatic_command, keys_of, pending_commands, reached_cap
+from bot.github.preflight import reason_not_to_target
 from bot.github.session import Session
 from bot.github.status import Ending
 from bot.github.storage import LESSONS_REF, former_state_ref, state_ref
@@ -31,6 +34,8 @@ def dispatch(session: Session, trigger: Trigger) -> Ending:
         return handle_pull_event(session, trigger.pull)
     if (run := trigger.green_run or trigger.failed_run) and run.is_from_fork_of(session.api.repository):
         raise Skip("The CI run is for a fork's branch.")  # A fork can name its branch as it likes.
+    if run and not is_own_branch(run.branch, session.pull_requests.branch_prefix):
+        raise Skip(f"`{run.branch}` is not one of Miracle's branches.")
     if trigger.green_run:
         return handle_green_run(session, trigger.green_run)
     if trigger.failed_run:
@@ -67,7 +72,7 @@ def _open_thread(session: Session, trigger: Trigger) -> tuple[Issue, Thread]:
     issue = trigger.issue or api.issue(number)
     pull = api.pull(number) if issue.is_pull else None
     with suppress(MiracleError):  # List all refs in one request. If that fails, whoever needs one reports the error.
-        branches = (pull.head_branch, target_of(clone, pull)) if pull else (branch_name(number),)
+        branches = (pull.head_branch, target_of(clone, pull)) if pull else (f"{BRANCH_PREFIX}issue-{number}",)
         heads = (f"refs/heads/{name}" for name in (clone.default_branch, *branches))
         clone.refresh_tips(*heads, LESSONS_REF, state_ref(number), former_state_ref(number))
     if trigger.label is not None and trigger.label.casefold() != session.triggers.label.casefold():
@@ -108,11 +113,23 @@ def _reply_without_a_run(session: Session, thread: Thread, command: PendingComma
         return reason_not_to_verify(session, pull) if pull else render("github/not_on_issues.md")
     if pull and (reason := reason_not_to_push(session.clone, session.api, pull)):
         return render("github/cannot_push.md", reason=reason, verb=verb)
+    if command.base is not None and (reason := _reason_against_base(session, command.base, pull)):
+        return render("github/bad_base.md", reason=reason, verb=verb, is_pull=pull is not None)
     if verb == "approve" and command.comment:
         state, is_waiting = thread.state, thread.state.phase == "waiting"
         if command.key not in state.unfinished and (not is_waiting or command.key in state.too_early):
             return render("github/nothing_to_approve.md", is_waiting=is_waiting)
     return None
+
+
+def _reason_against_base(session: Session, base: str, pull: Pull | None) -> str | None:
+    if not pull:
+        return reason_not_to_target(session.clone, base, session.pull_requests.branch_prefix)
+    return (
+        None
+        if base == pull.base_branch
+        else f"On a pull request, Miracle works for its base, {code(pull.base_branch)}."
+    )
 
 
 def _post_reply(thread: Thread, commands: Sequence[PendingCommand], reply: str) -> None:

@@ -9,7 +9,15 @@ from bot.core.rendering import render
 from bot.core.result import Outcome, Result
 from bot.core.task import Revisions, Task
 from bot.git import ask_git
-from bot.github.branch import BranchPlan, plan_again, plan_for_thread, target_of, with_base_merged, with_latest_base
+from bot.github.branch import (
+    BranchPlan,
+    Route,
+    plan_again,
+    plan_for_thread,
+    target_of,
+    with_base_merged,
+    with_latest_base,
+)
 from bot.github.ci import failures_of, reason_to_blame_base
 from bot.github.client.records import Issue
 from bot.github.clone import RefMoved
@@ -49,6 +57,8 @@ def handle_fix(
     request = request.following(thread.state, {command.verb for command in commands})
     thread.state.start_run(keys_of(commands), sender=trigger.sender_login, run_id=actions.run_id)
     thread.state.start_fix(request.digest, request.asked, request.approved, is_repair=request.is_repair)
+    askers = (each.asker.login for each in commands if each.asker and not each.asker.is_bot)
+    thread.state.record_commands(askers, next((each.base for each in reversed(commands) if each.base), ""))
     activity = "plan" if request.plan_only else "repair" if request.is_repair else "fix"
     status = StatusReporter(thread, clone, actions, activity)
 
@@ -66,7 +76,9 @@ def handle_fix(
         prover = BranchProver(clone, thread.api, actions, replace(job, out=session.scratch / "proof"))
 
         # 3. Choose the branch, build the task and run it.
-        branch, result = _choose_branch(prover, thread, request)
+        branch, result = _choose_branch(prover, thread, request, _route(session, thread))
+        if not (result or request.plan_only):
+            _prepare_to_publish(session, branch, status)
         result = result or _run_task(prover, branch, request, job)
         state_files = read_state(job.state, actions.secrets)
         if thread.pull and not result.usage.requests:
@@ -86,14 +98,31 @@ def handle_fix(
     return ending
 
 
-def _choose_branch(prover: BranchProver, thread: Thread, request: FixRequest) -> tuple[BranchPlan, Result | None]:
+def _route(session: Session, thread: Thread) -> Route:
+    if thread.pull:
+        return Route(target_of(session.clone, thread.pull), session.pull_requests.branch_prefix)
+    return session.route(thread.state.asked_base)
+
+
+def _prepare_to_publish(session: Session, branch: BranchPlan, status: StatusReporter) -> None:
+    session.publisher.prepare(branch, None if session.inputs.mode == "work" else session.actions.token)
+    if session.publisher.rules(branch.name, branch.target).wants_signature:
+        status.spare_requests()
+
+
+def _choose_branch(
+    prover: BranchProver, thread: Thread, request: FixRequest, route: Route
+) -> tuple[BranchPlan, Result | None]:
     """Return where to work. If an earlier run has already pushed the fix there, return its new proof too."""
     clone, job, state = prover.clone, prover.job, thread.state
     # Resume from the old commit only if the model was already called. Otherwise a newer commit may work better.
     saved = load(Checkpoint, job.state / CHECKPOINT) if request.resume_at else None
     resume_commit = request.resume_at if saved and saved.ledger.usage.requests else None
-    preferred = resume_commit or ask_git(job.checkout, "rev-parse", "--verify", "-q", "HEAD")
-    branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, preferred)
+    is_checked_out = route.target == clone.default_branch  # On any other branch, the checkout's commit is an old one.
+    preferred = ask_git(job.checkout, "rev-parse", "--verify", "-q", "HEAD") if is_checked_out else None
+    if resume_commit and state.target in ("", route.target):
+        preferred = resume_commit
+    branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, route, preferred)
 
     other_thread = branch.issue if thread.pull else branch.pull and branch.pull.number
     if other_thread and thread.wait_for_earlier_run_on(other_thread, prover.actions.run_id):
@@ -106,13 +135,13 @@ def _choose_branch(prover: BranchProver, thread: Thread, request: FixRequest) ->
 
     resumed = with_base_merged(clone, branch, state.merged) if resume_commit else None
     branch = resumed if resumed and resumed.start == resume_commit else _merge_base_if_needed(prover, branch, request)
-    state.record_commits(start=branch.start, base=branch.base, merged=branch.merged)
+    state.record_branch(branch)
     return branch, None
 
 
 def _merge_base_if_needed(prover: BranchProver, branch: BranchPlan, request: FixRequest) -> BranchPlan:
     """Merge the base if it conflicts, or on request. Otherwise the merge would add a commit that nobody needs."""
-    tip = prover.clone.branch_tip(target_of(prover.clone, branch.pull))
+    tip = prover.clone.branch_tip(branch.target)
     try:
         merged = with_latest_base(prover.clone, branch, tip, prover.job.settings.guardrails)
     except MiracleError as error:
@@ -125,7 +154,7 @@ def _merge_base_if_needed(prover: BranchProver, branch: BranchPlan, request: Fix
 
 def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job: Job) -> Result:
     """Build the task and solve it. After a CI failure or for a plain merge, the tests run first and may settle it."""
-    clone, ci_run, target = prover.clone, request.failed_run, target_of(prover.clone, branch.pull)
+    clone, ci_run, target = prover.clone, request.failed_run, branch.target
     failures = failures_of(prover.api, ci_run.id) if ci_run else []
     has_plans = request.plan_only or request.approved or (job.state / SAVED_PLAN).exists()
     only_merges = branch.merged and request.is_bare and not (request.asked or has_plans)
@@ -174,7 +203,7 @@ def _publish(
         try:
             # A work job checks the patch too, because only it knows the model key.
             publisher.check(now, judged, prover.job.settings.guardrails, request.approved)
-            return publisher.publish(now, judged, request.digest) if may_push else Ending(judged)
+            return publisher.publish(now, judged, request.digest, thread.state.askers) if may_push else Ending(judged)
         except RefMoved as error:  # Someone pushed at that very moment, so try again.
             ending = Ending(failure(error, judged))
         except MiracleError as error:
@@ -188,7 +217,7 @@ def _judge_on_latest_head(
     if result.outcome is not Outcome.PATCHED:
         return result, branch
     result, now = prover.rebase(branch, result, request.digest)
-    thread.state.record_commits(start=now.start, base=now.base, merged=now.merged)
+    thread.state.record_branch(now)
     if thread.pull and now.head != branch.head:
         thread.read_new_replies()
     if result.outcome is Outcome.PATCHED and now.pull:
