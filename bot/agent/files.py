@@ -10,9 +10,11 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from bot.agent.calls import Refusal
+from bot.agent.text_file import UNDECLARED, TextFile
 from bot.core.errors import MiracleError
 from bot.core.text import one_line
-from bot.guard import syntax_error
+from bot.guard import added_syntax_error, syntax_error
+from bot.locate.files import may_be_text
 from bot.workspace import Tree, WorkingCopy, Workspace
 
 READ_LINES = 300
@@ -21,22 +23,7 @@ LISTED_ENTRIES = 200
 SHOWN_MATCHES = 40
 MATCHES_PER_FILE = 10
 MAX_QUERY = 2000
-_BOM = "\ufeff"
 _MAX_LINE = 400
-
-
-def _encoding(content: bytes) -> str:
-    # Latin-1 maps each byte to itself, so the untouched bytes of any other encoding survive an edit.
-    return "utf-8" if content.decode(errors="ignore").encode() == content else "latin-1"
-
-
-def _encode_like(original: bytes, text: str) -> bytes:
-    if original.decode(_encoding(original)).startswith(_BOM):
-        text = _BOM + text.removeprefix(_BOM)
-    try:
-        return text.encode(_encoding(original))
-    except UnicodeEncodeError as error:
-        raise Refusal(f"the file is not UTF-8 and cannot hold {text[error.start]!r}. Use an escape.") from None
 
 
 def read(working_copy: WorkingCopy, path: str, start: int, end: int | None) -> str:
@@ -47,9 +34,14 @@ def read(working_copy: WorkingCopy, path: str, start: int, end: int | None) -> s
     content = working_copy.read(path)
     if content is None:
         return _missing(working_copy, path)
-    if b"\0" in content:
+    file = TextFile.of(working_copy, path, content)
+    if file.is_binary:
         return f"{path} is a binary file of {len(content):,} bytes."
-    lines = _split_lines(content.decode(_encoding(content)).removeprefix(_BOM))
+    shown = _page(path, _split_lines(file.text), start, end)
+    return shown if file.encoding else f"{shown}\n[The file {UNDECLARED}. Each byte is shown as one character.]"
+
+
+def _page(path: str, lines: list[str], start: int, end: int | None) -> str:
     first = max(start, 1)
     last = len(lines) if end is None or end < first else min(end, len(lines))
     if first > last:
@@ -63,6 +55,7 @@ def read(working_copy: WorkingCopy, path: str, start: int, end: int | None) -> s
 
 def search(workspace: Workspace, tree: Tree, query: str) -> str:
     query = max(re.split(r"[\r\n\0]", query), key=len)[:MAX_QUERY]  # git would match any one of several lines.
+    tree = workspace.in_utf8(tree, filter(may_be_text, workspace.paths(tree)))
     matches = list(islice(workspace.search(tree, query, regex=False), 1000))
     if not matches and re.search(r"[\\|*+?^$\[(]", query):
         try:
@@ -89,12 +82,12 @@ def edit(working_copy: WorkingCopy, path: str, old: str, new: str) -> str:
     content = working_copy.read(path)
     if content is None:
         raise Refusal(_missing(working_copy, path))
-    if b"\0" in content:
+    file = TextFile.of(working_copy, path, content)
+    if file.is_binary:
         raise Refusal(f"{path} is a binary file.")
     if old == new:
         raise Refusal("`old` and `new` are the same.")
-    text = content.decode(_encoding(content)).removeprefix(_BOM)
-    variants = [_encode_like(content, variant) for variant in replacements(text, old, new)]
+    variants = [file.encode(variant) for variant in replacements(file.text, old, new)]
     edited = next((variant for variant in variants if not syntax_error(path, variant)), variants[0])
     working_copy.write(path, edited)
     return f"Edited {path}.{_syntax_warning(path, content, edited)}"
@@ -104,19 +97,18 @@ def write(working_copy: WorkingCopy, path: str, text: str, append: bool) -> str:
     if working_copy.is_folder(path):
         raise Refusal(f"{path} is a folder.")
     content = working_copy.read(path) or b""
-    before = content.decode(_encoding(content))
-    kept = before if append else ""
+    file = TextFile.of(working_copy, path, content)
+    kept = file.text if append else ""
     if kept and not kept.endswith("\n"):
         text = "\n" + text
-    written = _encode_like(content, kept + _with_line_ends_of(before, text))
+    written = file.encode(kept + _with_line_ends_of(file.text, text))
     working_copy.write(path, written)
     return f"Wrote {path}.{_syntax_warning(path, content, written)}"
 
 
 def _syntax_warning(path: str, before: bytes | None, after: bytes) -> str:
-    """A file that did not parse before may be a fixture or a template."""
-    problem = syntax_error(path, after)
-    return f" It now has a syntax error: {problem}" if problem and not (before and syntax_error(path, before)) else ""
+    problem = added_syntax_error(path, before, after)
+    return f" It now has a syntax error: {problem}" if problem else ""
 
 
 def _missing(working_copy: WorkingCopy, path: str) -> str:

@@ -14,6 +14,7 @@ from bot.languages import is_test_path
 from bot.languages.ecosystem import ScannedFile
 from bot.languages.manifests import ECOSYSTEMS, STARTER_TOOLS, Dependency, dependencies, is_manifest, normal_name
 from bot.workspace import Patch, Tree, Workspace
+from bot.workspace.encodings import as_utf8
 from bot.workspace.patch import LINK, SUBMODULE
 
 MEGABYTE = 1024 * 1024
@@ -96,6 +97,7 @@ def _leaks(patch: Patch, files: Sequence[ScannedFile], secrets: Secrets) -> Iter
         file.path
         for file in files
         if secrets.occur_in(file.path.encode(errors="surrogateescape"))
+        or (b"\0" in file.new and secrets.occur_in(as_utf8(file.path, file.new)))
         or (secrets.occur_in(file.new) and (b"\0" in file.new or not secrets.occur_in(file.old)))
     ]
     for path in paths or ([""] if secrets.occur_in(patch.diff) else []):

@@ -14,6 +14,7 @@ from bot.languages import ALL, is_test_path, syntax_of
 from bot.syntax.base import PLAIN_BLOCK_LINES, Block
 from bot.workspace import PathError, Tree, Workspace, read_inside
 from bot.workspace.checkout import Repository
+from bot.workspace.encodings import as_utf8
 
 _HINTS = [language.hints for language in ALL]
 _CODE_SUFFIXES = tuple(suffix for each in ALL for suffix in (*each.suffixes, *each.hints.more_suffixes))
@@ -63,9 +64,15 @@ def module_parts(path: str) -> list[str]:
     return parts[:-1] if len(parts) > 1 and parts[-1] in _PACKAGE_FILES else parts
 
 
+def may_be_text(path: str) -> bool:
+    """Translations and tables are not worth ranking, but they can be searched."""
+    return path.endswith((".po", ".pot", ".csv", ".tsv")) or not _UNREADABLE.search(path)
+
+
 def readable_files(workspace: Workspace, tree: Tree) -> dict[str, bytes]:
     files = workspace.read_many(tree, filterfalse(_UNREADABLE.search, workspace.paths(tree)))
-    return {path: content for path, content in files if _is_small_text(content)}
+    texts = ((path, workspace.text_of(tree, path, content)) for path, content in files if len(content) <= LARGEST_FILE)
+    return {path: text for path, text in texts if _is_small_text(text)}
 
 
 def checkout_files(checkout: Path) -> dict[str, bytes]:
@@ -75,8 +82,8 @@ def checkout_files(checkout: Path) -> dict[str, bytes]:
     for path in filterfalse(_UNREADABLE.search, tracked):
         with suppress(PathError):  # Too large.
             content = read_inside(checkout, path, LARGEST_FILE)
-            if content is not None and _is_small_text(content):
-                files[path] = content
+            if content is not None and _is_small_text(text := as_utf8(path, content)):
+                files[path] = text
     return files
 
 

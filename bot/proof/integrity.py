@@ -13,7 +13,7 @@ from bot.core.errors import SetupError
 from bot.core.evidence import Finding
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.text import one_line
-from bot.guard import is_sample, syntax_error
+from bot.guard import added_syntax_error, is_sample
 from bot.languages import ALL, GENERIC, is_code, syntax_of
 from bot.languages.integrity import Integrity
 from bot.languages.references import Sources, StaleUse, stale_uses, undefined_uses
@@ -86,7 +86,7 @@ def syntax_findings(
     return [
         Finding(rule="syntax_error", path=path, message=f"`{path}` does not parse: {one_line(error, 200).rstrip('.')}.")
         for path, content in list(workspace.read_many(tree, paths))
-        if content not in moved and not _is_test_data(path, content, is_test_side)
+        if content not in moved and not _is_test_data(path, content, is_test_side, old.get(path))
         if (error := new_syntax_error(path, old.get(path), content, toolchain))
     ]
 
@@ -95,8 +95,7 @@ def new_syntax_error(path: str, old: bytes | None, new: bytes, toolchain: Toolch
     """The error in a file that is new or that parsed before. For code, Miracle's own parser only raises the doubt."""
     integrity = _integrity_of(path)
     if not integrity.is_doubtful(path, new):
-        is_data = integrity is GENERIC.integrity
-        return syntax_error(path, new) if is_data and not (old and syntax_error(path, old)) else None
+        return added_syntax_error(path, old, new) if integrity is GENERIC.integrity else None
     answer = toolchain(path, new)
     if answer == "":
         return None
@@ -194,11 +193,11 @@ def _describe(uses: Sequence[StaleUse]) -> str:
     return f"The patch removes {what}, but `{first.path}` still uses it on line {first.line}.{more}"
 
 
-def _is_test_data(path: str, content: bytes, is_test_side: IsTestSide) -> bool:
+def _is_test_data(path: str, content: bytes, is_test_side: IsTestSide, old: bytes | None = None) -> bool:
     """Such a file may be broken on purpose. Among the tests, it is in a data folder, or is not code."""
     folders = set(path.split("/")[:-1])
     is_data = bool(folders & _DATA_FOLDERS) or (bool(folders) and not is_code(path))
-    return is_sample(path, content) or (is_data and is_test_side(path))
+    return is_sample(path, content, old) or (is_data and is_test_side(path))
 
 
 def _is_ignored(sources: Sources, path: str) -> bool:

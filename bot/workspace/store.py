@@ -4,20 +4,23 @@ import itertools
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
 from bot.core.errors import MiracleError, SetupError
 from bot.git import Git, GitError, joined
 from bot.workspace.checkout import Repository, create_repository
-from bot.workspace.files import parts_of
+from bot.workspace.encodings import Declarations, as_utf8, declarations_for, is_plain
+from bot.workspace.files import parts_of, write_inside
 from bot.workspace.mirror import Layer, scan
 from bot.workspace.patch import ABSENT, REGULAR, SUBMODULE, Change, Patch, Tree, original_forms
 
 _STATUS: dict[str, Literal["added", "deleted"]] = {"A": "added", "D": "deleted"}
+_NO_VALUES = ("unspecified", "unset", "set")
 _DIFF = ("diff-tree", "-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 # Objects are copied as they are stored: searching for deltas or compressing again would only cost time.
 QUICK_PACK = ("pack-objects", "--quiet", "--window=0", "--compression=0", "--delta-base-offset")
@@ -38,6 +41,8 @@ class Store:
         self.changes = lru_cache(maxsize=32)(self._changes)
         self.compare = lru_cache(maxsize=4)(self._compare)
         self.unfetched = lru_cache(maxsize=4)(self._unfetched)
+        self._rules = lru_cache(maxsize=256)(self._read_if_there)
+        self._in_utf8: dict[tuple[str, str], str] = {}  # From a path and its object, to the object in UTF-8.
 
     @cached_property
     def empty_tree(self) -> Tree:
@@ -63,8 +68,47 @@ class Store:
         for path, content in files.items():
             if content is not None:
                 mode, _ = known.get(path, (REGULAR, ""))
-                entries[path] = mode, self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
+                entries[path] = mode, self._write(content)
         return self._with_entries(tree, entries)
+
+    def as_stored(self, tree: Tree, files: Mapping[str, bytes]) -> dict[str, bytes]:
+        """Convert files from their form on disk, as the tree's attributes say: their line ends and their encoding."""
+        if not files:
+            return {}
+        with tempfile.TemporaryDirectory(dir=self.git.folder) as folder, self.index(tree) as git:
+            for path, content in files.items():
+                write_inside(Path(folder), path, content)
+            stage(git.within(Path(folder)), files)
+            return dict(self.read_many(write_tree(git), files))
+
+    def in_utf8(self, tree: Tree, paths: Iterable[str]) -> Tree:
+        """Return a tree to search, in which these files are converted from the encodings that are declared for them."""
+        known = self._entries(tree)
+        keys = {path: (path, known[path][1]) for path in paths}
+        for path, content in self.read_many(tree, [path for path, key in keys.items() if key not in self._in_utf8]):
+            text = self.text_of(tree, path, content)
+            self._in_utf8[keys[path]] = known[path][1] if text is content else self._write(text)
+        entries = {path: (known[path][0], self._in_utf8.get(key, key[1])) for path, key in keys.items()}
+        return self._with_entries(tree, {path: entry for path, entry in entries.items() if entry != known[path]})
+
+    def text_of(self, tree: Tree, path: str, content: bytes) -> bytes:
+        """Convert a file of the tree to UTF-8, if another encoding is declared for it."""
+        if is_plain(content):
+            return content
+        found = declarations_for(path, partial(self._rules, tree), partial(self.attribute, tree, path))
+        return as_utf8(path, content, Declarations(usual=found.usual))
+
+    def attribute(self, tree: Tree, path: str, name: str) -> str:
+        """Return the value that the tree's .gitattributes give, or nothing."""
+        with self.index(tree) as git:
+            value = git.fields("check-attr", "--cached", "-z", "--stdin", name, stdin=joined([path]))[2]
+        return "" if value in _NO_VALUES else value
+
+    def _read_if_there(self, tree: Tree, path: str) -> bytes | None:
+        return self.read(tree, path) if path in self._entries(tree) else None
+
+    def _write(self, content: bytes) -> str:
+        return self.git.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
 
     def graft(self, tree: Tree, source: Tree, paths: Iterable[str]) -> Tree:
         """Return `tree` with these paths taken from `source`. A path that `source` lacks is deleted."""
@@ -192,7 +236,7 @@ def filters(git: Git, paths: Iterable[str]) -> dict[str, str]:
     request = joined(paths)
     fields = git.fields("check-attr", "-z", "--stdin", "filter", stdin=request) if request else []
     named = zip(fields[::3], fields[2::3], strict=True)
-    return {path: name for path, name in named if name not in ("unspecified", "unset", "set")}
+    return {path: name for path, name in named if name not in _NO_VALUES}
 
 
 def ignored(git: Git, paths: Iterable[str]) -> set[str]:

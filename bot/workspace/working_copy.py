@@ -4,12 +4,13 @@ import os
 import stat
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.workspace import names
 from bot.workspace.copies import ProjectCopy
+from bot.workspace.encodings import Declarations, declarations_for
 from bot.workspace.environment import Environment
 from bot.workspace.files import PathError, drop_emptied_folders, folders_of, read_inside, remove, resolve, write_inside
 from bot.workspace.mirror import Signature, is_file_or_link, is_folder, is_locked, scan
@@ -58,6 +59,11 @@ class WorkingCopy:
     def read(self, path: str) -> bytes | None:
         relative = self.relative(path)
         return None if relative == "." else read_inside(self.dirs.tree, relative, LARGEST_READ)
+
+    def declarations(self, relative: str) -> Declarations:
+        """Return what the repository now says of a file's encoding."""
+        read = partial(read_inside, self.dirs.tree, limit=LARGEST_READ)
+        return declarations_for(relative, read, lambda name: self._store.attribute(self.snapshot(), relative, name))
 
     def write(self, path: str, content: bytes) -> None:
         relative = self._outside_submodules(self.relative(path))
