@@ -18,6 +18,7 @@ from bot.languages.ecosystem import CheckKind, ProjectCheck, values_at
 from bot.languages.manifests import ECOSYSTEMS
 from bot.suites.project import Project, dig
 
+HOOKS_FILE = ".pre-commit-config.yaml"
 _CI_FILES = re.compile(r"\.github/workflows/[^/]+\.ya?ml|\.gitlab-ci\.yml|\.circleci/config\.yml")
 _COMMAND_KEYS = ("run", "script", "command")
 _CHECKERS = [(re.compile(pattern), kind) for each in ECOSYSTEMS for pattern, kind in each.checkers.items()]
@@ -38,11 +39,11 @@ def find_checks(root: Project, folders: Iterable[str], settings: Settings) -> li
     linter = [ProjectCheck(settings.lint.command, "lint")] if settings.lint.command else []
     if settings.checks is not None:
         return [*(ProjectCheck(command, _kind_of_given(command)) for command in settings.checks), *linter]
-    ci = [step for path in sorted(filter(_CI_FILES.fullmatch, root.paths)) for step in _ci_steps(_load(root, path))]
+    ci = list(ci_scripts(root))
     projects = [root.at(name) for name in sorted({".", *folders})]
     ci_text = "\n".join(script for script, _ in ci)
     scripted = [check for project in projects for each in ECOSYSTEMS for check in each.script_checks(project, ci_text)]
-    tasks = [(script, p.settings.directory) for p in projects for script in _task_scripts(p)]
+    tasks = [(script, p.settings.directory) for p in projects for script in task_scripts(p)]
     sources = [
         [
             replace(check, kind=kind_of(check.command) or check.kind) if check.kind != "step" else check
@@ -63,6 +64,17 @@ def find_checks(root: Project, folders: Iterable[str], settings: Settings) -> li
 def kind_of(command: str) -> CheckKind | None:
     """What a known checker does. None for any other command."""
     return next((kind for pattern, kind in _CHECKERS if pattern.fullmatch(command)), None)
+
+
+def is_checker(command: str) -> bool:
+    return bool(_LAUNCHED.fullmatch(command))
+
+
+def ci_scripts(root: Project, wanted: re.Pattern[str] | None = None) -> Iterator[tuple[str, str]]:
+    """Each script of the project's CI, with its folder. A file with no match for `wanted` is not parsed."""
+    for path in sorted(filter(_CI_FILES.fullmatch, root.paths)):
+        if not wanted or wanted.search(root.read(path)):
+            yield from _ci_steps(load_yaml(root, path))
 
 
 def decides(check: ProjectCheck, path: str) -> bool:
@@ -114,28 +126,28 @@ def _ci_steps(node: Any, directory: str = ".", depth: int = 6) -> Iterator[tuple
                     yield from _ci_steps(item, directory, depth - 1)
 
 
-def _task_scripts(project: Project) -> list[str]:
+def task_scripts(project: Project) -> list[str]:
     recipes = re.findall(r"(?m)^\t[@-]*(.*)", project.read("Makefile"))
     return [*recipes, *(script for each in ECOSYSTEMS for script in each.task_scripts(project))]
 
 
 def _hook_steps(root: Project) -> Iterator[tuple[str, str]]:
     """pre-commit installs its tools with the network, so they are called directly, if the project has them."""
-    repositories = _listed(dig(_load(root, ".pre-commit-config.yaml"), "repos"))
-    for hook in (hook for each in repositories for hooks in values_at(each, "hooks") for hook in _listed(hooks)):
-        arguments = [word for word in map(str, _listed(dig(hook, "args"))) if not _NO_PLAIN_CHECK.match(word)]
+    repositories = listed(dig(load_yaml(root, HOOKS_FILE), "repos"))
+    for hook in (hook for each in repositories for hooks in values_at(each, "hooks") for hook in listed(hooks)):
+        arguments = [word for word in map(str, listed(dig(hook, "args"))) if not _NO_PLAIN_CHECK.match(word)]
         if known := _HOOKS.get(str(dig(hook, "id"))):
             yield known.format(arguments=shlex.join(arguments)), "."
         elif dig(hook, "pass_filenames") is False:
             yield f"{dig(hook, 'entry')} {shlex.join(arguments)}", "."
 
 
-def _load(project: Project, path: str) -> object:
+def load_yaml(project: Project, path: str) -> object:
     try:
         return yaml.safe_load(project.read(path))
     except (yaml.YAMLError, RecursionError, ValueError):
         return None  # Its own tools will say what is wrong.
 
 
-def _listed(value: object) -> Sequence[object]:
+def listed(value: object) -> Sequence[object]:
     return value if isinstance(value, list) else ()

@@ -22,7 +22,7 @@ from bot.suites.project import Project
 from bot.workspace import Tree
 
 _MOST_COMPLAINTS = 20
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _MISSING_TOOL = re.compile("|".join(error for each in ECOSYSTEMS for error in each.missing_tool_errors))
 
 
@@ -124,7 +124,7 @@ class ProjectChecks:
         )
         if finished.timed_out and executor.clock.seconds_left <= 0:
             raise OutOfTime
-        return Finished(finished.exit_code, _COLOUR.sub("", finished.output), finished.seconds, finished.timed_out)
+        return Finished(finished.exit_code, COLOUR.sub("", finished.output), finished.seconds, finished.timed_out)
 
 
 def _state(run: Finished) -> CheckState:
@@ -132,12 +132,15 @@ def _state(run: Finished) -> CheckState:
 
 
 def _why_not_run(base: Finished) -> str | None:
-    lines = base.output.strip().splitlines()
     if base.timed_out:
         return "It did not finish within `test.timeout`."
-    if base.exit_code in NOT_FOUND or (base.exit_code and lines and _MISSING_TOOL.search(lines[0])):
-        return "Not installed here."
-    return None
+    return "Not installed here." if is_missing(base) else None
+
+
+def is_missing(run: Finished) -> bool:
+    """Whether the command failed because its tool is not installed."""
+    first_line = run.output.strip().partition("\n")[0]
+    return run.exit_code in NOT_FOUND or bool(run.exit_code and _MISSING_TOOL.search(first_line))
 
 
 def _first_complaint(before: Finished, after: Finished, changed: Sequence[str]) -> str:

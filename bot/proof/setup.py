@@ -79,10 +79,11 @@ class SetupShell:
     checkout: Path
     report: Callable[[str], None] = lambda message: None
     patch_files: Collection[str] = ()  # Files of the checkout that are not the user's settings.
+    longest: float = LONGEST_SETUP  # Seconds.
 
     @property
     def seconds(self) -> float:
-        return min(LONGEST_SETUP, self.settings.budget.minutes * 60)
+        return min(self.longest, self.settings.budget.minutes * 60)
 
     def run_setting(self, dirs: SandboxDirs, *, trusted: bool) -> None:
         command = self.settings.setup_command

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from bot.agent import loop, steps
 from bot.agent.tools import current_tree, syntax_errors, tree_and_scratch
@@ -12,11 +13,12 @@ from bot.core.rendering import render
 from bot.core.result import Outcome
 from bot.core.task import Task
 from bot.core.text import one_line, short_digest
-from bot.guard import assess_patch
+from bot.guard import Assessment, assess_patch
+from bot.proof.formatting import Formatting, note
 from bot.run.budget import Budget
 from bot.run.checkpoint import Attempt, Checkpoint
 from bot.run.outputs import RunLog
-from bot.workspace import Patch, Tree
+from bot.workspace import Tree
 
 MAX_EQUAL_REJECTIONS = 3
 
@@ -43,13 +45,18 @@ TRANSITIONS = {
 
 @dataclass(frozen=True)
 class TaskRun:
-    """What every state is given. All that changes during the run is in the checkpoint."""
+    """What every state is given. All that a resumed run needs is in the checkpoint."""
 
     task: Task
     context: RunContext
     budget: Budget
     checkpoint: Checkpoint
     log: RunLog
+    as_written: dict[Tree, Tree] = field(default_factory=dict)  # From a formatted tree, to the one that was submitted.
+
+    @cached_property
+    def formatting(self) -> Formatting:
+        return Formatting(self.context.prover.executor, self.context.report)
 
     @property
     def work(self) -> Work:
@@ -126,7 +133,7 @@ def _converse(run: TaskRun) -> str:
 
 
 def _validate(run: TaskRun) -> str:
-    """Make the checks that need no test run: guardrails, conflict markers, syntax and lint."""
+    """Make the checks that need no test run: guardrails, conflict markers, syntax and lint. Format on the way."""
     context, work = run.context, run.work
     context.report("Checking the patch")
     tree, scratch = tree_and_scratch(context, work)
@@ -137,14 +144,16 @@ def _validate(run: TaskRun) -> str:
         context.report(f"Left out as scratch: {one_line(', '.join(scratch))}")
     if tree == context.start and not _conflict_markers(run, tree):
         raise _nothing_changed(run, scratch)
-    problems = _problems(run, context.workspace.compare(context.start, tree))
+    if not (problems := _problems(run, tree)):
+        tree = _format(run, tree)
+        problems = _complaints(run, tree)
     if not problems:
         steps.finish_remaining(context, work, tree)
         return "valid"
     run.budget.count_attempt()
     _reject(run, str(problems), problems[0].message)
     context.report(f"Sent back: {one_line(problems[0].message)}")
-    loop.tell(context, work, render("prompts/not_valid.md", problems=problems))
+    loop.tell(context, work, render("prompts/not_valid.md", problems=problems, formatted=_formatted_paths(run, tree)))
     return "invalid"
 
 
@@ -154,6 +163,8 @@ def _prove(run: TaskRun) -> str:
     tree = current_tree(context, run.work)
     context.report("Proving the patch")
     judgement = context.prover.prove(tree, stops_at_break=run.has_coder)
+    if judgement.verdict is Verdict.FAILED and tree in run.as_written:
+        tree, judgement = _without_formatting(run, tree, judgement)
     attempt = checkpoint.latest = _attempt(run, tree, judgement)
     checkpoint.best = min(filter(None, (attempt, checkpoint.best)), key=lambda each: each.rank)
     run.budget.count_attempt()
@@ -178,6 +189,8 @@ def _reflect(run: TaskRun) -> str:
     run.context.report("Asking for a second opinion")
     if cause := loop.reflect(run.context, run.work, attempt.tree, attempt.judgement, run.checkpoint.causes):
         run.checkpoint.causes.append(cause)
+    if formatted := _formatted_paths(run, attempt.tree):
+        loop.tell(run.context, run.work, render("prompts/formatted.md", formatted=formatted))
     return "advised"
 
 
@@ -198,17 +211,69 @@ def _stop_if_only_planning(run: TaskRun) -> None:
         raise Stop(Outcome.PLANNED, "The plan is ready, and nothing was changed.")
 
 
-def _problems(run: TaskRun, patch: Patch) -> list[Finding]:
+def _problems(run: TaskRun, tree: Tree) -> list[Finding]:
     """Return what the model must fix before the proof. Raises `Stop` if the patch needs approval."""
-    context, checkpoint = run.context, run.checkpoint
+    problems, assessment = _assess(run, tree)
+    run.checkpoint.warnings = (*problems, *assessment.warnings)
+    if not problems:
+        run.context.require_approval("The patch", assessment.approvals)
+    return problems
+
+
+def _assess(run: TaskRun, tree: Tree) -> tuple[list[Finding], Assessment]:
+    context = run.context
+    patch = context.workspace.compare(context.start, tree)
     assessment = assess_patch(context.workspace, patch, context.settings.guardrails, context.secrets)
-    problems = [*assessment.refusals, *_conflict_markers(run, patch.tree)]
-    problems += [Finding(rule="syntax_error", path="", message=error) for error in syntax_errors(context, patch)]
-    checkpoint.warnings = (*problems, *assessment.warnings)
-    if problems:
-        return problems
-    context.require_approval("The patch", assessment.approvals)
-    complaints = [each for each in context.prover.check(patch.tree).findings if each.rule != "check_failed"]
+    errors = [Finding(rule="syntax_error", path="", message=error) for error in syntax_errors(context, patch)]
+    return [*assessment.refusals, *_conflict_markers(run, tree), *errors], assessment
+
+
+def _format(run: TaskRun, written: Tree) -> Tree:
+    """Format the changed files, in the working copy too. The guardrails have the last word on the result."""
+    context, checkpoint = run.context, run.checkpoint
+    formatted = run.formatting.format(context.start, written)
+    if formatted.tree == written:
+        checkpoint.warnings += formatted.notes
+        return written
+    problems, assessment = _assess(run, formatted.tree)
+    unapproved = [each for each in assessment.approvals if each.id not in context.approved]
+    if problems or unapproved:
+        why = problems[0].message if problems else "It would need a maintainer's approval."
+        checkpoint.warnings += (*formatted.notes, note(f"The formatters' work was undone. {why}"))
+        return written
+    checkpoint.warnings = (*assessment.warnings, *formatted.notes)
+    run.as_written[formatted.tree] = written
+    paths = _formatted_paths(run, formatted.tree)
+    context.report(f"Formatted {one_line(', '.join(paths))}")
+    _take_files(run, formatted.tree, paths)
+    return formatted.tree
+
+
+def _without_formatting(run: TaskRun, tree: Tree, failed: Judgement) -> tuple[Tree, Judgement]:
+    """A formatter can change what code does, and would do so after every attempt. So try the patch as written."""
+    written = run.as_written[tree]
+    run.context.report("Proving the patch as it was before formatting")
+    judgement = run.context.prover.prove(written, stops_at_break=run.has_coder)
+    if judgement.verdict is Verdict.FAILED:
+        return tree, failed
+    _take_files(run, written, _formatted_paths(run, tree))
+    run.checkpoint.warnings += (note(f"The formatters' work was undone, since it failed the proof. {failed.reason}"),)
+    return written, judgement
+
+
+def _formatted_paths(run: TaskRun, tree: Tree) -> list[str]:
+    return [change.path for change in run.context.workspace.changes(run.as_written.get(tree, tree), tree)]
+
+
+def _take_files(run: TaskRun, source: Tree, paths: list[str]) -> None:
+    working_copy = run.context.working_copy
+    working_copy.restore(run.context.workspace.graft(working_copy.snapshot(), source, paths))
+
+
+def _complaints(run: TaskRun, tree: Tree) -> list[Finding]:
+    """Return what the project's linters find that is new."""
+    checkpoint = run.checkpoint
+    complaints = [each for each in run.context.prover.check(tree).findings if each.rule != "check_failed"]
     checkpoint.warnings += tuple(complaints)
     # The same complaints are sent back only once, and then left to the reviewer. A broken build fails the proof.
     return complaints if run.has_coder and _signature(str(complaints)) not in checkpoint.rejections else []

@@ -21,7 +21,7 @@ from tests.support.serving import send
 USER, PASSWORD = "deploy", "made-up-Registry-passw0rd"
 
 
-def wheel(name, version, source):
+def wheel(name, version, source, script=None):
     """By its path in a project's `wheels` folder."""
     info = f"{name}-{version}.dist-info"
     files = {
@@ -30,6 +30,8 @@ def wheel(name, version, source):
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/RECORD": "",
     }
+    if script:
+        files[f"{info}/entry_points.txt"] = f"[console_scripts]\n{script} = {name}:main\n"
     return {f"wheels/{name}-{version}-py3-none-any.whl": _zip(files)}
 
 
