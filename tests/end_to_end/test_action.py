@@ -11,7 +11,7 @@ from tests.support.github_events import (
     pull_opened,
     reviewed,
 )
-from tests.support.github_project import FIX_FILES, SHELL_CALC, fix
+from tests.support.github_project import FIX_FILES, SHELL_CALC, chore, fix, write
 from tests.support.model import honest_fix
 from tests.support.programs import SAMPLE_PYTHON
 from tests.support.projects import CALC
@@ -76,16 +76,33 @@ def test_a_job_starts_only_for_an_event_that_is_for_miracle(github, model, tmp_p
 
 
 @offline
-def test_the_two_job_workflow_answers_a_line_comment_with_a_proven_commit(github, model, tmp_path):
-    pull = github.add_pull({"NOTES": "Mine.\n"})
-    head = pull.commit
-    model.script(fix())
+@pytest.mark.parametrize("workflow", ["miracle.yml", "miracle-two-jobs.yml"])
+def test_a_strict_repository_gets_its_pull_request_and_a_follow_up(github, model, tmp_path, workflow):
+    template = "## What changed\n\n## How was it tested?\n\n- [ ] I have read the guide\n"
+    github.push("main", {".github/pull_request_template.md": template, ".github/dco.yml": "require: {members: true}\n"})
+    develop = github.push("develop", {"DEVELOP": "a\n"})
+    github.add_rule("required_signatures")
+    act = Act(github, model, tmp_path, workflow)
+    act.workflow = act.workflow.replace("  api-key:", "  base: develop\n          api-key:")
+    model.script(fix(), chore(write("NOTES", "Adds.\n")))
 
-    code, _ = Act(github, model, tmp_path, "miracle-two-jobs.yml")(commented_on_line(github, pull, "/miracle fix"))
+    assert act(labelled(github))[0] == 0
 
-    assert code == 0
-    assert github.parents(pull.branch) == [head]
-    assert "Proven" in github.status(pull.number)
+    [pull] = github.pulls
+    first = pull.commit
+    assert (pull.base, pull.draft, github.parents(first)) == ("develop", False, [develop])
+
+    assert act(commented_on_line(github, pull, "/miracle fix Add notes."))[0] == 0
+
+    assert github.parents(pull.branch) == [first]
+    for commit in (first, pull.commit):
+        assert github.is_signed(commit)
+        assert "\nSigned-off-by: github-actions[bot] <" in github.git("log", "-1", "--format=%B", commit)
+    above, _, report = pull.body.partition("<!-- miracle:report -->")
+    assert all(above.count(line) == 1 for line in template.strip().split("\n\n"))
+    assert "used the wrong operator" in above
+    assert "Proven" in report
+    assert pull.commit in report
     assert len(github.replies(github.line_comments[0])) == 1
 
 

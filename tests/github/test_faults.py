@@ -21,11 +21,18 @@ CALLS = [
     f"POST {ROOT}/issues/comments/1001/reactions",
     f"GET {ROOT}/issues/comments",
     f"POST {ROOT}/issues/1/comments",
+    f"GET {ROOT}/rules/branches/{BRANCH}",
+    f"GET {ROOT}/rules/branches/trunk",
+    "POST /graphql",
+    "GET git-receive-pack",
+    *["GET git-upload-pack", "POST git-upload-pack"] * 2,  # The branches' names, and the history.
+    "POST git-upload-pack",
     "GET git-upload-pack",
     "POST git-upload-pack",
     "GET git-receive-pack",
     "POST git-receive-pack",
     f"POST {ROOT}/pulls",
+    f"POST {ROOT}/pulls/2/requested_reviewers",
     f"PATCH {ROOT}/issues/comments/1002",
 ]
 FIRST_COMMENT = CALLS.index(f"POST {ROOT}/issues/1/comments")
@@ -66,7 +73,8 @@ def test_the_sweep_covers_every_call_of_a_run(github, model, run):
 
 
 @pytest.mark.parametrize("fault", PASSING_FAULTS)
-def test_a_passing_fault_at_every_call_does_not_end_the_run(github, model, run, fault):
+def test_a_passing_fault_at_every_call_does_not_end_the_run(github, model, run, fault, monkeypatch):
+    monkeypatch.setattr("bot.github.clone.PAUSES", [0] * 8)  # One retry meets the faults of git's next calls too.
     still_to_fail = list(CALLS)
 
     def fail_each_once(index, call):
