@@ -25,7 +25,7 @@ from bot.workspace import PathError, Tree
 
 _ENDED_BY = {State.PLAN: "submit_plan", State.REPRODUCE: "submit_tests", State.IMPLEMENT: "submit_fix"}
 BRIEF_TOKENS = 3500
-TASK_CHARACTERS = 30_000
+TASK_CHARACTERS = 240_000  # Room for an issue of GitHub's largest size, and its discussion.
 MASKED = "[Old output removed. Call again if you need it.]"
 KEPT_REPLIES = 4
 MIN_MASKED = 600  # characters
@@ -119,6 +119,8 @@ def _ask(context: RunContext, work: Work, state: State) -> None:
         except ContextOverflow:
             shorter = next((form for form in shorter_forms if _size(form) < _size(work.conversation)), None)
             if shorter is None:
+                if context.budget.withhold_images():
+                    continue
                 raise
             context.report("The conversation outgrew the model's context, and was compacted")
             work.conversation = shorter

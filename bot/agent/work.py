@@ -109,6 +109,10 @@ class ModelBudget:
     def ask(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Reply:
         raise MiracleError("The workspace tools ask no model.")
 
+    def withhold_images(self) -> bool:
+        """Leave the task's images out of later requests. Return whether there were any."""
+        return False
+
     def record(self, item: Item) -> None:
         """Add an item to the transcript."""
 

@@ -21,7 +21,7 @@ from bot.core.plan import Plan
 from bot.core.rendering import template_path
 from bot.core.result import Outcome, Result
 from bot.core.secrets import Secrets
-from bot.core.task import Task
+from bot.core.task import Image, Task
 from bot.core.text import short_digest
 from bot.git import Git
 from bot.mcp import require_package
@@ -79,16 +79,19 @@ def _task(options: Namespace, job: Job, resume: bool) -> tuple[Task, Path]:
     """Return the task that the flags describe, and the folder that holds its state."""
     tasks = job.state / short_digest(str(job.checkout))
     plan, text = _supplied_plan(options, job), typed_issue(options)
+    images = _typed_images(text)
     if options.issue:
-        from bot.github.task import fetch_issue_text
+        from bot.github.local_issue import LocalGitHub
 
-        text = f"{fetch_issue_text(job.checkout, options.issue, os.environ)}\n\n{text}".strip()
+        request = LocalGitHub(job.checkout, os.environ).request(options.issue)
+        text, images = f"{request.text}\n\n{text}".strip(), (*_downloaded(request.images, job), *images)
     if plan:  # The folder is named after the plan's path, so that an edited plan can be resumed.
         name = f"{options.plan.resolve()} {options.var} {text}"
-        task = Task(text or plan_as_task(plan), options.issue, plan_only=options.dry_run, plan=plan)
+        task = Task(text or plan_as_task(plan), options.issue, plan_only=options.dry_run, plan=plan, images=images)
         return task, tasks / short_digest(job.secrets.redact(name))
     if text:
-        return Task(text, options.issue, plan_only=options.dry_run), tasks / short_digest(job.secrets.redact(text))
+        task = Task(text, options.issue, plan_only=options.dry_run, images=images)
+        return task, tasks / short_digest(job.secrets.redact(text))
     if not resume:
         ways = 'Give its text (miracle fix "…"), --issue-file F, --issue N or --plan F.'
         raise SetupError(f"There is no issue to fix. {ways}")
@@ -96,7 +99,21 @@ def _task(options: Namespace, job: Job, resume: bool) -> tuple[Task, Path]:
     if not (latest and (saved := load(Checkpoint, latest))):
         raise SetupError("There is no run to resume in this checkout. Start one by giving the issue.")
     plan = saved.work.plan if saved.work.has_supplied_plan else None
-    return Task(saved.task, plan_only=options.dry_run, plan=plan), latest.parent
+    return Task(saved.task, plan_only=options.dry_run, plan=plan, images=_downloaded(saved.images, job)), latest.parent
+
+
+def _typed_images(text: str) -> tuple[Image, ...]:
+    from bot.github.reading.images import distinct, images_in
+
+    return distinct(images_in(text, "only an issue's attachments are downloaded. Give --issue N, or describe it"))
+
+
+def _downloaded(images: tuple[Image, ...], job: Job) -> tuple[Image, ...]:
+    if all(image.problem for image in images):
+        return images
+    from bot.github.local_issue import LocalGitHub
+
+    return LocalGitHub(job.checkout, os.environ).download(images)
 
 
 def _supplied_plan(options: Namespace, job: Job) -> Plan | None:

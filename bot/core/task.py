@@ -3,7 +3,24 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import BaseModel, Field
+
 from bot.core.plan import Plan
+from bot.core.text import one_line
+
+
+class Image(BaseModel, frozen=True):
+    """An image that the task's text shows."""
+
+    address: str
+    problem: str = ""  # Why the model cannot be shown it.
+    media_type: str = ""
+    content: bytes = Field(default=b"", exclude=True, repr=False)  # Never stored: a resumed run downloads it again.
+
+    @property
+    def name(self) -> str:
+        """The address without its query, which may be a signature that opens a private file."""
+        return one_line(self.address.partition("?")[0], 300)
 
 
 @dataclass(frozen=True)
@@ -25,6 +42,7 @@ class Task:
     draft: bytes = b""  # A patch on the start that the work begins with, and that the result includes.
     tests_exist: bool = False  # The project has a test for this already, so no new one is needed.
     conflicts: tuple[str, ...] = ()  # Files of the start that hold a merge's conflict markers.
+    images: tuple[Image, ...] = ()
 
     @property
     def needs_model(self) -> bool:

@@ -1,10 +1,14 @@
-"""Downloads the images that an issue and its maintainers' comments show."""
+"""Gives a task the images that its issue and its maintainers' comments show."""
+
+from dataclasses import replace
 
 from bot.core.task import Task
 from bot.github.actions import ActionsJob
 from bot.github.client.api import Api
+from bot.github.client.attachments import Attachments
 from bot.github.task import FixRequest
 
 
 def with_images(task: Task, request: FixRequest, actions: ActionsJob, api: Api) -> Task:
-    return task
+    attachments = Attachments(actions.server_url, actions.api_url, api.repository, actions.token)
+    return replace(task, images=attachments.download(request.images))

@@ -1,30 +1,41 @@
 """Turns an issue or a pull request, with its comments and reviews, into the text of a task."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from bot.config.settings import TriggerSettings
 from bot.core.rendering import render
+from bot.core.task import Image
 from bot.core.text import excerpt, short_digest
 from bot.github.branch import issue_of, target_of
 from bot.github.client.api import Api
 from bot.github.client.records import Account, CiRun, Comment, Issue, LineAnchor, Pull
-from bot.github.client.transport import Transport
-from bot.github.clone import Clone, origin_repository
-from bot.github.commands import parse_command, visible_text
+from bot.github.client.transport import GitHubError
+from bot.github.clone import Clone
+from bot.github.commands import parse_command
 from bot.github.description import without_report
 from bot.github.pending import PendingCommand, keys_of, may_ask
+from bot.github.reading.characters import NAMED, as_title
+from bot.github.reading.images import distinct, images_in
+from bot.github.reading.reader import read
+from bot.github.review_lines import ReviewLines, lines_of
 from bot.github.thread import Thread, ThreadState
 from bot.github.trigger import Trigger
 
+log = logging.getLogger(__name__)
+
 MAX_LOOKUPS = 5  # Of the permissions of people who only commented. Any more count as strangers.
 MAX_THREADS = 30  # Review threads in one run. The rest stay open for the next.
-COMMENT_CHARACTERS = 8_000
-ROOM_CHARACTERS = 24_000  # For maintainers' comments, and as much again for everyone else's.
+MAINTAINERS_CHARACTERS = 72_000  # For all their comments. One of GitHub's largest size fits whole.
+STRANGERS_CHARACTERS, STRANGER_CHARACTERS = 24_000, 8_000  # For all their comments, and for one.
+ASKED_LINES_CHARACTERS, OTHER_LINES_CHARACTERS = 24_000, 1_200  # For the lines of one review thread.
+_STRANGERS = "it is in a comment by someone who is not a maintainer. A maintainer can quote it"
+_CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#([0-9]{1,9})\b", re.IGNORECASE)
 _ASKS_NOTHING = ("approved", "dismissed")  # States of a review.
 _ASKS_FOR_A_CHANGE = ("changes_requested", "commented")
 
@@ -39,12 +50,36 @@ class Remark:
     is_request: bool
     comment: Comment
 
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return read(self.comment.body).suggestions
+
+
+@dataclass(frozen=True)
+class LinkedIssue:
+    text: str = ""
+    remarks: Sequence[Remark] = ()
+    images: Sequence[Image] = ()
+    is_unread: bool = False
+
+
+@dataclass(frozen=True)
+class Said:
+    """The discussion on a thread and, for a pull request, on its issue."""
+
+    remarks: Sequence[Remark] = ()
+    issue: LinkedIssue = field(default_factory=LinkedIssue)
+
 
 @dataclass(frozen=True)
 class ReviewThread:
     anchor: LineAnchor
     remarks: Sequence[Remark]
     asked: tuple[str, ...]  # Keys of the maintainers' remarks in it that have not been dealt with.
+
+    def lines(self, clone: Clone, branch: str) -> ReviewLines:
+        limit = ASKED_LINES_CHARACTERS if self.asked else OTHER_LINES_CHARACTERS
+        return lines_of(self.anchor, clone, branch, exactly=any(each.suggestions for each in self.remarks), limit=limit)
 
 
 @dataclass(frozen=True)
@@ -60,10 +95,12 @@ class FixRequest:
     plan_only: bool = False
     resume_at: str | None = None  # The commit that the earlier run worked on, if this run continues it.
     approved: tuple[str, ...] = ()
+    images: tuple[Image, ...] = ()  # Those that the text shows, not yet downloaded.
+    gist: str = ""  # What people asked, if the text also quotes things that a push changes.
 
     @property
     def digest(self) -> str:
-        return short_digest(self.text)
+        return short_digest(self.gist or self.text)
 
     def following(self, earlier: ThreadState, verbs: Set[str]) -> Self:
         """Decide from the commands' verbs whether to only plan, to start anew, or to continue the earlier run."""
@@ -78,29 +115,32 @@ class FixRequest:
         return replace(self, asked=asked, resume_at=earlier.start, approved=tuple(dict.fromkeys(approved)))
 
 
-def remarks_on(thread: Thread, commands: Sequence[PendingCommand], triggers: TriggerSettings) -> list[Remark]:
+def remarks_on(thread: Thread, commands: Sequence[PendingCommand], triggers: TriggerSettings) -> Said:
     """A repair or a refresh ignores the review: only a command makes Miracle work on that."""
     if all(command.is_automatic for command in commands):
-        return []
+        return Said()
     comments = thread.conversation()
     last, asked_at = commands[-1].comment, max(command.asked_at for command in commands)
     later = comments[comments.index(last) + 1 :] if last else []  # Times are whole seconds, so the order counts too.
     unseen = {*later, *(comment for comment in comments if asked_at and comment.updated_at > asked_at)}
-    return _remarks_in(comments, lambda who: may_ask(thread.api, who, triggers), unseen)
+    issue = _linked_issue(thread.api, thread.pull, asked_at, triggers) if thread.pull else LinkedIssue()
+    return Said(remarks_in(comments, lambda who: may_ask(thread.api, who, triggers), unseen), issue)
 
 
-def request_on_issue(issue: Issue, said: Sequence[Remark]) -> FixRequest:
-    title, body = visible_text(issue.title), visible_text(issue.body)
-    return FixRequest(render("github/task.md", title=title, body=body, remarks=_newest_that_fit(said)))
+def request_on_issue(issue: Issue, said: Said) -> FixRequest:
+    remarks = _newest_that_fit(said.remarks)
+    text = render("github/task.md", title=as_title(issue.title), body=read(issue.body).text, remarks=remarks)
+    return FixRequest(_explained(text), images=distinct(_images_of(remarks, issue.body)))
 
 
 def request_on_pull(
-    clone: Clone, thread: Thread, pull: Pull, trigger: Trigger, commands: Sequence[PendingCommand], said: list[Remark]
+    clone: Clone, thread: Thread, pull: Pull, trigger: Trigger, commands: Sequence[PendingCommand], said: Said
 ) -> FixRequest:
     is_automatic = all(command.is_automatic for command in commands)
     settled = {*thread.state.settled, *thread.replied_to()}
-    remarks = _newest_that_fit([each for each in said if not each.comment.anchor and each.comment.key not in settled])
-    threads = _unresolved_threads(thread, said, settled, keys_of(commands))
+    open_remarks = [each for each in said.remarks if not each.comment.anchor and each.comment.key not in settled]
+    remarks = _newest_that_fit(open_remarks)
+    threads = _unresolved_threads(thread, said.remarks, settled, keys_of(commands))
     wishes = [r for r in remarks if r.is_request or (r.by_maintainer and r.comment.state not in _ASKS_NOTHING)]
     in_threads = [key for each in threads for key in each.asked]
     is_bare = not in_threads and not any(r.is_request or r.comment.state in _ASKS_FOR_A_CHANGE for r in wishes)
@@ -113,32 +153,35 @@ def request_on_pull(
         or any(_asks_for_a_merge(remark, target_of(clone, pull)) for remark in wishes)
         or (run is not None and run.event == "pull_request")  # Such a run tested the merge with the base.
     )
+    description = without_report(pull.body)
     text = render(
         "github/pull_task.md",
-        title=visible_text(pull.title),
-        description=visible_text(without_report(pull.body)),
-        issue="" if is_automatic else _linked_issue(thread.api, pull, max(each.asked_at for each in commands)),
+        title=as_title(pull.title),
+        description=read(description).text,
+        issue=said.issue,
         remarks=remarks,
-        threads=threads,
+        threads=[(each, each.lines(clone, pull.head_branch)) for each in threads],
     )
-    asked = (*in_threads, *(remark.comment.key for remark in wishes))
-    return FixRequest(text, asked, is_bare=is_bare, wants_merge=wants_merge, failed_run=run, is_repair=is_repair)
+    on_lines = [remark for each in threads for remark in each.remarks]
+    return FixRequest(
+        _explained(text),
+        asked=(*in_threads, *(remark.comment.key for remark in wishes)),
+        is_bare=is_bare,
+        wants_merge=wants_merge,
+        failed_run=run,
+        is_repair=is_repair,
+        images=distinct([*_images_of([*on_lines, *remarks]), *images_in(description), *said.issue.images]),
+        gist=repr([pull.title, read(description).text, *map(_gist, (*remarks, *on_lines))]),
+    )
 
 
 def fetch_issue_text(checkout: Path, number: int, environ: Mapping[str, str]) -> str:
-    """Return the task's text for `miracle fix --issue`. A public repository needs no token."""
-    url, token = environ.get("GITHUB_API_URL") or "https://api.github.com", environ.get("GITHUB_TOKEN", "").strip()
-    api = Api(Transport(url, token), environ.get("GITHUB_REPOSITORY") or origin_repository(checkout, environ))
+    from bot.github.local_issue import LocalGitHub
 
-    def is_maintainer(account: Account) -> bool:
-        with api.best_effort("look up a commenter's permission"):
-            return not account.is_bot and api.can_write(account.login)
-        return False
-
-    return request_on_issue(api.issue(number), _remarks_in(api.comments(number), is_maintainer, unseen=set())).text
+    return LocalGitHub(checkout, environ).request(number).text
 
 
-def _remarks_in(
+def remarks_in(
     comments: Sequence[Comment], is_maintainer: Callable[[Account], bool], unseen: Set[Comment]
 ) -> list[Remark]:
     """Return the comments to show, oldest first. Those in `unseen` came after the request, so strangers' are left out.
@@ -150,19 +193,20 @@ def _remarks_in(
     remarks = []
     for comment in reversed(comments):
         command, author, anchor = parse_command(comment.body), comment.author, comment.anchor
-        words = command.words if command else visible_text(comment.body)
+        words = command.words if command else read(comment.body).text
         if not (words or anchor) or comment.is_marked or (command and command.verb not in ("fix", "plan")):
             continue
         if author not in looked_up and len(looked_up) < (4 * MAX_LOOKUPS if command or anchor else MAX_LOOKUPS):
             looked_up[author] = is_maintainer(author)
         trusted = looked_up.get(author, False)
         if trusted or not (comment in unseen or command or (author.is_bot and not anchor)):
-            remarks.append(Remark(author.login, excerpt(words, COMMENT_CHARACTERS), trusted, bool(command), comment))
+            shown = excerpt(words, MAINTAINERS_CHARACTERS - 1000 if trusted else STRANGER_CHARACTERS)
+            remarks.append(Remark(author.login, shown, trusted, bool(command), comment))
     return remarks[::-1]
 
 
 def _newest_that_fit(remarks: Sequence[Remark]) -> list[Remark]:
-    room = {True: ROOM_CHARACTERS, False: ROOM_CHARACTERS}
+    room = {True: MAINTAINERS_CHARACTERS, False: STRANGERS_CHARACTERS}
     kept = []
     for remark in reversed(remarks):
         room[remark.by_maintainer] -= len(remark.text)
@@ -202,11 +246,35 @@ def _asks_for_a_merge(remark: Remark, target: str) -> bool:
     return remark.is_request and bool(re.search(asks, remark.text, re.IGNORECASE))
 
 
-def _linked_issue(api: Api, pull: Pull, asked_at: str) -> str:
-    """Return the text of the pull request's issue, unless its author, who may be anyone, has edited it since."""
-    if number := issue_of(pull.head_branch):
-        with api.best_effort("read the pull request's issue"):
-            issue = api.issue(number)
-            if issue.updated_at <= asked_at or not api.may_be_edited_since(number, asked_at):
-                return visible_text(f"{issue.title}\n\n{issue.body}")
-    return ""
+def _linked_issue(api: Api, pull: Pull, asked_at: str, triggers: TriggerSettings) -> LinkedIssue:
+    """Return what was said on the pull request's issue. Its author may be anyone, so a later edit hides its text."""
+    closes = _CLOSES.search(read(without_report(pull.body)).own_words)
+    if not (number := issue_of(pull.head_branch) or (closes and int(closes[1]))):
+        return LinkedIssue()
+    try:
+        issue, comments = api.issue(number), api.comments(number)
+        unseen = {comment for comment in comments if comment.updated_at > asked_at}
+        remarks = _newest_that_fit(remarks_in(comments, lambda who: may_ask(api, who, triggers), unseen))
+    except GitHubError as error:
+        log.info("Could not read the pull request's issue: %s", error)
+        return LinkedIssue(is_unread=True)
+    if issue.updated_at > asked_at and api.may_be_edited_since(number, asked_at):
+        return LinkedIssue(remarks=remarks, images=_images_of(remarks))
+    text = f"{as_title(issue.title)}\n\n{read(issue.body).text}".strip()
+    return LinkedIssue(text, remarks, _images_of(remarks, issue.body))
+
+
+def _images_of(remarks: Sequence[Remark], body: str = "") -> list[Image]:
+    """In order of priority: those of requests, of the body, and of other remarks from the newest."""
+    images: dict[bool, list[Image]] = {True: [], False: images_in(body)}
+    for remark in reversed(remarks):
+        images[remark.is_request] += images_in(remark.comment.body, "" if remark.by_maintainer else _STRANGERS)
+    return [*images[True], *images[False]]
+
+
+def _gist(remark: Remark) -> tuple[str, str, int]:
+    return remark.author, remark.text, remark.comment.anchor.thread if remark.comment.anchor else 0
+
+
+def _explained(text: str) -> str:
+    return f"{text}\n\n{render('github/named_characters.md')}" if NAMED in text else text

@@ -4,7 +4,8 @@ Answers are handled as plain dicts: the SDK does not validate them, and a provid
 """
 
 import json
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from uuid import uuid4
 
@@ -44,7 +45,8 @@ class ChatApi:
 
     def _message(self, item: Item) -> Json:
         if isinstance(item, Message):
-            return {"role": item.role, "content": item.text}
+            content = _content(item, "text", lambda url: {"type": "image_url", "image_url": {"url": url}})
+            return {"role": item.role, "content": content}
         if isinstance(item, ToolResult):
             return {"role": "tool", "tool_call_id": item.call_id, "content": item.text}
         if item.api == "chat" and item.raw:
@@ -94,14 +96,26 @@ class ResponsesApi:
 
     def _entries(self, item: Item) -> list[Json]:
         if isinstance(item, Message):
+            content = _content(
+                item, "input_text", lambda url: {"type": "input_image", "image_url": url, "detail": "auto"}
+            )
             # The `instructions` field is not cached, so the system prompt goes first in the input.
-            return [{"role": "developer" if item.role == "system" else "user", "content": item.text}]
+            return [{"role": "developer" if item.role == "system" else "user", "content": content}]
         if isinstance(item, ToolResult):
             return [{"type": "function_call_output", "call_id": item.call_id, "output": item.text}]
         if item.api == "responses":
             return list(item.raw)
         text = [{"role": "assistant", "content": item.text}] if item.text else []
         return [*text, *({"type": "function_call", "call_id": call.id, **_replayable(call)} for call in item.calls)]
+
+
+def _content(message: Message, text_type: str, image_part: Callable[[str], Json]) -> str | list[Json]:
+    """Plain text if there is no image, since some servers take nothing else."""
+    parts: list[Json] = [{"type": text_type, "text": message.text}]
+    for image in message.images:
+        parts.append({"type": text_type, "text": f"The image at {image.name}:"})
+        parts.append(image_part(f"data:{image.media_type};base64,{b64encode(image.content).decode()}"))
+    return parts if message.images else message.text
 
 
 def _usage(reported: Json | None) -> Usage:

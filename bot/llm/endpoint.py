@@ -17,7 +17,7 @@ from bot.core.result import Usage
 from bot.core.secrets import Secrets
 from bot.core.text import one_line
 from bot.llm.apis import ChatApi, ResponsesApi
-from bot.llm.protocol import ContextOverflow, Item, Json, Reply, Tool
+from bot.llm.protocol import ContextOverflow, ImagesRefused, Item, Json, Message, Reply, Tool
 
 if TYPE_CHECKING:
     from openai import OpenAI
@@ -34,6 +34,7 @@ _SURROGATES = re.compile("[\ud800-\udfff]")
 
 _NEEDS_TOOLS = "Miracle needs tool calls: choose a model that has them, or turn them on in the server."
 _NO_CREDIT = re.compile(r"insufficient_quota|credit_balance|billing_not_active|spend_limit_exceeded")
+_IMAGES = re.compile(r"image|vision|multi.?modal", re.IGNORECASE)
 _OVERFLOW = re.compile(
     r"context[_ ](length|window|size)|maximum context|prompt is too long|too many (input )?tokens|"
     r"input token count|request too large",
@@ -68,6 +69,13 @@ class RequestFailure:
     @property
     def asks_for_responses(self) -> bool:
         return self.status in (400, 404) and bool(re.search(r"v1/responses|Responses API", self.message))
+
+    @property
+    def may_be_about_images(self) -> bool:
+        """Servers share no wording for this. Too many tokens is another matter: compaction comes first."""
+        if self.status == 403 or self.status >= 500:
+            return bool(_IMAGES.search(self.message))
+        return self.status == 413 or (self.status in (400, 404, 415, 422) and not (self._overflow or self._no_credit))
 
     def rejects(self, option: str) -> bool:
         named = re.search(rf"\b{option}\b", self.param or self.message)
@@ -132,6 +140,8 @@ class Endpoint:
                 return answer.model_copy(update={"model": name, "usage": usage})
             if self._adapt(answer, name, options):
                 continue
+            if answer.may_be_about_images and any(isinstance(item, Message) and item.images for item in conversation):
+                raise ImagesRefused(f"{answer.status}: {one_line(answer.message, 120).rstrip('.')}")
             tries += 1
             wait = FIRST_WAIT * 2 ** (tries if answer.status == 429 else tries - 1)
             wait = wait if answer.retry_after is None else answer.retry_after

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from bot.core.errors import MiracleError
 from bot.core.result import Usage
+from bot.core.task import Image
 
 Json = dict[str, Any]
 
@@ -16,6 +17,7 @@ class Message(BaseModel, frozen=True):
     type: Literal["message"] = "message"
     role: Literal["system", "user"] = "user"
     text: str
+    images: tuple[Image, ...] = Field(default=(), exclude=True)  # Added for one request, and never stored.
 
 
 class ToolCall(BaseModel, frozen=True):
@@ -54,6 +56,10 @@ class Tool:
 
 class ContextOverflow(MiracleError):
     """The conversation is longer than the model takes."""
+
+
+class ImagesRefused(MiracleError):
+    """The endpoint refused a request, perhaps because it had images."""
 
 
 class Model(Protocol):

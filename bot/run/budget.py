@@ -13,6 +13,7 @@ from bot.core.result import Outcome
 from bot.core.text import counted
 from bot.llm.protocol import Item, Model, Reply, Tool
 from bot.run.checkpoint import CHECKPOINT, Checkpoint, store
+from bot.run.images import ask_with_images, withhold_images
 from bot.run.job import Job
 from bot.sandbox import Sandbox
 from bot.workspace import PathError, WorkingCopy, Workspace
@@ -76,6 +77,9 @@ class Budget(ModelBudget):
         self.checkpoint.ledger.unused_reply = None
         return reply
 
+    def withhold_images(self) -> bool:
+        return withhold_images(self.model_name, self.checkpoint)
+
     def save_checkpoint(self, with_files: bool = True) -> None:
         """Write the checkpoint, with the files of the working copy as they are, or else as they were last saved."""
         checkpoint = self.checkpoint
@@ -100,7 +104,8 @@ class Budget(ModelBudget):
         if self.seconds >= time_limit:
             raise out_of_time(self.limits)
         self.save_checkpoint()
-        reply = self.model.reply(self.model_name, conversation, tools, time_limit - self.seconds)
+        seconds = time_limit - self.seconds
+        reply = ask_with_images(self.model, self.model_name, conversation, tools, seconds, self.checkpoint)
         price_was_known = ledger.usage.cost_usd is not None
         ledger.usage += reply.usage
         ledger.spent.requests += 1

@@ -19,7 +19,7 @@ from bot.core.lesson import Note
 from bot.core.plan import Plan, Step
 from bot.core.result import Usage
 from bot.core.secrets import Secrets
-from bot.core.task import Task
+from bot.core.task import Image, Task
 from bot.git import GitError
 from bot.llm.protocol import Item, Reply
 from bot.run.job import Job
@@ -93,6 +93,8 @@ class Checkpoint(BaseModel):
     lessons: list[Note] = []
     approved: set[str] = set()
     out_of_budget: bool = False
+    images: tuple[Image, ...] = ()  # Stored without their content.
+    blind_models: dict[str, str] = {}  # Why each of these is sent no images.
     patches: dict[Tree, str] = {}  # Each tree named above, as a diff from `start`, decoded as Latin-1.
 
     def trees(self) -> set[Tree]:
@@ -131,6 +133,7 @@ def starting_point(
     new = _new_checkpoint(task, job, workspace)
     if saved := load(Checkpoint, job.state / CHECKPOINT) if resume else None:
         saved.approved |= set(approved)
+        saved.images = task.images
         same_task = _has_finished_steps_of(saved, task.plan) if task.plan else saved.task == new.task or approved
         same_code = (saved.base, saved.start, saved.draft) == (new.base, new.start, new.draft)
         keeps_steps = same_task and task.plan and not (task.revisions or task.draft)
@@ -162,7 +165,9 @@ def _new_checkpoint(task: Task, job: Job, workspace: Workspace) -> Checkpoint:
     work = Work.starting_at(workspace, start, draft)
     if plan := task.plan or (None if task.plan_only else load(Plan, job.state / SAVED_PLAN)):
         work.adopt(plan)
-    return Checkpoint(task=job.secrets.redact(task.text), base=base, start=start, draft=draft, work=work)
+    return Checkpoint(
+        task=job.secrets.redact(task.text), base=base, start=start, draft=draft, work=work, images=task.images
+    )
 
 
 def _has_finished_steps_of(saved: Checkpoint, supplied: Plan) -> bool:

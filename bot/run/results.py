@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bot.agent.loop import TASK_CHARACTERS
 from bot.agent.work import Stop, Stuck
 from bot.core.errors import MiracleError, SetupError
 from bot.core.evidence import Finding, Judgement, Verdict
@@ -9,6 +10,7 @@ from bot.core.plan import Plan
 from bot.core.result import Outcome, Result
 from bot.core.text import counted, one_line
 from bot.run.checkpoint import Attempt, Checkpoint
+from bot.run.images import unseen_images
 from bot.workspace import Patch, Tree, Workspace
 
 Fields = dict[str, Any]
@@ -50,6 +52,15 @@ def with_absent_submodules(result: Result, workspace: Workspace, tree: Tree) -> 
     message = "This submodule is not checked out, so tests that need it cannot pass. Check it out before Miracle runs."
     found = (Finding(rule="submodule_absent", path=path, message=message) for path in absent)
     return result.model_copy(update={"warnings": (*result.warnings, *found)})
+
+
+def with_what_went_unheard(result: Result, checkpoint: Checkpoint, model: str) -> Result:
+    """Warn of each part of the task that did not reach this model."""
+    found = unseen_images(model, checkpoint)
+    if len(checkpoint.task) > TASK_CHARACTERS:
+        message = f"The task has over {TASK_CHARACTERS:,} characters, so the model was not given its middle. Split it."
+        found.append(Finding(rule="task_shortened", path="", message=message))
+    return result.model_copy(update={"warnings": (*found, *result.warnings)})
 
 
 def final_result(

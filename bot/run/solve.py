@@ -26,7 +26,7 @@ from bot.run.guidance import guidance
 from bot.run.job import Job
 from bot.run.learning import learn, recall
 from bot.run.outputs import LOG, TRANSCRIPT, RunLog, log_error
-from bot.run.results import error_result, final_result, with_absent_submodules
+from bot.run.results import error_result, final_result, with_absent_submodules, with_what_went_unheard
 from bot.run.states import TaskRun, run_states
 from bot.sandbox import Sandbox, open_sandbox
 from bot.workspace import Environment, Workspace, open_workspace
@@ -109,6 +109,8 @@ class _Solver:
                         checkpoint.out_of_budget = ending.outcome is Outcome.OUT_OF_BUDGET
                         run.context.save_checkpoint()
             result = final_result(checkpoint, ending, self.workspace, working_tree)
+            if run and result.usage.requests:
+                result = with_what_went_unheard(result, checkpoint, result.model or run.budget.model_name)
             return with_absent_submodules(result, self.workspace, checkpoint.start)
 
     def _open(self, stack: ExitStack, began: float, clock: Clock) -> TaskRun:

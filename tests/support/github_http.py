@@ -19,6 +19,13 @@ READ_TOKEN = "ghs_madeUpTokenThatCanRead0000000000000"
 _RIGHTS = {WRITE_TOKEN: {"read", "comment", "push"}, COMMENT_TOKEN: {"read", "comment"}, READ_TOKEN: {"read"}}
 
 
+ATTACHMENTS = "/user-attachments/assets/"  # Every address below it is an image, for those who have a token.
+
+
+def picture(address):
+    return b"\x89PNG\r\n\x1a\n" + address.rpartition("/")[2].encode()
+
+
 @dataclass(frozen=True)
 class Fault:
     """Status 0 drops the connection. With `lands`, the call takes effect and only its reply is lost."""
@@ -47,6 +54,9 @@ class Storage(_Quiet):
 class Handler(_Quiet):
     def _answer(self):
         github, url = self.server.github, urlsplit(self.path)
+        if url.path.startswith(ATTACHMENTS):
+            send(self, *((200, {}, picture(url.path)) if self._rights() else (404, {}, b"Not Found")))
+            return
         query, body = dict(parse_qsl(url.query)), self._body()
         is_git = url.path.startswith(f"/{REPOSITORY}.git/")
         service = query.get("service") or url.path.rpartition("/")[2]

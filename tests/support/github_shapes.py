@@ -68,6 +68,7 @@ class LineComment(Comment):
     reply_to: int | None = None
     review: int | None = None
     is_resolved: bool = False
+    place: dict = field(default_factory=dict)  # More of GitHub's fields, such as `start_line`.
 
 
 @dataclass
@@ -185,7 +186,8 @@ def line_comment(item):
     fields = {"path": item.path, "diff_hunk": item.hunk, "side": "RIGHT", "pull_request_review_id": item.review}
     fields |= {name: value for name, value in {"line": item.line, "in_reply_to_id": item.reply_to}.items() if value}
     links = {"_links": {name: {"href": URL} for name in ("html", "pull_request", "self")}, "pull_request_url": URL}
-    return comment(item) | links | fields | dict.fromkeys(("commit_id", "original_commit_id"), "0" * 40)
+    commits = dict.fromkeys(("commit_id", "original_commit_id"), "0" * 40)
+    return comment(item) | links | fields | commits | item.place
 
 
 def run(item):

@@ -1,6 +1,8 @@
 """A scripted model endpoint that speaks the Responses API and Chat Completions, and is as strict as the real ones."""
 
+import base64
 import json
+import re
 import threading
 from bisect import bisect_left
 from dataclasses import dataclass, field
@@ -73,6 +75,7 @@ class ModelServer:
         self.requests = []
         self.paths = []
         self.keys = []
+        self.refusal_of_images = None  # The `Fault` that a request with an image gets.
         self._replies = []
         self._closing = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -96,7 +99,13 @@ class ModelServer:
         """Everything in a request that the model did not write itself, one text for each message or tool result."""
         items = _items(self.requests[request])
         theirs = (item for item in items if item.get("role") != "assistant")
-        return [text for item in theirs if isinstance(text := item.get("output", item.get("content")), str)]
+        contents = (item.get("output", item.get("content")) for item in theirs)
+        return [each if isinstance(each, str) else each[0]["text"] for each in contents if each is not None]
+
+    def images(self, request=-1):
+        """The bytes of each image in a request."""
+        urls = re.findall(r'"data:image/\w+;base64,([^"]*)"', json.dumps(_items(self.requests[request])))
+        return [base64.b64decode(each) for each in urls]
 
     def answer(self, path, request):
         previous = _prompt(self.requests[-1]) if self.requests else ""
@@ -104,6 +113,10 @@ class ModelServer:
         self.paths.append(path)
         if unanswered := _unanswered_calls(request):
             return Fault(400, f"No tool output found for function call {unanswered}.")
+        if wrong := _wrong_parts(request):
+            return Fault(400, f"Invalid content: {wrong}.")
+        if self.refusal_of_images and self.images():
+            return self.refusal_of_images
         reply = self._replies[0] if self._replies else [call("give_up", reason="The script has ended.")]
         if self._replies and not getattr(reply, "forever", False):
             self._replies.pop(0)
@@ -131,6 +144,20 @@ def _prompt(request):
 def _shared_length(one, other):
     """The length of the common prefix. A search is much quicker than `os.path.commonprefix` on long prompts."""
     return bisect_left(range(len(one)), True, key=lambda index: not other.startswith(one[: index + 1]))
+
+
+def _wrong_parts(request):
+    """Each API has its own names for the parts of a message."""
+    chat = {("text", "text", str), ("image_url", "image_url", dict)}
+    responses = {("input_text", "text", str), ("input_image", "image_url", str)}
+    allowed = chat if "messages" in request else responses
+    contents = [item["content"] for item in _items(request) if item.get("role") == "user"]
+    parts = [part for content in contents if isinstance(content, list) for part in content]
+    return [
+        part["type"]
+        for part in parts
+        if not any(part["type"] == name and isinstance(part.get(key), kind) for name, key, kind in allowed)
+    ]
 
 
 def _unanswered_calls(request):

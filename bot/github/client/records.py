@@ -103,9 +103,19 @@ class LineAnchor:
     def __init__(self, data: Any) -> None:
         self.thread = int(data.get("in_reply_to_id") or data["id"])  # The id of the thread's first comment.
         self.path = text(data, "path")
-        # None once the line has changed, and for a comment on a whole file.
-        self.line: int | None = None if text(data, "side") == "LEFT" else data.get("line")
-        self.hunk = text(data, "diff_hunk")  # The diff as it was then, down to that line.
+        self.is_on_file = text(data, "subject_type") == "file"
+        self.ends_on_base = text(data, "side") == "LEFT"
+        self.starts_on_base = (text(data, "start_side") or text(data, "side")) == "LEFT"
+        now, then = self._range(data, ""), self._range(data, "original_")
+        # The first and the last line on the branch's head. None once they have changed.
+        self.lines = None if self.starts_on_base or self.ends_on_base else now
+        self.original_lines = then or now  # As they were reviewed.
+        self.original_commit = text(data, "original_commit_id")
+        self.hunk = text(data, "diff_hunk")  # The diff as it was then, down to the last line.
+
+    def _range(self, data: Any, when: str) -> tuple[int, int] | None:
+        last = data.get(f"{when}line")
+        return (data.get(f"{when}start_line") or last, last) if last and not self.is_on_file else None
 
 
 class Comment:
