@@ -45,9 +45,12 @@ class BranchRules:
     def has(self, kind: str) -> bool:
         return any(rule.kind == kind for rule in self.on_branch)
 
+    @property
+    def for_messages(self) -> list[BranchRule]:
+        return [rule for rule in (*self.on_branch, *self.on_target) if rule.kind == "commit_message_pattern"]
+
     def allow_message(self, message: str) -> bool:
-        rules = (rule for rule in (*self.on_branch, *self.on_target) if rule.kind == "commit_message_pattern")
-        return all(rule.accepts(message.strip()) for rule in rules)
+        return all(rule.accepts(message.strip()) for rule in self.for_messages)
 
 
 def read_rules(api: Api, branch: str, target: str) -> BranchRules:

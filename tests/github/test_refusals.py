@@ -5,7 +5,7 @@ import pytest
 from bot.core.errors import SetupError
 from tests.support.github_events import labelled
 from tests.support.github_http import COMMENT_TOKEN, WRITE_TOKEN, Fault
-from tests.support.github_project import FIX_FILES, adding
+from tests.support.github_project import FIX_FILES, adding, fix
 
 BRANCH = "miracle/issue-1"
 CHECKS = {"required_status_checks": [], "strict_required_status_checks_policy": False}
@@ -68,6 +68,16 @@ def test_a_rule_stops_nothing_if_it_is_for_the_base_or_the_token_may_bypass_it(g
 
     github.may_bypass = True
     publisher_with().prepare(branch_now(), WRITE_TOKEN)
+
+
+def test_a_rule_for_messages_is_told_to_the_model_and_met_by_code(github, model, run):
+    github.add_rule("commit_message_pattern", "trunk", operator="regex", pattern="^(fix|feat): ")
+    model.script(fix())
+
+    run(labelled(github))
+
+    assert "must match `^(fix|feat): `" in str(model.told(0))
+    assert github.git("log", "-1", "--format=%s", BRANCH) == "fix: make add() add"
 
 
 def test_a_personal_token_is_known_to_get_no_signature(github, publisher, branch_now):

@@ -77,9 +77,9 @@ def handle_fix(
 
         # 3. Choose the branch, build the task and run it.
         branch, result = _choose_branch(prover, thread, request, _route(session, thread))
-        if not (result or request.plan_only):
-            _prepare_to_publish(session, branch, status)
-        result = result or _run_task(prover, branch, request, job)
+        if not result:
+            demands = [] if request.plan_only else _prepare_to_publish(session, branch, status)
+            result = _run_task(prover, branch, request, job, demands)
         state_files = read_state(job.state, actions.secrets)
         if thread.pull and not result.usage.requests:
             thread.state.record_no_model_call(is_repair=request.is_repair, is_bare=request.is_bare)
@@ -104,10 +104,13 @@ def _route(session: Session, thread: Thread) -> Route:
     return session.route(thread.state.asked_base)
 
 
-def _prepare_to_publish(session: Session, branch: BranchPlan, status: StatusReporter) -> None:
+def _prepare_to_publish(session: Session, branch: BranchPlan, status: StatusReporter) -> list[str]:
+    """Raise if GitHub would refuse the branch. Return what it demands of a commit's message."""
     session.publisher.prepare(branch, None if session.inputs.mode == "work" else session.actions.token)
-    if session.publisher.rules(branch.name, branch.target).wants_signature:
+    rules = session.publisher.rules(branch.name, branch.target)
+    if rules.wants_signature:
         status.spare_requests()
+    return list(dict.fromkeys(rule.demand for rule in rules.for_messages))
 
 
 def _choose_branch(
@@ -152,7 +155,7 @@ def _merge_base_if_needed(prover: BranchProver, branch: BranchPlan, request: Fix
     return merged if merged.conflicts or request.wants_merge else branch
 
 
-def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job: Job) -> Result:
+def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job: Job, demands: list[str]) -> Result:
     """Build the task and solve it. After a CI failure or for a plain merge, the tests run first and may settle it."""
     clone, ci_run, target = prover.clone, request.failed_run, branch.target
     failures = failures_of(prover.api, ci_run.id) if ci_run else []
@@ -174,6 +177,7 @@ def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job
         changed=clone.changed_paths(branch.base, branch.start),
         failures=failures,
         tried=tried,
+        demands=demands,
     )
     task = Task(
         text,
