@@ -12,6 +12,7 @@ from bot.proof.roles import STANDARD_MODULES, FileRoles, Role, holds_shared_fixt
 from bot.proof.split import Split
 from bot.syntax.outline import Unit
 from bot.workspace import Tree, Workspace
+from bot.workspace.encodings import encoded_like
 
 _PROSE = re.compile(r"(^|/)(README|CHANGE|NEWS|HISTORY|AUTHORS|LICEN[CS]E|CONTRIBUT|\.git)[^/]*$|\.(md|rst)$", re.I)
 _USUAL_IMPORT = r"(^|[^[:alnum:]_])(import|from|require|use|mod)[ (]"
@@ -88,7 +89,7 @@ class TestImpact:
                 if not (any(map(_acts_on_import, revision.new.values())) or self._shadows(revision)):
                     files[edit.path] = edit.new
             elif (text := self._with_fixtures(revision)) != edit.texts[0]:
-                files[edit.path] = text.encode()
+                files[edit.path] = encoded_like(edit.new or b"", text)
         return files
 
     def _with_fixtures(self, revision: Revision) -> str:

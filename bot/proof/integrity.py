@@ -23,6 +23,7 @@ from bot.proof.wording import agree, some
 from bot.sandbox import Finished
 from bot.syntax.base import UNREADABLE
 from bot.workspace import Environment, Tree, Workspace, write_inside
+from bot.workspace.encodings import as_utf8
 from bot.workspace.patch import LINK, SUBMODULE
 
 _DATA_FOLDERS = {"data", "fixtures", "testdata", "resources", "cases", "samples", "snapshots", "__snapshots__"}
@@ -224,4 +225,4 @@ def sources_of(workspace: Workspace, tree: Tree, links: Collection[str] = ()) ->
 
 
 def _text(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace")
+    return as_utf8("", content).decode("utf-8-sig", errors="replace")

@@ -13,6 +13,7 @@ from bot.proof.roles import FileRoles, Role
 from bot.syntax.base import UNREADABLE
 from bot.syntax.mixed import Splitter, split_by_places
 from bot.workspace import Tree, Workspace
+from bot.workspace.encodings import as_utf8
 
 _MANIFESTS = {name: splitter for language in LANGUAGES for name, splitter in language.syntax.mixed_manifests.items()}
 _PROSE = (".md", ".rst", ".txt")
@@ -65,7 +66,7 @@ class Halves:
 
 
 def as_text(content: bytes | None) -> str:
-    return (content or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    return as_utf8("", content or b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def reader(workspace: Workspace, tree: Tree) -> Callable[[str], str]:

@@ -16,6 +16,7 @@ from bot.proof.split import Split, as_text
 from bot.syntax.base import UNREADABLE
 from bot.syntax.definitions import Definition, Scope, spliced
 from bot.workspace import Tree, Workspace
+from bot.workspace.encodings import encoded_like
 
 _WORD = re.compile(r"[\w$]+|\*")
 _VISIBILITY = re.compile(r"((export|default|pub(\(\w+\))?|public|protected|private) +)*")
@@ -61,12 +62,12 @@ def stub_tree(workspace: Workspace, split: Split) -> Tree | None:
         return any(map(is_code, base.mentioning(function) & base.mentioning([word])))
 
     for path in (edit.path for edit in edits if edit.new is not None):
-        content = workspace.read(before, path)
-        old, new = SourceFile(path, as_text(content)), SourceFile(path, as_text(workspace.read(after, path)))
+        content, patched = workspace.read(before, path), workspace.read(after, path) or b""
+        old, new = SourceFile(path, as_text(content)), SourceFile(path, as_text(patched))
         with suppress(*UNREADABLE):
             text = with_stubs(old, new, old_code, new_code, is_known)
             if content is None or text != old.text:
-                files[path] = text.encode()
+                files[path] = encoded_like(content if content and not content.isascii() else patched, text)
     return workspace.compose(before, files) if files else None
 
 
@@ -181,7 +182,7 @@ def trap_tree(workspace: Workspace, split: Split) -> Tree | None:
         if text is None:
             return None
         if text != new:
-            files[edit.path] = text.encode()
+            files[edit.path] = encoded_like(edit.new or b"", text)
     return workspace.compose(split.trees["after"], files) if edits else None
 
 

@@ -92,6 +92,12 @@ def as_utf8(path: str, content: bytes, declarations: Declarations | None = None)
     return content if text is None else text.encode()
 
 
+def encoded_like(original: bytes, text: str) -> bytes:
+    """The reverse of `as_utf8`, for a variant of a file that declares its own encoding."""
+    encoding = None if is_plain(original) else Declarations().encoding_of("", original)
+    return encoding.mark + text.encode(encoding.name, "replace") if encoding else text.encode()
+
+
 def declarations_for(path: str, read: Callable[[str], bytes | None], attribute: Callable[[str], str]) -> Declarations:
     """`read` gives a file of the repository. `attribute` asks git about `path`, which is done only if it may know."""
     folders = PurePosixPath(path).parents
