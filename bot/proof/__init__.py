@@ -13,6 +13,8 @@ A proof compares four trees: `base`; `after`, with the whole patch; `before`, wi
 5. `behaviour` tries the fixed tests on the trees from `stubs`. `checks` runs the project's build and linters.
 6. `reruns` repeats the tests that decide the verdict, and adds a canary: a test that must fail.
 7. `judge` turns the evidence into `lists`, `findings` and the verdict. `hollow` and `adequacy` only add remarks.
+
+Before a model's patch is proven, `formatting` runs the project's formatters on it, with `touched_lines`.
 """
 
 from bot.proof.clock import Clock

@@ -11,6 +11,7 @@ from bot.core.evidence import Finding
 from bot.core.markdown import printable
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.text import one_line
+from bot.git import GitError
 from bot.guard import added_syntax_error
 from bot.languages.checks import decides
 from bot.languages.ecosystem import ProjectCheck
@@ -24,10 +25,12 @@ from bot.proof.wording import some
 from bot.sandbox import Finished
 from bot.suites.project import Project
 from bot.workspace import Environment, PathError, Tree, read_inside
+from bot.workspace.encodings import is_plain
 
 FORMAT_SECONDS = 90
 INSTALL_SECONDS = 60
 _LARGEST_FILE = 1_000_000
+_LOST = "\ufffd".encode()  # What a tool that knows only UTF-8 makes of other bytes.
 
 Files = dict[str, bytes]
 
@@ -87,14 +90,14 @@ class Formatting:
 
         try:
             formatted = {path: content for path, content in run_on(new).items() if content != new[path]}
-        except _FormatterFailed as failure:
+        except (_FormatterFailed, GitError) as failure:
             notes += [] if formatter.may_be_a_check else [f"The formatter `{formatter.name}` did not run: {failure}"]
             return {}
         if spoiled := [path for path, content in formatted.items() if _is_spoiled(path, new[path], content)]:
             notes.append(f"The formatter `{formatter.name}` emptied or broke {some(spoiled)}, so that was undone.")
         formatted = {path: content for path, content in formatted.items() if path not in spoiled}
         result = {path: content for path, content in formatted.items() if path not in old}
-        with suppress(_FormatterFailed):
+        with suppress(_FormatterFailed, GitError):
             before = run_on({path: old[path] for path in formatted if path in old})
             result |= {path: formatted[path] for path in before if before[path] == old[path]}
             parts = {
@@ -167,7 +170,9 @@ def note(message: str) -> Finding:
 
 
 def _is_spoiled(path: str, written: bytes, formatted: bytes) -> bool:
-    return bool(written.strip() and not formatted.strip()) or bool(added_syntax_error(path, written, formatted))
+    is_emptied = written.strip() and not formatted.strip()
+    is_recoded = is_plain(written) != is_plain(formatted) or formatted.count(_LOST) > written.count(_LOST)
+    return bool(is_emptied or is_recoded or added_syntax_error(path, written, formatted))
 
 
 def _read(dirs: SandboxDirs, paths: Collection[str]) -> Files:

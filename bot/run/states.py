@@ -76,6 +76,9 @@ class TaskRun:
         is_bug = bool(self.work.plan and self.work.plan.kind == "bug")
         return is_bug and self.has_coder and not (self.work.no_test_reason or self.task.tests_exist)
 
+    def rejects(self, judgement: Judgement) -> bool:
+        return judgement.verdict is Verdict.FAILED or (judgement.verdict is Verdict.UNPROVEN and self.needs_new_test)
+
 
 def run_states(run: TaskRun) -> None:
     """Go from state to state until `done`, and save a checkpoint after each. Any other ending raises."""
@@ -163,7 +166,7 @@ def _prove(run: TaskRun) -> str:
     tree = current_tree(context, run.work)
     context.report("Proving the patch")
     judgement = context.prover.prove(tree, stops_at_break=run.has_coder)
-    if judgement.verdict is Verdict.FAILED and tree in run.as_written:
+    if tree in run.as_written and (run.rejects(judgement) or judgement.verdict is Verdict.NEEDS_REVIEW):
         tree, judgement = _without_formatting(run, tree, judgement)
     attempt = checkpoint.latest = _attempt(run, tree, judgement)
     checkpoint.best = min(filter(None, (attempt, checkpoint.best)), key=lambda each: each.rank)
@@ -254,7 +257,7 @@ def _without_formatting(run: TaskRun, tree: Tree, failed: Judgement) -> tuple[Tr
     written = run.as_written[tree]
     run.context.report("Proving the patch as it was before formatting")
     judgement = run.context.prover.prove(written, stops_at_break=run.has_coder)
-    if judgement.verdict is Verdict.FAILED:
+    if run.rejects(judgement) or judgement.verdict in (failed.verdict, Verdict.INCONCLUSIVE):
         return tree, failed
     _take_files(run, written, _formatted_paths(run, tree))
     run.checkpoint.warnings += (note(f"The formatters' work was undone, since it failed the proof. {failed.reason}"),)
@@ -298,12 +301,11 @@ def _nothing_changed(run: TaskRun, scratch: list[str]) -> Stop:
 def _attempt(run: TaskRun, tree: Tree, judgement: Judgement) -> Attempt:
     context, work, plan = run.context, run.work, run.work.plan
     plan_title = one_line(plan.title or plan.steps[0].description, 120) if plan and plan.supplied else ""
-    rejected = judgement.verdict is Verdict.FAILED or (judgement.verdict is Verdict.UNPROVEN and run.needs_new_test)
     return Attempt(
         tree=tree,
         size=len(context.workspace.compare(context.start, tree).diff),
         judgement=judgement,
-        settled=not rejected,
+        settled=not run.rejects(judgement),
         plan=plan,
         title=work.title or plan_title,
         summary=work.summary,

@@ -78,6 +78,7 @@ def test_only_what_the_patch_touches_is_formatted(formatted, full_python):
         ('echo 2 > "$1"; echo no luck; exit 1', "exited 1, and said: no luck"),
         ('rm "$1"', "emptied or broke `a.json`"),
         ('echo "[" > "$1"', "emptied or broke `a.json`"),
+        (r"""printf '["\357\277\275"]' > "$1" """, "emptied or broke `a.json`"),
         ("absent-formatter", "not installed"),
         ("sleep 60", "did not finish in time"),
     ],
