@@ -1,6 +1,5 @@
 """The model's tools: their names, their arguments, and what the model is told about each."""
 
-import json
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
@@ -9,6 +8,7 @@ from pydantic.alias_generators import to_snake
 
 from bot.core.plan import PlanKind, StepType
 from bot.core.text import one_line
+from bot.llm.arguments import parse_arguments
 from bot.llm.protocol import Json, Tool, ToolCall
 
 MAX_TIMEOUT = 300
@@ -161,7 +161,7 @@ def parse(call: ToolCall, kinds: tuple[type[AnyCall], ...]) -> AnyCall:
     if kind is None:
         raise Refusal(f"there is no tool {one_line(call.name, 60)!r}. Use: {', '.join(kind.name for kind in kinds)}.")
     try:
-        return kind.model_validate(json.loads(call.arguments, object_hook=_without_nulls, strict=False))
+        return kind.model_validate(_without_nulls(parse_arguments(call.arguments, describe(kind).parameters)))
     except ValidationError as error:
         raise Refusal(f"{problems(error)}. Call {call.name} again, corrected.") from None
     except (ValueError, RecursionError) as error:
@@ -173,13 +173,10 @@ def problems(error: ValidationError) -> str:
     return one_line("; ".join(f"`{place}`: {message}" if place else message for place, message in located), 500)
 
 
-def _without_nulls(fields: Json) -> Json:
-    # An escape such as \ud800 is valid JSON, but no text that can be stored or sent.
-    return {
-        key: value.encode(errors="replace").decode() if isinstance(value, str) else value
-        for key, value in fields.items()
-        if value is not None
-    }
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _minimal_schema(schema: Json, definitions: Json) -> Json:

@@ -110,6 +110,7 @@ def _ask(context: RunContext, work: Work, state: State) -> None:
     """Add the model's next reply to the conversation, which is shortened first if that pays or is needed."""
     _mask_old_output(work.conversation, context.budget.requests_left)
     context.report("Asking the model")
+    work.failed_on = None
     tools = [*map(calls.describe, calls.WORKER_CALLS), *context.toolbox.tools]
     shorter_forms = _compacted_forms(context, work, state)
     while True:
@@ -141,8 +142,10 @@ def _execute(context: RunContext, work: Work, state: State, call: ToolCall) -> s
 
 def _answer(context: RunContext, work: Work, state: State, call: ToolCall) -> bool:
     """Carry out a call, and add its result to the conversation. Return whether it was accepted."""
-    submits = call.name.startswith("submit_")
-    if submits and any(result.failed for result in _latest_turn(work.conversation)[1]):
+    submits, (reply, results) = call.name.startswith("submit_"), _latest_turn(work.conversation)
+    if reply.was_accepted:
+        work.failed_on = None
+    if submits and any(result.failed for result in results):
         result = ToolResult(call_id=call.id, text="Refused: an earlier call in this reply failed.", failed=True)
         _add(context, work, result)
         return False

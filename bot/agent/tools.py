@@ -1,5 +1,7 @@
 """Carrying out the model's tool calls. `calls.py` declares the tools."""
 
+from contextlib import suppress
+
 from pydantic import ValidationError
 
 from bot.agent import calls, files, scaffold, steps
@@ -12,7 +14,7 @@ from bot.core.result import Outcome
 from bot.core.text import counted, excerpt, one_line
 from bot.guard import assess_command, assess_patch, is_protected, prepare_assessment
 from bot.proof.integrity import syntax_findings
-from bot.workspace import Patch, Tree
+from bot.workspace import Patch, PathError, Tree
 
 LOW_CONFIDENCE = 0.4
 OUTPUT_CHARACTERS = 6000
@@ -49,7 +51,10 @@ def execute(context: RunContext, work: Work, state: State, call: Call) -> str:
             context.report(f"Running {one_line(' '.join(call.select), 100) or 'the tests'}")
             tree = current_tree(context, work)
             _check_dependencies(context, tree)
-            return render("prompts/trial.md", trial=context.prover.try_tests(tree, call.select))
+            trial = context.prover.try_tests(tree, call.select)
+            if trial.problem or trial.new_failures:
+                work.failed_on = tree
+            return render("prompts/trial.md", trial=trial)
     return _record_progress(context, work, call)
 
 
@@ -66,6 +71,8 @@ def _record_progress(context: RunContext, work: Work, call: Call) -> str:
             return _submit_tests(context, work, call)
         case calls.SubmitFix():
             context.working_copy.snapshot()  # Refuses files that are too large to take.
+            if work.failed_on and work.failed_on == current_tree(context, work):
+                raise Refusal("a run failed after your last edit. Read its output, then fix that or submit again.")
             work.title, work.summary = one_line(call.title, 120), excerpt(call.summary.strip(), 10_000)
             return "Submitted."
     assert isinstance(call, calls.GiveUp)
@@ -106,6 +113,7 @@ def _changed(context: RunContext, work: Work, path: str, answer: str) -> str:
     workspace, working_copy = context.workspace, context.working_copy
     path = working_copy.relative(path)
     work.written.add(path)
+    work.failed_on = None
     context.report(one_line(answer))
     if is_protected(path, context.settings.guardrails):
         return f"{answer} This path is protected: a patch that changes it cannot be published."
@@ -132,6 +140,9 @@ def _run(context: RunContext, work: Work, state: State, call: calls.Run) -> str:
     if state is State.PLAN and current_tree(context, work) != given:
         context.working_copy.restore(given)
         notes.append("[Its changes to the repository were undone: call submit_plan before you edit.]")
+    if done.timed_out or done.exit_code:
+        with suppress(PathError):  # A file is too large. The model is told so when it submits.
+            work.failed_on = current_tree(context, work)
     return "\n".join(filter(None, [excerpt(done.output, OUTPUT_CHARACTERS).rstrip(), *notes]))
 
 

@@ -71,6 +71,7 @@ class Work(BaseModel):
     seconds_in_steps: float = 0
     repeats: dict[str, int] = {}
     fruitless_replies: int = 0
+    failed_on: Tree | None = None  # The files on which a run has failed, if the model has not seen its output yet.
 
     @classmethod
     def starting_at(cls, workspace: Workspace, start: Tree, draft: Tree | None, seconds: float = 0) -> Self:

@@ -35,6 +35,7 @@ class Reply(BaseModel, frozen=True):
     model: str = ""
     api: str = ""
     raw: tuple[Json, ...] = ()  # Sent back whole, since providers keep reasoning and signatures in it.
+    was_accepted: bool = False  # In a replay: the recorded run refused none of its calls, so it is not held back.
 
 
 class ToolResult(BaseModel, frozen=True):

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from bot.core.errors import MiracleError, SetupError
 from bot.core.result import Usage
 from bot.core.secrets import Secrets
-from bot.llm.protocol import Item, Reply, Tool
+from bot.llm.protocol import Item, Reply, Tool, ToolResult
 
 FORMAT = 1
 MAX_BYTES = 100_000_000
@@ -17,7 +17,7 @@ _ITEM: TypeAdapter[Item] = TypeAdapter(Item)
 
 
 def write_transcript(path: Path, items: Iterable[Item], secrets: Secrets) -> None:
-    entries = [{"format": FORMAT}, *(item.model_dump(exclude={"raw"}) for item in items)]
+    entries = [{"format": FORMAT}, *(item.model_dump(exclude={"raw", "was_accepted"}) for item in items)]
     path.write_text("".join(json.dumps(secrets.redact_json(entry)) + "\n" for entry in entries))
 
 
@@ -47,7 +47,12 @@ class Replay:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._replies = [item for item in read_transcript(path) if isinstance(item, Reply)]
+        self._replies: list[Reply] = []
+        for item in read_transcript(path):
+            if isinstance(item, Reply):
+                self._replies.append(item.model_copy(update={"was_accepted": True}))
+            elif isinstance(item, ToolResult) and item.failed and self._replies:
+                self._replies[-1] = self._replies[-1].model_copy(update={"was_accepted": False})
 
     def skip(self, count: int) -> None:
         del self._replies[:count]

@@ -16,6 +16,7 @@ from typing import Any
 from bot.config.settings import McpServer
 from bot.core.secrets import Secrets
 from bot.core.text import excerpt, one_line, short_digest
+from bot.llm.arguments import parse_arguments
 from bot.llm.protocol import Json, Tool
 from bot.mcp.server import ManagedServer, ToolError, require_package
 from bot.sandbox import Sandbox
@@ -88,7 +89,7 @@ class Toolbox:
     def call(self, name: str, arguments: str, tree: Tree) -> str:
         """Call a tool, with the files of `tree` in the server's folder. Raises `ToolError`."""
         offer, redact = self._offers[name], self._secrets.redact
-        fields = self._secrets.redact_json(_parsed(arguments))
+        fields = self._secrets.redact_json(_parsed(arguments, offer.shown.parameters))
         offer.copy.update_to(tree)
         try:
             return excerpt(redact(offer.server.call(offer.own_name, fields)), OUTPUT_CHARACTERS)
@@ -151,11 +152,9 @@ def _allowed_tools(server: ManagedServer, secrets: Secrets) -> list[Tool]:
     return [listed[tool] for tool in allowed if tool in listed]
 
 
-def _parsed(arguments: str) -> Json:
+def _parsed(arguments: str, schema: Json) -> Json:
     try:
-        # An escape such as \ud800 is valid JSON, but no text that can be sent.
-        text = json.dumps(json.loads(arguments or "{}", strict=False), ensure_ascii=False)
-        fields = json.loads(text.encode(errors="replace"))
+        fields = parse_arguments(arguments, schema)
     except (ValueError, RecursionError) as error:
         raise ToolError(f"The arguments are not valid JSON ({error}).") from None
     if not isinstance(fields, dict):
