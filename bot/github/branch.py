@@ -74,7 +74,7 @@ def own_branch(clone: Clone, topic: str, prefix: str) -> str:
     return next((name for name in names if clone.tip(f"refs/heads/{name}")), names[0])
 
 
-def issue_of(branch: str, prefix: str = BRANCH_PREFIX) -> int | None:
+def issue_of(branch: str, prefix: str) -> int | None:
     kind, _, number = (topic_of(branch, prefix) or "").partition("-")
     return int(number) if kind == "issue" else None
 

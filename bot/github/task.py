@@ -3,9 +3,8 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Self
 
 from bot.config.settings import TriggerSettings
@@ -14,7 +13,7 @@ from bot.core.task import Image
 from bot.core.text import excerpt, short_digest
 from bot.github.branch import issue_of, target_of
 from bot.github.client.api import Api
-from bot.github.client.records import Account, CiRun, Comment, Issue, LineAnchor, Pull
+from bot.github.client.records import BRANCH_PREFIX, Account, CiRun, Comment, Issue, LineAnchor, Pull
 from bot.github.client.transport import GitHubError
 from bot.github.clone import Clone
 from bot.github.commands import parse_command
@@ -115,7 +114,9 @@ class FixRequest:
         return replace(self, asked=asked, resume_at=earlier.start, approved=tuple(dict.fromkeys(approved)))
 
 
-def remarks_on(thread: Thread, commands: Sequence[PendingCommand], triggers: TriggerSettings) -> Said:
+def remarks_on(
+    thread: Thread, commands: Sequence[PendingCommand], triggers: TriggerSettings, prefix: str = BRANCH_PREFIX
+) -> Said:
     """A repair or a refresh ignores the review: only a command makes Miracle work on that."""
     if all(command.is_automatic for command in commands):
         return Said()
@@ -123,7 +124,7 @@ def remarks_on(thread: Thread, commands: Sequence[PendingCommand], triggers: Tri
     last, asked_at = commands[-1].comment, max(command.asked_at for command in commands)
     later = comments[comments.index(last) + 1 :] if last else []  # Times are whole seconds, so the order counts too.
     unseen = {*later, *(comment for comment in comments if asked_at and comment.updated_at > asked_at)}
-    issue = _linked_issue(thread.api, thread.pull, asked_at, triggers) if thread.pull else LinkedIssue()
+    issue = _linked_issue(thread.api, thread.pull, asked_at, triggers, prefix) if thread.pull else LinkedIssue()
     return Said(remarks_in(comments, lambda who: may_ask(thread.api, who, triggers), unseen), issue)
 
 
@@ -173,12 +174,6 @@ def request_on_pull(
         images=distinct([*_images_of([*on_lines, *remarks]), *images_in(description), *said.issue.images]),
         gist=repr([pull.title, read(description).text, *map(_gist, (*remarks, *on_lines))]),
     )
-
-
-def fetch_issue_text(checkout: Path, number: int, environ: Mapping[str, str]) -> str:
-    from bot.github.local_issue import LocalGitHub
-
-    return LocalGitHub(checkout, environ).request(number).text
 
 
 def remarks_in(
@@ -246,10 +241,10 @@ def _asks_for_a_merge(remark: Remark, target: str) -> bool:
     return remark.is_request and bool(re.search(asks, remark.text, re.IGNORECASE))
 
 
-def _linked_issue(api: Api, pull: Pull, asked_at: str, triggers: TriggerSettings) -> LinkedIssue:
+def _linked_issue(api: Api, pull: Pull, asked_at: str, triggers: TriggerSettings, prefix: str) -> LinkedIssue:
     """Return what was said on the pull request's issue. Its author may be anyone, so a later edit hides its text."""
     closes = _CLOSES.search(read(without_report(pull.body)).own_words)
-    if not (number := issue_of(pull.head_branch) or (closes and int(closes[1]))):
+    if not (number := issue_of(pull.head_branch, prefix) or (closes and int(closes[1]))):
         return LinkedIssue()
     try:
         issue, comments = api.issue(number), api.comments(number)

@@ -10,8 +10,8 @@ from bot.conventions import Conventions
 from bot.core.errors import SetupError
 from bot.core.result import Outcome, Result
 from bot.github.actions import DEFAULT_CONFIG
+from bot.github.local_issue import LocalGitHub
 from bot.github.message import commit_message, read_commit_message
-from bot.github.task import fetch_issue_text
 from bot.github.trigger import DEFAULT_LABEL
 from tests.support.github_events import check_out, commented, labelled
 from tests.support.github_project import fix, give_up, write
@@ -74,12 +74,12 @@ def test_a_local_run_reads_an_issue_from_the_checkouts_origin(github, tmp_path):
     checkout = check_out(github, tmp_path / "checkout")
     environ = {"GITHUB_API_URL": github.url, "GITHUB_TOKEN": github.token}
 
-    text = fetch_issue_text(checkout, 1, environ | {"GITHUB_SERVER_URL": github.url})
+    text = LocalGitHub(checkout, environ | {"GITHUB_SERVER_URL": github.url}).request(1).text
 
     assert text.startswith("add subtracts\n\n`add 2 3` prints -1.")
     assert "maria, a maintainer\n\nIt began in 2.0." in text
     with pytest.raises(SetupError, match="GITHUB_REPOSITORY"):
-        fetch_issue_text(checkout, 1, environ)
+        LocalGitHub(checkout, environ).request(1)
 
 
 def test_the_stand_in_is_held_to_githubs_published_description():

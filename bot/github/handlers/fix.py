@@ -49,7 +49,7 @@ def handle_fix(
     actions, clone, is_work_job = session.actions, session.clone, session.inputs.mode == "work"
 
     # 1. Read what is asked, and count the run.
-    said = remarks_on(thread, commands, session.triggers)
+    said = remarks_on(thread, commands, session.triggers, session.pull_requests.branch_prefix)
     if thread.pull:
         request = request_on_pull(clone, thread, thread.pull, trigger, commands, said)
     else:
