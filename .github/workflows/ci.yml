@@ -13,11 +13,14 @@ concurrency:
 
 jobs:
   check:
-    name: Lint and test
+    name: Lint and test ${{ matrix.flags }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     permissions:
       contents: read
+    strategy:
+      matrix:
+        flags: ["", --cov]
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -27,7 +30,9 @@ jobs:
           python-version: "3.11"
       - name: Let bubblewrap make namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      - run: .ci/run ${FLAGS:+"$FLAGS"}
+        env:
+          FLAGS: ${{ matrix.flags }}
 
   pythons:
     name: Python ${{ matrix.python }}
