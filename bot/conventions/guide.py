@@ -16,7 +16,8 @@ _ABOUT_PATCHES = re.compile(
 _ABOUT_PROCESS = re.compile(
     r"(?i)\b(install|clon(e|ing)|fork|virtual ?env|venv|report|releas(e|ing)\b(?! note)|conduct|sponsor|donat|translat|"
     r"triag|security|thank|welcome|question|set(ting)? ?up|environment|backport|maintainer|licen[sc]|join|stale|"
-    r"git (checkout|push|remote|pull|rebase)|squash|merg(e|ing)\b|feature request|contents)"
+    r"git (checkout|push|remote|pull|rebase)|squash|merg(e|ing)\b|feature request|contents|getting started|"
+    r"(github|issue|PR|pull request) labels|life ?cycle of|(issue|request) life ?cycle)"
 )
 _RULE = re.compile(r"(?i)\b(must|should|always|never|don't|do not|avoid|prefer|required?|make sure|ensure|use|add)\b")
 _NOISE = re.compile(

@@ -13,6 +13,7 @@ _BOT = re.compile(r"(?i)\bbot\b|dependabot|renovate|github.actions|pre-commit.ci
 _MADE_BY_A_TOOL = re.compile(
     r"(?i)(revert|merge|fixup!|squash!) |(initial|first) commit|((release|version|bump\w*|prepare|to|for):? )*v?\d+\.\d"
 )
+_TYPED = re.compile(r"(?i)(fix|feat|chore|refactor|perf)(\(.*\))?!?: ")
 _NUMBERED = re.compile(r"(?i)(\[?(?:(?:fix\w*|close\w*|issue) )?(?:#|gh-))\d+((?:\]|:| --?) )")
 
 
@@ -42,7 +43,11 @@ def style_of_history(messages: Sequence[str]) -> Style:
     stops = [title.endswith(".") for title in marked]
     full_stop = True if mostly(stops, 0.8, 5) else False if mostly((not each for each in stops), 0.9, 5) else None
     examples = [each for each in marked if 20 < len(each) < 73 and not re.search(r"(?i)bump|release|deps", each)]
-    return replace(style, case=case, full_stop=full_stop, examples=tuple(examples[:3]) if style != Style() else ())
+    if style == Style():
+        style = Style(is_plain=mostly((not _TYPED.match(title) for title in titles), 0.9, 20))
+    else:
+        style = replace(style, examples=tuple(examples[:3]))
+    return replace(style, case=case, full_stop=full_stop)
 
 
 def _form(titles: Sequence[str]) -> tuple[Style, Sequence[str]]:

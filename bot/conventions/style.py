@@ -32,6 +32,7 @@ class Style:
     areas: tuple[str, ...] = ()  # Those seen, if titles are `area: subject`.
     tags: tuple[str, ...] = ()  # Those seen, if titles start with one such as `BUG:`.
     numbered: str = ""  # How a title starts with the number, such as `[Fix #{}] `.
+    is_plain: bool = False  # Titles are seen to have no `fix:` or the like.
     case: Case = ""  # Of the subject.
     full_stop: bool | None = None
     title_length: int = 100

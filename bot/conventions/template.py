@@ -32,17 +32,21 @@ _ASKS = re.compile(r"(?i)\?|\b(describe|list|add|include|explain|provide|paste|a
 _KINDS = {  # The first that matches a heading says what it asks for.
     "disclosure": ABOUT_AI.pattern,
     "": r"(?i)check ?list|before (you )?(submit|merg)|thank",
-    "unknown": r"(?i)breaking|screenshot|risk|security|performance|migrat|deploy|rollback|reviewer|additional|impact|"
-    r"other (comm|info|note)|\bdoc(s|umentation)\b|user.facing|alternative|compatib|dependenc",
+    "unknown": r"(?i)breaking|screenshot|risk|security|performance|migrat|deploy|rollback|reviewer|impact|"
+    r"\bdoc(s|umentation)\b|user.facing|alternative|compatib|dependenc",
+    "more": r"(?i)additional|(other|further|extra) (comm|info|note|context)|anything else|^(notes|comments)\W*$",
     "type": r"(?i)\b(type|kind)s? of\b|\b(pr|change) type|^type\b|feature\W.*\bbug",
     "proof": r"(?i)\btest|verif|validat|\bQA\b|proof|evidence",
     "issue": r"(?i)^(\w+ ){0,2}(issue|ticket)s?\b|^related|^references?\b|^(fixes|closes|links?)\W*$",
     "note": r"(?i)release.?notes?|change ?log",
+    "expected": r"(?i)^(expected|desired|intended) (behavio|result|outcome)",
     "files": r"(?i)\bfiles\b",
     "why": r"(?i)^\W*why|^motivation|^context|^background|rationale|^(the )?problem|current behavio|reason",
     "summary": r"(?i)^(?!(does|is|are|did|has|will)\b).*(summar|descri|\bwhat|purpose|overview|change|solution|"
     r"approach|about|goal|\bhow\b|detail|behavio|implement)",
 }
+ANSWERS = (*filter(None, _KINDS), "above")
+_BY_BOXES = ("unknown", "more", "type", "note")  # Where there are boxes, they are the answer.
 _RAW_HTML_ENDS = {"<!--": "-->", "<?": "?>", "<![cdata[": "]]>", "<!": ">"} | {
     f"<{name}": f"</{name}>" for name in ("pre", "script", "style", "textarea")
 }
@@ -59,7 +63,7 @@ def with_places(template: str, issue: int | None) -> list[tuple[str, str]]:
     places = dict(list(_places(visible, headings, issue))[:_MOST_ANSWERS])
     taken: list[str] = []
     for kind in places.values():
-        stands_in = kind == "why" and "summary" not in (*taken, *places.values())
+        stands_in = kind in ("why", "expected") and "summary" not in (*taken, *places.values())
         again = "files" if kind == "summary" and "files" not in (*taken, *places.values()) else "above"
         taken.append("summary" if stands_in else again if kind in taken and kind not in ("unknown", "issue") else kind)
     places = ({} if "summary" in taken else {0: "summary"}) | dict(zip(places, taken, strict=True))
@@ -112,7 +116,8 @@ def _outline(lines: list[str]) -> tuple[list[str], dict[int, tuple[int, int]]]:
     for at, line in enumerate(visible):
         label = _LABEL.fullmatch(line.rstrip())
         # Under real headings, a plain `Label:` is part of its section.
-        if label and not (label[3] and (opened or _ISSUE.search(line))) and not (opened and _kind(line) == "unknown"):
+        is_in_section = label and opened and (label[3] or _kind(line) in ("unknown", "more"))
+        if label and not is_in_section and not (label[3] and _ISSUE.search(line)):
             headings.setdefault(at, (at + 1, 7))
     return visible, dict(sorted(headings.items()))
 
@@ -124,9 +129,10 @@ def _places(visible: list[str], headings: dict[int, tuple[int, int]], issue: int
         body = "\n".join(line for line in visible[start:end] if not _BLANK.fullmatch(line))
         kind, has_boxes = _kind(visible[at]), _BOX.search(body)
         is_parent = not body and end in headings and headings[end][1] > level
-        if kind == "unknown" and (is_parent or (body.strip("\0\n") and not _ASKS.search(visible[at] + body))):
+        asks_nothing = is_parent or (body.strip("\0\n") and not _ASKS.search(visible[at] + body))
+        if kind in ("unknown", "more") and asks_nothing:
             continue
-        if (kind in ("unknown", "type", "note") and has_boxes) or (kind == "issue" and f"#{issue}" in body):
+        if (kind in _BY_BOXES and has_boxes) or (kind == "issue" and f"#{issue}" in body):
             continue
         if kind:
             comes_first = has_boxes or _OTHER_MATTER.search(body)

@@ -4,7 +4,7 @@ import re
 
 from bot.conventions import Conventions
 from bot.conventions.disclosure import Disclosure
-from bot.conventions.template import closed
+from bot.conventions.template import ANSWERS, closed
 from bot.core.markdown import text
 from bot.core.rendering import render
 from bot.core.result import Result
@@ -20,7 +20,6 @@ from bot.run.report import ReportLimits, heading, render_report
 REPORT_BYTES = 60_000  # Less what stands around it.
 _VERDICT = f"{MARKER}verdict -->"  # Ends the first line, where that gives the verdict.
 _VERDICT_LINE = re.compile(rf"(?m)^.*{_VERDICT}\s*")
-_ANSWERS = ("summary", "files", "proof", "issue", "why", "above", "type", "note", "disclosure", "unknown")
 _ANSWER_LIMITS = (ReportLimits(5, 100, 2000, 0), ReportLimits(1, 40, 200, 0))  # The second, in a long description.
 
 
@@ -77,7 +76,7 @@ def _above_the_report(
     facts = {"result": result, "heading": heading(result), "issue": issue, "commit": commit, "disclosure": disclosure}
     facts |= {"trailer": disclosure.line(NAME, one_line(result.model or "", 60))}
     facts |= {"room": _ANSWER_LIMITS[len(present) > REPORT_BYTES // 2]}
-    answers = {kind: secrets.redact(render("github/answer.md", kind=kind, **facts)) for kind in _ANSWERS}
+    answers = {kind: secrets.redact(render("github/answer.md", kind=kind, **facts)) for kind in ANSWERS}
     if is_new and conventions.template:
         above = filled(secrets.redact(conventions.template), issue, answers)
     else:  # A follow-up's plan is not that of the whole change, and a new proof has no model.

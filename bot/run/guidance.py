@@ -48,6 +48,8 @@ def _title_rules(style: Style) -> Iterator[str]:
     if style.types:
         form = "type(scope): subject" if style.scope == "required" else "type: subject"
         yield f"Write `{form}`, with a type from {', '.join(style.types)}."
+    elif style.is_plain:  # Code cannot drop it: "fix: crash on start" would change its meaning.
+        yield "Use no prefix such as `fix:`."
     if style.scopes:
         yield f"A scope is one of {', '.join(style.scopes[:40])}."
     if style.areas:

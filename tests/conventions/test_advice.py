@@ -62,3 +62,11 @@ def test_a_long_guide_keeps_its_rules_and_says_what_it_left_out(files_of):
     assert "Amounts are in cents:\n    price = 100" in text
     assert text.endswith("(Left out, wholly or in part: Setting up)")
     assert len(text) < CHARACTERS
+
+
+def test_a_list_of_the_trackers_labels_is_left_out_of_a_guide(files_of):
+    labels = "".join(f"* type: kind-{number}\n" for number in range(150))
+
+    _, text = guide_advice(files_of({"CONTRIBUTING.md": f"# Issue labels\n{labels}# Style\nUse tabs."}))
+
+    assert text == "# Style\nUse tabs.\n(Left out, wholly or in part: Issue labels)"

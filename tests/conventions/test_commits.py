@@ -102,6 +102,14 @@ def test_a_title_follows_the_history(titles, title):
     assert title_of(result(title), 7, found) == title
 
 
+def test_only_a_long_history_shows_that_titles_have_no_type():
+    plain = ["Mend it", "add it", "Drop it", "docs: say it"]
+
+    assert style_of_history(plain * 6).is_plain
+    assert not style_of_history(plain).is_plain
+    assert not style_of_history([*plain, "fix(ui): mend it"] * 6).is_plain
+
+
 def test_bots_and_releases_are_not_part_of_the_history(committed):
     history = [("Ann", "Mend it"), ("dependabot[bot]", "chore(deps): bump a"), ("Ann", "v1.2.3")]
 

@@ -40,6 +40,11 @@ def test_the_template_is_found_where_github_looks(conventions, files):
         ("Why\n---\n\nScreenshots\n---", "Why|---|=summary|Screenshots|---|=unknown"),
         ("**Summary**:\n\n**Related issues**\n- ...", "**Summary**:|=summary|**Related issues**|=issue"),
         ("# Summary\n# Changes\n# Motivation", "# Summary|=summary|# Changes|=files|# Motivation|=why"),
+        (
+            "# Summary\n# Expected result\n# Other notes",
+            "# Summary|=summary|# Expected result|=expected|# Other notes|=more",
+        ),
+        ("# Expected behaviour\n# Additional risks", "# Expected behaviour|=summary|# Additional risks|=unknown"),
         ("## Checklist\n* [X] Done", "=summary|## Checklist|* [ ] Done"),
         ("## Licence\nIt is MIT.\n## AI use", "=summary|## Licence|It is MIT.|## AI use|=disclosure"),
         ("<!--\n## Tests\n-->\n```\n# Tests\n```", "=summary|<!--|## Tests|-->|```|# Tests|```"),
