@@ -6,7 +6,7 @@ from bot.conventions import Conventions
 from bot.core.evidence import Verdict
 from bot.core.result import Outcome, Result
 from bot.core.secrets import Secrets
-from bot.github.branch import BranchPlan
+from bot.github.branch import BranchPlan, Route
 from bot.github.client.records import REPORT_END, REPORT_START
 from bot.github.conventions import conventions_of
 from bot.github.description import describe, without_report
@@ -55,7 +55,7 @@ def described(clone):
 
     def text(present="", verdict=Verdict.PROVEN, template=TEMPLATE, summary="Mended.", **options):
         result = Result(outcome=Outcome.PATCHED, reason="So it ran.", verdict=verdict, summary=summary)
-        branch = BranchPlan("miracle/issue-1", tip, tip)
+        branch = BranchPlan("miracle/issue-1", Route("trunk"), tip, tip)
         return describe(clone, Secrets(), Conventions(template=template), branch, result, tip, present, **options)
 
     return text
