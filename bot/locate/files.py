@@ -129,7 +129,7 @@ def _guessed_blocks(source: Source) -> list[Block]:
 
 
 def _named_lines(source: Source) -> Iterator[tuple[int, str]]:
-    """Yield the line and the name of each definition, except those inside a function."""
+    """Yield the line and the name of each test, and of each definition that is not inside a function."""
     if not is_code(source.path):
         return
     names, number, previous = {}, 1, 0
@@ -142,7 +142,8 @@ def _named_lines(source: Source) -> Iterator[tuple[int, str]]:
         indent = len(line) - len(line.lstrip())
         if function_indent is not None and line.strip() and indent <= function_indent and line.strip()[0] not in "){":
             function_indent = None
-        name = match[1] if (match := _TEST_CALL.match(line) or _CONSTANT.match(line)) else names.get(number, "")
-        if name and function_indent is None:
+        test = _TEST_CALL.match(line)
+        name = match[1] if (match := test or _CONSTANT.match(line)) else names.get(number, "")
+        if name and (test or function_indent is None):
             function_indent = None if _TYPE.search(line.partition("(")[0]) else indent
             yield number, name

@@ -48,6 +48,7 @@ class PathMention:
     path: str
     weight: float
     line: int  # 0 if the issue gives none.
+    beside: frozenset[str]  # The other words on its line. In a stack frame, one is the function's name.
 
 
 @dataclass(frozen=True)
@@ -104,13 +105,15 @@ def _dotted(text: str, weight: float) -> dict[str, float]:
 
 def _mentions(text: str) -> list[PathMention]:
     """Return the paths in the text. In a stack trace, frames weigh more the nearer they are to the fault."""
-    frames = []
-    for pattern in _STACK_FRAMES:
-        frames += pattern.findall(text)
-        text = pattern.sub(" ", text)
-    traced = [(path, 1 / depth, int(line)) for depth, (path, line) in enumerate(reversed(frames), 1)]
-    written = [(path, 1, int(line or anchor or 0)) for path, line, anchor in _PATH.findall(text)]
-    return [PathMention(path.replace("\\", "/"), weight, line) for path, weight, line in (*traced, *written)]
+    frames, written = [], []
+    for row in text.splitlines():
+        found = [frame for pattern in _STACK_FRAMES for frame in pattern.findall(row)]
+        beside = frozenset(re.findall(r"\w+", _PATH.sub(" ", row)))
+        frames += [(path, line, beside) for path, line in found]
+        if not found:
+            written += [(path, line or anchor or 0, beside) for path, line, anchor in _PATH.findall(row)]
+    weighed = [*((1 / depth, each) for depth, each in enumerate(reversed(frames), 1)), *((1, each) for each in written)]
+    return [PathMention(path.replace("\\", "/"), weight, int(line), beside) for weight, (path, line, beside) in weighed]
 
 
 def _phrases(text: str) -> list[str]:

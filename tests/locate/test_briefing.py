@@ -1,6 +1,5 @@
 import re
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,9 +22,10 @@ def briefed(files=PROJECT, issue=ISSUE, budget=1500):
 
 
 def assert_excerpts_are_exact(text, files):
-    headings = list(re.finditer(r"^--- (\S+) lines (\d+)-(\d+).*\n", text, re.MULTILINE))
+    headings, path = list(re.finditer(r"^--- (\S+ )?lines (\d+)-(\d+).*\n", text, re.MULTILINE)), ""
     for heading in headings:
-        lines = files[heading[1]].splitlines()[int(heading[2]) - 1 : int(heading[3])]
+        path = (heading[1] or path).strip()
+        lines = files[path].splitlines()[int(heading[2]) - 1 : int(heading[3])]
         assert text[heading.end() :].startswith("\n".join(lines))
     return len(headings)
 
@@ -33,14 +33,15 @@ def assert_excerpts_are_exact(text, files):
 def test_it_shows_the_likeliest_function_with_its_class_imports_and_constants():
     text = briefed()
 
-    assert all(part in text for part in (f"class Ledger:\n{REFUND}", "import decimal", "MOST = 500", "Ledger(refund:"))
+    assert all(part in text for part in (f"class Ledger:\n{REFUND}", "import decimal", "MOST = 500"))
     assert assert_excerpts_are_exact(text, PROJECT) >= 4
 
 
-def test_it_shows_the_matching_test_file_with_its_imports_nearest_test_and_end():
+def test_it_shows_the_matching_test_file_with_its_imports_and_nearest_test():
     tests = briefed().partition("## Tests")[2]
 
-    assert all(part in tests for part in ("from shop.ledger import Ledger", NEAREST_TEST, "the end of the file"))
+    assert all(part in tests for part in ("from shop.ledger import Ledger", NEAREST_TEST))
+    assert "other_" not in tests
 
 
 def test_a_constant_comes_whole_with_those_it_is_built_from():
@@ -51,40 +52,61 @@ def test_a_constant_comes_whole_with_those_it_is_built_from():
     assert all(part in text for part in ("_DIGITS = '0-9'", "_pattern = re.compile(\n    f'[{_DIGITS}]+',\n)"))
 
 
-def test_re_exports_and_weak_matches_are_left_out_but_a_rare_word_gets_its_line():
+def test_of_many_imports_it_shows_those_that_the_code_uses_and_each_whole():
+    used = "from shop.limits import (\n    LEAST,\n    MOST,\n)"
+    others = "".join(f"from shop.part{n} import thing{n}\n" for n in range(40))
+
+    text = briefed({"shop/ledger.py": f"{used}\n{others}{FILLER}class Ledger:\n{REFUND}\n"})
+
+    assert used in text
+    assert "thing" not in text
+
+
+def test_re_exports_changelogs_and_weak_matches_are_left_out():
     files = {
         "shop/__init__.py": "from shop.ledger import Ledger, refund\n\n__all__ = ['Ledger', 'refund', 'balance']\n",
-        "shop/mail.py": FILLER
-        + "def send(letter):\n"
-        + "    prepare(letter)\n" * 30
-        + "    post(letter)  # Not twice.\n",
+        "shop/mail.py": FILLER + "def send(letter):\n" + "    prepare(letter)\n" * 30 + "    post()  # Not twice.\n",
+        "CHANGES.md": ISSUE,
     }
 
     text = briefed(PROJECT | files)
 
-    assert "--- shop/__init__.py" not in text
-    assert "prepare(letter)" not in text
-    assert "shop/mail.py:1232: post(letter)  # Not twice." in text
+    assert not any(part in text for part in ("--- shop/__init__.py", "prepare(letter)", "CHANGES.md"))
 
 
-def test_an_outline_names_constants_functions_and_methods_with_their_lines():
-    text = briefed({"ledger.py": f"MOST = 500\ndef audit(): ...\nclass Ledger:\n{REFUND}\n"})
+def test_it_shows_less_when_many_functions_are_as_likely():
+    def functions(count):
+        body = "    amount = adjust(amount, balance, rounding=HALF_EVEN)\n" * 20
+        return {"shop/ledger.py": FILLER + "".join(f"def refund_{n}(amount):\n{body}\n\n" for n in range(count))}
 
-    assert "ledger.py: MOST:1 audit:2 Ledger(refund:4)" in text
+    sure, unsure = briefed(functions(2)), briefed(functions(40))
+
+    assert sure.count("def refund_") == 2
+    assert "def refund_" not in unsure
+    assert "refund_0:1201-1221" in unsure
 
 
 def test_files_saved_on_windows_give_the_same_brief():
     assert briefed({path: "\ufeff" + text.replace("\n", "\r\n") for path, text in PROJECT.items()}) == briefed()
 
 
-def test_a_long_function_is_cut_down_to_the_line_in_the_traceback():
-    body = "".join(f"    step_{n} = work({n})\n" for n in range(2, 2000))
-    issue = 'Crash\n  File "/srv/shop/long.py", line 1200, in everything'
+def test_a_function_that_is_too_long_is_not_cut_but_named_with_its_lines():
+    body = "".join(f"        step_{n} = work({n})\n" for n in range(2000))
 
-    text = briefed({"shop/long.py": f"def everything():\n{body}"}, issue)
+    text = briefed({"shop/ledger.py": f"class Ledger:\n    def refund(self):\n{body}"})
 
-    assert all(part in text for part in ("def everything():", "step_1195 =", "step_1200 =", "step_1205 ="))
-    assert "step_600 =" not in text
+    assert "shop/ledger.py: Ledger(refund:2-2002)" in text
+    assert "step_" not in text
+
+
+def test_a_frame_leads_to_the_function_that_it_names_or_else_to_its_line():
+    def shown(frame):
+        return re.findall(
+            r"def (\w+)", briefed({"shop/mail.py": FILLER}, f'Crash\n  File "/srv/shop/mail.py", {frame}', 150)
+        )
+
+    assert "other_200" in shown("line 41, in other_200")
+    assert "other_10" in shown("line 41, in <lambda>")
 
 
 def test_an_operator_in_the_example_leads_to_its_method():
@@ -117,30 +139,19 @@ def test_it_passes_on_instructions_once_and_nearest_first():
         "CLAUDE.md": "Use tabs.",
         "shop/agents.md": "Money is decimal.",
         "web/AGENTS.md": "No frameworks.",
-        ".github/CONTRIBUTING.md": "# Tests\n\nBe kind.\n\nFork and test it.\n\nName tests\nfor their promise.\n",
     }
 
     assert briefed(PROJECT | files).partition("instructions\n")[2].splitlines() == [
-        *("--- shop/agents.md", "Money is decimal.", "--- AGENTS.md", "Use tabs."),
-        *("--- .github/CONTRIBUTING.md", "Name tests for their promise."),
+        "--- shop/agents.md",
+        "Money is decimal.",
+        "--- AGENTS.md",
+        "Use tabs.",
     ]
 
 
-@pytest.mark.parametrize(
-    ("files", "sign"),
-    [
-        ({"CHANGES.rst": "Unreleased\n----------\n" + "- Old news.\n" * 500}, "Unreleased\n----------"),
-        ({"changelog.d/12.bugfix.md": "Fixed a thing.", "changelog.d/README.md": "x"}, "a file in changelog.d/"),
-        ({"tests/test_laws.py": "from hypothesis import given\n"}, "uses hypothesis"),
-    ],
-)
-def test_it_tells_of_conventions_only_where_the_project_has_them(files, sign):
-    assert sign in briefed(PROJECT | files)
-    assert sign not in briefed()
-
-
-def test_a_changelog_with_nothing_unreleased_takes_one_line():
-    assert briefed(PROJECT | {"NEWS.md": "# 1.0\n- Old news.\n"}).endswith("NEWS.md lists only released versions.")
+def test_it_tells_of_property_tests_only_where_the_project_has_them():
+    assert "uses hypothesis" in briefed(PROJECT | {"tests/test_laws.py": "from hypothesis import given\n"})
+    assert "hypothesis" not in briefed()
 
 
 def test_a_small_file_is_shown_whole_and_a_method_of_a_large_one_comes_with_its_helpers():

@@ -1,0 +1,79 @@
+"""Ranks the functions, classes and constants of the likeliest files, by the chance that a fix changes each."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from posixpath import basename
+
+from bot.locate.files import Source
+from bot.locate.query import Query, TermCounter, bm25, scaled
+from bot.syntax.base import Block
+
+Place = tuple[Source, Block]
+
+# What each signal adds to a block's log odds, fitted to real commits.
+_FITTED = {"file": 3, "body": 3, "heading": 1.75, "named": 0.5, "size": 0.8, "logic": 3, "quoted": 1}
+WEIGHTS = _FITTED | {"traced": 3, "operator": 2}  # Commit messages hold too few of these two to fit them.
+
+
+@dataclass(frozen=True)
+class RankedBlock:
+    source: Source
+    block: Block
+    chance: float  # The chances of all blocks add up to 1.
+
+
+def rank_blocks(query: Query, sources: Mapping[Source, float]) -> list[RankedBlock]:
+    """Return the files' blocks, best first. `sources` gives each file's own score, from 0 to 1."""
+    places = [(source, block) for source in sources for block in source.blocks]
+    odds = [math.exp(sum(WEIGHTS[name] * row[name] for name in WEIGHTS)) for row in signals(query, sources, places)]
+    total = sum(odds)
+    ranked = (RankedBlock(*place, each / total) for place, each in zip(places, odds, strict=True))
+    return sorted(ranked, key=lambda each: -each.chance)
+
+
+def signals(query: Query, sources: Mapping[Source, float], places: list[Place]) -> list[dict[str, float]]:
+    counter = TermCounter(query.terms)
+    texts = [source.text([n for n in block.lines if n not in block.docstring]) for source, block in places]
+    bodies = {i: counter.count(text.encode()) for i, text in enumerate(texts)}
+    headings = {i: counter.count(f"{block.owner} {block.name}".encode()) for i, (_, block) in enumerate(places)}
+    weights = counter.weigh(bodies.values())
+    by_body, by_heading = scaled(bm25(bodies, weights)), scaled(bm25(headings, weights))
+    namesakes = Counter(block.name for _, block in places)
+    holders = {phrase: sum(phrase in text for text in texts) for phrase in query.phrases}
+    return [
+        {
+            "file": sources[source],
+            "body": by_body[i],
+            "heading": by_heading[i],
+            "named": min(query.names.get(block.name.strip("_"), 0), 1) / namesakes[block.name],
+            "size": math.log(min(sum(n not in block.docstring for n in block.lines), 200) or 1),
+            "logic": bool(block.name) and not block.is_constant,
+            "traced": _traced(query, source, block),
+            "quoted": min(sum(1 / count for phrase, count in holders.items() if count and phrase in texts[i]), 1),
+            "operator": _defines_operator(query, block, texts[i]),
+        }
+        for i, (source, block) in enumerate(places)
+    ]
+
+
+def _traced(query: Query, source: Source, block: Block) -> float:
+    """Weigh the stack frames that point here. A frame may be from another release, so its name beats its line."""
+    weight = 0.0
+    for mention in query.mentions:
+        if mention.line and basename(mention.path) == basename(source.path):
+            named = [each for each in source.blocks if each.name in mention.beside]
+            nearest = min(named, key=lambda each: _distance(mention.line, each.lines), default=None)
+            if block is nearest or (not nearest and mention.line in block.lines):
+                weight = max(weight, mention.weight**0.5)
+    return weight
+
+
+def _distance(line: int, lines: range) -> int:
+    return max(lines.start - line, line - lines[-1], 0)
+
+
+def _defines_operator(query: Query, block: Block, text: str) -> bool:
+    assigned = () if block.name else (line.partition("=")[0].strip() for line in text.splitlines())
+    return not query.operators.isdisjoint([block.name, *assigned])
