@@ -16,8 +16,9 @@ from bot.core.secrets import Secrets
 from bot.core.text import short_digest
 from bot.llm.endpoint import OPENAI_URL
 from bot.memory.embeddings import Embedder, closest
-from bot.memory.lessons import fit_in_budget, has_faded, plain_words, rank
+from bot.memory.lessons import fit_in_budget, has_faded, plain_words
 from bot.memory.postgres import URL_VARIABLE, PostgresStore
+from bot.memory.ranking import rank
 from bot.memory.stores import FileStore
 from bot.memory.stores import MemoryStore as MemoryStore
 from bot.workspace.checkout import Repository

@@ -1,11 +1,8 @@
-"""Makes lessons, and decides which of them fit a task or a failure. The caller decides whose words may become one."""
+"""Makes lessons and what they are looked up by. The caller decides whose words may become one."""
 
-import math
 import re
-from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator
 from datetime import UTC, datetime
-from itertools import chain
 from typing import Any
 
 from bot.core.lesson import Lesson, LessonKind
@@ -21,14 +18,6 @@ _PLEASANTRIES = terms_in(
     "merging please again now address see comment comments review above below inline few left perfect much"
 )
 
-# These four were chosen on the tuning set of benchmarks/recall_pairs.yml.
-WEIGHT_OF_WORDS = 3
-LEAST_OVERLAP = 0.11
-SOME_OVERLAP = 0.05  # Too little for a match by itself,
-DISTANCE_FACTOR = 1.8  # but it lets a vector be this many times as far away as the threshold allows.
-LONGEST_QUERY = 40  # Terms. A lesson that fits one part of a long issue should still match.
-QUERY_CHARACTERS = 8000
-SAMPLE = 500
 CHARACTERS_PER_TOKEN = 4
 _OVERHEAD = 20  # Characters around each lesson in a prompt.
 MOST_LINES = 400
@@ -39,9 +28,6 @@ _COMMON = frozenset(
         "most recent call last file line py js self none true false fix bug issue change changed"
     )
 )
-# Two failures that share only these are no more alike than any two.
-_COMMON_ERROR = re.compile(r"\b(?:(?:Attribute|IO|Key|OS|Runtime|Type|Value)Error|Errno)\b")
-_VAGUE = frozenset(terms_in("above already before below down each other out over still under up"))
 _ERROR = re.compile(r"\b\w{0,60}(?:Error|Exception)\b:|\b(?:error(?:\[\w+\])?|panic|fatal):|^E {2,}", re.IGNORECASE)
 _BOILERPLATE = re.compile(r"\b(AssertionError|FAILED|tests?(?=[._:])|[Ee]rror(?=:))|(?<=[_.:])[Tt]est(?=[_A-Z])")
 _VARYING = re.compile(r"0x[0-9a-f]+|\b[0-9a-f-]{12,}\b|(?<![\w.])/[\w./-]+|[-+]?\d+(?:\.\d+)*")
@@ -86,29 +72,6 @@ def has_faded(lesson: Lesson, paths: Container[str]) -> bool:
     return bool(lesson.files) and not awaits_them and not any(path in paths for path in lesson.files)
 
 
-def rank(query: str, lessons: Sequence[Lesson], similarities: Mapping[str, float], threshold: float) -> list[Lesson]:
-    """Return the lessons with the same error, enough of the same words or a close enough vector, best first."""
-    # A failing test's name is split into words; the whole name is a signature.
-    spaced = re.sub(r"(?m)^FAILED .*", lambda line: plain_words(line[0]), query[:QUERY_CHARACTERS])
-    errors, asked = signatures(query), terms(_COMMON_ERROR.sub(" ", spaced)) - _VAGUE
-    rarity = _rarity(asked, lessons).get
-    length = min(len(asked), LONGEST_QUERY) or 1
-    lenient = round(1 - DISTANCE_FACTOR * (1 - threshold), 2)
-    found = []
-    for lesson in lessons:
-        own = lesson.terms.split(" ")
-        shared = list(filter(None, map(rarity, own)))
-        overlap = sum(shared) / math.sqrt(length * len(own))  # The cosine of the two sets of words.
-        same_error = not errors.isdisjoint(lesson.signatures.split())
-        similarity = similarities.get(lesson.id)
-        least = lenient if overlap >= SOME_OVERLAP else threshold
-        is_close = similarity is not None and round(similarity, 2) >= least  # A stored vector is no more exact.
-        if same_error or is_close or (overlap >= LEAST_OVERLAP and len(shared) >= 2):
-            score = same_error + (similarity or 0) + WEIGHT_OF_WORDS * overlap
-            found.append((score, lesson.learned, lesson.id, lesson))
-    return [lesson for *_, lesson in sorted(found, reverse=True)]
-
-
 def fit_in_budget(tokens: int, lessons: Iterable[Lesson]) -> list[Lesson]:
     """Return as many lessons as fit in `tokens`, in order, and no text twice."""
     room, chosen = tokens * CHARACTERS_PER_TOKEN, dict[str, Lesson]()
@@ -120,22 +83,18 @@ def fit_in_budget(tokens: int, lessons: Iterable[Lesson]) -> list[Lesson]:
     return list(chosen.values())
 
 
-def _rarity(asked: set[str], lessons: Sequence[Lesson]) -> dict[str, float]:
-    """Weigh each term: 1 if a single lesson has it, and less if more do. Among many lessons, a sample is used."""
-    sample = lessons[:: len(lessons) // SAMPLE or 1]
-    holders = Counter(chain.from_iterable(asked.intersection(lesson.terms.split()) for lesson in sample))
-    estimates = {term: math.log1p(len(sample) / count) / math.log1p(len(lessons)) for term, count in holders.items()}
-    return dict.fromkeys(asked, 1.0) | estimates
-
-
 def terms(text: str) -> set[str]:
     return set(terms_in(text)) - _COMMON
+
+
+def names_an_error(line: str) -> bool:
+    return bool(_ERROR.search(line))
 
 
 def failure_cue(test: str, message: str) -> str:
     """Return what a failure is looked up by: the line that names the error, and the test that it came from."""
     lines = [line for line in _lines(message) if line]
-    named = next(filter(_ERROR.search, lines), lines[0] if lines else "")
+    named = next(filter(names_an_error, lines), lines[0] if lines else "")
     return "\n".join(filter(None, [one_line(named, 240), test and f"FAILED {one_line(test)}"]))
 
 

@@ -183,5 +183,5 @@ def test_a_repository_has_one_name_however_it_was_cloned():
 @pytest.mark.slow
 def test_a_real_embedding_model_finds_the_lesson_for_most_reworded_failures(tmp_path):
     with embeddings_server(load_minilm()) as (url, _):
-        right = score("held_out", tmp_path, Embedder(MINILM, url)).right
+        right = score("held out", 50, tmp_path, Embedder(MINILM, url)).right
     assert len(right) >= 40 and sum(right) >= 0.85 * len(right)
