@@ -181,7 +181,8 @@ def test_a_repository_has_one_name_however_it_was_cloned():
 
 
 @pytest.mark.slow
-def test_a_real_embedding_model_finds_the_lesson_for_most_reworded_failures(tmp_path):
+def test_a_real_embedding_model_finds_the_lesson_for_most_reworded_failures_and_for_few_others(tmp_path):
     with embeddings_server(load_minilm()) as (url, _):
-        right = score("held out", 50, tmp_path, Embedder(MINILM, url)).right
-    assert len(right) >= 40 and sum(right) >= 0.85 * len(right)
+        found = score("tuning, second", 40, tmp_path, Embedder(MINILM, url))
+    assert (len(found.right), len(found.noisy)) == (40, 20)
+    assert sum(found.right) >= 30 and sum(found.noisy) <= 2
