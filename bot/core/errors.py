@@ -1,6 +1,9 @@
 """Failures that are told to the user. Each message names the cause and the remedy."""
 
+import errno
+import os
 import tempfile
+from pathlib import Path
 
 
 class MiracleError(Exception):
@@ -31,3 +34,26 @@ class DiskFull(MiracleError):
         self.output = output  # Of the command that filled it.
         folder = tempfile.gettempdir()
         super().__init__(f"The disk that holds {folder} is full. Free some space, or point TMPDIR at a larger disk.")
+
+
+class WriteError(MiracleError):
+    """A file could not be written."""
+
+    def __init__(self, path: Path, error: OSError, remedy: str = "") -> None:
+        super().__init__(f"{path} cannot be written ({error.strerror}). {remedy or _remedy(path, error)}")
+
+
+def _remedy(path: Path, error: OSError) -> str:
+    disk = next(each for each in Path(os.path.realpath(path.parent), path.name).parents if os.path.ismount(each))
+    match error.errno:
+        case errno.ENOSPC | errno.EDQUOT:
+            return f"The disk that holds it, mounted at {disk}, is full. Free some space there."
+        case errno.EFBIG:
+            return "Raise the limit on a file's size (`ulimit -f`)."
+        case errno.EROFS:
+            return f"Mount {disk} for writing, or use another disk."
+        case errno.EACCES | errno.EPERM:
+            return f"Check the permissions of {path.parent}."
+        case errno.EISDIR | errno.ENOTDIR | errno.EEXIST | errno.EINVAL:
+            return "Move away what is in its place."
+    return f"Check the disk that is mounted at {disk}."
