@@ -19,8 +19,9 @@ _STUB = 1200  # A guide this short may only point to the real one.
 
 def pull_template(files: Files) -> str:
     """Of a folder of templates, take the default one, or else the one for bug fixes."""
-    single = sorted(files.find(rf"{_PLACES}pull_request_template{_PROSE}"), key=_as_github_looks)
-    several = files.find(rf"{_PLACES}pull_request_template/(?!readme)[^/]+\.(md|txt)")
+    named = files.find(rf"{_PLACES}pull[-_]request[-_]template{_PROSE}")
+    single = sorted(named, key=lambda path: ("-" in path, _as_github_looks(path)))  # The documented spelling first.
+    several = files.find(rf"{_PLACES}pull[-_]request[-_]template/(?!readme)[^/]+\.(md|txt)")
     text = files.text(single[0]) if single else ""
     if several and (not text.strip() or "template=" in text):  # It may be only a menu of the others.
         likely = (r"default|general|standard|template", "bug|fix", "code|feature|change")

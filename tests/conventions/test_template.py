@@ -25,6 +25,8 @@ def shown(template, issue=7):
         {"PULL_REQUEST_TEMPLATE": "## A\nb"},
         {"docs/Pull_Request_Template.txt": "\ufeff## A\r\nb\r\n"},
         {".github/pull_request_template.md": "## A\nb", "pull_request_template.md": "other"},
+        {".github/pull-request-template.md": "## A\nb"},
+        {".github/pull-request-template.md": "other", "docs/pull_request_template.md": "## A\nb"},
         {".github/pull_request_template.md": "-> ../form.md", "form.md": "## A\nb"},
         {".github/PULL_REQUEST_TEMPLATE/a.md": "x", ".github/PULL_REQUEST_TEMPLATE/bug.md": "---\nn: 1\n---\n## A\nb"},
     ],
