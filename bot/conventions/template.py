@@ -28,6 +28,7 @@ _ISSUE = re.compile(
     r"(?P<words>\b(?i:fix(?:e[sd])?|close[sd]?|resolve[sd]?|issue(?: number)?|relate[sd] to|refs?)\b[*:]*)"
     rf"(?: *# ?(?:{_NUMBER}|(?=[ .]*$))| +[(<\[{{]#?(?i:issue|link)[\w #-]*[)>\]}}](?!\()|(?<=:) *(?:N/A)?(?= *$))"
 )
+_CLOSING = re.compile(r"(?i)`[^`]*`|(\b(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?)\b[*:]* *#)(\d+)")
 _ASKS = re.compile(r"(?i)\?|\b(describe|list|add|include|explain|provide|paste|attach|mention|any|if)\b")
 _KINDS = {  # The first that matches a heading says what it asks for.
     "disclosure": ABOUT_AI.pattern,
@@ -60,6 +61,8 @@ def with_places(template: str, issue: int | None) -> list[tuple[str, str]]:
     for at, line in enumerate(visible):
         if at not in headings and not _BOX.match(line):
             lines[at], visible[at] = (_numbered(each, line, issue) for each in (lines[at], line))
+        if _CLOSING.search(visible[at]):  # An example's number must close no other issue.
+            lines[at] = _CLOSING.sub(lambda m: m[0] if m[2] in (None, str(issue)) else f"{m[1]}\u200b{m[2]}", lines[at])
     places = dict(list(_places(visible, headings, issue))[:_MOST_ANSWERS])
     taken: list[str] = []
     for kind in places.values():

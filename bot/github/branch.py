@@ -9,14 +9,18 @@ from bot.config.settings import GuardrailSettings
 from bot.core.errors import MiracleError, SetupError
 from bot.git import GitError
 from bot.github.client.api import Api
-from bot.github.client.records import BRANCH_PREFIX, Pull
-from bot.github.clone import EMAIL, NAME, Clone
+from bot.github.client.records import BRANCH_PREFIX, REPORT_START, Pull
+from bot.github.clone import BASE_TRAILER, EMAIL, NAME, TRAILER, Clone
 from bot.github.naming import branch_names, topic_of
 from bot.guard import is_protected
 
 _MARKER_LINE = re.compile(rb"^(?:<{7,}|={7}|>{7,}|\|{7})(?: |\r?$)", re.MULTILINE)
 _OWN_MARKER_LINE = re.compile(rb"^(<{7,} ours|>{7,} base)\b", re.MULTILINE)
 _CHANGED_AND_DELETED = ({"1", "2"}, {"1", "3"})  # Git's stages: 1 is the ancestor, 2 is ours and 3 is the base's.
+
+
+class CannotMove(SetupError):
+    """The issue's branch has to stay on its base."""
 
 
 @dataclass(frozen=True)
@@ -124,11 +128,13 @@ def plan_for_own_branch(clone: Clone, api: Api, name: str, route: Route, preferr
 
     if head is None:
         return afresh()
-    former = target_of(clone, pull or pulls[0]) if pulls else clone.default_branch
-    if _must_start_over(clone, name, head, former, route.target, has_pull=pull is not None):
-        return afresh()
     fork = _fork_point(clone, name, head, route.target)
     ended = [old for old in pulls if old.head_commit == head]
+    latest = pull or next(iter(ended), None)
+    former = target_of(clone, latest) if latest else _made_for(clone, head, fork) or route.target
+    if former != route.target:
+        _check_may_start_over(clone, BranchPlan(name, route, fork, head, head, pull), former)
+        return afresh()
     if pull is None and (ended or fork == head):
         if clone.only_miracle_wrote(head, f"^{fork}"):
             return afresh()
@@ -137,19 +143,26 @@ def plan_for_own_branch(clone: Clone, api: Api, name: str, route: Route, preferr
     return BranchPlan(name, route, fork, head, head, pull)
 
 
-def _must_start_over(clone: Clone, name: str, head: str, former: str, target: str, *, has_pull: bool) -> bool:
-    """Whether the branch is for `former`: its open pull request says so, or it would bring that branch's commits."""
-    if former == target or not (former_tip := clone.fetch(f"refs/heads/{former}")):
-        return False
-    tip, left_at = clone.branch_tip(target), clone.merge_base(head, former_tip)
-    if left_at is None or (not has_pull and clone.merge_base(left_at, tip) == left_at):
-        return False
-    if clone.only_miracle_wrote(head, f"^{left_at}", f"^{clone.merge_base(head, tip) or left_at}"):
-        return True
-    remedy = "Change the base of its pull request by hand" if has_pull else "Rename or delete it"
-    raise SetupError(
-        f"`{name}` was made for `{former}` and holds people's commits, so Miracle does not start it again on "
-        f"`{target}`. {remedy}, then ask again."
+def _made_for(clone: Clone, head: str, fork: str) -> str | None:
+    """Return the base that Miracle's latest commit on the branch names, or None if it has made none."""
+    message = clone.messages("-1", "--first-parent", f"--grep=^{TRAILER}: ", f"{fork}..{head}")[0]
+    named = re.search(rf"(?m)^{BASE_TRAILER}: (.+)$", message.rpartition("\n\n")[2])
+    return named[1] if named else clone.default_branch if message else None
+
+
+def _check_may_start_over(clone: Clone, branch: BranchPlan, former: str) -> None:
+    """The branch would bring `former`'s own commits along. Only Miracle's work may be dropped for a new start."""
+    former_tip = clone.fetch(f"refs/heads/{former}")
+    left_at = (former_tip and clone.merge_base(branch.start, former_tip)) or branch.base
+    if not clone.only_miracle_wrote(branch.start, f"^{left_at}", f"^{branch.base}"):
+        why, remedy = "holds people's commits", "Rename or delete that branch"
+    elif branch.pull and REPORT_START not in branch.pull.body:
+        why, remedy = "has a pull request that is not Miracle's", "Close that"
+    else:
+        return
+    raise CannotMove(
+        f"`{branch.name}` was made for `{former}` and {why}, so Miracle does not start it again on `{branch.target}`. "
+        f"{remedy}, then comment `/miracle fix --base {branch.target}`."
     )
 
 

@@ -21,6 +21,7 @@ NAME, EMAIL = "Miracle", "41898282+github-actions[bot]@users.noreply.github.com"
 PAUSES = (0.5, 2)  # Seconds before each retry.
 DEPTHS = (64, 1024, 2**31 - 1)  # Git reads the last as "everything".
 TRAILER = "Miracle-Request"  # In every commit that Miracle pushes to a branch.
+BASE_TRAILER = "Miracle-Base"  # In those that are not for the default branch.
 _IDENTITY = {"user.name": NAME, "user.email": EMAIL, "commit.gpgSign": "false"}
 _FETCH_OPTIONS = ("--quiet", "--no-tags", "--no-recurse-submodules")
 _NO_ACCESS = re.compile(r"error: 40[134]|Authentication failed|could not read Username|not found|denied to")
@@ -93,7 +94,8 @@ class Clone:
 
     def fetch_commit(self, commit: str) -> None:
         """Download a commit whose parents are here already."""
-        self._remote("fetch", *_FETCH_OPTIONS, self._url, f"{commit}:refs/fetched/{commit}")
+        if not self.has(commit):
+            self._remote("fetch", *_FETCH_OPTIONS, self._url, f"{commit}:refs/fetched/{commit}")
 
     def has(self, commit: str) -> bool:
         is_hash = re.fullmatch("[0-9a-f]{40,64}", commit) is not None
@@ -152,6 +154,11 @@ class Clone:
         """Whether Miracle made each commit, itself or through GitHub. Whoever amends one becomes its committer."""
         commits = self._text("log", "-z", "--format=%an <%ae>%n%cn <%ce>%n%B", *revisions).split("\0")
         return all(_is_miracles(*f"{each}\n".split("\n", 2)) for each in commits if each)
+
+    def are_signed(self, *revisions: str) -> bool:
+        """Whether each commit has a signature. Only GitHub can say whether it is a valid one."""
+        headers = re.findall(r"(?m)^(commit|gpgsig)\b", self._text("rev-list", "--pretty=raw", *revisions))
+        return headers.count("gpgsig") >= headers.count("commit")
 
     def diff(self, old: str, new: str, paths: Sequence[str] = ()) -> bytes:
         only = (f":(literal){path}" for path in paths)

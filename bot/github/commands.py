@@ -7,7 +7,8 @@ PREFIX = "/miracle"
 VERBS = ("fix", "plan", "verify", "approve", "help")
 _START = re.compile(rf"^[^\S\n]*{PREFIX}:?(?!\S)", re.IGNORECASE | re.MULTILINE)
 _COMMAND = re.compile(rf"\s*{PREFIX}:?(?:\s+(?P<verb>\S*[^\s.,:;!?]|\S)[.,:;!?]*)?(?:\s+|$)", re.IGNORECASE)
-_BASE_OPTION = re.compile(r"(?:--|—)base(?:[=\s]\s*|$)(?P<branch>\S*)", re.IGNORECASE)  # Phones make a dash of `--`.
+# Phones make a dash of `--`.
+_BASE_OPTION = re.compile(r"(?<!\S)(?:--|—)base(?:[=\s]\s*|$)(?P<branch>\S*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,17 @@ def parse_command(comment: str) -> Command | None:
     before, line = reading.text[: start.start()], reading.text[start.start() :].partition("\n")[0]
     found = _COMMAND.match(line)
     assert found
-    option = _BASE_OPTION.match(line, found.end())
+    options = _BASE_OPTION.finditer(line, found.end())
+    # It comes first, or last and outside code. Elsewhere it is a word of the request.
+    option = next((each for each in options if each.start() == found.end() or _ends(line, each)), None)
     base = option["branch"].strip("`'\"“”.,:;") if option else None
-    words = before + reading.text[start.start() + (option or found).end() :]
+    rest = line[found.end() : option.start()] + line[option.end() :] if option else line[found.end() :]
+    words = before + rest + reading.text[start.start() + len(line) :]
     return Command((found["verb"] or "help").lower(), words.strip(), base)
+
+
+def _ends(line: str, option: re.Match[str]) -> bool:
+    return not line[option.end() :].strip() and line.count("`", 0, option.start()) % 2 == 0
 
 
 def visible_text(markdown: str) -> str:

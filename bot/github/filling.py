@@ -14,6 +14,7 @@ from bot.github.client.records import MARKER
 
 _ANSWER = re.compile(rf"{MARKER}answer (\w+) ([0-9a-f ]*)-->")
 _UP_TO_THE_NEXT = re.compile(rf"{_ANSWER.pattern}(.*?)(?={MARKER}answer |\Z)", re.DOTALL)
+_VERDICT = re.compile(r"(?m)^\*\*\W+ (Proven|Unproven|Needs review|Inconclusive)\.?\*\*")
 _TEMPLATE = re.compile(rf"{MARKER}template ([0-9a-f ]*)-->")
 
 
@@ -40,6 +41,8 @@ def refreshed(text: str, answers: Mapping[str, str]) -> str:
         rest = _without(old, digests)
         if kind not in answers or (rest == old and kind != "proof"):
             return found[0]
+        if kind == "proof":  # A person has added to its line.
+            rest = _VERDICT.sub(r"~~\g<0>~~", rest)
         return answer(kind, answers[kind]) + "\n\n" + rest.lstrip("\r\n")
 
     return _UP_TO_THE_NEXT.sub(renewed, text).rstrip()

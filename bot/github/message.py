@@ -10,9 +10,8 @@ from bot.conventions.style import TYPES, Style, fitted
 from bot.core.markdown import printable
 from bot.core.result import Result
 from bot.core.text import one_line
-from bot.github.clone import NAME
+from bot.github.clone import BASE_TRAILER, NAME, TRAILER
 
-TRAILER = "Miracle-Request"
 _JOINER = "\u2060"  # Invisible. GitHub reads no mention, reference, trailer or `[skip ci]` across it.
 _ACTED_ON_BY_GITHUB = re.compile(
     r"@|#(?=\d)|GH-(?=\d)|:(?=//)|(issues|pull)/(?=\d)|-(?=(by|checks):)|<(?=!--)|\[(?=(skip|no|ci|actions) )",
@@ -28,6 +27,7 @@ def commit_message(
     *,
     author: str,
     is_allowed: Callable[[str], bool],
+    base: str = "",
 ) -> str:
     """`author` is `NAME <EMAIL>`, for the sign-off. `is_allowed` says whether GitHub's rules take a message."""
     style = conventions.style
@@ -35,7 +35,8 @@ def commit_message(
     lines = textwrap.wrap(_inert_line(result.summary, 2000), width, break_long_words=False, break_on_hyphens=False)
     if style.line_length:
         lines = [piece for line in lines for piece in textwrap.wrap(line, style.line_length, break_on_hyphens=False)]
-    trailers = [issue and f"Miracle-Issue: #{issue}", f"{TRAILER}: {request}", _disclosure(result, conventions, author)]
+    trailers = [issue and f"Miracle-Issue: #{issue}", f"{TRAILER}: {request}", base and f"{BASE_TRAILER}: {base}"]
+    trailers.append(_disclosure(result, conventions, author))
     body = "\n\n".join(filter(None, ["\n".join(lines), "\n".join(str(each) for each in trailers if each)]))
     sign_off = f"Signed-off-by: {author}\n"
     endings = [sign_off] if conventions.signs_off else ["", sign_off]
@@ -49,10 +50,6 @@ def read_commit_message(message: str, request: str = "[0-9a-f]+") -> tuple[str, 
         return None
     title, *summary, _ = message.replace(_JOINER, "").split("\n\n")
     return title, " ".join(" ".join(summary).split())
-
-
-def title_of(result: Result, issue: int | None, conventions: Conventions) -> str:
-    return _title(result, issue, conventions.style)
 
 
 def _title(result: Result, issue: int | None, style: Style) -> str:

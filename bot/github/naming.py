@@ -2,7 +2,7 @@
 
 import re
 
-from bot.github.client.records import BRANCH_PREFIX
+from bot.github.client.records import BRANCH_PREFIX, REPORT_START, Pull
 
 
 def branch_names(topic: str, prefix: str) -> list[str]:
@@ -17,5 +17,10 @@ def topic_of(branch: str, prefix: str) -> str | None:
 
 
 def is_own_branch(branch: str, prefix: str) -> bool:
-    """People may use a prefix such as `fix/` too, so with that the whole name must fit."""
     return branch.startswith(BRANCH_PREFIX) or topic_of(branch, prefix) is not None
+
+
+def is_on_own_branch(pull: Pull, prefix: str) -> bool:
+    """People may use a prefix such as `fix/` too, so with that only the report tells."""
+    branch = pull.head_branch
+    return branch.startswith(BRANCH_PREFIX) or (is_own_branch(branch, prefix) and REPORT_START in pull.body)

@@ -1,5 +1,6 @@
 """Finds what would make GitHub refuse a branch, before the model is paid for its patch."""
 
+from dataclasses import replace
 from difflib import get_close_matches
 
 from bot.core.errors import SetupError
@@ -31,6 +32,16 @@ def reason_not_to_target(clone: Clone, target: str, prefix: str) -> str | None:
     return f"The repository has no branch {code(one_line(target, 100))}.{hint}"
 
 
+def as_pushed(clone: Clone, branch: BranchPlan, rules: BranchRules) -> BranchPlan:
+    """Where force pushes are blocked, keep the old commits as history.
+
+    Only Miracle's may be kept so. Any other would count as merged, and a later merge would then undo its changes.
+    """
+    if branch.head and branch.replaces_head and rules.has("non_fast_forward"):
+        return replace(branch, keeps_head=clone.only_miracle_wrote(branch.head, f"^{branch.start}"))
+    return branch
+
+
 def check_branch(clone: Clone, api: Api, branch: BranchPlan, rules: BranchRules, token: str | None) -> None:
     """Raise `SetupError` with the remedy. `token` is None if another job will push, with a token of its own."""
     if token is not None:
@@ -42,13 +53,14 @@ def check_branch(clone: Clone, api: Api, branch: BranchPlan, rules: BranchRules,
                     f"Git cannot make the branch `{branch.name}` while there is one called `{other}`. "
                     f"{_OTHER_PREFIX}, or rename that branch."
                 )
+    branch = as_pushed(clone, branch, rules)
     for rule in rules.on_branch:
-        refusal = _refusal(rule, branch, token or "")
+        refusal = _branch_refusal(rule, branch) or _commit_refusal(rule, rules, token or "")
         if refusal and not (rule.ruleset and api.may_bypass(rule.ruleset)):
             raise SetupError(f"Miracle did not start, because a ruleset would refuse its push. {refusal}")
 
 
-def _refusal(rule: BranchRule, branch: BranchPlan, token: str) -> str | None:
+def _branch_refusal(rule: BranchRule, branch: BranchPlan) -> str | None:
     name, is_new = f"`{branch.name}`", branch.head is None
     if rule.kind == "creation" and is_new:
         return f"It restricts who may create {name}. {_BYPASS} Another `pull_request.branch_prefix` may do too."
@@ -60,11 +72,19 @@ def _refusal(rule: BranchRule, branch: BranchPlan, token: str) -> str | None:
         return f"Its rule `{rule.kind}` wants CI to pass on a commit before it reaches {name}. {_BYPASS}"
     if rule.kind == "required_linear_history" and len(branch.parents) > 1:
         return f"It allows no merge commit on {name}. Rebase or delete the branch by hand, then ask again."
-    if rule.kind == "commit_author_email_pattern" and not rule.accepts(EMAIL):
-        return f"The address of a commit's author on {name} {rule.demand}. Allow `{EMAIL}` too."
+    if rule.kind == "non_fast_forward" and branch.replaces_head:
+        return f"It allows no force push to {name}, which holds work for another base. Delete it, then ask again."
+    return None
+
+
+def _commit_refusal(rule: BranchRule, rules: BranchRules, token: str) -> str | None:
+    committer = "noreply@github.com" if rules.wants_signature else EMAIL
+    address = {"commit_author_email_pattern": EMAIL, "committer_email_pattern": committer}.get(rule.kind)
+    if address and not rule.accepts(address):
+        return f"By its rule `{rule.kind}`, the address {rule.demand}. Allow `{address}` too."
     if rule.kind == SIGNATURES and token.startswith(_PERSONAL_TOKENS):
         return (
-            f"It demands signed commits on {name}, and GitHub signs none for a personal token. "
+            "It demands signed commits, and GitHub signs none for a personal token. "
             "Leave `github-token` at its default, or pass a GitHub App's token."
         )
     return None

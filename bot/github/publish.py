@@ -22,11 +22,10 @@ from bot.github.client.transport import GitHubError
 from bot.github.clone import Clone
 from bot.github.conventions import conventions_of
 from bot.github.description import describe
-from bot.github.message import title_of
 from bot.github.naming import is_own_branch
 from bot.github.niceties import add_labels, ask_for_review, is_fit_for_review, wants_draft
 from bot.github.preflight import check_branch
-from bot.github.pushing import Pushed, Pusher
+from bot.github.pushing import Pusher
 from bot.github.rules import read_rules
 from bot.github.status import Ending, failure
 from bot.guard import assess_patch
@@ -72,18 +71,17 @@ class Publisher:
 
     def publish(self, branch: BranchPlan, result: Result, request: str, askers: Sequence[str] = ()) -> Ending:
         """Push a patch that has passed `check`, and announce it. `request` is a digest of what was asked."""
-        if not (result.patch or branch.merged):
-            return self.announce(branch, result, Pushed(branch.start), askers)
-        rules, conventions = self.rules(branch.name, branch.target), self._conventions(branch.target)
-        pushed = Pusher(self.clone, self.api, self.secrets, rules, conventions).push(branch, result, request)
-        return self.announce(branch, result, pushed, askers)
+        has_commit = result.patch or branch.merged
+        commit = self._pusher(branch).push(branch, result, request) if has_commit else branch.start
+        return self.announce(branch, result, commit, askers)
 
-    def announce(self, branch: BranchPlan, result: Result, pushed: Pushed, askers: Sequence[str] = ()) -> Ending:
+    def announce(self, branch: BranchPlan, result: Result, commit: str, askers: Sequence[str] = ()) -> Ending:
         """Open or update the pull request for a commit that is on the branch, and ask the `askers` for review."""
-        commit, settings = pushed.commit, self._settings
-        is_fit = is_fit_for_review(result.verdict, self.clone.changed_paths(branch.base, commit))
-        draft = wants_draft(settings, branch.pull, is_fit=is_fit)
+        settings = self._settings
         try:
+            self.clone.fetch_commit(commit)
+            is_fit = is_fit_for_review(result.verdict, self.clone.changed_paths(branch.base, commit))
+            draft = wants_draft(settings, branch.pull, is_fit=is_fit)
             notice = self._leave_to_ci(branch, result, commit)
             pull, is_new = (branch.pull, False) if branch.pull else self._open(branch, result, commit, draft, notice)
             is_own = is_new or self._is_miracles(pull)
@@ -100,7 +98,8 @@ class Publisher:
             branch=branch,
             number=pull.number,
             url=url,
-            pushed=pushed,
+            commit=commit,
+            unsigned=self._unsigned(branch, commit),
             is_new=is_new,
             is_own=is_own,
             draft=draft,
@@ -172,7 +171,9 @@ class Publisher:
         """Return the branch's pull request, and whether it is new."""
         body = self._description(branch, result, commit, "", notice, is_draft=draft)
         try:
-            return self.api.open_pull(branch.name, branch.target, self._title(branch, result), body, draft=draft), True
+            return self.api.open_pull(
+                branch.name, branch.target, self._pusher(branch).title(branch, result), body, draft=draft
+            ), True
         except GitHubError as error:
             if "already exists" in error.detail and (pulls := self.api.pulls_from(branch.name, "open")):
                 return pulls[0], False
@@ -187,14 +188,23 @@ class Publisher:
         is_draft = pull.is_draft or (draft and self.api.set_draft(pull, True))
         fields = {"body": self._description(branch, result, commit, pull.body, notice, is_draft=is_draft and draft)}
         if branch.pull and branch.replaces_head:
-            fields["title"] = self._title(branch, result)
+            fields["title"] = self._pusher(branch).title(branch, result)
         if target_of(self.clone, pull) != branch.target:
             fields["base"] = branch.target
         self.api.edit_pull(pull.number, **fields)
         return is_draft and (draft or not self.api.set_draft(pull, False))
 
-    def _title(self, branch: BranchPlan, result: Result) -> str:
-        return self.secrets.redact(title_of(result, branch.issue, self._conventions(branch.target)))
+    def _pusher(self, branch: BranchPlan) -> Pusher:
+        rules, conventions = self.rules(branch.name, branch.target), self._conventions(branch.target)
+        return Pusher(self.clone, self.api, self.secrets, rules, conventions)
+
+    def _unsigned(self, branch: BranchPlan, commit: str) -> str | None:
+        """Return `latest` or `earlier`, if such a commit lacks the signature that the target demands."""
+        if not self.rules(branch.name, branch.target).wants_signature or self.clone.are_signed(
+            commit, f"^{branch.base}"
+        ):
+            return None
+        return "earlier" if commit == branch.start or self.clone.are_signed("-1", commit) else "latest"
 
     def _description(
         self, branch: BranchPlan, result: Result, commit: str, present: str, notice: str, *, is_draft: bool

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bot.conventions import Conventions
 from bot.core.errors import MiracleError
@@ -13,6 +13,7 @@ from bot.github.branch import BranchPlan
 from bot.github.client.api import Api
 from bot.github.clone import EMAIL, NAME, Clone, RefMoved
 from bot.github.message import commit_message
+from bot.github.preflight import as_pushed
 from bot.github.rules import BranchRules
 from bot.github.signing import NotSigned, move_branch, sign, upload_tree
 
@@ -26,12 +27,6 @@ class BranchMoved(RefMoved):
 
 
 @dataclass(frozen=True)
-class Pushed:
-    commit: str
-    lacks_signature: bool = False  # The target demands one, and GitHub would not sign.
-
-
-@dataclass(frozen=True)
 class Pusher:
     clone: Clone
     api: Api
@@ -39,20 +34,23 @@ class Pusher:
     rules: BranchRules
     conventions: Conventions
 
-    def push(self, branch: BranchPlan, result: Result, request: str) -> Pushed:
+    def push(self, branch: BranchPlan, result: Result, request: str) -> str:
+        """Return the new commit. If GitHub made it, the clone may not have it yet."""
         if branch.merged:
             result = result.model_copy(update={"title": f"Merge {branch.target} into {branch.name}"})
-        if branch.replaces_head and self.rules.has("non_fast_forward"):
-            branch = replace(branch, keeps_head=True)
         try:
-            return self._signed_or_plain(branch, result, request)
+            return self._signed_or_plain(as_pushed(self.clone, branch, self.rules), result, request)
         except RefMoved:
             raise BranchMoved(branch.name) from None
         except GitError as error:
             remedy = _remedy(error, branch.name)
             raise MiracleError(f"The patch could not be pushed. {remedy} Git said: {error.detail}") from None
 
-    def _signed_or_plain(self, branch: BranchPlan, result: Result, request: str) -> Pushed:
+    def title(self, branch: BranchPlan, result: Result) -> str:
+        """Return the commit's title, since a squash merge takes the pull request's for it."""
+        return self._message(branch, result, "0", _SIGNER).partition("\n")[0]
+
+    def _signed_or_plain(self, branch: BranchPlan, result: Result, request: str) -> str:
         message = self._message(branch, result, request, f"{NAME} <{EMAIL}>")
         commit = self.clone.commit_patch(branch.parents, result.patch, message, on=branch.start)
         if self.rules.wants_signature:
@@ -64,9 +62,9 @@ class Pusher:
             if not _WANTS_SIGNATURE.search(str(error)):
                 raise
             return self._signed(branch, result, request, commit)
-        return Pushed(commit, lacks_signature=self.rules.wants_signature)
+        return commit
 
-    def _signed(self, branch: BranchPlan, result: Result, request: str, commit: str) -> Pushed:
+    def _signed(self, branch: BranchPlan, result: Result, request: str, commit: str) -> str:
         tree = upload_tree(self.clone, self.api, branch, commit)
         guess = self._message(branch, result, request, _SIGNER)
         signed = sign(self.api, branch, tree, guess)
@@ -74,11 +72,19 @@ class Pusher:
         if (message := self._message(branch, result, request, signed.author)) != guess:
             signed = sign(self.api, branch, tree, message)
         move_branch(self.clone, self.api, branch, signed.id)
-        return Pushed(signed.id)
+        return signed.id
 
     def _message(self, branch: BranchPlan, result: Result, request: str, author: str) -> str:
-        allowed = self.rules.allow_message
-        message = commit_message(result, branch.issue, request, self.conventions, author=author, is_allowed=allowed)
+        base = "" if branch.target == self.clone.default_branch else branch.target
+        message = commit_message(
+            result,
+            branch.issue,
+            request,
+            self.conventions,
+            author=author,
+            is_allowed=self.rules.allow_message,
+            base=base,
+        )
         return self.secrets.redact(message)
 
 

@@ -21,8 +21,10 @@ class BranchRule:
         """For a rule with a pattern. One that Python cannot read is left for GitHub to apply."""
         operator, pattern = text(self.parameters, "operator"), text(self.parameters, "pattern")
         literal = {"starts_with": r"\A{}", "ends_with": r"{}\Z", "contains": "{}"}.get(operator)
+        if "[:" in pattern and not literal:  # Python misreads a POSIX class.
+            return True
         try:
-            found = re.search(literal.format(re.escape(pattern)) if literal else pattern, value)
+            found = re.search(literal.format(re.escape(pattern)) if literal else pattern.replace(r"\z", r"\Z"), value)
         except re.error:
             return True
         return bool(found) != bool(optional(self.parameters, "negate"))

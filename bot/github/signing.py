@@ -70,7 +70,6 @@ def move_branch(clone: Clone, api: Api, branch: BranchPlan, commit: str) -> None
         return
     with clone.moving(ref, commit, over=branch.head):
         (api.fast_forward if branch.head else api.create_branch)(branch.name, commit)
-    clone.fetch_commit(commit)
 
 
 def _changes(clone: Clone, old: str, new: str) -> Iterator[tuple[str, str, str | None]]:

@@ -34,7 +34,7 @@ MAINTAINERS_CHARACTERS = 72_000  # For all their comments. One of GitHub's large
 STRANGERS_CHARACTERS, STRANGER_CHARACTERS = 24_000, 8_000  # For all their comments, and for one.
 ASKED_LINES_CHARACTERS, OTHER_LINES_CHARACTERS = 24_000, 1_200  # For the lines of one review thread.
 _STRANGERS = "it is in a comment by someone who is not a maintainer. A maintainer can quote it"
-_CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#([0-9]{1,9})\b", re.IGNORECASE)
+_CLOSES = r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +(?:(?:{0})?#|https?://[^/ ]+/{0}/issues/)(\d{{1,9}})\b"
 _ASKS_NOTHING = ("approved", "dismissed")  # States of a review.
 _ASKS_FOR_A_CHANGE = ("changes_requested", "commented")
 
@@ -243,7 +243,7 @@ def _asks_for_a_merge(remark: Remark, target: str) -> bool:
 
 def _linked_issue(api: Api, pull: Pull, asked_at: str, triggers: TriggerSettings, prefix: str) -> LinkedIssue:
     """Return what was said on the pull request's issue. Its author may be anyone, so a later edit hides its text."""
-    closes = _CLOSES.search(read(without_report(pull.body)).own_words)
+    closes = re.search(_CLOSES.format(re.escape(api.repository)), read(without_report(pull.body)).own_words)
     if not (number := issue_of(pull.head_branch, prefix) or (closes and int(closes[1]))):
         return LinkedIssue()
     try:

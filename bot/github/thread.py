@@ -114,6 +114,9 @@ class ThreadState(BaseModel, validate_assignment=True):
     def record_commands(self, askers: Iterable[str], base: str) -> None:
         self.askers, self.asked_base = tuple(dict.fromkeys(askers)), base or self.asked_base
 
+    def forget_base(self) -> None:
+        self.asked_base = ""
+
     def record_no_model_call(self, *, is_repair: bool, is_bare: bool) -> None:
         """The run counts towards no cap. If it had no words to act on, it has also dealt with no remark."""
         self.runs, self.repairs = self.runs[:-1], self.repairs - is_repair

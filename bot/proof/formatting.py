@@ -63,6 +63,9 @@ class Formatting:
             if len(content) <= _LARGEST_FILE and b"\0" not in content and not is_lock(path) and path not in scripts
         }
         old, stage = dict(workspace.read_many(start, written)), workspace.graft(tree, base, scripts)
+        gone = [change.path for change in workspace.changes(start, tree) if change.status == "deleted"]
+        moved = {content for _, content in workspace.read_many(start, gone)}
+        written = {path: content for path, content in written.items() if content not in moved}  # Or no rename shows.
         files, notes = dict(written), list[str]()
         for formatter in self._formatters:
             if chosen := {path: content for path, content in files.items() if formatter.selects(path)}:

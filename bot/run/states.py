@@ -248,6 +248,7 @@ def _format(run: TaskRun, written: Tree) -> Tree:
     run.as_written[formatted.tree] = written
     paths = _formatted_paths(run, formatted.tree)
     context.report(f"Formatted {one_line(', '.join(paths))}")
+    run.work.written.update(paths)  # They are in the patch, and must not be taken for scratch now that they differ.
     _take_files(run, formatted.tree, paths)
     return formatted.tree
 

@@ -20,13 +20,16 @@ _HEAD = 2048
 # A pattern for the paths, and one for the declaration at the start of such a file.
 _DECLARATIONS = {
     "": rb"""<\?xml\s[^>]*\bencoding\s*=\s*["']([\w.:-]+)"""
-    rb"|(?:#.*\n|[ \t\r]*\n|<\?.*\n)?[ \t\f]*(?:#|(?://|/\*|;|%|--|<!--|\.\.).*?(?:-\*-|vim?:))"
-    rb".*?coding[:=][ \t]*([\w.-]+)",
+    rb"|(?:#.*\n|[ \t\r]*\n|<\?.*\n)?[ \t\f]*(?:#[ \t]*(?:en)?|(?:#|//|/\*|;|%|--|<!--|\.\.).*?(?:-\*-|vim?:).*?)"
+    rb"coding[:=][ \t]*([\w.-]+)",
+    # These languages find the word anywhere in a comment.
+    r"^$|\.(py[iwx]?|rb|rake|gemspec)$": rb"(?:#.*\n|[ \t\r]*\n)?[ \t\f]*#.*?coding[:=][ \t]*([\w.-]+)",
     r"\.([sx]?html?|jsp|asp|php)$": rb"""(?is).*?<meta\s[^>]*\bcharset\s*=\s*["']?([\w.:-]+)""",
     r"\.jspx?$": rb"""(?s).*?\bpageEncoding\s*=\s*["']([\w.:-]+)""",
     r"\.(s?css|less)$": rb"""@charset ["']([\w.:-]+)""",
     r"\.pot?$": rb'(?s).*?"Content-Type: text/plain; charset=([\w.:-]+)',
 }
+_ALWAYS_UNICODE = re.compile(r"\.(ya?ml|toml|json)$", re.IGNORECASE)  # Their parsers heed no comment.
 _ALIASES = {"windows-31j": "cp932", "x-sjis": "shift_jis", "windows-874": "cp874", "utf-8-bom": "utf-8"}
 _NO_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined", "charmap")
 
@@ -73,7 +76,7 @@ class Declarations:
 
 def declared_in(path: str, content: bytes) -> Encoding | None:
     """The encoding that a file's first lines name. They were read as ASCII, so it cannot be a wide one."""
-    for paths, pattern in _DECLARATIONS.items():
+    for paths, pattern in () if _ALWAYS_UNICODE.search(path) else _DECLARATIONS.items():
         if re.search(paths, path, re.IGNORECASE) and (found := re.match(pattern, content[:_HEAD])):
             encoding = _named(found[found.lastindex or 0].decode())
             return encoding if encoding and not encoding.is_wide else None

@@ -71,6 +71,8 @@ def test_a_declared_encoding_is_kept_from_reading_to_the_users_checkout(workspac
         ("ascii.py", b"# coding: cp1252\n", "# coding: cp1252\n'€'\n", b"# coding: cp1252\n'\x80'\n"),
         ("no_charset.py", None, "# coding: rot13\n'é'\n", "# coding: rot13\n'é'\n".encode()),
         ("prose.js", None, "// The encoding: latin1 is wrong\n'é'", "// The encoding: latin1 is wrong\n'é'".encode()),
+        ("prose.yml", None, "# encoding: latin1\né", "# encoding: latin1\né".encode()),
+        ("prose.sh", None, "# Export. Default encoding: latin1\né", "# Export. Default encoding: latin1\né".encode()),
         ("breaks_the_rule.reg", b"ab", "é", "é".encode()),
     ],
 )

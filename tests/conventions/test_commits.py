@@ -9,13 +9,17 @@ from bot.conventions import Conventions
 from bot.conventions.history import recent_history, style_of_history
 from bot.conventions.style import TYPES, Style
 from bot.core.result import Outcome, Result
-from bot.github.message import commit_message, read_commit_message, title_of
+from bot.github.message import commit_message, read_commit_message
 
 AUTHOR = "Miracle <bot@example.invalid>"
 SIGNED = "Mend it\n\nSigned-off-by: Ann <ann@example.invalid>"
 PRESET = {".commitlintrc.json": '{"extends": ["@commitlint/config-conventional"]}'}
 WORKFLOW = ".github/workflows/pr.yml"
 HOOKS = ".pre-commit-config.yaml"
+
+
+def title_of(result, issue, conventions):
+    return commit_message(result, issue, "0", conventions, author="", is_allowed=bool).partition("\n")[0]
 
 
 def result(title="Make add() add", **fields):

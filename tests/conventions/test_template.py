@@ -66,6 +66,7 @@ def test_a_placeholder_gets_the_issues_number(blank):
 
 def test_an_example_closes_no_issue_and_a_real_reference_stays():
     assert "#123" not in shown("Fixes #123", issue=None)
+    assert not re.search("#1234|#42", shown("Name it, e.g. fixes #42\n\n- [ ] Closes #1234"))
     assert shown("Refs #58, and write `Fixes #123`.") == "=summary|Refs #58, and write `Fixes #123`."
 
 
@@ -108,3 +109,9 @@ def test_a_refresh_keeps_what_people_wrote_even_inside_an_answer():
 
     assert peoples_words(second).split() == ["And", "by", "hand", "None", "-", "[x]", "Read"]
     assert re.findall("Proven|by a|=unknown|Unproven|\nT\n", second) == ["\nT\n", "Unproven"]
+
+
+def test_an_old_verdict_is_struck_out_of_a_line_that_a_person_has_added_to():
+    edited = filled("## Tests", 7, Kinds(proof="**✅ Proven** at `a`.")).replace("`a`.", "`a`. I tried it too.")
+
+    assert "~~**✅ Proven**~~ at `a`. I tried it too." in refreshed(edited, {"proof": "**⚪ Unproven** at `b`."})

@@ -26,7 +26,9 @@ def develop(github):
         ("/Miracle Fix --BASE=`develop`\r\nPlease.", "develop", "Please."),
         ("/miracle fix —base develop.", "develop", ""),
         ("/miracle fix --base\ndevelop", "", "develop"),
-        ("/miracle fix the --base flag", None, "the --base flag"),
+        ("/miracle fix keep it small --base develop", "develop", "keep it small"),
+        ("/miracle fix the --base flag is ignored", None, "the --base flag is ignored"),
+        ("/miracle fix `run --base x`", None, "`run --base x`"),
         ("/miracle fix --baseline", None, "--baseline"),
     ],
 )
@@ -121,3 +123,38 @@ def test_a_branch_with_a_persons_commit_is_not_moved_to_another_base(github, clo
 
     with pytest.raises(SetupError, match="holds people's commits"):
         plan_for_thread(clone, api, 1, None, Route("develop", is_asked=True), None)
+
+
+def test_a_refused_move_is_forgotten(github, model, run, develop, own):
+    own.body = "Opened by hand."
+    run(commented(github, "/miracle fix --base develop"))
+    assert "a pull request that is not Miracle's" in github.status()
+
+    assert run(commented(github, "/miracle fix Never mind.")).outputs["outcome"] == "gave_up"
+
+
+@pytest.mark.parametrize(("first", "second"), [("trunk", "develop"), ("develop", "trunk")])
+def test_a_branch_with_no_pull_request_starts_over_for_another_base(
+    github, clone, api, deliver, develop, first, second
+):
+    github.actions_may_open_pulls = False
+    deliver(adding("NOTES"), branch=plan_for_thread(clone, api, 1, None, Route(first), None))
+
+    assert plan_for_thread(clone, api, 1, None, Route(first), None).start == github.tip(BRANCH)
+    assert plan_for_thread(clone, api, 1, None, Route(second), None).parents == [github.tip(second)]
+
+
+def test_where_force_pushes_are_blocked_the_old_bases_history_is_not_merged_in(github, clone, api, publisher, develop):
+    github.add_own_pull(FIX_FILES)
+    github.add_rule("non_fast_forward")
+
+    with pytest.raises(SetupError, match="holds work for another base"):
+        publisher.prepare(plan_for_thread(clone, api, 1, None, Route("develop", is_asked=True), None), None)
+
+
+def test_a_persons_pull_request_under_the_same_prefix_is_not_repaired(github, model, run, configure):
+    configure("pull_request: {branch_prefix: fix/}\n")
+    pull = github.add_pull(FIX_FILES, "fix/issue-1")
+
+    assert "not one of Miracle's pull requests" in run(ci_ended(github, pull.branch)).log
+    assert model.requests == []

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.core.errors import SetupError
-from tests.support.github_events import labelled
+from tests.support.github_events import ci_ended, labelled
 from tests.support.github_http import COMMENT_TOKEN, WRITE_TOKEN, Fault
 from tests.support.github_project import FIX_FILES, adding, fix
 
@@ -35,6 +35,9 @@ def test_a_token_that_cannot_push_stops_the_run(github, model, run):
         ("branch_name_pattern", {"operator": "starts_with", "pattern": "miracle/"}, False, None),
         ("branch_name_pattern", {"operator": "regex", "pattern": r"\pL"}, False, None),
         ("commit_author_email_pattern", {"operator": "ends_with", "pattern": "@acme.example"}, True, "must end with"),
+        ("branch_name_pattern", {"operator": "regex", "pattern": r"\Afix/.+\z"}, False, "must match"),
+        ("branch_name_pattern", {"operator": "regex", "pattern": "^[[:alnum:]/-]+$"}, False, None),
+        ("committer_email_pattern", {"operator": "ends_with", "pattern": "@acme.example"}, True, "must end with"),
         ("creation", {}, True, None),
         ("update", {}, False, None),
         ("update", {}, True, "no direct push"),
@@ -77,7 +80,7 @@ def test_a_rule_for_messages_is_told_to_the_model_and_met_by_code(github, model,
     run(labelled(github))
 
     assert "must match `^(fix|feat): `" in str(model.told(0))
-    assert github.git("log", "-1", "--format=%s", BRANCH) == "fix: make add() add"
+    assert github.git("log", "-1", "--format=%s", BRANCH) == github.pulls[0].title == "fix: make add() add"
 
 
 def test_a_personal_token_is_known_to_get_no_signature(github, publisher, branch_now):
@@ -103,6 +106,23 @@ def test_where_force_pushes_are_blocked_a_new_start_keeps_the_old_commit_behind_
 
     assert github.parents(BRANCH) == [github.tip("trunk"), old]
     assert github.changed("trunk", BRANCH) == ["NOTES"]
+
+
+def test_a_ruleset_that_allows_neither_a_force_push_nor_a_merge_stops_a_new_start(github, publisher, branch_now, own):
+    github.add_rule("non_fast_forward")
+    github.add_rule("required_linear_history")
+    own.state = "closed"
+
+    with pytest.raises(SetupError, match="no merge commit"):
+        publisher.prepare(branch_now(), None)
+
+
+def test_a_linear_history_is_repaired_without_the_base(github, model, run, own):
+    github.push("trunk", {"NEWS": "Later.\n"})
+    github.add_rule("required_linear_history")
+
+    assert "Going on without the base" in run(ci_ended(github, BRANCH, event="pull_request")).log
+    assert model.requests
 
 
 def test_a_refused_label_reviewer_and_draft_leave_a_pull_request_that_opens_with_its_verdict(github, deliver):

@@ -8,6 +8,7 @@ from bot.core.errors import MiracleError
 from bot.github.pushing import BranchMoved
 from tests.support import github_git
 from tests.support.github_events import check_out, commented, labelled
+from tests.support.github_http import Fault
 from tests.support.github_project import FIX_FILES, adding, chore, fix, meanwhile, write
 from tests.support.model import call, plan
 from tests.support.projects import git
@@ -81,10 +82,23 @@ def test_a_tree_that_differs_from_the_proven_one_reaches_no_branch(github, deliv
 def test_the_demand_is_met_however_it_shows(github, deliver, demand):
     demand(github)
 
-    deliver(adding("NOTES"))
+    note = deliver(adding("NOTES")).note
 
-    assert github.is_signed(BRANCH)
-    assert len(github.pulls) == 1
+    assert (github.is_signed(BRANCH), len(github.pulls)) == (True, 1)
+    assert "sign" not in note
+
+
+def test_earlier_commits_without_a_signature_are_named(github, deliver, own, strict):
+    assert "earlier ones on this branch are not signed" in deliver(adding("NOTES")).note
+
+
+def test_a_commit_that_cannot_be_fetched_back_is_still_told_as_pushed(github, deliver, strict):
+    github.fault = lambda index, call: Fault(502) if github.tip(BRANCH) and "upload-pack" in call else None
+
+    ending = deliver(adding("NOTES"))
+
+    assert (ending.result.outcome, ending.is_pushed) == ("error", True)
+    assert f"The fix is on `{BRANCH}`" in ending.note
 
 
 def test_the_sign_off_names_the_app_that_github_makes_the_author(github, deliver, strict):

@@ -47,7 +47,7 @@ def formatted(workspace):
     def run(base, patch, **settings):
         settings = shell_settings(settings)
         start = workspace.compose(workspace.tracked_tree(), {path: text.encode() for path, text in base.items()})
-        tree = workspace.compose(start, {path: text.encode() for path, text in patch.items()})
+        tree = workspace.compose(start, {path: text and text.encode() for path, text in patch.items()})
         with (
             open_sandbox(settings.sandbox, workspace.checkout) as sandbox,
             closing(Prover(workspace, sandbox, settings, start, None, print)) as prover,
@@ -96,6 +96,14 @@ def test_the_formatters_and_their_scripts_are_those_of_the_base(formatted):
     patch = {"a.json": "[ 1 ]", "fmt": 'echo 2 > "$1"', HOOKS: "repos: []"}
 
     assert formatted(base, patch) == (patch | {"a.json": "[1]"}, "")
+
+
+def test_a_file_that_is_only_moved_stays_as_it_is(formatted):
+    base = hooks({"id": "trailing-whitespace"}, repo="https://example.invalid/hooks") | {"old.sh": "a=1  \n"}
+
+    files, _ = formatted(base, {"old.sh": None, "moved.sh": "a=1  \n", "new.sh": "b=1  \n"})
+
+    assert files == {"moved.sh": "a=1  \n", "new.sh": "b=1\n"}
 
 
 def test_a_part_that_formats_to_another_program_is_not_kept(formatted):

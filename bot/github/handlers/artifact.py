@@ -15,7 +15,7 @@ from bot.github.actions import ActionsJob
 from bot.github.branch import BranchPlan, Route, plan_for_thread, with_base_merged
 from bot.github.clone import Clone
 from bot.github.lessons import keep_lessons
-from bot.github.pushing import BranchMoved, Pushed
+from bot.github.pushing import BranchMoved
 from bot.github.session import Session
 from bot.github.status import Ending, StatusReporter, failure
 from bot.github.storage import Files, read_state, store_state
@@ -101,7 +101,7 @@ def _publish_artifact(session: Session, thread: Thread, sealed: Result | None) -
     route = Route(state.target or clone.default_branch, prefix, is_asked=bool(state.asked_base))
     branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, route, state.start)
     if sealed and (before := _plan_before_push(clone, state, branch, sealed)):
-        return publisher.announce(before, sealed, Pushed(branch.start), state.askers)
+        return publisher.announce(before, sealed, branch.start, state.askers)
     branch = with_base_merged(clone, branch, state.merged)
     is_as_proven = branch.proven_on == (state.start, state.base)
     if is_as_proven:  # Checked even without a seal, so that the refusal names the file at fault.

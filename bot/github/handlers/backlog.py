@@ -15,7 +15,7 @@ from bot.github.client.api import Api
 from bot.github.client.records import Comment, Issue, Pull
 from bot.github.client.transport import PAGE_SIZE
 from bot.github.handlers.dispatch import dispatch
-from bot.github.naming import branch_names, topic_of
+from bot.github.naming import branch_names, is_on_own_branch, topic_of
 from bot.github.pending import may_ask, reached_cap
 from bot.github.session import Session, open_session
 from bot.github.status import Ending
@@ -65,7 +65,8 @@ def list_own_pulls(api: Api, prefix: str) -> OwnPulls:
     if not is_complete:
         listed += api.pulls("open")
     pulls = {pull.number: pull for pull in listed if not pull.is_from_fork_of(api.repository)}.values()
-    return OwnPulls(tuple(pull for pull in pulls if topic_of(pull.head_branch, prefix)), is_complete)
+    own = (pull for pull in pulls if topic_of(pull.head_branch, prefix) and is_on_own_branch(pull, prefix))
+    return OwnPulls(tuple(own), is_complete)
 
 
 def waiting_issues(api: Api, own: OwnPulls, settings: Settings) -> list[int]:

@@ -18,7 +18,7 @@ from bot.github.handlers.artifact import handle_publish_job
 from bot.github.handlers.fix import handle_fix
 from bot.github.handlers.ready import handle_green_run
 from bot.github.handlers.verify import handle_pull_event, handle_verify, reason_not_to_verify
-from bot.github.naming import is_own_branch
+from bot.github.naming import is_on_own_branch, is_own_branch
 from bot.github.pending import PendingCommand, automatic_command, keys_of, pending_commands, reached_cap
 from bot.github.preflight import reason_not_to_target
 from bot.github.session import Session
@@ -40,6 +40,8 @@ def dispatch(session: Session, trigger: Trigger) -> Ending:
         return handle_green_run(session, trigger.green_run)
     if trigger.failed_run:
         pull = _pull_of_ci_run(session.api, trigger.failed_run)
+        if not is_on_own_branch(pull, session.pull_requests.branch_prefix):
+            raise Skip(f"#{pull.number} is not one of Miracle's pull requests.")
         trigger = replace(trigger, number=pull.number, issue=pull.as_of(timestamp()))
 
     issue, thread = _open_thread(session, trigger)

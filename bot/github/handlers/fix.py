@@ -11,10 +11,10 @@ from bot.core.task import Revisions, Task
 from bot.git import ask_git
 from bot.github.branch import (
     BranchPlan,
-    Route,
+    CannotMove,
     plan_again,
+    plan_for_pull,
     plan_for_thread,
-    target_of,
     with_base_merged,
     with_latest_base,
 )
@@ -76,7 +76,7 @@ def handle_fix(
         prover = BranchProver(clone, thread.api, actions, replace(job, out=session.scratch / "proof"))
 
         # 3. Choose the branch, build the task and run it.
-        branch, result = _choose_branch(prover, thread, request, _route(session, thread))
+        branch, result = _choose_branch(session, prover, thread, request)
         if not result:
             demands = [] if request.plan_only else _prepare_to_publish(session, branch, status)
             result = _run_task(prover, branch, request, job, demands)
@@ -98,10 +98,20 @@ def handle_fix(
     return ending
 
 
-def _route(session: Session, thread: Thread) -> Route:
+def _plan_branch(session: Session, thread: Thread, resume_commit: str | None) -> BranchPlan:
+    clone, state = session.clone, thread.state
     if thread.pull:
-        return Route(target_of(session.clone, thread.pull), session.pull_requests.branch_prefix)
-    return session.route(thread.state.asked_base)
+        return plan_for_pull(clone, thread.api, thread.pull, session.pull_requests.branch_prefix)
+    route, preferred = session.route(state.asked_base), None
+    if resume_commit and state.target in ("", route.target):
+        preferred = resume_commit
+    elif route.target == clone.default_branch:  # On any other branch, the checkout's commit is an old one.
+        preferred = ask_git(session.actions.workspace, "rev-parse", "--verify", "-q", "HEAD")
+    try:
+        return plan_for_thread(clone, thread.api, thread.number, None, route, preferred)
+    except CannotMove:
+        state.forget_base()
+        raise
 
 
 def _prepare_to_publish(session: Session, branch: BranchPlan, status: StatusReporter) -> list[str]:
@@ -114,18 +124,14 @@ def _prepare_to_publish(session: Session, branch: BranchPlan, status: StatusRepo
 
 
 def _choose_branch(
-    prover: BranchProver, thread: Thread, request: FixRequest, route: Route
+    session: Session, prover: BranchProver, thread: Thread, request: FixRequest
 ) -> tuple[BranchPlan, Result | None]:
     """Return where to work. If an earlier run has already pushed the fix there, return its new proof too."""
     clone, job, state = prover.clone, prover.job, thread.state
     # Resume from the old commit only if the model was already called. Otherwise a newer commit may work better.
     saved = load(Checkpoint, job.state / CHECKPOINT) if request.resume_at else None
     resume_commit = request.resume_at if saved and saved.ledger.usage.requests else None
-    is_checked_out = route.target == clone.default_branch  # On any other branch, the checkout's commit is an old one.
-    preferred = ask_git(job.checkout, "rev-parse", "--verify", "-q", "HEAD") if is_checked_out else None
-    if resume_commit and state.target in ("", route.target):
-        preferred = resume_commit
-    branch = plan_for_thread(clone, thread.api, thread.number, thread.pull, route, preferred)
+    branch = _plan_branch(session, thread, resume_commit)
 
     other_thread = branch.issue if thread.pull else branch.pull and branch.pull.number
     if other_thread and thread.wait_for_earlier_run_on(other_thread, prover.actions.run_id):
@@ -137,22 +143,28 @@ def _choose_branch(
         return branch, prover.prove(branch, _NO_PATCH.model_copy(update={"title": message[0], "summary": message[1]}))
 
     resumed = with_base_merged(clone, branch, state.merged) if resume_commit else None
-    branch = resumed if resumed and resumed.start == resume_commit else _merge_base_if_needed(prover, branch, request)
+    branch = resumed if resumed and resumed.start == resume_commit else _merge_base_if_needed(session, branch, request)
     state.record_branch(branch)
     return branch, None
 
 
-def _merge_base_if_needed(prover: BranchProver, branch: BranchPlan, request: FixRequest) -> BranchPlan:
+def _merge_base_if_needed(session: Session, branch: BranchPlan, request: FixRequest) -> BranchPlan:
     """Merge the base if it conflicts, or on request. Otherwise the merge would add a commit that nobody needs."""
-    tip = prover.clone.branch_tip(branch.target)
+    tip = session.clone.branch_tip(branch.target)
     try:
-        merged = with_latest_base(prover.clone, branch, tip, prover.job.settings.guardrails)
+        merged = with_latest_base(session.clone, branch, tip, session.settings.guardrails)
     except MiracleError as error:
         if request.wants_merge:
             raise
-        prover.actions.annotate("warning", f"Going on without the base. {error}")
+        session.actions.annotate("warning", f"Going on without the base. {error}")
         return branch
-    return merged if merged.conflicts or request.wants_merge else branch
+    if not (merged.merged and (merged.conflicts or request.wants_merge)):
+        return branch
+    has_other_work = request.failed_run or not request.is_bare
+    if has_other_work and session.publisher.rules(branch.name, branch.target).has("required_linear_history"):
+        session.actions.annotate("warning", "Going on without the base, since a ruleset allows no merge commit.")
+        return branch
+    return merged
 
 
 def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job: Job, demands: list[str]) -> Result:
