@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -10,7 +11,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
 
-from bot.core.errors import DiskFull, MiracleError, SetupError
+from bot.core.errors import DiskFull, MiracleError, SetupError, SizeLimit
+from bot.core.scratch import is_full
 
 _OPTIONS = ("--no-pager", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
 _VARIABLES = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "LC_ALL": "C"}
@@ -67,6 +69,10 @@ class Git:
         inherited = {name: value for name, value in os.environ.items() if not re.match("GIT_(?!SSL_)", name)}
         return cls(folder, folder, inherited | _VARIABLES, _ONLINE_CONFIG, timeout=900)
 
+    @property
+    def _is_offline(self) -> bool:
+        return "GIT_NO_LAZY_FETCH" in self.variables
+
     def within(self, work_tree: Path) -> Self:
         return replace(self, cwd=work_tree).with_variables(GIT_WORK_TREE=str(work_tree))
 
@@ -90,8 +96,12 @@ class Git:
         if process.returncode in accept:
             return output
         message = errors.decode(errors="replace").strip()
-        if "GIT_NO_LAZY_FETCH" in self.variables:  # Offline, so the message is about this machine and not a server.
-            if "No space left on device" in message or "Out of diskspace" in message:
+        if process.returncode == -signal.SIGXFSZ:
+            raise SizeLimit
+        if self._is_offline:  # So the message is about this machine, and not a server.
+            if re.search("No space left on device|Out of diskspace|Disk quota exceeded", message):
+                raise DiskFull
+            if "unable to write" in message and is_full(Path(tempfile.gettempdir())):  # git may not say why.
                 raise DiskFull
             if re.search(r"unable to read (sha1 file|[0-9a-f]{40})", message):
                 message += ". If the clone is partial, make it without `--filter`: Miracle downloads nothing into it."
@@ -125,7 +135,14 @@ class Git:
             variables["GIT_CONFIG_COUNT"] = str(number + 1)
         command = ["git", "-C", str(self.cwd), *_OPTIONS, *arguments]
         try:
-            process = subprocess.Popen(command, env=variables, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr)
+            process = subprocess.Popen(
+                command,
+                env=variables,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                start_new_session=self._is_offline,  # Or a second Ctrl-C would end the git that saves the patch.
+            )
         except FileNotFoundError:
             raise SetupError("git is not on PATH. Install it before Miracle runs, then try again.") from None
         with process:

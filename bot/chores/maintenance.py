@@ -11,6 +11,7 @@ from typing import get_args
 from bot.chores.context import ChoreContext, SuiteHealth
 from bot.chores.finding import NothingToDo
 from bot.config.settings import BudgetSettings, Chore, ChoreKind, Settings
+from bot.core.atomic import write_file
 from bot.core.errors import MiracleError, SetupError
 from bot.core.evidence import Verdict
 from bot.core.rendering import render
@@ -189,6 +190,5 @@ def summarise(run: MaintenanceRun, context: ChoreContext, pulls: PullCounts | No
         pulls=pulls,
     )
     summary = run.job.secrets.redact(summary)
-    run.job.out.mkdir(parents=True, exist_ok=True)
-    (run.job.out / SUMMARY).write_text(summary + "\n", encoding="utf-8", errors="replace")
+    write_file(run.job.out / SUMMARY, f"{summary}\n".encode(errors="replace"), follow_link=False)
     return summary

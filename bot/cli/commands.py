@@ -4,9 +4,8 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,18 +15,22 @@ from bot.cli.arguments import read_input, typed_issue
 from bot.cli.local import local_job, output_folder
 from bot.cli.terminal import Terminal
 from bot.config.plan_file import MAX_BYTES, plan_as_task, read_plan, template_plan
-from bot.core.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError, WriteError
 from bot.core.plan import Plan
 from bot.core.rendering import template_path
 from bot.core.result import Outcome, Result
+from bot.core.scratch import scratch_folder
 from bot.core.secrets import Secrets
+from bot.core.signals import handled
 from bot.core.task import Image, Task
 from bot.core.text import short_digest
 from bot.git import Git
 from bot.mcp import require_package
-from bot.run.checkpoint import CHECKPOINT, Checkpoint, load
+from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load
+from bot.run.earlier import EARLIER, is_same_file
 from bot.run.job import Job
-from bot.run.outputs import clear_outputs, redacted, write_outputs
+from bot.run.outputs import EARLIER_PATCH, OUTPUTS, PATCH, SAVED_EDITS, TRANSCRIPT, clear_outputs, written
+from bot.run.own_files import claim
 from bot.run.results import error_fields, error_result
 from bot.run.solve import solve
 from bot.run.verify import verify as verify_change
@@ -35,28 +38,40 @@ from bot.sandbox import open_sandbox
 from bot.workspace import apply_to_checkout, read_committed
 
 MAX_PATCH_BYTES = 100_000_000
+_STAYS_AS = {"patch": PATCH, "replay": TRANSCRIPT, "plan": SAVED_PLAN}  # By flag.
 
 
-def _run_and_show(
-    options: Namespace, work: Callable[[Job, Terminal], Result], checkout: Path | None = None, keep: Path | None = None
-) -> int:
-    """Do a command's work, and show its result. An error before the run replaces all earlier outputs but `keep`."""
-    out, terminal = output_folder(options.out), Terminal()
+def _run_and_show(options: Namespace, work: Callable[[Job, Terminal], Result], checkout: Path | None = None) -> int:
+    """Do a command's work, and show its result. An error before the run is a result too."""
+    out, terminal, flags = output_folder(options.out), Terminal(), vars(options)
+    copies = set(out.glob(EARLIER))
+    _claim_outputs(options, out, OUTPUTS + (SAVED_PLAN,) * flags.get("dry_run", False))
     try:
         result = work(local_job(options, terminal, out, checkout), terminal)
-    except MiracleError as error:
-        secrets = Secrets.from_environment(os.environ)
-        result = redacted(error_result(error), secrets)
-        clear_outputs(out, [keep])
-        write_outputs(result, out, secrets)
+    except (MiracleError, OSError, KeyboardInterrupt) as error:
+        with suppress(WriteError):  # The write reports it.
+            clear_outputs(out, [flags.get("replay")])
+        result = written(error_result(error), out, Secrets.from_environment(os.environ), flags.get("patch"))
     finally:
         terminal.pause()
-    terminal.show(result, out, applied=result.outcome is Outcome.PATCHED and options.command == "fix" and options.apply)
+    with suppress(KeyboardInterrupt):  # It is too late to cancel.
+        terminal.show(result, out, applied=result.outcome is Outcome.PATCHED and flags.get("apply", False))
+        if result.outcome is Outcome.ERROR and EARLIER_PATCH in result.warnings:
+            terminal.say(EARLIER_PATCH.message)
+        for copy in sorted(set(out.glob(EARLIER)) - copies):
+            terminal.say(f"A file that was in the way is kept as {copy}")
     return result.exit_code
 
 
+def _claim_outputs(options: Namespace, out: Path, names: Sequence[str]) -> None:
+    """An input that is also the output of its kind stays as it is, and so needs no claim."""
+    inputs = {flag: Path(path) for flag in (*_STAYS_AS, "issue_file", "config") if (path := vars(options).get(flag))}
+    stay = [name for flag, name in _STAYS_AS.items() if flag in inputs and is_same_file(out / name, inputs[flag])]
+    claim(out, [name for name in names if name not in stay], options.repo or Path.cwd(), inputs.values())
+
+
 def fix(options: Namespace) -> int:
-    return _run_and_show(options, partial(_fix, options), keep=options.replay)
+    return _run_and_show(options, partial(_fix, options))
 
 
 def _fix(options: Namespace, job: Job, terminal: Terminal) -> Result:
@@ -64,14 +79,17 @@ def _fix(options: Namespace, job: Job, terminal: Terminal) -> Result:
     task, state = _task(options, job, resume)
     job = replace(job, state=state)
     result = solve(task, job, resume=resume, approved=options.approve, replay=options.replay)
-    while result.outcome is Outcome.AWAITING_APPROVAL and terminal.approves(result.approvals):
-        result = solve(task, job, resume=True, approved=[each.id for each in result.approvals], replay=options.replay)
-    if options.apply and result.outcome is Outcome.PATCHED:
-        try:
-            apply_to_checkout(job.checkout, result.patch)
-        except MiracleError as error:
-            result = result.model_copy(update=error_fields(error))
-            write_outputs(result, job.out, job.secrets)
+    try:
+        while result.outcome is Outcome.AWAITING_APPROVAL and terminal.approves(result.approvals):
+            approved = [each.id for each in result.approvals]
+            result = solve(task, job, resume=True, approved=approved, replay=options.replay)
+        if options.apply and result.outcome is Outcome.PATCHED:
+            with handled(lambda number, frame: None):  # The work is done, so there is nothing left to cancel.
+                apply_to_checkout(job.checkout, result.patch)
+    except (MiracleError, OSError, KeyboardInterrupt) as error:
+        fields = error_fields(error)
+        fields["reason"] += f" The patch is in {job.out / PATCH}" * bool(result.patch)
+        return written(result.model_copy(update=fields), job.out, job.secrets)
     return result
 
 
@@ -130,14 +148,14 @@ def _supplied_plan(options: Namespace, job: Job) -> Plan | None:
 def verify(options: Namespace) -> int:
     def prove(job: Job, terminal: Terminal) -> Result:
         patch = read_input(options.patch, "--patch", MAX_PATCH_BYTES) if options.patch else None
-        return verify_change(job, base=options.base, patch=patch)
+        return verify_change(job, base=options.base, patch=patch, patch_file=options.patch)
 
     return _run_and_show(options, prove)
 
 
 def demo(options: Namespace) -> int:
-    with tempfile.TemporaryDirectory(prefix="miracle-demo-") as scratch:
-        project, ignore = Path(scratch, "invoices"), shutil.ignore_patterns("__pycache__")
+    with scratch_folder() as scratch:
+        project, ignore = scratch / "invoices", shutil.ignore_patterns("__pycache__")
         shutil.copytree(template_path("demo/project"), project, ignore=ignore, copy_function=shutil.copyfile)
         git = Git.online(project).with_variables(GIT_CONFIG_NOSYSTEM="1")
         git = git.with_config({"user.name": "Miracle", "user.email": "demo@example.invalid"})
@@ -179,6 +197,7 @@ def mcp(options: Namespace) -> int:
         raise SetupError("Standard input carries the protocol. Give --config the path of a file.")
     log = Terminal(sys.stderr)  # Standard output carries the protocol.
     job = local_job(options, log)
+    _claim_outputs(options, job.out, (*OUTPUTS, SAVED_EDITS))
     from bot.serve.server import serve
 
     if sys.stdin.isatty():

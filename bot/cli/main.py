@@ -2,14 +2,15 @@
 
 import gc
 import os
-import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
-from io import TextIOWrapper
 from types import ModuleType
 
 from bot.cli.arguments import overrides, parse_arguments, print_error
+from bot.cli.stopping import stoppable
 from bot.core.errors import MiracleError, SetupError
 from bot.core.secrets import Secrets
 
@@ -19,32 +20,31 @@ _MODULES = {"commands": ("fix", "verify", "demo", "mcp"), "maintain": ("backlog"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse_arguments(arguments)
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # A terminal that lacks a character must not end a paid run.
-    handlers = {number: signal.signal(number, _cancel) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        if options.command != "event":
-            module = next((name for name in _MODULES if options.command in _MODULES[name]), options.command)
-            return int(getattr(_load(f"bot.cli.{module}"), options.command)(options))
-        from bot.github.event import handle_event
+    with suppress(KeyboardInterrupt), stoppable():
+        try:
+            return _run(options)
+        except (MiracleError, OSError) as error:
+            print_error(Secrets.from_environment(os.environ).redact(str(error)))
+            return 2 if isinstance(error, SetupError) else 1
+        except KeyboardInterrupt:
+            print_error("cancelled.")
+    return 1
 
-        return handle_event(
-            os.environ | ({"GITHUB_WORKSPACE": str(options.repo)} if options.repo else {}),
-            mode=options.mode,
-            issue=options.issue,
-            config=options.config,
-            out=options.out,
-            overrides=overrides(options),
-        )
-    except (MiracleError, OSError) as error:
-        print_error(Secrets.from_environment(os.environ).redact(str(error)))
-        return 2 if isinstance(error, SetupError) else 1
-    except KeyboardInterrupt:
-        print_error("cancelled.")
-        return 1
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+
+def _run(options: Namespace) -> int:
+    if options.command != "event":
+        module = next((name for name in _MODULES if options.command in _MODULES[name]), options.command)
+        return int(getattr(_load(f"bot.cli.{module}"), options.command)(options))
+    from bot.github.event import handle_event
+
+    return handle_event(
+        os.environ | ({"GITHUB_WORKSPACE": str(options.repo)} if options.repo else {}),
+        mode=options.mode,
+        issue=options.issue,
+        config=options.config,
+        out=options.out,
+        overrides=overrides(options),
+    )
 
 
 def _load(name: str) -> ModuleType:
@@ -57,9 +57,3 @@ def _load(name: str) -> ModuleType:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def _cancel(number: int, frame: object) -> None:
-    # A runner follows SIGINT with SIGTERM, which must not interrupt the clean-up.
-    signal.signal(signal.SIGTERM, lambda number, frame: None)
-    raise KeyboardInterrupt

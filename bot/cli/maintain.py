@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from argparse import Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from bot.chores.dispatch import run_chores
 from bot.chores.maintenance import NO_CHORES, SUMMARY, SharedBudget, chosen_chores, overall
 from bot.cli.arguments import overrides, print_error
-from bot.cli.local import local_job
+from bot.cli.local import local_job, output_folder
 from bot.cli.terminal import Terminal
 from bot.core.errors import MiracleError, SetupError
 from bot.core.result import Outcome, Result
@@ -19,15 +18,17 @@ from bot.core.text import counted
 from bot.git import ask_git
 from bot.github.actions import ActionInputs, ActionsJob
 from bot.github.trigger import Skip
-from bot.run.outputs import clear_outputs, redacted, write_outputs
+from bot.run.outputs import OUTPUTS, clear_outputs, written
+from bot.run.own_files import claim
 from bot.run.results import error_result
 from bot.workspace import find_checkout
 
 
 def maintain(options: Namespace) -> int:
-    out = (options.out or Path(tempfile.mkdtemp(prefix="miracle-"))).resolve()
+    out = output_folder(options.out)
     secrets, terminal = Secrets.from_environment(os.environ), Terminal()
     publishes = _has_github()
+    claim(out, (*OUTPUTS, SUMMARY), options.repo or Path.cwd())
     clear_outputs(out)
     (out / SUMMARY).unlink(missing_ok=True)
     try:
@@ -38,8 +39,7 @@ def maintain(options: Namespace) -> int:
         result = error_result(error)
     finally:
         terminal.pause()
-    result = redacted(result, secrets)
-    write_outputs(result, out, secrets)
+    result = written(result, out, secrets)
     if result.outcome is Outcome.ERROR:
         print_error(result.reason)
     else:

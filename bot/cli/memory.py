@@ -2,10 +2,8 @@
 
 import json
 import os
-import tempfile
 from argparse import Namespace
 from collections.abc import Mapping
-from pathlib import Path
 
 from bot.cli.arguments import print_error
 from bot.cli.local import local_job
@@ -13,6 +11,7 @@ from bot.cli.terminal import Terminal
 from bot.core.errors import MiracleError, SetupError
 from bot.core.lesson import Lesson
 from bot.core.markdown import log_line
+from bot.core.scratch import scratch_folder
 from bot.core.text import counted
 from bot.github.clone import clone_of_origin
 from bot.github.storage import LESSONS_REF, RefStore
@@ -30,8 +29,8 @@ def memory(options: Namespace) -> int:
     forgets = options.action == "forget"
     if forgets == (not options.ids and not options.all) or (options.ids and options.all):
         raise SetupError("Write `miracle memory list`, `miracle memory forget ID…` or `miracle memory forget --all`.")
-    with tempfile.TemporaryDirectory(prefix="miracle-") as scratch:
-        job = local_job(options, Terminal(), out=Path(scratch))
+    with scratch_folder() as scratch:
+        job = local_job(options, Terminal(), out=scratch)
         if not job.memory:
             raise SetupError("Memory is off, since `memory.store` is none.")
         is_file = job.settings.memory.store == "file"

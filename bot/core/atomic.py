@@ -64,7 +64,7 @@ def change_files(changes: Mapping[Path, Content | None]) -> None:
 
 def _write_draft(draft: Path, content: Content, path: Path) -> None:
     if content.is_link:
-        draft.symlink_to(os.fsdecode(content.data))
+        os.symlink(content.data, draft)  # noqa: PTH211 - A Path would tidy the target.
         return
     old = path.lstat() if path.is_file() and not path.is_symlink() else None
     first_mode = 0o600 if old else 0o777 if content.executable else 0o666

@@ -36,6 +36,15 @@ class DiskFull(MiracleError):
         super().__init__(f"The disk that holds {folder} is full. Free some space, or point TMPDIR at a larger disk.")
 
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class SizeLimit(MiracleError):
+    def __init__(self) -> None:
+        folder = tempfile.gettempdir()
+        super().__init__(f"A file in {folder} is too large to write. Raise the limit on a file's size (`ulimit -f`).")
+
+
 class WriteError(MiracleError):
     """A file could not be written."""
 

@@ -5,15 +5,18 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+def stopping_signals() -> list[signal.Signals]:
+    """An ignored SIGHUP, as under `nohup`, stays ignored."""
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM, *hang_up]
 
 
 @contextmanager
 def handled(handler: Callable[[int, object], None]) -> Iterator[None]:
-    """Give the stopping signals to `handler`. An ignored SIGHUP, as under `nohup`, stays ignored."""
+    """Give the stopping signals to `handler`."""
     is_main = threading.current_thread() is threading.main_thread()  # No other thread is ever interrupted.
-    numbers = [each for each in STOPPING if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN]
-    earlier = {number: signal.signal(number, handler) for number in numbers if is_main}
+    earlier = {number: signal.signal(number, handler) for number in stopping_signals() if is_main}
     try:
         yield
     finally:

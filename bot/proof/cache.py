@@ -2,13 +2,14 @@
 
 import hashlib
 import logging
-import tempfile
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
 
 from pydantic import NonNegativeFloat, TypeAdapter
 
+from bot.core.atomic import write_file
+from bot.core.errors import WriteError
 from bot.suites import Case, SuiteRun
 
 logger = logging.getLogger(__name__)
@@ -64,11 +65,8 @@ class Cache:
             return
         try:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                draft = Path(scratch, kind)
-                draft.write_bytes(shape.dump_json(_Stored(1, key, value)))
-                draft.replace(folder / f"{kind}-{key}.json")
+            write_file(folder / f"{kind}-{key}.json", shape.dump_json(_Stored(1, key, value)), follow_link=False)
             for old in sorted(folder.glob(f"{kind}-*.json"), key=lambda path: path.stat().st_mtime)[:-_MOST_FILES]:
                 old.unlink(missing_ok=True)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, WriteError) as error:
             logger.warning("The cache was not written: %s", error)

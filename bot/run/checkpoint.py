@@ -13,6 +13,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel
 
 from bot.agent.work import State, Work
+from bot.core.atomic import write_file
 from bot.core.errors import SetupError
 from bot.core.evidence import Finding, Judgement, Verdict
 from bot.core.lesson import Note
@@ -105,11 +106,8 @@ class Checkpoint(BaseModel):
 
 
 def store(value: BaseModel, path: Path, secrets: Secrets) -> None:
-    """Write a model as JSON, without secrets. The write is atomic, since the process may be killed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(secrets.redact_json(value.model_dump()), default=sorted))
-    draft.replace(path)
+    """Write a model as JSON, without secrets."""
+    write_file(path, json.dumps(secrets.redact_json(value.model_dump()), default=sorted).encode(), follow_link=False)
 
 
 def load(kind: type[Stored], path: Path) -> Stored | None:

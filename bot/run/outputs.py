@@ -2,21 +2,28 @@
 
 import json
 import logging
+import os
+import shutil
 import threading
 import time
 import traceback
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from bot.agent.work import State
-from bot.core.errors import MiracleError
-from bot.core.result import Result
+from bot.core.atomic import Content, change_files, write_file
+from bot.core.errors import MiracleError, WriteError
+from bot.core.evidence import Finding
+from bot.core.result import Outcome, Result
+from bot.core.scratch import lasting_folder
 from bot.core.secrets import Secrets
+from bot.core.signals import uninterrupted
 from bot.core.tally import Tally
 from bot.core.text import one_line
+from bot.run.earlier import content_of, copy_of, is_same_file, taking_turns
 from bot.run.job import Job, Progress
 from bot.run.report import prepare_report, render_report
 from bot.run.results import error_fields
@@ -26,9 +33,14 @@ PATCH = "patch.diff"
 REPORT = "report.md"
 TRANSCRIPT = "transcript.jsonl"
 LOG = "log.jsonl"
+OUTPUTS = (RESULT, PATCH, REPORT, TRANSCRIPT, LOG)
+SAVED_EDITS = "workspace.diff"  # Of `miracle mcp`.
 MAX_BYTES = 100_000_000
 MAX_LOG_LINES = 2000  # In result.json.
 TALLY_SECONDS = (10, 50)  # The least silence before a line on a test run, and the most that a long run adds to it.
+EARLIER_PATCH = Finding(
+    rule="earlier_patch", path=PATCH, message=f"This result has no patch, so the {PATCH} from before was left in place."
+)
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +48,10 @@ log = logging.getLogger(__name__)
 class RunLog(logging.Handler):
     """Reports a run's progress, writes log.jsonl, and writes the other outputs at the end."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, patch_file: Path | None = None) -> None:
+        """`patch_file` is where the run's patch was read from."""
         super().__init__()
+        self._patch_file = patch_file
         self.began = time.monotonic()
         self._job = job
         self._next_tally = self.began + TALLY_SECONDS[0]
@@ -52,7 +66,6 @@ class RunLog(logging.Handler):
         logger.setLevel(logging.DEBUG)
         logger.addHandler(self)
         try:
-            self._job.out.mkdir(parents=True, exist_ok=True)
             clear_outputs(self._job.out, keep)
             yield
         except (Exception, KeyboardInterrupt) as error:
@@ -94,13 +107,18 @@ class RunLog(logging.Handler):
 
     def finish(self, result: Result) -> Result:
         """Write the outputs, and return the result with its log lines and without secrets."""
-        facts = {"logs": tuple(self._lines[-MAX_LOG_LINES:]), "seconds": round(time.monotonic() - self.began, 1)}
-        result = redacted(result.model_copy(update=facts), self._job.secrets)
         try:
-            write_outputs(result, self._job.out, self._job.secrets)
-        except MiracleError as error:
-            return result.model_copy(update=error_fields(error))
-        return result
+            with uninterrupted():
+                facts = {
+                    "logs": tuple(self._lines[-MAX_LOG_LINES:]),
+                    "seconds": round(time.monotonic() - self.began, 1),
+                }
+                return self._written(result := result.model_copy(update=facts))
+        except KeyboardInterrupt as error:
+            return self._written(result.model_copy(update=error_fields(error)))
+
+    def _written(self, result: Result) -> Result:
+        return written(result, self._job.out, self._job.secrets, self._patch_file)
 
     def _remember(self, message: str) -> Progress:
         line = Progress(self._state, self._job.secrets.redact(message))
@@ -131,24 +149,67 @@ def redacted_patch(diff: bytes, secrets: Secrets) -> bytes:
 
 def clear_outputs(out: Path, spare: Collection[Path | None] = ()) -> None:
     """Delete an earlier run's outputs, except `spare`, so that a killed run does not leave a stale result."""
-    for path in (out / name for name in (RESULT, REPORT, TRANSCRIPT, LOG)):
-        if not any(each and each.resolve() == path.resolve() for each in spare):
-            path.unlink(missing_ok=True)
-
-
-def write_outputs(result: Result, out: Path, secrets: Secrets) -> None:
-    result = redacted(result, secrets)
     try:
         out.mkdir(parents=True, exist_ok=True)
-        (out / PATCH).write_bytes(redacted_patch(result.patch, secrets))
-        (out / RESULT).write_text(json.dumps(result.model_dump(), indent=2) + "\n")
-        (out / REPORT).write_text(render_report(result) + "\n", encoding="utf-8")
-        (out / TRANSCRIPT).touch()
-        (out / LOG).touch()
+        for path in (out / name for name in OUTPUTS if name != PATCH):
+            if not any(each and each.resolve() == path.resolve() for each in spare):
+                path.unlink(missing_ok=True)
     except OSError as error:
-        raise MiracleError(
-            f"The results cannot be written to {out} ({error.strerror}). Free some space, or choose another --out."
-        ) from None
+        raise WriteError(Path(error.filename or out), error) from error
+
+
+def write_outputs(result: Result, out: Path, secrets: Secrets, patch_file: Path | None = None) -> Result:
+    """Write the files together, and return the result as written. If that fails, the error says where the patch is.
+
+    An earlier patch is never lost. If it is `patch_file`, the run's input, or the result has none, it stays in place.
+    """
+    result, patch = redacted(result, secrets), redacted_patch(result.patch, secrets)
+    with uninterrupted(), taking_turns(out):
+        files: dict[Path, Content | None] = {}
+        if not (patch_file and is_same_file(out / PATCH, patch_file)):
+            old = content_of(out / PATCH)
+            if old and not patch:
+                result = result.model_copy(update={"warnings": tuple(dict.fromkeys([*result.warnings, EARLIER_PATCH]))})
+            elif not old or old != patch:
+                files = {**copy_of(out / PATCH), out / PATCH: Content(patch)}
+        rest = {out / name: Content(b"") for name in (TRANSCRIPT, LOG) if not os.path.lexists(out / name)}
+        rest[out / REPORT] = Content(f"{render_report(result)}\n".encode())
+        rest[out / RESULT] = Content(f"{json.dumps(result.model_dump(), indent=2)}\n".encode())
+        try:
+            change_files(files | rest)
+        except WriteError as error:
+            files |= {out / RESULT: None, out / REPORT: None} if files else {}  # They would speak of another patch.
+            raise MiracleError(f"{error} {rescued(patch, out / PATCH, files)}".strip()) from error
+    return result
+
+
+def written(result: Result, out: Path, secrets: Secrets, patch_file: Path | None = None) -> Result:
+    """Like `write_outputs`, but a failure becomes the result."""
+    try:
+        return write_outputs(result, out, secrets, patch_file)
+    except (MiracleError, OSError) as error:
+        fields = error_fields(error)
+        if result.outcome is Outcome.ERROR:
+            fields["reason"] = f"{result.reason}\n{fields['reason']}"
+        return redacted(result.model_copy(update=fields), secrets)
+
+
+def rescued(patch: bytes, path: Path, files: Mapping[Path, Content | None] | None = None) -> str:
+    """Save a patch by writing only `files`, or else in a temporary folder. Say where it is, or why it is nowhere."""
+    if not patch:
+        return ""
+    with suppress(WriteError):
+        change_files(files or {})
+        if content_of(path) == patch:
+            return f"The patch is in {path}"
+    with ExitStack() as stack:
+        try:
+            stack.callback(shutil.rmtree, folder := lasting_folder(), ignore_errors=True)
+            write_file(folder / path.name, patch)
+        except MiracleError as error:
+            return f"The patch could not be saved elsewhere either: {error}"
+        stack.pop_all()
+    return f"The patch is in {folder / path.name}"
 
 
 def read_outputs(out: Path) -> Result:
@@ -160,7 +221,9 @@ def read_outputs(out: Path) -> Result:
         fields = json.loads((out / RESULT).read_bytes())
         if fields["format"] > 1:
             raise MiracleError(f"{RESULT} has format {fields['format']}, from a newer Miracle. Upgrade this job's too.")
-        return Result.model_validate(fields | {"patch": (out / PATCH).read_bytes()})
+        result = Result.model_validate(fields)
+        patch = b"" if EARLIER_PATCH in result.warnings else (out / PATCH).read_bytes()
+        return result.model_copy(update={"patch": patch})
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise MiracleError(
             f"{RESULT} is not a result that this Miracle can read ({one_line(str(error), 120)}). "

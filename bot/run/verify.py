@@ -1,6 +1,8 @@
 """`verify`: the proof alone, with no model."""
 
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 
 from bot.agent.work import State
 from bot.core.errors import OutOfTime, Stopped
@@ -10,24 +12,35 @@ from bot.proof import Clock, Prover
 from bot.run.budget import out_of_time, stopping_at
 from bot.run.job import Job
 from bot.run.outputs import RunLog
-from bot.run.results import error_result, judgement_fields, patch_fields, proof_commands, with_absent_submodules
+from bot.run.own_files import own_files
+from bot.run.results import Fields, error_fields, judgement_fields, patch_fields, proof_commands, with_absent_submodules
 from bot.sandbox import open_sandbox
 from bot.workspace import Patch, Workspace, open_workspace
 
 
-def verify(job: Job, *, revisions: Revisions | None = None, base: str = "HEAD", patch: bytes | None = None) -> Result:
+def verify(
+    job: Job,
+    *,
+    revisions: Revisions | None = None,
+    base: str = "HEAD",
+    patch: bytes | None = None,
+    patch_file: Path | None = None,
+) -> Result:
     """Prove a change, reporting to `job.progress`. Never raises: an error is a result too.
 
     The change is `revisions`, or else `patch` on HEAD, or else the working tree.
     The last two are compared with the merge base of `base` and HEAD. The result is also written to `job.out`.
     """
-    run_log = RunLog(job)
+    run_log = RunLog(job, patch_file)
+    found: Fields = {}
     try:
-        with run_log.recording(), open_workspace(job.checkout) as workspace:
+        with run_log.recording(), open_workspace(job.checkout, partial(own_files, job.out)) as workspace:
             commit = revisions.base if revisions else workspace.merge_base(base)
-            result = _prove(job, run_log, workspace, commit, _change(workspace, job, commit, revisions, patch))
+            change = _change(workspace, commit, revisions, patch)
+            found = patch_fields(change)
+            result = _prove(job, run_log, workspace, commit, change)
     except (Exception, KeyboardInterrupt) as error:
-        result = error_result(error)
+        result = Result(**error_fields(error) | found)
     return run_log.finish(result)
 
 
@@ -61,7 +74,7 @@ def _prove(job: Job, run_log: RunLog, workspace: Workspace, commit: str, change:
     return with_absent_submodules(result, workspace, change.tree)
 
 
-def _change(workspace: Workspace, job: Job, commit: str, revisions: Revisions | None, patch: bytes | None) -> Patch:
+def _change(workspace: Workspace, commit: str, revisions: Revisions | None, patch: bytes | None) -> Patch:
     if revisions:
         old, new = (workspace.commit_tree(ref, revisions.repository) for ref in (commit, revisions.start))
         return workspace.compare(old, new)
@@ -69,7 +82,4 @@ def _change(workspace: Workspace, job: Job, commit: str, revisions: Revisions | 
     if patch is not None:
         head = workspace.commit_tree("HEAD")
         return workspace.compare(old, workspace.apply(head, patch) if patch.strip() else head)
-    change = workspace.compare(old, workspace.working_tree())
-    added = (each.path for each in change.changes if each.status == "added")
-    outputs = [path for path in added if (job.checkout / path).parent == job.out.resolve()]
-    return workspace.compare(old, workspace.graft(change.tree, old, outputs)) if outputs else change
+    return workspace.compare(old, workspace.working_tree())

@@ -1,12 +1,12 @@
 """Runs the repository's code in a sandbox: bubblewrap, Docker, or none."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bot.config.settings import SandboxSettings
 from bot.core.errors import MiracleError
+from bot.core.scratch import scratch_folder
 from bot.sandbox.base import BaseSandbox
 from bot.sandbox.bubblewrap import BubblewrapSandbox
 from bot.sandbox.local import UnconfinedSandbox
@@ -21,8 +21,7 @@ def open_sandbox(settings: SandboxSettings, checkout: Path) -> Iterator[Sandbox]
     """Open the chosen kind of sandbox. If it cannot run, raise `SetupError`: no other kind is tried in its place."""
     with ExitStack() as stack:
         try:
-            temporary = tempfile.TemporaryDirectory(prefix="miracle-", ignore_cleanup_errors=True)
-            scratch = Path(stack.enter_context(temporary)).resolve()
+            scratch = stack.enter_context(scratch_folder())
             if settings.ports and settings.chosen_kind != "none":
                 stack.enter_context(bridge(scratch / "ports", settings.ports))
             sandbox = _sandbox_class(settings.chosen_kind)(settings, checkout.resolve(), scratch)

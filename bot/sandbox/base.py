@@ -5,7 +5,6 @@ import logging
 import os
 import select
 import shlex
-import shutil
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -18,6 +17,7 @@ from bot.config.settings import SandboxSettings
 from bot.core import toolchains
 from bot.core.errors import DiskFull, MiracleError, Stopped
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.core.scratch import is_full
 from bot.sandbox.mounts import named_mounts
 from bot.sandbox.protocol import SANDBOX_FOLDER, Finished
 from bot.sandbox.variables import FIXED, named_variables
@@ -151,7 +151,7 @@ class BaseSandbox(ABC):
         except Killed as killed:
             exit_code, note = killed.exit_code, f"\n[Stopped: {killed.reason}.]\n"
         seconds = time.monotonic() - started
-        if _is_full(dirs.tree):  # The command's failure would be blamed on the code.
+        if is_full(dirs.tree):  # The command's failure would be blamed on the code.
             raise DiskFull(request.output.text())
         data = {"command": command[:2000], "exit_code": exit_code, "seconds": round(seconds, 3)}
         log.debug("Ran a command", extra={"data": {**data, "sandbox": self.kind, "network": network}})
@@ -189,7 +189,7 @@ class BaseSandbox(ABC):
                 raise Killed(f"it ran for more than {request.timeout:g} s", TIMED_OUT)
             if request.output.size > MOST_OUTPUT:
                 raise Killed(f"it printed more than {MOST_OUTPUT:,} bytes")
-            if request.network and _is_full(request.dirs.tree):  # An installer may try again and again.
+            if request.network and is_full(request.dirs.tree):  # An installer may try again and again.
                 raise DiskFull(request.output.text())
 
     def _variables(self, request: CommandRequest, defaults: Mapping[str, str]) -> dict[str, str]:
@@ -204,10 +204,6 @@ class BaseSandbox(ABC):
         for folder in (dirs.tree, dirs.home, dirs.exchange):
             folder.mkdir()
         return dirs
-
-
-def _is_full(folder: Path) -> bool:
-    return shutil.disk_usage(folder).free < 100_000
 
 
 def too_much_memory(settings: SandboxSettings) -> Killed:

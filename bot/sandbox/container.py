@@ -22,12 +22,14 @@ from docker.utils import parse_repository_tag
 from bot.config.settings import SandboxSettings
 from bot.core import toolchains
 from bot.core.errors import MiracleError, SetupError
+from bot.core.scratch import is_in_use
 from bot.sandbox import mounts, ports, variables
 from bot.sandbox.base import KILLED, BaseSandbox, CommandRequest, launcher, too_much_memory
 
 log = logging.getLogger(__name__)
 
 LABEL = "miracle.checkout"
+OWNER_LABEL, SCRATCH_LABEL = "miracle.owner", "miracle.scratch"
 # Kills the container when its input closes. Nothing is written there, so that happens only when Miracle ends.
 _EXIT_WITH_MIRACLE = "exec 3<&0; { read -r _ <&3; kill -9 -1; } >/dev/null 2>&1 & exec 3<&-"
 _HEADER = struct.Struct(">4xI")  # The engine sends output in frames, each led by its size.
@@ -52,6 +54,7 @@ class DockerSandbox(BaseSandbox):
         self._mounts = mounts.named_mounts(settings.mounts, self.checkout)
         with closing(connect(START_SECONDS)) as api:
             self._version = api.api_version
+            _remove_abandoned(api)
             if settings.dockerfile:
                 self._image = built_image(api, self.checkout, settings.dockerfile)
             else:
@@ -139,7 +142,7 @@ class DockerSandbox(BaseSandbox):
             "environment": self._container_variables(request),
             "stdin_open": True,
             "healthcheck": {"test": ["NONE"]},
-            "labels": {LABEL: str(self.checkout)},
+            "labels": {LABEL: str(self.checkout), OWNER_LABEL: _owner(), SCRATCH_LABEL: str(self.scratch)},
             "host_config": limits,
         }
 
@@ -166,6 +169,20 @@ class DockerSandbox(BaseSandbox):
         shown[Path("/etc/passwd")] = self._passwd  # The image does not know this user, or not with this home.
         for target, source in shown.items():
             yield Mount(str(target), str(source), type="bind", read_only=True)
+
+
+def _owner() -> str:
+    """Runs with the same owner see the same temporary folders. An engine may serve many owners."""
+    view = Path("/proc/self/ns/mnt")
+    return f"{os.getuid()}@{os.uname().nodename}:{view.stat().st_ino if view.exists() else 0}"
+
+
+def _remove_abandoned(api: docker.APIClient) -> None:
+    """Remove the containers of killed runs. They have stopped by themselves."""
+    with suppress(*ENGINE_ERRORS):
+        for container in api.containers(all=True, filters={"label": f"{OWNER_LABEL}={_owner()}"}):
+            if container["State"] != "running" and not is_in_use(Path(container["Labels"][SCRATCH_LABEL])):
+                api.remove_container(container["Id"], v=True)
 
 
 def _whole_frames(pending: bytearray) -> Iterator[bytes]:

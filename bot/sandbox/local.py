@@ -22,6 +22,8 @@ from bot.sandbox.toolchain import find_toolchain
 # The files in which a Python environment keeps absolute paths.
 _FILES_WITH_PATHS = ("bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*.egg-link", "*editable*.py")))
 _LARGEST_FILE = 100_000
+# Kills the command's process group when its input closes. Nothing is written there, so that is when Miracle is killed.
+_EXIT_WITH_MIRACLE = "exec 3<&0; ({ read -r _ <&3; kill -9 0; } >/dev/null 2>&1 &); exec 3<&-"
 
 
 class LocalSandbox(BaseSandbox):
@@ -120,10 +122,12 @@ class UnconfinedSandbox(LocalSandbox):
         }
         with tempfile.TemporaryDirectory(dir=self.scratch, prefix="", ignore_cleanup_errors=True) as temporary:
             process = subprocess.Popen(
-                launcher(request.command, dirs.tree, request.directory, self._common_setup_lines()),
+                launcher(
+                    request.command, dirs.tree, request.directory, [_EXIT_WITH_MIRACLE, *self._common_setup_lines()]
+                ),
                 cwd=dirs.tree,
                 env={**variables, "TMPDIR": temporary},
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
             )

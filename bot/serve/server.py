@@ -23,12 +23,12 @@ from mcp.server.stdio import stdio_server
 from bot.agent.calls import Call
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
+from bot.core.signals import stopping_signals
 from bot.run.job import Job, Progress
 from bot.serve.calls import READ_ONLY, offered
 from bot.serve.tools import Answer, ServerTools
 
 _CANCEL = signal.SIGUSR1
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def serve(job: Job, *, may_apply: bool, approved: Collection[str]) -> None:
@@ -36,8 +36,7 @@ def serve(job: Job, *, may_apply: bool, approved: Collection[str]) -> None:
     queue, kinds = CallQueue(), offered(may_apply)
 
     def progress(step: Progress) -> None:
-        with suppress(OSError):  # The client may have closed the log as well.
-            job.progress(step)
+        job.progress(step)
         if queue.current and not queue.current.answer.done():
             queue.current.progress(step.message)
 
@@ -84,7 +83,7 @@ class CallQueue:
     def serve(self, listen: Callable[[], None], answer: Callable[[str, str], Answer]) -> None:
         """Answer calls until the end. Signals after that are ignored, so that they do not interrupt the clean-up."""
         signal.signal(_CANCEL, self._on_cancel)
-        for number in _ENDINGS:
+        for number in stopping_signals():
             signal.signal(number, self._on_ending)
         with suppress(KeyboardInterrupt):
             threading.Thread(target=listen, daemon=True).start()

@@ -1,7 +1,6 @@
 """Carrying out the calls of the editor's agent. `calls.py` declares the tools."""
 
 import json
-import tempfile
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -12,16 +11,19 @@ from bot.agent.tools import execute
 from bot.agent.work import State, Stop
 from bot.config.plan_file import plan_as_task, read_plan, template_plan
 from bot.config.settings_file import SETTINGS_PATH
-from bot.core.errors import MiracleError
+from bot.core.atomic import Content, change_files
+from bot.core.errors import MiracleError, WriteError
 from bot.core.rendering import render
 from bot.core.result import Outcome, Result
+from bot.core.scratch import scratch_folder
 from bot.core.task import Task
 from bot.core.text import one_line
 from bot.guard import assess_patch
 from bot.llm.protocol import Json, ToolCall
 from bot.locate import checkout_files, rank_files, readable_files
+from bot.run.earlier import content_of, copy_of, taking_turns
 from bot.run.job import Job, Progress
-from bot.run.outputs import redacted_patch
+from bot.run.outputs import SAVED_EDITS, redacted_patch, rescued
 from bot.run.report import render_report
 from bot.run.results import error_result
 from bot.run.solve import solve
@@ -30,11 +32,11 @@ from bot.serve import calls
 from bot.serve.workspace import EditorSession
 from bot.workspace import Patch, PathError, Workspace, apply_to_checkout, open_workspace, read_committed
 
-SAVED_EDITS = "workspace.diff"
 SHOWN_FILES = 20
 SHOWN_PATCH = 100_000
 REPORT_BYTES = 12_000
 LISTED_TESTS = 200
+_SAVING = {"edit", "write", "delete", "run", "run_plan", "diff", "apply"}
 _FIELDS = {"outcome", "verdict", "reason", "question", "files_modified", "tests_passed", "warnings", "approvals"}
 _LISTS = {"fixed", "broken", "missing", "flaky", "already_failing", "findings"}
 
@@ -71,6 +73,7 @@ class ServerTools:
     cancellable: Callable[[], AbstractContextManager[None]]
     _notes: list[str] = field(default_factory=list)  # For the agent, with the next answer.
     _session: EditorSession | None = None
+    _saved: bytes = b""  # What this session last wrote to `SAVED_EDITS`. Only that may be written over.
 
     def answer(self, name: str, arguments: str) -> Answer:
         try:
@@ -83,20 +86,33 @@ class ServerTools:
             answer = Answer(render("mcp/approval.md", approvals=stop.approvals), failed=True)
         except Exception as error:  # One bad call must not end the server, and lose the agent's edits.
             answer = Answer(error_result(error).reason, failed=True)
+        if self._session and name in _SAVING:  # Editors kill servers.
+            try:
+                self._save(self._session.edits()[0])
+            except (MiracleError, OSError) as error:
+                self._notes.append(f"Warning: the edits are not saved. {error_result(error).reason}")
         notes = tuple(dict.fromkeys(filter(None, self._notes)))
         self._notes.clear()
         return replace(answer, notes=notes)
 
-    def close(self) -> bool:
-        """Close the session. Return whether it had edits, which are then saved."""
+    def close(self) -> None:
+        """Save the edits, and close the session. If they cannot be saved, the error says what became of them."""
         session, self._session = self._session, None
-        if session:
-            with closing(session), suppress(MiracleError, PathError, OSError):
-                if (edits := session.edits()[0]).changes:
-                    self._save(edits)
-                    self._report(f"The edits made through the tools are in {self.job.out / SAVED_EDITS}")
-                    return True
-        return False
+        if not session:
+            return
+        path = self.job.out / SAVED_EDITS
+        with closing(session):
+            try:
+                edits = session.edits()[0]
+            except (MiracleError, OSError) as error:
+                earlier = f" Those up to the last call that saved them are in {path}" * bool(self._saved)
+                raise MiracleError(f"The edits cannot be read. {error_result(error).reason}{earlier}") from error
+            try:
+                self._save(edits)
+            except WriteError as error:
+                raise MiracleError(f"{error} {rescued(redacted_patch(edits.diff, self.job.secrets), path)}") from error
+        if edits.changes:
+            self._report(f"The edits made through the tools are in {path}")
 
     def _use_workspace(self, call: Call) -> Answer:
         session = self._current_session()
@@ -134,8 +150,8 @@ class ServerTools:
         untracked = (change.path for change in workspace.changes(start, edits.base) if change.status == "added")
         drafted = workspace.graft(start, edits.tree, [*edits.paths, *filter(plan.mentions, untracked)])
         task = Task(plan_as_task(plan), plan=plan, draft=workspace.compare(start, drafted).diff)
-        with tempfile.TemporaryDirectory(prefix="miracle-") as state, self.cancellable():
-            job = replace(self.job, state=Path(state))
+        with scratch_folder() as state, self.cancellable():
+            job = replace(self.job, state=state)
             result = solve(task, job)
             if self.approved and result.outcome is Outcome.AWAITING_APPROVAL:
                 result = solve(task, job, resume=True, approved=self.approved)
@@ -149,15 +165,21 @@ class ServerTools:
         edits = self._edits()[1] if self._session else None
         if not (edits and edits.changes):
             return Answer("There are no edits that the checkout lacks.")
-        self._save(edits)
         with suppress(UnicodeDecodeError):
             if len(edits.diff) <= SHOWN_PATCH:
                 return Answer(edits.diff.decode())
+        self._save(edits)
         return Answer(f"The patch is too long to show, or is not UTF-8. It is in {self.job.out / SAVED_EDITS}")
 
     def _reset(self, call: calls.Reset) -> Answer:
-        if self.close():
-            self._notes.append(f"The dropped edits are in {self.job.out / SAVED_EDITS}")
+        if self._session:
+            with suppress(PathError):  # A file is too large for a patch, and this is the way out.
+                self._save(edits := self._session.edits()[0])
+                if edits.changes:
+                    self._notes.append(f"The dropped edits are in {self.job.out / SAVED_EDITS}")
+            session, self._session = self._session, None
+            session.close()
+        self._saved = b""
         return Answer("The workspace is as the checkout is.")
 
     def _apply(self, call: calls.Apply) -> Answer:
@@ -233,7 +255,16 @@ class ServerTools:
         return read_committed(self.job.checkout, ref, path)
 
     def _save(self, edits: Patch) -> None:
-        (self.job.out / SAVED_EDITS).write_bytes(redacted_patch(edits.diff, self.job.secrets))
+        """Keep `SAVED_EDITS` up to date. Edits that another session left there get another name."""
+        path, diff = self.job.out / SAVED_EDITS, redacted_patch(edits.diff, self.job.secrets)
+        with taking_turns(self.job.out):
+            old = content_of(path)
+            if diff and diff != old:
+                change_files({**copy_of(path, self._saved), path: Content(diff)})
+            elif not diff and old and old == self._saved:
+                change_files({path: None})
+            if diff != old:  # Else the file is still the work of whoever wrote it.
+                self._saved = diff
 
     def _report(self, message: str) -> None:
         self.job.progress(Progress("workspace", self.job.secrets.redact(message)))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Self
 
@@ -13,6 +14,7 @@ from bot.core.rendering import render
 from bot.core.text import excerpt
 from bot.proof import Prover
 from bot.run.job import Job
+from bot.run.own_files import own_files
 from bot.sandbox import open_sandbox
 from bot.workspace import Patch, Tree, Workspace, names, open_workspace
 from bot.workspace.checkout import Repository
@@ -25,14 +27,13 @@ class EditorSession:
 
     def __init__(self, job: Job, approved: frozenset[str], report: Callable[[str], None], previous: Self | None):
         """The edits of `previous` are carried over."""
-        self._job = job
         self._repository = Repository.at(job.checkout)
         report("Copying the checkout")
         with ExitStack() as stack:
-            self.workspace = workspace = stack.enter_context(open_workspace(job.checkout))
+            self.workspace = workspace = stack.enter_context(open_workspace(job.checkout, partial(own_files, job.out)))
             sandbox = stack.enter_context(open_sandbox(job.settings.sandbox, job.checkout))
             base = workspace.commit_tree(workspace.head) if workspace.head else workspace.tracked_tree()
-            start = _checkout_tree(workspace, base, job)
+            start = _checkout_tree(workspace, base)
             prover = stack.enter_context(closing(Prover(workspace, sandbox, job.settings, base, job.cache, report)))
             stack.callback(workspace.stop)
             self.work: Work = previous.work if previous else Work.starting_at(workspace, start, None)
@@ -73,7 +74,7 @@ class EditorSession:
 
     def follow_checkout(self) -> str:
         """Merge in the checkout's changes since the last call. Return a note about conflicts, or an empty string."""
-        checkout = _checkout_tree(self.workspace, self.context.base, self._job)
+        checkout = _checkout_tree(self.workspace, self.context.base)
         if checkout == self.context.start:
             return ""
         edits = self.all_edits()
@@ -88,14 +89,10 @@ class EditorSession:
         self.work.planned |= set(paths)
 
 
-def _checkout_tree(workspace: Workspace, base: Tree, job: Job) -> Tree:
-    """Return the checkout's files, without changes to credential files such as `.npmrc`, and without our outputs."""
+def _checkout_tree(workspace: Workspace, base: Tree) -> Tree:
+    """Return the checkout's files, without changes to credential files such as `.npmrc`."""
     tree = workspace.working_tree()
-    left_out = [
-        change.path
-        for change in workspace.changes(base, tree)
-        if _is_credential(change.path) or (change.status == "added" and (job.checkout / change.path).parent == job.out)
-    ]
+    left_out = [change.path for change in workspace.changes(base, tree) if _is_credential(change.path)]
     return workspace.graft(tree, base, left_out) if left_out else tree
 
 

@@ -1,6 +1,7 @@
 """Copies of the user's checkout, snapshots of them, and the patches between snapshots."""
 
-from bot.workspace.checkout import apply_to_checkout, find_checkout, read_committed
+from bot.workspace.applying import apply_to_checkout
+from bot.workspace.checkout import find_checkout, read_committed
 from bot.workspace.environment import Environment
 from bot.workspace.files import PathError, read_inside, write_inside
 from bot.workspace.patch import Patch, Tree

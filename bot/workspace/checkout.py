@@ -1,8 +1,7 @@
-"""The user's repository. Only `apply_to_checkout` changes it, and no hook or filter of it ever runs."""
+"""The user's repository. Nothing here changes it, and no hook or filter of it ever runs."""
 
 import os
 import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -117,17 +116,3 @@ def read_committed(repository: Path, ref: str, path: str) -> bytes | None:
         return Repository.at(repository).git.run("cat-file", "blob", "--end-of-options", f"{ref}:{path}")
     except GitError:
         return None
-
-
-def apply_to_checkout(checkout: Path, diff: bytes) -> None:
-    """Apply a diff to the user's files, completely or not at all. The index is not changed."""
-    if not diff:
-        return
-    with tempfile.TemporaryDirectory(prefix="miracle-") as scratch:
-        git = Repository.at(checkout).create_empty_like(Path(scratch)).within(checkout.absolute())
-        try:
-            git.run("apply", "--whitespace=nowarn", stdin=diff)
-        except GitError as error:
-            raise SetupError(
-                f"The patch does not fit {checkout} as it is now ({error}). Merge patch.diff with `git apply --3way`."
-            ) from error

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -91,6 +91,7 @@ class UserWorktree:
     store: Store
     committed: Tree
     scratch: Path
+    left_out: Callable[[], Iterable[Path]]
     _new_files: set[str] = field(default_factory=set)
 
     def tracked_tree(self) -> Tree:
@@ -100,7 +101,8 @@ class UserWorktree:
     def working_tree(self) -> Tree:
         """Return the tree with new files. Later environments leave those out, or the base would have them too."""
         with self._staged(credentials=True) as git:
-            new = list(self._project_files(git.fields("ls-files", "-z", "--others", "--exclude-standard")))
+            untracked = set(git.fields("ls-files", "-z", "--others", "--exclude-standard")) - self._left_out()
+            new = sorted(self._project_files(untracked))
             stage(git, new)
             self._new_files.update(new)
             return write_tree(git)
@@ -114,6 +116,7 @@ class UserWorktree:
             known = listed.union(self._submodule_files(submodules))
             # Scanning first means that a file which changes before it is hashed no longer matches its signature.
             entries = list_project_files(self.root, known, credentials=False, skip=self.scratch)
+        without = {*without, *self._left_out()}
         if fresh_clone:
             cloned = known | folders_of(known)
             entries = {path: recorded for path, recorded in entries.items() if path in cloned}
@@ -134,6 +137,9 @@ class UserWorktree:
             if not is_folder(entries[path]):
                 digest.update(os.fsencode(path) + b"\0" + entries[path])
         return Environment(digest.hexdigest(), tree, tracked, Layer(self.root, entries), Layer(self.root, {}), origin)
+
+    def _left_out(self) -> set[str]:
+        return {str(path.relative_to(self.root)) for path in self.left_out() if path.is_relative_to(self.root)}
 
     @contextmanager
     def _users_index(self) -> Iterator[Git]:

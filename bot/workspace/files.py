@@ -1,15 +1,15 @@
 """Reads, writes and removes files safely in folders that untrusted code may have changed."""
 
+import errno
 import os
 import shutil
 import stat
-import subprocess
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from bot.core.errors import MiracleError
+from bot.core.errors import NO_ROOM, DiskFull, MiracleError, SizeLimit, WriteError
+from bot.core.scratch import discard as discard
 
 MOST_LINKS = 40
 LONGEST_PATH = 1024
@@ -108,6 +108,8 @@ def write_inside(root: Path, relative: str, content: bytes) -> None:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=folder)
     except OSError as error:
+        if error.errno in NO_ROOM:  # No fault of the path, so the model must not be asked to work around it.
+            raise WriteError(root / relative, error) from error
         raise PathError(f"{relative} cannot be written: {error.strerror}.") from error
 
 
@@ -133,19 +135,15 @@ def remove(path: Path) -> None:
             discard(path)
 
 
-def discard(folder: Path, wait_seconds: float | None = None) -> None:
-    """Remove a folder, however large, deep or locked. After `wait_seconds`, the work goes on in the background."""
-    remover = subprocess.Popen(
-        ["/bin/sh", "-c", 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }', folder],
-        env={"PATH": os.defpath},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    waiter = threading.Thread(target=remover.wait, name="discard", daemon=True)
-    waiter.start()
-    waiter.join(wait_seconds)
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    """For work that reads the checkout, and writes only to temporary folders."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise (SizeLimit if error.errno == errno.EFBIG else DiskFull) from error
+        raise MiracleError(f"The checkout cannot be copied: {error}. Check that file's permissions.") from error
 
 
 def _parse(text: str) -> PurePosixPath:

@@ -1,29 +1,27 @@
 """The workspace of one run: a private store of trees, and the copies in which commands run."""
 
-import errno
 import itertools
 import logging
 import sys
-import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from bot.core.errors import DiskFull, MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.core.scratch import scratch_folder
 from bot.workspace.checkout import Repository, find_checkout
 from bot.workspace.copies import NoOverlay, ProjectCopy, watch_for_changes
 from bot.workspace.environment import Environment, UserWorktree
-from bot.workspace.files import discard
+from bot.workspace.files import disk_errors
 from bot.workspace.mirror import Layer
 from bot.workspace.patch import Tree
 from bot.workspace.store import Store, write_history
 from bot.workspace.working_copy import WorkingCopy
 
-CLEAN_UP_SECONDS = 3  # A cancelled job has about seven seconds, and must still tell the user.
 LEAST_FOR_OVERLAY = 5000  # Files. Below this a copy is quick, and better: an overlay cannot rename folders.
 
 Outcome = TypeVar("Outcome")
@@ -33,7 +31,7 @@ log = logging.getLogger(__name__)
 class Workspace(Store):
     """Turns the user's checkout into trees, and trees into copies on disk. Safe to share between threads."""
 
-    def __init__(self, checkout: Path, folder: Path) -> None:
+    def __init__(self, checkout: Path, folder: Path, left_out: Callable[[], Iterable[Path]]) -> None:
         self.checkout = checkout
         self._repository = Repository.at(checkout)
         super().__init__(folder / "store", self._repository)
@@ -50,7 +48,7 @@ class Workspace(Store):
         self._closing = threading.Event()
         self._background = ThreadPoolExecutor(thread_name_prefix="copy")
         committed = self._take_commit(self._repository, self.head) if self.head else self.empty_tree
-        self._worktree = UserWorktree(checkout, self._repository, self, committed, folder)
+        self._worktree = UserWorktree(checkout, self._repository, self, committed, folder, left_out)
 
     def tracked_tree(self) -> Tree:
         """Return the tracked files as they are on disk, with uncommitted edits."""
@@ -196,21 +194,10 @@ class Workspace(Store):
 
 
 @contextmanager
-def disk_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise DiskFull from error
-        raise MiracleError(f"The checkout cannot be copied: {error}. Check that file's permissions.") from error
-
-
-@contextmanager
-def open_workspace(checkout: Path) -> Iterator[Workspace]:
+def open_workspace(checkout: Path, left_out: Callable[[], Iterable[Path]] = tuple) -> Iterator[Workspace]:
+    """`left_out` lists untracked files that belong in no tree and no copy."""
     checkout = find_checkout(checkout)
-    with ExitStack() as stack:
+    with scratch_folder() as folder, ExitStack() as stack:
         with disk_errors():
-            folder = Path(tempfile.mkdtemp(prefix="miracle-")).resolve()
-            stack.callback(discard, folder, CLEAN_UP_SECONDS)
-            workspace = stack.enter_context(closing(Workspace(checkout, folder)))
+            workspace = stack.enter_context(closing(Workspace(checkout, folder, left_out)))
         yield workspace
