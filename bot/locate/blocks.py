@@ -1,6 +1,7 @@
 """Ranks the functions, classes and constants of the likeliest files, by the chance that a fix changes each."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,8 +14,19 @@ from bot.syntax.base import Block
 Place = tuple[Source, Block]
 
 # What each signal adds to a block's log odds, fitted to real commits.
-_FITTED = {"file": 3, "body": 3, "heading": 1.75, "named": 0.5, "size": 0.8, "logic": 3, "quoted": 1}
+_FITTED = {
+    "file": 3,
+    "body": 3,
+    "heading": 1.6,
+    "named": 0.9,
+    "owner": 1.5,
+    "quoted": 0.9,
+    "size": 0.2,
+    "branches": 0.7,
+    "function": 2.8,
+}
 WEIGHTS = _FITTED | {"traced": 3, "operator": 2}  # Commit messages hold too few of these two to fit them.
+_BRANCH = re.compile(r"\b(?:if|for|while|case)\b")
 
 
 @dataclass(frozen=True)
@@ -27,13 +39,13 @@ class RankedBlock:
 def rank_blocks(query: Query, sources: Mapping[Source, float]) -> list[RankedBlock]:
     """Return the files' blocks, best first. `sources` gives each file's own score, from 0 to 1."""
     places = [(source, block) for source in sources for block in source.blocks]
-    odds = [math.exp(sum(WEIGHTS[name] * row[name] for name in WEIGHTS)) for row in signals(query, sources, places)]
+    odds = [math.exp(sum(WEIGHTS[name] * row[name] for name in WEIGHTS)) for row in _signals(query, sources, places)]
     total = sum(odds)
     ranked = (RankedBlock(*place, each / total) for place, each in zip(places, odds, strict=True))
     return sorted(ranked, key=lambda each: -each.chance)
 
 
-def signals(query: Query, sources: Mapping[Source, float], places: list[Place]) -> list[dict[str, float]]:
+def _signals(query: Query, sources: Mapping[Source, float], places: list[Place]) -> list[dict[str, float]]:
     counter = TermCounter(query.terms)
     texts = [source.text([n for n in block.lines if n not in block.docstring]) for source, block in places]
     bodies = {i: counter.count(text.encode()) for i, text in enumerate(texts)}
@@ -48,8 +60,10 @@ def signals(query: Query, sources: Mapping[Source, float], places: list[Place]) 
             "body": by_body[i],
             "heading": by_heading[i],
             "named": min(query.names.get(block.name.strip("_"), 0), 1) / namesakes[block.name],
-            "size": math.log(min(sum(n not in block.docstring for n in block.lines), 200) or 1),
-            "logic": bool(block.name) and not block.is_constant,
+            "owner": min(query.names.get(block.owner, 0), 1),
+            "branches": math.log1p(min(len(_BRANCH.findall(texts[i])), 50)),
+            "size": math.log1p(min(texts[i].count("\n"), 200)),
+            "function": bool(block.name) and not block.is_constant,
             "traced": _traced(query, source, block),
             "quoted": min(sum(1 / count for phrase, count in holders.items() if count and phrase in texts[i]), 1),
             "operator": _defines_operator(query, block, texts[i]),
@@ -66,7 +80,7 @@ def _traced(query: Query, source: Source, block: Block) -> float:
             named = [each for each in source.blocks if each.name in mention.beside]
             nearest = min(named, key=lambda each: _distance(mention.line, each.lines), default=None)
             if block is nearest or (not nearest and mention.line in block.lines):
-                weight = max(weight, mention.weight**0.5)
+                weight = max(weight, (mention.depth or 1) ** -0.5)
     return weight
 
 

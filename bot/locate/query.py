@@ -46,7 +46,7 @@ class PathMention:
     """A path as the issue writes it, perhaps from another machine, but with forward slashes."""
 
     path: str
-    weight: float
+    depth: int  # In a stack trace: 1 for the innermost frame. 0 elsewhere.
     line: int  # 0 if the issue gives none.
     beside: frozenset[str]  # The other words on its line. In a stack frame, one is the function's name.
 
@@ -77,9 +77,9 @@ def parse_issue(issue: str) -> Query:
 
 
 def _terms(title: str, text: str) -> dict[str, float]:
-    in_title = set(terms_in(title))
-    in_prose = Counter(terms_in(_sentences(text)))
-    pasted = Counter(terms_in(text)) - in_prose
+    in_title = set(_search_terms_in(title))
+    in_prose = Counter(_search_terms_in(_sentences(text)))
+    pasted = Counter(_search_terms_in(text)) - in_prose
     counts = {term: in_prose[term] + min(pasted[term] / 2, 1) for term in [*in_prose, *pasted]}
     return {term: math.log2(1 + count) + TITLE_WEIGHT * (term in in_title) for term, count in counts.items()}
 
@@ -104,7 +104,7 @@ def _dotted(text: str, weight: float) -> dict[str, float]:
 
 
 def _mentions(text: str) -> list[PathMention]:
-    """Return the paths in the text. In a stack trace, frames weigh more the nearer they are to the fault."""
+    """Return the paths in the text. Stack frames come first, from the innermost outwards."""
     frames, written = [], []
     for row in text.splitlines():
         found = [frame for pattern in _STACK_FRAMES for frame in pattern.findall(row)]
@@ -112,8 +112,8 @@ def _mentions(text: str) -> list[PathMention]:
         frames += [(path, line, beside) for path, line in found]
         if not found:
             written += [(path, line or anchor or 0, beside) for path, line, anchor in _PATH.findall(row)]
-    weighed = [*((1 / depth, each) for depth, each in enumerate(reversed(frames), 1)), *((1, each) for each in written)]
-    return [PathMention(path.replace("\\", "/"), weight, int(line), beside) for weight, (path, line, beside) in weighed]
+    found_at = [*enumerate(reversed(frames), 1), *((0, each) for each in written)]
+    return [PathMention(path.replace("\\", "/"), depth, int(line), beside) for depth, (path, line, beside) in found_at]
 
 
 def _phrases(text: str) -> list[str]:
@@ -139,6 +139,16 @@ def terms_in(text: str) -> list[str]:
     return [term for identifier in re.findall(r"\w+", text) for term in terms_of(identifier)]
 
 
+def _search_terms(identifier: str) -> list[str]:
+    """A name that ends in a number, such as an error's code, is a term as it stands."""
+    is_code = identifier[-1].isdigit() and identifier[0].isalpha() and len(identifier) > 3
+    return [*terms_of(identifier), identifier.lower()] if is_code else terms_of(identifier)
+
+
+def _search_terms_in(text: str) -> list[str]:
+    return [term for identifier in re.findall(r"\w+", text) for term in _search_terms(identifier)]
+
+
 @dataclass(frozen=True)
 class TermCounts:
     counts: Mapping[str, int]  # Of the query's terms only.
@@ -156,7 +166,7 @@ class TermCounter:
         words = content.translate(_SEPARATORS).split()
         occurrences = Counter(words)
         for word in filterfalse(self._terms.__contains__, occurrences):
-            self._terms[word] = [term for term in terms_of(word.decode(errors="replace")) if term in self.weights]
+            self._terms[word] = [term for term in _search_terms(word.decode(errors="replace")) if term in self.weights]
         counts: dict[str, int] = {}
         for word in filter(self._terms.get, occurrences):
             for term in self._terms[word]:

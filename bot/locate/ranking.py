@@ -9,14 +9,25 @@ from dataclasses import dataclass
 from itertools import pairwise
 from posixpath import basename, commonprefix
 
-from bot.locate.files import Kind, definitions, is_code, kind_of, module_parts
-from bot.locate.query import Query, TermCounter, TermCounts, bm25, parse_issue, scaled
+from bot.locate.files import Kind, definitions, kind_of, module_parts
+from bot.locate.passages import best_passages, callees, passages_of
+from bot.locate.query import Query, TermCounter, bm25, parse_issue, scaled
 
 Scores = dict[str, float]
 
 SHORTLIST = 40
-# Each signal gives a file from 0 to 1.
-WEIGHTS = {"text": 1, "passage": 1, "path": 0.5, "defines": 0.75, "mentioned": 2, "module": 1, "quoted": 0.25}
+# Each signal gives a file from 0 to 1. benchmarks/locate_accuracy.py fits the weights.
+# That of `mentioned` is raised above its fit, so that a bare stack trace leads to its innermost frame.
+WEIGHTS = {
+    "text": 3.3,
+    "passage": 3.3,
+    "path": 1.1,
+    "defines": 1,
+    "called": 3.3,
+    "mentioned": 5,
+    "module": 3.3,
+    "quoted": 0.6,
+}
 PRIORS = {Kind.SOURCE: 1, Kind.OTHER: 0.5, Kind.EXAMPLE: 0.5, Kind.TEST: 0.4, Kind.VENDORED: 0.4}
 # Examples in docstrings and imports are ignored: they match a reporter's example, wherever the fault is.
 _USAGE_LINES = re.compile(rb"\n(?:[ \t]*+>>> |from [\w.]++ import |import )[^\n]*")
@@ -35,36 +46,41 @@ class Ranked:
 
 def rank_files(issue: str, files: Mapping[str, bytes]) -> list[Ranked]:
     """Return the files, best first. A file that has nothing in common with the issue is left out."""
+    return combined(signals(issue, files), WEIGHTS)
+
+
+def signals(issue: str, files: Mapping[str, bytes]) -> dict[str, Scores]:
+    """Return each signal's score for the files that it applies to. The costly ones look only at a shortlist."""
     query = parse_issue(issue)
-    scores = _combine(_signals(query, _prefilter(query, files)))
-    ranked = (Ranked(path, round(score, 4)) for path, score in scores.items() if score > 0)
-    return sorted(ranked, key=lambda each: (-each.score, each.path))
-
-
-def _signals(query: Query, files: Mapping[str, bytes]) -> dict[str, Scores]:
-    files = {path: _USAGE_LINES.sub(b"", b"\n" + content) for path, content in files.items()}
+    files = {path: _USAGE_LINES.sub(b"", b"\n" + content) for path, content in sorted(_prefilter(query, files).items())}
     counter = TermCounter(query.terms)
     counts = {path: counter.count(content) for path, content in files.items()}
     weights = counter.weigh(counts.values())
     source = {path: content for path, content in files.items() if kind_of(path) is Kind.SOURCE}
+    definers = _definers(source)
     found = {
         "text": scaled(bm25(counts, weights)),
         "path": _path_matches(query, files),
-        "defines": _definition_matches(query, source),
+        "defines": _definition_matches(query, definers),
         "mentioned": _mention_matches(query, files),
         "module": _module_matches(query, source),
     }
-    rough = _combine(found)
-    shortlist = {path: files[path] for path in heapq.nlargest(SHORTLIST, sorted(rough), key=rough.__getitem__)}
-    return {**found, "passage": _best_passage(counter, weights, shortlist), "quoted": _phrase_matches(query, shortlist)}
+    shortlist = {each.path: files[each.path] for each in combined(found, dict.fromkeys(found, 1))[:SHORTLIST]}
+    passages = [each for path, content in shortlist.items() for each in passages_of(path, content)]
+    return found | {
+        "passage": best_passages(counter, weights, passages),
+        "called": callees(query, passages, definers),
+        "quoted": _phrase_matches(query, shortlist),
+    }
 
 
-def _combine(found: Mapping[str, Scores]) -> Scores:
+def combined(found: Mapping[str, Scores], weights: Mapping[str, float]) -> list[Ranked]:
     totals: Scores = defaultdict(float)
     for signal, scores in found.items():
         for path, score in scores.items():
-            totals[path] += WEIGHTS[signal] * score
-    return {path: total * PRIORS[kind_of(path)] for path, total in totals.items()}
+            totals[path] += weights[signal] * score
+    ranked = (Ranked(path, round(total * PRIORS[kind_of(path)], 4)) for path, total in totals.items() if total > 0)
+    return sorted(ranked, key=lambda each: (-each.score, each.path))
 
 
 def _path_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
@@ -77,16 +93,21 @@ def _path_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
     return scaled(bm25(counts, counter.weigh(counts.values())))
 
 
-def _definition_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
-    """Score the files that define a name from the issue. They share that name's weight."""
-    definers = defaultdict(list)
+def _definers(files: Mapping[str, bytes]) -> dict[str, list[str]]:
+    """Return the files that define each name."""
+    definers: dict[str, list[str]] = {}
     for path, content in files.items():
-        for name in sorted(query.names.keys() & {name.strip("_") for name, _ in definitions(path, content)}):
-            definers[name].append(path)
+        for name in {name.strip("_") for name, _ in definitions(path, content)}:
+            definers.setdefault(name, []).append(path)
+    return definers
+
+
+def _definition_matches(query: Query, definers: Mapping[str, list[str]]) -> Scores:
+    """Score the files that define a name from the issue. They share that name's weight."""
     scores: Scores = defaultdict(float)
-    for name, paths in definers.items():
-        for path in paths:
-            scores[path] += query.names[name] / len(paths)
+    for name, weight in query.names.items():
+        for path in definers.get(name, ()):
+            scores[path] += weight / len(definers[name])
     return {path: score / (score + 2) for path, score in scores.items()}
 
 
@@ -95,15 +116,17 @@ def _mention_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
     for path in files:
         by_name[basename(path)].append(path)
     scores: Scores = {}
+    depth = 0
     for mention in query.mentions:
         backwards = mention.path.split("/")[::-1]
         shared = {path: len(commonprefix([backwards, path.split("/")[::-1]])) for path in by_name[backwards[0]]}
         longest = max(shared.values(), default=0)
         best = [path for path, length in shared.items() if length == longest]
-        for path in best:
-            # The same name in another folder is most often the reporter's own file.
-            if longest > 1 or len(backwards) == 1 or "/" not in path.removeprefix("src/"):
-                scores[path] = max(scores.get(path, 0), mention.weight / len(best))
+        # The same name in another folder is most often the reporter's own file.
+        own = [path for path in best if longest > 1 or len(backwards) == 1 or "/" not in path.removeprefix("src/")]
+        depth += bool(own and mention.depth)  # Frames in other people's code do not count.
+        for path in own:
+            scores[path] = max(scores.get(path, 0), 1 / (depth if mention.depth else 1) / len(best))
     return scores
 
 
@@ -117,19 +140,6 @@ def _module_matches(query: Query, files: Mapping[str, bytes]) -> Scores:
         paths = next((by_ending[pair] for pair in reversed(list(pairwise(dotted.split(".")))) if pair in by_ending), [])
         scores.update({path: max(scores.get(path, 0), weight / len(paths)) for path in paths})
     return scores
-
-
-def _best_passage(counter: TermCounter, weights: Mapping[str, float], files: Mapping[str, bytes]) -> Scores:
-    """Score each file by its best function. Words close together count more than words spread over a file."""
-    passages: dict[tuple[str, int], TermCounts] = {}
-    for path, content in files.items():
-        starts = [offset for _, offset in definitions(path, content)] if is_code(path) else range(0, len(content), 2000)
-        for start, end in pairwise([0, *starts, len(content)]):
-            passages[path, start] = counter.count(content[start:end])
-    scores: Scores = {}
-    for (path, _), score in bm25(passages, weights).items():
-        scores[path] = max(score, scores.get(path, 0))
-    return scaled(scores)
 
 
 def _phrase_matches(query: Query, files: Mapping[str, bytes]) -> Scores:

@@ -57,6 +57,28 @@ def test_the_first_pass_over_a_very_large_repository_keeps_the_right_file(issue,
     assert len(ranked) <= 1500
 
 
+def test_frames_outside_the_project_do_not_weaken_the_trace():
+    frames = "".join(f'  File "/usr/lib/json/part{number}.py", line 9\n' for number in range(9))
+
+    assert rank_files(TRACEBACK + frames, SHOP)[:2] == rank_files(TRACEBACK, SHOP)[:2]
+
+
+def test_a_named_function_leads_on_to_the_file_that_it_calls():
+    assert [each.path for each in rank_files("`total()` is off", SHOP)] == ["shop/cart.py", "shop/tax.py"]
+
+
+def test_a_definition_beats_a_use_of_the_same_words():
+    files = {"a.go": b"func run() {\n\tparsePort()\n}\n", "b.go": b"func parsePort() {\n\trun()\n}\n"}
+
+    assert rank_files("Ports parse badly", files)[0].path == "b.go"
+
+
+def test_an_error_code_leads_to_the_file_that_holds_it():
+    files = {"a.py": b"report('E107')\n", "b.py": b"report('E108')\n"}
+
+    assert [each.path for each in rank_files("E108 is missed", files)] == ["b.py"]
+
+
 def test_a_document_wins_when_the_issue_is_about_it():
     assert rank_files("Typo in docs/discounts.md", SHOP)[0].path == "docs/discounts.md"
 
