@@ -13,7 +13,7 @@ from bot.config.settings import MemorySettings
 from bot.core.errors import MiracleError
 from bot.core.lesson import Lesson
 from bot.core.secrets import Secrets
-from bot.core.text import short_digest
+from bot.core.text import counted, short_digest
 from bot.llm.endpoint import OPENAI_URL
 from bot.memory.embeddings import Embedder, closest
 from bot.memory.lessons import fit_in_budget, has_faded, plain_words
@@ -81,6 +81,8 @@ class Memory:
     def keep(self, lessons: Sequence[Lesson]) -> None:
         """Store the lessons, except any that holds a secret. They may come from a job that knew fewer secrets."""
         clean = [lesson for lesson in lessons if not self._holds_a_secret(lesson)]
+        if refused := len(lessons) - len(clean):
+            self._warn(f"{counted(refused, 'lesson')} held a secret, and so went unstored.")
         if clean and not self._store_is_down:
             with self._using_store("Nothing is learned from this run."):
                 self.store.write(clean)
@@ -90,7 +92,7 @@ class Memory:
         if self._cache is None:
             stored: dict[str, Lesson] = {}
             with self._using_store("This run goes on without lessons."):
-                stored = self.store.read()
+                stored = self.store.read(self._warn)
             for lesson in self.news([each for each in stored.values() if each.state == "open"]):
                 if lesson.id not in stored or stored[lesson.id].state != "forgotten":
                     self._unsaved[lesson.id] = lesson
@@ -145,8 +147,9 @@ class Memory:
             self._warn(f"{consequence} {error}")
 
     def _warn(self, problem: str) -> None:
-        self.problems.append(self.secrets.redact(f"Memory: {problem}"))
-        log.warning("%s", self.problems[-1])
+        if (message := self.secrets.redact(f"Memory: {problem}")) not in self.problems:
+            self.problems.append(message)
+            log.warning("%s", message)
 
 
 def _compared_parts(lesson: Lesson) -> object:

@@ -1,5 +1,6 @@
 """Keeps lessons in PostgreSQL with pgvector, where an organisation's repositories can share them."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,27 +11,30 @@ from bot.core.lesson import Lesson
 from bot.core.rendering import template_path
 from bot.core.text import one_line
 from bot.memory.embeddings import unpack
-from bot.memory.stores import NewerFormat, parse_lesson
+from bot.memory.stores import Warn, parse_lesson, unreadable_warning
 
 if TYPE_CHECKING:
     from psycopg import Connection
 
+log = logging.getLogger(__name__)
+
 URL_VARIABLE = "MIRACLE_MEMORY_URL"
 CONNECT_SECONDS = 3
-_PLACE = "the database"
+_PLACE = "the PostgreSQL table miracle_lessons"
 _MIGRATING = 0x4D495241434C45  # The key of an advisory lock.
 # With an unescaped `@` or `/` in the password, the driver takes a part of it for the host, and says so in its error.
 _URL = re.compile(r"postgres(ql)?://([^/@?]*@)?[^@?]*(\?.*)?")
 _LIMITS = "SET LOCAL statement_timeout = '5s'; SET LOCAL hnsw.iterative_scan = strict_order"
 _VISIBLE = "(repository = %(repository)s OR (%(shares)s AND shared))"
-_READ = f"SELECT repository, lesson::text FROM miracle_lessons WHERE {_VISIBLE} ORDER BY number"
+_READ = f"SELECT repository, id, lesson::text FROM miracle_lessons WHERE {_VISIBLE} ORDER BY number"
+_ERASE = "DELETE FROM miracle_lessons WHERE repository = %s AND id = %s AND lesson = %s::jsonb"
 _WRITE = """
     INSERT INTO miracle_lessons AS old (repository, id, lesson, embedding)
     VALUES (%(repository)s, %(id)s, %(lesson)s::jsonb, %(embedding)s::halfvec)
     ON CONFLICT (repository, id) DO UPDATE SET
         lesson = excluded.lesson,
         embedding = CASE WHEN excluded.embedded_by <> '' THEN coalesce(excluded.embedding, old.embedding) END
-    WHERE old.lesson ->> 'state' <> 'forgotten' AND old.lesson ->> 'format' = '1'
+    WHERE (old.lesson @@ '$.state == "forgotten" || $.format > 1') IS NOT TRUE
 """
 # Which files an issue led to, and which tests are flaky, means nothing in another repository.
 _SHAREABLE = "(%(shares)s AND lesson ->> 'kind' IN ('failure', 'review') AND lesson ->> 'state' IN ('kept', 'open'))"
@@ -51,12 +55,17 @@ class PostgresStore:
         self._url, self._repository = url, repository
         self._scope = {"repository": repository, "shares": shares}
 
-    def read(self) -> dict[str, Lesson]:
+    def read(self, warn: Warn = log.warning) -> dict[str, Lesson]:
+        lessons, unreadable = self._read()
+        if unreadable:
+            warn(unreadable_warning(_PLACE, list(unreadable.values()), "row"))
+        return lessons
+
+    def erase_unreadable(self) -> int:
+        rows = [(self._repository, key, stored) for key, stored in self._read()[1].items()]
         with self._transaction() as database:
-            rows = database.execute(_READ, self._scope).fetchall()
-        # This repository's rows come last, so that it can forget a lesson that another shares.
-        rows.sort(key=lambda row: row[0] == self._repository)
-        return {lesson.id: lesson for lesson in (self._lesson(*row) for row in rows) if lesson}
+            database.cursor().executemany(_ERASE, rows)
+        return len(rows)
 
     def write(self, lessons: Sequence[Lesson]) -> None:
         rows = [
@@ -78,9 +87,21 @@ class PostgresStore:
     def _id(self, repository: str, key: str) -> str:
         return key if repository == self._repository else f"{repository}:{key}"
 
-    def _lesson(self, repository: str, stored: str) -> Lesson | None:
-        lesson = parse_lesson(stored, _PLACE)
-        if repository == self._repository or not lesson:
+    def _read(self) -> tuple[dict[str, Lesson], dict[str, str]]:
+        """Return the lessons by id, and this repository's other rows by id. Another repository is told of its own."""
+        with self._transaction() as database:
+            rows = database.execute(_READ, self._scope).fetchall()
+        lessons, unreadable = {}, {}
+        # This repository's rows come last, so that it can forget a lesson that another shares.
+        for repository, key, stored in sorted(rows, key=lambda row: row[0] == self._repository):
+            if (lesson := parse_lesson(stored)) and lesson.id == key:
+                lessons[self._id(repository, key)] = self._as_seen_here(repository, lesson)
+            elif repository == self._repository:
+                unreadable[key] = stored
+        return lessons, unreadable
+
+    def _as_seen_here(self, repository: str, lesson: Lesson) -> Lesson:
+        if repository == self._repository:
             return lesson
         named = {"id": self._id(repository, lesson.id), "source": f"{repository}, {lesson.source}"}
         return lesson.model_copy(update=named | {"files": (), "pull": None, "state": "kept"})
@@ -119,7 +140,7 @@ def _migrate(database: "Connection[Any]") -> None:
     database.execute("CREATE TABLE IF NOT EXISTS miracle_migrations (version integer PRIMARY KEY)")
     version = _version(database)
     if version > len(migrations):
-        raise NewerFormat(_PLACE, version)
+        raise SetupError(f"The database was set up by a newer Miracle (format {version}). Upgrade Miracle.")
     for number, migration in enumerate(migrations[version:], start=version + 1):
         database.execute(migration.read_bytes())
         database.execute("INSERT INTO miracle_migrations VALUES (%s)", [number])

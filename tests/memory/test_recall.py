@@ -150,11 +150,23 @@ def test_a_file_that_an_editor_saved_opens_and_its_damaged_lines_are_kept(path, 
     assert "<<<<<<< damaged" in path.read_text() and "1 line could not be read" in caplog.text
 
 
+def test_a_run_warns_once_of_a_line_that_is_cut_short_and_recalls_the_others(memory, path):
+    known = memory(lesson("Round prices"), lesson("Sort keys"))
+    path.write_bytes(path.read_bytes()[:-20])
+
+    assert recalled(known, "Round prices") == ["Round prices"]
+    known.keep([lesson("Quote variables")])
+    assert recalled(known, "Quote variables") == ["Quote variables"]
+
+    [problem] = known.problems
+    assert f"In {path}, 1 line could not be read" in problem
+
+
 @given(st.text(st.characters()), st.text(st.characters()))
 def test_any_text_makes_one_short_line_that_reads_back(text, cue):
     made = lesson(text, cue=cue)
     line = lesson_line(made)
-    assert parse_lesson(line, "a test") == made and b"\n" not in line and len(made.text) <= MOST_CHARACTERS
+    assert parse_lesson(line) == made and b"\n" not in line and len(made.text) <= MOST_CHARACTERS
 
 
 @pytest.mark.parametrize(

@@ -8,16 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from bot.core.errors import MiracleError
+from bot.core.errors import MiracleError, SetupError
 from bot.github.clone import Clone
 from bot.github.storage import LESSONS_FILE, LESSONS_REF
 from bot.memory.embeddings import pack
-from bot.memory.stores import NewerFormat
+from bot.memory.stores import lesson_line
 from tests.support.lessons import WRITERS, WRITES, lesson, open_store, stored
 from tests.support.postgres import sql
 from tests.support.projects import git
 
 ROOT = Path(__file__).parents[2]
+OWNER = "acme/calc"
 
 
 @dataclass
@@ -39,6 +40,20 @@ class Place:
             clone = Clone(self.scratch / "restoring", self.where, "")
             commit = clone.commit_files({LESSONS_FILE: (folder / LESSONS_FILE).read_bytes()}, "Restore")
             clone.push(commit, LESSONS_REF, over=None)
+
+    def hold(self, *entries):
+        """Start with these entries by id, the last without a line end."""
+        if self.kind == "postgres":
+            self.open().read()
+            for key, entry in entries:
+                value = entry.decode().replace("'", "''")
+                sql(
+                    self.where,
+                    f"INSERT INTO miracle_lessons (repository, id, lesson) VALUES ('{OWNER}', '{key}', '{value}')",
+                )
+        else:
+            (self.scratch / LESSONS_FILE).write_bytes(b"\n".join(entry for _, entry in entries))
+            self.restore(self.scratch)
 
     def raw(self):
         if self.kind == "postgres":
@@ -120,17 +135,46 @@ def test_the_sample_of_each_format_opens_and_takes_more(place, folder):
             assert store.nearest(vector, fields["embedded_by"], 1) == pytest.approx({fields["id"]: 1}, abs=0.01)
 
 
-def test_a_newer_format_is_refused_and_left_as_it_is(place, tmp_path):
-    sample = ROOT / "tests/formats/1"
-    (tmp_path / LESSONS_FILE).write_text((sample / LESSONS_FILE).read_text() + '{"format":3,"shape":"unknown"}\n')
-    (tmp_path / "lessons.sql").write_text(
-        f"{(sample / 'lessons.sql').read_text()}INSERT INTO miracle_migrations VALUES (3)"
-    )
-    place.restore(tmp_path)
+def test_what_is_no_lesson_is_warned_of_spares_the_rest_and_stays_until_it_is_erased(place):
+    good, newer = lesson("Good"), lesson("Newer")
+    odd = [(newer.id, b'{"format":3,"id":"%s","shape":"private"}' % newer.id.encode()), ("a", b'["private"]')]
+    if place.kind == "postgres":
+        odd += [("b", b'{"text":"private"}'), ("c", lesson_line(lesson("private, under another id")))]
+    else:
+        odd += [("b", b'{"text":"private \xff"}'), ("c", lesson_line(lesson("private, and cut short"))[:-3])]
+    place.hold((good.id, lesson_line(good)), *odd)
+    warnings = []
+
+    place.open().write([lesson("More"), newer])
+
+    assert sorted(each.text for each in place.open().read(warnings.append).values()) == ["Good", "More"]
+    [warning] = warnings
+    name = {"file": place.where, "ref": LESSONS_REF, "postgres": "PostgreSQL"}[place.kind]
+    assert all(words in warning for words in (name, ", 4 ", "newer Miracle (format 3)", "forget --all"))
+
+    assert place.open().erase_unreadable() == 4
+
+    assert len(place.open().read(pytest.fail)) == 2
+    assert "private" not in place.raw()
+
+
+def test_a_lesson_that_is_learned_again_replaces_its_damaged_row(database, tmp_path):
+    place, again = Place("postgres", database, tmp_path), lesson("Again")
+    place.hold((again.id, b"[]"))
+
+    place.open().write([again])
+
+    assert place.open().read(pytest.fail) == {again.id: again}
+
+
+def test_a_database_of_a_newer_miracle_is_refused_and_left_as_it_is(database, tmp_path):
+    place = Place("postgres", database, tmp_path)
+    place.restore(ROOT / "tests/formats/1")
+    sql(database, "INSERT INTO miracle_migrations VALUES (3)")
     before = place.raw()
 
     for use in (lambda store: store.read(), lambda store: store.write([lesson("More")])):
-        with pytest.raises(NewerFormat, match=r"newer Miracle \(format 3\)\. Upgrade"):
+        with pytest.raises(SetupError, match=r"newer Miracle \(format 3\)\. Upgrade"):
             use(place.open())
 
     assert place.raw() == before
