@@ -6,16 +6,19 @@ After a failed attempt, a reflector gives a second opinion, in a new conversatio
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 from bot.agent import calls, steps
 from bot.agent.calls import Refusal
+from bot.agent.instructions import warn_of_cut_instructions
 from bot.agent.scaffold import describe_tests
 from bot.agent.tools import current_tree, execute
 from bot.agent.work import RunContext, State, Stuck, Work
-from bot.core.evidence import Judgement, Verdict
+from bot.core.evidence import Finding, Judgement, Verdict
 from bot.core.lesson import Setback
+from bot.core.omissions import shortened
 from bot.core.rendering import render
 from bot.core.text import excerpt, one_line, short_digest
 from bot.llm.protocol import ContextOverflow, Item, Message, Reply, ToolCall, ToolResult
@@ -25,7 +28,8 @@ from bot.workspace import PathError, Tree
 
 _ENDED_BY = {State.PLAN: "submit_plan", State.REPRODUCE: "submit_tests", State.IMPLEMENT: "submit_fix"}
 BRIEF_TOKENS = 3500
-TASK_CHARACTERS = 240_000  # Room for an issue of GitHub's largest size, and its discussion.
+TASK_CHARACTERS = 400_000  # Room for an issue and a description of GitHub's largest size, each with its discussion.
+LEAST_TASK_CHARACTERS = 3000  # In a context that is too small for more.
 MASKED = "[Old output removed. Call again if you need it.]"
 KEPT_REPLIES = 4
 MIN_MASKED = 600  # characters
@@ -59,11 +63,14 @@ def tell(context: RunContext, work: Work, text: str) -> None:
 
 def begin(context: RunContext, work: Work, earlier: str, tests_exist: bool) -> None:
     """Start the conversation. `earlier` says why the previous candidate failed, if there was one."""
+    files = readable_files(context.workspace, context.start)
+    briefing = brief(context.task, files, BRIEF_TOKENS)
+    warn_of_cut_instructions(files, briefing)
     text = render(
         "prompts/task.md",
         task=excerpt(context.task, TASK_CHARACTERS),
         runner=describe_tests(context),
-        brief=brief(context.task, readable_files(context.workspace, context.start), BRIEF_TOKENS),
+        brief=briefing,
         existing_patch=context.diff_text(context.base, context.start),
         given=context.diff_text(context.start, work.given or context.start),
         plan=work.plan,
@@ -118,12 +125,15 @@ def _ask(context: RunContext, work: Work, state: State) -> None:
             work.conversation.append(context.budget.ask(work.conversation, tools))
             return
         except ContextOverflow:
-            shorter = next((form for form in shorter_forms if _size(form) < _size(work.conversation)), None)
+            size = _size(work.conversation)
+            shorter, is_cut = next((each for each in shorter_forms if _size(each[0]) < size), (None, False))
             if shorter is None:
                 if context.budget.withhold_images():
                     continue
                 raise
             context.report("The conversation outgrew the model's context, and was compacted")
+            if is_cut:
+                work.note_omissions(_did_not_fit("the model"))
             work.conversation = shorter
             work.repeats.clear()
             context.budget.record(shorter[-1])
@@ -213,40 +223,56 @@ def _size(conversation: Sequence[Item]) -> int:
     return sum(len(item.text) for item in conversation) + sum(len(call.arguments) for call in _calls_in(conversation))
 
 
-def _compacted_forms(context: RunContext, work: Work, state: State) -> Iterator[list[Item]]:
-    """Yield ever shorter conversations that sum up the work so far. No model is needed to write them."""
+def _shorter_tasks(task: str) -> Iterator[str]:
+    """Yield the task as it was first given, and then ever less of it. Only a refusal shows how much a model takes."""
+    limit = min(len(task), TASK_CHARACTERS)
+    yield excerpt(task, limit)
+    while (limit := limit * 2 // 3) >= LEAST_TASK_CHARACTERS:
+        yield excerpt(task, limit)
+
+
+def _did_not_fit(reader: str) -> Finding:
+    remedy = "Split it, or choose a model with a larger context."
+    return shortened(f"The task did not fit the context, so {reader} went on without its middle. {remedy}")
+
+
+def _compacted_forms(context: RunContext, work: Work, state: State) -> Iterator[tuple[list[Item], bool]]:
+    """Yield ever shorter conversations that sum up the work so far, and whether each cuts the task, which goes last."""
     system, latest = work.conversation[0], work.conversation[-1]
     results = [item.text for item in work.conversation if isinstance(item, ToolResult)]
     recent = list(zip(_calls_in(work.conversation), results, strict=False))[-6:]
-    lessons = context.recall(None)
-    for room in (8000, 1500):
+    lessons, guidance = context.recall(None), context.guidance()
+    patch = context.diff_text(context.start, current_tree(context, work))
+    whole, *parts = _shorter_tasks(context.task)
+    for task, room in ((whole, 8000), *((task, 1500) for task in (whole, *parts))):
         text = render(
             "prompts/compacted.md",
-            task=excerpt(context.task, room * 2),
+            task=task,
             runner=describe_tests(context),
             plan=work.plan,
             state=state,
             lessons=excerpt(lessons, room // 2),
-            patch=excerpt(context.diff_text(context.start, current_tree(context, work)), room),
+            guidance=excerpt(guidance, room),
+            patch=excerpt(patch, room),
             recent=recent,
             advice=latest.text if recent and isinstance(latest, Message) else "",
             room=room // 8,
         )
-        yield [system, Message(text=text)]
+        yield [system, Message(text=text)], task != whole
 
 
 def reflect(context: RunContext, work: Work, tree: Tree, judgement: Judgement, earlier_causes: list[str]) -> str | None:
     """Tell the coder what went wrong, roll back if the reflector says so, and return the cause that it named."""
-    evidence = render(
+    evidence = partial(
+        render,
         "prompts/attempt.md",
-        task=context.task,
         plan=work.plan,
         patch=context.diff_text(context.base, tree),
         judgement=judgement,
         earlier_causes=earlier_causes,
         lessons=context.recall(judgement),
     )
-    reflection = _ask_reflector(context, evidence)
+    reflection = _ask_reflector(context, work, evidence)
     undone: list[str] = []
     if reflection:
         context.report(f"Likely cause: {one_line(reflection.cause, 160)}")
@@ -270,13 +296,22 @@ def _setback(context: RunContext, judgement: Judgement, reflection: calls.Submit
     return Setback(test=test, message=excerpt(context.secrets.redact(message), 4000), cause=reflection.cause, cure=cure)
 
 
-def _ask_reflector(context: RunContext, evidence: str) -> calls.SubmitReflection | None:
-    conversation = [Message(role="system", text=render("prompts/reflector.md")), Message(text=evidence)]
-    for message in conversation:
+def _ask_reflector(context: RunContext, work: Work, evidence: Callable[..., str]) -> calls.SubmitReflection | None:
+    """Without advice the coder still gets the failures, so an unusable reply is not worth another request."""
+    system = Message(role="system", text=render("prompts/reflector.md"))
+    context.budget.record(system)
+    for cuts, task in enumerate(_shorter_tasks(context.task)):
+        message = Message(text=evidence(task=task))
         context.budget.record(message)
-    # Without advice the coder still gets the failures, so an unusable reply is not worth another request.
-    with suppress(ContextOverflow, calls.Refusal):
-        reply = context.budget.ask(conversation, [calls.describe(calls.SubmitReflection)])
-        if reply.calls:
-            return calls.parse(reply.calls[0], (calls.SubmitReflection,))
+        try:
+            reply = context.budget.ask([system, message], [calls.describe(calls.SubmitReflection)])
+        except ContextOverflow:
+            continue
+        if cuts:
+            work.note_omissions(_did_not_fit("the second opinion"))
+        with suppress(Refusal):
+            if reply.calls:
+                return calls.parse(reply.calls[0], (calls.SubmitReflection,))
+        break
+    context.report("There is no second opinion, so the model gets only the failures")
     return None

@@ -119,6 +119,7 @@ def _changed(context: RunContext, work: Work, path: str, answer: str) -> str:
         return f"{answer} This path is protected: a patch that changes it cannot be published."
     is_new = workspace.read(context.start, path) is None and working_copy.read(path) is not None
     if is_new and workspace.read(working_copy.snapshot(), path) is None:
+        context.report(f"Left out of the patch, since git ignores it or did not track it: {path}")
         return f"{answer} Git ignores this file, or did not track it: the patch and the proof will not have this."
     return answer
 

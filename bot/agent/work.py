@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from bot.config.settings import Settings
 from bot.core.errors import MiracleError
-from bot.core.evidence import Judgement
+from bot.core.evidence import Finding, Judgement
 from bot.core.lesson import Setback
 from bot.core.plan import Plan, Step
 from bot.core.result import Approval, Outcome
@@ -72,6 +72,7 @@ class Work(BaseModel):
     repeats: dict[str, int] = {}
     fruitless_replies: int = 0
     failed_on: Tree | None = None  # The files on which a run has failed, if the model has not seen its output yet.
+    omissions: list[Finding] = []  # What the model was not given. Later candidates carry the list on.
 
     @classmethod
     def starting_at(cls, workspace: Workspace, start: Tree, draft: Tree | None, seconds: float = 0) -> Self:
@@ -82,6 +83,9 @@ class Work(BaseModel):
     @property
     def has_supplied_plan(self) -> bool:
         return bool(self.plan and self.plan.supplied)
+
+    def note_omissions(self, *found: Finding) -> None:
+        self.omissions = list(dict.fromkeys([*self.omissions, *found]))
 
     def adopt(self, plan: Plan) -> None:
         self.plan = plan

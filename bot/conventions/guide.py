@@ -9,6 +9,7 @@ from bot.conventions.prose import Passage, passages
 from bot.core.text import one_line
 
 CHARACTERS = 3600
+LEFT_OUT = "Left out, wholly or in part: "
 _ABOUT_PATCHES = re.compile(
     r"(?i)\b(test|change ?log|news|style|docstring|typ(e|ing)|convention|format|lint|commit mess|nam(e|ing)|comment|"
     r"compatib|deprecat|public|API\b|dependenc|import|exception|error|function|generated|header|line|code|coding|doc)"
@@ -45,7 +46,7 @@ def shortened(guide: str) -> str:
     sections = groupby((parts[at] for at in sorted(kept)), key=lambda part: part.heading)
     lines = [line for heading, own in sections for line in (heading and f"# {heading}", *(each.text for each in own))]
     if left_out := dict.fromkeys(part.heading or "the opening" for at, part in enumerate(parts) if at not in kept):
-        lines.append(f"(Left out, wholly or in part: {one_line('; '.join(left_out), 400)})")
+        lines.append(f"({LEFT_OUT}{one_line('; '.join(left_out), 400)})")
     return "\n".join(filter(None, lines))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from bot.core.evidence import Finding
 from bot.core.plan import Plan
 from bot.core.text import one_line
 
@@ -43,6 +44,7 @@ class Task:
     tests_exist: bool = False  # The project has a test for this already, so no new one is needed.
     conflicts: tuple[str, ...] = ()  # Files of the start that hold a merge's conflict markers.
     images: tuple[Image, ...] = ()
+    omissions: tuple[Finding, ...] = ()  # What people wrote that the text lacks.
 
     @property
     def needs_model(self) -> bool:

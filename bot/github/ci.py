@@ -104,6 +104,10 @@ def _logs_end_alike(failures: Sequence[CiFailure], theirs: Sequence[CiFailure]) 
 
 def _failed_jobs(api: Api, run_id: int) -> Iterator[CiFailure]:
     failed = [job for job in api.parts_of_run(run_id, "jobs") if text(job, "conclusion") in ("failure", "timed_out")]
+    if len(failed) > MAX_JOBS:
+        log.warning(
+            "%d jobs of CI run %d failed. Only the logs of the first %d are read.", len(failed), run_id, MAX_JOBS
+        )
     for job in failed[:MAX_JOBS]:
         whole = api.download("jobs", int(job["id"]), MAX_BYTES).decode(errors="replace")
         yield CiFailure(one_line(text(job, "name")), excerpt(printable(_failing_step(whole)), LOG_CHARACTERS))
@@ -140,4 +144,4 @@ def _xml_files(archive: bytes) -> Iterator[bytes]:
                     with files.open(member) as file:
                         yield file.read(member.file_size)
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError) as error:
-        log.info("An artifact could not be unpacked: %s", error)
+        log.warning("An artifact could not be unpacked: %s", error)

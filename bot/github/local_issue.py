@@ -10,6 +10,12 @@ from bot.github.client.records import Account
 from bot.github.client.transport import Transport
 from bot.github.clone import origin_repository
 from bot.github.task import FixRequest, Said, remarks_in, request_on_issue
+from bot.github.unread import Unread
+
+_ACCESS_UNKNOWN = (
+    "The model was not told to follow {}, whose access could not be looked up. "
+    "Set GITHUB_TOKEN to a token with push access."
+)
 
 
 class LocalGitHub:
@@ -22,14 +28,16 @@ class LocalGitHub:
         self._server_url = environ.get("GITHUB_SERVER_URL") or implied
 
     def request(self, number: int) -> FixRequest:
-        api = Api(Transport(self._api_url, self._token), self._repository)
+        api, unread = Api(Transport(self._api_url, self._token), self._repository), Unread()
+        issue, comments = api.issue(number), api.comments(number)
 
         def is_maintainer(account: Account) -> bool:
             with api.best_effort("look up a commenter's permission"):
                 return not account.is_bot and api.can_write(account.login)
+            unread.comments((each for each in comments if each.author == account), _ACCESS_UNKNOWN)
             return False
 
-        return request_on_issue(api.issue(number), Said(remarks_in(api.comments(number), is_maintainer, unseen=set())))
+        return request_on_issue(issue, Said(remarks_in(comments, is_maintainer, set(), unread), unread=unread))
 
     def download(self, images: Sequence[Image]) -> tuple[Image, ...]:
         return Attachments(self._server_url, self._api_url, self._repository, self._token).download(images)

@@ -3,12 +3,14 @@
 GitHub keeps one queued run for each concurrency group and drops the rest, so a run serves more than its own event.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bot.config.settings import TriggerSettings
 from bot.core.errors import SetupError
 from bot.core.rendering import render
+from bot.core.text import one_line
 from bot.github.branch import plan_for_pull, reason_not_to_push, target_of
 from bot.github.client.api import Api
 from bot.github.client.records import Account, CiRun, Comment, Issue, Pull, day_before, timestamp
@@ -16,6 +18,8 @@ from bot.github.clone import Clone
 from bot.github.commands import parse_command
 from bot.github.thread import Thread, ThreadState, is_status_comment
 from bot.github.trigger import Skip, Trigger
+
+log = logging.getLogger(__name__)
 
 MAX_ASKERS = 20  # Each costs a request, and strangers can write any number of commands.
 MAX_REPAIRS = 2
@@ -102,12 +106,16 @@ def _commands_in_comments(thread: Thread, trigger: Trigger, triggers: TriggerSet
     """Yield the newest first."""
     answered = thread.answered()
     askers: set[Account] = set()
+    passed_over: set[str] = set()
     for comment in reversed(thread.conversation()):
         own = comment is trigger.comment
         if comment.key in answered or (comment.key in thread.state.unfinished and not own):
             continue
         command = parse_command(comment.body)
-        if command is None or not (own or comment.author in askers or len(askers) < MAX_ASKERS):
+        if command is None:
+            continue
+        if not (own or comment.author in askers or len(askers) < MAX_ASKERS):
+            passed_over.add(comment.author.login)
             continue
         askers.add(comment.author)
         if may_ask(thread.api, comment.author, triggers):
@@ -120,6 +128,9 @@ def _commands_in_comments(thread: Thread, trigger: Trigger, triggers: TriggerSet
                 asker=comment.author,
                 base=command.base,
             )
+    if passed_over:
+        names = one_line(", ".join(sorted(passed_over)))
+        log.warning("Only %d people's commands are checked in one run. These must ask again: %s", MAX_ASKERS, names)
 
 
 def _dropped_label(thread: Thread, issue: Issue, triggers: TriggerSettings) -> list[PendingCommand]:

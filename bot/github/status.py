@@ -138,7 +138,7 @@ class StatusReporter:
             try:
                 thread.reply_on_line(first_comment, answered, reply)
             except MiracleError as error:
-                log.info("Could not reply in a review thread: %s", error)
+                log.warning("Could not reply in a review thread: %s", error)
 
     def _ending_text(self, ending: Ending, patch_is_kept: bool) -> str:
         patch = self._unpublished_patch(ending) if self._verb == "fix" else b""

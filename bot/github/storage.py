@@ -75,6 +75,8 @@ def read_state(folder: Path, secrets: Secrets) -> dict[str, bytes]:
                 room -= len(content)
         if name not in files:
             log.warning("%s is not kept: it is too large, is not a plain file, or holds a secret.", name)
+    if len(found) > MAX_FILES:
+        log.warning("Of the run's %d state files, only %d are kept.", len(found), MAX_FILES)
     return files
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bot.conventions import read_conventions
 from bot.conventions.changelog import changelog_advice
 from bot.conventions.files import Files
-from bot.conventions.guide import guide_advice
+from bot.conventions.guide import LEFT_OUT, guide_advice
 from bot.conventions.history import recent_history
 from bot.conventions.style import Style
 from bot.core.errors import MiracleError
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 def guidance(task: Task, job: Job, workspace: Workspace, base: Tree) -> str:
     files = Files(workspace.git, base)
     paths, guide = guide_advice(files)
+    if left_out := guide.partition(LEFT_OUT)[2].removesuffix(")"):
+        log.warning("The model gets the parts of %s that bear on a patch. %s%s", paths[0], LEFT_OUT, left_out)
     text = render(
         "prompts/guidance.md",
         issue=task.issue,

@@ -83,6 +83,7 @@ class TaskRun:
 def run_states(run: TaskRun) -> None:
     """Go from state to state until `done`, and save a checkpoint after each. Any other ending raises."""
     checkpoint = run.checkpoint
+    run.work.note_omissions(*run.task.omissions)
     while checkpoint.state is not State.DONE:
         try:
             event = _ACTIONS[checkpoint.state](run)
@@ -144,7 +145,7 @@ def _validate(run: TaskRun) -> str:
         made = (path for step in work.plan.having("done") if step.is_scripted and step.snapshot for path in step.files)
         work.plan = work.plan.model_copy(update={"left_out": steps.files_not_in(context, tree, made)})
     if scratch:
-        context.report(f"Left out as scratch: {one_line(', '.join(scratch))}")
+        context.report(f"Left out as scratch: {', '.join(scratch)}")
     if tree == context.start and not _conflict_markers(run, tree):
         raise _nothing_changed(run, scratch)
     if not (problems := _problems(run, tree)):
@@ -339,6 +340,8 @@ def _next_candidate(run: TaskRun, why: str) -> str:
     checkpoint.ledger.spent.attempts = 0
     checkpoint.earlier_commands += run.work.commands
     checkpoint.rejections, checkpoint.warnings, checkpoint.causes = [], (), [one_line(why, 600)]
+    omissions = run.work.omissions
     checkpoint.work = Work.starting_at(context.workspace, checkpoint.start, checkpoint.draft, run.budget.seconds)
+    run.work.note_omissions(*omissions)
     context.working_copy.restore(run.work.tree)
     return "next candidate"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.agent.loop import TASK_CHARACTERS
 from bot.config.settings import TriggerSettings
 from bot.core.secrets import Secrets
 from bot.github.client.records import Comment
@@ -17,6 +18,10 @@ from tests.support.model import Fault as ModelFault
 from tests.support.model import call
 
 LINES = [f"line {number} <!-- on show -->" for number in range(1, 21)]
+
+
+def told_of(request):
+    return "\n".join(each.message for each in request.omissions)
 
 
 @pytest.fixture
@@ -138,10 +143,58 @@ def test_a_follow_up_gets_the_issues_discussion_under_the_same_rules(github, ask
     assert [image.address for image in request.images] == [attached("agreed")]
 
 
-def test_the_model_is_told_if_the_issues_discussion_cannot_be_read(github, ask, own):
+def test_the_model_and_the_user_are_told_if_the_issues_discussion_cannot_be_read(github, ask, own):
     github.fault = lambda index, call: Fault(500) if call.endswith("/issues/1/comments") else None
 
-    assert "could not be read" in ask(own.number).text
+    request = ask(own.number)
+
+    assert "could not be read" in request.text
+    assert "did not get issue 1, which could not be read" in told_of(request)
+
+
+def test_a_follow_up_gets_four_texts_of_githubs_largest_size_whole(github, ask):
+    texts = [[f"{name} {number:05}: {'word ' * 10}end." for number in range(1008)] for name in "ABCD"]
+    issue, agreed, description, words = ("\n".join(lines) for lines in texts)
+    github.edit_issue(1, issue)
+    github.add_comment(1, agreed)
+    pull = github.add_pull({"NOTES": "a\n"}, body=f"Closes #1.\n{description}")
+
+    request = ask(pull.number, f"/miracle fix\n{words}")
+
+    assert 64_000 < len(issue) <= 65_536 and len(request.text) < TASK_CHARACTERS
+    assert {line for lines in texts for line in lines} <= {line.removeprefix("> ") for line in request.text.split("\n")}
+    assert request.omissions == ()
+
+
+def test_the_user_is_told_of_each_comment_that_is_cut_or_left_out(github, ask):
+    for name in ("first", "second", "third", "fourth"):
+        github.add_comment(1, f"{name} " + "x" * 7_000, name)
+    github.add_comment(1, "y" * 9_000, "wordy")
+
+    request = ask(1, later=lambda: github.add_comment(1, "Afterthought", "late"))
+
+    assert not any(words in request.text for words in ("first x", "second x", "Afterthought"))
+    assert "did not get 2 comments by first, second: there is room" in told_of(request)
+    assert "only the start and end of 1 comment by wordy" in told_of(request)
+    assert "did not get 1 comment by late, written or edited after" in told_of(request)
+    assert "not told to follow 1 comment by first: so many people" in told_of(request)
+
+
+def test_the_user_is_told_of_review_threads_that_wait_for_the_next_run(ask, review, monkeypatch):
+    monkeypatch.setattr("bot.github.task.MAX_THREADS", 2)
+    for line in (5, 6, 7):
+        review("Tidy this.", line)
+
+    assert "did not get 1 review thread: one run takes 2" in told_of(ask(2))
+
+
+def test_a_pasted_log_after_a_link_arrives_whole_and_the_user_is_told_of_markdown_that_cannot_be_read(github, ask):
+    github.edit_issue(1, "See [the run](https://example.invalid):\n" + "[31mERROR[0m\n" * 100 + "The end.")
+    log = ask(1)
+    github.edit_issue(1, ">" * 100 + " deep")
+
+    assert log.text.endswith("The end.") and log.omissions == ()
+    assert "too intricate" in told_of(ask(1))
 
 
 def test_a_remark_gets_its_whole_range_and_stays_the_same_request_once_that_has_changed(github, ask, review, clone):

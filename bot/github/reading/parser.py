@@ -45,13 +45,14 @@ class Parse:
         self._steps = 0
         self.children: list[Token] = []
         self.spans: list[Span] = []
-        self.has_links = False
+        self.links_end = 0  # No link starts at or after this index.
 
     def blocks(self, source: str) -> list[Token]:
         return _parser().block.parse(source, _parser(), self._env, []) or []
 
     def spans_in(self, content: str) -> list[Span]:
-        self.children, self.spans, self.has_links = [], [], "](" in content or "references" in self._env
+        self.children, self.spans = [], []
+        self.links_end = content.rfind("]" if "references" in self._env else "](")
         _parser().inline.parse(content, _parser(), self._env, self.children)
         return sorted(self.spans, key=lambda span: span.start)
 
@@ -138,7 +139,7 @@ def _noting(rule: _InlineRule) -> _InlineRule:
 
     def noting(state: StateInline, silent: bool) -> bool:
         start, count = state.pos, len(state.tokens)
-        if state.src[start] in "![" and not state.env["parse"].has_links:
+        if state.src[start] in "![" and start >= state.env["parse"].links_end:
             return False  # The open brackets of a pasted log would count as nesting.
         if not rule(state, silent):
             return False
