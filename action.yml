@@ -6,11 +6,11 @@ branding:
 
 inputs:
   api-key:
-    description: The model's API key. The modes `publish` and `verify` need none.
+    description: The model's API key, whether from OpenAI, Anthropic or another provider. The modes `publish` and `verify` need none.
   model:
     description: The model's name. It overrides `model.name` in the settings.
   base-url:
-    description: The address of an OpenAI-compatible endpoint, if not OpenAI's own.
+    description: The address of the model's endpoint, if not OpenAI's or Anthropic's own.
   base:
     description: The branch to build on and to target. It overrides `pull_request.base` in the settings.
   github-token:

@@ -15,6 +15,7 @@ from bot.core.errors import MiracleError, SetupError
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.core.text import counted
+from bot.llm.access import Account, with_default_model
 from bot.llm.endpoint import Endpoint
 from bot.sandbox import open_sandbox
 
@@ -66,13 +67,15 @@ class Adoption:
         return trial
 
     def _by_model(self, failed: SetupTrial) -> SetupTrial:
-        key, url = (os.environ.get(name, "").strip() for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"))
-        ending = "With OPENAI_API_KEY set, `init` asks the model to find them."
-        if key or url:
-            self.trials.report(f"The rules were not enough, so {self.settings.model.name} is asked")
+        general, anthropic = Account.read("OPENAI", os.environ.get), Account.read("ANTHROPIC", os.environ.get)
+        chosen = with_default_model(self.settings.model, general, anthropic)
+        ending = "With OPENAI_API_KEY or ANTHROPIC_API_KEY set, `init` asks the model to find them."
+        if general or anthropic:
+            self.trials.report(f"The rules were not enough, so {chosen.name} is asked")
             try:
-                model = Endpoint(self.settings.model, key, url, self.secrets)
-                proposal = Proposer(self.trials, self._with({}), model, self.secrets, self._try, explain).ask(failed)
+                model = Endpoint(chosen, general.key, general.url, self.secrets, anthropic)
+                settings = self._with({}).model_copy(update={"model": chosen})
+                proposal = Proposer(self.trials, settings, model, self.secrets, self._try, explain).ask(failed)
             except MiracleError as error:
                 ending = f"The model could not be asked. {error}"
             else:

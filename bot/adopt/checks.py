@@ -16,6 +16,7 @@ from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.github.clone import origin_repository
 from bot.languages.ecosystem import MAX_BYTES
+from bot.llm.access import Account, with_default_model
 from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Message, Tool
 from bot.suites.execution import read_text
@@ -56,18 +57,21 @@ def check_workflow(checkout: Path) -> Check:
 
 
 def check_model(settings: ModelSettings, environ: Mapping[str, str], secrets: Secrets) -> Iterator[Check]:
-    key, url = (environ.get(name, "").strip() for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"))
+    general, anthropic = Account.read("OPENAI", environ.get), Account.read("ANTHROPIC", environ.get)
+    settings = with_default_model(settings, general, anthropic)
     try:
-        endpoint = Endpoint(settings, key, url, secrets)
+        endpoint = Endpoint(settings, general.key, general.url, secrets, anthropic)
     except MiracleError as error:
         yield Check("key", WRONG, f"{error} Only `miracle verify` works without a model.")
         yield Check("model", NOTE, f"`{settings.name}` was not asked.")
         return
-    if key:
-        yield Check("key", OK, "OPENAI_API_KEY is set.")
-    else:
-        yield Check("key", NOTE, "OPENAI_API_KEY is not set. Set it, unless OPENAI_BASE_URL needs none.")
-    for name in dict.fromkeys(filter(None, (settings.name, settings.escalate))):
+    names = dict.fromkeys(filter(None, (settings.name, settings.escalate)))
+    for account in dict.fromkeys(endpoint.route(name).account for name in names):
+        if account.key:
+            yield Check("key", OK, f"{account.key_name} is set.")
+        else:
+            yield Check("key", NOTE, f"{account.key_name} is not set. Set it, unless {account.url_name} needs none.")
+    for name in names:
         yield _ask(endpoint, name)
 
 

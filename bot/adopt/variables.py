@@ -8,7 +8,7 @@ from bot.adopt.expressions import Partial, Unknown, interpolate
 from bot.core.toolchains import CI_ONLY_VARIABLES
 
 # In a job's `env:` these would steer Miracle itself, or stand in for its key.
-MIRACLES_OWN = re.compile(r"OPENAI_\w+|MIRACLE_\w+|(GITHUB|GH)_TOKEN|INPUT_\w+|ACTIONS_\w+", re.IGNORECASE)
+MIRACLES_OWN = re.compile(r"(OPENAI|ANTHROPIC)_\w+|MIRACLE_\w+|(GITHUB|GH)_TOKEN|INPUT_\w+|ACTIONS_\w+", re.IGNORECASE)
 STAND_IN = "testing"
 _CREDENTIAL = re.compile(
     r"\b(gh[pousr]_|github_pat_|glpat-|npm_(?!config)|pypi-Ag|sk-|[sr]k_live_|xox[a-z]-|AKIA|AIza)[\w-]{16,}"

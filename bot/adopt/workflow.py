@@ -50,9 +50,9 @@ def _installed_from() -> str:
     return url
 
 
-def write_workflow(facts: CiFacts, *, one_job: bool, action: str, settings: Settings) -> str:
+def write_workflow(facts: CiFacts, *, one_job: bool, action: str, settings: Settings, secret: str) -> str:
     text = template_path(f"workflows/miracle{'' if one_job else '-two-jobs'}.yml").read_text("utf-8")
-    text = text[text.index("\nname:") :].replace(PLACEHOLDER, action)
+    text = text[text.index("\nname:") :].replace(PLACEHOLDER, action).replace("OPENAI_API_KEY", secret)
     quoted_label, prefix = settings.triggers.label.replace("'", "''"), settings.pull_request.branch_prefix
     text = text.replace('"miracle/**"', f'"{prefix}**"').replace("'miracle/')", f"'{prefix}')")
     text = text.replace("label.name == 'miracle'", f"label.name == '{quoted_label}'")
@@ -61,7 +61,7 @@ def write_workflow(facts: CiFacts, *, one_job: bool, action: str, settings: Sett
         name = json.dumps(re.sub(r"[*?+\[\]!]", r"\\\g<0>", facts.watched), ensure_ascii=False)
         text = re.sub(r"(?m)^( +workflows: )\[.*", lambda line: f"{line[1]}[{name}]", text)
     jobs = (_filled(part, facts) if _OWN_STEPS_HERE.search(part) else part for part in _JOB_START.split(text))
-    return render("init/heading.txt", source=facts.source, one_job=one_job) + "".join(jobs)
+    return render("init/heading.txt", source=facts.source, one_job=one_job, secret=secret) + "".join(jobs)
 
 
 def write_settings(settings: dict[str, Any], action: str) -> str:

@@ -20,6 +20,7 @@ from bot.core.errors import SetupError
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.languages.ecosystem import MAX_BYTES
+from bot.llm.access import Account, secret_name
 from bot.run.job import Progress
 from bot.suites.execution import read_text
 from bot.workspace import find_checkout, open_workspace, read_inside, write_inside
@@ -31,9 +32,11 @@ def init(options: Namespace) -> int:
     content = read_inside(checkout, SETTINGS_PATH, MAX_BYTES)
     current = parse_settings(content, SETTINGS_PATH)
     private = is_private(checkout, os.environ) if options.private is None else options.private
+    model = parse_settings(content, SETTINGS_PATH, {"model.name": options.model}).model
+    secret = secret_name(model, Account.read("OPENAI", os.environ.get), Account.read("ANTHROPIC", os.environ.get))
 
     def workflow(facts: CiFacts) -> str:
-        return write_workflow(facts, one_job=bool(private), action=action, settings=current)
+        return write_workflow(facts, one_job=bool(private), action=action, settings=current, secret=secret)
 
     with open_workspace(checkout) as workspace:
         trials = Trials.of_clone(
@@ -65,6 +68,7 @@ def init(options: Namespace) -> int:
         facts=facts,
         adoption=adoption,
         private=private,
+        secret=secret,
         needs_owner=action == PLACEHOLDER,
         label=current.triggers.label,
         to_add=as_yaml(_lacking(values, current), 4) if has_settings else "",

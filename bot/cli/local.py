@@ -27,13 +27,11 @@ def local_job(options: Namespace, terminal: Terminal, out: Path | None = None, c
         out=out or output_folder(options.out),
         state=state,
         secrets=secrets,
-        api_key=os.environ.get("OPENAI_API_KEY", ""),
-        base_url=os.environ.get("OPENAI_BASE_URL", ""),
         progress=terminal.progress,
         warn=terminal.progress,
         bar=terminal.bar if terminal.is_live else None,
         memory=local_memory(checkout, settings.memory, secrets, state),
-    )
+    ).with_accounts(os.environ.get)
 
 
 def output_folder(chosen: Path | None) -> Path:

@@ -148,5 +148,5 @@ def _cost(result: Result) -> str:
     usage = result.usage
     if result.replayed:
         return "replayed from a transcript, with no model"
-    price = "price unknown" if usage.cost_usd is None else f"${usage.cost_usd:.3f}"
+    price = "price unknown, so the cost cap cannot hold" if usage.cost_usd is None else f"${usage.cost_usd:.3f}"
     return f"{counted(usage.requests, 'request')}, {usage.input_tokens + usage.output_tokens:,} tokens, {price}"

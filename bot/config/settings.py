@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 DEFAULT_MODEL = "gpt-6.2-sol"
+DEFAULT_CLAUDE = "claude-sonnet-5-5"
 _SWITCH_WORDS = {
     "auto": None,
     **dict.fromkeys(("true", "yes", "on", "always"), True),
@@ -85,16 +86,23 @@ class Price(Section, frozen=True):
     input: NonNegativeFloat = Field(description="Dollars per million input tokens.")
     output: NonNegativeFloat = Field(description="Dollars per million output tokens.")
     cached: NonNegativeFloat | None = Field(None, description="Dollars per million cached input tokens.")
+    cache_write: NonNegativeFloat | None = Field(None, description="Dollars per million tokens written to the cache.")
 
 
 class ModelSettings(Section, frozen=True):
-    name: str = Field(DEFAULT_MODEL, min_length=1, description="The model's name.")
-    api: Annotated[Literal["auto", "responses", "chat"], AnyCase] = Field("auto", description="Which API to call.")
+    name: str = Field(
+        DEFAULT_MODEL, min_length=1, description=f"The model's name. With only an Anthropic key, `{DEFAULT_CLAUDE}`."
+    )
+    api: Annotated[Literal["auto", "responses", "chat", "anthropic"], AnyCase] = Field(
+        "auto", description="Which API to call."
+    )
     escalate: str | None = Field(None, description="The model for the second and later candidates.")
     effort: str | None = Field(None, description="The reasoning effort. Left out if the endpoint refuses it.")
     temperature: NonNegativeFloat | None = Field(None, description="Left out if the endpoint refuses it.")
     price: Price | None = Field(None, description="The price of a model that Miracle does not know.")
     timeout: PositiveFloat = Field(600, description="Seconds for one request.")
+    silence: PositiveFloat = Field(150, description="Seconds that a stream may be silent. Each retry doubles them.")
+    max_tokens: PositiveInt = Field(32_000, description="For Anthropic's API: the most tokens in one reply.")
 
 
 class SuiteSettings(Section, frozen=True):

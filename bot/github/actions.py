@@ -36,7 +36,7 @@ class ActionsJob:
         self._environ = environ
         self.secrets = Secrets.from_environment(environ)
         self.token = self.variable("GITHUB_TOKEN")
-        self.api_key = self.variable("OPENAI_API_KEY")
+        self.has_model_key = bool(self.variable("OPENAI_API_KEY") or self.variable("ANTHROPIC_API_KEY"))
         self.run_id = self.variable("GITHUB_RUN_ID")
         self.server_url = (self.variable("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
         self.api_url = (self.variable("GITHUB_API_URL") or "https://api.github.com").rstrip("/")

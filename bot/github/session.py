@@ -104,12 +104,10 @@ class Session:
             Path(tempfile.mkdtemp(prefix="state-", dir=self.scratch)),
             self.settings,
             actions.secrets,
-            actions.api_key,
-            actions.variable("OPENAI_BASE_URL"),
             progress=log_and_show,
             warn=log,
             memory=memory,
-        )
+        ).with_accounts(actions.variable)
 
     @cached_property
     def _settings(self) -> Settings | MiracleError:

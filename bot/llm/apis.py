@@ -1,146 +1,84 @@
-"""Turns a conversation into a request for each of the two APIs, and their answers into a `Reply`.
+"""What the three APIs share. Each turns a conversation into a request, and an answer into a `Reply`.
 
-Answers are handled as plain dicts: the SDK does not validate them, and a provider's own fields must go back to it.
+Answers are handled as plain dicts: nothing validates them, and a provider's own fields must go back to it.
 """
 
 import json
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from typing import Any, Protocol
 from uuid import uuid4
 
 from bot.config.settings import ModelSettings
 from bot.core.result import Usage
-from bot.llm.protocol import Item, Json, Message, Reply, Tool, ToolCall, ToolResult
+from bot.llm.protocol import Item, Json, Message, Reply, Tool, ToolCall
+
+CACHE_MARK = {"type": "ephemeral"}
+NO_TEXT = "(no text)"  # Strict servers refuse an empty message.
 
 
-class ChatApi:
-    def request(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Json:
-        return {
-            "tools": [{"type": "function", "function": asdict(tool)} for tool in tools],
-            "messages": [self._message(item) for item in conversation],
-        }
+class Assembly(Protocol):
+    """Builds, from a stream's events, the body that a plain answer would have had."""
 
-    def options(self, settings: ModelSettings) -> Json:
-        return {"temperature": settings.temperature, "reasoning_effort": settings.effort}
+    usage: Json  # As reported so far.
+    has_ended: bool  # The last event has come.
 
-    def reply(self, body: Json) -> Reply:
-        choice = body["choices"][0]
-        message = {key: value for key, value in choice["message"].items() if value not in (None, [])}
-        calls = []
-        for entry in message.get("tool_calls", []):
-            calls.append(_tool_call(entry.get("id") or f"call_{uuid4().hex[:12]}", entry["function"]))
-            entry.update(id=calls[-1].id, type="function", function=entry["function"] | _replayable(calls[-1]))
-        content = message.get("content", "")
-        text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-        refused = message.get("refusal") or choice.get("finish_reason") == "content_filter"
-        return Reply(
-            text=message.get("refusal") or text,
-            calls=tuple(calls),
-            stop="refused" if refused else "cut_off" if choice.get("finish_reason") == "length" else "done",
-            usage=_usage(body.get("usage")),
-            api="chat",
-            raw=({"role": "assistant", "content": None} | message,) if calls or text else (),
-        )
+    def add(self, event: Json) -> None: ...
 
-    def _message(self, item: Item) -> Json:
-        if isinstance(item, Message):
-            content = _content(item, "text", lambda url: {"type": "image_url", "image_url": {"url": url}})
-            return {"role": item.role, "content": content}
-        if isinstance(item, ToolResult):
-            return {"role": "tool", "tool_call_id": item.call_id, "content": item.text}
-        if item.api == "chat" and item.raw:
-            return item.raw[0]
-        calls = [{"id": call.id, "type": "function", "function": _replayable(call)} for call in item.calls]
-        return {"role": "assistant", "content": item.text or "(no text)"} | ({"tool_calls": calls} if calls else {})
+    def body(self, said_done: bool) -> Json | None:
+        """Return None if the reply is incomplete. `said_done` is whether the stream ended with `[DONE]`."""
 
 
-class ResponsesApi:
-    def request(self, conversation: Sequence[Item], tools: Sequence[Tool]) -> Json:
-        return {
-            # Strict mode would make the optional arguments required.
-            "tools": [{"type": "function", **asdict(tool), "strict": False} for tool in tools],
-            "input": [entry for item in conversation for entry in self._entries(item)],
-        }
+class Api(Protocol):
+    path: str
 
-    def options(self, settings: ModelSettings) -> Json:
-        return {
-            "store": False,
-            "include": ["reasoning.encrypted_content"],
-            "temperature": settings.temperature,
-            "reasoning": {"effort": settings.effort} if settings.effort else None,
-        }
+    def options(self, name: str, settings: ModelSettings) -> Json:
+        """The parameters that a request can do without. `cache_control` stands for the marks in the messages."""
 
-    def reply(self, body: Json) -> Reply:
-        if body.get("error") or body.get("status") == "failed":
-            raise ValueError("the response failed")
-        output = body["output"]
-        calls = []
-        for entry in output:
-            if entry["type"] == "function_call":
-                calls.append(_tool_call(entry["call_id"], entry))
-                entry.update(_replayable(calls[-1]))
-        while output and output[-1]["type"] == "reasoning":
-            output.pop()  # The API refuses a reasoning item that no message or call follows.
-        parts = [part for entry in output if entry["type"] == "message" for part in entry["content"]]
-        filtered = (body.get("incomplete_details") or {}).get("reason") == "content_filter"
-        refused = filtered or any(part.get("type") == "refusal" for part in parts)
-        return Reply(
-            text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
-            calls=tuple(calls),
-            stop="refused" if refused else "cut_off" if body.get("status") == "incomplete" else "done",
-            usage=_usage(body.get("usage")),
-            api="responses",
-            raw=tuple(output),
-        )
+    def request(self, conversation: Sequence[Item], tools: Sequence[Tool], marks_cache: bool) -> Json: ...
 
-    def _entries(self, item: Item) -> list[Json]:
-        if isinstance(item, Message):
-            content = _content(
-                item, "input_text", lambda url: {"type": "input_image", "image_url": url, "detail": "auto"}
-            )
-            # The `instructions` field is not cached, so the system prompt goes first in the input.
-            return [{"role": "developer" if item.role == "system" else "user", "content": content}]
-        if isinstance(item, ToolResult):
-            return [{"type": "function_call_output", "call_id": item.call_id, "output": item.text}]
-        if item.api == "responses":
-            return list(item.raw)
-        text = [{"role": "assistant", "content": item.text}] if item.text else []
-        return [*text, *({"type": "function_call", "call_id": call.id, **_replayable(call)} for call in item.calls)]
+    def assembly(self) -> Assembly: ...
+
+    def reply(self, body: Json) -> Reply: ...
+
+    def usage(self, reported: Json) -> Usage: ...
 
 
-def _content(message: Message, text_type: str, image_part: Callable[[str], Json]) -> str | list[Json]:
-    """Plain text if there is no image, since some servers take nothing else."""
-    parts: list[Json] = [{"type": text_type, "text": message.text}]
+def cache_breakpoints(conversation: Sequence[Item]) -> set[int]:
+    """Return the indexes of the items to mark, four at most: the system prompt, the task, and the last two ends.
+
+    Anthropic looks only 20 blocks back from a mark, which one reply with many calls exceeds. So the end of the
+    previous request is marked too.
+    """
+    previous_ends = [index - 1 for index, item in enumerate(conversation) if isinstance(item, Reply)]
+    wanted = {0, 1, *previous_ends[-1:], len(conversation) - 1}
+    return {index for index, item in enumerate(conversation) if index in wanted and not isinstance(item, Reply)}
+
+
+def content_parts(message: Message, text_type: str, image_part: Callable[[str, str], Json]) -> list[Json]:
+    """`image_part` is given the media type and the image in base64."""
+    parts: list[Json] = [{"type": text_type, "text": message.text or NO_TEXT}]
     for image in message.images:
         parts.append({"type": text_type, "text": f"The image at {image.name}:"})
-        parts.append(image_part(f"data:{image.media_type};base64,{b64encode(image.content).decode()}"))
-    return parts if message.images else message.text
+        parts.append(image_part(image.media_type, b64encode(image.content).decode()))
+    return parts
 
 
-def _usage(reported: Json | None) -> Usage:
-    """The two APIs have different names for the same counts."""
-    counts = reported or {}
-    details = counts.get("input_tokens_details") or counts.get("prompt_tokens_details") or {}
-    return Usage(
-        requests=1,
-        input_tokens=counts.get("input_tokens") or counts.get("prompt_tokens") or 0,
-        cached_tokens=details.get("cached_tokens") or 0,
-        cache_write_tokens=details.get("cache_write_tokens") or 0,
-        output_tokens=counts.get("output_tokens") or counts.get("completion_tokens") or 0,
-    )
+def tool_call(call_id: Any, name: Any, arguments: Any, earlier: Sequence[ToolCall]) -> ToolCall:
+    """A missing or repeated id is replaced, by one of the only shape that Mistral takes."""
+    is_usable = isinstance(call_id, str) and call_id and all(call.id != call_id for call in earlier)
+    as_text = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+    return ToolCall(id=call_id if is_usable else uuid4().hex[:9], name=name or "unnamed", arguments=as_text or "{}")
 
 
-def _tool_call(call_id: str, function: Json) -> ToolCall:
-    arguments = function.get("arguments") or "{}"
-    as_text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-    return ToolCall(id=call_id, name=function.get("name") or "unnamed", arguments=as_text)
-
-
-def _replayable(call: ToolCall) -> Json:
-    """Return a call as it is sent back. Invalid arguments become `{}`, or some servers refuse the whole request."""
+def parsed_arguments(arguments: str) -> Json | None:
     try:
-        parsed = json.loads(call.arguments)
+        parsed = json.loads(arguments)
     except (ValueError, RecursionError):
-        parsed = None
-    return {"name": call.name, "arguments": call.arguments if isinstance(parsed, dict) else "{}"}
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def replayable(call: ToolCall) -> Json:
+    """Return a call as it is sent back. Invalid arguments become `{}`, or some servers refuse the whole request."""
+    return {"name": call.name, "arguments": "{}" if parsed_arguments(call.arguments) is None else call.arguments}

@@ -55,11 +55,19 @@ class Tool:
     parameters: Json
 
 
-class ContextOverflow(MiracleError):
+class ModelError(MiracleError):
+    """A request got no reply. `usage` is what its failed tries cost all the same."""
+
+    def __init__(self, message: str, usage: Usage) -> None:
+        super().__init__(message)
+        self.usage = usage
+
+
+class ContextOverflow(ModelError):
     """The conversation is longer than the model takes."""
 
 
-class ImagesRefused(MiracleError):
+class ImagesRefused(ModelError):
     """The endpoint refused a request, perhaps because it had images."""
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from bot.agent.work import ModelBudget, Stop
 from bot.config.settings import BudgetSettings
-from bot.core.result import Outcome
+from bot.core.result import Outcome, Usage
 from bot.core.text import counted
-from bot.llm.protocol import Item, Model, Reply, Tool
+from bot.llm.protocol import Item, Model, ModelError, Reply, Tool
 from bot.run.checkpoint import CHECKPOINT, Checkpoint, store
 from bot.run.images import ask_with_images, withhold_images
 from bot.run.job import Job
@@ -105,18 +105,30 @@ class Budget(ModelBudget):
             raise out_of_time(self.limits)
         self.save_checkpoint()
         seconds = time_limit - self.seconds
-        reply = ask_with_images(self.model, self.model_name, conversation, tools, seconds, self.checkpoint)
-        price_was_known = ledger.usage.cost_usd is not None
-        ledger.usage += reply.usage
+        try:
+            reply = ask_with_images(self.model, self.model_name, conversation, tools, seconds, self.checkpoint)
+        except ModelError as error:
+            self._count(error.usage)
+            self.save_checkpoint(with_files=False)
+            raise
+        self._count(reply.usage)
         ledger.spent.requests += 1
-        ledger.spent.dollars += reply.usage.cost_usd or 0
         ledger.unused_reply = reply
         self.record(reply)
         self.save_checkpoint(with_files=False)
         log.info("The model replied", extra={"data": {"model": self.model_name, **reply.usage.model_dump()}})
-        if price_was_known and reply.usage.cost_usd is None:
-            log.warning("The price of %s is unknown, so `budget.cost_usd` cannot hold. Set `model.price`.", reply.model)
         return reply
+
+    def _count(self, usage: Usage) -> None:
+        ledger = self.checkpoint.ledger
+        if usage.cost_usd is None and ledger.usage.cost_usd is not None:
+            if usage.input_tokens:
+                problem = f"The price of {self.model_name} is unknown", "Set `model.price`"
+            else:
+                problem = "The endpoint reports no usage", "Limit the run with `budget.requests`"
+            log.warning("%s, so `budget.cost_usd` cannot hold. %s.", *problem)
+        ledger.usage += usage
+        ledger.spent.dollars += usage.cost_usd or 0
 
 
 @contextmanager

@@ -28,7 +28,7 @@ def ask_with_images(
         problem = f"the model's endpoint refused images ({refusal}). Describe it in words, or choose a model that sees"
         reply = model.reply(name, _showing(conversation, _withheld(checkpoint.images, problem)), tools, seconds)
         checkpoint.blind_models[name] = problem
-        return reply
+        return reply.model_copy(update={"usage": reply.usage + refusal.usage})
 
 
 def withhold_images(name: str, checkpoint: Checkpoint) -> bool:

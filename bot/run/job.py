@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bot.config.settings import Settings
 from bot.core.secrets import Secrets
 from bot.core.tally import Tally
+from bot.llm.access import NO_ANTHROPIC, Account, with_default_model
 from bot.memory import Memory
 
 
@@ -35,3 +36,15 @@ class Job:
     memory: Memory | None = None
     warn: Callable[[Progress], None] = lambda warning: None  # Called for each warning that is logged during the run.
     bar: Callable[[Tally | None], None] | None = None  # Shows a long test run. Without it, `progress` gets a line.
+    anthropic: Account = NO_ANTHROPIC
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self.api_key or self.anthropic.key)
+
+    def with_accounts(self, variable: Callable[[str], str | None]) -> "Job":
+        """Take the model's keys and addresses from the environment. They also decide the default model."""
+        general, anthropic = Account.read("OPENAI", variable), Account.read("ANTHROPIC", variable)
+        model = with_default_model(self.settings.model, general, anthropic)
+        settings = self.settings.model_copy(update={"model": model})
+        return replace(self, settings=settings, api_key=general.key, base_url=general.url, anthropic=anthropic)

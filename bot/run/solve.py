@@ -47,7 +47,7 @@ def solve(
         with run_log.recording(keep=(replay, job.out / LOG if resume else None)):
             model: Model | None = Replay(replay) if replay else None
             if task.needs_model and not replay:
-                model = Endpoint(job.settings.model, job.api_key, job.base_url, job.secrets)
+                model = Endpoint(job.settings.model, job.api_key, job.base_url, job.secrets, job.anthropic)
             run_log.report("Copying the checkout")
             with open_workspace(job.checkout) as workspace, open_sandbox(job.settings.sandbox, job.checkout) as sandbox:
                 checkpoint = starting_point(task, job, workspace, resume, approved, run_log.report)

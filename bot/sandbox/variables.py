@@ -19,7 +19,8 @@ FIXED = {
 _INDEXES = re.compile(toolchains.INDEX_VARIABLES, re.IGNORECASE)
 _NETWORK_FILES = re.compile(toolchains.NETWORK_FILE_VARIABLES, re.IGNORECASE)
 MIRACLES_SECRETS = re.compile(
-    r"OPENAI_API_KEY|(GITHUB|GH)_TOKEN|MIRACLE_(.*_)?(KEY|TOKEN|URL)|INPUT_.*|ACTIONS_.*(TOKEN|URL)", re.IGNORECASE
+    r"(OPENAI|ANTHROPIC)_API_KEY|(GITHUB|GH)_TOKEN|MIRACLE_(.*_)?(KEY|TOKEN|URL)|INPUT_.*|ACTIONS_.*(TOKEN|URL)",
+    re.IGNORECASE,
 )
 # The `user:password@` in a URL. A proxy may be written without a scheme.
 URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@|(?<![^\s=])[^/\s=:@]+:[^/\s]*@")

@@ -1,4 +1,4 @@
-# Save as .github/workflows/miracle.yml, and add the secret OPENAI_API_KEY.
+# Save as .github/workflows/miracle.yml, and add the secret OPENAI_API_KEY. For Claude, pass an Anthropic key instead.
 # The job that runs the model and the tests cannot push. The job that can push runs neither.
 name: Miracle
 

@@ -1,4 +1,4 @@
-# Save as .github/workflows/miracle.yml, and add the secret OPENAI_API_KEY.
+# Save as .github/workflows/miracle.yml, and add the secret OPENAI_API_KEY. For Claude, pass an Anthropic key instead.
 # For a public repository, take miracle-two-jobs.yml instead.
 name: Miracle
 

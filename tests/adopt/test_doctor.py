@@ -105,6 +105,14 @@ def test_trouble_with_the_key_or_the_model_is_named(model, key, reply, requests,
     assert KEY not in said
 
 
+def test_an_anthropic_key_is_tried_on_claude(model):
+    environ = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url}
+
+    said = lines(check_model(ModelSettings(), environ, Secrets()))
+
+    assert re.search("ok key ANTHROPIC_API_KEY is set.*\nok model `claude", said), said
+
+
 def test_workflows_must_be_allowed_to_open_pull_requests(github, tmp_path):
     github.actions_may_open_pulls = False
 

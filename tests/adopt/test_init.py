@@ -118,6 +118,14 @@ def ci(*steps, **job):
     return {CI: json.dumps({"on": "push", "jobs": {"test": {"runs-on": "ubuntu-latest", "steps": steps, **job}}})}
 
 
+def test_with_only_an_anthropic_key_the_workflow_asks_for_that_secret(init, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-made-up")
+
+    written = init(PYTHON)
+
+    assert set(re.findall(r"\w+_API_KEY", written.text + written.printed)) == {"ANTHROPIC_API_KEY"}
+
+
 def test_only_what_the_test_job_declares_is_taken_with_its_matrix_resolved(init):
     written = init(PYTHON | {CI: WEB_APP})
 

@@ -6,7 +6,7 @@ import pytest
 from bot.agent.loop import MASKED
 from bot.config.settings import DEFAULT_MODEL
 from bot.core.result import Usage
-from bot.llm.endpoint import cost_of
+from bot.llm.costs import cost_of
 from tests.support.github_project import fix
 from tests.support.model import CutOff, Fault, call, failing_test, plan, submit
 from tests.support.projects import commit
@@ -168,6 +168,20 @@ def test_each_request_extends_the_last_byte_for_byte(runner, api):
     sent = [as_prompt(request) for request in runner.model.requests]
     assert (len(sent), ran["verdict"]) == (4, "proven")
     assert all(later.startswith(earlier) for earlier, later in pairwise(sent))
+
+
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
+def test_nine_tenths_of_a_long_runs_input_is_read_from_the_cache(runner, api, record_property):
+    runner.model.streams = True
+    steps = [[call("run", command=f"seq {step} 99999 | head -c 1500")] for step in range(28)]
+    many = [call("read", path="calc.sh", end=line) for line in range(1, 16)]  # More blocks than Anthropic looks back.
+
+    ran = runner.fix(*steps[:20], many, *steps[20:], fix(), settings={"model": {"api": api}})
+
+    share = ran["usage"]["cached_tokens"] / ran["usage"]["input_tokens"]
+    record_property("cached_share", share)
+    assert (ran["verdict"], ran["usage"]["requests"]) == ("proven", 30)
+    assert share >= 0.9
 
 
 def test_an_overflowing_context_is_compacted_and_the_run_goes_on(runner):

@@ -6,6 +6,7 @@ import pytest
 from tests.support.github_events import commented, labelled
 from tests.support.github_http import Fault
 from tests.support.github_project import FIX_FILES, fix, give_up
+from tests.support.model import Broken
 from tests.support.model import Fault as ModelFault
 
 pytestmark = pytest.mark.slow
@@ -43,6 +44,8 @@ MODEL_FAULTS = {
     "429": ModelFault(429, forever=True),
     "garbage": ModelFault(200, body="<html>", forever=True),
     "stall": ModelFault(500, stall=60, forever=True),
+    "stalled stream": Broken(fix(), stall=60, forever=True),
+    "broken stream": Broken(fix(), forever=True),
 }
 
 
@@ -157,8 +160,11 @@ def test_a_write_that_keeps_failing_is_told_on_the_issue_and_a_new_command_conve
 
 def test_a_lasting_fault_at_any_model_call_is_told_and_no_reply_is_paid_for_twice(github, model, run, monkeypatch):
     monkeypatch.setattr("bot.llm.endpoint.MAX_TRIES", 2)
+    monkeypatch.setattr("bot.llm.endpoint.FIRST_WAIT", 0)
 
-    for replies, fault in [([], "401"), ([], "stall"), ([fix()[:3]], "429"), ([], "garbage")]:
+    for fault in MODEL_FAULTS:
+        replies = [fix()[:3]] if fault == "429" else []
+        run.overrides["model.silence"] = 0.1 if fault == "stalled stream" else None
         run.overrides["model.timeout"] = 0.2 if fault == "stall" else None
         model.script(*replies, MODEL_FAULTS[fault])
         assert run(commented(github, "/miracle fix")).code != 0

@@ -6,24 +6,15 @@ from bot.config.settings import DEFAULT_MODEL, ModelSettings, Price
 from bot.core.errors import MiracleError, SetupError
 from bot.core.result import Usage
 from bot.core.secrets import Secrets
-from bot.llm.endpoint import MAX_TRIES, Endpoint, cost_of, default_api
-from bot.llm.protocol import ContextOverflow, Message, Tool, ToolResult
+from bot.llm.access import default_api
+from bot.llm.costs import cost_of
+from bot.llm.endpoint import MAX_TRIES, Endpoint
+from bot.llm.protocol import ContextOverflow, Message
+from tests.support.asking import READ, answered, asker
 from tests.support.command import KEY
-from tests.support.model import CutOff, Fault, call
+from tests.support.model import CutOff, Fault
 
-OPENING = [Message(role="system", text="Be brief."), Message(text="Fix it.")]
-TOOLS = [Tool("read", "Read.", {"type": "object", "properties": {}})]
-READ = [call("read", path="a.py")]
 both_apis = pytest.mark.parametrize("api", ["chat", "responses"])
-
-
-def asker(model, **settings):
-    endpoint = Endpoint(ModelSettings(**settings), KEY + "\n", model.url, Secrets([KEY]))
-    return lambda conversation=OPENING, seconds=60: endpoint.reply(DEFAULT_MODEL, conversation, TOOLS, seconds)
-
-
-def answered(reply):
-    return [*OPENING, reply, *(ToolResult(call_id=each.id, text="Done.") for each in reply.calls)]
 
 
 @both_apis

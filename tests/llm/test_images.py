@@ -25,7 +25,7 @@ def ask(model, checkpoint, name="small", api="chat"):
     return ask_with_images(endpoint, name, OPENING, [], 60, checkpoint)
 
 
-@pytest.mark.parametrize("api", ["chat", "responses"])
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
 def test_an_image_is_sent_with_the_task_and_not_stored(model, checkpoint, api, tmp_path):
     ask(model, checkpoint, api=api)
     store(checkpoint, tmp_path / "saved.json", Secrets())

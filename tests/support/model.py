@@ -1,20 +1,32 @@
-"""A scripted model endpoint that speaks the Responses API and Chat Completions, and is as strict as the real ones."""
+"""A scripted model endpoint that speaks the three APIs, streamed or not, and is as strict as the real ones."""
 
 import base64
 import json
+import os
 import re
 import threading
 from bisect import bisect_left
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 
+from tests.support import model_anthropic
+from tests.support.model_streams import encoded, events
 from tests.support.projects import NEW_TEST
 from tests.support.serving import send
+
+# A test that takes the stand-in's address away must not fall back on the developer's own account.
+for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"):
+    os.environ.pop(name, None)
 
 
 @dataclass
 class Fault:
-    """Any HTTP reply, in place of a model's. Status 0 drops the connection; `stall` waits that many seconds first."""
+    """Any HTTP reply, in place of a model's. Status 0 drops the connection; `stall` waits that many seconds first.
+
+    `chunks` are bytes to send one by one, in place of `body`, and may never end.
+    """
 
     status: int
     message: str = "Something went wrong."
@@ -22,6 +34,18 @@ class Fault:
     param: str | None = None
     headers: dict = field(default_factory=lambda: {"Retry-After": "0"})
     body: object = None
+    stall: float = 0
+    forever: bool = False
+    chunks: object = None
+
+
+@dataclass
+class Broken:
+    """A streamed reply that lacks its last events. Then come the events in `then`, and `stall` seconds of silence."""
+
+    calls: list
+    lacks: int = 4
+    then: tuple = ()
     stall: float = 0
     forever: bool = False
 
@@ -65,7 +89,7 @@ def reflection(rollback=False, **changes):
 
 
 class ModelServer:
-    """A reply is a list of calls, plain text, a `Fault`, a `CutOff`, or a function from the request to one of those.
+    """A reply is a list of calls, plain text, a `Fault`, a `CutOff`, a `Broken`, or a function of the request.
 
     When the script runs out the model gives up. Usage is four bytes a token, and the prefix shared with the
     previous request counts as cached.
@@ -76,6 +100,8 @@ class ModelServer:
         self.paths = []
         self.keys = []
         self.refusal_of_images = None  # The `Fault` that a request with an image gets.
+        self.streams = False  # Otherwise it answers with plain JSON, whatever is asked.
+        self._cache = model_anthropic.PromptCache()
         self._replies = []
         self._closing = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -105,16 +131,15 @@ class ModelServer:
     def images(self, request=-1):
         """The bytes of each image in a request."""
         urls = re.findall(r'"data:image/\w+;base64,([^"]*)"', json.dumps(_items(self.requests[request])))
+        urls += re.findall(r'"image/\w+", "data": "([^"]*)"', json.dumps(_items(self.requests[request])))
         return [base64.b64decode(each) for each in urls]
 
     def answer(self, path, request):
         previous = _prompt(self.requests[-1]) if self.requests else ""
         self.requests.append(request)
         self.paths.append(path)
-        if unanswered := _unanswered_calls(request):
-            return Fault(400, f"No tool output found for function call {unanswered}.")
-        if wrong := _wrong_parts(request):
-            return Fault(400, f"Invalid content: {wrong}.")
+        if objection := (model_anthropic.objection if path.endswith("/messages") else _objection)(request):
+            return Fault(400, objection)
         if self.refusal_of_images and self.images():
             return self.refusal_of_images
         reply = self._replies[0] if self._replies else [call("give_up", reason="The script has ended.")]
@@ -124,13 +149,27 @@ class ModelServer:
         if isinstance(reply, Fault):
             self._closing.wait(reply.stall)
             return reply
+        body = {"model": request["model"], **self._body(path, request, previous, reply)}
+        if isinstance(reply, Broken):
+            return Fault(200, chunks=self._breaking(events(body), reply))
+        if self.streams and request.get("stream"):
+            return Fault(200, chunks=[b"".join(map(encoded, events(body)))])
+        return Fault(200, body=body)
+
+    def _breaking(self, whole, broken):
+        yield b"".join(map(encoded, [*whole[: -broken.lacks], *broken.then]))
+        self._closing.wait(broken.stall)
+
+    def _body(self, path, request, previous, reply):
         cut_off = isinstance(reply, CutOff)
-        text, calls = (reply, []) if isinstance(reply, str) else (None, reply.calls if cut_off else reply)
+        text, calls = (reply, []) if isinstance(reply, str) else (None, getattr(reply, "calls", reply))
         calls = [{"id": f"call_{len(self.requests)}_{index}", **each} for index, each in enumerate(calls)]
+        if path.endswith("/messages"):
+            return model_anthropic.message(text, calls, cut_off, *self._cache.use(request), len(repr(reply)) // 4)
         prompt = _prompt(request)
         tokens = len(prompt) // 4, _shared_length(prompt, previous) // 4, len(repr(reply)) // 4
         shape = _response if path.endswith("/responses") else _completion
-        return Fault(200, body={"model": request["model"], **shape(text, calls, cut_off, *tokens)})
+        return shape(text, calls, cut_off, *tokens)
 
 
 def _items(request):
@@ -144,6 +183,17 @@ def _prompt(request):
 def _shared_length(one, other):
     """The length of the common prefix. A search is much quicker than `os.path.commonprefix` on long prompts."""
     return bisect_left(range(len(one)), True, key=lambda index: not other.startswith(one[: index + 1]))
+
+
+def _objection(request):
+    if unanswered := _unanswered_calls(request):
+        return f"No tool output found for function call {unanswered}."
+    if wrong := _wrong_parts(request):
+        return f"Invalid content: {wrong}."
+    roles = pairwise(message["role"] for message in request.get("messages", []))
+    if {("tool", "user"), ("user", "user")} & set(roles):
+        return "Unexpected role 'user' after role 'tool' or 'user'"
+    return None
 
 
 def _wrong_parts(request):
@@ -212,15 +262,28 @@ def _response(text, calls, cut_off, sent, cached, written):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         model = self.server.model
-        model.keys.append(self.headers.get("Authorization", "").removeprefix("Bearer "))
+        header = "x-api-key" if self.path.endswith("/messages") else "Authorization"
+        model.keys.append(self.headers.get(header, "").removeprefix("Bearer "))
         reply = model.answer(self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         if reply.status == 0:
+            return
+        if reply.chunks is not None:
+            self._stream(reply)
             return
         error = {"error": {"message": reply.message, "type": "error", "code": reply.code, "param": reply.param}}
         body = error if reply.body is None else reply.body
         content = (body if isinstance(body, str) else json.dumps(body)).encode()
         kind = "text/html" if isinstance(body, str) else "application/json"
         send(self, reply.status, {"Content-Type": kind, **reply.headers}, content)
+
+    def _stream(self, reply):
+        with suppress(ConnectionError):  # The client has had enough.
+            self.send_response(reply.status)
+            for name, value in {"Content-Type": "text/event-stream", **reply.headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            for chunk in reply.chunks:
+                self.wfile.write(chunk)
 
     def log_message(self, *arguments):
         pass

@@ -40,10 +40,11 @@ def handle_verify(session: Session, thread: Thread, pull: Pull, command_keys: Se
 def reason_not_to_verify(session: Session, pull: Pull) -> str | None:
     if not pull.is_from_fork_of(session.actions.repository):
         return None
-    if session.actions.api_key:
+    if session.actions.has_model_key:
         return (
             "This pull request comes from a fork, and Miracle runs no fork's code in a job that holds the model key. "
-            "Verify it in a job with no `api-key`, such as the one in Miracle's `verify.yml` workflow."
+            "Verify it in a job with no `api-key`, OPENAI_API_KEY or ANTHROPIC_API_KEY, "
+            "such as the one in Miracle's `verify.yml` workflow."
         )
     if session.settings.sandbox.chosen_kind == "none":
         return (
