@@ -143,3 +143,13 @@ def test_the_cost_counts_all_that_is_billed(model, usage, expected):
 def test_a_reply_without_usage_is_not_taken_to_be_free(model):
     model.script(Fault(200, body={"choices": [{"message": {"content": "Hm."}}]}))
     assert asker(model)().usage.cost_usd is None
+
+
+@pytest.mark.shell
+def test_an_unknown_price_is_told_in_the_terminal_and_the_report(miracle, monkeypatch):
+    monkeypatch.setenv("MIRACLE_MODEL", "home-made")
+
+    ran = miracle.fix()
+
+    assert ran["usage"]["cost_usd"] is None
+    assert "cannot hold" in ran.printed and "cannot hold" in ran.read("report.md")
