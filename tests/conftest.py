@@ -23,7 +23,9 @@ os.environ["PATH"] = path_with(SAMPLE_PYTHON / "bin", Path(sys.executable).paren
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each `miracle` that a test starts compiles the program again.
 os.environ["PIP_INDEX_URL"] = "file:///nonexistent"  # A sample that lacks a package must not fetch it from outside.
 for name in list(os.environ):
-    if name.startswith(("OPENAI_", "GITHUB_", "RUNNER_", "MIRACLE_")) and not name.startswith("MIRACLE_TEST_"):
+    if name.startswith(("OPENAI_", "ANTHROPIC_", "GITHUB_", "RUNNER_", "MIRACLE_")) and not name.startswith(
+        "MIRACLE_TEST_"
+    ):
         del os.environ[name]
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import re
 import threading
 from bisect import bisect_left
@@ -15,10 +14,6 @@ from tests.support import model_anthropic
 from tests.support.model_streams import encoded, events
 from tests.support.projects import NEW_TEST
 from tests.support.serving import send
-
-# A test that takes the stand-in's address away must not fall back on the developer's own account.
-for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"):
-    os.environ.pop(name, None)
 
 
 @dataclass
