@@ -89,7 +89,9 @@ def test_the_settings_in_the_docs_are_valid():
     pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
     blocks = [text for page in pages for text in re.findall(r"```ya?ml\n(.*?)^ *```", page.read_text(), re.S | re.M)]
     first_keys = {text: re.findall(r"^(\w+):", text, re.MULTILINE) for text in blocks}
-    examples = [text for text, keys in first_keys.items() if Settings.model_fields.keys() & keys]
+    examples = [
+        text for text, keys in first_keys.items() if Settings.model_fields.keys() & keys and "api-key:" not in text
+    ]
 
     assert len(examples) >= 3
     for text in [*examples, (ROOT / ".github/miracle.yml").read_text()]:

@@ -16,7 +16,7 @@ _NAME_CLAUDE = f"Name a Claude model, such as `{DEFAULT_CLAUDE}`, and leave `mod
 
 
 @dataclass(frozen=True)
-class Account:
+class ModelAccount:
     """A key and an address. The action's `api-key` and `base-url` arrive as OpenAI's, whoever the vendor is."""
 
     key: str = field(default="", repr=False)
@@ -24,7 +24,7 @@ class Account:
     prefix: str = "OPENAI"  # Of the variables that they came from.
 
     @classmethod
-    def read(cls, prefix: str, variable: Callable[[str], str | None]) -> "Account":
+    def read(cls, prefix: str, variable: Callable[[str], str | None]) -> "ModelAccount":
         key, url = ((variable(f"{prefix}_{name}") or "").strip() for name in ("API_KEY", "BASE_URL"))
         return cls(key, url, prefix)
 
@@ -59,13 +59,13 @@ class Account:
         return self.host == "api.anthropic.com"
 
 
-NO_ANTHROPIC = Account(prefix="ANTHROPIC")
+NO_ANTHROPIC = ModelAccount(prefix="ANTHROPIC")
 
 
 @dataclass(frozen=True)
-class Route:
+class ModelRoute:
     api: str
-    account: Account
+    account: ModelAccount
     is_guess: bool = False  # The endpoint's answer may change the API.
 
 
@@ -73,7 +73,7 @@ def default_api(host: str) -> str:
     return "responses" if _OPENAI_HOSTS.search(host) else "chat"
 
 
-def with_default_model(settings: ModelSettings, general: Account, anthropic: Account) -> ModelSettings:
+def with_default_model(settings: ModelSettings, general: ModelAccount, anthropic: ModelAccount) -> ModelSettings:
     """If no model is named and only Anthropic can be reached, the default is a Claude model."""
     only_anthropic = general.has_anthropic_key or (bool(anthropic.key) and not general)
     is_claude = settings.api == "anthropic" or (settings.api == "auto" and only_anthropic)
@@ -82,13 +82,13 @@ def with_default_model(settings: ModelSettings, general: Account, anthropic: Acc
     return settings
 
 
-def secret_name(settings: ModelSettings, general: Account, anthropic: Account) -> str:
+def secret_name(settings: ModelSettings, general: ModelAccount, anthropic: ModelAccount) -> str:
     """The name for the repository secret that a new workflow passes as `api-key`."""
     name = with_default_model(settings, general, anthropic).name
     return (anthropic if settings.api == "anthropic" or _is_claude(name) else general).key_name
 
 
-def route(name: str, settings: ModelSettings, general: Account, anthropic: Account) -> Route:
+def route(name: str, settings: ModelSettings, general: ModelAccount, anthropic: ModelAccount) -> ModelRoute:
     """Raise `SetupError` if the model has no usable key or address."""
     is_other_vendor = _is_claude(name) != _is_claude(settings.name) and general and anthropic
     api = "auto" if is_other_vendor else settings.api
@@ -98,9 +98,9 @@ def route(name: str, settings: ModelSettings, general: Account, anthropic: Accou
     if api == "anthropic" or (api == "auto" and _is_claude(name) and not (has_gateway or has_other_key)):
         account = _for_messages(general, anthropic)
         may_be_chat = api == "auto" and account == general and not account.is_at_anthropic
-        return Route("anthropic", _checked(account, name), may_be_chat)
+        return ModelRoute("anthropic", _checked(account, name), may_be_chat)
     account = _checked(replace(general, url=general.url or OPENAI_URL), name)
-    return Route(default_api(account.host), account, is_guess=True) if api == "auto" else Route(api, account)
+    return ModelRoute(default_api(account.host), account, is_guess=True) if api == "auto" else ModelRoute(api, account)
 
 
 def _is_claude(name: str) -> bool:
@@ -108,7 +108,7 @@ def _is_claude(name: str) -> bool:
     return name.lower().startswith("claude")
 
 
-def _for_messages(general: Account, anthropic: Account) -> Account:
+def _for_messages(general: ModelAccount, anthropic: ModelAccount) -> ModelAccount:
     if general.has_anthropic_key:
         return replace(general, url=anthropic.url or ANTHROPIC_URL) if general.is_at_openai else general
     if general.url and not anthropic and (not general.is_at_openai or "/anthropic" in general.url):  # As on Azure.
@@ -116,7 +116,7 @@ def _for_messages(general: Account, anthropic: Account) -> Account:
     return replace(anthropic, url=anthropic.url or ANTHROPIC_URL)
 
 
-def _checked(account: Account, name: str) -> Account:
+def _checked(account: ModelAccount, name: str) -> ModelAccount:
     if not account.key and (account.is_at_openai or account.is_at_anthropic):
         other = f" For ANTHROPIC_API_KEY: {_NAME_CLAUDE}." if account.is_at_openai else ""
         raise SetupError(

@@ -29,7 +29,7 @@ class Assembly(Protocol):
         """Return None if the reply is incomplete. `said_done` is whether the stream ended with `[DONE]`."""
 
 
-class Api(Protocol):
+class ModelApi(Protocol):
     path: str
 
     def options(self, name: str, settings: ModelSettings) -> Json:

@@ -9,11 +9,11 @@ from time import monotonic, sleep
 from bot.config.settings import ModelSettings
 from bot.core.result import Usage
 from bot.core.secrets import Secrets
-from bot.llm.access import NO_ANTHROPIC, OPENAI_URL, Account, Route, route
-from bot.llm.apis import Api
+from bot.llm.access import NO_ANTHROPIC, OPENAI_URL, ModelAccount, ModelRoute, route
+from bot.llm.apis import ModelApi
 from bot.llm.chat import ChatApi
 from bot.llm.costs import priced
-from bot.llm.failures import Action, Failure
+from bot.llm.failures import Failure, Reaction
 from bot.llm.messages import MessagesApi
 from bot.llm.protocol import ContextOverflow, ImagesRefused, Item, Json, Message, ModelError, Reply, Tool
 from bot.llm.responses import ResponsesApi
@@ -27,22 +27,27 @@ FIRST_WAIT = 0.5  # Seconds. It doubles with each try, and is twice as long if t
 LONGEST_WAIT = 120
 SMALLEST_CONTEXT = 1024  # Tokens. A smaller count is no sign of a cut.
 MOST_CHARACTERS_PER_TOKEN = 6  # Code and prose have about four.
-APIS: dict[str, Api] = {"chat": ChatApi(), "responses": ResponsesApi(), "anthropic": MessagesApi()}
+APIS: dict[str, ModelApi] = {"chat": ChatApi(), "responses": ResponsesApi(), "anthropic": MessagesApi()}
 _STALE_REASONING = r"invalid .?signature.? in .?thinking|invalid_encrypted_content|thinking.{0,40}cannot be modified"
 
 
 class Endpoint:
     def __init__(
-        self, settings: ModelSettings, api_key: str, base_url: str, secrets: Secrets, anthropic: Account = NO_ANTHROPIC
+        self,
+        settings: ModelSettings,
+        api_key: str,
+        base_url: str,
+        secrets: Secrets,
+        anthropic: ModelAccount = NO_ANTHROPIC,
     ) -> None:
         self._settings, self._secrets = settings, secrets
-        self._accounts = Account(api_key.strip(), base_url.strip()), anthropic
+        self._accounts = ModelAccount(api_key.strip(), base_url.strip()), anthropic
         self._lines: dict[str, _Line] = {}
         if settings.escalate:
             self.route(settings.escalate)  # A missing key is told before anything is paid for.
         self._line(settings.name)
 
-    def route(self, name: str) -> Route:
+    def route(self, name: str) -> ModelRoute:
         return route(name, self._settings, *self._accounts)
 
     def reply(self, name: str, conversation: Sequence[Item], tools: Sequence[Tool], seconds: float) -> Reply:
@@ -61,7 +66,7 @@ class Endpoint:
             tries += 1
             wait = _wait_after(answer, tries)
             if wait is None or wait > min(LONGEST_WAIT, deadline - monotonic()):
-                kind = ContextOverflow if answer.meaning.action is Action.SHRINK else ModelError
+                kind = ContextOverflow if answer.meaning.action is Reaction.SHRINK else ModelError
                 account = line.route.account
                 names = {"host": account.host, "key": account.key_name, "url": account.url_name}
                 raise kind(answer.explain(model=name, **names), spent)
@@ -78,16 +83,16 @@ class Endpoint:
 def _wait_after(failure: Failure, tries: int) -> float | None:
     """Return None if another try is of no use."""
     meaning = failure.meaning
-    if meaning.action not in (Action.WAIT, Action.ASK_AGAIN) or tries >= (meaning.most_tries or MAX_TRIES):
+    if meaning.action not in (Reaction.WAIT, Reaction.ASK_AGAIN) or tries >= (meaning.most_tries or MAX_TRIES):
         return None
-    backoff: float = FIRST_WAIT * 2 ** (tries if meaning.action is Action.WAIT else tries - 1)
+    backoff: float = FIRST_WAIT * 2 ** (tries if meaning.action is Reaction.WAIT else tries - 1)
     return backoff if failure.delay is None else failure.delay
 
 
 class _Line:
     """The connection to one model, and what its endpoint has shown of itself."""
 
-    def __init__(self, name: str, route: Route, settings: ModelSettings, secrets: Secrets) -> None:
+    def __init__(self, name: str, route: ModelRoute, settings: ModelSettings, secrets: Secrets) -> None:
         self.route = route
         self._name, self._settings, self._secrets = name, settings, secrets
         self._connection = connect(route)
@@ -147,7 +152,7 @@ class _Line:
     def _other_api(self, failure: Failure) -> str | None:
         if not self.route.is_guess:
             return None
-        if self.route.api == "chat" and failure.meaning.action is Action.ADAPT:
+        if self.route.api == "chat" and failure.meaning.action is Reaction.ADAPT:
             return "responses" if failure.says("v1/responses|Responses API") else None
         # A proxy for Anthropic's compatibility layer takes the same key, and may have only Chat Completions.
         is_unknown = failure.was_garbled or failure.status in (404, 405, 501)

@@ -13,7 +13,7 @@ from typing import Any
 from bot.core.text import one_line
 
 
-class Action(Enum):
+class Reaction(Enum):
     WAIT = auto()
     ASK_AGAIN = auto()
     SHRINK = auto()
@@ -23,7 +23,7 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Meaning:
-    action: Action
+    action: Reaction
     statuses: Iterable[int]
     words: str
     cause: str
@@ -35,7 +35,7 @@ _TRY_LATER = "Check {url} and the provider's status, then try again."
 # The first row whose words occur applies, and failing that the first with the status. Status 0 is no usable answer.
 MEANINGS = (
     Meaning(
-        Action.STOP,
+        Reaction.STOP,
         [402],
         r"insufficient[_ ](quota|balance|credit|funds)|credit.balance|billing_(not_active|error|hard_limit)|"
         r"spend_limit_exceeded|specified (\w+ )?API usage limits|more credits|key limit exceeded",
@@ -43,14 +43,14 @@ MEANINGS = (
         "Add credit or raise its limit, then try again.",
     ),
     Meaning(
-        Action.STOP,
+        Reaction.STOP,
         [401, 403],
         r"authentication_error|invalid.(x-)?api.key|API.key.(invalid|not valid|expired)|incorrect API key",
         "{host} refused the API key",
         "Set {key} (the action's `api-key`) to a valid key that may use `{model}`.",
     ),
     Meaning(
-        Action.ASK_AGAIN,
+        Reaction.ASK_AGAIN,
         [],
         r"^the reply is larger than",
         "`{model}` wrote without end",
@@ -58,7 +58,7 @@ MEANINGS = (
         most_tries=2,
     ),
     Meaning(
-        Action.ASK_AGAIN,
+        Reaction.ASK_AGAIN,
         [],
         r"tool_use_failed|output_parse_failed|malformed.function.call|model produced invalid|^the reply ended with|"
         r"(error parsing|failed to parse) tool.call|failed to call a function",
@@ -66,7 +66,7 @@ MEANINGS = (
         "Try again, or choose a model that is better at tool calls.",
     ),
     Meaning(
-        Action.SHRINK,
+        Reaction.SHRINK,
         [413],
         r"context[_ ](length|window|size|limit)|maximum (context|prompt length)|(prompt|input) is too long|"
         r"too many (input )?tokens(?!,? (please wait|per))|input token count|request.too.large|model token limit",
@@ -74,36 +74,36 @@ MEANINGS = (
         "Choose a model with a larger context.",
     ),
     Meaning(
-        Action.STOP,
+        Reaction.STOP,
         [],
         r"quotaId\W+\w*PerDay",
         "This key has used up its daily quota at {host}",
         "Try again tomorrow, or raise the limit.",
     ),
     Meaning(
-        Action.WAIT,
+        Reaction.WAIT,
         [429],
         r"rate.?limit|resource.exhausted|too many requests",
         "{host} is holding this key to its rate limit{wait}",
         "Try again later, or raise the limit.",
     ),
-    Meaning(Action.WAIT, [503, 529], r"overloaded", "{host} is overloaded or down{wait}", _TRY_LATER),
+    Meaning(Reaction.WAIT, [503, 529], r"overloaded", "{host} is overloaded or down{wait}", _TRY_LATER),
     Meaning(
-        Action.ADAPT,
+        Reaction.ADAPT,
         [],
         r"enable-auto-tool-choice|--jinja|not support tools|support tool use",
         "{host} refused the request",
         "Miracle needs tool calls: choose a model that has them, or turn them on in the server.",
     ),
     Meaning(
-        Action.ADAPT,
+        Reaction.ADAPT,
         [404, 405, *range(300, 400)],
         r"model_not_found|not_found_error|DeploymentNotFound",
         "{host} has no model `{model}` at this address",
         "Check `model.name` (on Azure, the deployment's name) and {url}, which usually ends in /v1.",
     ),
-    Meaning(Action.ASK_AGAIN, [0, 408, 409, *range(500, 600)], "", "{host} gave no usable reply", _TRY_LATER),
-    Meaning(Action.ADAPT, [], "", "{host} refused the request", "Check `model.name` and `model.api`."),
+    Meaning(Reaction.ASK_AGAIN, [0, 408, 409, *range(500, 600)], "", "{host} gave no usable reply", _TRY_LATER),
+    Meaning(Reaction.ADAPT, [], "", "{host} refused the request", "Check `model.name` and `model.api`."),
 )
 # How errors speak of a parameter, besides by its name.
 _OTHER_NAMES = {
@@ -142,8 +142,8 @@ class Failure(Exception):
     @property
     def is_about_the_request(self) -> bool:
         action = self.meaning.action
-        return action is Action.ADAPT or (
-            action is Action.ASK_AGAIN and not self.was_garbled and self.says(_UNSUPPORTED)
+        return action is Reaction.ADAPT or (
+            action is Reaction.ASK_AGAIN and not self.was_garbled and self.says(_UNSUPPORTED)
         )
 
     @property
@@ -151,7 +151,7 @@ class Failure(Exception):
         """Servers share no wording for this. Too many tokens is another matter: compaction comes first."""
         if self.status == 403 or self.status >= 500:
             return self.says("image|vision|multi.?modal")
-        return self.status == 413 or self.meaning.action is Action.ADAPT
+        return self.status == 413 or self.meaning.action is Reaction.ADAPT
 
     def says(self, words: str) -> bool:
         return bool(re.search(words, f"{self.message} {self.codes}", re.IGNORECASE))

@@ -11,8 +11,8 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from bot.core.secrets import Secrets
-from bot.llm.access import Account, Route
-from bot.llm.apis import Api
+from bot.llm.access import ModelAccount, ModelRoute
+from bot.llm.apis import ModelApi
 from bot.llm.failures import BadSample, Failure, error_in, read_failure
 from bot.llm.protocol import Json, Reply
 
@@ -32,7 +32,7 @@ def openai_client(api_key: str, base_url: str, http_client: "Client | None" = No
     """The SDK's own retries are off: they ignore the run's deadline, and repeat in vain when credit has run out."""
     from openai import OpenAI, OpenAIError  # Not every command needs it.
 
-    account = Account(api_key, base_url)
+    account = ModelAccount(api_key, base_url)
     if account.has_anthropic_key and account.is_at_openai:
         raise OpenAIError("the key is Anthropic's, and is not sent to OpenAI")
     # Local servers ignore the key.
@@ -45,12 +45,12 @@ class _ErrorStatus(Exception):
     content: bytes
 
 
-def connect(route: Route) -> Future[Post]:
+def connect(route: ModelRoute) -> Future[Post]:
     """The libraries are slow to import, so that happens while the workspace is prepared."""
     return ThreadPoolExecutor(1).submit(_to_anthropic if route.api == "anthropic" else _to_openai, route)
 
 
-def _to_openai(route: Route) -> Post:
+def _to_openai(route: ModelRoute) -> Post:
     """The SDK's typed resources are left out: they are slow to import, and cannot bound what they read."""
     import httpx2
     import openai
@@ -69,7 +69,7 @@ def _to_openai(route: Route) -> Post:
     return post
 
 
-def _to_anthropic(route: Route) -> Post:
+def _to_anthropic(route: ModelRoute) -> Post:
     """It follows no redirect, since `x-api-key` would go along to the other host."""
     import httpx2
 
@@ -105,7 +105,7 @@ def _raise_for_status(response: "Response") -> None:
 class Exchange:
     """One try. Its `usage` is what the endpoint reported, even if the try failed."""
 
-    def __init__(self, api: Api, secrets: Secrets, seconds: float, silence: float) -> None:
+    def __init__(self, api: ModelApi, secrets: Secrets, seconds: float, silence: float) -> None:
         self.was_plain = False
         self._api, self._secrets = api, secrets
         self._seconds, self._silence = seconds, min(silence, seconds)

@@ -8,7 +8,7 @@ from pathlib import Path
 from bot.config.settings import Settings
 from bot.core.secrets import Secrets
 from bot.core.tally import Tally
-from bot.llm.access import NO_ANTHROPIC, Account, with_default_model
+from bot.llm.access import NO_ANTHROPIC, ModelAccount, with_default_model
 from bot.memory import Memory
 
 
@@ -36,7 +36,7 @@ class Job:
     memory: Memory | None = None
     warn: Callable[[Progress], None] = lambda warning: None  # Called for each warning that is logged during the run.
     bar: Callable[[Tally | None], None] | None = None  # Shows a long test run. Without it, `progress` gets a line.
-    anthropic: Account = NO_ANTHROPIC
+    anthropic: ModelAccount = NO_ANTHROPIC
 
     @property
     def has_key(self) -> bool:
@@ -44,7 +44,7 @@ class Job:
 
     def with_accounts(self, variable: Callable[[str], str | None]) -> "Job":
         """Take the model's keys and addresses from the environment. They also decide the default model."""
-        general, anthropic = Account.read("OPENAI", variable), Account.read("ANTHROPIC", variable)
+        general, anthropic = ModelAccount.read("OPENAI", variable), ModelAccount.read("ANTHROPIC", variable)
         model = with_default_model(self.settings.model, general, anthropic)
         settings = self.settings.model_copy(update={"model": model})
         return replace(self, settings=settings, api_key=general.key, base_url=general.url, anthropic=anthropic)

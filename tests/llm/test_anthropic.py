@@ -6,7 +6,7 @@ from bot.config.settings import DEFAULT_CLAUDE, DEFAULT_MODEL, ModelSettings
 from bot.core.errors import MiracleError, SetupError
 from bot.core.secrets import Secrets
 from bot.github.actions import ActionsJob
-from bot.llm.access import ANTHROPIC_URL, OPENAI_URL, Account, route, with_default_model
+from bot.llm.access import ANTHROPIC_URL, OPENAI_URL, ModelAccount, route, with_default_model
 from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Message, Reply, ToolCall
 from bot.memory.embeddings import Embedder
@@ -22,7 +22,7 @@ NONE = ("", "")
 
 
 def chosen(settings, general, anthropic):
-    accounts = Account(*general), Account(*anthropic, "ANTHROPIC")
+    accounts = ModelAccount(*general), ModelAccount(*anthropic, "ANTHROPIC")
     model = with_default_model(ModelSettings(**settings), *accounts)
     found = route(model.escalate or model.name, model, *accounts)
     return found.api, found.account.key, found.account.url
@@ -68,7 +68,7 @@ def test_a_key_is_never_tried_on_the_other_vendor(settings, general, anthropic, 
 
 
 def test_anthropics_key_goes_neither_to_openais_embeddings_nor_into_the_sandbox(model, monkeypatch):
-    monkeypatch.setattr(Account, "is_at_openai", True)
+    monkeypatch.setattr(ModelAccount, "is_at_openai", True)
     with pytest.raises(MiracleError, match="not sent to OpenAI"):
         Embedder("small", model.url, ANT).embed(["text"])
     with pytest.raises(SetupError, match="must never see"):
@@ -167,7 +167,7 @@ def test_a_conversation_moves_between_vendors(model):
     odd = Reply(calls=(ToolCall(id="functions.read:0", name="read", arguments="{"),))
     with ModelServer() as claude:
         settings, conversation = ModelSettings(escalate=DEFAULT_CLAUDE), answered(odd, OPENING)
-        endpoint = Endpoint(settings, OWN, model.url, Secrets(), Account(ANT, claude.url, "ANTHROPIC"))
+        endpoint = Endpoint(settings, OWN, model.url, Secrets(), ModelAccount(ANT, claude.url, "ANTHROPIC"))
         for name in (DEFAULT_MODEL, DEFAULT_CLAUDE, DEFAULT_MODEL):
             conversation = answered(endpoint.reply(name, conversation, TOOLS, 60), conversation)
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bot.llm.failures import Action, read_failure
+from bot.llm.failures import Reaction, read_failure
 from bot.llm.protocol import ContextOverflow, Message, ModelError
 from tests.support.asking import APIS, OPENING, READ, answered, asker
 from tests.support.command import KEY
@@ -25,25 +25,25 @@ def from_upstream(code, said):
 @pytest.mark.parametrize(
     ("status", "body", "action"),
     [
-        (400, error("Your credit balance is too low to access the Anthropic API."), Action.STOP),
-        (200, error("Insufficient credits", code=402), Action.STOP),
-        (400, [error("API key not valid. Please pass a valid API key.", status="INVALID_ARGUMENT")], Action.STOP),
-        (429, gemini_limit({"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}), Action.STOP),
-        (429, gemini_limit({"retryDelay": "7s"}), Action.WAIT),
-        (429, error("Too many tokens, please wait before trying again."), Action.WAIT),
-        (403, error("Rate limit exceeded"), Action.WAIT),
-        (200, from_upstream(429, "Slow down"), Action.WAIT),
-        (529, error("Busy"), Action.WAIT),
-        (429, error("Request too large for gpt on tokens per min", code="rate_limit_exceeded"), Action.SHRINK),
-        (400, from_upstream(400, "prompt is too long: 250000 tokens > 200000 maximum"), Action.SHRINK),
-        (400, error("input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000"), Action.SHRINK),
-        (500, {"error": "the request exceeds the available context size"}, Action.SHRINK),
-        (200, {"type": "response.failed", "response": error(code="context_length_exceeded")}, Action.SHRINK),
-        (400, error("Failed to call a function.", code="tool_use_failed"), Action.ASK_AGAIN),
-        (200, {"type": "error", "code": "server_error", "message": "Sorry"}, Action.ASK_AGAIN),
-        (502, "<html>Bad gateway</html>", Action.ASK_AGAIN),
-        (200, error("Bad.", type="invalid_request_error"), Action.ADAPT),
-        (500, error("tools param requires --jinja flag"), Action.ADAPT),
+        (400, error("Your credit balance is too low to access the Anthropic API."), Reaction.STOP),
+        (200, error("Insufficient credits", code=402), Reaction.STOP),
+        (400, [error("API key not valid. Please pass a valid API key.", status="INVALID_ARGUMENT")], Reaction.STOP),
+        (429, gemini_limit({"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}), Reaction.STOP),
+        (429, gemini_limit({"retryDelay": "7s"}), Reaction.WAIT),
+        (429, error("Too many tokens, please wait before trying again."), Reaction.WAIT),
+        (403, error("Rate limit exceeded"), Reaction.WAIT),
+        (200, from_upstream(429, "Slow down"), Reaction.WAIT),
+        (529, error("Busy"), Reaction.WAIT),
+        (429, error("Request too large for gpt on tokens per min", code="rate_limit_exceeded"), Reaction.SHRINK),
+        (400, from_upstream(400, "prompt is too long: 250000 tokens > 200000 maximum"), Reaction.SHRINK),
+        (400, error("input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000"), Reaction.SHRINK),
+        (500, {"error": "the request exceeds the available context size"}, Reaction.SHRINK),
+        (200, {"type": "response.failed", "response": error(code="context_length_exceeded")}, Reaction.SHRINK),
+        (400, error("Failed to call a function.", code="tool_use_failed"), Reaction.ASK_AGAIN),
+        (200, {"type": "error", "code": "server_error", "message": "Sorry"}, Reaction.ASK_AGAIN),
+        (502, "<html>Bad gateway</html>", Reaction.ASK_AGAIN),
+        (200, error("Bad.", type="invalid_request_error"), Reaction.ADAPT),
+        (500, error("tools param requires --jinja flag"), Reaction.ADAPT),
     ],
 )
 def test_an_error_is_read_by_what_it_means(status, body, action):
