@@ -16,6 +16,7 @@ from bot.cli.local import local_job, output_folder
 from bot.cli.terminal import Terminal
 from bot.config.plan_file import MAX_BYTES, plan_as_task, read_plan, template_plan
 from bot.core.errors import MiracleError, SetupError, WriteError
+from bot.core.evidence import Finding
 from bot.core.plan import Plan
 from bot.core.rendering import template_path
 from bot.core.result import Outcome, Result
@@ -98,17 +99,26 @@ def _task(options: Namespace, job: Job, resume: bool) -> tuple[Task, Path]:
     tasks = job.state / short_digest(str(job.checkout))
     plan, text = _supplied_plan(options, job), typed_issue(options)
     images = _typed_images(text)
+    omissions: tuple[Finding, ...] = ()
     if options.issue:
         from bot.github.local_issue import LocalGitHub
 
         request = LocalGitHub(job.checkout, os.environ).request(options.issue)
+        omissions = request.omissions
         text, images = f"{request.text}\n\n{text}".strip(), (*_downloaded(request.images, job), *images)
     if plan:  # The folder is named after the plan's path, so that an edited plan can be resumed.
         name = f"{options.plan.resolve()} {options.var} {text}"
-        task = Task(text or plan_as_task(plan), options.issue, plan_only=options.dry_run, plan=plan, images=images)
+        task = Task(
+            text or plan_as_task(plan),
+            options.issue,
+            plan_only=options.dry_run,
+            plan=plan,
+            images=images,
+            omissions=omissions,
+        )
         return task, tasks / short_digest(job.secrets.redact(name))
     if text:
-        task = Task(text, options.issue, plan_only=options.dry_run, images=images)
+        task = Task(text, options.issue, plan_only=options.dry_run, images=images, omissions=omissions)
         return task, tasks / short_digest(job.secrets.redact(text))
     if not resume:
         ways = 'Give its text (miracle fix "…"), --issue-file F, --issue N or --plan F.'

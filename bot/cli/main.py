@@ -10,6 +10,7 @@ from importlib import import_module
 from types import ModuleType
 
 from bot.cli.arguments import overrides, parse_arguments, print_error
+from bot.cli.idle_flags import idle_flags_warning
 from bot.cli.stopping import stoppable
 from bot.core.errors import MiracleError, SetupError
 from bot.core.secrets import Secrets
@@ -20,6 +21,8 @@ _MODULES = {"commands": ("fix", "verify", "demo", "mcp"), "maintain": ("backlog"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse_arguments(arguments)
+    if warning := idle_flags_warning(options):
+        print_error(warning)
     with suppress(KeyboardInterrupt), stoppable():
         try:
             return _run(options)

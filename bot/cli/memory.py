@@ -37,7 +37,7 @@ def memory(options: Namespace) -> int:
         stores = {"this machine" if is_file else "PostgreSQL": job.memory.store}
         if is_file and not options.local and (clone := clone_of_origin(job.checkout, job.out / "clone", os.environ)):
             stores[LESSONS_REF] = RefStore(clone)
-        found, all_answered = _read(stores, job)
+        found, all_answered = _read(stores, job, erases=options.all)
         if forgets:
             _forget(stores, found if options.all else _named(found, options.ids))
         else:
@@ -45,12 +45,17 @@ def memory(options: Namespace) -> int:
     return 1 if forgets and options.all and not all_answered else 0
 
 
-def _read(stores: Mapping[str, MemoryStore], job: Job) -> tuple[Found, bool]:
-    """Return the lessons, and whether every store answered. Local lessons are found even when offline."""
+def _read(stores: Mapping[str, MemoryStore], job: Job, *, erases: bool) -> tuple[Found, bool]:
+    """Return the lessons, and whether every store answered. Local lessons are found even when offline.
+
+    `erases` first removes what cannot be read, since that has no id to be forgotten by.
+    """
     found: Found = []
     for place, store in stores.items():
         try:
-            found += [(place, lesson) for lesson in store.read().values() if lesson.state != "forgotten"]
+            if erases and (erased := store.erase_unreadable()):
+                print(f"Erased {counted(erased, 'unreadable lesson')} on {place}.")
+            found += [(place, lesson) for lesson in store.read(print_error).values() if lesson.state != "forgotten"]
         except MiracleError as error:
             print_error(job.secrets.redact(_local_advice(error)))
             return found, False

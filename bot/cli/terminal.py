@@ -136,6 +136,8 @@ def _summary(result: Result) -> Iterator[tuple[str, str]]:
     for finding in (*result.proof.findings, *result.warnings)[:SHOWN_ROWS]:
         place = f"{finding.path}: " if finding.path and finding.path not in finding.message else ""
         yield f"  {finding.rule}: {place}{one_line(finding.message, 400)}", "yellow"
+    if more := len((*result.proof.findings, *result.warnings)[SHOWN_ROWS:]):
+        yield f"  and {more:,} more, in the report", "yellow"
     if result.files_modified:
         yield f"  {'files':<16}{one_line(', '.join(result.files_modified), 400)}", ""
     if result.lessons:

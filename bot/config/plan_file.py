@@ -1,6 +1,7 @@
 """Reads a user's plan from JSON or YAML, and fills in its `{{ variables }}`. Errors name the step and the remedy."""
 
 import json
+import logging
 import re
 import shlex
 from collections.abc import Callable, Mapping
@@ -14,10 +15,13 @@ from pydantic_core import ErrorDetails
 from bot.config.settings import AnyCase, Names, RelativePath
 from bot.config.yaml_file import YamlFile, describe_wrong_value, normalise_key
 from bot.core.errors import SetupError
+from bot.core.markdown import log_line
 from bot.core.plan import Plan, PlanKind, Step, StepType
 from bot.core.text import one_line
 
 PLANS_FOLDER = ".github/miracle/plans"
+log = logging.getLogger(__name__)
+
 MAX_BYTES = 1_000_000
 MAX_STEPS = 500
 # These keys are refused. Ignoring them would give a scripted step to the model, or lose the order of steps.
@@ -89,11 +93,21 @@ def read_plan(content: bytes, source: str, variables: Mapping[str, str] | None =
         fields.setdefault("variables", {})
     try:
         parsed = _PlanInput.model_validate(_fill_in_variables(fields, variables or {}, source))
+        _warn_of_unknown_keys(fields, source)
         return Plan.model_validate(parsed.model_dump() | {"supplied": True}).without_deploying()
     except ValidationError as error:
         raise SetupError("\n".join(_explain(file, problem) for problem in error.errors()[:5])) from None
     except RecursionError:
         raise SetupError(f"{source} is nested too deeply to be a plan. Is it the right file?") from None
+
+
+def _warn_of_unknown_keys(fields: dict[str, Any], source: str) -> None:
+    """What Miracle records of a run is known, though it is not read back."""
+    plan = {normalise_key(key): value for key, value in fields.items()}
+    unknown = plan.keys() - {*_PlanInput.model_fields, *Plan.model_fields}
+    unknown |= {normalise_key(key) for step in plan["steps"] for key in step} - Step.model_fields.keys()
+    if unknown:
+        log.warning("%s: these keys have no effect: %s", source, log_line(one_line(", ".join(sorted(unknown)))))
 
 
 def template_plan(read: Callable[[str], bytes | None], name: str, variables: Mapping[str, str]) -> Plan:

@@ -104,7 +104,8 @@ def _within_limit(template: str) -> str:
     if len(template.encode()) > MOST_BYTES:
         template = _COMMENT.sub(lambda found: "" if found[2] else found[0], template)
     cut = template.encode()[:MOST_BYTES].decode(errors="ignore")
-    return "\n".join(cut.split("\n")[:400])
+    kept = "\n".join(cut.split("\n")[:400])
+    return kept if kept == template else f"{closed(kept)}\n\n_The rest of the template is left out: it is too long._"
 
 
 def _outline(lines: list[str]) -> tuple[list[str], dict[int, tuple[int, int]]]:

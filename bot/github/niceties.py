@@ -44,7 +44,9 @@ def add_labels(api: Api, pull: Pull, labels: Sequence[str]) -> Sequence[str]:
 def ask_for_review(api: Api, pull: Pull, names: Iterable[str]) -> list[str]:
     """Return those that GitHub refused. It refuses all for the sake of one, so they are then asked singly."""
     unique = {name.lstrip("@").casefold(): name.lstrip("@") for name in names}
-    wanted = [name for key, name in unique.items() if key != pull.author.login.casefold()][:MAX_REVIEWERS]
+    wanted = [name for key, name in unique.items() if key != pull.author.login.casefold()]
+    if wanted[MAX_REVIEWERS:]:
+        return [*ask_for_review(api, pull, wanted[:MAX_REVIEWERS]), *wanted[MAX_REVIEWERS:]]
     try:
         if wanted:
             api.request_reviews(pull.number, wanted)

@@ -6,6 +6,7 @@ from bot.agent.loop import TASK_CHARACTERS
 from bot.agent.work import Stop, Stuck
 from bot.core.errors import MiracleError, SetupError
 from bot.core.evidence import Finding, Judgement, Verdict
+from bot.core.omissions import shortened
 from bot.core.plan import Plan
 from bot.core.result import Outcome, Result
 from bot.core.text import counted, one_line
@@ -56,10 +57,10 @@ def with_absent_submodules(result: Result, workspace: Workspace, tree: Tree) -> 
 
 def with_what_went_unheard(result: Result, checkpoint: Checkpoint, model: str) -> Result:
     """Warn of each part of the task that did not reach this model."""
-    found = unseen_images(model, checkpoint)
+    found = [*checkpoint.work.omissions, *unseen_images(model, checkpoint)]
     if len(checkpoint.task) > TASK_CHARACTERS:
         message = f"The task has over {TASK_CHARACTERS:,} characters, so the model was not given its middle. Split it."
-        found.append(Finding(rule="task_shortened", path="", message=message))
+        found.insert(0, shortened(message))
     return result.model_copy(update={"warnings": (*found, *result.warnings)})
 
 

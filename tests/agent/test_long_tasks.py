@@ -33,6 +33,18 @@ def test_all_440_requirements_of_a_40_kb_issue_file_reach_the_model(miracle, mod
     assert (heard(model, 0), ran["warnings"]) == (440, [])
 
 
+@pytest.mark.shell
+@pytest.mark.parametrize(("copies", "faults", "words"), [(10, 0, "over 400,000 characters"), (1, 2, "did not fit")])
+def test_the_user_is_told_of_a_task_that_is_cut(miracle, model, tmp_path, copies, faults, words):
+    (tmp_path / "issue.md").write_text(LONG * copies)
+    model.script(*[OVERFLOW] * faults, give_up())
+
+    ran = miracle("fix", "--issue-file", tmp_path / "issue.md")
+
+    assert [each["rule"] for each in ran["warnings"]] == ["task_shortened"]
+    assert words in ran.printed and words in ran.read("report.md")
+
+
 def test_compaction_cuts_the_task_last_and_by_steps(runner, model):
     model.script([call("run", command="seq 9000")], OVERFLOW, OVERFLOW, OVERFLOW, OVERFLOW, give_up())
 

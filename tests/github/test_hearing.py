@@ -180,6 +180,15 @@ def test_the_user_is_told_of_each_comment_that_is_cut_or_left_out(github, ask):
     assert "not told to follow 1 comment by first: so many people" in told_of(request)
 
 
+def test_the_status_comment_says_which_comment_was_cut(github, model, run):
+    github.add_comment(1, "y" * 9_000, "wordy")
+    model.script(give_up())
+
+    run(commented(github, "/miracle fix"))
+
+    assert "only the start and end of 1 comment by wordy" in github.status()
+
+
 def test_the_user_is_told_of_review_threads_that_wait_for_the_next_run(ask, review, monkeypatch):
     monkeypatch.setattr("bot.github.task.MAX_THREADS", 2)
     for line in (5, 6, 7):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,10 +16,11 @@ from bot.core.secrets import Secrets
 from bot.core.task import Task
 from bot.memory import local_memory
 from bot.run.checkpoint import Checkpoint
-from bot.run.job import Job
+from bot.run.job import Job, user_folder
 from bot.run.learning import learn
 from bot.workspace import open_workspace
 from tests.support.github_project import BUGGY, FIXED, SETTINGS, chore, fix, give_up, write
+from tests.support.lessons import lesson
 from tests.support.model import call, reflection, submit
 from tests.support.postgres import PASSWORD
 from tests.support.projects import commit, git
@@ -51,6 +53,25 @@ def test_a_proven_run_teaches_the_next_planner_and_reflector_and_the_report_says
     assert CURE in reflector and CURE not in planner
     assert {each["kind"] for each in second["lessons"]} == {"files", "failure"}
     assert all(each["id"] in second.read("report.md") and each["id"] in memory("list") for each in second["lessons"])
+
+
+@pytest.mark.parametrize("whole", [0, 1])
+def test_a_last_line_that_is_cut_short_gets_a_warning_and_is_erased_with_all(memory, calc, whole):
+    store = local_memory(calc, MemorySettings(), Secrets(), user_folder("XDG_STATE_HOME", ".local/state")).store
+    store.write([lesson("Private and whole")] * whole + [lesson("Private and cut")])
+    path = Path(store.place)
+    path.write_bytes(path.read_bytes()[:-9])
+
+    listed = memory("list")
+    assert listed.count("Private and whole") == whole and f"In {path}, 1 line could not be read" in listed
+    assert "Erased 1 unreadable lesson on this machine." in memory("forget", "--all")
+
+    assert "private" not in path.read_text().lower()
+    assert memory("list") == "0 lessons.\n"
+
+
+def test_a_flag_that_has_no_effect_is_named(memory):
+    assert memory("list", "--model", "m") == "0 lessons.\nmiracle: `miracle memory list` has no use for --model.\n"
 
 
 def test_a_run_that_is_not_proven_teaches_nothing(miracle, memory):

@@ -198,6 +198,7 @@ def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job
         request.plan_only,
         tests_exist=bool(ci_run or branch.merged),
         conflicts=branch.conflicts,
+        omissions=request.omissions,
     )
     task = with_images(task, request, prover.actions, prover.api)
     result = solve(task, job, resume=request.resume_at is not None, approved=request.approved)
