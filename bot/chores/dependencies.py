@@ -163,7 +163,7 @@ def _only_safe(context: ChoreContext, job: Job, safe: Sequence[Upgrade], tried: 
     if safe:
         what = f"{safe[0].name} to {safe[0].version}" if len(safe) == 1 else f"{len(safe)} dependencies"
         result = prove_change(context, job, _upgraded_tree(context, safe), f"Upgrade {what}")
-    elif tried and job.api_key and tried.outcome in (Outcome.ERROR, Outcome.OUT_OF_BUDGET):
+    elif tried and job.has_key and tried.outcome in (Outcome.ERROR, Outcome.OUT_OF_BUDGET):
         return tried
     else:
         result = Result(outcome=Outcome.GAVE_UP, reason="Every newer release breaks the tests or does not install.")

@@ -97,7 +97,7 @@ _FINDERS: dict[str, Callable[[Chore, ChoreContext, set[str]], ChoreFinding]] = {
 def find_work(chore: Chore, context: ChoreContext, last: ChoreAttempt, declined: set[str]) -> DueChore:
     """Find the chore's work. Raises `NothingToDo` if there is none, or if the last attempt covered it."""
     job = context.job
-    situation = short_digest(repr((context.tree, job.settings.model_dump(exclude_defaults=True), bool(job.api_key))))
+    situation = short_digest(repr((context.tree, job.settings.model_dump(exclude_defaults=True), job.has_key)))
     is_unchanged = situation == last.situation
     if is_unchanged and chore.kind == "flaky-tests":
         context.record_flaky(last.items)
