@@ -28,7 +28,7 @@ from bot.core.text import short_digest
 from bot.git import Git
 from bot.mcp import require_package
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load
-from bot.run.earlier import EARLIER, is_same_file
+from bot.run.earlier import EARLIER, is_among
 from bot.run.job import Job
 from bot.run.outputs import EARLIER_PATCH, OUTPUTS, PATCH, SAVED_EDITS, TRANSCRIPT, clear_outputs, written
 from bot.run.own_files import claim
@@ -46,13 +46,13 @@ def _run_and_show(options: Namespace, work: Callable[[Job, Terminal], Result], c
     """Do a command's work, and show its result. An error before the run is a result too."""
     out, terminal, flags = output_folder(options.out), Terminal(), vars(options)
     copies = set(out.glob(EARLIER))
-    _claim_outputs(options, out, OUTPUTS + (SAVED_PLAN,) * flags.get("dry_run", False))
+    inputs = _claim_outputs(options, out, OUTPUTS + (SAVED_PLAN,) * flags.get("dry_run", False))
     try:
-        result = work(local_job(options, terminal, out, checkout), terminal)
+        result = work(replace(local_job(options, terminal, out, checkout), inputs=inputs), terminal)
     except (MiracleError, OSError, KeyboardInterrupt) as error:
         with suppress(WriteError):  # The write reports it.
-            clear_outputs(out, [flags.get("replay")])
-        result = written(error_result(error), out, Secrets.from_environment(os.environ), flags.get("patch"))
+            clear_outputs(out, inputs)
+        result = written(error_result(error), out, Secrets.from_environment(os.environ), inputs)
     finally:
         terminal.pause()
     with suppress(KeyboardInterrupt):  # It is too late to cancel.
@@ -64,11 +64,12 @@ def _run_and_show(options: Namespace, work: Callable[[Job, Terminal], Result], c
     return result.exit_code
 
 
-def _claim_outputs(options: Namespace, out: Path, names: Sequence[str]) -> None:
-    """An input that is also the output of its kind stays as it is, and so needs no claim."""
-    inputs = {flag: Path(path) for flag in (*_STAYS_AS, "issue_file", "config") if (path := vars(options).get(flag))}
-    stay = [name for flag, name in _STAYS_AS.items() if flag in inputs and is_same_file(out / name, inputs[flag])]
-    claim(out, [name for name in names if name not in stay], options.repo or Path.cwd(), inputs.values())
+def _claim_outputs(options: Namespace, out: Path, names: Sequence[str]) -> tuple[Path, ...]:
+    """Return the inputs that are also the output of their kind. They stay as they are, and so need no claim."""
+    given = {flag: Path(path) for flag in (*_STAYS_AS, "issue_file", "config") if (path := vars(options).get(flag))}
+    stay = [name for flag, name in _STAYS_AS.items() if flag in given and is_among(out / name, [given[flag]])]
+    claim(out, [name for name in names if name not in stay], options.repo or Path.cwd(), given.values())
+    return tuple(out / name for name in stay)
 
 
 def fix(options: Namespace) -> int:
@@ -158,7 +159,7 @@ def _supplied_plan(options: Namespace, job: Job) -> Plan | None:
 def verify(options: Namespace) -> int:
     def prove(job: Job, terminal: Terminal) -> Result:
         patch = read_input(options.patch, "--patch", MAX_PATCH_BYTES) if options.patch else None
-        return verify_change(job, base=options.base, patch=patch, patch_file=options.patch)
+        return verify_change(job, base=options.base, patch=patch)
 
     return _run_and_show(options, prove)
 

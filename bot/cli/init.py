@@ -16,6 +16,7 @@ from bot.cli.arguments import overrides
 from bot.cli.terminal import Terminal
 from bot.config.settings import Settings
 from bot.config.settings_file import SETTINGS_PATH, parse_settings
+from bot.core.atomic import Content, change_files
 from bot.core.errors import SetupError
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
@@ -23,7 +24,8 @@ from bot.languages.ecosystem import MAX_BYTES
 from bot.llm.access import ModelAccount, secret_name
 from bot.run.job import Progress
 from bot.suites.execution import read_text
-from bot.workspace import find_checkout, open_workspace, read_inside, write_inside
+from bot.workspace import find_checkout, open_workspace, read_inside
+from bot.workspace.files import resolve
 
 
 def init(options: Namespace) -> int:
@@ -104,8 +106,8 @@ def _write(checkout: Path, files: dict[str, str]) -> dict[str, str]:
             f"{twin} is there already, so nothing was written. Remove it, or pass --dry-run to see the new one."
         )
     new = {path: text for path, text in files.items() if read_text(checkout, path).splitlines() != text.splitlines()}
-    for path, text in new.items():
-        write_inside(checkout, path, text.encode())
+    places = {path: checkout / resolve(checkout, checkout, path, follow_last=False) for path in new}  # Never outside.
+    change_files({places[path]: Content(text.encode()) for path, text in new.items()})
     return new
 
 

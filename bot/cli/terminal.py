@@ -95,7 +95,10 @@ class Terminal:
 def _next_steps(result: Result, out: Path, applied: bool) -> Iterator[str]:
     if result.error == "setup":
         return
-    yield f"\nReport: {out / REPORT}"
+    if (out / REPORT).exists():
+        yield f"\nReport: {out / REPORT}"
+    if result.outcome is Outcome.ERROR and result.patch and "The patch " not in result.reason:
+        yield f"The patch so far is in {out / PATCH}"
     if applied:
         yield "The patch is applied to your checkout."
     elif result.outcome is Outcome.PATCHED:

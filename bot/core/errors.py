@@ -36,13 +36,17 @@ class DiskFull(MiracleError):
         super().__init__(f"The disk that holds {folder} is full. Free some space, or point TMPDIR at a larger disk.")
 
 
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
 class SizeLimit(MiracleError):
     def __init__(self) -> None:
         folder = tempfile.gettempdir()
         super().__init__(f"A file in {folder} is too large to write. Raise the limit on a file's size (`ulimit -f`).")
+
+
+def no_room(error: OSError) -> MiracleError | None:
+    """Explain an error of a temporary file, if it is for lack of room. Files that last raise `WriteError`."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DiskFull()
+    return SizeLimit() if error.errno == errno.EFBIG else None
 
 
 class WriteError(MiracleError):

@@ -10,6 +10,7 @@ from pathlib import Path
 from bot.config.settings import PullRequestSettings, Settings, TriggerSettings
 from bot.config.settings_file import SETTINGS_PATH, parse_settings
 from bot.core.errors import MiracleError, SetupError
+from bot.core.scratch import scratch_folder
 from bot.github.actions import ActionInputs, ActionsJob
 from bot.github.branch import Route
 from bot.github.client.api import Api
@@ -141,5 +142,5 @@ class Session:
 @contextmanager
 def open_session(actions: ActionsJob, inputs: ActionInputs, settings: Settings | None = None) -> Iterator[Session]:
     """`settings` replaces the settings file, for a run that gets a share of the chores' budget."""
-    with tempfile.TemporaryDirectory(prefix="miracle-github-", ignore_cleanup_errors=True) as scratch:
-        yield Session(actions, inputs, Path(scratch), settings)
+    with scratch_folder() as scratch:
+        yield Session(actions, inputs, scratch, settings)

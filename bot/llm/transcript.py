@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from bot.core.atomic import write_file
 from bot.core.errors import MiracleError, SetupError
 from bot.core.result import Usage
 from bot.core.secrets import Secrets
@@ -18,7 +19,8 @@ _ITEM: TypeAdapter[Item] = TypeAdapter(Item)
 
 def write_transcript(path: Path, items: Iterable[Item], secrets: Secrets) -> None:
     entries = [{"format": FORMAT}, *(item.model_dump(exclude={"raw", "was_accepted"}) for item in items)]
-    path.write_text("".join(json.dumps(secrets.redact_json(entry)) + "\n" for entry in entries))
+    lines = "".join(json.dumps(secrets.redact_json(entry)) + "\n" for entry in entries)
+    write_file(path, lines.encode(), follow_link=False)
 
 
 def read_transcript(path: Path) -> list[Item]:

@@ -3,7 +3,7 @@
 import fcntl
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -17,8 +17,8 @@ def content_of(path: Path) -> bytes:
     return path.read_bytes() if path.is_file() and not path.is_symlink() else b""
 
 
-def is_same_file(one: Path, other: Path) -> bool:
-    return os.path.lexists(one) and os.path.realpath(one) == os.path.realpath(other)
+def is_among(path: Path, others: Iterable[Path]) -> bool:
+    return os.path.lexists(path) and os.path.realpath(path) in map(os.path.realpath, others)
 
 
 def earlier_copies(path: Path) -> list[Path]:

@@ -37,6 +37,7 @@ class Job:
     warn: Callable[[Progress], None] = lambda warning: None  # Called for each warning that is logged during the run.
     bar: Callable[[Tally | None], None] | None = None  # Shows a long test run. Without it, `progress` gets a line.
     anthropic: ModelAccount = NO_ANTHROPIC
+    inputs: tuple[Path, ...] = ()  # Files in `out` that the run was given. They stay as they are.
 
     @property
     def has_key(self) -> bool:

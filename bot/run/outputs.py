@@ -23,7 +23,7 @@ from bot.core.secrets import Secrets
 from bot.core.signals import uninterrupted
 from bot.core.tally import Tally
 from bot.core.text import one_line
-from bot.run.earlier import content_of, copy_of, is_same_file, taking_turns
+from bot.run.earlier import content_of, copy_of, taking_turns
 from bot.run.job import Job, Progress
 from bot.run.report import prepare_report, render_report
 from bot.run.results import error_fields
@@ -48,10 +48,8 @@ log = logging.getLogger(__name__)
 class RunLog(logging.Handler):
     """Reports a run's progress, writes log.jsonl, and writes the other outputs at the end."""
 
-    def __init__(self, job: Job, patch_file: Path | None = None) -> None:
-        """`patch_file` is where the run's patch was read from."""
+    def __init__(self, job: Job) -> None:
         super().__init__()
-        self._patch_file = patch_file
         self.began = time.monotonic()
         self._job = job
         self._next_tally = self.began + TALLY_SECONDS[0]
@@ -66,7 +64,7 @@ class RunLog(logging.Handler):
         logger.setLevel(logging.DEBUG)
         logger.addHandler(self)
         try:
-            clear_outputs(self._job.out, keep)
+            clear_outputs(self._job.out, [*keep, *self._job.inputs])
             yield
         except (Exception, KeyboardInterrupt) as error:
             log_error(error)
@@ -118,7 +116,7 @@ class RunLog(logging.Handler):
             return self._written(result.model_copy(update=error_fields(error)))
 
     def _written(self, result: Result) -> Result:
-        return written(result, self._job.out, self._job.secrets, self._patch_file)
+        return written(result, self._job.out, self._job.secrets, self._job.inputs)
 
     def _remember(self, message: str) -> Progress:
         line = Progress(self._state, self._job.secrets.redact(message))
@@ -158,15 +156,15 @@ def clear_outputs(out: Path, spare: Collection[Path | None] = ()) -> None:
         raise WriteError(Path(error.filename or out), error) from error
 
 
-def write_outputs(result: Result, out: Path, secrets: Secrets, patch_file: Path | None = None) -> Result:
+def write_outputs(result: Result, out: Path, secrets: Secrets, inputs: Collection[Path] = ()) -> Result:
     """Write the files together, and return the result as written. If that fails, the error says where the patch is.
 
-    An earlier patch is never lost. If it is `patch_file`, the run's input, or the result has none, it stays in place.
+    An earlier patch is never lost. If it is one of the run's `inputs`, or the result has none, it stays in place.
     """
     result, patch = redacted(result, secrets), redacted_patch(result.patch, secrets)
     with uninterrupted(), taking_turns(out):
         files: dict[Path, Content | None] = {}
-        if not (patch_file and is_same_file(out / PATCH, patch_file)):
+        if out / PATCH not in inputs:
             old = content_of(out / PATCH)
             if old and not patch:
                 result = result.model_copy(update={"warnings": tuple(dict.fromkeys([*result.warnings, EARLIER_PATCH]))})
@@ -183,10 +181,10 @@ def write_outputs(result: Result, out: Path, secrets: Secrets, patch_file: Path 
     return result
 
 
-def written(result: Result, out: Path, secrets: Secrets, patch_file: Path | None = None) -> Result:
+def written(result: Result, out: Path, secrets: Secrets, inputs: Collection[Path] = ()) -> Result:
     """Like `write_outputs`, but a failure becomes the result."""
     try:
-        return write_outputs(result, out, secrets, patch_file)
+        return write_outputs(result, out, secrets, inputs)
     except (MiracleError, OSError) as error:
         fields = error_fields(error)
         if result.outcome is Outcome.ERROR:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bot.core.atomic import change_files
 from bot.core.errors import SetupError
-from bot.run.earlier import copy_of, earlier_copies, is_same_file
+from bot.run.earlier import copy_of, earlier_copies, is_among
 from bot.run.outputs import LOG, OUTPUTS, PATCH, REPORT, RESULT, SAVED_EDITS, TRANSCRIPT
 from bot.workspace import find_checkout
 from bot.workspace.checkout import Repository
@@ -47,8 +47,8 @@ def claim(out: Path, names: Iterable[str], project: Path, inputs: Collection[Pat
                 raise SetupError(f"{checkout / tracked[0]} is tracked by git. {remedy}")
         if foreign:
             raise SetupError(f"{foreign[0]} is not from a run of Miracle. {remedy}")
-    for path in paths:
-        if path in foreign or any(is_same_file(path, each) for each in inputs):
+    for path in (path for path in paths if path.name not in (PATCH, SAVED_EDITS)):  # Their writers keep them.
+        if path in foreign or is_among(path, inputs):
             change_files(copy_of(path))
 
 

@@ -1,10 +1,12 @@
 """Building the `Result` of a run from the way it ended."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 from bot.agent.loop import TASK_CHARACTERS
 from bot.agent.work import Stop, Stuck
-from bot.core.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError, SetupError, WriteError, no_room
 from bot.core.evidence import Finding, Judgement, Verdict
 from bot.core.omissions import shortened
 from bot.core.plan import Plan
@@ -26,6 +28,9 @@ def error_fields(error: BaseException) -> Fields:
         kind, reason = "cancelled", "The run was cancelled."
     elif isinstance(error, MiracleError):
         kind, reason = "setup" if isinstance(error, SetupError) else "failure", str(error)
+    elif isinstance(error, OSError) and (full := no_room(error)):
+        is_temporary = not error.filename or str(error.filename).startswith(tempfile.gettempdir())
+        kind, reason = "failure", str(full if is_temporary else WriteError(Path(error.filename), error))
     elif isinstance(error, OSError):
         kind, reason = "failure", f"The system refused an operation ({error}). Check free space and permissions."
     else:

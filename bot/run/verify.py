@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 from bot.agent.work import State
 from bot.core.errors import OutOfTime, Stopped
@@ -18,20 +17,13 @@ from bot.sandbox import open_sandbox
 from bot.workspace import Patch, Workspace, open_workspace
 
 
-def verify(
-    job: Job,
-    *,
-    revisions: Revisions | None = None,
-    base: str = "HEAD",
-    patch: bytes | None = None,
-    patch_file: Path | None = None,
-) -> Result:
+def verify(job: Job, *, revisions: Revisions | None = None, base: str = "HEAD", patch: bytes | None = None) -> Result:
     """Prove a change, reporting to `job.progress`. Never raises: an error is a result too.
 
     The change is `revisions`, or else `patch` on HEAD, or else the working tree.
     The last two are compared with the merge base of `base` and HEAD. The result is also written to `job.out`.
     """
-    run_log = RunLog(job, patch_file)
+    run_log = RunLog(job)
     found: Fields = {}
     try:
         with run_log.recording(), open_workspace(job.checkout, partial(own_files, job.out)) as workspace:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from bot.config.settings import SandboxSettings
 from bot.core import toolchains
-from bot.core.errors import DiskFull, MiracleError, Stopped
+from bot.core.errors import DiskFull, MiracleError, Stopped, no_room
 from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.scratch import is_full
 from bot.sandbox.mounts import named_mounts
@@ -171,7 +171,9 @@ class BaseSandbox(ABC):
             request.dirs.tree.chmod(0o755)  # An earlier command may have removed its permissions.
             return self._execute(request)
         except OSError as error:
-            raise MiracleError(f"The {self.kind} sandbox could not run a command: {error}.") from error
+            raise no_room(error) or MiracleError(
+                f"The {self.kind} sandbox could not run a command: {error}."
+            ) from error
         finally:
             with self._idle:
                 self._running -= 1

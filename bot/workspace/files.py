@@ -1,6 +1,5 @@
 """Reads, writes and removes files safely in folders that untrusted code may have changed."""
 
-import errno
 import os
 import shutil
 import stat
@@ -8,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from bot.core.errors import NO_ROOM, DiskFull, MiracleError, SizeLimit, WriteError
+from bot.core.errors import MiracleError, WriteError, no_room
 from bot.core.scratch import discard as discard
 
 MOST_LINKS = 40
@@ -108,7 +107,7 @@ def write_inside(root: Path, relative: str, content: bytes) -> None:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=folder)
     except OSError as error:
-        if error.errno in NO_ROOM:  # No fault of the path, so the model must not be asked to work around it.
+        if no_room(error):  # No fault of the path, so the model must not be asked to work around it.
             raise WriteError(root / relative, error) from error
         raise PathError(f"{relative} cannot be written: {error.strerror}.") from error
 
@@ -141,8 +140,8 @@ def disk_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in NO_ROOM:
-            raise (SizeLimit if error.errno == errno.EFBIG else DiskFull) from error
+        if full := no_room(error):
+            raise full from error
         raise MiracleError(f"The checkout cannot be copied: {error}. Check that file's permissions.") from error
 
 

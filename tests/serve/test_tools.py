@@ -246,3 +246,20 @@ def test_a_wrong_start_is_told_on_standard_error_alone(tmp_path, capsys):
     printed = capsys.readouterr()
     assert printed.out == ""
     assert "not in a git repository" in printed.err
+
+
+def test_no_connection_and_no_reset_destroys_earlier_edits(start, tmp_path):
+    first, second = start(), start()
+
+    first("write", path="first.sh", content="one\n")
+    second("write", path="second.sh", content="two\n")
+    second("edit", path="second.sh", old="two", new="2")
+    second("reset")
+    second("write", path="third.sh", content="three\n")
+
+    saved = {path.name: re.findall(r"(?m)^\+(\w+)", path.read_text()) for path in (tmp_path / "out").iterdir()}
+    assert saved == {
+        "workspace.earlier-1.diff": ["one"],
+        "workspace.earlier-2.diff": ["2"],
+        "workspace.diff": ["three"],
+    }
