@@ -63,11 +63,3 @@ class Patch:
         """git writes a section for each change, in order, and two for a file that becomes a link."""
         sections = iter(re.split(rb"(?m)^(?=diff --git )", self.diff)[1:])
         return {change.path: [next(sections) for _ in range(1 + change.changes_type)] for change in self.changes}
-
-
-def original_forms(diff: bytes) -> list[bytes]:
-    """Undo what an editor may have done to a patch file. Return the candidates, the likeliest first."""
-    diff = diff.removeprefix(b"\xef\xbb\xbf")
-    converted = re.search(rb"(?m)^(diff --git |--- ).*\r$", diff.partition(b"\n@@ ")[0])
-    forms = [diff.replace(b"\r\n", b"\n"), diff] if converted else [diff]
-    return [form if form.endswith(b"\n") else form + b"\n" for form in forms]

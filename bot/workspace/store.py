@@ -11,13 +11,15 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
-from bot.core.errors import MiracleError, SetupError
+from bot.core.errors import MiracleError
 from bot.git import Git, GitError, joined
 from bot.workspace.checkout import Repository, create_repository
+from bot.workspace.diff_paths import for_git
+from bot.workspace.diff_text import BadPatch, Section, commits_in
 from bot.workspace.encodings import Declarations, as_utf8, declarations_for, is_plain
 from bot.workspace.files import parts_of, write_inside
 from bot.workspace.mirror import Layer, scan
-from bot.workspace.patch import ABSENT, REGULAR, SUBMODULE, Change, Patch, Tree, original_forms
+from bot.workspace.patch import ABSENT, REGULAR, SUBMODULE, Change, Patch, Tree
 
 _STATUS: dict[str, Literal["added", "deleted"]] = {"A": "added", "D": "deleted"}
 _NO_VALUES = ("unspecified", "unset", "set")
@@ -49,17 +51,28 @@ class Store:
         return Tree(self.git.text("mktree"))
 
     def apply(self, tree: Tree, diff: bytes) -> Tree:
-        if not diff.removeprefix(b"\xef\xbb\xbf").strip():
-            return tree
+        """Apply a patch as git or `diff -u` writes it. Raises `BadPatch` unless all of it applies."""
+        commits = commits_in(diff)
+        for number, sections in enumerate(commits, 1):
+            try:
+                tree = self._apply(tree, sections)
+            except GitError as error:
+                which = f", in commit {number} of {len(commits)}" if len(commits) > 1 else ""
+                raise BadPatch(f"does not apply{which} ({error})") from None
+        return tree
+
+    def _apply(self, tree: Tree, sections: list[Section]) -> Tree:
+        # Without the flag, git puts a hunk that has no context at the end of its file.
+        flags = ["--unidiff-zero"] if any(section.lacks_context for section in sections) else []
         refusals = []
-        for form in original_forms(diff):
+        for form in for_git(sections, partial(self._entries, tree)):
             with self.index(tree) as git:
                 try:
-                    git.run("apply", "--cached", "--whitespace=nowarn", stdin=form)
+                    git.run("apply", "--cached", "--whitespace=nowarn", *flags, stdin=form)
                     return write_tree(git)
                 except GitError as error:
                     refusals.append(error)
-        raise SetupError(f"The patch does not apply ({refusals[0]}). Make it with `git diff --binary` on this commit.")
+        raise refusals[0]
 
     def compose(self, tree: Tree, files: Mapping[str, bytes | None]) -> Tree:
         """Return `tree` with these files written. `None` deletes a file. An existing file keeps its mode."""
