@@ -1,50 +1,26 @@
 """Measures which hunks of a proven patch the tests need, and which lines they run. It never changes the verdict."""
 
-import difflib
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, groupby, repeat
+from itertools import accumulate, groupby, islice, repeat
 
 from bot.core.evidence import Finding
 from bot.core.text import counted
-from bot.languages import is_code, language_of
+from bot.languages import is_code
 from bot.proof.evidence import ObservedRun
 from bot.proof.executor import MOST_NAMED, TestExecutor
+from bot.proof.hunks import Hunk, find_hunks
 from bot.proof.roles import is_project_script
-from bot.proof.split import as_text
 from bot.suites import Case, Pace, Selection, Status, SuiteRun
 from bot.workspace import Tree
 
-_CONTEXT_LINES = 3
 _QUICK_SECONDS = 2
 _QUICK_SUITE_SECONDS = 5
 _SHARE_FOR_ONE_RUN = 0.15
-
-
-@dataclass(frozen=True)
-class Hunk:
-    path: str
-    lines: tuple[int, ...]  # The lines that it adds or changes, in the patched file.
-    place: str  # For people, such as "lines 3-5".
-    without: bytes | None  # The patched file without this hunk.
-
-
-def _code_hunks(path: str, old: bytes | None, new: bytes) -> Iterator[Hunk]:
-    """The hunks as git would cut them. Those that change only comments, docstrings or layout are left out."""
-    before, after = (old or b"").splitlines(keepends=True), new.splitlines(keepends=True)
-    bare_code = language_of(path).syntax.bare_code
-    for group in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT_LINES):
-        changes = [change for change in group if change[0] != "equal"]
-        (_, old_start, _, start, _), (_, _, old_end, _, end) = changes[0], changes[-1]
-        without = b"".join(after[:start] + before[old_start:old_end] + after[end:])
-        if bare_code(path, as_text(without)) != bare_code(path, as_text(new)):
-            lines = tuple(line + 1 for *_, first, last in changes for line in range(first, last))
-            place = _ranges(range(start + 1, max(end, start + 1) + 1))
-            yield Hunk(path, lines, place, None if old is None else without)
 
 
 class Adequacy:
@@ -60,6 +36,8 @@ class Adequacy:
         self._executor, self._tree, self._after, self._fixed = executor, tree, after, fixed
         self._near_files = near_files
         self._deadline = executor.clock.allow(0.9, executor.settings.test.strength_seconds)
+        self._changes_code: dict[Hunk, bool] = {}
+        self._parsing = threading.Lock()
 
     @cached_property
     def _tests(self) -> tuple[Selection, str]:
@@ -81,12 +59,10 @@ class Adequacy:
     def measure(self, before: Tree, sources: Sequence[str]) -> tuple[list[Finding], list[str]]:
         """Return the findings, and notes on what could not be measured."""
         code = [path for path in sources if is_code(path) and not is_project_script(path)]
-        old = dict(self._executor.workspace.read_many(before, code))
-        patched = self._executor.workspace.read_many(self._tree, code)
-        hunks = [hunk for path, new in patched for hunk in _code_hunks(path, old.get(path), new)]
+        hunks = list(find_hunks(self._executor.workspace, before, self._tree, code))
         # A patch's only hunk is needed, and its only line runs: the proof has shown that.
-        revertible = hunks if len(hunks) > 1 else []
-        measures_lines = sum(len(hunk.lines) for hunk in hunks) > 1
+        revertible = hunks if _are_several(hunk for hunk in hunks if self._counts(hunk)) else []
+        measures_lines = _are_several(line for hunk in filter(self._counts, hunks) for line in hunk.lines)
         with ThreadPoolExecutor(self._executor.room_for(self._after.run.memory)) as pool:
             covering = pool.submit(self._uncovered, hunks) if measures_lines else None
             needed: list[bool | None] = [False] * len(revertible)
@@ -96,14 +72,22 @@ class Adequacy:
         findings, notes = [], []
         for hunk, is_needed in zip(revertible, needed, strict=True):
             if is_needed is False:
-                message = f"The {self._tests[1]} pass without the change at {hunk.place} of `{hunk.path}`."
+                place = _ranges(range(hunk.new.start + 1, max(hunk.new.stop, hunk.new.start + 1) + 1))
+                message = f"The {self._tests[1]} pass without the change at {place} of `{hunk.path}`."
                 findings.append(Finding(rule="unneeded_hunk", path=hunk.path, message=message))
         if untried := needed.count(None):
-            share = f"{counted(untried, 'hunk')} of {len(needed)}"
+            share = f"{counted(untried, 'hunk')} of {sum(self._changes_code.get(hunk, True) for hunk in hunks)}"
             notes.append(f"{share} could not be tried within `test.strength_seconds`.")
         if uncovered is None:
             notes.append("Which changed lines the tests run was not measured: no coverage data came in time.")
         return [*findings, *(uncovered or [])], notes
+
+    def _counts(self, hunk: Hunk) -> bool:
+        """A change to comments or layout does not. Once time is up, a hunk that was not looked at does."""
+        with self._parsing:
+            if hunk not in self._changes_code and time.monotonic() < self._deadline:
+                self._changes_code[hunk] = hunk.changes_code()
+            return self._changes_code.get(hunk, True)
 
     def _selections(self) -> Iterator[Selection]:
         """The fixed tests are the likeliest to need a hunk, so they go first, unless the suite is quick anyway."""
@@ -113,10 +97,12 @@ class Adequacy:
         yield self._tests[0]
 
     def _is_needed(self, hunk: Hunk, known: bool | None, selection: Selection) -> bool | None:
-        """Whether a test fails without this hunk. None if there was no time to tell."""
-        if known or time.monotonic() > self._deadline:
-            return known or None
-        run = self._run(self._executor.workspace.compose(self._tree, {hunk.path: hunk.without}), selection)
+        """False if the hunk counts and no test fails without it. None if there was no time to tell."""
+        if known or not self._counts(hunk):
+            return True
+        if time.monotonic() > self._deadline:
+            return None
+        run = self._run(self._executor.workspace.compose(self._tree, {hunk.path: hunk.reverted()}), selection)
         if run is None or run.timed_out:
             return None
         failing = (test for test in run.cases.values() if test.status is Status.FAILED)
@@ -130,10 +116,13 @@ class Adequacy:
             measured = run.uncovered if run and not run.problem else None
         if measured is None:
             return None
+        missed: dict[str, list[int]] = defaultdict(list)
+        for hunk in hunks:
+            if (lines := [line for line in hunk.lines if line in measured.get(hunk.path, ())]) and self._counts(hunk):
+                missed[hunk.path] += lines
         findings = []
         for path in paths:
-            changed = {line for hunk in hunks if hunk.path == path for line in hunk.lines}
-            if lines := sorted(changed & measured.get(path, frozenset())):
+            if lines := missed[path]:
                 none = "No test" if self._tests[1] == "tests" else "None of the nearest tests"
                 message = f"{none} runs the changed {_ranges(lines)} of `{path}`."
                 findings.append(Finding(rule="uncovered_lines", path=path, message=message))
@@ -145,6 +134,10 @@ class Adequacy:
             return None
         pace = Pace(self._deadline, keeps_part=False, quick_exit=True)
         return self._executor.run(tree, selection, expected_seconds=self._after.run.seconds, cover=cover, pace=pace)
+
+
+def _are_several(items: Iterable[object]) -> bool:
+    return len(list(islice(items, 2))) > 1
 
 
 def _ranges(lines: Sequence[int]) -> str:

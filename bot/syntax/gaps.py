@@ -7,8 +7,8 @@ A larger gap can garble the tree. Both versions of such a file are compared line
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher
 
+from bot.core.matching import matched_runs
 from bot.syntax.outline import LOOSE_CODE, Guard, Outline, OutlineStep, Unit
 from bot.syntax.tree import ERROR, Node, compact
 
@@ -64,7 +64,8 @@ def outline_lines(old: str, new: str, has_layout: bool = False) -> tuple[Outline
     old_steps = [OutlineStep("check", f"line {index} {old_words[index]}", line) for index, line in enumerate(before)]
     new_steps: list[OutlineStep] = []
     diverting: list[str] = []
-    for _, start, end, new_start, new_end in SequenceMatcher(None, old_words, new_words).get_opcodes():
+    for _, was, now in matched_runs(old_words, new_words):
+        start, end, new_start, new_end = was.start, was.stop, now.start, now.stop
         if newline.join(old_words[start:end]) != newline.join(new_words[new_start:new_end]):
             new_steps += [OutlineStep("action", line, line, shared=True) for line in after[new_start:new_end]]
             diverting += _diverting_lines(after[new_start:new_end])

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from functools import cached_property
 
+from bot.core.matching import matched_runs
 from bot.languages.cpp.cmake import CMakeCommand, CMakeVariables, cmake_commands
 from bot.syntax.mixed import Splitter
 from bot.syntax.outline import quote
@@ -141,9 +141,9 @@ def _swap(text: str, donor: str) -> str:
     dropped, taken = (set(map(id, each.test_side)) for each in (ours, theirs))
     old, new = ([(c, c.inside[-1:] if c.divides_block else ()) for c in each.commands] for each in (ours, theirs))
     kept: list[CMakeCommand] = []
-    for kind, start, end, donor_start, donor_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-        kept += [each for each in ours.commands[start:end] if kind == "equal" or id(each) not in dropped]
-        kept += [each for each in theirs.commands[donor_start:donor_end] if kind != "equal" and id(each) in taken]
+    for is_same, own, other in matched_runs(old, new):
+        kept += [each for each in ours.commands[own.start : own.stop] if is_same or id(each) not in dropped]
+        kept += [each for each in theirs.commands[other.start : other.stop] if not is_same and id(each) in taken]
     return "".join(f"{command.text}\n" for command in kept)
 
 
