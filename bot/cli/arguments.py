@@ -1,6 +1,7 @@
 """The command line: its flags, the files that they name, and its errors."""
 
 import os
+import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
@@ -126,17 +127,30 @@ def read_input(path: Path, flag: str, limit: int) -> bytes:
         raise SetupError(f"{path} cannot be read ({error.strerror}). Give {flag} the path of a file.") from None
     if len(content) > limit:
         raise SetupError(f"{path} is larger than {limit:,} bytes, the most that {flag} takes. Shorten it.")
+    if flag == "--patch" and b"\0" in content[:4]:  # Its lines may be in any encoding, but git must read its headers.
+        raise _not_utf8(path, ", or write it with `git diff --binary --output=FILE`")
     return content
+
+
+def _not_utf8(path: Path, other_remedy: str = "") -> SetupError:
+    name = "Standard input" if str(path) == "-" else path
+    return SetupError(f"{name} is not UTF-8 text. Save it as UTF-8{other_remedy}.")
 
 
 def typed_issue(options: Namespace) -> str:
     """Return the text of the issue file, followed by the words on the command line."""
     content = read_input(options.issue_file, "--issue-file", MAX_ISSUE_BYTES) if options.issue_file else b""
-    if b"\0" in content:
-        raise SetupError(f"{options.issue_file} is not UTF-8 text. Save it as UTF-8.")
-    lines = content.decode("utf-8-sig", errors="replace").splitlines()
-    words = (options.text or "").encode(errors="replace").decode()
-    return "\n".join([*lines, "", words]).strip()
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise _not_utf8(options.issue_file) from None
+    if "\0" in text:
+        raise _not_utf8(options.issue_file)
+    words = options.text or ""
+    if words.encode(errors="replace").decode() != words:
+        raise SetupError("The issue's text is not UTF-8. Set the terminal to UTF-8, or give --issue-file.")
+    lines = re.sub(r"\r\n?", "\n", text).removesuffix("\n")
+    return f"{lines}\n\n{words}".strip()
 
 
 def print_error(message: str) -> None:
