@@ -131,3 +131,18 @@ _VALUES = st.recursive(
 def test_any_file_gives_a_plan_that_can_be_stored_or_a_clear_refusal(fields, step):
     with suppress(SetupError):
         assert read({"steps": [STEP | step]} | fields).model_dump_json()
+
+
+def test_needs_and_files_may_be_one_string_with_commas():
+    steps = [STEP, STEP | {"id": "b"}, STEP | {"id": "c", "needs": "a, b", "files": "x.py,y z.py"}]
+
+    last = read_plan(json.dumps({"steps": steps}).encode(), "plan.json").steps[-1]
+
+    assert (last.needs, last.files) == (("a", "b"), ("x.py", "y z.py"))
+
+
+def test_a_key_that_json_repeats_is_refused():
+    text = json.dumps({"steps": [STEP | {"needs": [], "x": []}]}).replace('"x"', '"needs"')
+
+    with pytest.raises(SetupError, match="`needs` is already set"):
+        read_plan(text.encode(), "plan.json")

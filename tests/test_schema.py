@@ -56,6 +56,7 @@ def test_the_defaults_on_the_page_are_the_real_ones():
         "sandbox: {memory-mb: 512, ports: 5432, env: A, kind: null}",
         "test: {command: true, paths: [a, b], Strength-Seconds: 0}",
         "chores: lint",
+        "x-a: &a {ports: '1, 2'}\nsandbox: {<<: *a}\nchores: lint, backlog",
         "chores: [Flaky_Tests, {kind: plan, plan: a, variables: {Name: 1}}]",
         "mcp: {Docs: {command: docs-server --stdio, tools: lookup}, b: {command: [b]}}",
         "guardrails: {commands: {make deploy: refused}, bandit: {B101: LOW}}",

@@ -113,3 +113,58 @@ def test_any_file_gives_settings_or_an_error_that_names_it(content):
         assert isinstance(parse(content, **{"model.name": "small"}), Settings)
     except SetupError as error:
         assert str(error).startswith("miracle.yml")
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "migrations/, deploy/",
+        "migrations/,deploy/,",
+        "migrations/ deploy/",
+        "|\n    migrations/\n    deploy/",
+        "\n    - migrations/, deploy/",
+        "'{migrations, deploy}/'",
+    ],
+)
+def test_paths_typed_as_one_string_are_all_protected(typed):
+    assert parse(f"guardrails:\n  protected_paths: {typed}").guardrails.protected_paths == ("migrations/", "deploy/")
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("test:\n  paths: a/*.{js,ts}, My Data/, b[,]c", "test: {paths: [a/*.js, a/*.ts, My Data/, 'b[,]c']}"),
+        ("sandbox:\n  ports: 5432, 6379\n  mounts: /a, /b", "sandbox: {ports: [5432, 6379], mounts: [/a, /b]}"),
+        ("sandbox:\n  env: A, B=a,b", "sandbox: {env: [A, 'B=a,b']}"),
+        ("sandbox:\n  env: OPTIONS=a=1, b=2", "sandbox: {env: ['OPTIONS=a=1, b=2']}"),
+        ("sandbox:\n  env: |\n    A=1\n    B", "sandbox: {env: [A=1, B]}"),
+        ("pull_request:\n  labels: bot, needs review", "pull_request: {labels: [bot, needs review]}"),
+        ("chores: lint, dependencies", "chores: [lint, dependencies]"),
+        ("checks: ruff check --select E,F -m 'a, b'", """checks: ["ruff check --select E,F -m 'a, b'"]"""),
+        (
+            "x-a: &a {Timeout: 1, scope: affected, report: r}\n.b: &b {<<: *a, timeout: 2, parallel: no}\n"
+            "suites:\n- {directory: c, report: null, <<: [*a, *b]}\n- {<<: *b}",
+            "suites:\n- {directory: c, timeout: 1, scope: affected, parallel: no}\n"
+            "- {timeout: 2, scope: affected, report: r, parallel: no}",
+        ),
+    ],
+)
+def test_lists_and_merge_keys_mean_what_they_say(typed, meant):
+    assert parse(typed) == parse(meant)
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("guardrails: {protected_paths: migrations/, deploy/}", "line 1: inside `{…}` a comma ends the value"),
+        ("checks: mypy, npm run build", "commas do not separate commands"),
+        ("checks: ruff check ., mypy", "commas do not separate commands"),
+        ("sandbox:\n  env: A=1, B=2", "one variable or several"),
+        ("test:\n  paths: '" + "{a,b}" * 30 + "'", "more than 1,000 patterns"),
+        ("defaults: &a {timeout: 1}\ntest: {<<: *a}", "must start with `x-`"),
+        ("test: {<<: defaults}", "`<<` takes an anchor"),
+        ("test: &a {<<: *a}", "cannot be read"),
+    ],
+)
+def test_a_list_or_merge_that_could_be_misread_is_refused(typed, cause):
+    assert cause in refusal(typed)

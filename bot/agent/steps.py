@@ -10,6 +10,7 @@ from bot.agent import files
 from bot.agent.calls import Refusal
 from bot.agent.work import RunContext, Work
 from bot.core.plan import Step
+from bot.core.scripts import stopping_at_failure
 from bot.core.text import excerpt, one_line
 from bot.guard import Assessment, assess_command
 from bot.sandbox import Finished
@@ -186,7 +187,8 @@ def _run(context: RunContext, step: Step) -> Step:
             files.write(context.working_copy, step.files[0], step.content, append=False)
         if step.command:
             network = any(each.kind == "network" for each in assessment.approvals)
-            done = context.sandbox.run(step.command, context.working_copy.dirs, timeout=limit, network=network)
+            script = stopping_at_failure(step.command)
+            done = context.sandbox.run(script, context.working_copy.dirs, timeout=limit, network=network)
             record |= {"commands": (step.command,), "problem": _problem(context, done)}
     except (Refusal, PathError) as refusal:
         record["problem"] = str(refusal)

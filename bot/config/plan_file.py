@@ -12,6 +12,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
+from bot.config.lists import listed
 from bot.config.settings import AnyCase, Names, RelativePath
 from bot.config.yaml_file import YamlFile, describe_wrong_value, normalise_key
 from bot.core.errors import SetupError
@@ -26,7 +27,6 @@ MAX_BYTES = 1_000_000
 MAX_STEPS = 500
 # These keys are refused. Ignoring them would give a scripted step to the model, or lose the order of steps.
 _COMMON_MISTAKES = {"run": "command", "cmd": "command", "commands": "command", "depends_on": "needs"}
-_SINGLE_PATH = BeforeValidator(lambda files: [files] if isinstance(files, str) else files)
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{\{ *([A-Za-z_][\w-]*) *\}\}")
 # The start of a command, up to a quote that is still open.
@@ -55,7 +55,7 @@ class _StepInput(_Input, frozen=True):
     id: str = Field(min_length=1)
     type: Annotated[StepType, BeforeValidator(lambda name: normalise_key(str(name).strip()).replace(" ", "_"))]
     description: str
-    files: Annotated[tuple[RelativePath, ...], _SINGLE_PATH] = ()
+    files: Annotated[tuple[RelativePath, ...], BeforeValidator(listed)] = ()
     needs: Names = ()
     command: str | None = None
     content: str | None = None
@@ -141,7 +141,11 @@ def _parse(file: YamlFile, content: bytes) -> dict[str, Any]:
 def _json_or_yaml(file: YamlFile, content: bytes) -> Any:
     """Try JSON first, because JSON that is indented with tabs is not valid YAML."""
     try:
-        return json.loads(content) if len(content) <= MAX_BYTES else file.read(content, MAX_BYTES)
+        return (
+            json.loads(content, object_pairs_hook=_table)
+            if len(content) <= MAX_BYTES
+            else file.read(content, MAX_BYTES)
+        )
     except (ValueError, RecursionError) as json_error:
         try:
             return file.read(content, MAX_BYTES)
@@ -152,6 +156,12 @@ def _json_or_yaml(file: YamlFile, content: bytes) -> Any:
                     "Check the commas and quotes, and remove any comments."
                 ) from None
             raise
+
+
+def _table(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")  # The YAML reader then names it, and its line.
+    return table
 
 
 def _explain(file: YamlFile, problem: ErrorDetails) -> str:

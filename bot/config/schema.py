@@ -7,6 +7,7 @@ import json
 from typing import Any
 
 from bot.config.settings import Settings
+from bot.config.settings_file import ANCHOR_KEYS
 
 Schema = dict[str, Any]
 
@@ -51,7 +52,8 @@ def _forms(shape: Schema, name: str, at: str) -> list[Schema]:
     if shape["type"] == "array":
         items = {"anyOf": _forms(shape["items"], name, f"{at}/items/anyOf/0")}
         alone = {"type": _TEXT, "allOf": [{"$ref": f"{at}/items"}]}  # A list of one may be written as its item.
-        return [{"type": "array", "items": items}, alone]
+        joined = [{"type": "string", "pattern": ","}] if name in ("sandbox.ports", "chores") else []
+        return [{"type": "array", "items": items}, alone, *joined]
     if shape["type"] == "object":
         [values] = shape.get("patternProperties", {}).values() or [shape["additionalProperties"]]
         forms = _forms(values, name, f"{at}/additionalProperties/anyOf/0")
@@ -68,9 +70,8 @@ def _section(shape: Schema, name: str, at: str) -> Schema:
         "properties": {
             key: _field(strict, f"{name}.{key}".lstrip("."), f"{at}/properties/{key}") for key, strict in fields.items()
         },
-        "patternProperties": {
-            f"^(?!{key}$){_any_spelling(key)}$": {"$ref": f"{at}/properties/{key}"} for key in fields
-        },
+        "patternProperties": {f"^(?!{key}$){_any_spelling(key)}$": {"$ref": f"{at}/properties/{key}"} for key in fields}
+        | ({} if name else {ANCHOR_KEYS: {}}),
         "additionalProperties": False,
     } | ({"required": shape["required"]} if "required" in shape else {})
 

@@ -21,6 +21,8 @@ from pydantic import (
     model_validator,
 )
 
+from bot.config.lists import listed, listed_commands, listed_patterns, listed_variables
+
 DEFAULT_MODEL = "gpt-6.2-sol"
 DEFAULT_CLAUDE = "claude-sonnet-5-5"
 _SWITCH_WORDS = {
@@ -28,10 +30,6 @@ _SWITCH_WORDS = {
     **dict.fromkeys(("true", "yes", "on", "always"), True),
     **dict.fromkeys(("false", "no", "off", "never"), False),
 }
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int) else value
 
 
 def _script(value: Any) -> Any:
@@ -69,11 +67,13 @@ def _branch_start(prefix: str) -> str:
 
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Patterns = Annotated[tuple[str, ...], BeforeValidator(listed_patterns)]
+Variables = Annotated[tuple[str, ...], BeforeValidator(listed_variables)]
 Command = Annotated[str | None, BeforeValidator(_script)]
 RelativePath = Annotated[str, AfterValidator(_inside_repository)]
 Word = Annotated[str, AfterValidator(_one_word)]
-Ports = Annotated[tuple[Annotated[int, Field(ge=1, le=65535)], ...], BeforeValidator(_listed)]
+Ports = Annotated[tuple[Annotated[int, Field(ge=1, le=65535)], ...], BeforeValidator(listed)]
 Switch = Annotated[bool | None, BeforeValidator(_switch), WithJsonSchema({"enum": ["auto", True, False]})]
 RiskLevel = Annotated[Literal["low", "medium", "high", "refused"], AnyCase]
 
@@ -111,7 +111,7 @@ class SuiteSettings(Section, frozen=True):
     )
     report: str | None = Field(None, description="A glob for the JUnit files, if the command chooses their place.")
     directory: RelativePath = Field(".", description="The folder in which the tests run.")
-    paths: Names = Field((), description="More paths to count as the test side of a patch.")
+    paths: Patterns = Field((), description="More paths to count as the test side of a patch.")
     scope: Annotated[Literal["all", "affected"], AnyCase] = Field(
         "all", description="`affected` runs the tests nearest to the change, as many as fit in the time."
     )
@@ -146,7 +146,7 @@ class SandboxSettings(Section, frozen=True):
     )
     image: str | None = Field(None, description="The Docker image to run in.")
     dockerfile: RelativePath | None = Field(None, description="A Dockerfile to build the image from.")
-    env: Names = Field((), description="Variables to pass in, as `NAME` or `NAME=value`.")
+    env: Variables = Field((), description="Variables to pass in, as `NAME` or `NAME=value`.")
     mounts: Names = Field((), description="Files and folders to show, read-only.")
     ports: Ports = Field((), description="Loopback ports of the machine that commands may reach.")
     memory_mb: PositiveInt = Field(4096, description="The memory limit for each command.")
@@ -166,7 +166,7 @@ class BudgetSettings(Section, frozen=True):
 
 
 class GuardrailSettings(Section, frozen=True):
-    protected_paths: Names = Field((), description="More paths that no patch may change.")
+    protected_paths: Patterns = Field((), description="More paths that no patch may change.")
     allowed_dependencies: Names = Field((), description="Packages that may be added without approval.")
     max_files: PositiveInt = Field(100, description="The most files that a patch may change.")
     max_patch_mb: PositiveFloat = Field(4, description="The size limit for a patch.")
@@ -246,10 +246,10 @@ class Settings(Section, frozen=True):
         description="`auto`, `none`, or a command that installs the project. By default, what is missing is installed.",
     )
     test: SuiteSettings = Field(SuiteSettings(), description="How the tests run.")
-    suites: Annotated[tuple[SuiteSettings, ...], BeforeValidator(_listed)] = Field(
+    suites: Annotated[tuple[SuiteSettings, ...], BeforeValidator(listed)] = Field(
         (), description="The test suites, in place of those that are detected."
     )
-    checks: Annotated[tuple[str, ...] | None, BeforeValidator(_listed)] = Field(
+    checks: Annotated[tuple[str, ...] | None, BeforeValidator(listed_commands)] = Field(
         None, description="Build, type, lint and format commands, in place of those that are detected. `[]` for none."
     )
     lint: LintSettings = Field(LintSettings(), description="The project's linter and fixers.")
@@ -258,7 +258,7 @@ class Settings(Section, frozen=True):
     budget: BudgetSettings = Field(BudgetSettings(), description="Limits for one run.")
     guardrails: GuardrailSettings = Field(GuardrailSettings(), description="Limits on commands and patches.")
     triggers: TriggerSettings = Field(TriggerSettings(), description="What starts a run on GitHub.")
-    chores: Annotated[tuple[Chore, ...], BeforeValidator(_listed)] = Field((), description="The scheduled chores.")
+    chores: Annotated[tuple[Chore, ...], BeforeValidator(listed)] = Field((), description="The scheduled chores.")
     maintenance: MaintenanceSettings = Field(MaintenanceSettings(), description="Limits for all chores together.")
     memory: MemorySettings = Field(MemorySettings(), description="How lessons are stored and recalled.")
     mcp: dict[Word, McpServer] = Field({}, description="MCP servers for the model, each under a name of your choice.")

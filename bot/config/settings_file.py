@@ -1,5 +1,6 @@
 """Reads `.github/miracle.yml`. Errors name the line and the remedy."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 
@@ -12,6 +13,7 @@ from bot.core.errors import SetupError
 
 SETTINGS_PATH = ".github/miracle.yml"
 MAX_BYTES = 100_000
+ANCHOR_KEYS = r"^([xX][-_]|\.)"  # These only hold anchors, as in Compose and GitLab files.
 
 
 def parse_settings(content: bytes | None, source: str, overrides: Mapping[str, object] | None = None) -> Settings:
@@ -20,6 +22,7 @@ def parse_settings(content: bytes | None, source: str, overrides: Mapping[str, o
     values = file.read(content or b"", MAX_BYTES) or {}
     if not isinstance(values, dict):
         raise SetupError(f"{source} must hold `key: value` lines, such as `setup: pip install -e .`")
+    values = {key: value for key, value in values.items() if not re.match(ANCHOR_KEYS, key)}
     if isinstance(values.get("model"), str):
         values["model"] = {"name": values["model"]}
     for dotted, value in (overrides or {}).items():
@@ -72,4 +75,5 @@ def _suggestion(name: str) -> str:
     misplaced = [known for known in setting_names() if known.endswith(f".{key}") or known == key]
     if nearest := misplaced or get_close_matches(name, setting_names(), 1, cutoff=0.75):
         return f"Did you mean `{nearest[0]}`?"
-    return f"The settings here are {_keys_under(section)}."
+    anchors = "" if section else " A key that only holds an anchor must start with `x-`."
+    return f"The settings here are {_keys_under(section)}.{anchors}"

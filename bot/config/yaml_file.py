@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import yaml
@@ -13,6 +14,7 @@ from bot.core.text import one_line
 MAX_VALUES = 10_000  # A few lines of YAML aliases can expand to billions of values.
 
 KeyPath = tuple[str | int, ...]  # The keys and list indexes that lead to a value.
+Entries = dict[str, tuple[int, yaml.Node]]  # The line and the value of each key of a table.
 
 
 class YamlFile:
@@ -22,6 +24,7 @@ class YamlFile:
         """Keys are normalised, except in tables where `has_user_keys` says that the user chooses them."""
         self.source, self._has_user_keys = source, has_user_keys
         self._scalars = yaml.SafeLoader("")
+        self._entries = cache(self._read_entries)  # Anchors can merge each other many times over.
         self.lines: dict[KeyPath, int] = {}
 
     def read(self, content: bytes, limit: int) -> Any:
@@ -63,15 +66,38 @@ class YamlFile:
             # Keep scalars as text, so that the version `3.10` and the command `true` stay as typed.
             return None if scalar is None else node.value
         values = {}
-        for key_node, value_node in node.value:
-            key, line = one_line(str(key_node.value)), key_node.start_mark.line + 1
-            if not self._has_user_keys(place):
-                key = normalise_key(key)
-            if earlier := self.lines.get((*place, key)):
-                raise SetupError(f"{self.source}, line {line}: `{key}` is already set on line {earlier}. Keep one.")
+        for key, (line, value_node) in self._entries(node, self._has_user_keys(place)).items():
             self.lines[*place, key] = line
             values[key] = self._value(value_node, (*place, key))
         return {key: value for key, value in values.items() if value is not None}
+
+    def _read_entries(self, node: yaml.MappingNode, has_user_keys: bool) -> Entries:
+        """A table's own keys beat those that it merges with `<<`, and an earlier anchor beats a later one."""
+        own: Entries = {}
+        for key_node, value_node in node.value:
+            key, line = one_line(str(key_node.value)), key_node.start_mark.line + 1
+            if own and node.flow_style and not has_user_keys and _lacks_colon(key_node, value_node):
+                raise SetupError(
+                    f"{self.source}, line {line}: inside `{{…}}` a comma ends the value, so `{key}` is left over. "
+                    "Put a list in `[…]`, and text in quotes."
+                )
+            key = key if has_user_keys else normalise_key(key)
+            if key in own:
+                remedy = "Write `<<: [*first, *second]`." if key == "<<" else "Keep one."
+                raise SetupError(f"{self.source}, line {line}: `{key}` is already set on line {own[key][0]}. {remedy}")
+            own[key] = line, value_node
+        if "<<" not in own:
+            return own
+        line, merged = own.pop("<<")
+        for table in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
+            if not isinstance(table, yaml.MappingNode):
+                raise SetupError(f"{self.source}, line {line}: `<<` takes an anchor of keys. Write `<<: *name`.")
+            own |= {key: entry for key, entry in self._entries(table, has_user_keys).items() if key not in own}
+        return own
+
+
+def _lacks_colon(key: yaml.Node, value: yaml.Node) -> bool:
+    return ":" not in (key.end_mark.buffer or ":")[key.end_mark.pointer : value.start_mark.pointer]
 
 
 def normalise_key(key: str) -> str:

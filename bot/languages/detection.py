@@ -12,6 +12,7 @@ from shlex import quote
 from bot.config.settings import SuiteSettings
 from bot.core import shell
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.core.scripts import remembering_failure
 from bot.languages import LANGUAGES
 from bot.languages.bats import BatsRunner
 from bot.languages.generic import UnknownRunner
@@ -130,11 +131,12 @@ class CommandRunner(SuiteRunner):
         patterns = [self.project.rooted(pattern), posixpath.normpath(pattern)] if pattern else []
         old_coverage = coverage_files(execution)
         lines = remove_reports(execution, patterns) + self.known.prepare_user_command(execution)
+        script = remembering_failure(self.command)
         if patterns or "{report}" in self.command:
-            execution.run(lines + _PLACEHOLDER.sub(lambda _: quote(execution.scratch("report.xml")), self.command))
+            execution.run(lines + _PLACEHOLDER.sub(lambda _: quote(execution.scratch("report.xml")), script))
             cases = cases_from(execution, self._reports(execution, patterns), [*RUNNERS, UnknownRunner])
         else:
-            execution.run(lines + capturing(self.command, execution.scratch("report.tap")))
+            execution.run(lines + capturing(script, execution.scratch("report.tap")))
             cases = tap_cases(execution, "report.tap", RUNNERS)
         found_no_tests = not cases and execution.exit_code == NO_TESTS  # Any script may pass on pytest's exit code.
         return Results(cases, read_coverage(execution, old_coverage), exit_code=0 if found_no_tests else None)

@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from bot.config.settings import SuiteSettings
 from bot.core.errors import OutOfTime, SetupError
 from bot.core.evidence import CheckResult, CheckState, Finding, NotRun
+from bot.core.scripts import remembering_failure
 from bot.core.text import one_line
 from bot.languages.checks import decides, find_checks, kind_of
 from bot.languages.ecosystem import ProjectCheck
@@ -106,7 +107,7 @@ class ProjectChecks:
     def _run(self, check: ProjectCheck, tree: Tree, variant: Tree | None = None) -> Finished:
         """A `variant` of the tree runs in the tree's environment."""
         executor, sandbox = self._executor, self._executor.sandbox
-        script = "".join(each.prepare_check(check.command) for each in ECOSYSTEMS) + check.command
+        script = "".join(each.prepare_check(check.command) for each in ECOSYSTEMS) + remembering_failure(check.command)
         finished = self._workspace.on_fresh(
             variant or tree,
             executor.builds.environment(tree, executor.runner),

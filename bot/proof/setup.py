@@ -13,6 +13,7 @@ from bot.core import toolchains
 from bot.core.errors import DiskFull, SetupError, Stopped
 from bot.core.markdown import printable
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.core.scripts import has_several_lines, stopping_at_failure
 from bot.core.secrets import Secrets
 from bot.languages import LAYOUTS
 from bot.languages.installer import InstallMethod, in_folder
@@ -88,7 +89,8 @@ class SetupShell:
     def run_setting(self, dirs: SandboxDirs, *, trusted: bool) -> None:
         command = self.settings.setup_command
         self.report(f"Running setup: {command}")
-        if (finished := self.run(command, dirs, trusted=trusted)).exit_code:
+        script = stopping_at_failure(command) if has_several_lines(command) else command
+        if (finished := self.run(script, dirs, trusted=trusted)).exit_code:
             remedy = _READ_ONLY_REMEDY if "Read-only file system" in finished.output else _USUAL_REMEDY
             raise self.failure(f"The `setup` command `{command}`", finished, remedy)
 

@@ -281,3 +281,23 @@ def test_a_wrong_plan_is_a_wrong_call(carry_out):
 
     assert (ran.exit_code, ran["outcome"]) == (2, "error")
     assert "needs the unknown step 'b'" in ran.printed
+
+
+def test_a_gate_fails_at_its_first_failing_line_and_skips_a_step_that_inherits_the_need(miracle, calc, tmp_path):
+    (tmp_path / "plan.yml").write_text("""\
+x-gated: &gated {type: command_execution, description: Go on, needs: [gate]}
+steps:
+  - id: gate
+    type: testing
+    description: Check
+    command: |
+      test -e absent
+      echo checked
+  - <<: *gated
+    id: later
+    command: echo x > later.txt
+""")
+
+    ran = miracle("fix", "--plan", tmp_path / "plan.yml")
+
+    assert (ran["outcome"], statuses(ran)) == ("gave_up", {"gate": "failed", "later": "skipped"})
