@@ -9,6 +9,8 @@ The time is that of this process and of git. The larger patch's is in brackets.
 import argparse
 import cProfile
 import gc
+import pstats
+import re
 import resource
 import subprocess
 import tempfile
@@ -21,9 +23,11 @@ from bot.core.result import Outcome, Result
 from bot.core.secrets import Secrets
 from bot.guard import added_syntax_error, assess_patch
 from bot.languages.detection import detect_runner
-from bot.proof.evidence import NOT_RUN
+from bot.proof.added_tests import tests_that_never_run
+from bot.proof.evidence import ObservedRun
 from bot.proof.hunks import find_hunks
 from bot.proof.integrity import name_findings
+from bot.proof.revision import is_unchanged
 from bot.proof.roles import FileRoles
 from bot.proof.split import split_patch
 from bot.proof.static_checks import StaticChecks
@@ -32,11 +36,13 @@ from bot.proof.touched_lines import format_touched_lines
 from bot.run.report import render_report
 from bot.run.results import patch_fields
 from bot.sandbox import open_sandbox
+from bot.suites import Case, Status, SuiteRun
 from bot.workspace import open_workspace
 
 Files = dict[str, str]
 Versions = tuple[Files, Files]
 
+TEST_NAME = re.compile(r"def (test_\d+)|test\('(\d+)'")
 PYTHON = (
     "def f{n}(a):\n    b = a * {n}\n    c = b + 2\n    return c {sign} {value}\n\n\n\n\n\n",
     "def test_{n}():\n    a = 1\n    b = 2\n    assert calc{file}.f{n}(a) {sign} b == {value}\n\n\n\n\n\n",
@@ -87,6 +93,12 @@ SHAPES: dict[str, Callable[[int], Versions]] = {
 }
 
 
+def all_passing(files: Files) -> ObservedRun:
+    found = ((path, "".join(name)) for path, text in files.items() for name in TEST_NAME.findall(text))
+    cases = (Case(f"{path}::{name}", Status.PASSED, file=path) for path, name in found)
+    return ObservedRun(SuiteRun({case.id: case for case in cases}, 0, "", "", 0))
+
+
 def cpu_seconds() -> float:
     return sum(sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 
@@ -97,12 +109,13 @@ def measure(old: Files, new: Files, folder: Path, profiled: str = "") -> dict[st
     @contextmanager
     def step(name: str) -> Iterator[None]:
         gc.collect()
+        gc.freeze()  # Or each step would pay for looking through what the earlier ones left.
         with cProfile.Profile() if name == profiled else nullcontext() as profile:
             began = cpu_seconds()
             yield
             seconds[name] = cpu_seconds() - began
         if profile:
-            profile.print_stats("cumulative")
+            pstats.Stats(profile).strip_dirs().sort_stats("tottime").print_stats(15)
 
     (folder / "tests").mkdir()
     for path, text in old.items():
@@ -126,7 +139,11 @@ def measure(old: Files, new: Files, folder: Path, profiled: str = "") -> dict[st
                 added_syntax_error(path, old[path].encode(), text.encode())
             name_findings(workspace, roles.is_test_side, base, tree)
         with step("tests"):
-            StaticChecks(workspace, roles, split).findings(NOT_RUN, NOT_RUN)
+            checks = StaticChecks(workspace, roles, split)
+            before, after = all_passing(old), all_passing(new)
+            checks.findings(before, after)
+            list(tests_that_never_run(checks.revisions, before, after))
+            [is_unchanged(test, checks.revisions) for test in after.cases.values()]
         with step("stubs"):
             stub_tree(workspace, split)
             trap_tree(workspace, split)

@@ -101,10 +101,13 @@ def _uncollected(revision: Revision, added: Sequence[Unit], base: ObservedRun, a
     new = [test for test in own if test.id not in base.cases]
     if (never_ran and not own) or is_optional or any(test.load_error and not test.selector for test in own):
         return []
-    if any(unit_of(test.id, revision.new.values()) is None for test in new):
+    if any(revision.new_titles.unit_of(test.id) is None for test in new):
         return []
     candidates = [*own, *(test for test in tests if test.id not in base.cases)]
-    unconditional = (unit for unit in added if not _skips(unit) and not _is_under_condition(unit))
+    reported = {id(revision.new_titles.unit_of(test.id)) for test in candidates}
+    unconditional = (
+        unit for unit in added if id(unit) not in reported and not _skips(unit) and not _is_under_condition(unit)
+    )
     return [unit for unit in unconditional if all(unit.rest_of(test.id) is None for test in candidates)]
 
 

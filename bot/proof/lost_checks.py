@@ -9,7 +9,8 @@ from bot.languages.layout import any_of
 from bot.proof.evidence import ObservedRun
 from bot.proof.revision import Revision, namesakes, surroundings
 from bot.suites import Status
-from bot.syntax.outline import LOOSE_CODE, Outline, OutlineStep, Unit, unit_of
+from bot.syntax.outline import LOOSE_CODE, Outline, OutlineStep, Unit
+from bot.syntax.titles import Titles
 from bot.syntax.weakening import Loss, Surroundings, carries_on, changed_step, loss
 
 _SETUP_FUNCTIONS = any_of("(?i:set_?up|tear_?down)", *(layout.setup_functions for layout in LAYOUTS))
@@ -79,4 +80,5 @@ def _still_runs(old: Unit, revision: Revision, after: ObservedRun) -> bool:
 
 
 def _passing(path: str, units: Sequence[Unit], after: ObservedRun) -> Iterator[Unit | None]:
-    return (unit_of(t.id, units) for t in after.cases.values() if t.status is Status.PASSED and t.file == path)
+    titles = Titles(units)
+    return (titles.unit_of(t.id) for t in after.cases.values() if t.status is Status.PASSED and t.file == path)

@@ -14,8 +14,9 @@ from bot.syntax.base import UNREADABLE
 from bot.syntax.gaps import GrammarGapError, outline_lines
 from bot.syntax.loosening import with_loosening
 from bot.syntax.mixed import tests_in
-from bot.syntax.outline import LOOSE_CODE, Outline, OutlineStep, Unit, unit_of
+from bot.syntax.outline import LOOSE_CODE, Outline, OutlineStep, Unit
 from bot.syntax.terms import Helpers
+from bot.syntax.titles import Titles
 from bot.syntax.unfolding import cases_of
 from bot.syntax.weakening import Surroundings, carries_on
 
@@ -33,6 +34,14 @@ class Revision:
     @cached_property
     def added_units(self) -> list[Unit]:
         return [unit for key, unit in self.new.items() if key not in self.old]
+
+    @cached_property
+    def old_titles(self) -> Titles:
+        return Titles(self.old.values())
+
+    @cached_property
+    def new_titles(self) -> Titles:
+        return Titles(self.new.values())
 
     @property
     def added_steps(self) -> list[OutlineStep]:
@@ -56,7 +65,7 @@ def revise(edit: FileEdit, test_modules: Collection[str]) -> Revision:
 
 def is_unchanged(test: Case, revisions: Sequence[Revision]) -> bool:
     for revision in (each for each in revisions if test.file in (each.edit.path, None)):
-        old, new = unit_of(test.id, revision.old.values()), unit_of(test.id, revision.new.values())
+        old, new = revision.old_titles.unit_of(test.id), revision.new_titles.unit_of(test.id)
         if old != new or (test.file and not new):
             return False
     return True
@@ -203,8 +212,8 @@ def _same_place(test: Case, unit: Unit) -> object:
 
 
 def _with_units(tests: Iterable[Case], outlines: dict[str, Outline]) -> Iterator[tuple[Case, Unit]]:
-    everywhere = [unit for outline in outlines.values() for unit in outline.values()]
+    titles: dict[str | None, Titles] = {path: Titles(outline.values()) for path, outline in outlines.items()}
+    titles[None] = Titles(unit for outline in outlines.values() for unit in outline.values())
     for test in tests:
-        units = everywhere if test.file is None else outlines.get(test.file, {}).values()
-        if not test.load_error and (unit := unit_of(test.id, units)):
+        if not test.load_error and test.file in titles and (unit := titles[test.file].unit_of(test.id)):
             yield test, unit

@@ -5,6 +5,7 @@ patch changes ends the process. A test that passes in either does not depend on 
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -97,20 +98,30 @@ def with_stubs(
 
 def _stubs(old: SourceFile, new: SourceFile, emptied: Sequence[Edit]) -> Iterator[Edit]:
     """Each goes before the next definition that the old file has too, or else at the end of its container."""
-    for index, added in enumerate(new.definitions):
+    emptied = sorted(emptied, key=lambda edit: edit[0].start)
+    starts = [at.start for at, _ in emptied]
+    for added, next_old in zip(new.definitions, _next_in_both(old, new), strict=True):
         scope, span = added.names[:-1], added.span
         container = old.by_name.get(scope)
         if added.kind == "import" or added.names in old.by_name or (scope and not container):
             continue
         if container and container.kind != "container":
             continue
-        later = (old.by_name.get(each.names) for each in new.definitions[index:] if each.names[:-1] == scope)
-        end = container.body.start if container else len(old.text)
-        place = next((each.span.start for each in later if each and each.kind != "import"), end)
-        inside = (
-            (range(at.start - span.start, at.stop - span.start), text) for at, text in emptied if at.start in span
-        )
+        place = next_old.span.start if next_old else container.body.start if container else len(old.text)
+        own = emptied[bisect_left(starts, span.start) : bisect_left(starts, span.stop)]
+        inside = ((range(at.start - span.start, at.stop - span.start), text) for at, text in own)
         yield range(place, place), f"\n{spliced(new.part(span), inside)}{added.separator}"
+
+
+def _next_in_both(old: SourceFile, new: SourceFile) -> list[Definition | None]:
+    """For each definition of the new file, the next one of its scope that the old file has too."""
+    nearest: dict[Scope, Definition] = {}
+    found = []
+    for each in reversed(new.definitions):
+        if (was := old.by_name.get(each.names)) and was.kind != "import":
+            nearest[each.names[:-1]] = was
+        found.append(nearest.get(each.names[:-1]))
+    return found[::-1]
 
 
 def _imports(old: SourceFile, new: SourceFile, stubs: str) -> Iterator[Edit]:

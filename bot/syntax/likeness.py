@@ -211,6 +211,5 @@ def _has_more_slack(old: CheckTerms, new: CheckTerms) -> bool:
 
 
 def _without_strings(text: str) -> str:
-    for string in strings(text):
-        text = text.replace(f"«{string}»", "")
-    return text
+    known = {f"«{string}»" for string in strings(text)}
+    return re.sub(r"(?s)«.*?»", lambda found: "" if found[0] in known else found[0], text)

@@ -5,7 +5,7 @@ import builtins
 import re
 import symtable
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
@@ -50,8 +50,8 @@ class PythonModule:
         self._expects_names = not is_program or bool(re.search(r"NameError|F821|undefined-variable|name-defined", text))
         classes = [node for node in top if isinstance(node, ast.ClassDef)]
         others = [node.id for node in top if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-        bound = [*others, *(node.name for node in classes), *(each.name for each in top if isinstance(each, ast.alias))]
-        self.classes = {node.name: node for node in classes if bound.count(node.name) == 1}
+        bound = Counter([*others, *(node.name for node in top if isinstance(node, ast.ClassDef | ast.alias))])
+        self.classes = {node.name: node for node in classes if bound[node.name] == 1}
         self._listed = list(_listed_in_all(top))
         is_plain = len(re.findall(r"\b__all__\b", text)) == 1 and self._listed
         self.public = {name for name, _ in self._listed} if is_plain else None  # None if `__all__` does not tell.
@@ -97,13 +97,15 @@ class PythonModule:
         for owner, scope in [((), self._tree), *(((name,), node) for name, node in self.classes.items())]:
             if isinstance(scope, ast.ClassDef) and (scope.decorator_list or scope.keywords):
                 continue
-            bound = [getattr(each, "asname", None) or getattr(each, "name", None) for each in _own_nodes(scope)]
-            bound += [each.id for each in ast.walk(scope) if isinstance(each, ast.Name) and type(each.ctx) is ast.Store]
+            bound = Counter(getattr(each, "asname", None) or getattr(each, "name", None) for each in _own_nodes(scope))
+            bound.update(
+                each.id for each in ast.walk(scope) if isinstance(each, ast.Name) and type(each.ctx) is ast.Store
+            )
             for node in (
                 each for each in ast.iter_child_nodes(scope) if isinstance(each, _FUNCTIONS) and not each.args.kwarg
             ):
                 is_plain = {*map(ast.unparse, node.decorator_list)} <= {"staticmethod", "classmethod"}
-                if is_plain and bound.count(node.name) == 1 and "__new__" not in bound:
+                if is_plain and bound[node.name] == 1 and "__new__" not in bound:
                     names = owner if owner and node.name == "__init__" else (*owner, node.name)
                     found[names] = {each.arg for each in (*node.args.args, *node.args.kwonlyargs)}
         return found
