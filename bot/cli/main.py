@@ -2,6 +2,7 @@
 
 import gc
 import os
+import resource
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -14,12 +15,15 @@ from bot.cli.idle_flags import idle_flags_warning
 from bot.cli.stopping import stoppable
 from bot.core.errors import MiracleError, SetupError
 from bot.core.secrets import Secrets
+from bot.core.signals import uninterrupted
 
 # Each subcommand but `event` is a function of its name. It is in a module of that name, unless it is listed here.
 _MODULES = {"commands": ("fix", "verify", "demo", "mcp"), "maintain": ("backlog",)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY:
+        sys.dont_write_bytecode = True  # Python would keep a file that the limit cut short, and fail on it ever after.
     options = parse_arguments(arguments)
     if warning := idle_flags_warning(options):
         print_error(warning)
@@ -56,7 +60,8 @@ def _load(name: str) -> ModuleType:
         return sys.modules[name]
     gc.disable()
     try:
-        return import_module(name)
+        with uninterrupted():  # An import may turn the interrupt into another error.
+            return import_module(name)
     finally:
         gc.freeze()
         gc.enable()

@@ -14,17 +14,17 @@ from typing import Any
 
 from bot.core.signals import handled
 
-GRACE_SECONDS = 10  # After this, a second Ctrl-C interrupts the clean-up.
+GRACE_SECONDS = 10  # After this, another signal interrupts the clean-up.
 
 
 @contextmanager
 def stoppable() -> Iterator[None]:
     """Signals often come in pairs, from a runner or a closing terminal. The second must not spoil the clean-up."""
-    first: list[float] = []
+    stops: list[float] = []
 
     def cancel(number: int, frame: object) -> None:
-        if not first or (number == signal.SIGINT and time.monotonic() > first[0] + GRACE_SECONDS):
-            first.append(time.monotonic())
+        if not stops or time.monotonic() > stops[-1] + GRACE_SECONDS:
+            stops.append(time.monotonic())
             raise KeyboardInterrupt
 
     with handled(cancel), ExitStack() as stack:
@@ -36,7 +36,7 @@ def stoppable() -> Iterator[None]:
         try:
             yield
         finally:
-            first.append(time.monotonic())
+            stops.append(time.monotonic())
 
 
 def _on_lost_output(error: OSError) -> None:

@@ -24,7 +24,7 @@ def error_result(error: BaseException) -> Result:
 
 
 def error_fields(error: BaseException) -> Fields:
-    if isinstance(error, KeyboardInterrupt):
+    if any(isinstance(each, KeyboardInterrupt) for each in (error, error.__cause__)):  # An import may wrap it.
         kind, reason = "cancelled", "The run was cancelled."
     elif isinstance(error, MiracleError):
         kind, reason = "setup" if isinstance(error, SetupError) else "failure", str(error)
