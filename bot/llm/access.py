@@ -111,7 +111,8 @@ def _is_claude(name: str) -> bool:
 def _for_messages(general: ModelAccount, anthropic: ModelAccount) -> ModelAccount:
     if general.has_anthropic_key:
         return replace(general, url=anthropic.url or ANTHROPIC_URL) if general.is_at_openai else general
-    if general.url and not anthropic and (not general.is_at_openai or "/anthropic" in general.url):  # As on Azure.
+    may_serve = not general.is_at_openai or "/anthropic" in general.url  # As on Azure.
+    if may_serve and not anthropic.url and not (general.is_at_anthropic and anthropic.key):
         return general
     return replace(anthropic, url=anthropic.url or ANTHROPIC_URL)
 

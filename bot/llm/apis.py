@@ -5,13 +5,13 @@ Answers are handled as plain dicts: nothing validates them, and a provider's own
 
 import json
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 from uuid import uuid4
 
 from bot.config.settings import ModelSettings
 from bot.core.result import Usage
-from bot.llm.protocol import Item, Json, Message, Reply, Tool, ToolCall
+from bot.llm.protocol import Item, Json, Message, Reply, Tool, ToolCall, ToolResult
 
 CACHE_MARK = {"type": "ephemeral"}
 NO_TEXT = "(no text)"  # Strict servers refuse an empty message.
@@ -55,9 +55,27 @@ def cache_breakpoints(conversation: Sequence[Item]) -> set[int]:
     return {index for index, item in enumerate(conversation) if index in wanted and not isinstance(item, Reply)}
 
 
+def not_blank(text: str) -> str:
+    return text if text.strip() else NO_TEXT
+
+
+def with_plain_ids(conversation: Sequence[Item], api: str) -> Iterator[Item]:
+    """Renumber the calls that came through another API, whose ids may repeat or have a shape that this one refuses."""
+    ids: dict[str, str] = {}
+    for index, item in enumerate(conversation):
+        if isinstance(item, Reply):
+            ids = {call.id: f"c{index:04}{n:04}" for n, call in enumerate(item.calls) if item.api != api}
+            calls = tuple(call.model_copy(update={"id": ids.get(call.id, call.id)}) for call in item.calls)
+            yield item.model_copy(update={"calls": calls})
+        elif isinstance(item, ToolResult):
+            yield item.model_copy(update={"call_id": ids.get(item.call_id, item.call_id)})
+        else:
+            yield item
+
+
 def content_parts(message: Message, text_type: str, image_part: Callable[[str, str], Json]) -> list[Json]:
     """`image_part` is given the media type and the image in base64."""
-    parts: list[Json] = [{"type": text_type, "text": message.text or NO_TEXT}]
+    parts: list[Json] = [{"type": text_type, "text": not_blank(message.text)}]
     for image in message.images:
         parts.append({"type": text_type, "text": f"The image at {image.name}:"})
         parts.append(image_part(image.media_type, b64encode(image.content).decode()))

@@ -11,18 +11,19 @@ from bot.llm.apis import (
     NO_TEXT,
     cache_breakpoints,
     content_parts,
+    not_blank,
     parsed_arguments,
     replayable,
     tool_call,
 )
-from bot.llm.costs import openai_usage
+from bot.llm.costs import openai_usage, with_counts
 from bot.llm.deltas import joined, merge
 from bot.llm.failures import BadSample
 from bot.llm.protocol import Item, Json, Message, Reply, Tool, ToolCall, ToolResult
 
 # Mistral refuses a user's message straight after a tool's, and many chat templates refuse two in a row.
 _BRIDGE = {"role": "assistant", "content": "Noted."}
-_FAILED_ENDINGS = ("error", "malformed_function_call", "insufficient_system_resource")
+_FAILED_ENDINGS = ("error", "abort", "malformed_function_call", "insufficient_system_resource")
 
 
 class ChatApi:
@@ -48,6 +49,11 @@ class ChatApi:
             if message["role"] == "user" and messages and messages[-1]["role"] in ("tool", "user"):
                 messages.append(_BRIDGE)
             messages.append(message)
+        has_reasoned = False  # From then on, DeepSeek and Kimi want the field in each of the assistant's messages.
+        for index, message in enumerate(messages):
+            has_reasoned |= "reasoning_content" in message
+            if has_reasoned and message["role"] == "assistant" and "reasoning_content" not in message:
+                messages[index] = message | {"reasoning_content": NO_TEXT}
         return {"tools": [{"type": "function", "function": asdict(tool)} for tool in tools], "messages": messages}
 
     def assembly(self) -> "ChatAssembly":
@@ -82,7 +88,7 @@ class ChatApi:
 def _told(item: Message | ToolResult, as_parts: bool) -> Json:
     """Plain text where it will do, since some servers take nothing else. Only a part can carry a cache mark."""
     if isinstance(item, ToolResult):
-        content = [{"type": "text", "text": item.text or NO_TEXT}] if as_parts else item.text
+        content = [{"type": "text", "text": not_blank(item.text)}] if as_parts else item.text
         return {"role": "tool", "tool_call_id": item.call_id, "content": content}
     parts = content_parts(
         item, "text", lambda kind, data: {"type": "image_url", "image_url": {"url": f"data:{kind};base64,{data}"}}
@@ -111,6 +117,20 @@ class _Call:
     def is_complete(self) -> bool:
         return isinstance(self.arguments, dict) or parsed_arguments(self.arguments) is not None
 
+    def add(self, delta: Json) -> None:
+        self.id = self.id or delta.get("id")
+        if self._is_restated_by(delta):
+            del self.fields["function"]["arguments"]
+        merge(self.fields, {key: value for key, value in delta.items() if key not in ("index", "id")})
+
+    def _is_restated_by(self, delta: Json) -> bool:
+        """Some servers open with `{}` for the arguments, and some send them all once more at the end."""
+        piece = (delta.get("function") or {}).get("arguments")
+        if not (isinstance(piece, str) and piece.startswith("{") and isinstance(self.arguments, str)):
+            return False
+        own = parsed_arguments(self.arguments)
+        return own is not None and own in ({}, parsed_arguments(piece))
+
     def is_followed_by(self, delta: Json) -> bool:
         """Whether the delta starts another call. Some servers number all calls 0, and some repeat the name."""
         function, own_name = delta.get("function") or {}, self.fields["function"].get("name")
@@ -120,7 +140,8 @@ class _Call:
             return True
         if function["name"] != own_name:
             return bool(self.arguments) or delta.get("index") is None
-        return bool(function.get("arguments")) and self.is_complete
+        is_repeat = delta.get("id") and self._is_restated_by(delta)
+        return bool(function.get("arguments")) and self.is_complete and not is_repeat
 
 
 class ChatAssembly:
@@ -132,14 +153,14 @@ class ChatAssembly:
         self._ending: Json = {}
 
     def add(self, event: Json) -> None:
-        self.usage = event.get("usage") or self.usage
+        for holder in (event, event.get("x_groq"), *(event.get("choices") or [])[:1]):  # Kimi uses the choice.
+            self.usage = with_counts(self.usage, (holder or {}).get("usage") or {})
         for choice in (event.get("choices") or [])[:1]:
-            self.usage = choice.get("usage") or self.usage  # Kimi's place for it.
-            delta = dict(choice.get("delta") or {})
+            # Some gateways send the whole message as one event.
+            is_whole = "delta" not in choice and not (self._message or self._calls)
+            delta = dict(choice.get("message" if is_whole else "delta") or {})
             for entry in delta.pop("tool_calls", None) or []:
-                call = self._call_for(entry)
-                call.id = call.id or entry.get("id")
-                merge(call.fields, {key: value for key, value in entry.items() if key not in ("index", "id")})
+                self._call_for(entry).add(entry)
             merge(self._message, delta)
             if choice.get("finish_reason"):
                 self._ending = choice

@@ -36,6 +36,11 @@ def anthropic_usage(counts: Json) -> Usage:
     )
 
 
+def with_counts(counts: Json, later: Json) -> Json:
+    """A stream's counts are running totals, and an event may leave some out or give them as 0."""
+    return later | counts | {key: count for key, count in later.items() if count}
+
+
 def priced(usage: Usage, model: str, price: Price | None) -> Usage:
     """The endpoint's own figure comes first. With no figure and no counts, the cost is unknown, and not 0."""
     if usage.cost_usd is not None or not (usage.input_tokens or usage.output_tokens):

@@ -10,9 +10,9 @@ from bot.config.settings import ModelSettings
 from bot.core.result import Usage
 from bot.core.secrets import Secrets
 from bot.llm.access import NO_ANTHROPIC, OPENAI_URL, ModelAccount, ModelRoute, route
-from bot.llm.apis import ModelApi
+from bot.llm.apis import ModelApi, with_plain_ids
 from bot.llm.chat import ChatApi
-from bot.llm.costs import priced
+from bot.llm.costs import cost_of, priced
 from bot.llm.failures import Failure, Reaction
 from bot.llm.messages import MessagesApi
 from bot.llm.protocol import ContextOverflow, ImagesRefused, Item, Json, Message, ModelError, Reply, Tool
@@ -28,7 +28,10 @@ LONGEST_WAIT = 120
 SMALLEST_CONTEXT = 1024  # Tokens. A smaller count is no sign of a cut.
 MOST_CHARACTERS_PER_TOKEN = 6  # Code and prose have about four.
 APIS: dict[str, ModelApi] = {"chat": ChatApi(), "responses": ResponsesApi(), "anthropic": MessagesApi()}
-_STALE_REASONING = r"invalid .?signature.? in .?thinking|invalid_encrypted_content|thinking.{0,40}cannot be modified"
+_STALE_REASONING = (
+    r"invalid .?signature.? in .?thinking|invalid_encrypted_content|thinking.{0,40}cannot be modified|"
+    r"items are not persisted|provided without its required"
+)
 
 
 class Endpoint:
@@ -108,12 +111,16 @@ class _Line:
         marks_cache = options.pop("cache_control", False)
         if self.route.api == "anthropic":
             options["max_tokens"] = self._max_tokens
-        request = api.request([self._usable(item) for item in conversation], tools, marks_cache)
+        usable = with_plain_ids([self._usable(item) for item in conversation], self.route.api)
+        request = api.request(list(usable), tools, marks_cache)
         # A plain answer is silent until it is complete.
         streams = "stream" in options and not self._answers_plainly
         exchange = Exchange(api, self._secrets, seconds, silence if streams else seconds)
         answer = exchange.run(self._connection, {"model": self._name, **options, **request})
-        usage = priced(api.usage(exchange.usage), self._name, self._settings.price)
+        usage = api.usage(exchange.usage)
+        # `model.price` is given for `model.name`, and may be far below that of the stronger model.
+        has_own_price = self._name != self._settings.name and cost_of(usage, self._name, None) is not None
+        usage = priced(usage, self._name, None if has_own_price else self._settings.price)
         if isinstance(answer, Failure):
             return answer, usage if usage.cost_usd or usage.input_tokens else Usage()
         self._has_answered, self._answers_plainly = True, exchange.was_plain
@@ -133,7 +140,10 @@ class _Line:
             fresh = [item.raw for item in map(self._usable, conversation) if isinstance(item, Reply) and item.raw]
             self._stale += fresh
             return bool(fresh)
-        option = failure.rejected([*self._options(), "max_tokens"])
+        # Some servers refuse to be sent a field that they wrote themselves.
+        own = (item for item in map(self._usable, conversation) if isinstance(item, Reply) and item.api == "chat")
+        fields = {key for item in own for message in item.raw for key in message} - {"role", "content", "tool_calls"}
+        option = failure.rejected([*self._options(), "max_tokens", *sorted(fields)])
         if option == "max_tokens":
             return self._lower_max_tokens(failure)
         if option:
@@ -146,8 +156,11 @@ class _Line:
         return {key: value for key, value in options if value is not None and key not in self._rejected}
 
     def _usable(self, item: Item) -> Item:
-        is_stale = isinstance(item, Reply) and item.raw in self._stale
-        return item.model_copy(update={"api": "", "raw": ()}) if is_stale else item
+        if not isinstance(item, Reply):
+            return item
+        raw = tuple({key: value for key, value in each.items() if key not in self._rejected} for each in item.raw)
+        usable = item.model_copy(update={"raw": raw}) if item.api == "chat" else item
+        return item.model_copy(update={"api": "", "raw": ()}) if usable.raw in self._stale else usable
 
     def _other_api(self, failure: Failure) -> str | None:
         if not self.route.is_guess:

@@ -32,6 +32,7 @@ class Meaning:
 
 
 _TRY_LATER = "Check {url} and the provider's status, then try again."
+_TOO_LONG = "The task does not fit the context of `{model}`", "Choose a model with a larger context."
 # The first row whose words occur applies, and failing that the first with the status. Status 0 is no usable answer.
 MEANINGS = (
     Meaning(
@@ -68,24 +69,30 @@ MEANINGS = (
     Meaning(
         Reaction.SHRINK,
         [413],
-        r"context[_ ](length|window|size|limit)|maximum (context|prompt length)|(prompt|input) is too long|"
-        r"too many (input )?tokens(?!,? (please wait|per))|input token count|request.too.large|model token limit",
-        "The task does not fit the context of `{model}`",
-        "Choose a model with a larger context.",
+        r"context[_ ](length|window|size|limit)|maximum (context|(prompt|model) length)|(prompt|input) is too long|"
+        r"request.too.large|model token limit",
+        *_TOO_LONG,
     ),
     Meaning(
         Reaction.STOP,
         [],
-        r"quotaId\W+\w*PerDay",
+        r"quotaId\W+\w*PerDay|models-per-day",
         "This key has used up its daily quota at {host}",
         "Try again tomorrow, or raise the limit.",
     ),
     Meaning(
         Reaction.WAIT,
-        [429],
-        r"rate.?limit|resource.exhausted|too many requests",
+        [],
+        r"status 429$|rate.?limit|resource.exhausted|too many requests|tokens(, please wait| per min)",
         "{host} is holding this key to its rate limit{wait}",
         "Try again later, or raise the limit.",
+    ),
+    # Rate limits use these words too.
+    Meaning(
+        Reaction.SHRINK,
+        [],
+        r"too many (input )?tokens|(input|prompt) token count|range of input length|reduce the length|max_new_tokens",
+        *_TOO_LONG,
     ),
     Meaning(Reaction.WAIT, [503, 529], r"overloaded", "{host} is overloaded or down{wait}", _TRY_LATER),
     Meaning(
@@ -110,9 +117,13 @@ _OTHER_NAMES = {
     "stream": "streaming|streamed",
     "stream_options": "include_usage|stream options",
     "output_config": "effort",
+    "reasoning_effort": "reasoning.?effort|thinking",
     "cache_control": r"content\b.{0,40}\bstring",
 }
-_UNSUPPORTED = r"not (\w+ )?(support|allow|permit|implement)|unsupported|unrecognized|unknown (param|field)|cannot use"
+_UNSUPPORTED = (
+    r"(not|n't) (\w+ )?(support|allow|permit|implement|available|enabled)|unsupported|unrecognized|disabled|"
+    r"unknown (param|field)|cannot use|status 501$"
+)
 _DELAY = re.compile(
     r"(?:retry_?delay\W+|(?:try again|retry) (?:in|after) )((?:\d+(?:\.\d+)? ?(?:ms|[hms])[a-z]*)+)", re.IGNORECASE
 )
@@ -142,9 +153,8 @@ class Failure(Exception):
     @property
     def is_about_the_request(self) -> bool:
         action = self.meaning.action
-        return action is Reaction.ADAPT or (
-            action is Reaction.ASK_AGAIN and not self.was_garbled and self.says(_UNSUPPORTED)
-        )
+        is_unclear = (action is Reaction.ASK_AGAIN and not self.was_garbled) or self.status == 403
+        return action is Reaction.ADAPT or (is_unclear and self.says(_UNSUPPORTED))
 
     @property
     def may_be_about_images(self) -> bool:
@@ -154,12 +164,12 @@ class Failure(Exception):
         return self.status == 413 or self.meaning.action is Reaction.ADAPT
 
     def says(self, words: str) -> bool:
-        return bool(re.search(words, f"{self.message} {self.codes}", re.IGNORECASE))
+        return bool(re.search(words, f"{self.message} {self.codes} status {self.status}", re.IGNORECASE))
 
     def rejected(self, options: Iterable[str]) -> str | None:
         """Return the option that the error names first. It may go on to name others that are not at fault."""
         said = f"{self.param} {self.message}"
-        patterns = {option: rf"\b({option}|{_OTHER_NAMES.get(option, option)})\b" for option in options}
+        patterns = {option: rf"\b({re.escape(option)}|{_OTHER_NAMES.get(option, '(?!)')})\b" for option in options}
         places = {key: found.start() for key, words in patterns.items() if (found := re.search(words, said, re.I))}
         return min(places, key=places.__getitem__, default=None)
 
@@ -184,10 +194,13 @@ def error_in(body: Any) -> Any:
 
 def read_failure(status: int, headers: Mapping[str, str], body: Any) -> Failure:
     error = error_in(body) or body
-    fields = error if isinstance(error, dict) else {"message": error}
+    # If `error` is only a title, the rest lies beside it.
+    fields = error if isinstance(error, dict) else body if isinstance(body, dict) else {}
+    title = error if isinstance(error, str) else None
     metadata = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
     # OpenRouter's own message is only "Provider returned error".
-    said = (fields.get("message") or fields.get("detail") or error or "no reason given", metadata.get("raw"))
+    reason = fields.get("message") or fields.get("detail") or error or "no reason given"
+    said = (title != reason and title, reason, metadata.get("raw"))
     message = ": ".join(each if isinstance(each, str) else json.dumps(each) for each in said if each)
     message = message[:2000]  # The rest may quote the request, whose words say nothing of the error.
     codes = " ".join(str(fields[key]) for key in ("type", "code", "status", "details") if fields.get(key))[:10_000]

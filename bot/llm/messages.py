@@ -1,13 +1,12 @@
 """Anthropic's Messages API."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
 from bot.config.settings import ModelSettings
 from bot.core.result import Usage
-from bot.llm.apis import CACHE_MARK, NO_TEXT, cache_breakpoints, content_parts, parsed_arguments, tool_call
-from bot.llm.costs import anthropic_usage
+from bot.llm.apis import CACHE_MARK, NO_TEXT, cache_breakpoints, content_parts, not_blank, parsed_arguments, tool_call
+from bot.llm.costs import anthropic_usage, with_counts
 from bot.llm.deltas import joined, merge
 from bot.llm.failures import BadSample
 from bot.llm.protocol import Item, Json, Message, Reply, Tool, ToolCall, ToolResult
@@ -62,6 +61,8 @@ class MessagesApi:
         if reason in _STOPS and blocks and blocks[-1]["type"] == "tool_use":
             blocks.pop()  # Its input may parse, and yet be only a part of what the model meant.
         blocks = [block for block in blocks if _can_go_back(block)]
+        while blocks and blocks[-1]["type"].endswith("thinking"):
+            blocks.pop()  # The API refuses a turn that ends in a thought.
         calls: list[ToolCall] = []
         for block in blocks:
             if block["type"] == "tool_use":
@@ -84,7 +85,7 @@ def _blocks(item: Item) -> list[Json]:
     if isinstance(item, Message):
         return content_parts(item, "text", _image)
     if isinstance(item, ToolResult):
-        result = {"type": "tool_result", "tool_use_id": _id(item.call_id), "content": item.text or NO_TEXT}
+        result = {"type": "tool_result", "tool_use_id": item.call_id, "content": not_blank(item.text)}
         return [result | {"is_error": True} if item.failed else result]
     if item.api == "anthropic" and item.raw:
         return list(item.raw)
@@ -97,12 +98,7 @@ def _image(media_type: str, data: str) -> Json:
 
 
 def _tool_use(call: ToolCall) -> Json:
-    return {"type": "tool_use", "id": _id(call.id), "name": call.name, "input": parsed_arguments(call.arguments) or {}}
-
-
-def _id(call_id: str) -> str:
-    """A resumed run may hold another vendor's ids."""
-    return re.sub(r"[^\w-]", "_", call_id, flags=re.ASCII)
+    return {"type": "tool_use", "id": call.id, "name": call.name, "input": parsed_arguments(call.arguments) or {}}
 
 
 class MessagesAssembly:
@@ -114,9 +110,8 @@ class MessagesAssembly:
 
     def add(self, event: Json) -> None:
         kind = event.get("type")
-        # The counts are running totals.
         counts = event.get("usage") or (event.get("message") or {}).get("usage") or {}
-        self.usage = self.usage | {key: count for key, count in counts.items() if count}
+        self.usage = with_counts(self.usage, counts)
         if kind == "content_block_start":
             start = event["content_block"]
             self._blocks[event["index"]] = dict(start)

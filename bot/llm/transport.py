@@ -1,6 +1,7 @@
 """Sends one request and reads its answer, streamed or plain, within limits on time, silence and size."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +25,7 @@ MAX_REPLY_BYTES = 8_000_000
 MAX_STREAM_BYTES = 32_000_000  # Each token comes wrapped in an event of its own.
 MAX_ERROR_BYTES = 100_000
 ANTHROPIC_VERSION = "2023-06-01"
+_KEEP_ALIVE = re.compile("ping|keep.?alive|heartbeat")
 
 Post = Callable[[str, Json, float], "Response"]
 
@@ -205,7 +207,7 @@ class Exchange:
                     raise self._failure(response, event)
                 if self._assembly.has_ended:
                     break
-                if sent.data.strip() and sent.event != "ping" and not isinstance(event, dict):
+                if sent.data.strip() and not _KEEP_ALIVE.search(sent.event) and not isinstance(event, dict):
                     raise Failure(0, "the stream broke off, or held an event that is no JSON")
             body = self._assembly.body(said_done)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -55,7 +55,7 @@ def test_a_stream_cut_anywhere_into_pieces_gives_the_plain_answer(api):
         cuts = sorted({0, len(sent), *chance.choices(range(len(sent)), k=60), chance.randint(1, 5)})
         reply, usage = read(api, map(sent.__getitem__, map(slice, cuts, cuts[1:])))
 
-        assert (reply.calls, usage) == (plain[0].calls, {key: count for key, count in plain[1].items() if count})
+        assert (reply.calls, usage) == (plain[0].calls, plain[1])
         assert reply.raw == plain[0].raw
 
 
@@ -249,6 +249,10 @@ def test_what_the_last_responses_event_leaves_out_is_taken_from_the_items(in_las
     [
         (Fault(400, "Your organization must be verified to stream this model.", param="stream"), set()),
         (Fault(500, "Cannot use tools with stream"), set()),
+        (Fault(501, "No streaming here."), set()),
+        (Fault(500, "This backend doesn't support streaming."), set()),
+        (Fault(403, "Streaming is disabled for this key."), set()),
+        (Fault(400, body={"error": "Bad Request", "message": "stream must be false"}), set()),
         (Fault(200, "Streaming is not supported."), set()),
         (Fault(422, body={"detail": [{"type": "extra_forbidden", "loc": ["body", "stream_options"]}]}), {"stream"}),
     ],
