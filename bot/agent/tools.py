@@ -52,7 +52,8 @@ def execute(context: RunContext, work: Work, state: State, call: Call) -> str:
             tree = current_tree(context, work)
             _check_dependencies(context, tree)
             trial = context.prover.try_tests(tree, call.select)
-            if trial.problem or trial.new_failures:
+            is_for_old_tests = work.tests == (work.given or context.start)  # The model has submitted none of its own.
+            if trial.problem or trial.new_failures or (is_for_old_tests and trial.old_failures and not trial.fixed):
                 work.failed_on = tree
             return render("prompts/trial.md", trial=trial)
     return _record_progress(context, work, call)

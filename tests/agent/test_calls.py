@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from bot.agent.calls import WORKER_CALLS, Refusal, parse
 from bot.llm.arguments import parse_arguments
 from bot.llm.protocol import ToolCall
-from tests.support.github_project import NEW_TEST, fix, write
+from tests.support.github_project import NEW_TEST, chore, fix, write
 from tests.support.model import call, plan, submit
+from tests.support.projects import commit
 
 FAIL = call("run", command="echo broken; exit 3")
 HELD = "a run failed after your last edit"
@@ -73,6 +74,16 @@ def test_a_run_that_fails_after_the_last_edit_holds_the_submission_back(miracle,
 
     assert HELD in miracle.model.told()[-1]
     assert (ran["verdict"], ran["attempts"]) == ("proven", 1)
+
+
+@pytest.mark.shell
+def test_an_old_failure_holds_it_back_only_if_that_is_what_is_to_be_fixed(miracle):
+    commit(miracle.repository, {"tests/test_old.sh": "false\n"})
+    assert miracle.fix(fix(call("run_tests")))["verdict"] == "proven"
+
+    miracle.fix(chore(write("NOTES", "a\n"), call("run_tests")))
+
+    assert HELD in miracle.model.told()[-1]
 
 
 @pytest.mark.shell
