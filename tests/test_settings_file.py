@@ -162,6 +162,8 @@ def test_lists_and_merge_keys_mean_what_they_say(typed, meant):
         ("sandbox:\n  env: A=1, B=2", "one variable or several"),
         ("test:\n  paths: '" + "{a,b}" * 30 + "'", "more than 1,000 patterns"),
         ("defaults: &a {timeout: 1}\ntest: {<<: *a}", "must start with `x-`"),
+        ("test:\n\xa0\xa0timeout: 5", "line 2: this line has a no-break space"),
+        ("```yaml\nsetup: make\n```", "line 1: this is a Markdown fence"),
         ("test: {<<: defaults}", "`<<` takes an anchor"),
         ("test: &a {<<: *a}", "cannot be read"),
     ],

@@ -12,6 +12,7 @@ from bot.core.errors import SetupError
 from bot.core.text import one_line
 
 MAX_VALUES = 10_000  # A few lines of YAML aliases can expand to billions of values.
+_NO_BREAK_SPACE = "this line has a no-break space. Type an ordinary space."
 
 KeyPath = tuple[str | int, ...]  # The keys and list indexes that lead to a value.
 Entries = dict[str, tuple[int, yaml.Node]]  # The line and the value of each key of a table.
@@ -48,7 +49,9 @@ class YamlFile:
         # Text copied from a web page often has no-break spaces. They look like spaces, so name them.
         for number, text in enumerate((mark.buffer or "").splitlines()[: mark.line + 1] if mark else (), 1):
             if re.match(r"[ -]*(\w+:)?\xa0", text):
-                return f"{self.source}, line {number}: this line has a no-break space. Type an ordinary space."
+                return f"{self.source}, line {number}: {_NO_BREAK_SPACE}"
+            if text.lstrip("\ufeff").startswith("```"):
+                return f"{self.source}, line {number}: this is a Markdown fence. Remove it, and the one that closes it."
         line = f", line {mark.line + 1}" if mark else ""
         return (
             f"{self.source}{line}: this is not valid YAML ({error.problem}). "
@@ -76,6 +79,8 @@ class YamlFile:
         own: Entries = {}
         for key_node, value_node in node.value:
             key, line = one_line(str(key_node.value)), key_node.start_mark.line + 1
+            if any(map(_starts_with_no_break_space, (key_node, value_node))):
+                raise SetupError(f"{self.source}, line {line}: {_NO_BREAK_SPACE}")
             if own and node.flow_style and not has_user_keys and _lacks_colon(key_node, value_node):
                 raise SetupError(
                     f"{self.source}, line {line}: inside `{{…}}` a comma ends the value, so `{key}` is left over. "
@@ -94,6 +99,11 @@ class YamlFile:
                 raise SetupError(f"{self.source}, line {line}: `<<` takes an anchor of keys. Write `<<: *name`.")
             own |= {key: entry for key, entry in self._entries(table, has_user_keys).items() if key not in own}
         return own
+
+
+def _starts_with_no_break_space(node: yaml.Node) -> bool:
+    """YAML takes it for a letter, so an indented key would land in another table."""
+    return isinstance(node, yaml.ScalarNode) and not node.style and node.value.startswith("\xa0")
 
 
 def _lacks_colon(key: yaml.Node, value: yaml.Node) -> bool:

@@ -16,7 +16,7 @@ from bot.workspace.diff_text import BadPatch, Section
 _NOTHING = "/dev/null"
 _USUAL_PREFIXES = {f"{letter}/" for letter in "abciwo12"}  # git's own, with those of `diff.mnemonicPrefix`.
 _QUOTED = re.compile(rb'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*+)"')
-_TIME = re.compile(rb"\t.*| +\d{4}-\d\d-\d\d \d\d:\d\d[\d:.]*( [+-]\d{4})?$")
+_TIME = re.compile(rb"\t.*|(?<! ) ++(\d{4}-\d\d-\d\d \d\d:\d\d[\d:.]*( [+-]\d{4})?)?$")
 _MOVE = re.compile(rb"(rename|copy) (from|to) ")
 # How `diff -N` dates a file that is absent, in any time zone.
 _EPOCH = re.compile(rb"\s(1970-01-01|1969-12-31|Jan +1 \S+ 1970|Dec 31 \S+ 1969)\b")

@@ -24,6 +24,8 @@ _LEFT_OUT = re.compile(
     rb"Only in .*: |(Binary files|Files|Symbolic links) .* differ$|File .* while file |Common subdirectories: "
     rb"|diff --(cc|combined) |\* Unmerged path |Submodule \S+ (\w+\.\.|contains )|\*{15}|@@ -\d"
 )
+_FOLDERS_COMPARED = re.compile(rb"(?m)^diff -[a-zA-Z]*r.* ([^\s/.]+)/\S+ ([^\s/.]+)/\S+\r?$")
+_DAMAGE = {b"\xc2\xa0": "no-break spaces", b"\x1b[": "colour codes", b"\r@@ ": "CR alone for line ends"}
 # How many lines of the old and of the new file a hunk's line stands for. Editors empty a line that is one space.
 _COUNTS = {b" ": (1, 1), b"": (1, 1), b"\r": (1, 1), b"-": (1, 0), b"+": (0, 1), b"\\": (0, 0)}
 
@@ -83,6 +85,10 @@ def _sections_of(text: bytes, line: int) -> list[Section]:
 class _Reader:
     def __init__(self, text: bytes, first_line: int) -> None:
         self._lines, self._at, self._first_line = text.removesuffix(b"\n").split(b"\n"), 0, first_line
+        # `diff -r` tells what it leaves out in the user's language, but always names one of the two folders.
+        folders = _FOLDERS_COMPARED.search(text)
+        names = b"|".join(map(re.escape, folders.groups())) if folders else b"(?!)"
+        self._remark = re.compile(rb"(?!diff |Index: )(.* )?(%b)(/| ?:)" % names)
 
     def sections(self, in_one_piece: bool = False) -> Iterator[Section]:
         """In a mail the diff is `in_one_piece`. If there are two, either may belong to the message."""
@@ -95,7 +101,7 @@ class _Reader:
                 yield self._section()
                 end, follows_hunk = self._at, True
                 continue
-            if _LEFT_OUT.match(line):
+            if _LEFT_OUT.match(line) or self._remark.match(line):
                 remedy = "Make it with `git diff --binary`, or with `diff -ruN` if all files are text."
                 raise self._refusal("names a change that cannot be applied", remedy)
             if follows_hunk and _SURPLUS.match(line):
@@ -150,4 +156,6 @@ class _Reader:
     def _refusal(self, cause: str, *remedy: str) -> BadPatch:
         shown = one_line(self._peek().decode(errors="replace"), 120)
         quoted = f" (`{shown}`)" if shown else ""
+        near = self._lines[max(self._at - 1, 0) : self._at + 1]
+        cause += "".join(f", and has {what}" for mark, what in _DAMAGE.items() if any(mark in each for each in near))
         return BadPatch(f"cannot be used: line {self._first_line + self._at}{quoted} {cause}", *remedy)

@@ -138,6 +138,8 @@ def test_modes_empty_files_and_binary_files_need_no_prefix(project, new):
         ("echo x >added; cd ..; diff -ru -x .git old new", "Only in new: added"),
         (r"printf '\0' >picture; cd ..; diff -ruN -x .git old new", "Binary files old/picture and new/picture differ"),
         (r"printf '\0' >picture; git add .; git diff --cached", "cannot apply binary patch to 'picture'"),
+        ("echo x >added; cd ..; diff -ru -x .git old new | sed s/Only/Nur/", "Nur in new: added"),
+        (r"git diff | tr '\n' '\r'", "CR alone"),
         ("cd ..; diff -u old new", "Common subdirectories"),
         ("diff -c ../old/calc.py calc.py", "cannot be applied"),
         ("git diff --color=always", "--no-color"),
