@@ -12,7 +12,7 @@ _MOST_ROUNDS = 8
 Lines = Sequence[Hashable]
 
 
-class Run(NamedTuple):
+class LineRun(NamedTuple):
     """Lines of the old version, with the lines that stand in their place."""
 
     is_same: bool
@@ -20,19 +20,19 @@ class Run(NamedTuple):
     new: range
 
 
-def matched_runs(old: Lines, new: Lines) -> list[Run]:
+def matched_runs(old: Lines, new: Lines) -> list[LineRun]:
     """Return runs that cover both versions, in order. Same and changed ones take turns."""
-    runs: list[Run] = []
+    runs: list[LineRun] = []
     at = to = 0
     for left, right in (*_pairs(old, new, range(len(old)), range(len(new)), _MOST_ROUNDS), (len(old), len(new))):
         if (left, right) != (at, to):
-            runs.append(Run(False, range(at, left), range(to, right)))
+            runs.append(LineRun(False, range(at, left), range(to, right)))
         at, to = left + 1, right + 1
         if left < len(old):
             if runs and runs[-1].is_same:
                 longer = runs.pop()
                 left, right = longer.old.start, longer.new.start
-            runs.append(Run(True, range(left, at), range(right, to)))
+            runs.append(LineRun(True, range(left, at), range(right, to)))
     return runs
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from bot.core.text import one_line
-from bot.workspace.diff_text import BadPatch, Section
+from bot.workspace.diff_text import BadPatch, FileDiff
 
 _NOTHING = "/dev/null"
 _USUAL_PREFIXES = {f"{letter}/" for letter in "abciwo12"}  # git's own, with those of `diff.mnemonicPrefix`.
@@ -45,7 +45,7 @@ class _Names:
         return bool(self.path) and (self.old == self.new or _USUAL_PREFIXES.issuperset(self.prefixes))
 
 
-def for_git(sections: Sequence[Section], list_files: ListFiles) -> list[bytes]:
+def for_git(sections: Sequence[FileDiff], list_files: ListFiles) -> list[bytes]:
     """Return the diff for `git apply`. If an editor gave it CRLF, a second form is for files that have CRLF too."""
     paths = _Locator(sections, list_files).paths()
     choices = (False, True) if any(section.saved_with_crlf for section in sections) else (False,)
@@ -62,7 +62,7 @@ def for_git(sections: Sequence[Section], list_files: ListFiles) -> list[bytes]:
 class _Locator:
     """It looks at the project's files only if the names leave a doubt."""
 
-    def __init__(self, sections: Sequence[Section], list_files: ListFiles) -> None:
+    def __init__(self, sections: Sequence[FileDiff], list_files: ListFiles) -> None:
         self._sections, self._list_files = sections, list_files
 
     def paths(self) -> list[str]:
@@ -85,7 +85,7 @@ class _Locator:
     def _top_folders(self) -> frozenset[str]:
         return frozenset(f"{path.partition('/')[0]}/" for path in self._files if "/" in path)
 
-    def _settled(self, names: _Names, section: Section, shown: Collection[tuple[str, str]]) -> _Names:
+    def _settled(self, names: _Names, section: FileDiff, shown: Collection[tuple[str, str]]) -> _Names:
         if names.creates or names.deletes:
             name, side = (names.new, 1) if names.creates else (names.old, 0)
             fitting = (pair for pair in shown if name.startswith(pair[side]))
@@ -157,7 +157,7 @@ def _shown(name: str) -> str:
     return one_line(os.fsencode(name).decode(errors="replace"))
 
 
-def _names_of(section: Section) -> _Names:
+def _names_of(section: FileDiff) -> _Names:
     old, new = (_unquoted(_without_time(line)) for line in (section.old, section.new))
     if section.names and not (old and new and _NOTHING not in (old, new)):
         old, new = max(_pairs(section.names), key=lambda pair: len(_shared_path(*pair)), default=("", ""))
@@ -166,7 +166,7 @@ def _names_of(section: Section) -> _Names:
     return _Names(old, new, path, *_absent_sides(section))
 
 
-def _absent_sides(section: Section) -> tuple[bool, bool]:
+def _absent_sides(section: FileDiff) -> tuple[bool, bool]:
     """Whether there is no file before, and whether there is none after."""
     if section.names:
         kinds = {header.partition(b" mode ")[0] for header in section.headers}
@@ -192,12 +192,12 @@ def _shared_path(old: str, new: str) -> str:
     return "/".join(reversed([name for name, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]))
 
 
-def _moved(section: Section) -> list[str]:
+def _moved(section: FileDiff) -> list[str]:
     """The two paths of a rename or a copy. git writes these with no prefix."""
     return [_unquoted(header[found.end() :]) for header in section.headers if (found := _MOVE.match(header))]
 
 
-def _headers(section: Section, path: str) -> list[bytes]:
+def _headers(section: FileDiff, path: str) -> list[bytes]:
     moved = _moved(section) or [path]
     old, new = _quoted(f"a/{moved[0]}"), _quoted(f"b/{moved[-1]}")
     creates, deletes = _absent_sides(section)

@@ -36,7 +36,7 @@ class BadPatch(SetupError):
 
 
 @dataclass
-class Section:
+class FileDiff:
     """The change to one file."""
 
     names: bytes = b""  # What follows `diff --git`.
@@ -53,7 +53,7 @@ class Section:
         return [line.removesuffix(b"\r") for line in self.hunks] if is_converted else self.hunks
 
 
-def commits_in(patch: bytes) -> list[list[Section]]:
+def commits_in(patch: bytes) -> list[list[FileDiff]]:
     """Return the sections of each commit, in order. A plain diff is one commit."""
     patch = re.sub(rb"(?m)^\xef\xbb\xbf", b"", patch)  # Files that were joined have a BOM each.
     commits, line = [], 1
@@ -67,22 +67,22 @@ def commits_in(patch: bytes) -> list[list[Section]]:
     return list(filter(None, commits))
 
 
-def _sections_of(text: bytes, line: int) -> list[Section]:
+def _sections_of(text: bytes, line: int) -> list[FileDiff]:
     headers = match[0] if (match := _MAIL_HEADERS.match(text)) else b""
     if not re.search(rb"(?m)^Subject: ", headers) or not re.search(rb"(?m)^Date: ", headers):
-        return list(_Reader(text, line).sections())
+        return list(_DiffReader(text, line).sections())
     if _COVER_LETTER.search(headers):
         return []
     if encoded := _ENCODED_MAIL.search(headers):
         raise BadPatch(f"is a mail in {encoded[1].decode()}", "Apply it with `git am`, and verify with `--base`.")
     start = max((found.end() for found in _END_OF_DIFFSTAT.finditer(text)), default=0)
-    sections = list(_Reader(text[start:], line + text.count(b"\n", 0, start)).sections(in_one_piece=True))
+    sections = list(_DiffReader(text[start:], line + text.count(b"\n", 0, start)).sections(in_one_piece=True))
     if not sections:
         raise BadPatch(f"has a commit with no diff, on line {line}")
     return sections
 
 
-class _Reader:
+class _DiffReader:
     def __init__(self, text: bytes, first_line: int) -> None:
         self._lines, self._at, self._first_line = text.removesuffix(b"\n").split(b"\n"), 0, first_line
         # `diff -r` tells what it leaves out in the user's language, but always names one of the two folders.
@@ -90,7 +90,7 @@ class _Reader:
         names = b"|".join(map(re.escape, folders.groups())) if folders else b"(?!)"
         self._remark = re.compile(rb"(?!diff |Index: )(.* )?(%b)(/| ?:)" % names)
 
-    def sections(self, in_one_piece: bool = False) -> Iterator[Section]:
+    def sections(self, in_one_piece: bool = False) -> Iterator[FileDiff]:
         """In a mail the diff is `in_one_piece`. If there are two, either may belong to the message."""
         end, follows_hunk = None, False
         while self._at < len(self._lines):
@@ -109,8 +109,8 @@ class _Reader:
             follows_hunk &= line[:1] in (b" ", b"")
             self._at += 1
 
-    def _section(self) -> Section:
-        section = Section(saved_with_crlf=self._lines[self._at].endswith(b"\r"))
+    def _section(self) -> FileDiff:
+        section = FileDiff(saved_with_crlf=self._lines[self._at].endswith(b"\r"))
         if self._peek().startswith(b"diff --git "):
             section.names = self._take().removeprefix(b"diff --git ")
             while _GIT_HEADER.match(self._peek()):
@@ -131,7 +131,7 @@ class _Reader:
             raise self._refusal("should start a hunk")
         return section
 
-    def _read_hunk(self, section: Section, start: int, old: int, new: int) -> None:
+    def _read_hunk(self, section: FileDiff, start: int, old: int, new: int) -> None:
         first, is_past_the_top = self._at, start > min(old, 1)
         self._at += 1
         while old or new or self._peek().startswith(b"\\"):

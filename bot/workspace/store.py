@@ -15,7 +15,7 @@ from bot.core.errors import MiracleError
 from bot.git import Git, GitError, joined
 from bot.workspace.checkout import Repository, create_repository
 from bot.workspace.diff_paths import for_git
-from bot.workspace.diff_text import BadPatch, Section, commits_in
+from bot.workspace.diff_text import BadPatch, FileDiff, commits_in
 from bot.workspace.encodings import Declarations, as_utf8, declarations_for, is_plain
 from bot.workspace.files import parts_of, write_inside
 from bot.workspace.mirror import Layer, scan
@@ -61,7 +61,7 @@ class Store:
                 raise BadPatch(f"does not apply{which} ({error})") from None
         return tree
 
-    def _apply(self, tree: Tree, sections: list[Section]) -> Tree:
+    def _apply(self, tree: Tree, sections: list[FileDiff]) -> Tree:
         # Without the flag, git puts a hunk that has no context at the end of its file.
         flags = ["--unidiff-zero"] if any(section.lacks_context for section in sections) else []
         refusals = []
