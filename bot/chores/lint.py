@@ -5,6 +5,7 @@ from bot.chores.finding import ChoreFinding, NothingToDo, changed_lines, prove_c
 from bot.config.settings import Chore
 from bot.core.errors import SetupError
 from bot.core.result import Result
+from bot.core.scripts import remembering_failure
 from bot.core.text import one_line
 from bot.guard import is_protected
 from bot.languages.manifests import ECOSYSTEMS, fixers
@@ -39,7 +40,7 @@ def _fixed_tree(context: ChoreContext, commands: list[str]) -> Tree:
     complaints = []
     for command in commands:
         context.report(f"Running {command}")
-        finished = context.run(command, working_copy.dirs)
+        finished = context.run(remembering_failure(command), working_copy.dirs)
         complaint = f"`{command}` exited {finished.exit_code}: {one_line(finished.output[-250:], 250)}"
         is_missing = any(text in finished.output[-250:] for each in ECOSYSTEMS for text in each.missing_tool_errors)
         if finished.timed_out or finished.exit_code in _CANNOT_START or is_missing:

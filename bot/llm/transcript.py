@@ -40,7 +40,7 @@ def read_transcript(path: Path) -> list[Item]:
             elif entry["format"] > FORMAT:
                 raise SetupError(f"{path} has format {entry['format']}, and this Miracle reads {FORMAT}. Upgrade it.")
         except (ValueError, TypeError, RecursionError):
-            raise SetupError(f"{path}, line {number}: this is no transcript entry. {remedy}") from None
+            raise SetupError(f"{path}, line {number}: this is no transcript entry in UTF-8. {remedy}") from None
     return items
 
 
