@@ -124,3 +124,19 @@ def test_cancelling_ends_one_call_and_leaving_ends_everything_but_the_edits(edit
     assert not list(editor.temporary.iterdir())
     assert "+add() { echo $(($1 + $2)); }" in (editor.out / "workspace.diff").read_text()
     assert (calc / "calc.sh").read_text() == BUGGY
+
+
+@pytest.mark.parametrize("leave", ["stops reading", "sends SIGHUP"])
+def test_a_client_that_vanishes_leaves_its_edits_and_no_folders(editor, leave):
+    editor.process.stderr.close()
+    editor.call(1, "edit", path="calc.sh", old="$1 - $2", new="$1 + $2")
+    editor.result(1)
+
+    if leave == "sends SIGHUP":
+        editor.process.send_signal(signal.SIGHUP)
+    else:
+        editor.process.stdout.close()
+
+    assert editor.process.wait(60) == 0
+    assert "$1 + $2" in (editor.out / "workspace.diff").read_text()
+    assert not list(editor.temporary.iterdir())

@@ -65,7 +65,7 @@ def test_the_checkout_or_a_patch_is_proven_with_no_edit_through_the_tools(ask, c
     git(calc, "reset", "--hard")
 
     assert ask("verify", patch=patch).data["verdict"] == "proven"
-    assert "does not apply" in ask("verify", patch="no patch").text
+    assert "no unified diff" in ask("verify", patch="no patch").text
     assert git(calc, "status", "--porcelain") == ""
 
 
