@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from posixpath import normpath
 
 from bot.core.errors import SetupError
@@ -13,6 +13,7 @@ from bot.core.sandbox_dirs import SandboxDirs
 from bot.core.task import Revisions
 from bot.proof import Prover
 from bot.run.job import Job, Progress
+from bot.run.own_files import own_files
 from bot.sandbox import Finished, Sandbox, open_sandbox
 from bot.suites import EVERYTHING, Selection, SuiteRun
 from bot.suites.coverage import cobertura, lcov
@@ -88,7 +89,7 @@ class ChoreContext:
 
 @contextmanager
 def open_context(job: Job, revisions: Revisions | None = None) -> Iterator[ChoreContext]:
-    with open_workspace(job.checkout) as workspace, ExitStack() as stack:
+    with open_workspace(job.checkout, partial(own_files, job.out)) as workspace, ExitStack() as stack:
         try:
             yield ChoreContext(job, revisions, workspace, stack)
         finally:

@@ -224,7 +224,9 @@ class MaintenanceSettings(Section, frozen=True):
 class MemorySettings(Section, frozen=True):
     store: Annotated[Literal["file", "postgres", "none"], AnyCase] = Field("file", description="Where lessons go.")
     embeddings: str | None = Field(None, description="An embedding model, to recall lessons by meaning too.")
-    threshold: float = Field(0.6, ge=0, le=1, description="The lowest cosine similarity that recalls a lesson.")
+    threshold: float = Field(
+        0.6, ge=0, le=1, description="The lowest similarity that recalls a lesson with no word in common."
+    )
     tokens: PositiveInt = Field(800, description="The most tokens that lessons may add to a prompt.")
     share: bool = Field(False, description="With `postgres`: share lessons with other repositories that set this.")
 

@@ -19,9 +19,9 @@ _NO_FRAGMENT = re.compile(
 )
 _LOG = r"(docs?/)?(change[-_]?log|changes|history|news|release[-_]?notes)(\.(md|rst|txt|adoc))?"
 _UNRELEASED = re.compile(
-    r"(?im)^[#=\[(* ]*((version |release )?v?\d[\w.]*[^\w\n]+|(master|main)[^\w\n]+)?"
+    r"(?im)^[#=\[(*_` ]*((version |release )?v?\d[\w.]*[^\w\n]+|(master|main)[^\w\n]+)?"
     r"(unreleased|upcoming|pending|in development|not yet released|next( release| version)?|TBD|dev\d*)\b"
-    r"[^.\n]{0,20}(\(.*\))?$"
+    r"[^.\n]{0,20}(\(.*\)|<.*>`_+)?$"
 )
 _ASKED = re.compile(r"(?i)\b(add|updat)\w* [^.,]{0,40}\b(change ?log|(changes|history|news)\.(md|rst))")
 _TOWNCRIER_TYPES = ("feature", "bugfix", "doc", "removal", "misc")

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bot.core.atomic import write_file
 from bot.core.errors import SetupError
 from bot.core.markdown import log_line, text
 from bot.core.secrets import Secrets
@@ -138,7 +139,6 @@ class ActionsJob:
         files = {
             "result.json": json.dumps(result, indent=2) + "\n",
             "report.md": report + "\n",
-            "patch.diff": "",
             "transcript.jsonl": "",
             "log.jsonl": json.dumps({"level": "info", "message": reason}) + "\n",
         }
@@ -147,7 +147,8 @@ class ActionsJob:
         self.set_outputs("skipped")
         self.out.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
-            (self.out / name).write_text(content, encoding="utf-8")
+            write_file(self.out / name, content.encode(), follow_link=False)
+        (self.out / "patch.diff").touch()  # An earlier run's is kept.
 
     def _one_line(self, message: str) -> str:
         return log_line(self.secrets.redact(message))

@@ -34,14 +34,19 @@ class RankedBlock:
     source: Source
     block: Block
     chance: float  # The chances of all blocks add up to 1.
+    is_named: bool  # The issue's own sentences name it as code, and no other block has that name.
 
 
 def rank_blocks(query: Query, sources: Mapping[Source, float]) -> list[RankedBlock]:
     """Return the files' blocks, best first. `sources` gives each file's own score, from 0 to 1."""
     places = [(source, block) for source in sources for block in source.blocks]
-    odds = [math.exp(sum(WEIGHTS[name] * row[name] for name in WEIGHTS)) for row in _signals(query, sources, places)]
+    signals = _signals(query, sources, places)
+    odds = [math.exp(sum(WEIGHTS[name] * row[name] for name in WEIGHTS)) for row in signals]
     total = sum(odds)
-    ranked = (RankedBlock(*place, each / total) for place, each in zip(places, odds, strict=True))
+    ranked = (
+        RankedBlock(*place, each / total, row["named"] == 1)
+        for place, each, row in zip(places, odds, signals, strict=True)
+    )
     return sorted(ranked, key=lambda each: -each.chance)
 
 

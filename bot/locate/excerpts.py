@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 from bot.languages import language_of
 from bot.locate.blocks import RankedBlock
@@ -12,6 +12,7 @@ from bot.syntax.base import Block
 # A block earns this many characters if it is sure to be changed, and fewer in step with its chance.
 _WORTH = 25_000
 _MOST_BLOCKS = 8
+_MOST_NAMED, _LONGEST_NAMED = 3, 3000  # A model reads what the issue names, whether or not it will change it.
 _SMALL_REST = 600  # If no more of a file is left out, it is shown whole: a gap may cost a request.
 _LONGEST_HELPERS = 400
 _LONGEST_IMPORTS = 500
@@ -32,7 +33,10 @@ def choose_lines(candidates: Sequence[RankedBlock], budget: int) -> dict[Source,
     worthy = [
         each for each in candidates[:_MOST_BLOCKS] if cost_of(each.source, lines_of(each.block)) <= each.chance * _WORTH
     ]
-    for each in worthy:
+    named = (
+        each for each in candidates if each.is_named and cost_of(each.source, lines_of(each.block)) <= _LONGEST_NAMED
+    )
+    for each in (*worthy, *islice(named, _MOST_NAMED)):
         add(each.source, lines_of(each.block))
     if worthy and (source := worthy[0].source) in chosen:
         add(source, _definitions_used(source, worthy[0].block))

@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -15,9 +14,9 @@ from typing import TYPE_CHECKING
 from bot.config.settings import McpServer
 from bot.core.errors import MiracleError, SetupError
 from bot.core.sandbox_dirs import SandboxDirs
+from bot.core.scratch import scratch_folder
 from bot.llm.protocol import Json, Tool
 from bot.sandbox import Sandbox
-from bot.workspace.files import discard
 
 if TYPE_CHECKING:
     from bot.mcp.connection import Connection
@@ -40,7 +39,8 @@ class ServerProcess:
 
     def __init__(self, command: Sequence[str], sandbox: Sandbox, dirs: SandboxDirs) -> None:
         self.exit_message = ""  # How it ended, with what it wrote to its standard error.
-        self._pipes = Path(tempfile.mkdtemp(prefix="miracle-")).resolve()
+        self._folders = ExitStack()
+        self._pipes = self._folders.enter_context(scratch_folder()).resolve()
         # Open them before the server starts, since it could replace them with links.
         self.input = self._pipe("in", os.O_RDWR)
         self.output = self._pipe("out", os.O_RDONLY)
@@ -56,7 +56,7 @@ class ServerProcess:
         self._thread.join(STOP_SECONDS)
         for descriptor in (self.input, self.output, self._stop):
             os.close(descriptor)
-        discard(self._pipes)
+        self._folders.close()
 
     def _pipe(self, name: str, mode: int) -> int:
         os.mkfifo(self._pipes / name, 0o600)

@@ -5,15 +5,14 @@ import logging
 import os
 import re
 import shlex
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from bot.config.settings import McpServer
+from bot.core.scratch import scratch_folder
 from bot.core.secrets import Secrets
 from bot.core.text import excerpt, one_line, short_digest
 from bot.llm.arguments import parse_arguments
@@ -52,8 +51,8 @@ class _ServersCopy:
             return
         changes = self._workspace.changes(self._tree, tree)
         modes = {change.path: change.new_mode for change in changes if change.new_mode.startswith("100")}
-        with tempfile.TemporaryDirectory(prefix="miracle-", ignore_cleanup_errors=True) as folder:
-            dirs = replace(self.dirs, exchange=Path(folder).resolve())
+        with scratch_folder() as folder:
+            dirs = replace(self.dirs, exchange=folder.resolve())
             (files := dirs.exchange / "files").mkdir()
             for path, content in self._workspace.read_many(tree, modes):
                 write_inside(files, path, content)

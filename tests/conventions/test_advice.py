@@ -24,6 +24,8 @@ from bot.conventions.guide import CHARACTERS, guide_advice
         ({".changie.yaml": "kinds: [{label: Mended}]"}, [".changes/unreleased/", "Mended"]),
         ({"changes/3.fix.md": "Old", "changes/README.md": "Be brief."}, ["changes/", "starts with 7", "Be brief."]),
         ({"CHANGELOG.md": "# Log\n\n## [Unreleased]\n- Old (#3)"}, ["CHANGELOG.md", "(7)", "line 3", "Old (#3)"]),
+        ({"CHANGES.md": "## 2.1\n\n_(unreleased)_\n"}, ["unreleased section of CHANGES.md"]),
+        ({"CHANGES.rst": "`Unreleased <https://example.invalid/2.1...HEAD>`__\n----"}, ["unreleased section"]),
         ({"CHANGES.rst": "Release 2.1 (in development)\n===="}, ["unreleased section of CHANGES.rst"]),
         ({"CHANGELOG.md": "## 1.0", "CONTRIBUTING.md": "Update the changelog."}, ["Start an unreleased section"]),
     ],

@@ -44,6 +44,14 @@ def test_it_shows_the_matching_test_file_with_its_imports_and_nearest_test():
     assert "other_" not in tests
 
 
+def test_a_function_that_the_issue_names_is_shown_though_it_is_unlikely_to_change():
+    send = "def _send_notice(address):\n" + "    outbox.append(address)\n" * 60
+
+    text = briefed(PROJECT | {"shop/mail.py": FILLER + send}, f"{ISSUE} It is called from `_send_notice` each day.")
+
+    assert send.strip() in text
+
+
 def test_a_constant_comes_whole_with_those_it_is_built_from():
     constants = "_DIGITS = '0-9'\n\n\n" + FILLER + "_pattern = re.compile(\n    f'[{_DIGITS}]+',\n)\n"
 

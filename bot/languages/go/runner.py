@@ -41,7 +41,7 @@ class GoRunner(SuiteRunner):
         self._packages = " ".join(word for word in words if _PACKAGES.fullmatch(word))
         if project.has("go.work") and not user_command:
             self._packages = "$(go list -m -f '{{.Path}}/...')"
-        self._compiled: tempfile.TemporaryDirectory[str] | None = None
+        self._compiled: Path | None = None
         self._compiling = threading.Lock()
 
     @classmethod
@@ -75,10 +75,10 @@ class GoRunner(SuiteRunner):
         with self._compiling:
             if self._compiled is None:
                 execution.run_unrecorded(f"{line}{' '.join(self._flags)} -exec=true {self._packages}")
-                self._compiled = tempfile.TemporaryDirectory(prefix="miracle-go-")
-                _copy_cache(execution.scratch_on_host / "compiled", Path(self._compiled.name))
+                self._compiled = Path(tempfile.mkdtemp(prefix="go-", dir=execution.sandbox.scratch))
+                _copy_cache(execution.scratch_on_host / "compiled", self._compiled)
                 return line
-        _copy_cache(Path(self._compiled.name), execution.scratch_on_host / "compiled")
+        _copy_cache(self._compiled, execution.scratch_on_host / "compiled")
         return line
 
     def execute(self, execution: Execution) -> Results:

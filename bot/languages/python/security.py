@@ -3,17 +3,16 @@
 import ast
 import posixpath
 import re
-import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from bot.config.settings import GuardrailSettings
 from bot.core.risk import Concern, Risk
+from bot.core.scratch import scratch_folder
 from bot.languages.ecosystem import ScannedFile
 from bot.languages.python.syntax_text import parse_python
 
@@ -199,8 +198,8 @@ def _run_bandit(code: bytes) -> Any:
         from bandit.core.config import BanditConfig
         from bandit.core.manager import BanditManager
 
-    with tempfile.TemporaryDirectory(prefix="miracle-scan-") as folder:
-        copy = Path(folder, "file.py")
+    with scratch_folder() as folder:
+        copy = folder / "file.py"
         copy.write_bytes(code)
         manager = BanditManager(BanditConfig(), "file", quiet=True, ignore_nosec=True)
         manager.files_list = [str(copy)]
