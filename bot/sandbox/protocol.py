@@ -28,6 +28,10 @@ class Sandbox(Protocol):
     def kind(self) -> str: ...
 
     @property
+    def scratch(self) -> Path:
+        """A private folder on the host, which goes when the sandbox is closed."""
+
+    @property
     def isolates_commands(self) -> bool:
         """Whether commands that run at once share nothing: no port, no socket and no folder."""
 
