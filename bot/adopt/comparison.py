@@ -65,7 +65,7 @@ class _WidenedSandbox:
     def __init__(self, setup: TestSetup) -> None:
         self._setup = setup
         self.kind, self.fingerprint = setup.sandbox.kind, setup.sandbox.fingerprint
-        self.isolates_commands = False
+        self.isolates_commands, self.scratch = False, setup.sandbox.scratch
         self.inside, self.enters, self.stop = setup.sandbox.inside, setup.sandbox.enters, setup.sandbox.stop
 
     def run(self, command: str, dirs: SandboxDirs, **options: Any) -> Finished:

@@ -84,10 +84,9 @@ class Publisher:
             draft = wants_draft(settings, branch.pull, is_fit=is_fit)
             notice = self._leave_to_ci(branch, result, commit)
             pull, is_new = (branch.pull, False) if branch.pull else self._open(branch, result, commit, draft, notice)
-            is_own = is_new or self._is_miracles(pull)
-            is_draft = (
-                self._update(pull, branch, result, commit, draft, notice) if is_own and not is_new else pull.is_draft
-            )
+            is_own, is_draft = is_new or self._is_miracles(pull), pull.is_draft
+            if is_own and not is_new:
+                is_draft = self._update(pull, branch, result, commit, draft, notice)
         except MiracleError as error:
             return self._pushed_only(branch, result, error)
         url = pull.url or f"{self._url}/pull/{pull.number}"
@@ -124,12 +123,10 @@ class Publisher:
             if now.head_commit == head:
                 route = Route(target_of(self.clone, now), self._settings.branch_prefix)
                 draft = wants_draft(self._settings, now, is_fit=is_fit)
-                is_draft = self._update(
-                    now, BranchPlan(now.head_branch, route, base, head, head, now), proven, head, draft
-                )
+                branch = BranchPlan(now.head_branch, route, base, head, head, now)
+                as_wanted = self._update(now, branch, proven, head, draft) == draft
                 if has_notice:
                     record_awaited(self.clone, now.head_branch, None)
-                as_wanted = is_draft == draft
                 return render("github/renewed.md", pull=now, verdict=proven.verdict, draft=draft, as_wanted=as_wanted)
         return ""
 
@@ -170,10 +167,9 @@ class Publisher:
     def _open(self, branch: BranchPlan, result: Result, commit: str, draft: bool, notice: str) -> tuple[Pull, bool]:
         """Return the branch's pull request, and whether it is new."""
         body = self._description(branch, result, commit, "", notice, is_draft=draft)
+        title = self._pusher(branch).title(branch, result)
         try:
-            return self.api.open_pull(
-                branch.name, branch.target, self._pusher(branch).title(branch, result), body, draft=draft
-            ), True
+            return self.api.open_pull(branch.name, branch.target, title, body, draft=draft), True
         except GitHubError as error:
             if "already exists" in error.detail and (pulls := self.api.pulls_from(branch.name, "open")):
                 return pulls[0], False
@@ -200,9 +196,8 @@ class Publisher:
 
     def _unsigned(self, branch: BranchPlan, commit: str) -> str | None:
         """Return `latest` or `earlier`, if such a commit lacks the signature that the target demands."""
-        if not self.rules(branch.name, branch.target).wants_signature or self.clone.are_signed(
-            commit, f"^{branch.base}"
-        ):
+        is_demanded = self.rules(branch.name, branch.target).wants_signature
+        if not is_demanded or self.clone.are_signed(commit, f"^{branch.base}"):
             return None
         return "earlier" if commit == branch.start or self.clone.are_signed("-1", commit) else "latest"
 
