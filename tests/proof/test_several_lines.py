@@ -47,6 +47,13 @@ def test_setup_stops_at_its_first_failing_line(tmp_path):
         ("true\nfalse && true", 1),
         ("set +e\nfalse\ntrue", 0),
         ("false\n[ $? = 1 ]", 0),
+        ("(exit 3)\n(exit 5) || [ $? = 5 ]", 3),
+        ("true\n(exit 5) || [ $? = 5 ]", 0),
+        ("(exit 3)\ntrue || code=$?\nexit ${code:-0}", 3),
+        ("(\ncd .\nfalse\ntrue\n)", 1),
+        ("build() {\nfalse\ntrue\n}\nbuild", 1),
+        ('echo "$(false)"\n(false; true) || exit 2\nfalse | true', 0),
+        ("trap 'exit 7' EXIT\nfalse\ntrue", 7),
     ],
 )
 def test_a_failure_counts_unless_the_command_handles_it(command, code):
