@@ -5,13 +5,14 @@ A section names its file twice. What differs between the two names is a prefix, 
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 
 from bot.core.text import one_line
 from bot.workspace.diff_text import BadPatch, FileDiff
+from bot.workspace.files import folders_of
 
 _NOTHING = "/dev/null"
 _USUAL_PREFIXES = {f"{letter}/" for letter in "abciwo12"}  # git's own, with those of `diff.mnemonicPrefix`.
@@ -44,6 +45,11 @@ class _Names:
         """Any other prefix may be longer than it looks, as in `old/project/` and `new/project/`."""
         return bool(self.path) and (self.old == self.new or _USUAL_PREFIXES.issuperset(self.prefixes))
 
+    def longer_paths(self) -> Iterator[str]:
+        """A prefix may end in a folder of the project, as in `diff -ruN src.orig src`."""
+        for prefix in reversed(self.prefixes):
+            yield from (prefix[start.end() :] + self.path for start in re.finditer("(?<![^/])(?=[^/])", prefix))
+
 
 def for_git(sections: Sequence[FileDiff], list_files: ListFiles) -> list[bytes]:
     """Return the diff for `git apply`. If an editor gave it CRLF, a second form is for files that have CRLF too."""
@@ -70,11 +76,20 @@ class _Locator:
         named = {index: _names_of(each) for index, each in enumerate(self._sections) if not _moved(each)}
         # A file that is on one side only may have that side's name twice, or no second name.
         shown = {each.prefixes for each in named.values() if each.path and _NOTHING not in (each.old, each.new)}
-        named = {index: self._settled(each, self._sections[index], shown) for index, each in named.items()}
+        named = {index: self._with_both_names(each, shown) for index, each in named.items()}
+        for index, each in named.items():
+            if self._sections[index].names and each.path and not each.is_certain:
+                self._refuse_glued(each)
+        old = {index: self._by_either_name(each) for index, each in named.items() if not each.creates}
+        homes = {named[index].prefixes: each.path.removesuffix(named[index].path) for index, each in old.items()}
+        named = {index: old.get(index) or self._placed(each, homes) for index, each in named.items()}
         extra = self._more_prefix([each for each in named.values() if not each.is_certain])
         paths = {
             index: each.path if each.is_certain else each.path.removeprefix(extra) for index, each in named.items()
         }
+        tops = {path[:2] for path in paths.values()}
+        if ("", "") in homes and tops <= _USUAL_PREFIXES and tops.isdisjoint(self._top_folders):  # `a/` on both sides.
+            paths = {index: path[2:] for index, path in paths.items()}
         return [paths.get(index, "") for index in range(len(self._sections))]
 
     @cached_property
@@ -85,23 +100,38 @@ class _Locator:
     def _top_folders(self) -> frozenset[str]:
         return frozenset(f"{path.partition('/')[0]}/" for path in self._files if "/" in path)
 
-    def _settled(self, names: _Names, section: FileDiff, shown: Collection[tuple[str, str]]) -> _Names:
+    @cached_property
+    def _folders(self) -> set[str]:
+        return folders_of(self._files)
+
+    def _with_both_names(self, names: _Names, shown: Collection[tuple[str, str]]) -> _Names:
         if names.creates or names.deletes:
             name, side = (names.new, 1) if names.creates else (names.old, 0)
             fitting = (pair for pair in shown if name.startswith(pair[side]))
             if pair := max(fitting, key=lambda pair: (len(pair[side]), pair), default=None):
                 path = name.removeprefix(pair[side])
-                names = replace(names, old=pair[0] + path, new=pair[1] + path, path=path)
-            elif _NOTHING in (names.old, names.new):
+                return replace(names, old=pair[0] + path, new=pair[1] + path, path=path)
+            if _NOTHING in (names.old, names.new) or (names.creates and not names.path):
                 return self._by_one_name(names, name)
+        return names
+
+    def _placed(self, names: _Names, homes: Mapping[tuple[str, str], str]) -> _Names:
+        """A new file goes to the folder in which the old files with its prefixes were found."""
         if names.is_certain:
             return names
-        if names.path and section.names:
-            shared = os.path.commonprefix([prefix[::-1] for prefix in names.prefixes])[::-1]
-            if glued := [folder for folder in self._top_folders if shared.endswith(folder)]:  # `--src-prefix=old-`
-                raise _ambiguous(names.path, max(glued, key=len) + names.path)
-            return names
-        return self._by_either_name(names)
+        if home := homes.get(names.prefixes):
+            return _at(names, home + names.path)
+        if home is None:
+            for path in names.longer_paths():
+                if path.removesuffix(f"/{names.path}") in self._folders:
+                    raise _ambiguous(names.path, path)
+        return names
+
+    def _refuse_glued(self, names: _Names) -> None:
+        """With `--src-prefix=old-`, the path's first folder looks like a part of the prefix."""
+        shared = os.path.commonprefix([prefix[::-1] for prefix in names.prefixes])[::-1]
+        if glued := [folder for folder in self._top_folders if shared.endswith(folder)]:
+            raise _ambiguous(names.path, max(glued, key=len) + names.path)
 
     def _by_one_name(self, names: _Names, name: str) -> _Names:
         top, _, rest = name.partition("/")
@@ -116,9 +146,13 @@ class _Locator:
 
     def _by_either_name(self, names: _Names) -> _Names:
         """One of the two may be the project's file and the other a copy of it, such as `calc.py.orig`."""
+        if names.is_certain:
+            return names
         whole = [names.new, names.old]
         tops, _, rests = zip(*(name.partition("/") for name in whole), strict=True)
-        if not names.path and tops[0] != tops[1] and _USUAL_PREFIXES.issuperset(f"{top}/" for top in tops):
+        if names.path:
+            whole = list(names.longer_paths())
+        elif tops[0] != tops[1] and _USUAL_PREFIXES.issuperset(f"{top}/" for top in tops):
             whole = list(rests)
         found = [path for path in dict.fromkeys([names.path, *whole]) if path in self._files]
         if len(found) > 1:

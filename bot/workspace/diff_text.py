@@ -22,7 +22,7 @@ _BINARY_DATA = re.compile(rb"(literal|delta) \d+$|[A-Za-z]\S{5,}$")
 _SURPLUS = re.compile(rb"\+|-(?!- ?$|--)")  # But not the line that starts a mail's signature or its next part.
 _LEFT_OUT = re.compile(
     rb"Only in .*: |(Binary files|Files|Symbolic links) .* differ$|File .* while file |Common subdirectories: "
-    rb"|diff --(cc|combined) |\* Unmerged path |Submodule \S+ (\w+\.\.|contains )|\*{15}|@@ -\d"
+    rb"|diff --(cc|combined) |\* Unmerged path |Submodule \S+ (\w+\.\.|contains )|\*{15}|@@"
 )
 _FOLDERS_COMPARED = re.compile(rb"(?m)^diff -[a-zA-Z]*r.* ([^\s/.]+)/\S+ ([^\s/.]+)/\S+\r?$")
 _DAMAGE = {b"\xc2\xa0": "no-break spaces", b"\x1b[": "colour codes", b"\r@@ ": "CR alone for line ends"}
@@ -106,6 +106,8 @@ class _DiffReader:
                 raise self._refusal("names a change that cannot be applied", remedy)
             if follows_hunk and _SURPLUS.match(line):
                 raise self._refusal("is past the end of its hunk, going by the numbers after `@@`")
+            if follows_hunk and line == b"-- ":  # The signature ends the mail.
+                end = None
             follows_hunk &= line[:1] in (b" ", b"")
             self._at += 1
 
@@ -127,7 +129,8 @@ class _DiffReader:
                 while _BINARY_DATA.match(self._peek()):
                     section.binary.append(self._take())
                 section.binary.append(self._take())
-        if not (section.hunks or section.binary or any(not each.startswith(b"index ") for each in section.headers)):
+        needs_hunk = section.old or all(each.startswith(b"index ") for each in section.headers)
+        if needs_hunk and not (section.hunks or section.binary):
             raise self._refusal("should start a hunk")
         return section
 

@@ -124,6 +124,30 @@ def test_a_change_lands_in_the_file_that_it_names(project, new, command):
     assert changes(project, run(new, command)) == {"src/calc.py": f"{TEXT}more\n".encode()}
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "diff -ruN docs.orig docs",
+        'diff -ruN "$PWD/docs.orig" "$PWD/docs"',
+        "git diff --no-index docs.orig docs",
+        "mv docs copy; mv docs.orig docs; diff -ruN docs copy",
+        "cd docs; cp ../docs.orig/w* old; cd ..; diff -u docs/old docs/w*; diff -uN docs/calc.old docs/calc.py",
+        "git commit -qam A; git format-patch --stdout -1; git add docs; git diff --cached",
+    ],
+)
+def test_a_new_file_lands_in_the_folder_that_was_compared(project, new, command):
+    shutil.copytree(new / "docs", new / "docs.orig")
+    write_files(new, wanted := {"docs/with space.txt": f"{TEXT}more\n".encode(), "docs/calc.py": b"new\n"})
+
+    assert changes(project, run(new, command)) == wanted
+
+
+def test_one_prefix_on_both_sides_is_a_prefix(project, new):
+    write_files(new, wanted := {"calc.py": f"{TEXT}more\n".encode(), "new.py": b"new\n"})
+
+    assert changes(project, run(new, "git add .; git diff --cached --src-prefix=w/ --dst-prefix=w/")) == wanted
+
+
 def test_modes_empty_files_and_binary_files_need_no_prefix(project, new):
     run(new, r"chmod +x docs/*; : >'b/an empty'; printf '\0\1' >a/picture; echo x >z; git add -Av")
 
@@ -145,6 +169,10 @@ def test_modes_empty_files_and_binary_files_need_no_prefix(project, new):
         ("git diff --color=always", "--no-color"),
         ("git diff | iconv -t UTF-16", "not UTF-8"),
         ("git diff; echo +forgotten", r"line 10 \(`\+forgotten`\) is past the end of its hunk"),
+        ("git diff; echo '@@ ... @@'; echo +forgotten", "@@ ... @@"),
+        ("echo x >z; git add z; git diff --cached | head -n 5", "should start a hunk"),
+        ("cp -r src old; echo x >src/z; diff -ruN old src", "may mean `z` or `src/z`"),
+        ("cp -r src old; echo x >>src/calc.py; git diff --no-index old src", "may mean `calc.py` or"),
         ("git diff | head -n 7", "does not fit its hunk"),
         ("git diff --no-prefix | sed s,calc.py,gone/calc.py,g", "gone/calc.py: does not exist"),
         ("diff -u src/calc.py calc.py", "may mean `calc.py` or `src/calc.py`"),
