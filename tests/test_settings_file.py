@@ -157,6 +157,10 @@ def test_lists_and_merge_keys_mean_what_they_say(typed, meant):
     ("typed", "cause"),
     [
         ("guardrails: {protected_paths: migrations/, deploy/}", "line 1: inside `{…}` a comma ends the value"),
+        ("guardrails:\n  protected_paths: |\n    - migrations/\n    - deploy/", "a list inside one string"),
+        ("guardrails:\n  protected_paths: '[migrations/, deploy/]'", "a list inside one string"),
+        ("guardrails:\n  protected_paths: migrations/** deploy/**", "a list inside one string"),
+        ("guardrails:\n  protected_paths: '*.sql *.lock'", "a list inside one string"),
         ("checks: mypy, npm run build", "commas do not separate commands"),
         ("checks: ruff check ., mypy", "commas do not separate commands"),
         ("sandbox:\n  env: A=1, B=2", "one variable or several"),
@@ -170,3 +174,9 @@ def test_lists_and_merge_keys_mean_what_they_say(typed, meant):
 )
 def test_a_list_or_merge_that_could_be_misread_is_refused(typed, cause):
     assert cause in refusal(typed)
+
+
+def test_an_item_with_a_comma_stands_for_its_parts_and_for_itself():
+    settings = parse_settings(b"guardrails: {protected_paths: ['*.sql,*.lock', 'Hello, world.md']}", "miracle.yml")
+
+    assert settings.guardrails.protected_paths == ("*.sql", "*.lock", "Hello", "world.md", "Hello, world.md")

@@ -9,6 +9,7 @@ MOST_PATTERNS = 1000
 
 _BRACKETED = r"\{[^{}\n]*+(?:\{[^{}\n]*+\}[^{}\n]*+)*+\}|\[[^\[\]\n]*+\]"
 _CHOICES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_SEVERAL_PATTERNS = re.compile(r"""^(- |["']|\[.*, .*\]$)|(\*\*|\*\.\w+)\s""")
 _VARIABLE = re.compile(r"\s*[A-Za-z_]\w*(=|,|\s*$)")
 _ANOTHER_VARIABLE = re.compile(r"[^=]*?,(\s*[A-Z_][A-Z\d_]*=|\s+[A-Z_][A-Z\d_]*\s*(,|$))")
 _AS_A_LIST = "Write a list, with `- ` before each on a line of its own"
@@ -24,7 +25,11 @@ def listed_patterns(value: Any) -> Any:
     items = listed(value)
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         return items
-    patterns = [part for item in items for part in _split(item, r"[,;]\s|(?<=/)[,;\s]|\n")]
+    patterns = [part for item in items for part in _split(item, r",|;\s|(?<=/)[;\s]|\n")]
+    if any(map(_SEVERAL_PATTERNS.search, patterns)):
+        raise ValueError(f"that is a list inside one string, and would match nothing. {_AS_A_LIST}")
+    # An item may also be one name, as `Hello, world.md` is.
+    patterns += [item for item in items if re.search(r"\w, ?\w", item) and item not in patterns]
     while any(map(_CHOICES.search, patterns)):
         patterns = [choice for pattern in patterns for choice in _choices(pattern)]
         if len(patterns) > MOST_PATTERNS:
