@@ -15,6 +15,7 @@ from bot.cli.arguments import read_input, typed_issue
 from bot.cli.local import local_job, output_folder
 from bot.cli.terminal import Terminal
 from bot.config.plan_file import MAX_BYTES, plan_as_task, read_plan, template_plan
+from bot.core.atomic import change_files
 from bot.core.errors import MiracleError, SetupError, WriteError
 from bot.core.evidence import Finding
 from bot.core.plan import Plan
@@ -28,7 +29,7 @@ from bot.core.text import short_digest
 from bot.git import Git
 from bot.mcp import require_package
 from bot.run.checkpoint import CHECKPOINT, SAVED_PLAN, Checkpoint, load
-from bot.run.earlier import EARLIER, is_among
+from bot.run.earlier import EARLIER, content_of, copy_of, is_among
 from bot.run.job import Job
 from bot.run.outputs import EARLIER_PATCH, OUTPUTS, PATCH, SAVED_EDITS, TRANSCRIPT, clear_outputs, written
 from bot.run.own_files import claim
@@ -47,6 +48,7 @@ def _run_and_show(options: Namespace, work: Callable[[Job, Terminal], Result], c
     out, terminal, flags = output_folder(options.out), Terminal(), vars(options)
     copies = set(out.glob(EARLIER))
     inputs = _claim_outputs(options, out, OUTPUTS + (SAVED_PLAN,) * flags.get("dry_run", False))
+    earlier_transcript = copy_of(out / TRANSCRIPT)
     try:
         result = work(replace(local_job(options, terminal, out, checkout), inputs=inputs), terminal)
     except (MiracleError, OSError, KeyboardInterrupt) as error:
@@ -56,6 +58,9 @@ def _run_and_show(options: Namespace, work: Callable[[Job, Terminal], Result], c
     finally:
         terminal.pause()
     with suppress(KeyboardInterrupt):  # It is too late to cancel.
+        if not content_of(out / TRANSCRIPT):  # A run that asked no model must not wipe out what was paid for.
+            with suppress(WriteError):
+                change_files(earlier_transcript)
         terminal.show(result, out, applied=result.outcome is Outcome.PATCHED and flags.get("apply", False))
         if result.outcome is Outcome.ERROR and EARLIER_PATCH in result.warnings:
             terminal.say(EARLIER_PATCH.message)

@@ -63,6 +63,13 @@ def test_a_transcript_in_out_is_replayed_and_stays_whole(run, out, calc, model):
     assert (read_outputs(out).outcome, (out / "transcript.jsonl").read_bytes()) == ("out_of_budget", recorded)
 
 
+def test_a_run_with_no_transcript_keeps_the_earlier_one(run, out):
+    (out / "transcript.jsonl").write_text(recorded := '{"format": 1}\n')
+
+    assert "transcript.earlier-1.jsonl" in run(out, "fix", ISSUE, "--replay", out / "mistyped.jsonl")[1]
+    assert (out / "transcript.earlier-1.jsonl").read_text() == recorded
+
+
 def test_other_inputs_in_out_are_read_and_kept(run, out):
     step = {"id": "fix", "type": "file_operation", "description": "Fix", "files": ["calc.sh"], "content": FIXED}
     files = {"plan.json": json.dumps({"steps": [step]}), "report.md": ISSUE, "result.json": '{"setup": "none"}'}
