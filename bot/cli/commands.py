@@ -137,6 +137,8 @@ def _task(options: Namespace, job: Job, resume: bool) -> tuple[Task, Path]:
 
 
 def _typed_images(text: str) -> tuple[Image, ...]:
+    if not re.search(r"!\[|<|://", text):  # It shows no image, so the Markdown parser need not be loaded.
+        return ()
     from bot.github.reading.images import distinct, images_in
 
     return distinct(images_in(text, "only an issue's attachments are downloaded. Give --issue N, or describe it"))
