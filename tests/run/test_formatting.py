@@ -98,6 +98,14 @@ def test_the_formatters_and_their_scripts_are_those_of_the_base(formatted):
     assert formatted(base, patch) == (patch | {"a.json": "[1]"}, "")
 
 
+def test_the_ruff_format_hook_tidies_the_models_spacing(formatted, full_python):
+    base = hooks({"id": "ruff-format"}, repo="https://example.invalid/ruff-pre-commit") | {"tidy.py": TIDY}
+
+    files, notes = formatted(base, {"tidy.py": TIDY.replace("return 0", "return sum( prices )")})
+
+    assert (files, notes) == ({"tidy.py": TIDY.replace("return 0", "return sum(prices)")}, "")
+
+
 def test_a_file_that_is_only_moved_stays_as_it_is(formatted):
     base = hooks({"id": "trailing-whitespace"}, repo="https://example.invalid/hooks") | {"old.sh": "a=1  \n"}
 
