@@ -15,7 +15,7 @@ from bot.core.errors import MiracleError, SetupError
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.core.text import counted
-from bot.llm.access import ModelAccount, with_default_model
+from bot.llm.access import read_accounts, with_default_model
 from bot.llm.endpoint import Endpoint
 from bot.sandbox import open_sandbox
 
@@ -67,7 +67,7 @@ class Adoption:
         return trial
 
     def _by_model(self, failed: SetupTrial) -> SetupTrial:
-        general, anthropic = ModelAccount.read("OPENAI", os.environ.get), ModelAccount.read("ANTHROPIC", os.environ.get)
+        general, anthropic = read_accounts(os.environ.get)
         chosen = with_default_model(self.settings.model, general, anthropic)
         ending = "With OPENAI_API_KEY or ANTHROPIC_API_KEY set, `init` asks the model to find them."
         if general or anthropic:

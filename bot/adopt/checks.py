@@ -16,7 +16,7 @@ from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.github.clone import origin_repository
 from bot.languages.ecosystem import MAX_BYTES
-from bot.llm.access import ModelAccount, with_default_model
+from bot.llm.access import read_accounts, with_default_model
 from bot.llm.endpoint import Endpoint
 from bot.llm.protocol import Message, Tool
 from bot.suites.execution import read_text
@@ -57,7 +57,7 @@ def check_workflow(checkout: Path) -> Check:
 
 
 def check_model(settings: ModelSettings, environ: Mapping[str, str], secrets: Secrets) -> Iterator[Check]:
-    general, anthropic = ModelAccount.read("OPENAI", environ.get), ModelAccount.read("ANTHROPIC", environ.get)
+    general, anthropic = read_accounts(environ.get)
     settings = with_default_model(settings, general, anthropic)
     try:
         endpoint = Endpoint(settings, general.key, general.url, secrets, anthropic)

@@ -112,20 +112,12 @@ def _task(options: Namespace, job: Job, resume: bool) -> tuple[Task, Path]:
         request = LocalGitHub(job.checkout, os.environ).request(options.issue)
         omissions = request.omissions
         text, images = f"{request.text}\n\n{text}".strip(), (*_downloaded(request.images, job), *images)
-    if plan:  # The folder is named after the plan's path, so that an edited plan can be resumed.
-        name = f"{options.plan.resolve()} {options.var} {text}"
-        task = Task(
-            text or plan_as_task(plan),
-            options.issue,
-            plan_only=options.dry_run,
-            plan=plan,
-            images=images,
-            omissions=omissions,
-        )
+    if plan or text:
+        # A plan's folder is named after its path, so that an edited plan can be resumed.
+        name = f"{options.plan.resolve()} {options.var} {text}" if plan else text
+        text = plan_as_task(plan) if plan and not text else text
+        task = Task(text, options.issue, plan_only=options.dry_run, plan=plan, images=images, omissions=omissions)
         return task, tasks / short_digest(job.secrets.redact(name))
-    if text:
-        task = Task(text, options.issue, plan_only=options.dry_run, images=images, omissions=omissions)
-        return task, tasks / short_digest(job.secrets.redact(text))
     if not resume:
         ways = 'Give its text (miracle fix "…"), --issue-file F, --issue N or --plan F.'
         raise SetupError(f"There is no issue to fix. {ways}")

@@ -21,7 +21,7 @@ from bot.core.errors import SetupError
 from bot.core.rendering import render
 from bot.core.secrets import Secrets
 from bot.languages.ecosystem import MAX_BYTES
-from bot.llm.access import ModelAccount, secret_name
+from bot.llm.access import read_accounts, secret_name
 from bot.run.job import Progress
 from bot.suites.execution import read_text
 from bot.workspace import find_checkout, open_workspace, read_inside
@@ -35,9 +35,7 @@ def init(options: Namespace) -> int:
     current = parse_settings(content, SETTINGS_PATH)
     private = is_private(checkout, os.environ) if options.private is None else options.private
     model = parse_settings(content, SETTINGS_PATH, {"model.name": options.model}).model
-    secret = secret_name(
-        model, ModelAccount.read("OPENAI", os.environ.get), ModelAccount.read("ANTHROPIC", os.environ.get)
-    )
+    secret = secret_name(model, *read_accounts(os.environ.get))
 
     def workflow(facts: CiFacts) -> str:
         return write_workflow(facts, one_job=bool(private), action=action, settings=current, secret=secret)

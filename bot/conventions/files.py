@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import Any
 
 from bot.git import Git, joined
+from bot.workspace.patch import LINK
 
 _LONGEST = 200_000
-_LINK = "120000"
 
 
 class Files:
@@ -32,7 +32,7 @@ class Files:
     def text(self, path: str) -> str:
         """Return a file's text with plain line ends, or nothing if it is absent. One link is followed."""
         self._load([path])
-        if path in self and self._entries[path][0] == _LINK:
+        if path in self and self._entries[path][0] == LINK:
             path = posixpath.normpath(posixpath.join(posixpath.dirname(path), self._texts[path]))
             self._load([path])
         return self._texts.get(path, "")

@@ -141,11 +141,10 @@ class Clone:
         """Return the commit messages, oldest first."""
         return [each.strip() for each in self._text("log", "-z", "--reverse", "--format=%B", *revisions).split("\0")]
 
-    def recent_messages(self, commit: str) -> list[str]:
-        """Return the messages of the last few dozen commits, without merges, oldest first."""
+    def fetch_history(self, commit: str) -> None:
+        """Download the last few dozen commits, if the clone lacks them."""
         if self._shallow.exists() and int(self._text("rev-list", "--count", f"-{DEPTHS[0]}", commit)) < DEPTHS[0]:
             self._deepen(DEPTHS[0])
-        return list(filter(None, self.messages("--no-merges", f"-{DEPTHS[0]}", commit)))
 
     def changed_paths(self, old: str, new: str) -> tuple[str, ...]:
         return tuple(filter(None, self._text("diff-tree", "-r", "-z", "--name-only", old, new).split("\0")))

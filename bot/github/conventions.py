@@ -17,7 +17,7 @@ def conventions_of(clone: Clone, target: str) -> Conventions:
     try:
         tip, default = clone.branch_tip(target), clone.branch_tip(clone.default_branch)
         with suppress(MiracleError):
-            clone.recent_messages(tip)  # Fetches the history.
+            clone.fetch_history(tip)
         default_files = Files(clone.git, default) if default != tip else None
         return read_conventions(Files(clone.git, tip), recent_history(clone.git, tip), default_files)
     except MiracleError as error:

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 from bot.core.task import Task
 from bot.github.actions import ActionsJob
-from bot.github.client.api import Api
 from bot.github.client.attachments import Attachments
 from bot.github.task import FixRequest
 
 
-def with_images(task: Task, request: FixRequest, actions: ActionsJob, api: Api) -> Task:
-    attachments = Attachments(actions.server_url, actions.api_url, api.repository, actions.token)
+def with_images(task: Task, request: FixRequest, actions: ActionsJob) -> Task:
+    attachments = Attachments(actions.server_url, actions.api_url, actions.repository, actions.token)
     return replace(task, images=attachments.download(request.images))

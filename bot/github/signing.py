@@ -11,9 +11,9 @@ from bot.github.branch import BranchPlan
 from bot.github.client.api import Api
 from bot.github.client.records import optional, text
 from bot.github.clone import Clone
+from bot.workspace.patch import ABSENT, SUBMODULE
 
 MAX_INLINE_BYTES = 2_000_000  # Of text in the tree's own request. Any other file takes a request of its own.
-_SUBMODULE, _ABSENT = "160000", "000000"
 
 
 class NotSigned(SetupError):
@@ -39,7 +39,7 @@ def upload_tree(clone: Clone, api: Api, branch: BranchPlan, commit: str) -> str:
     listed = clone.git.text("rev-list", "--objects", "--no-object-names", commit, "--not", *branch.parents)
     unsent, room, entries = set(listed.split()), MAX_INLINE_BYTES, []
     for path, mode, blob in sorted(_changes(clone, near, commit), key=lambda change: change[2] is not None):
-        entry: dict[str, str | None] = {"path": path, "mode": mode, "type": "commit" if mode == _SUBMODULE else "blob"}
+        entry: dict[str, str | None] = {"path": path, "mode": mode, "type": "commit" if mode == SUBMODULE else "blob"}
         if blob and blob in unsent:
             content = clone.git.run("cat-file", "blob", blob)
             if len(content) <= room and (words := _as_text(content)):
@@ -79,7 +79,7 @@ def _changes(clone: Clone, old: str, new: str) -> Iterator[tuple[str, str, str |
         old_mode, mode, _, blob, _ = details.decode().lstrip(":").split()
         if not (path := _as_text(name)):
             raise MiracleError(f"GitHub can sign no commit with the name {os.fsdecode(name)!a}, which is not UTF-8.")
-        yield (path, old_mode, None) if mode == _ABSENT else (path, mode, blob)
+        yield (path, old_mode, None) if mode == ABSENT else (path, mode, blob)
 
 
 def _as_text(content: bytes) -> str:

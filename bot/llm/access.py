@@ -69,6 +69,11 @@ class ModelRoute:
     is_guess: bool = False  # The endpoint's answer may change the API.
 
 
+def read_accounts(variable: Callable[[str], str | None]) -> tuple[ModelAccount, ModelAccount]:
+    """Return the general account and Anthropic's, from the environment."""
+    return ModelAccount.read("OPENAI", variable), ModelAccount.read("ANTHROPIC", variable)
+
+
 def default_api(host: str) -> str:
     return "responses" if _OPENAI_HOSTS.search(host) else "chat"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from bot.config.settings import Settings
 from bot.core.secrets import Secrets
 from bot.core.tally import Tally
-from bot.llm.access import NO_ANTHROPIC, ModelAccount, with_default_model
+from bot.llm.access import NO_ANTHROPIC, ModelAccount, read_accounts, with_default_model
 from bot.memory import Memory
 
 
@@ -45,7 +45,7 @@ class Job:
 
     def with_accounts(self, variable: Callable[[str], str | None]) -> "Job":
         """Take the model's keys and addresses from the environment. They also decide the default model."""
-        general, anthropic = ModelAccount.read("OPENAI", variable), ModelAccount.read("ANTHROPIC", variable)
+        general, anthropic = read_accounts(variable)
         model = with_default_model(self.settings.model, general, anthropic)
         settings = self.settings.model_copy(update={"model": model})
         return replace(self, settings=settings, api_key=general.key, base_url=general.url, anthropic=anthropic)

@@ -200,7 +200,7 @@ def _run_task(prover: BranchProver, branch: BranchPlan, request: FixRequest, job
         conflicts=branch.conflicts,
         omissions=request.omissions,
     )
-    task = with_images(task, request, prover.actions, prover.api)
+    task = with_images(task, request, prover.actions)
     result = solve(task, job, resume=request.resume_at is not None, approved=request.approved)
     if branch.merged and result.outcome is Outcome.NO_CHANGE:  # The merge must still be proven and pushed.
         return prover.prove(branch, result)
