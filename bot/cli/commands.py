@@ -178,12 +178,12 @@ def _solve_demo(job: Job, terminal: Terminal) -> Result:
     job = replace(job, state=job.checkout.with_name("state"), memory=None)
     issue = template_path("demo/issue.md").read_text()
     terminal.say(f"The issue: {issue}", "bold")
-    if job.api_key or job.base_url:
+    if job.api_key or job.base_url or job.anthropic:
         terminal.say(f"Asking {job.settings.model.name} to fix it.\n")
         return solve(Task(issue), job)
     terminal.say(
-        "No OPENAI_API_KEY or OPENAI_BASE_URL is set, so the model's part is replayed from a bundled, scripted "
-        "transcript. The test runs and the proof are real.\n"
+        "No OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL is set, so the model's part is replayed from a "
+        "bundled, scripted transcript. The test runs and the proof are real.\n"
     )
     return solve(Task(issue), _with_working_sandbox(job, terminal), replay=template_path("demo/transcript.jsonl"))
 

@@ -167,12 +167,12 @@ def test_the_demo_replays_a_transcript_and_says_so(tmp_path, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("with_model", [False, True])
-def test_only_the_bundled_replay_may_do_without_a_sandbox(tmp_path, monkeypatch, capsys, model, with_model):
+@pytest.mark.parametrize(("account", "with_model"), [("OPENAI", False), ("OPENAI", True), ("ANTHROPIC", True)])
+def test_only_the_bundled_replay_may_do_without_a_sandbox(tmp_path, monkeypatch, capsys, model, account, with_model):
     write_files(tmp_path, {"bin/bwrap": "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied'; exit 1\n"})
     (tmp_path / "bin/bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-    monkeypatch.setenv("OPENAI_BASE_URL", model.url if with_model else "")
+    monkeypatch.setenv(f"{account}_BASE_URL", model.url if with_model else "")
 
     exit_code = main(["demo", "--out", str(tmp_path / "out")])
 
